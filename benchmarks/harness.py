@@ -1,0 +1,68 @@
+"""Runs contenders in turn, checks that they agree, and prints medians, spreads and ratios."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+BIN = Path(sys.executable).parent
+CORES = os.cpu_count() or 1
+SCRATCH = Path(__file__).resolve().parent.parent / "build" / "bench"
+
+
+@dataclass(frozen=True)
+class Sample:
+    seconds: float
+    answer: object
+
+
+def run(command: Sequence[object], *, ranks: int | None = None, cwd: Path | None = None) -> Sample:
+    """Time a whole command, start-up included. Its answer is what it printed."""
+    launcher = [BIN / "mpiexec", "-n", ranks] if ranks else []
+    # Users' programs run with cached bytecode and buffered output.
+    dropped = ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED")
+    environment = {name: value for name, value in os.environ.items() if name not in dropped}
+    words = [str(word) for word in [*launcher, *command]]
+    began = time.perf_counter()
+    done = subprocess.run(
+        words, capture_output=True, text=True, cwd=cwd, env=environment, timeout=900
+    )
+    seconds = time.perf_counter() - began
+    if done.returncode:
+        sys.exit(f"{' '.join(words)} failed with status {done.returncode}:\n{done.stderr}")
+    return Sample(seconds, done.stdout)
+
+
+def compare(
+    title: str, contenders: Mapping[str, Callable[[], Sample]], *, repeats: int = 5
+) -> dict[str, float]:
+    """Print each contender's time as a ratio to the first one's, and return the medians."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    answers = []
+    for _ in range(repeats):
+        # Taking turns spreads the machine's drift over all contenders alike.
+        for name, contender in contenders.items():
+            sample = contender()
+            times[name].append(sample.seconds)
+            answers.append(sample.answer)
+            if sample.answer != answers[0]:
+                sys.exit(f"{title}: {name} answered {sample.answer!r}, not {answers[0]!r}")
+    medians = {name: statistics.median(seconds) for name, seconds in times.items()}
+    first = next(iter(medians.values()))
+    print(f"\n{title} (median of {repeats}, range, time as a ratio to the first)")
+    for name, seconds in times.items():
+        spread = f"{_brief(min(seconds))} to {_brief(max(seconds))}"
+        ratio = medians[name] / first
+        print(f"  {name:38}{_brief(medians[name]):>10}{spread:>24}{ratio:9.2f}", flush=True)
+    return medians
+
+
+def _brief(seconds: float) -> str:
+    for unit, scale in (("s", 1.0), ("ms", 1e-3)):
+        if seconds >= scale:
+            return f"{seconds / scale:.3g} {unit}"
+    return f"{seconds / 1e-6:.3g} µs"

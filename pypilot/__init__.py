@@ -1,0 +1,1 @@
+"""Pilot-style processes, channels and bundles for Python, over MPI."""

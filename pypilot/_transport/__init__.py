@@ -1,0 +1,1 @@
+"""Moves bytes between ranks. No other package imports mpi4py."""

@@ -1,0 +1,33 @@
+import os
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests import support
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real inputs, which are not ours to distribute."""
+    folder = os.environ.get("PYPILOT_DATA", "")
+    support.need(folder and Path(folder).is_dir(), "PYPILOT_DATA names no folder of real inputs")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Run Python source as program.py, in a folder of its own; serially without `ranks`."""
+
+    def launch(source, *args, **options):
+        (tmp_path / "program.py").write_text(textwrap.dedent(source), encoding="utf-8")
+        return support.run([sys.executable, "program.py", *args], cwd=tmp_path, **options)
+
+    return launch

@@ -1,0 +1,89 @@
+"""Runs programs on real ranks, under a deadline."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pytest
+
+from pypilot._transport.environment import without_launcher
+
+ROOT = Path(__file__).resolve().parent.parent
+BIN = Path(sys.executable).parent
+OPEN_MPI = (BIN / "ompi_info").exists()
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+    seconds: float
+
+
+def need(condition, reason):
+    """Skip a test that this machine cannot run. CI provides everything, so there it fails."""
+    if condition:
+        return
+    if os.environ.get("PYPILOT_REQUIRE_ALL"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def environment(**extra):
+    variables = without_launcher(os.environ)
+    # Unbuffered output would hide lines lost in an abort; cached bytecode starts ranks sooner.
+    variables.pop("PYTHONUNBUFFERED", None)
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    variables["PATH"] = f"{BIN}{os.pathsep}{variables.get('PATH', '')}"
+    if OPEN_MPI:
+        variables |= {
+            "OMPI_ALLOW_RUN_AS_ROOT": "1",
+            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+            "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+            "OMPI_MCA_btl": "self,sm",
+        }
+    return variables | extra
+
+
+def start(command, *, ranks=None, cwd=None, env=None, **options):
+    """Start a command, under mpiexec if `ranks` is given."""
+    launcher = [BIN / "mpiexec", "-n", ranks] if ranks else []
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(
+        [str(word) for word in [*launcher, *command]],
+        cwd=cwd,
+        env=environment(**(env or {})),
+        encoding="utf-8",
+        errors="replace",
+        **(streams | options),
+    )
+
+
+def kill_tree(process):
+    """Send SIGKILL to a process from `start` and to all that descends from it."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        root = psutil.Process(process.pid)
+        for member in [root, *root.children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()
+
+
+def finish(process, *, deadline=60):
+    began = time.monotonic()
+    try:
+        stdout, stderr = process.communicate(timeout=deadline)
+    except subprocess.TimeoutExpired:
+        kill_tree(process)
+        stdout, stderr = process.communicate(timeout=10)
+        pytest.fail(f"{process.args} still ran after {deadline} s\n{stdout}\n{stderr}")
+    return Outcome(process.returncode, stdout, stderr, time.monotonic() - began)
+
+
+def run(command, *, deadline=60, **options):
+    return finish(start(command, **options), deadline=deadline)
