@@ -1,0 +1,1 @@
+"""Learning what tasks need from the records of those that ran."""
