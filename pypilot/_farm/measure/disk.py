@@ -1,0 +1,35 @@
+"""The space that a command's files take."""
+
+import os
+
+from . import procfs
+
+
+class DiskUse:
+    """Adds up named outputs and whatever else the tree has been seen to write."""
+
+    def __init__(self, outputs: list[str], inherited: list[int]) -> None:
+        self._outputs = outputs
+        self._inherited = inherited
+        self._seen: set[str] = set()
+        # What a file held before the command wrote to it is not the command's doing.
+        self._old_sizes = dict(filter(None, map(procfs.regular_file, inherited)))
+
+    def measure(self, pids: list[int]) -> int:
+        sizes = {}
+        for pid in pids:
+            for link, has_past in procfs.files_being_written(pid):
+                if file := procfs.regular_file(link):
+                    self._old_sizes.setdefault(file[0], file[1] if has_past else 0)
+                    sizes[file[0]] = file[1]
+                    self._seen.add(os.path.realpath(link))
+        places: list[str | int] = [*self._seen, *self._inherited]
+        sizes.update(filter(None, map(procfs.regular_file, places)))
+        grown = {
+            identity: max(0, size - self._old_sizes.get(identity, 0))
+            for identity, size in sizes.items()
+        }
+        for output in self._outputs:
+            inside = [f"{folder}/{name}" for folder, _, names in os.walk(output) for name in names]
+            grown.update(filter(None, map(procfs.regular_file, [output, *inside])))
+        return sum(grown.values())

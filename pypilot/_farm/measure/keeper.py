@@ -1,0 +1,288 @@
+"""The keeper: a small process that starts commands, measures them, and never leaves one behind.
+
+A child's `ru_maxrss` starts from the size of the process that started it, so commands are
+started from here, and this program imports as little as it can.
+
+On Linux the keeper is a subreaper: every descendant is in the end reaped by it or by one that
+it reaps, so the kernel's own totals cover the tree. Polls add only what has no such total.
+
+No command outlives the job. If the owner dies, the link closes and the keeper kills the tree.
+If the keeper dies, the lifeline closes and the kernel kills the keeper's process group.
+"""
+
+from __future__ import annotations
+
+import _socket
+import ctypes
+import fcntl
+import os
+import select
+import sys
+import time
+
+from . import procfs, wire
+from .disk import DiskUse
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from typing import Any
+else:
+    import _signal as signal  # The same functions, without the enums that cost 1 MB.
+
+MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
+_PR_SET_CHILD_SUBREAPER = 36
+_FIRST_POLL = 0.005
+_POLL = 0.05
+_POLL_SHARE = 0.05  # of one core, at most
+_TAIL_BYTES = 2000
+_RUNAWAY_BYTES = 2**30
+_NEVER = float("inf")
+
+
+class Keeper:
+    def __init__(self, link: _socket.socket) -> None:
+        self.link = link
+        (self.environment, self.group), _ = wire.receive(link)
+        self.tree = procfs.Tree()
+        self.io = procfs.ReapedIO()
+        self.lifeline: int | None = None
+        # posix_spawnp searches this process's PATH.
+        os.environ["PATH"] = self.environment.get("PATH", os.defpath)
+        self.wakeups, alarm = os.pipe()
+        os.set_blocking(alarm, False)
+        signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        # Signals meant for the commands' process group must not end the keeper.
+        signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals() - {signal.SIGCHLD})
+        if sys.platform == "linux":
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+            # Commands hold the reading end. Only the keeper holds the other.
+            self.lifeline, _ = os.pipe()
+            fcntl.fcntl(self.lifeline, fcntl.F_SETOWN, -os.getpid())
+            fcntl.fcntl(self.lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(self.lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+    def serve(self) -> None:
+        wire.send(self.link, None)
+        while True:
+            request, files = wire.receive(self.link)
+            if isinstance(request, int):
+                continue  # a signal for a command that has just ended
+            try:
+                run = Run(self, request, files)
+            except OSError as error:
+                wire.send(self.link, (error.errno, error.strerror, error.filename))
+                continue
+            try:
+                wire.send(self.link, None)
+                run.watch()
+            finally:
+                run.kill()
+            wire.send(self.link, run.report())
+
+    def spawn(self, command: list[str], files: dict[int, int]) -> int:
+        if self.lifeline is not None and self.group is None:
+            files = {**files, max([63, *files]) + 1: self.lifeline}
+        # Copies above every target cannot be overwritten while the targets are filled.
+        above = max([2, *files]) + 1
+        copies = {to: fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, above) for to, file in files.items()}
+        try:
+            return os.posix_spawnp(
+                command[0],
+                command,
+                self.environment,
+                file_actions=[(os.POSIX_SPAWN_DUP2, file, to) for to, file in copies.items()],
+                setpgroup=self.group or os.getpid(),
+                setsigmask=(),
+                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
+            )
+        finally:
+            for file in copies.values():
+                os.close(file)
+
+
+class Run:
+    """One command, from its start until the last of its descendants has been reaped."""
+
+    def __init__(self, keeper: Keeper, request: dict[str, Any], files: list[int]) -> None:
+        self._keeper = keeper
+        self._limits: dict[str, float] = request["limits"]
+        self._status: int | None = None
+        self._limit: str | None = None
+        self._alive = True
+        self._kill_at = self._runaway = _NEVER
+        self._user = self._system = 0.0
+        self._largest = self._resident = self._virtual = 0
+        self._io: list[int] | None = None
+        self._tail = b""
+        self._disk = DiskUse(request["outputs"], [1, 2]) if "disk" in self._limits else None
+        self._stderr: int | None = None
+        given = {}
+        for target, file in zip(request["files"], files, strict=True):
+            os.set_inheritable(file, False)
+            given[target] = file
+        if request["tail"]:
+            self._stderr, given[2] = os.pipe()
+            os.set_blocking(self._stderr, False)
+            files.append(given[2])
+        try:
+            os.chdir(request["cwd"])
+            self._began = self._ended = time.monotonic()
+            self._pid = keeper.spawn(request["command"], given)
+        except OSError:
+            self._close_stderr()
+            raise
+        finally:
+            for file in files:
+                os.close(file)
+
+    def watch(self) -> None:
+        keeper = self._keeper
+        poll_at = self._began + _FIRST_POLL
+        stop_at = self._began + self._limits.get("time", _NEVER)
+        while self._alive and (now := time.monotonic()) < self._kill_at:
+            if now >= stop_at:
+                self._stop("time")
+                stop_at = _NEVER
+            if now >= poll_at:
+                cost = time.process_time()
+                self._poll()
+                cost = time.process_time() - cost
+                poll_at = now + max(min(now - self._began, _POLL), cost / _POLL_SHARE)
+            sources = [keeper.link.fileno(), keeper.wakeups]
+            sources += [] if self._stderr is None else [self._stderr]
+            pause = min(poll_at, stop_at, self._kill_at) - time.monotonic()
+            ready = select.select(sources, [], [], max(0, pause))[0]
+            if self._stderr in ready:
+                self._read_stderr()
+            if keeper.wakeups in ready:
+                os.read(keeper.wakeups, 4096)
+                self._reap()
+            if keeper.link.fileno() in ready:
+                self._obey(wire.receive(keeper.link)[0])
+
+    def kill(self) -> None:
+        # A process may fork between the scan and the signal, so go on until none is left.
+        while self._alive:
+            self._signal_tree(signal.SIGKILL)
+            if select.select([self._keeper.wakeups], [], [], _POLL)[0]:
+                os.read(self._keeper.wakeups, 4096)
+            self._reap()
+
+    def report(self) -> dict[str, Any]:
+        while self._read_stderr():
+            pass
+        self._close_stderr()
+        # At or below the keeper's own size, the kernel's figure says nothing about the command.
+        if self._largest > procfs.own_peak() + 2**19:
+            self._resident = max(self._resident, self._largest)
+        self._limit = self._limit or self._limit_passed([])
+        io = ("read_bytes", "written_bytes", "read_calls", "write_calls")
+        return {
+            "status": self._status,
+            "limit": self._limit,
+            "wall_seconds": self._ended - self._began,
+            "user_seconds": self._user,
+            "system_seconds": self._system,
+            "peak_memory_bytes": self._resident or self._largest,
+            "peak_virtual_bytes": self._virtual or None,
+            "stderr_tail": self._tail.decode(errors="replace"),
+            **dict(zip(io, self._io or (), strict=False)),
+        }
+
+    def _obey(self, number: int) -> None:
+        if number == signal.SIGKILL or self._status is not None:
+            self._kill_at = 0
+        else:
+            _signal(self._pid, number)
+
+    def _poll(self) -> None:
+        members = self._keeper.tree.members()
+        resident, virtual = procfs.memory(members, self._resident)
+        self._resident = max(self._resident, resident)
+        self._virtual = max(self._virtual, virtual)
+        if self._resident > self._runaway:
+            self._kill_at = 0
+        elif not self._limit and (limit := self._limit_passed(list(members))):
+            self._stop(limit)
+
+    def _limit_passed(self, pids: list[int]) -> str | None:
+        if self._resident > self._limits.get("memory", _NEVER):
+            return "memory"
+        if self._disk and self._disk.measure(pids) > self._limits["disk"]:
+            return "disk"
+        return None
+
+    def _stop(self, limit: str) -> None:
+        self._reap()
+        if self._limit or not self._alive:
+            return
+        self._limit = limit
+        self._kill_at = time.monotonic() + self._limits["grace"]
+        if limit == "memory":
+            # The grace is for saving work, not for taking the rest of the machine's memory.
+            self._runaway = self._resident + max(self._limits["memory"], _RUNAWAY_BYTES)
+        if self._limits["grace"]:
+            self._signal_tree(signal.SIGTERM)
+
+    def _signal_tree(self, number: int) -> None:
+        self._keeper.tree.forget()
+        command = [self._pid] if self._status is None else []
+        for pid in {*command, *self._keeper.tree.members()}:
+            _signal(pid, number)
+
+    def _reap(self) -> None:
+        while self._alive:
+            mark = self._keeper.io.mark()
+            try:
+                pid, status, usage = os.wait4(-1, os.WNOHANG)
+            except ChildProcessError:
+                self._alive = False
+                return
+            if not pid:
+                return
+            if io := self._keeper.io.since(mark):
+                self._io = [a + b for a, b in zip(io, self._io or [0] * 4, strict=True)]
+            self._ended = time.monotonic()
+            self._user += usage.ru_utime
+            self._system += usage.ru_stime
+            self._largest = max(self._largest, usage.ru_maxrss * MAXRSS_UNIT)
+            if pid == self._pid:
+                self._status = os.waitstatus_to_exitcode(status)
+                # What it left running may still be writing its output.
+                self._kill_at = min(self._kill_at, self._ended + self._limits["grace"])
+
+    def _read_stderr(self) -> bool:
+        if self._stderr is None:
+            return False
+        try:
+            data = os.read(self._stderr, 65536)
+        except BlockingIOError:
+            return False
+        self._tail = (self._tail + data)[-_TAIL_BYTES:]
+        if not data:
+            self._close_stderr()
+        return bool(data)
+
+    def _close_stderr(self) -> None:
+        if self._stderr is not None:
+            os.close(self._stderr)
+            self._stderr = None
+
+
+def _signal(pid: int, number: int) -> None:
+    try:  # noqa: SIM105 - contextlib would make the keeper larger
+        os.kill(pid, number)
+    except (ProcessLookupError, PermissionError):
+        pass
+
+
+def main() -> None:
+    link = _socket.socket(fileno=int(sys.argv[-1]))
+    os.set_inheritable(link.fileno(), False)
+    try:
+        Keeper(link).serve()
+    except (EOFError, ConnectionError):
+        # Without /proc, the group is the only way to reach a command's descendants.
+        os.killpg(os.getpid(), signal.SIGKILL)

@@ -1,0 +1,153 @@
+"""What Linux's /proc tells about a process tree. Elsewhere every tree looks empty.
+
+Any process may end between two reads, so whatever cannot be read counts as nothing.
+"""
+
+import os
+import stat
+import sys
+
+AVAILABLE = sys.platform == "linux" and os.path.exists("/proc/self/status")
+
+
+def read(path: str) -> bytes:
+    try:
+        file = os.open(path, os.O_RDONLY)
+        try:
+            return os.read(file, 65536)
+        finally:
+            os.close(file)
+    except OSError:
+        return b""
+
+
+def size(text: bytes, name: bytes) -> int:
+    """Return, in bytes, the value of a line such as `VmRSS:  12 kB`."""
+    _, found, rest = text.partition(b"\n" + name + b":")
+    return int(rest.split(None, 1)[0]) * 1024 if found else 0
+
+
+def own_peak() -> int:
+    return size(read("/proc/self/status"), b"VmHWM")
+
+
+class Tree:
+    """The descendants of this process, which must be a subreaper so that none can leave."""
+
+    def __init__(self) -> None:
+        self._strangers: set[str] = set()
+
+    def members(self) -> dict[int, int]:
+        """Return each descendant's parent, with parents before their children."""
+        names = set(os.listdir("/proc")) if AVAILABLE else set()
+        self._strangers &= names
+        children: dict[int, list[int]] = {}
+        for name in names - self._strangers:
+            fields = read(f"/proc/{name}/stat").rpartition(b")")[2] if name.isdigit() else b""
+            if fields:
+                children.setdefault(int(fields.split(None, 2)[1]), []).append(int(name))
+        parents: dict[int, int] = {}
+        queue = [os.getpid()]
+        for parent in queue:
+            for child in children.pop(parent, ()):
+                parents[child] = parent
+                queue.append(child)
+        # A process whose parent ended during the scan may yet be ours: it is read again.
+        known = {0, *(pid for pids in children.values() for pid in pids)}
+        for parent, pids in children.items():
+            if parent in known or str(parent) in self._strangers:
+                self._strangers.update(map(str, pids))
+        return parents
+
+    def forget(self) -> None:
+        """Look at every process again, in case a stranger's number has been reused."""
+        self._strangers.clear()
+
+
+def memory(parents: dict[int, int], known_peak: int) -> tuple[int, int]:
+    """Return the most resident and virtual memory that these processes are known to have held.
+
+    Resident memory is exact only where it exceeds `known_peak`.
+    """
+    statuses = {pid: read(f"/proc/{pid}/status") for pid in parents}
+    shapes = {
+        pid: (size(text, b"VmRSS"), size(text, b"RssFile"), size(text, b"VmSize"))
+        for pid, text in statuses.items()
+    }
+    # Between vfork and exec a child shows its parent's memory as its own.
+    owners = [
+        pid for pid, shape in shapes.items() if shape[0] and shape != shapes.get(parents[pid])
+    ]
+    resident = max((size(statuses[pid], b"VmHWM") for pid in owners), default=0)
+    virtual = max((size(statuses[pid], b"VmPeak") for pid in owners), default=0)
+    if len(owners) > 1 and sum(shapes[pid][0] for pid in owners) > known_peak:
+        resident = max(resident, _resident_together(owners))
+    return resident, max(virtual, sum(shapes[pid][2] for pid in owners))
+
+
+def _resident_together(pids: list[int]) -> int:
+    """Count shared pages once. This walks the page tables, so it is slow for a large process."""
+    rollups = {pid: read(f"/proc/{pid}/smaps_rollup") for pid in pids}
+    private = mapped = 0
+    for pid, rollup in rollups.items():
+        # The share of one that has ended since may have been counted again in those after it.
+        status = read(f"/proc/{pid}/status")
+        if not size(status, b"VmRSS"):
+            continue
+        if b"\nPss_Anon:" in rollup:
+            share = size(rollup, b"Pss_Anon") + size(rollup, b"Pss_Shmem")
+        else:
+            share = size(rollup, b"Pss") or size(status, b"RssAnon")
+        private += min(share, size(status, b"VmRSS"))
+        # A share of a library would shrink whenever a stranger used it too.
+        mapped = max(mapped, size(status, b"RssFile"))
+    return private + mapped
+
+
+class ReapedIO:
+    """Bytes and calls of the children that this process reaps.
+
+    The kernel adds a child's counts to its parent's when it is reaped. The child's own file
+    is no help, because only root may read it once the child has ended.
+    """
+
+    def __init__(self) -> None:
+        self._file = os.open("/proc/self/io", os.O_RDONLY) if read("/proc/self/io") else None
+
+    def mark(self) -> bytes:
+        return b"" if self._file is None else os.pread(self._file, 512, 0)
+
+    def since(self, mark: bytes) -> list[int] | None:
+        """Return bytes read, bytes written, reads and writes, less the reading of the mark."""
+        if not mark:
+            return None
+        before, after = mark.split()[1:8:2], self.mark().split()[1:8:2]
+        own = (len(mark), 0, 1, 0)
+        return [int(after[i]) - int(before[i]) - own[i] for i in range(4)]
+
+
+def files_being_written(pid: int) -> list[tuple[str, bool]]:
+    """Return each file open for writing: its link in /proc, and whether it may hold old data."""
+    try:
+        numbers = os.listdir(f"/proc/{pid}/fd")
+    except OSError:
+        return []
+    found = []
+    for number in numbers:
+        link = f"/proc/{pid}/fd/{number}"
+        _, _, rest = read(f"/proc/{pid}/fdinfo/{number}").partition(b"flags:")
+        flags = int(rest.split(None, 1)[0], 8) if rest else 0
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            found.append((link, bool(flags & (os.O_APPEND | os.O_RDWR))))
+    return found
+
+
+def regular_file(path: str | int) -> tuple[tuple[int, int], int] | None:
+    """Return a regular file's identity and size."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return (
+        ((status.st_dev, status.st_ino), status.st_size) if stat.S_ISREG(status.st_mode) else None
+    )

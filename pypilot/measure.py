@@ -1,0 +1,15 @@
+"""Measure and limit work: whole process trees, or stretches of this process.
+
+    with Supervisor() as supervisor:
+        usage = supervisor.run(["./simulate"], limits=Limits(memory=parse_size("2G")))
+
+Complete on Linux. Elsewhere CPU time, the largest process's peak and the time limit work, but
+bytes and virtual memory are not seen, a memory limit is refused, and a command's descendants
+are killed only when the Supervisor closes or its process dies.
+"""
+
+from pypilot._farm.measure.meter import Meter
+from pypilot._farm.measure.supervisor import Limits, Supervisor, Usage
+from pypilot._farm.measure.units import parse_duration, parse_size
+
+__all__ = ["Limits", "Meter", "Supervisor", "Usage", "parse_duration", "parse_size"]
