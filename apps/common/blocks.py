@@ -1,0 +1,210 @@
+"""Streams a piece as blocks of whole lines.
+
+A fast path pays only for what it asks for: line ends are unified, text is decoded and lines
+are counted on demand. The first request for a line number reads the file again up to there.
+"""
+
+import codecs
+import functools
+import itertools
+from collections.abc import Callable, Generator, Iterator
+
+from pypilot_apps.common.errors import InputError
+from pypilot_apps.common.progress import Progress
+from pypilot_apps.common.shares import Piece
+from pypilot_apps.common.sources import Source
+from pypilot_apps.common.unpack import read_chunks
+
+BLOCK_BYTES = 1 << 20
+LINE_LIMIT = 1 << 20
+_HEAD_BYTES = 1 << 16
+_DOS_END_OF_FILE = b"\x1a"
+
+
+class Block:
+    """Whole lines of a source.
+
+    `raw` has the file's own line ends and, unless the file was UTF-16, its own bytes.
+    """
+
+    def __init__(self, source: Source, raw: bytes, first_line: Callable[[], int]) -> None:
+        self.source = source
+        self.raw = raw
+        self._first_line = first_line
+
+    @functools.cached_property
+    def data(self) -> bytes:
+        """The lines, each ended by one LF, with no byte-order marks."""
+        data = self.raw
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        # `cat` leaves marks in the middle of a file. Looking for a single byte is far faster.
+        if b"\xef" in data:
+            data = data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+        if not data.endswith(b"\n"):
+            data = data.removesuffix(_DOS_END_OF_FILE).removesuffix(b"\n") + b"\n"
+        return data
+
+    @property
+    def text(self) -> str:
+        return decode(self.data)
+
+    @property
+    def unterminated(self) -> bool:
+        """Whether the file ends here, in a line with no line end."""
+        return not self.raw.endswith((b"\n", b"\r"))
+
+    @property
+    def first_line(self) -> int:
+        """The number, in the whole source and from 1, of this block's first line."""
+        return self._first_line()
+
+    def line_at(self, offset: int) -> int:
+        """Return the number of the line that holds `data[offset]`."""
+        return self.first_line + self.data.count(b"\n", 0, offset)
+
+
+def decode(data: bytes) -> str:
+    """Decode each line as UTF-8 if it is that, and else as CP1252, so that cuts do not matter."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        lines = data.splitlines(keepends=True)
+        return "".join(map(decode, lines)) if len(lines) > 1 else data.decode("cp1252", "replace")
+
+
+def read_blocks(
+    what: Piece | Source,
+    *,
+    progress: Progress | None = None,
+    block_bytes: int = BLOCK_BYTES,
+    line_limit: int = LINE_LIMIT,
+) -> Generator[Block, None, None]:
+    """Yield blocks of about `block_bytes`. `progress` advances by the piece's size in all."""
+    piece = what if isinstance(what, Piece) else Piece(what)
+    numbers = _LineNumbers(piece, block_bytes, line_limit)
+    advance = progress.advance if progress else _ignore
+    try:
+        for raw in _whole_lines(piece, block_bytes, line_limit, advance):
+            yield Block(piece.source, raw, functools.partial(numbers.first_line, numbers.blocks))
+            numbers.passed(raw)
+    except InputError as error:
+        line = numbers.first_line(numbers.blocks)
+        unopened = line == 1 and not isinstance(error, _LongLine)
+        raise InputError(error.problem, piece.source, None if unopened else line) from None
+
+
+def head(source: Source, size: int = _HEAD_BYTES, line_limit: int = LINE_LIMIT) -> Block:
+    """Return a source's first lines, about `size` bytes of them; `raw` is empty if it has none."""
+    blocks = read_blocks(source, block_bytes=size, line_limit=line_limit)
+    first = next(blocks, Block(source, b"", lambda: 1))
+    blocks.close()
+    return first
+
+
+class _LongLine(InputError):
+    pass
+
+
+def _ignore(amount: int) -> None:
+    pass
+
+
+def _whole_lines(
+    piece: Piece, size: int, limit: int, advance: Callable[[int], None] = _ignore
+) -> Iterator[bytes]:
+    """Yield runs of whole lines. Those before a fault come first, so that it has its place."""
+    rest = b""
+    for chunk in _at_least(size, read_chunks(*piece, size, advance)):
+        # A CR at the very end may yet get its LF.
+        end = chunk.rfind(b"\n") + 1
+        end = max(end, chunk.rfind(b"\r", end, -1) + 1)
+        if end or rest.endswith(b"\r"):
+            lines = b"".join((rest, memoryview(chunk)[:end]))
+            rest = chunk[end:]
+            yield from _within_limit(lines, limit)
+        else:
+            rest += chunk
+        if len(rest) > limit + 1:
+            raise _too_long(limit)
+    if rest:
+        yield from _within_limit(rest, limit)
+
+
+def _at_least(size: int, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Join the small chunks that some decompressors give."""
+    held: list[bytes] = []
+    length = 0
+    fault = None
+    try:
+        for chunk in chunks:
+            held.append(chunk)
+            length += len(chunk)
+            if 2 * length > size:
+                yield b"".join(held)
+                held, length = [], 0
+    except InputError as error:
+        fault = error
+    if length:
+        yield b"".join(held)
+    if fault:
+        raise fault
+
+
+def _within_limit(lines: bytes, limit: int) -> Iterator[bytes]:
+    start = 0
+    while len(lines) - start > limit:
+        window = start, start + limit + 1
+        end = lines.rfind(b"\n", *window) + 1 or lines.rfind(b"\r", *window) + 1
+        if not end:
+            if start:
+                yield lines[:start]
+            raise _too_long(limit)
+        start = end
+    yield lines
+
+
+def _too_long(limit: int) -> _LongLine:
+    amount = f"{limit >> 20} MiB" if limit % (1 << 20) == 0 else f"{limit} bytes"
+    return _LongLine(f"the line is longer than {amount}; is this the right file?")
+
+
+def _count_lines(raw: bytes) -> int:
+    count = raw.count(b"\n")
+    return count + raw.count(b"\r") - raw.count(b"\r\n") if b"\r" in raw else count
+
+
+class _LineNumbers:
+    """Knows each block's first line. Counting starts, by reading again, when one is wanted."""
+
+    def __init__(self, piece: Piece, block_bytes: int, line_limit: int) -> None:
+        self._piece = piece
+        self._block_bytes = block_bytes
+        self._line_limit = line_limit
+        self._first_lines: list[int] = []
+        self.blocks = 0
+
+    def passed(self, raw: bytes) -> None:
+        self.blocks += 1
+        if self._first_lines:
+            self._first_lines.append(self._first_lines[-1] + _count_lines(raw))
+
+    def first_line(self, block: int) -> int:
+        source, start, _ = self._piece
+        if block == 0 and start == 0:
+            return 1
+        if not self._first_lines:
+            again = _whole_lines(self._piece, self._block_bytes, self._line_limit)
+            counts = map(_count_lines, itertools.islice(again, self.blocks))
+            first = 1 + _lines_before(source, start)
+            self._first_lines = list(itertools.accumulate(counts, initial=first))
+        return self._first_lines[block]
+
+
+def _lines_before(source: Source, offset: int) -> int:
+    count = 0
+    after_return = False
+    for chunk in read_chunks(source, 0, offset, BLOCK_BYTES, _ignore) if offset else ():
+        count += _count_lines(chunk) - (after_return and chunk.startswith(b"\n"))
+        after_return = chunk.endswith(b"\r")
+    return count

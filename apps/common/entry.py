@@ -1,0 +1,47 @@
+"""Runs a click command on every rank, so that help and errors are printed once."""
+
+import contextlib
+import io
+import sys
+from typing import NoReturn
+
+import click
+
+import pypilot as pi
+from pypilot_apps.common.errors import InputError
+
+_HELP_OPTIONS = ("-h", "--help")
+_INTERRUPTED = 130
+
+progress_option = click.option(
+    "--progress/--no-progress",
+    default=None,
+    help="Show progress on stderr. By default it appears once a load has taken 2 seconds.",
+)
+
+
+def run(command: click.Command, name: str) -> NoReturn:
+    """Configure pypilot, run `command` and exit. `@click.pass_obj` hands it the `Pilot`."""
+    try:
+        pilot = pi.configure()
+    except pi.PilotError as error:
+        sys.exit(f"{name}: {error}")
+    words = sys.argv[1:]
+    # click prints help while it parses, which for a subcommand is in the middle of `main`.
+    muted = not pilot.is_main and not {*_HELP_OPTIONS, "--version"}.isdisjoint(words)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()) if muted else contextlib.nullcontext():
+            status = command.main(
+                words, name, standalone_mode=False, obj=pilot, help_option_names=_HELP_OPTIONS
+            )
+    except click.ClickException as error:
+        if pilot.is_main:
+            error.show()
+        status = error.exit_code
+    except InputError as error:
+        if pilot.is_main:
+            click.echo(f"{name}: {error}", err=True)
+        status = 1
+    except click.Abort:
+        status = _INTERRUPTED
+    sys.exit(status or 0)

@@ -1,0 +1,180 @@
+"""Peels compression, archives and wide encodings off a file. Content decides, never the name."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import functools
+import io
+import re
+from collections.abc import Callable, Iterator
+from typing import IO, TYPE_CHECKING, Literal, cast
+
+from pypilot_apps.common.errors import InputError
+from pypilot_apps.common.pipes import PipeReader
+
+if TYPE_CHECKING:
+    from pypilot_apps.common.sources import Source
+
+Form = Literal["text", "wide text", "gzip", "bzip2", "xz", "container"]
+
+SIGNATURE_BYTES = 512
+_MAX_LAYERS = 6
+_SIGNATURES: dict[Form, bytes] = {
+    "gzip": rb"\x1f\x8b",
+    "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "xz": rb"\xfd7zXZ\x00",
+    "container": rb"PK\x03\x04|PK\x05\x06|\xd0\xcf\x11\xe0",
+}
+_UNREADABLE = {
+    "a tar archive; unpack it first": rb"(?s).{257}ustar(\x0000|  \x00)",
+    "compressed with zstd; unpack it first": rb"\x28\xb5\x2f\xfd",
+    "a 7z archive; unpack it first": rb"7z\xbc\xaf",
+    "a RAR archive; unpack it first": rb"Rar!\x1a",
+    "a PDF document, not a text file": rb"%PDF-",
+    "a Parquet file; export it as CSV": rb"PAR1\x15",
+    "an SQLite database, not a text file": rb"SQLite format 3\x00",
+}
+# A byte-order mark, or else the zeros of four ASCII characters.
+_WIDE_ENCODINGS = {
+    "utf-32": rb"\xff\xfe\x00\x00|\x00\x00\xfe\xff",
+    "utf-16": rb"\xff\xfe|\xfe\xff",
+    "utf-16-le": rb"([^\x00]\x00){4}",
+    "utf-16-be": rb"(\x00[^\x00]){4}",
+}
+
+
+def form_of(start: bytes) -> Form:
+    """Tell a file's outermost form from its first bytes."""
+    for form, signature in _SIGNATURES.items():
+        if re.match(signature, start):
+            return form
+    return "wide text" if _first_match(_WIDE_ENCODINGS, start) else "text"
+
+
+def _first_match(signatures: dict[str, bytes], start: bytes) -> str | None:
+    return next((name for name, pattern in signatures.items() if re.match(pattern, start)), None)
+
+
+@contextlib.contextmanager
+def reading(source: Source | str) -> Iterator[None]:
+    """Turn whatever goes wrong in opening or unpacking into an `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(error.problem, source) from None
+    except EOFError:
+        raise InputError("the compressed data is cut off; fetch the file again", source) from None
+    except UnicodeError as error:
+        raise InputError(f"the text is cut off or damaged ({error})", source) from None
+    except MemoryError:
+        raise InputError("there is not enough memory to unpack this file", source) from None
+    except Exception as error:
+        # Each library has error types of its own, and damage provokes built-in ones too.
+        if isinstance(error, OSError) and error.strerror:
+            raise InputError(error.strerror.lower(), source) from None
+        raise InputError(f"the file is cut off or damaged ({error})", source) from None
+
+
+def read_chunks(
+    source: Source, start: int, stop: int | None, size: int, advance: Callable[[int], None]
+) -> Iterator[bytes]:
+    """Yield a source's text in an encoding that extends ASCII, about `size` bytes at a time.
+
+    A range applies only to a splittable source. `advance` is told of the stored bytes used.
+    """
+    with reading(source), contextlib.ExitStack() as stack:
+        raw = PipeReader(source.path) if source.piped else io.FileIO(source.path)
+        file = stack.enter_context(io.BufferedReader(raw))
+        if stop is not None:
+            _refuse_unreadable(file.read(SIGNATURE_BYTES))
+            yield from _range_chunks(file, start, stop, size, advance)
+            return
+        stream = _peel(file, source, stack)
+        chunks = iter(functools.partial(stream.read1, size), b"")
+        if encoding := _first_match(_WIDE_ENCODINGS, stream.peek(SIGNATURE_BYTES)):
+            chunks = map(str.encode, codecs.iterdecode(chunks, encoding))
+        used = 0
+        for chunk in chunks:
+            # Where a member lies in its container says nothing of how much of it is read.
+            if not source.members:
+                advance(file.tell() - used)
+                used = file.tell()
+            yield chunk
+        advance(max(source.size - used, 0))
+
+
+def _range_chunks(
+    file: IO[bytes], start: int, stop: int, size: int, advance: Callable[[int], None]
+) -> Iterator[bytes]:
+    file.seek(start)
+    while start < stop:
+        chunk = file.read(min(size, stop - start))
+        if not chunk:
+            raise InputError("the file became shorter while it was being read")
+        start += len(chunk)
+        advance(len(chunk))
+        yield chunk
+
+
+def _refuse_unreadable(start: bytes) -> None:
+    if what := _first_match(_UNREADABLE, start):
+        raise InputError(f"this is {what}")
+
+
+def _peel(
+    stream: io.BufferedReader, source: Source, stack: contextlib.ExitStack
+) -> io.BufferedReader:
+    members = list(source.members)
+    for layer in range(_MAX_LAYERS):
+        start = stream.peek(SIGNATURE_BYTES)
+        form = form_of(start)
+        if form in ("text", "wide text"):
+            _refuse_unreadable(start)
+            return stream
+        if form == "container":
+            file = stream if layer == 0 and not source.piped else io.BytesIO(stream.read())
+            inner = _open_member(file, members.pop(0) if members else None, source)
+        else:
+            inner = _decompressor(form)(stream)
+        # Every one of these readers has `peek` and `read1`.
+        stream = cast(io.BufferedReader, stack.enter_context(inner))
+    raise InputError("the file is packed too many times over; unpack it first")
+
+
+@functools.cache
+def _decompressor(form: Form) -> Callable[[IO[bytes]], IO[bytes]]:
+    if form == "bzip2":
+        from bz2 import open as opener
+    elif form == "xz":
+        from lzma import open as opener
+    else:
+        try:
+            from isal.igzip import open as opener
+        except ImportError:
+            from gzip import open as opener
+    return opener
+
+
+# Converting a sheet is slow, and its top is read for the header before the whole is.
+_last_sheet: dict[Source, bytes] = {}
+
+
+def _open_member(file: IO[bytes], name: str | None, source: Source) -> IO[bytes]:
+    from pypilot_apps.common.containers import Archive, open_container
+
+    container = open_container(file)
+    if name is None:
+        names = list(container.members())
+        if len(names) != 1:
+            raise InputError(
+                f"this holds {len(names)} files or sheets, and only one can be read from a pipe "
+                "or from inside another archive; unpack it first"
+            )
+        name = names[0]
+    if isinstance(container, Archive):
+        return container.open(name)
+    if source not in _last_sheet:
+        _last_sheet.clear()
+        _last_sheet[source] = container.as_csv(name)
+    return io.BufferedReader(io.BytesIO(_last_sheet[source]))
