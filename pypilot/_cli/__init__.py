@@ -1,0 +1,1 @@
+"""The `pypilot` command and the Jupyter magic."""

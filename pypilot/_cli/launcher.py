@@ -1,0 +1,204 @@
+"""Finds the launcher that belongs to the loaded MPI library, and builds its command line.
+
+Libraries and launchers come in two families: Open MPI, and MPICH with its descendants (Intel MPI,
+MVAPICH). A launcher of the wrong family aborts the job, or starts N jobs of one process each.
+"""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from pypilot._transport.environment import launched_rank, without_launcher
+from pypilot._transport.probe import Library, NoLibrary, loaded_library
+
+OPEN_MPI = "Open MPI"
+MPICH = "MPICH"
+OVERRIDE = "PYPILOT_LAUNCHER"
+
+HOW_TO_GET_MPI = (
+    "On your own machine, install one with: pip install 'pypilot[mpich]'\n"
+    "On a cluster, load the site's MPI module, or set MPI4PY_LIBMPI to its libmpi file."
+)
+
+# The specific names survive where another MPI has taken the name mpiexec.
+_NAMES = {
+    OPEN_MPI: ("mpiexec", "mpiexec.openmpi", "mpirun"),
+    MPICH: ("mpiexec", "mpiexec.hydra", "mpiexec.mpich", "mpirun"),
+}
+_VERSION_MARKS = {
+    OPEN_MPI: ("Open MPI", "OpenRTE", "open-mpi.org"),
+    MPICH: ("HYDRA", "Intel(R) MPI"),
+}
+_OPEN_MPI_PERMISSIONS = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+}
+# Over ssh, Open MPI gives other hosts only the variables that it is told to.
+_FORWARDED = ("MPI4PY_LIBMPI", "MPI4PY_MPIABI", "LD_LIBRARY_PATH", "PYTHONPATH")
+
+
+class LaunchError(click.ClickException):
+    """A job cannot be started. The text says why, and what to do."""
+
+
+class ProgramNotFound(LaunchError):
+    exit_code = 127
+
+
+@dataclass(frozen=True)
+class Launcher:
+    words: tuple[str, ...]
+    family: str | None  # None for a launcher that serves any MPI, such as srun.
+
+    def __str__(self) -> str:
+        return shlex.join(self.words)
+
+
+@dataclass(frozen=True)
+class Job:
+    command: list[str]
+    environment: dict[str, str]
+
+
+def family_of(library: Library) -> str:
+    return OPEN_MPI if library.vendor == OPEN_MPI else MPICH
+
+
+def identify(program: str, *options: str) -> Launcher:
+    try:
+        answer = subprocess.run(
+            [program, "--version"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            timeout=30,
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        answer = ""
+    families = (name for name, marks in _VERSION_MARKS.items() if any(m in answer for m in marks))
+    return Launcher((program, *options), next(families, None))
+
+
+def launcher_for(library: Library) -> Launcher:
+    if os.environ.get(OVERRIDE, "").strip():
+        return _chosen_by_user(library)
+    others = []
+    for program in _candidates(library):
+        launcher = identify(program)
+        if launcher.family == family_of(library):
+            return launcher
+        others.append(launcher)
+    for launcher in others:
+        if launcher.family is None:
+            return launcher
+    raise LaunchError(
+        f"mpi4py loads {library}, but no launcher for it is beside it or on PATH.\n"
+        + "".join(f"{other} belongs to {other.family}.\n" for other in others)
+        + f"Put that MPI's mpiexec on PATH, or name a launcher in {OVERRIDE}."
+    )
+
+
+def choose_launcher(most_ranks: int) -> Launcher | None:
+    """Return the launcher for jobs of up to this size. One process can do without any."""
+    try:
+        return launcher_for(loaded_library())
+    except NoLibrary:
+        if most_ranks == 1:
+            return None
+        raise LaunchError(
+            f"{most_ranks} processes need an MPI library, and none can be loaded.\n"
+            f"{HOW_TO_GET_MPI}\n"
+            "With -n 1 a program runs serially, without MPI. `pypilot doctor` tells more."
+        ) from None
+    except LaunchError:
+        if most_ranks == 1 and OVERRIDE not in os.environ:
+            return None
+        raise
+
+
+def plan(launcher: Launcher | None, ranks: int, command: Sequence[str]) -> Job:
+    """Return the job that runs a script or a command on this many ranks."""
+    environment = _environment()
+    program = [*_resolve(command[0], environment["PATH"]), *command[1:]]
+    if launcher is None:
+        return Job(program, environment)
+    words = list(launcher.words)
+    if launcher.family == OPEN_MPI:
+        environment = _OPEN_MPI_PERMISSIONS | environment
+        words.append("--oversubscribe")
+        words += [word for name in _FORWARDED if name in environment for word in ("-x", name)]
+    return Job([*words, "-n", str(ranks), *_shielded(program, launcher)], environment)
+
+
+def _chosen_by_user(library: Library) -> Launcher:
+    try:
+        name, *options = shlex.split(os.environ[OVERRIDE])
+    except ValueError as error:
+        raise LaunchError(f"{OVERRIDE} is not a command line: {error}.") from None
+    program = shutil.which(name, path=_environment()["PATH"])
+    if program is None:
+        raise LaunchError(f"{OVERRIDE} names {name!r}, and there is no such command.")
+    launcher = identify(program, *options)
+    if launcher.family not in (None, family_of(library)):
+        raise LaunchError(
+            f"{OVERRIDE} names {program}, which belongs to {launcher.family}, "
+            f"but mpi4py loads {library}.\nName that library's launcher, or unset {OVERRIDE}."
+        )
+    return launcher
+
+
+def _candidates(library: Library) -> Iterator[str]:
+    """Yield launchers, first those installed with the library (in lib/ or lib/<platform>/)."""
+    beside = [str(prefix / "bin") for prefix in library.path.parents[1:3]]
+    for folder in dict.fromkeys([*beside, *os.get_exec_path()]):
+        for name in _NAMES[family_of(library)]:
+            if program := shutil.which(name, path=folder):
+                yield program
+
+
+def _environment() -> dict[str, str]:
+    inside_a_job = launched_rank(os.environ) is not None
+    # Outside a job, OMPI_* variables are the user's own settings.
+    environment = without_launcher(os.environ) if inside_a_job else dict(os.environ)
+    folders = os.get_exec_path()
+    # A virtual environment's commands are found even if it has not been activated.
+    if (own := str(Path(sys.executable).parent)) not in folders:
+        folders.insert(0, own)
+    return environment | {"PATH": os.pathsep.join(folders)}
+
+
+def _resolve(program: str, path: str) -> list[str]:
+    if program in ("python", "python3"):
+        return [sys.executable]
+    is_file = os.path.isfile(program)
+    if is_file and program.endswith(".py"):
+        return [sys.executable, program]
+    if found := shutil.which(program, path=path):
+        return [os.path.abspath(found)]
+    if is_file:
+        runs_itself = os.access(program, os.X_OK)
+        return [os.path.abspath(program)] if runs_itself else [sys.executable, program]
+    raise ProgramNotFound(f"{program!r} is neither a file nor a command on PATH.")
+
+
+def _shielded(program: list[str], launcher: Launcher) -> list[str]:
+    """Hide from the launcher any arguments that it would not pass on as they are.
+
+    Every mpiexec starts another program at ":", and Open MPI respells options that resemble
+    its own (--map-by arrives as --mapby).
+    """
+    respelled = launcher.family == OPEN_MPI and any(word.startswith("-") for word in program)
+    if respelled or ":" in program:
+        # The leading '' changes each word for the launcher, and not for the shell.
+        quoted = [f"''{shlex.quote(word)}" for word in program]
+        return ["/bin/sh", "-c", 'eval "exec $*"', "sh", *quoted]
+    return program

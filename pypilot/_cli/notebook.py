@@ -1,0 +1,159 @@
+"""The `%%pilot` cell magic, which `%load_ext pypilot` installs."""
+
+import contextlib
+import html
+import os
+import re
+import shlex
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+from pypilot._cli.cores import available_cores
+from pypilot._cli.launcher import LaunchError, choose_launcher, plan
+from pypilot._cli.supervise import supervise
+
+# Runs the cell as the main script, with lines shown as they are printed. `python -u` would do
+# that too, but lets the lines of different ranks tear each other.
+_RUNNER = (
+    "import sys; sys.stdout.reconfigure(line_buffering=True); del sys.argv[0]; "
+    "__file__ = sys.argv[0]; del sys; "
+    "exec(compile(__import__('pathlib').Path(__file__).read_bytes(), __file__, 'exec'))"
+)
+# The page is saved in the notebook, which a larger one would make slow to open.
+_LARGEST_PAGE = 20_000_000
+
+
+class CellFailed(Exception):
+    """The job of a `%%pilot` cell did not start, or did not end well."""
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython shows this instead of the kernel's stack, which says nothing about the ranks.
+        return [f"%%pilot: {self}"]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    def pilot(line: str, cell: str) -> None:
+        """Run this cell as a program on real MPI ranks.
+
+        Usage: %%pilot [-n PROCESSES] [ARGS]
+
+        ARGS become the program's sys.argv, so -pi options work there. With -pisvc=j the
+        timeline is shown below the cell. The program does not see the notebook's variables.
+        """
+        processes, arguments = _parse(line)
+        traces_before = _traces(arguments)
+        try:
+            status, errors = _run(cell, processes, arguments)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt from None
+        finally:
+            for folder, written in _traces(arguments).items():
+                if written != traces_before.get(folder):
+                    _show_trace(shell, folder)
+        if status:
+            raise CellFailed(f"the job ended with status {status}.{_hint(errors, shell.user_ns)}")
+
+    shell.register_magic_function(pilot, "cell")
+
+
+def _parse(line: str) -> tuple[int, list[str]]:
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise CellFailed(f"cannot read the options: {error}.") from None
+    count = str(available_cores())
+    arguments: list[str] = []
+    remaining = iter(words)
+    for word in remaining:
+        if word == "--":
+            arguments += remaining
+        elif word in ("-n", "--processes"):
+            count = next(remaining, "")
+        elif joined := re.fullmatch(r"(?:-n=?|--processes=)(\d+)", word):
+            count = joined[1]
+        else:
+            arguments.append(word)
+    if not count.isdecimal() or int(count) < 1:
+        raise CellFailed(f"-n takes a number of processes, such as -n 4, not {count!r}.")
+    return int(count), arguments
+
+
+def _run(cell: str, processes: int, arguments: Sequence[str]) -> tuple[int, str]:
+    """Return the job's status and the end of its stderr."""
+    source = f"\n{cell}"  # Line 1 of the cell is the magic itself.
+    compile(source, "cell.py", "exec", dont_inherit=True)  # One SyntaxError, not one a rank.
+    errors = ""
+
+    def on_stderr(text: str) -> None:
+        nonlocal errors
+        errors = (errors + text)[-20_000:]
+        _stream(sys.stderr, text)
+
+    with _script(source) as script:
+        command = [sys.executable, "-c", _RUNNER, script, *arguments]
+        try:
+            job = plan(choose_launcher(processes), processes, command)
+            status = supervise(job, lambda text: _stream(sys.stdout, text), on_stderr)
+        except LaunchError as error:
+            raise CellFailed(error.message) from None
+    return status, errors
+
+
+@contextlib.contextmanager
+def _script(source: str) -> Iterator[str]:
+    # Other hosts of a cluster see the working folder, but not this host's /tmp.
+    parent = os.curdir if os.access(os.curdir, os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix=".pilot-", dir=parent) as folder:
+        script = Path(folder, "cell.py").absolute()
+        script.write_text(source, encoding="utf-8")
+        yield str(script)
+
+
+def _stream(stream: TextIO, text: str) -> None:
+    stream.write(text)
+    stream.flush()
+
+
+def _hint(errors: str, variables: dict[str, object]) -> str:
+    for name in re.findall(r"NameError: name '(\w+)' is not defined", errors):
+        if name in variables:
+            return (
+                f"\nThe cell is a program of its own, and does not see the notebook's {name!r}. "
+                "Define or import it in the cell."
+            )
+    return ""
+
+
+def _traces(arguments: Sequence[str]) -> dict[Path, int]:
+    """Return the trace folders that a cell may write, and when each was last written."""
+    named = [word.removeprefix("-pilog=") for word in arguments if word.startswith("-pilog=")]
+    written = {}
+    for folder in [*sorted(Path().glob("*.trace")), *(Path(f"{name}.trace") for name in named)]:
+        with contextlib.suppress(OSError, ValueError):  # It is missing or empty.
+            written[folder.resolve()] = max(file.stat().st_mtime_ns for file in folder.iterdir())
+    return written
+
+
+def _show_trace(shell: Any, folder: Path) -> None:
+    from pypilot._trace.format import TraceError
+    from pypilot._trace.page import render_page
+
+    elsewhere = f"See the timeline with: pypilot view {shlex.quote(str(folder))}"
+    try:
+        page = render_page(folder)
+    except TraceError as error:
+        print(f"%%pilot: cannot show the trace: {error}", file=sys.stderr)
+        return
+    if len(page) > _LARGEST_PAGE:
+        print(f"The trace is too large to keep in a notebook. {elsewhere}", file=sys.stderr)
+        return
+    # A frame keeps the page's styles and scripts apart from the notebook's.
+    frame = (
+        f'<iframe title="pypilot timeline" srcdoc="{html.escape(page)}" '
+        'sandbox="allow-scripts allow-downloads" '
+        'style="width: 100%; height: 760px; border: 1px solid #ccc"></iframe>'
+    )
+    shell.display_pub.publish({"text/html": frame, "text/plain": elsewhere})

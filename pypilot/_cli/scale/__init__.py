@@ -1,0 +1,1 @@
+"""`pypilot scale`: time, speedup and efficiency against the number of processes."""

@@ -1,0 +1,204 @@
+"""Reads the command line, times the runs, and saves the results."""
+
+import math
+import os
+import shlex
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from pypilot._cli.cores import available_cores
+from pypilot._cli.launcher import Job, choose_launcher, plan
+from pypilot._cli.scale import table
+from pypilot._cli.scale.study import (
+    WALL,
+    Run,
+    Study,
+    default_phases,
+    reported_seconds,
+    speedup,
+    summarise,
+)
+from pypilot._cli.supervise import exit_on_sigterm, supervise
+
+_FORMATS = (".png", ".svg", ".pdf")
+
+
+def _parse_counts(context: click.Context, option: click.Parameter, text: str | None) -> list[int]:
+    if text is None:
+        return []
+    words = text.replace(",", " ").split()
+    if not words or not all(word.isdecimal() and int(word) > 0 for word in words):
+        raise click.BadParameter(f"{text!r} is not a list of process counts, such as 1,2,4,8.")
+    return sorted({int(word) for word in words})
+
+
+def _check_output(context: click.Context, option: click.Parameter, path: Path) -> Path:
+    if path.suffix.lower() not in _FORMATS:
+        raise click.BadParameter(f"{path} must end in one of {', '.join(_FORMATS)}.")
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise click.BadParameter(f"{path.parent} is not a folder that you can write in.")
+    return path
+
+
+@click.command()
+@click.option(
+    "-n",
+    "--processes",
+    "counts",
+    callback=_parse_counts,
+    metavar="N,N,...",
+    help="The numbers of processes to time COMMAND on.",
+)
+@click.option(
+    "--repeat",
+    type=click.IntRange(min=1),
+    default=3,
+    metavar="K",
+    help="Runs for each number of processes.  [default: 3]",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    callback=_check_output,
+    default="scale.png",
+    show_default=True,
+    help="The graphs: .png, .svg or .pdf. The figures go beside them, as .csv.",
+)
+@click.option(
+    "--phase",
+    "phases",
+    multiple=True,
+    metavar="NAME",
+    help=f"Draw only this phase; may be repeated. '{WALL}' is the whole command.",
+)
+@click.option(
+    "--cores",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Where to mark that processes exceed cores.  [default: the cores found]",
+)
+@click.argument("words", nargs=-1, required=True, metavar="(-- COMMAND... | CSV...)")
+def scale(
+    counts: list[int],
+    repeat: int,
+    output: Path,
+    phases: tuple[str, ...],
+    cores: int | None,
+    words: tuple[str, ...],
+) -> None:
+    """Draw time, speedup and efficiency against the number of processes.
+
+    \b
+    Time a command:      pypilot scale -n 1,2,4,8 -o new.png -- prog.py ARGS
+    Compare saved runs:  pypilot scale -o both.png old.csv new.csv
+
+    If the command prints JSON with "seconds", each phase in it gets its own three graphs.
+    """
+    try:
+        from pypilot._cli.scale import graphs
+    except ImportError as error:
+        raise click.ClickException(
+            f"drawing needs matplotlib ({error}). Install it with: pip install 'pypilot[plot]'"
+        ) from None
+    if counts:
+        path = output.with_suffix(".csv")
+        studies = {path.stem: _measure(words, counts, repeat, cores or available_cores(), path)}
+    else:
+        studies = _load(words, cores)
+    for name, study in studies.items():
+        _print(study, heading=name if len(studies) > 1 else None)
+    figure = graphs.draw(studies, _choose_phases(studies, phases))
+    try:
+        figure.savefig(output)
+    except OSError as error:
+        raise click.ClickException(f"cannot write {output}: {error.strerror}.") from None
+    click.echo(f"The graphs are in {output}", err=True)
+
+
+def _measure(
+    command: Sequence[str], counts: Sequence[int], repeat: int, cores: int, path: Path
+) -> Study:
+    if any(os.path.realpath(word.rpartition("=")[2]) == os.path.realpath(path) for word in command):
+        raise click.UsageError(f"the command uses {path}, where the figures would go. Change -o.")
+    if path.exists():
+        try:
+            table.read(path)
+        except table.TableError as error:
+            raise click.ClickException(
+                f"{error.message}\nThe figures would overwrite it. Move it, or change -o."
+            ) from None
+    runs: list[Run] = []
+    try:
+        with exit_on_sigterm():
+            for run in _runs(command, counts, repeat):
+                runs.append(run)
+                # Saving after each run keeps what a failure or a batch job's time limit cuts short.
+                study = summarise(runs, shlex.join(command), cores)
+                table.write(study, path)
+    except OSError as error:
+        raise click.ClickException(f"cannot write {path}: {error.strerror}.") from None
+    finally:
+        if runs and path.exists():
+            click.echo(f"The figures of {len(runs)} run(s) are in {path}", err=True)
+    for phase in sorted({phase for run in runs for phase in run.seconds} - study.phases.keys()):
+        click.echo(f"Warning: not every run reported {phase!r}, so it is left out.", err=True)
+    return study
+
+
+def _runs(command: Sequence[str], counts: Sequence[int], repeat: int) -> Iterator[Run]:
+    launcher = choose_launcher(max(counts))
+    # Taking turns spreads the machine's drift over all counts alike.
+    schedule = list(counts) * repeat
+    for number, processes in enumerate(schedule, 1):
+        run = _time(plan(launcher, processes, command), processes)
+        progress = f"Run {number} of {len(schedule)}, -n {processes}: {run.seconds[WALL]:.2f} s"
+        click.echo(progress, err=True)
+        yield run
+
+
+def _time(job: Job, processes: int) -> Run:
+    stdout: list[str] = []
+    began = time.perf_counter()
+    status = supervise(job, stdout.append, lambda text: click.echo(text, nl=False, err=True))
+    seconds = time.perf_counter() - began
+    if status:
+        click.echo("".join(stdout), nl=False)
+        click.echo(f"Error: the command failed at -n {processes}, with status {status}.", err=True)
+        sys.exit(status)
+    return Run(processes, {WALL: seconds} | reported_seconds("".join(stdout)))
+
+
+def _load(words: Sequence[str], cores: int | None) -> dict[str, Study]:
+    paths = [Path(word) for word in dict.fromkeys(words)]
+    if paths[0].suffix.lower() not in (".csv", ".tsv", ".txt"):
+        raise click.UsageError("give -n to time a command, or only CSV files to draw.")
+    distinct = len({path.stem for path in paths}) == len(paths)
+    studies = {path.stem if distinct else str(path): table.read(path) for path in paths}
+    return {name: Study(s.command, cores or s.cores, s.phases) for name, s in studies.items()}
+
+
+def _choose_phases(studies: dict[str, Study], wanted: Sequence[str]) -> list[str]:
+    phases = list(dict.fromkeys(wanted)) or default_phases(list(studies.values()))
+    if phases and all(phase in study.phases for phase in phases for study in studies.values()):
+        return phases
+    asked = f"cannot draw {', '.join(phases)}" if phases else "the files share no phase"
+    held = "; ".join(f"{name} has {', '.join(study.phases)}" for name, study in studies.items())
+    raise click.ClickException(f"{asked}: {held}.")
+
+
+def _print(study: Study, heading: str | None) -> None:
+    if heading:
+        click.echo(f"{heading}:")
+    width = max(len(phase) for phase in ["Phase", *study.phases])
+    click.echo(f"{'Phase':{width}}  Processes   Seconds   Fastest   Slowest  Speedup  Efficiency")
+    for phase, points in study.phases.items():
+        for point in points:
+            times = "".join(f"{t:10.4g}" for t in (point.median, point.fastest, point.slowest))
+            gain = speedup(points[0], point.median)
+            ratios = "" if math.isnan(gain) else f"{gain:9.2f}{gain / point.processes:12.0%}"
+            click.echo(f"{phase:{width}}{point.processes:11}{times}{ratios}")

@@ -1,0 +1,126 @@
+import base64
+import html
+import os
+import re
+import shutil
+
+import nbclient
+import nbformat
+import pytest
+from jupyter_client.manager import start_new_kernel
+
+from tests import support
+from tests.cli.programs import SLEEPER, SUM, assert_gone
+
+
+def kernel_environment(folder):
+    return support.environment(IPYTHONDIR=str(folder / ".ipython"))
+
+
+class Notebook:
+    """A real kernel with the extension loaded."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.manager, self.client = start_new_kernel(cwd=folder, env=kernel_environment(folder))
+
+    def run(self, cell, on_text=lambda text: None):
+        """Return what the cell showed, by kind."""
+        shown = {"stdout": "", "stderr": "", "html": "", "error": ""}
+
+        def collect(message):
+            content = message["content"]
+            if message["msg_type"] == "stream":
+                shown[content["name"]] += content["text"]
+                on_text(shown["stdout"])
+            elif message["msg_type"] == "display_data":
+                shown["html"] += content["data"]["text/html"]
+            elif message["msg_type"] == "error":
+                shown["error"] = f"{content['ename']}: {content['evalue']}"
+
+        self.client.execute_interactive(cell, output_hook=collect, timeout=60, stop_on_error=False)
+        return shown
+
+
+@pytest.fixture(scope="module")
+def notebook(tmp_path_factory):
+    notebook = Notebook(tmp_path_factory.mktemp("notebook"))
+    try:
+        assert not notebook.run("%load_ext pypilot")["error"]
+        yield notebook
+    finally:
+        notebook.client.stop_channels()
+        notebook.manager.shutdown_kernel(now=True)
+
+
+def test_a_traced_cell_shows_its_timeline_and_the_next_does_not(notebook):
+    shown = notebook.run(f"%%pilot -n 3 -pisvc=j\n{SUM}")
+    assert (shown["stdout"], shown["error"]) == ("sum 3 of 3\n", "")
+    page = html.unescape(
+        re.fullmatch(r'<iframe [^>]*srcdoc="([^"]*)"[^>]*></iframe>', shown["html"])[1]
+    )
+    assert "<script" in page
+    shown = notebook.run(f"%%pilot -n 2\n{SUM}")
+    assert shown == {"stdout": "sum 1 of 2\n", "stderr": "", "html": "", "error": ""}
+    assert not list(notebook.folder.glob(".pilot-*"))
+
+
+def test_a_cell_is_a_script_in_the_notebooks_folder(notebook):
+    (notebook.folder / "nearby.py").write_text("WORD = 'é'", encoding="utf-8")
+    notebook.run("ranks, name = 1, 'b'")
+    cell = "from __future__ import annotations\nimport nearby, sys\n"
+    cell += "print(__name__, nearby.WORD, sys.argv[1:])"
+    shown = notebook.run("%%pilot 'a a' -n {ranks} $name -- -n 5\n" + cell)
+    assert shown["stdout"] == "__main__ é ['a a', 'b', '-n', '5']\n"
+
+
+def test_output_streams_and_an_interrupt_ends_every_rank(notebook):
+    def interrupt_once_both_have_printed(text):
+        if text.count("pid") == 2 and not interrupted:
+            interrupted.append(True)
+            notebook.manager.interrupt_kernel()
+
+    interrupted = []
+    cell = SLEEPER.replace(", flush=True", "")
+    shown = notebook.run(f"%%pilot -n 2\n{cell}", interrupt_once_both_have_printed)
+    assert shown["error"].startswith("KeyboardInterrupt")
+    assert_gone([int(pid) for pid in re.findall(r"pid (\d+)", shown["stdout"])])
+    assert notebook.run("print('alive')")["stdout"] == "alive\n"
+
+
+def test_a_failure_fails_the_cell_and_names_its_line(notebook):
+    notebook.run("outside = 1")
+    shown = notebook.run("%%pilot -n 1\ninside = 1\nprint(outside)")
+    assert 'cell.py", line 3' in shown["stderr"]
+    assert "ended with status 1" in shown["error"]
+    assert "does not see the notebook's 'outside'" in shown["error"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "error"),
+    [
+        ("%%pilot -n four\npass", "-n takes a number of processes"),
+        ("%%pilot -n 2 'a\npass", "No closing quotation"),
+        ("%%pilot -n 2\nif", "SyntaxError: invalid syntax (cell.py, line 2)"),
+    ],
+)
+def test_misuse_is_explained(notebook, cell, error):
+    assert error in notebook.run(cell)["error"]
+
+
+@pytest.mark.long
+def test_the_example_notebook(tmp_path):
+    example = nbformat.read(shutil.copy(support.ROOT / "examples/gtrace.ipynb", tmp_path), 4)
+    nbformat.validate(example)
+    client = nbclient.NotebookClient(
+        example, timeout=300, resources={"metadata": {"path": tmp_path}}
+    )
+    client.execute(env=kernel_environment(tmp_path) | {"PATH": os.defpath})
+    outputs = [output for cell in example.cells for output in cell.get("outputs", [])]
+    text = "".join(output.get("text", "") for output in outputs)
+    counts = re.findall(r"^ *(\d+) processes: (.*SUBMIT.*?)\r?$", text, re.MULTILINE)
+    assert [processes for processes, _ in counts] == ["1", "2", "4", "8", "16"]
+    assert len({events for _, events in counts}) == 1
+    shown = {kind: data for output in outputs for kind, data in output.get("data", {}).items()}
+    assert base64.b64decode(shown["image/png"]).startswith(b"\x89PNG")
+    assert shown["text/html"].startswith("<iframe")

@@ -1,0 +1,117 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from pypilot._cli.cores import available_cores
+from pypilot._cli.launcher import LaunchError, family_of, launcher_for
+from pypilot._transport.probe import Library, loaded_library
+from tests import support
+from tests.cli.programs import SLEEPER, SUM, assert_gone
+
+
+def test_a_script_runs_on_more_ranks_than_cores(pypilot, tmp_path):
+    (tmp_path / "sum.py").write_text(SUM)
+    ranks = min(available_cores() + 1, 9)
+    outcome = pypilot("run", "-n", ranks, "sum.py")
+    assert (outcome.status, outcome.stdout) == (0, f"sum {sum(range(ranks))} of {ranks}\n")
+
+
+def test_arguments_arrive_as_typed(pypilot):
+    arguments = [
+        "-n",
+        "7",
+        ":",
+        "",
+        "a  b",
+        "--map-by",
+        "--help",
+        "--",
+        "it's",
+        "$HOME",
+        "*",
+        "é\n",
+    ]
+    source = "import json, sys; print(json.dumps([sys.prefix, *sys.argv[1:]]))"
+    outcome = pypilot("run", "-n", 1, "python", "-c", source, *arguments)
+    assert json.loads(outcome.stdout) == [sys.prefix, *arguments]
+
+
+def test_commands_of_an_unactivated_environment_are_found(pypilot):
+    outcome = pypilot("run", "-n", 1, "pypilot", "--version")
+    assert outcome.stdout.startswith("pypilot, version")
+
+
+def test_status_stdin_and_the_users_mpi_settings_are_passed_on(start_pypilot, tmp_path):
+    (tmp_path / "job").write_text('#!/bin/sh\nread word; echo "$word $OMPI_MCA_mine"; exit 7\n')
+    (tmp_path / "job").chmod(0o755)
+    process = start_pypilot("run", "-n1", "job", stdin=subprocess.PIPE, env={"OMPI_MCA_mine": "b"})
+    stdout, _ = process.communicate("a\n", timeout=60)
+    assert (process.returncode, stdout) == (7, "a b\n")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_every_rank(start_pypilot, number):
+    process = start_pypilot("run", "-n", 2, "python", "-c", SLEEPER)
+    pids = [int(process.stdout.readline().split()[1]) for _ in range(2)]
+    process.send_signal(number)
+    assert support.finish(process).status != 0
+    assert_gone(pids)
+
+
+def test_a_missing_program_is_named(pypilot):
+    outcome = pypilot("run", "-n", 2, "absent.py")
+    assert outcome.status == 127
+    assert "'absent.py' is neither a file nor a command" in outcome.stderr
+
+
+def test_without_a_library_one_process_runs_and_more_are_refused(pypilot, tmp_path, no_library):
+    (tmp_path / "sum.py").write_text(SUM)
+    assert pypilot("run", "-n", 1, "sum.py", env=no_library).stdout == "sum 0 of 1\n"
+    outcome = pypilot("run", "-n", 2, "sum.py", env=no_library)
+    assert (outcome.status, outcome.stdout) == (1, "")
+    assert "pip install 'pypilot[mpich]'" in outcome.stderr
+
+
+def test_another_mpis_launcher_on_path_is_passed_over(pypilot, foreign_mpiexec):
+    path = f"{foreign_mpiexec.parent}{os.pathsep}{os.defpath}"
+    assert pypilot("run", "-n", 2, "echo", "up", env={"PATH": path}).stdout == "up\nup\n"
+
+
+def test_the_user_may_name_a_launcher_but_not_a_wrong_one(pypilot, foreign_mpiexec):
+    outcome = pypilot("run", "-n", 3, "/bin/true", env={"PYPILOT_LAUNCHER": "echo --mpi=pmix"})
+    assert outcome.stdout == "--mpi=pmix -n 3 /bin/true\n"
+    outcome = pypilot("run", "-n", 3, "true", env={"PYPILOT_LAUNCHER": str(foreign_mpiexec)})
+    assert outcome.status == 1
+    assert f"names {foreign_mpiexec}, which belongs to" in outcome.stderr
+
+
+def test_a_sites_launcher_is_looked_for_on_path(monkeypatch, tmp_path, foreign_mpiexec):
+    real = loaded_library()
+    assert family_of(real) == ("Open MPI" if support.OPEN_MPI else "MPICH")
+    assert real.path.is_relative_to(support.BIN.parent.resolve())
+    library = Library(real.vendor, real.version, tmp_path / "site" / "lib" / "libmpi.so")
+    monkeypatch.setenv("PATH", f"{foreign_mpiexec.parent}{os.pathsep}{support.BIN}")
+    assert launcher_for(library).words == (str(support.BIN / "mpiexec"),)
+    monkeypatch.setenv("PATH", str(foreign_mpiexec.parent))
+    with pytest.raises(LaunchError, match=r"(?s)no launcher for it.*foreign/mpiexec belongs to"):
+        launcher_for(library)
+
+
+def test_a_batch_job_gives_the_number_of_cores(monkeypatch, tmp_path):
+    (tmp_path / "nodes").write_text("a\na\na\nb\nb\n")
+    monkeypatch.delenv("SLURM_NTASKS", raising=False)
+    monkeypatch.setenv("PBS_NODEFILE", str(tmp_path / "nodes"))
+    assert available_cores() == 5
+    monkeypatch.setenv("SLURM_NTASKS", "48")
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "2")
+    assert available_cores() == 96
+
+
+def test_the_module_is_the_command():
+    outcome = support.run([sys.executable, "-m", "pypilot", "--help"])
+    listed = [line.split()[0] for line in outcome.stdout.partition("Commands:\n")[2].splitlines()]
+    assert listed == ["doctor", "export", "run", "scale", "summary", "view"]

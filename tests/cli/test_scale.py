@@ -1,0 +1,205 @@
+import csv
+import json
+import math
+import os
+import signal
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from pypilot._cli.launcher import Job
+from pypilot._cli.scale import graphs, table
+from pypilot._cli.scale.command import scale
+from pypilot._cli.scale.study import Run, default_phases, reported_seconds, speedup, summarise
+from pypilot._cli.supervise import supervise
+from tests import support
+from tests.cli.programs import assert_gone
+
+# Rank 0 reports times that follow from the job's size, and the job fails at the size in $1.
+PHASES = """
+size=${PMI_SIZE:-$OMPI_COMM_WORLD_SIZE}
+[ "$size" = "$1" ] && exit 5
+[ "${PMI_RANK:-$OMPI_COMM_WORLD_RANK}" = 0 ] || exit 0
+echo "{\\"seconds\\": {\\"T0\\": $((12 / size)), \\"T9\\": 2}}"
+"""
+
+
+def study(times=None, phase="T0", command="prog", cores=2):
+    times = times or {1: [9.0, 8.0, 7.5], 2: [4.0, 5.0, 3.0], 4: [4.0, 4.0, 8.0]}
+    runs = [Run(n, {"wall": t + 1, phase: t}) for n, repeats in times.items() for t in repeats]
+    return summarise(runs, command, cores)
+
+
+def rows(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_phases_are_timed_on_real_ranks(pypilot, tmp_path):
+    words = ["-n", "3,1", "--repeat", 2, "-o", "g.svg", "--", "sh", "-c", PHASES, "sh", "never"]
+    outcome = pypilot("scale", *words)
+    assert outcome.status == 0, outcome.stderr
+    columns = ("phase", "processes", "repeats", "median_seconds", "speedup", "efficiency")
+    figures = [[row[name] for name in columns] for row in rows(tmp_path / "g.csv")]
+    assert [row[:3] for row in figures[:2]] == [["wall", "1", "2"], ["wall", "3", "2"]]
+    assert figures[2:] == [
+        ["T0", "1", "2", "12", "1", "1"],
+        ["T0", "3", "2", "4", "3", "1"],
+        ["T9", "1", "2", "2", "1", "1"],
+        ["T9", "3", "2", "2", "1", "0.333333"],
+    ]
+    assert (tmp_path / "g.svg").read_text().count('<g id="axes_') == 6
+    assert outcome.stdout.splitlines()[-1].split() == ["T9", "3", "2", "2", "2", "1.00", "33%"]
+
+
+def test_a_failure_keeps_the_runs_before_it(pypilot, tmp_path):
+    outcome = pypilot("scale", "-n", "1,2", "--", "sh", "-c", PHASES, "sh", "2")
+    assert outcome.status == 5
+    assert "the command failed at -n 2, with status 5" in outcome.stderr
+    assert {row["processes"] for row in rows(tmp_path / "scale.csv")} == {"1"}
+
+
+@pytest.mark.parametrize("how", ["ctrl-c", "sigterm"])
+def test_a_signal_ends_the_job(start_pypilot, how):
+    words = ["scale", "-n", 2, "--", "sh", "-c", "echo $$ >&2; exec sleep 300"]
+    process = start_pypilot(*words, start_new_session=True)
+    pids = []
+    while len(pids) < 2:
+        line = process.stderr.readline()
+        assert line
+        pids += [int(line)] if line.strip().isdecimal() else []
+    if how == "ctrl-c":
+        os.killpg(process.pid, signal.SIGINT)
+    else:
+        process.terminate()
+    outcome = support.finish(process)
+    assert outcome.status != 0
+    assert "Traceback" not in outcome.stderr
+    assert_gone(pids)
+
+
+def test_a_job_that_overruns_is_stopped():
+    job = Job(["sh", "-c", "echo $$; exec sleep 300"], dict(os.environ))
+    output = []
+    with pytest.raises(TimeoutError):
+        supervise(job, output.append, output.append, timeout=0.3)
+    assert not any(os.path.exists(f"/proc/{pid}") for pid in "".join(output).split())
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        ('{"seconds": {"T0": 1.5, "T9": 2}}', {"T0": 1.5, "T9": 2}),
+        ('{"seconds": 3}\r\n', {"seconds": 3}),
+        ('{"a" b\n{"seconds": 1}\n{"seconds": 2}\n{"c": 3}\ndone', {"seconds": 2}),
+        (json.dumps({"seconds": 1, "parts": [{"seconds": 9}]}, indent=2), {"seconds": 1}),
+        ('{"seconds": {"a": true, "b": "1", "c": NaN, "d": -1, "e": 1e999, "f": 0}}', {"f": 0}),
+        ('{"seconds": {"wall": 1}}', {"wall (reported)": 1}),
+        ("seconds: 3", {}),
+    ],
+)
+def test_reported_seconds(output, expected):
+    assert reported_seconds(output) == expected
+
+
+def test_speedup_without_a_serial_run_or_a_measurable_time():
+    base, larger, instant = study({2: [6.0], 4: [4.0], 8: [0.0]}).phases["T0"]
+    assert [speedup(base, point.median) for point in (base, larger)] == [2, 3]
+    assert math.isnan(speedup(base, instant.median))
+
+
+def test_phases_that_only_some_have_are_left_out():
+    runs = [Run(1, {"wall": 2, "a": 1}), Run(2, {"wall": 1})]
+    assert list(summarise(runs, "prog", 2).phases) == ["wall"]
+    assert default_phases([study(), study()]) == ["T0"]
+    assert default_phases([study(), study(phase="load")]) == ["wall"]
+
+
+def test_the_graphs_show_the_figures():
+    figure = graphs.draw({"old": study()}, ["T0"])
+    time, gain, efficiency = figure.axes
+    for axes, values in ((time, [8, 4, 4]), (gain, [1, 2, 2]), (efficiency, [1, 1, 0.5])):
+        assert list(axes.containers[0].lines[0].get_ydata()) == values
+        assert axes.get_xlabel() == "Processes"
+        assert axes.get_ylabel()
+        assert [patch.get_x() for patch in axes.patches] == [2]
+    bars = time.containers[0].lines[2][0].get_segments()
+    assert [list(bar[:, 1]) for bar in bars] == [[7.5, 9], [3, 5], [4, 8]]
+    assert list(gain.lines[-1].get_ydata()) == [1, 2, 4]
+    assert not graphs.draw({"old": study(cores=4)}, ["T0"]).axes[0].patches
+
+
+def test_saved_tables_are_drawn_together_and_text_stays_text(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    hostile = {"phase": r"=1+$\bad{$", "command": "@SUM(A1)"}
+    old, new = study(**hostile), study({2: [1.0], 8: [0.0]}, **hostile)
+    table.write(old, tmp_path / "_old.csv")
+    table.write(new, tmp_path / "new.csv")
+    assert rows(tmp_path / "new.csv")[-1]["phase"].startswith("'=")
+    assert rows(tmp_path / "new.csv")[-1]["command"].startswith("'@")
+    assert table.read(tmp_path / "_old.csv") == old
+    result = CliRunner().invoke(scale, ["_old.csv", "new.csv", "-o", "both.svg"])
+    assert result.exit_code == 0, result.output
+    drawing = (tmp_path / "both.svg").read_text()
+    assert "_old: median and range of 3 runs" in drawing
+    assert "new: one run" in drawing
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_table_saved_by_a_spreadsheet(tmp_path, encoding):
+    table.write(study(), path := tmp_path / "a.csv")
+    saved = path.read_text().replace(",", ";").replace(".", ",").replace("\n", "\r\n;;\r\n")
+    path.write_bytes(f"My runs\r\n{saved}".encode(encoding))
+    assert table.read(path) == study()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("pypilot_scale_version", "version", "not a CSV from `pypilot scale`"),
+        ("prog,1", "prog,2", "line 2: format version 2 is newer"),
+        ("T0,2,3,4,", "T0,2,3,soon,", "line 6: median_seconds is 'soon'"),
+        ("T0,2,3,4,", "T0,2,3,40,", "line 6: the median is not between"),
+        ("T0,2,", "T0,1,", "line 6: phase 'T0' has a second row for 1"),
+        ("T0,4,", 'T0,"4,000",', "line 7: processes is '4,000'"),
+        ("7.5", "7,5", "line 5: 12 cells under a header of 11"),
+        ("cores", "kerne", "line 2: cores is missing"),
+    ],
+)
+def test_a_damaged_table_is_refused(tmp_path, old, new, message):
+    table.write(study(), path := tmp_path / "a.csv")
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(table.TableError, match=message):
+        table.read(path)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("-n 1,0 -- true", "not a list of process counts"),
+        ("-- true", "give -n to time a command"),
+        ("-n 1 -o g.csv -- true", "must end in one of"),
+        ("-n 1 -o absent/g.png -- true", "absent is not a folder"),
+        ("-n 1 -o data.png -- true", "The figures would overwrite it"),
+        ("-n 1 -o out.png -- cp data.csv out.csv", "the command uses out.csv"),
+        ("absent.csv", "cannot read absent.csv"),
+        ("--phase T1 old.csv", "cannot draw T1: old has wall, T0"),
+    ],
+)
+def test_misuse_is_explained_and_harms_nothing(tmp_path, monkeypatch, words, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data.csv").write_text("precious")
+    table.write(study(), tmp_path / "old.csv")
+    result = CliRunner().invoke(scale, words.split())
+    assert result.exit_code != 0
+    assert message in result.stderr
+    assert (tmp_path / "data.csv").read_text() == "precious"
+    assert sorted(os.listdir()) == ["data.csv", "old.csv"]
+
+
+def test_without_matplotlib_the_extra_is_named():
+    source = "import sys; sys.modules['matplotlib'] = None; import pypilot._cli.main as m; m.main()"
+    outcome = support.run([sys.executable, "-c", source, "scale", "-n", "1", "true"])
+    assert outcome.status == 1
+    assert "pip install 'pypilot[plot]'" in outcome.stderr
