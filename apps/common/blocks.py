@@ -59,6 +59,12 @@ class Block:
         """The number, in the whole source and from 1, of this block's first line."""
         return self._first_line()
 
+    def from_line(self, line: int) -> "Block":
+        """Return what is left of this block without the lines before `line`."""
+        dropped = self.raw.splitlines(keepends=True)[: max(line - self.first_line, 0)]
+        first_line = self.first_line + len(dropped)
+        return Block(self.source, self.raw[sum(map(len, dropped)) :], lambda: first_line)
+
     def line_at(self, offset: int) -> int:
         """Return the number of the line that holds `data[offset]`."""
         return self.first_line + self.data.count(b"\n", 0, offset)

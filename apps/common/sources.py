@@ -9,6 +9,8 @@ from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.pipes import STANDARD_INPUT
 from pypilot_apps.common.unpack import SIGNATURE_BYTES, form_of, reading
 
+_PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".xlsx")
+
 # Given the names in a folder or an archive, returns those to read, in order.
 Chooser = Callable[[list[str]], list[str]]
 
@@ -66,8 +68,11 @@ def _file_sources(path: str, choose: Chooser | None) -> Iterator[Source]:
         return
     if not stat.S_ISREG(status.st_mode):
         raise InputError("this is a device or a socket, not a file")
-    with open(path, "rb") as file:
+    with open(path, "rb", buffering=SIGNATURE_BYTES) as file:
         form = form_of(file.read(SIGNATURE_BYTES))
+        # Too short to be told by its content, and it must not pass for an empty table.
+        if status.st_size < 2 and path.lower().endswith(_PACKED_SUFFIXES):
+            raise EOFError
         if form != "container":
             yield Source(path, path, status.st_size, splittable=form == "text")
             return

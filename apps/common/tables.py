@@ -35,10 +35,14 @@ def sniff_delimiter(text: str) -> str:
     return max(filter(text.__contains__, _DELIMITERS), key=agreement, default=",")
 
 
-def read_rows(blocks: Iterable[Block], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def read_rows(
+    blocks: Iterable[Block], delimiter: str, *, multiline: bool = True
+) -> Iterator[tuple[int, list[str]]]:
     """Yield the line on which each row starts, and its cells without spaces round them.
 
     The blocks follow each other in one source. Rows with nothing in any cell are left out.
+    Without `multiline`, a quoted cell must end on its line. Then no cut can fall inside a row,
+    and two stray quotes cannot swallow the rows between them.
     """
     blocks = iter(blocks)
     first = next(blocks, None)
@@ -58,8 +62,8 @@ def read_rows(blocks: Iterable[Block], delimiter: str) -> Iterator[tuple[int, li
     declared = first_line == 1 and _DECLARATION.match(first.text)
     try:
         for row in reader:
-            if ended:
-                raise InputError("a quote opens in this row and never closes", first.source, line)
+            if ended or (not multiline and first_line + reader.line_num > line + 1):
+                raise InputError("a quote opens on this line and is not closed", first.source, line)
             cells = list(map(str.strip, row))
             if any(cells) and not (declared and line == 1):
                 yield line, cells

@@ -126,6 +126,7 @@ def _peel(
     stream: io.BufferedReader, source: Source, stack: contextlib.ExitStack
 ) -> io.BufferedReader:
     members = list(source.members)
+    inner: IO[bytes] | io.BufferedIOBase
     for layer in range(_MAX_LAYERS):
         start = stream.peek(SIGNATURE_BYTES)
         form = form_of(start)
@@ -136,24 +137,24 @@ def _peel(
             file = stream if layer == 0 and not source.piped else io.BytesIO(stream.read())
             inner = _open_member(file, members.pop(0) if members else None, source)
         else:
-            inner = _decompressor(form)(stream)
+            inner = _decompress(form, stream)
         # Every one of these readers has `peek` and `read1`.
         stream = cast(io.BufferedReader, stack.enter_context(inner))
     raise InputError("the file is packed too many times over; unpack it first")
 
 
-@functools.cache
-def _decompressor(form: Form) -> Callable[[IO[bytes]], IO[bytes]]:
+def _decompress(form: Form, file: IO[bytes]) -> io.BufferedIOBase:
+    if form == "gzip":
+        from pypilot_apps.common.gunzip import Gunzip
+
+        return Gunzip(file)
     if form == "bzip2":
-        from bz2 import open as opener
-    elif form == "xz":
-        from lzma import open as opener
-    else:
-        try:
-            from isal.igzip import open as opener
-        except ImportError:
-            from gzip import open as opener
-    return opener
+        import bz2
+
+        return bz2.BZ2File(file)
+    import lzma
+
+    return lzma.LZMAFile(file)
 
 
 # Converting a sheet is slow, and its top is read for the header before the whole is.
