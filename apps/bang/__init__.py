@@ -1,0 +1,1 @@
+"""Five queries over Canada's National Collision Database."""

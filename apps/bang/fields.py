@@ -1,0 +1,115 @@
+"""The database's columns, and what the text of a cell means."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+# Every edition has its columns in this order. Only the later ones have the last.
+COLUMNS = (
+    *("C_YEAR", "C_MNTH", "C_WDAY", "C_HOUR", "C_SEV", "C_VEHS"),
+    *("C_CONF", "C_RCFG", "C_WTHR", "C_RSUR", "C_RALN", "C_TRAF"),
+    *("V_ID", "V_TYPE", "V_YEAR"),
+    *("P_ID", "P_SEX", "P_AGE", "P_PSN", "P_ISEV", "P_SAFE", "P_USER"),
+    "C_CASE",
+)
+COLLISION_COLUMNS = COLUMNS[:12]
+VEHICLE_COLUMNS = COLUMNS[12:15]
+_FRENCH = (
+    *("C_ANNÉE", "C_MOIS", "C_JSEM", "C_HEURE", "C_GRAVITÉ", "C_VÉH"),
+    *("C_CFG", "C_CFGR", "C_MÉTEO", "C_ÉCHSÉ", "C_TRAR", "C_CIRC"),
+    *("V_ID", "V_TYPE", "V_ANNÉE"),
+    *("P_ID", "P_SEXE", "P_ÂGE", "P_LOCP", "P_ISEV", "P_SÉCURITÉ", "P_USAG"),
+    "C_CAS",
+)
+
+UNKNOWN = 0
+INVALID = -1
+MAN, WOMAN = 1, 2
+KILLED = 3
+OTHER_ROAD = 13
+PEDESTRIANS = 99
+ALL_YEARS = 9999
+YEARS = range(1000, ALL_YEARS)
+
+# R writes 100000 as 1e+05. A spreadsheet's 2E+06 has lost digits, so the case matters.
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,40})(?:[.,]0*)?|([1-9])e\+([0-9]{2})")
+_ROUNDED_NUMBER = re.compile(r"[0-9]+([.,][0-9]+)?E[-+]?[0-9]+")
+_UNKNOWN = re.compile(r"U+|N+|X+|\*+|0?")
+
+
+def canonical(cell: str) -> str:
+    """Return the one spelling of a cell: `1` for `01`, `1.0` and ` 1 `; `UU` for `uu`."""
+    text = cell.strip().lstrip("\ufeff")
+    if number := _WHOLE_NUMBER.fullmatch(text):
+        digits, mantissa, exponent = number.groups()
+        return str(int(digits)) if digits else mantissa + "0" * int(exponent)
+    text = text.upper()
+    # What R and NumPy write for an empty cell.
+    return "" if text in ("NA", "NAN") else text
+
+
+def case_number(cell: str) -> str:
+    """Return C_CASE in its one spelling; empty if it cannot tell collisions apart."""
+    if cell.isdigit():
+        return cell.lstrip("0") or "0"
+    text = canonical(cell)
+    return "" if _ROUNDED_NUMBER.fullmatch(text) else text
+
+
+@dataclass(frozen=True)
+class Codes:
+    """The values that one column may hold."""
+
+    numbers: range
+    expected: str
+    letters: Mapping[str, int] = field(default_factory=dict)
+
+    def decode(self, cell: str) -> int:
+        """Return the cell's code, UNKNOWN or INVALID."""
+        text = canonical(cell)
+        if _UNKNOWN.fullmatch(text):
+            return UNKNOWN
+        if re.fullmatch("[0-9]{1,4}", text) and int(text) in self.numbers:
+            return int(text)
+        return self.letters.get(text, INVALID)
+
+
+_YEAR = Codes(YEARS, "a year of four digits")
+# The columns that the queries use. The others are only ever compared.
+CODES = {
+    "C_YEAR": _YEAR,
+    "C_MNTH": Codes(range(1, 13), "a month from 1 to 12"),
+    "C_WDAY": Codes(range(1, 8), "a weekday from 1 to 7"),
+    "C_VEHS": Codes(range(1, 100), "a count from 1 to 99"),
+    "C_RCFG": Codes(range(1, 13), "1 to 12 or QQ", {"QQ": OTHER_ROAD, "Q": OTHER_ROAD}),
+    "V_ID": Codes(range(1, 100), "a number from 1 to 99"),
+    "V_YEAR": _YEAR,
+    "P_SEX": Codes(range(0), "M or F", {"M": MAN, "F": WOMAN}),
+    "P_ISEV": Codes(range(1, 4), "1, 2 or 3"),
+}
+
+
+def codes_within(years: range | None) -> dict[str, Codes]:
+    """Return CODES, with C_YEAR held to `years` if those are fixed."""
+    if years is None:
+        return CODES
+    return CODES | {"C_YEAR": Codes(years, f"a year within --years {years[0]}-{years[-1]}")}
+
+
+def _letters(name: str) -> str:
+    return re.sub("[^A-Z0-9]", "", unicodedata.normalize("NFKD", name.upper()))
+
+
+_BY_LETTERS = {
+    _letters(name): column
+    for edition in (COLUMNS, _FRENCH)
+    for name, column in zip(edition, COLUMNS, strict=True)
+}
+
+
+@functools.lru_cache(maxsize=1024)
+def column_named(cell: str) -> str | None:
+    """Return the English name of a header cell, whatever its case, accents and punctuation."""
+    return _BY_LETTERS.get(_letters(cell))

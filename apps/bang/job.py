@@ -1,0 +1,126 @@
+"""The parallel program.
+
+MAIN broadcasts the cuts, and every process loads its part. Once all have reported, MAIN
+broadcasts the years, then each query's number; tallies come back through a reducer. Closing
+the broadcaster stops the workers. With one process the bundles are empty and nothing is sent.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pypilot as pi
+from pypilot_apps.common.errors import ErrorRelay, InputError
+from pypilot_apps.common.progress import Progress
+from pypilot_apps.common.shares import Piece
+from pypilot_apps.common.sources import Source, find_sources
+
+from . import parts
+from .output import Output, tell
+from .queries import QUERIES, Years, years_in
+from .tables import Table
+
+
+@dataclass(frozen=True)
+class Request:
+    paths: Sequence[str]
+    queries: Sequence[int]
+    years: range | None
+    verbose: bool
+    progress: bool | None
+
+
+class Job:
+    """Make it on every process, in the configuration phase."""
+
+    def __init__(self, pilot: pi.Pilot, request: Request) -> None:
+        self._pilot = pilot
+        self._request = request
+        self._tables: list[Table] = []
+        workers = [
+            pilot.process(self._work, index, name=f"worker {index}")
+            for index in range(1, pilot.size)
+        ]
+        self._orders = pilot.broadcaster(pi.MAIN, workers, name="orders")
+        self._receipts = pilot.gatherer(workers, pi.MAIN, name="receipts")
+        self._totals = pilot.reducer(workers, pi.MAIN, name="totals")
+        self._errors = ErrorRelay(pilot, workers)
+
+    def run(self, output: Output) -> None:
+        fault = None
+        with self._pilot.start():
+            try:
+                self._lead(output)
+            except InputError as error:
+                fault = error
+            self._orders.close()
+        if fault:
+            raise fault
+
+    def _lead(self, output: Output) -> None:
+        sources = find_sources(self._request.paths)
+        cuts = parts.cut(sources, self._pilot.size)
+        self._orders.broadcast("%o", cuts)
+        own_receipt, fault = self._load(0, cuts[0])
+        fault = self._errors.earliest(fault)
+        receipts = [own_receipt, *self._receipts.gather("%o")]
+        records, collisions = self._totals.reduce("%+/ld %+/ld", own=self._counts())
+        if fault:
+            raise fault
+        self._check(sources, receipts)
+        years = self._request.years or sorted({y for receipt in receipts for y in receipt.years})
+        self._orders.broadcast("%o", years)
+        loaded = self._pilot.elapsed()
+        output.loaded(records, collisions, loaded)
+
+        for number in self._request.queries:
+            began = self._pilot.elapsed()
+            query = QUERIES[number]
+            self._orders.broadcast("%d", number)
+            own = query.tally_all(self._tables, years)
+            total = self._totals.reduce(f"%{query.operator}/*ld", len(own), own=own)
+            output.answered(number, query.answer(total, years), self._pilot.elapsed() - began)
+        output.finished(self._pilot.elapsed() - loaded)
+
+    def _work(self, index: int) -> None:
+        try:
+            receipt, fault = self._load(index, self._orders.read("%o")[index])
+            self._errors.report(fault)
+            self._receipts.write("%o", receipt)
+            self._totals.write("%+/ld %+/ld", *self._counts())
+            years: Years = self._orders.read("%o")
+        except pi.ChannelClosed:
+            return  # the input was refused
+        for number in self._orders.messages("%d"):
+            query = QUERIES[number]
+            tally = query.tally_all(self._tables, years)
+            self._totals.write(f"%{query.operator}/*ld", len(tally), tally)
+
+    def _load(self, index: int, part: Sequence[Piece]) -> tuple[parts.Receipt, InputError | None]:
+        if self._request.verbose:
+            pieces = ", ".join(map(str, part)) or "nothing"
+            tell(f"process {index} on {os.uname().nodename} loads {pieces}")
+        show = self._request.progress if self._pilot.is_main else False
+        try:
+            with Progress("bang: loading", sum(piece.size for piece in part), show) as progress:
+                self._tables, receipt = parts.load(part, self._request.years, progress)
+        except InputError as error:
+            return parts.Receipt(), error
+        receipt.years = years_in(self._tables)
+        return receipt, None
+
+    def _counts(self) -> tuple[int, int]:
+        return (
+            sum(len(table.sex) for table in self._tables),
+            sum(len(table.year) for table in self._tables),
+        )
+
+    def _check(self, sources: Sequence[Source], receipts: Sequence[parts.Receipt]) -> None:
+        if source := parts.uncovered(sources, receipts):
+            self._pilot.abort(f"bang: the parts that were loaded do not cover {source} exactly")
+        tableless = {source for receipt in receipts for source in receipt.tableless}
+        with_tables = {source.path for source in sources if source not in tableless}
+        for source in sorted(tableless, key=lambda source: source.number):
+            if source.path not in with_tables:
+                raise InputError("no file or sheet in it has a header or a record", source.path)
+            tell(f"warning: {source} has no header and no record, and is skipped")

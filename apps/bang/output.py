@@ -1,0 +1,59 @@
+"""Prints results as `$` lines while they come, or as one JSON object at the end."""
+
+import sys
+from typing import Any, Protocol
+
+import click
+
+from .queries import QUERIES, Answer
+
+
+def tell(text: str) -> None:
+    # One write, so that lines from several processes do not mix.
+    sys.stderr.write(f"bang: {text}\n")
+
+
+class Output(Protocol):
+    def loaded(self, records: int, collisions: int, seconds: float) -> None: ...
+
+    def answered(self, number: int, answer: Answer, seconds: float) -> None: ...
+
+    def finished(self, seconds: float) -> None: ...
+
+
+class Lines:
+    def __init__(self, processes: int) -> None:
+        self._processes = processes
+
+    def loaded(self, records: int, collisions: int, seconds: float) -> None:
+        click.echo(f"{records} records, {collisions} collisions")
+        self._time(0, seconds)
+
+    def answered(self, number: int, answer: Answer, seconds: float) -> None:
+        for fields in answer.lines:
+            click.echo(",".join(map(str, [f"$Q{number}", *fields])))
+        self._time(number, seconds)
+
+    def finished(self, seconds: float) -> None:
+        self._time(9, seconds)
+
+    def _time(self, number: int, seconds: float) -> None:
+        click.echo(f"$T{number},{self._processes},{seconds:.1f}")
+
+
+class Json:
+    def __init__(self, processes: int) -> None:
+        self._result: dict[str, Any] = {"processes": processes}
+        self._seconds: dict[str, float] = {}
+
+    def loaded(self, records: int, collisions: int, seconds: float) -> None:
+        self._result |= {"records": records, "collisions": collisions}
+        self._seconds["T0"] = seconds
+
+    def answered(self, number: int, answer: Answer, seconds: float) -> None:
+        self._result[QUERIES[number].name] = answer.named
+
+    def finished(self, seconds: float) -> None:
+        import json
+
+        click.echo(json.dumps(self._result | {"seconds": self._seconds | {"T9": seconds}}))

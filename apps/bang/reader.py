@@ -1,0 +1,162 @@
+"""Turns blocks of lines into records, by the fastest view that accepts them."""
+
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from pypilot_apps.common.blocks import Block, decode
+from pypilot_apps.common.errors import InputError, shown
+from pypilot_apps.common.tables import read_rows
+
+from .cells import MARGIN, Cells, DelimitedCells, FixedCells, Irregular, ParsedCells
+from .fields import INVALID, UNKNOWN, Codes, codes_within
+from .layout import Layout, Row
+from .records import Records, collision_starts
+from .rows import as_record, check_ending
+from .spellings import Spellings
+
+# A refused block is halved down to this size, so that one odd line costs little parsing.
+_PARSED_BYTES = 1 << 14
+# An odd quote may be a mere inch mark, which nothing will ever close.
+_JOINED_BYTES = 1 << 22
+
+
+@functools.cache
+def _meanings(years: range | None) -> dict[str, tuple[Codes, Spellings]]:
+    return {
+        name: (codes, Spellings(codes.decode, np.int16 if codes.numbers.stop > 128 else np.int8))
+        for name, codes in codes_within(years).items()
+    }
+
+
+class Reader:
+    """Reads consecutive blocks of one source.
+
+    Each block is read with the record before it in front, so the collision rule sees every
+    pair of neighbours in one view, wherever the blocks were cut.
+    """
+
+    def __init__(self, layout: Layout, years: range | None, previous: Row | None = None) -> None:
+        self._layout = layout
+        self._meanings = _meanings(years)
+        self.previous = previous
+
+    def read(self, blocks: Iterable[Block]) -> Iterator[Records]:
+        for block in _with_closed_quotes(iter(blocks)):
+            yield from self._read(block)
+
+    def _read(self, block: Block) -> Iterator[Records]:
+        if records := self._scan(block.raw):
+            yield records
+            return
+        halves = _halves(block)
+        for half in halves:
+            yield from self._read(half)
+        if not halves and (records := self.parse(block)):
+            yield records
+
+    def _scan(self, lines: bytes) -> Records | None:
+        """Read plain, valid lines with NumPy alone. Leave anything else to `parse`."""
+        if not lines.endswith(b"\n"):
+            return None
+        delimiter = self._layout.delimiter
+        line_end = b"\r\n" if lines.endswith(b"\r\n") else b"\n"
+        before = delimiter.join(self.previous).encode() + line_end if self.previous else b""
+        text = b"".join((MARGIN, before, lines))
+        for view in (FixedCells, DelimitedCells):
+            with contextlib.suppress(Irregular):
+                records = self._decode(view(text, self._layout))
+                # A row of empty cells has no year either, and is no record.
+                if records.codes["C_YEAR"].min() <= UNKNOWN:
+                    return None
+                if any(column.min() == INVALID for column in records.codes.values()):
+                    return None
+                last = lines[lines.rfind(b"\n", 0, -1) + 1 : -len(line_end)]
+                return self._advance(records, [c.strip() for c in decode(last).split(delimiter)])
+        return None
+
+    def parse(self, block: Block) -> Records | None:
+        """Read any lines. Only here are faults reported, the first in the file first."""
+        rows = [self.previous] if self.previous else []
+        lines = [0] * len(rows)
+        fault = None
+        line = 0
+        try:
+            # Lines count from the block's start: its own number costs a pass over the file.
+            unnumbered = Block(block.source, block.raw, int)
+            for line, row in read_rows([unnumbered], self._layout.delimiter):
+                if record := as_record(row, self._layout):
+                    if block.unterminated and rows:
+                        check_ending(record, rows[-1], self._layout)
+                    rows.append(record)
+                    lines.append(line)
+        except InputError as error:
+            fault = InputError(error.problem, None, error.line or line, error.column)
+        records = None
+        if len(rows) > bool(self.previous):
+            cells = ParsedCells(rows, self._layout)
+            records = self._decode(cells)
+            fault = self._first_invalid(cells, records, rows, lines) or fault
+        if fault:
+            line = block.first_line + (fault.line or 0)
+            raise InputError(fault.problem, block.source, line, fault.column)
+        return self._advance(records, rows[-1]) if records else None
+
+    def _decode(self, cells: Cells) -> Records:
+        codes = {name: cells.values(name, memo) for name, (_, memo) in self._meanings.items()}
+        has_case = "C_CASE" in self._layout.positions
+        return Records(collision_starts(cells, codes["V_ID"], has_case=has_case), codes)
+
+    def _advance(self, records: Records, last: Row) -> Records:
+        repeated = bool(self.previous)
+        self.previous = last
+        return records[1:] if repeated else records
+
+    def _first_invalid(
+        self, cells: ParsedCells, records: Records, rows: list[Row], lines: list[int]
+    ) -> InputError | None:
+        positions = self._layout.positions
+        checks = [
+            (records.codes[name] == INVALID, name, f"is not {codes.expected}, nor unknown")
+            for name, (codes, _) in self._meanings.items()
+        ]
+        if "C_CASE" in positions:
+            checks.append((cells.cases == "", "C_CASE", "is not a case number with all its digits"))
+        faults = [
+            (int(bad.argmax()), positions[name], why) for bad, name, why in checks if bad.any()
+        ]
+        if not faults:
+            return None
+        row, position, why = min(faults)
+        problem = f"{shown(rows[row][position])} {why}"
+        return InputError(problem, None, lines[row], self._layout.names[position])
+
+
+def _halves(block: Block) -> list[Block]:
+    if len(block.raw) <= _PARSED_BYTES or block.unterminated or b'"' in block.raw:
+        return []
+    data = block.data
+    middle = data.rfind(b"\n", 0, len(data) // 2) + 1
+    if not middle:
+        return []
+    return [
+        Block(block.source, data[:middle], lambda: block.first_line),
+        Block(block.source, data[middle:], lambda: block.line_at(middle)),
+    ]
+
+
+def _with_closed_quotes(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Keep together two blocks between which a quoted cell runs on to its next line."""
+    for block in blocks:
+        while b'"' in block.raw and block.raw.count(b'"') % 2 and len(block.raw) < _JOINED_BYTES:
+            following = next(blocks, None)
+            if following is None:
+                break
+            block = _joined(block, following)
+        yield block
+
+
+def _joined(first: Block, second: Block) -> Block:
+    return Block(first.source, first.raw + second.raw, lambda: first.first_line)

@@ -1,0 +1,56 @@
+"""Sorts the parser's rows into records, rows to pass over, and faults."""
+
+from pypilot_apps.common.errors import InputError
+
+from .fields import column_named
+from .layout import Layout, Row, is_header, without_blank_end
+
+
+def as_record(row: Row, layout: Layout) -> Row | None:
+    """Return the row with exactly the layout's cells, or None if it holds no record."""
+    if row in layout.preamble:
+        return None
+    if len(row) == layout.width and row[layout.positions["C_YEAR"]].isdigit():
+        return row
+    row = _without_glued_header(row, layout)
+    if is_header(row):
+        if _columns(row) == _columns(layout.preamble[-1] if layout.preamble else layout.names):
+            return None
+        raise InputError("this header differs from the first; give the two parts as two files")
+    named = len(without_blank_end(layout.names))
+    if len(row) < named:
+        problem = f"the record is cut off: it has {len(row)} of {named} fields"
+        raise InputError(problem, column=layout.names[len(row)] or len(row) + 1)
+    if any(row[layout.width :]):
+        problem = f"the record has {len(without_blank_end(row))} fields, not {layout.width}"
+        raise InputError(problem, column=layout.width + 1)
+    row = (row + [""] * layout.width)[: layout.width]
+    # An empty row may still have its number, or a note beside it.
+    in_use = any(cell and column_named(name) for cell, name in zip(row, layout.names, strict=True))
+    return row if in_use else None
+
+
+def check_ending(last: Row, above: Row, layout: Layout) -> None:
+    """Refuse a file's last record if it has no line end and stops short of the one above.
+
+    Half a C_CASE would otherwise pass for a new collision.
+    """
+    may_be_partial = not last[-1] or layout.positions.get("C_CASE") == layout.width - 1
+    if may_be_partial and last[-1] != above[-1] and above[-1].startswith(last[-1]):
+        problem = "the record is cut off in its last field; if it is whole, end the line"
+        raise InputError(problem, column=layout.names[-1] or layout.width)
+
+
+def _columns(header: Row) -> list[str | None]:
+    return [column_named(cell) for cell in without_blank_end(header)]
+
+
+def _without_glued_header(row: Row, layout: Layout) -> Row:
+    """Undo what `cat` does to a file with no final line end."""
+    if not layout.preamble:
+        return row
+    first, *others = layout.preamble[-1]
+    joint = len(row) - len(others) - 1
+    if joint < 1 or row[joint + 1 :] != others:
+        return row
+    return [*row[:joint], row[joint].rstrip('"').removesuffix(first).rstrip('"\ufeff')]

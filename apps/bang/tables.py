@@ -1,0 +1,83 @@
+"""What a process keeps in memory: its collisions, vehicles and people, a column to an array."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .fields import PEDESTRIANS, UNKNOWN
+from .records import Records
+from .spellings import Numbers
+
+# Large enough to hide the cost of a NumPy call, small enough for temporaries to stay in cache.
+_TABLE_RECORDS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Table:
+    """A run of whole collisions."""
+
+    # One item a collision:
+    first_record: NDArray[np.int32]
+    year: Numbers
+    month: Numbers
+    weekday: Numbers
+    vehicle_count: Numbers
+    road: Numbers
+    # One item a vehicle:
+    collision_year: Numbers
+    model_year: Numbers
+    # One item a record:
+    sex: Numbers
+    injury: Numbers
+
+
+def tabulate(batches: Iterable[Records]) -> Iterator[Table]:
+    """Fold consecutive batches of records into tables, cutting only where a collision starts."""
+    waiting: list[Records] = []
+    count = 0
+    for batch in batches:
+        count += len(batch)
+        if count > _TABLE_RECORDS and batch.starts[1:].any():
+            cut = len(batch) - 1 - int(batch.starts[::-1].argmax())
+            yield _table(Records.join([*waiting, batch[:cut]]))
+            waiting, count = [batch[cut:]], len(batch) - cut
+        else:
+            waiting.append(batch)
+    if count:
+        yield _table(Records.join(waiting))
+
+
+def _table(records: Records) -> Table:
+    codes = records.codes
+    collisions = np.flatnonzero(records.starts)
+    vehicles = _first_of_each_vehicle(records.starts, codes["V_ID"])
+    return Table(
+        first_record=collisions.astype(np.int32),
+        year=codes["C_YEAR"].take(collisions),
+        month=codes["C_MNTH"].take(collisions),
+        weekday=codes["C_WDAY"].take(collisions),
+        vehicle_count=codes["C_VEHS"].take(collisions),
+        road=codes["C_RCFG"].take(collisions),
+        collision_year=codes["C_YEAR"].take(vehicles),
+        model_year=codes["V_YEAR"].take(vehicles),
+        sex=codes["P_SEX"],
+        injury=codes["P_ISEV"],
+    )
+
+
+def _first_of_each_vehicle(starts: NDArray[np.bool], ids: Numbers) -> NDArray[np.intp]:
+    changed = starts.copy()
+    changed[1:] |= ids[1:] != ids[:-1]
+    is_vehicle = (ids != UNKNOWN) & (ids != PEDESTRIANS)
+    # Published files list a collision's vehicles in order, so each change is a new vehicle.
+    if not (changed[1:] & ~starts[1:] & is_vehicle[1:] & ~_in_order(ids)).any():
+        return np.flatnonzero(changed & is_vehicle)
+    rows = np.flatnonzero(changed & is_vehicle)
+    keys = np.cumsum(starts).take(rows) * PEDESTRIANS + ids.take(rows)
+    return rows.take(np.unique(keys, return_index=True)[1])
+
+
+def _in_order(ids: Numbers) -> NDArray[np.bool]:
+    return (ids[1:] > ids[:-1]) & (ids[:-1] != UNKNOWN)
