@@ -5,6 +5,7 @@ are counted on demand. The first request for a line number reads the file again 
 """
 
 import codecs
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Generator, Iterator
@@ -13,7 +14,7 @@ from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.shares import Piece
 from pypilot_apps.common.sources import Source
-from pypilot_apps.common.unpack import read_chunks
+from pypilot_apps.common.unpack import CUT_OFF, read_chunks
 
 BLOCK_BYTES = 1 << 20
 LINE_LIMIT = 1 << 20
@@ -41,9 +42,8 @@ class Block:
         # `cat` leaves marks in the middle of a file. Looking for a single byte is far faster.
         if b"\xef" in data:
             data = data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
-        if not data.endswith(b"\n"):
-            data = data.removesuffix(_DOS_END_OF_FILE).removesuffix(b"\n") + b"\n"
-        return data
+        data = data.removesuffix(_DOS_END_OF_FILE)
+        return data + b"\n" if data and not data.endswith(b"\n") else data
 
     @property
     def text(self) -> str:
@@ -52,7 +52,7 @@ class Block:
     @property
     def unterminated(self) -> bool:
         """Whether the file ends here, in a line with no line end."""
-        return not self.raw.endswith((b"\n", b"\r"))
+        return self.raw[-2:].removesuffix(_DOS_END_OF_FILE)[-1:] not in (b"", b"\n", b"\r")
 
     @property
     def first_line(self) -> int:
@@ -88,6 +88,7 @@ def read_blocks(
 ) -> Generator[Block, None, None]:
     """Yield blocks of about `block_bytes`. `progress` advances by the piece's size in all."""
     piece = what if isinstance(what, Piece) else Piece(what)
+    _keep_freed_memory()
     numbers = _LineNumbers(piece, block_bytes, line_limit)
     advance = progress.advance if progress else _ignore
     try:
@@ -96,16 +97,34 @@ def read_blocks(
             numbers.passed(raw)
     except InputError as error:
         line = numbers.first_line(numbers.blocks)
-        unopened = line == 1 and not isinstance(error, _LongLine)
-        raise InputError(error.problem, piece.source, None if unopened else line) from None
+        # Before any text has come, most faults are the whole file's.
+        placed = line > 1 or isinstance(error, _LongLine) or error.problem == CUT_OFF
+        raise InputError(error.problem, piece.source, line if placed else None) from None
 
 
 def head(source: Source, size: int = _HEAD_BYTES, line_limit: int = LINE_LIMIT) -> Block:
-    """Return a source's first lines, about `size` bytes of them; `raw` is empty if it has none."""
-    blocks = read_blocks(source, block_bytes=size, line_limit=line_limit)
-    first = next(blocks, Block(source, b"", lambda: 1))
-    blocks.close()
-    return first
+    """Return a source's first lines: all of them, or at least half of `size` bytes.
+
+    A fault after the first line ends them early, and is left for a full reading to report.
+    """
+    raw = b""
+    with contextlib.closing(read_blocks(source, block_bytes=size, line_limit=line_limit)) as blocks:
+        try:
+            while 2 * len(raw) < size and (block := next(blocks, None)):
+                raw += block.raw
+        except InputError:
+            if not raw.strip():
+                raise
+    return Block(source, raw, lambda: 1)
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each block back to the kernel, only to fault the next one in.
+
+    It keeps freed memory up to the size of the largest mapping freed so far (see mallopt(3)).
+    """
+    bytes(16 * BLOCK_BYTES)
 
 
 class _LongLine(InputError):
@@ -126,7 +145,7 @@ def _whole_lines(
         end = chunk.rfind(b"\n") + 1
         end = max(end, chunk.rfind(b"\r", end, -1) + 1)
         if end or rest.endswith(b"\r"):
-            lines = b"".join((rest, memoryview(chunk)[:end]))
+            lines = b"".join((rest, memoryview(chunk)[:end])) if rest else chunk[:end]
             rest = chunk[end:]
             yield from _within_limit(lines, limit)
         else:

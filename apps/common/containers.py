@@ -1,9 +1,11 @@
 """Files that hold several tables: zip archives and workbooks."""
 
 import csv
+import functools
 import io
 import zipfile
 from collections.abc import Iterable
+from types import ModuleType
 from typing import IO
 
 from pypilot_apps.common.errors import InputError
@@ -38,36 +40,53 @@ class Archive:
 
 class Workbook:
     def __init__(self, file: IO[bytes]) -> None:
-        try:
-            import python_calamine
-        except ImportError:
-            raise InputError(
-                "reading a workbook needs the 'files' extra: pip install 'pypilot[files]', "
-                "or save the sheet as CSV"
-            ) from None
         file.seek(0)
-        self._book = python_calamine.CalamineWorkbook.from_filelike(file)
-        self._visible = [
-            sheet.name
-            for sheet in self._book.sheets_metadata
-            if sheet.visible == python_calamine.SheetVisibleEnum.Visible
-            and sheet.typ == python_calamine.SheetTypeEnum.WorkSheet
-        ]
+        self._content = file.read()
 
     def members(self) -> dict[str, int]:
-        """Return the visible sheets that hold anything, each with a rough packed size."""
-        if len(self._visible) == 1:
-            return {self._visible[0]: 1}
-        sheets = map(self._book.get_sheet_by_name, self._visible)
-        return {sheet.name: sheet.height * sheet.width for sheet in sheets if sheet.height}
+        """Return the visible sheets that hold anything, each with a measure of its size."""
+        return _sheet_sizes(self._content)
 
-    def as_csv(self, name: str) -> bytes:
+    def open(self, name: str) -> IO[bytes]:
         """Return a sheet as CSV, with a line for each row from the sheet's first."""
-        sheet = self._book.get_sheet_by_name(name)
-        text = io.StringIO()
-        if sheet.height:
-            csv.writer(text, lineterminator="\n").writerows(map(_cells, sheet.iter_rows()))
-        return text.getvalue().encode()
+        return io.BufferedReader(io.BytesIO(_sheet_as_csv(self._content, name)))
+
+
+def _calamine() -> ModuleType:
+    try:
+        import python_calamine
+    except ImportError:
+        raise InputError(
+            "reading a workbook needs the 'files' extra: pip install 'pypilot[files]', "
+            "or save the sheet as CSV"
+        ) from None
+    return python_calamine
+
+
+def _sheet_sizes(content: bytes) -> dict[str, int]:
+    calamine = _calamine()
+    book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
+    names = [
+        sheet.name
+        for sheet in book.sheets_metadata
+        if sheet.visible == calamine.SheetVisibleEnum.Visible
+        and sheet.typ == calamine.SheetTypeEnum.WorkSheet
+    ]
+    if len(names) == 1:
+        return {names[0]: 1}
+    sheets = map(book.get_sheet_by_name, names)
+    return {sheet.name: sheet.height * sheet.width for sheet in sheets if sheet.height}
+
+
+# Converting is slow, and a sheet's top is read for its header before the whole is.
+@functools.lru_cache(maxsize=1)
+def _sheet_as_csv(content: bytes, name: str) -> bytes:
+    book = _calamine().CalamineWorkbook.from_filelike(io.BytesIO(content))
+    sheet = book.get_sheet_by_name(name)
+    text = io.StringIO()
+    if sheet.height:
+        csv.writer(text, lineterminator="\n").writerows(map(_cells, sheet.iter_rows()))
+    return text.getvalue().encode()
 
 
 def _cells(row: Iterable[object]) -> list[object]:

@@ -4,6 +4,7 @@ The two libraries' own file classes would serve, but zlib's is slow, and isal's 
 last stretch before a cut, so a message could not name the line at which the data ends.
 """
 
+import contextlib
 import io
 from typing import IO
 
@@ -13,8 +14,8 @@ except ImportError:
     from zlib import decompressobj  # type: ignore[assignment]
 
 _GZIP_FORMAT = 31
-_INPUT_BYTES = 1 << 16
-_OUTPUT_BYTES = 1 << 18
+_INPUT_BYTES = 1 << 18
+_OUTPUT_BYTES = 1 << 20
 
 
 class Gunzip(io.BufferedIOBase):
@@ -24,8 +25,10 @@ class Gunzip(io.BufferedIOBase):
         self._ready = b""
 
     def peek(self, size: int = 0) -> bytes:
-        while len(self._ready) < size and (more := self._inflate()):
-            self._ready += more
+        # What comes before a cut is served first; the read that reaches the cut raises again.
+        with contextlib.suppress(EOFError):
+            while len(self._ready) < size and (more := self._inflate()):
+                self._ready += more
         return self._ready
 
     def read1(self, size: int = -1) -> bytes:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Form = Literal["text", "wide text", "gzip", "bzip2", "xz", "container"]
 
 SIGNATURE_BYTES = 512
+CUT_OFF = "the compressed data is cut off; fetch the file again"
 _MAX_LAYERS = 6
 _SIGNATURES: dict[Form, bytes] = {
     "gzip": rb"\x1f\x8b",
@@ -64,7 +65,7 @@ def reading(source: Source | str) -> Iterator[None]:
     except InputError as error:
         raise InputError(error.problem, source) from None
     except EOFError:
-        raise InputError("the compressed data is cut off; fetch the file again", source) from None
+        raise InputError(CUT_OFF, source) from None
     except UnicodeError as error:
         raise InputError(f"the text is cut off or damaged ({error})", source) from None
     except MemoryError:
@@ -135,7 +136,7 @@ def _peel(
             return stream
         if form == "container":
             file = stream if layer == 0 and not source.piped else io.BytesIO(stream.read())
-            inner = _open_member(file, members.pop(0) if members else None, source)
+            inner = _open_member(file, members.pop(0) if members else None)
         else:
             inner = _decompress(form, stream)
         # Every one of these readers has `peek` and `read1`.
@@ -157,12 +158,8 @@ def _decompress(form: Form, file: IO[bytes]) -> io.BufferedIOBase:
     return lzma.LZMAFile(file)
 
 
-# Converting a sheet is slow, and its top is read for the header before the whole is.
-_last_sheet: dict[Source, bytes] = {}
-
-
-def _open_member(file: IO[bytes], name: str | None, source: Source) -> IO[bytes]:
-    from pypilot_apps.common.containers import Archive, open_container
+def _open_member(file: IO[bytes], name: str | None) -> IO[bytes]:
+    from pypilot_apps.common.containers import open_container
 
     container = open_container(file)
     if name is None:
@@ -173,9 +170,4 @@ def _open_member(file: IO[bytes], name: str | None, source: Source) -> IO[bytes]
                 "or from inside another archive; unpack it first"
             )
         name = names[0]
-    if isinstance(container, Archive):
-        return container.open(name)
-    if source not in _last_sheet:
-        _last_sheet.clear()
-        _last_sheet[source] = container.as_csv(name)
-    return io.BufferedReader(io.BytesIO(_last_sheet[source]))
+    return container.open(name)

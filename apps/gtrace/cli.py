@@ -1,5 +1,7 @@
 """The `gtrace` command."""
 
+from __future__ import annotations
+
 import os
 import time
 

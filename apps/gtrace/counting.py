@@ -14,8 +14,6 @@ from pypilot_apps.gtrace.layout import Layout, find_layout, published_layout, wr
 from pypilot_apps.gtrace.scan import count_plain_rows
 from pypilot_apps.gtrace.schema import EVENT_TYPES, Table
 
-# A block and the arrays made from it should stay in a core's own cache.
-_BLOCK_BYTES = 1 << 19
 _EVENT_TYPE = re.compile(r"0*([0-8])([.,]0*)?")
 
 
@@ -34,7 +32,7 @@ class Tally:
                 warn(f"{piece.source} is empty")
 
     def _add_piece(self, piece: Piece, progress: Progress | None) -> bool:
-        blocks = read_blocks(piece, progress=progress, block_bytes=_BLOCK_BYTES)
+        blocks = read_blocks(piece, progress=progress)
         first = next(blocks, None)
         if first is None:
             return False

@@ -3,21 +3,21 @@
 import contextlib
 import itertools
 import re
+import sys
 from typing import NamedTuple
 
-from pypilot_apps.common.blocks import Block, read_blocks
+from pypilot_apps.common.blocks import Block, head, read_blocks
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.sources import Source
 from pypilot_apps.common.tables import read_rows, sniff_delimiter
 from pypilot_apps.gtrace.schema import JOB_EVENTS, TABLES, TASK_EVENTS, Table
 
-_TOP_BYTES = 1 << 16
 _SAMPLED_ROWS = 20
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 _TYPE_NAME = re.compile(r"(event[\W_]*)?type|event", re.IGNORECASE)
 _TASK_ONLY_NAME = re.compile(r"task[\W_]*index|machine[\W_]*id|priority", re.IGNORECASE)
 _JOB_ONLY_NAME = re.compile(r"(logical[\W_]*)?job[\W_]*name", re.IGNORECASE)
-_NUMBERING = [str(column) for column in range(TASK_EVENTS.width)]
+_NUMBERINGS = [",".join(map(str, range(table.width))) for table in TABLES]
 _PUBLISHED_ROWS = {
     JOB_EVENTS: re.compile(rb"\d+,\d?,\d{2,},\d(,[\w+/=]*){4}\r?\n"),
     TASK_EVENTS: re.compile(rb"\d+,\d?,\d{2,},\d+,\d*,\d,[\w+/=]*,\d*,\d+(,[\w.-]*){4}\r?\n"),
@@ -54,14 +54,13 @@ def published_layout(start: bytes) -> Layout | None:
 
 def find_layout(source: Source) -> Layout | None:
     """Return a source's layout, or None if it has no rows at all."""
-    top_bytes = 0
-    with contextlib.closing(read_blocks(source, block_bytes=_TOP_BYTES)) as blocks:
-        for block in blocks:
-            if not top_bytes and (layout := published_layout(block.raw)):
-                return layout
-            top_bytes += len(block.raw)
-            if layout := _layout_of(block):
-                return layout._replace(top_bytes=top_bytes)
+    top = head(source)
+    if layout := published_layout(top.raw) or _layout_of(top):
+        return layout
+    # The top is blank, so the first block that is not stands in for it.
+    for block in read_blocks(source):
+        if layout := _layout_of(block):
+            return layout._replace(top_bytes=sys.maxsize)
     return None
 
 
@@ -94,7 +93,8 @@ def _layout_of(top: Block) -> Layout | None:
     if columns is None:
         line = first_line if data else header_line
         raise InputError(wrong_width(len((data or [header])[0])), top.source, line)
-    return Layout(*columns, delimiter, tuple(cells for _, cells in preamble), first_line)
+    titles = tuple(cells for _, cells in preamble)
+    return Layout(*columns, delimiter, titles, first_line, len(top.raw))
 
 
 def _columns(header: list[str], rows: list[list[str]]) -> tuple[Table, int, int] | None:
@@ -139,8 +139,7 @@ def _is_data(cells: list[str]) -> bool:
 
 def _is_numbering(cells: list[str]) -> bool:
     """Whether this is the header that pandas gives columns without names: 0, 1, 2 and so on."""
-    names = cells if cells[0] else cells[1:]
-    return len(names) >= JOB_EVENTS.width and names == _NUMBERING[: len(names)]
+    return ",".join(cells).strip(",") in _NUMBERINGS
 
 
 def _named_type_column(cells: list[str]) -> int | None:

@@ -18,7 +18,7 @@ _MICROSECONDS_A_ROW = 1_245_000  # the real table's rows span 29 days
 _FIRST_JOB = 6_250_000_000
 _USERS = 600
 _FAMILIAR_NAMES = 2000
-_NEW_NAME_CHANCE = 0.75
+_NEW_NAME_CHANCES = (0.7, 0.42)
 _MEAN_LIFE_MICROSECONDS = 150e6
 # The event types that a job goes through, and how common each such life is.
 _LIVES = {
@@ -72,8 +72,10 @@ def _rows(chance: random.Random, before: int, rows: int, users: list[str], names
             break
         job += chance.randrange(1, 200)
         began += int(chance.expovariate(1 / (3 * _MICROSECONDS_A_ROW)))
-        name = _hash(chance) if chance.random() < _NEW_NAME_CHANCE else pick(names)
-        rest = f"{pick(users)},{chance.randrange(4)},{name},{pick(names)}\n"
+        name, logical_name = (
+            _hash(chance) if chance.random() < new else pick(names) for new in _NEW_NAME_CHANCES
+        )
+        rest = f"{pick(users)},{chance.randrange(4)},{name},{logical_name}\n"
         time = began
         for event in life:
             wait = 2e6 if event < 2 else _MEAN_LIFE_MICROSECONDS

@@ -21,7 +21,7 @@ def count_plain_rows(data: bytes, layout: Layout) -> list[int] | None:
         return None
     text = np.frombuffer(data, np.uint8)
     ends = np.flatnonzero(text == ord("\n"))
-    starts = np.concatenate(([0], ends[:-1] + 1))
+    starts = np.concatenate(([0], ends + 1))[:-1]
     filled = ends > starts
     if not filled.all():
         starts, ends = starts[filled], ends[filled]
