@@ -1,0 +1,1 @@
+"""Records what a program did, and explains it afterwards."""

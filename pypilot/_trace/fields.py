@@ -1,0 +1,107 @@
+"""Builds the format's records from JSON, refusing whatever does not fit them."""
+
+import struct
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pypilot._trace.format import (
+    CALLS,
+    PREVIEW_SIZE,
+    Bundle,
+    Channel,
+    Graph,
+    Manifest,
+    Place,
+    Site,
+    Wait,
+)
+
+Fields = Mapping[str, Any]
+T = TypeVar("T")
+# What the functions here raise for damaged input.
+DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError, struct.error)
+
+_KINDS = ("broadcaster", "scatterer", "gatherer", "reducer", "selector")
+_LAST_SECOND = 253_402_000_000  # the year 9999
+
+
+def manifest(fields: Fields) -> Manifest:
+    graph = fields["graph"]
+    processes = tuple(text(name) for name in graph["processes"])
+    index(0, len(processes))
+    channels = tuple(
+        Channel(
+            text(c["name"]), index(c["writer"], len(processes)), index(c["reader"], len(processes))
+        )
+        for c in graph["channels"]
+    )
+    bundles = tuple(
+        Bundle(
+            text(b["name"]),
+            _KINDS[_KINDS.index(b["kind"])],
+            index(b["hub"], len(processes)),
+            tuple(index(channel, len(channels)) for channel in b["channels"]),
+        )
+        for b in graph["bundles"]
+    )
+    if not 0 <= fields["started"] < _LAST_SECOND:
+        raise ValueError(f"{fields['started']!r} is not a time")
+    return Manifest(
+        run=text(fields["run"]),
+        command=text(fields["command"]),
+        started=float(fields["started"]),
+        synchronous=_typed(fields["synchronous"], bool),
+        graph=Graph(processes, channels, bundles),
+    )
+
+
+def site(fields: Fields, graph: Graph) -> Site:
+    call, channel, bundle = fields["call"], fields["channel"], fields["bundle"]
+    numbers = text(fields["numbers"])
+    if call not in CALLS or (channel is None) == (bundle is None):
+        raise ValueError(f"{call!r} is not a call on one channel or bundle")
+    if numbers.strip("qQd") or struct.calcsize("<" + numbers) > PREVIEW_SIZE:
+        raise ValueError(f"{numbers!r} does not describe a preview")
+    return Site(
+        call=call,
+        channel=None if channel is None else index(channel, len(graph.channels)),
+        bundle=None if bundle is None else index(bundle, len(graph.bundles)),
+        format=text(fields["format"]),
+        place=place(fields["place"]),
+        numbers=numbers,
+    )
+
+
+def place(fields: Fields) -> Place:
+    source = tuple(text(line) for line in fields["source"])
+    return Place(text(fields["file"]), whole(fields["line"]), whole(fields["first_line"]), source)
+
+
+def wait(fields: Fields, graph: Graph) -> Wait:
+    count = len(graph.processes)
+    return Wait(index(fields["process"], count), tuple(index(p, count) for p in fields["peers"]))
+
+
+def text(value: object) -> str:
+    # A file name that is not UTF-8 arrives with lone surrogates, which could not be printed.
+    return _typed(value, str).encode("utf-8", "backslashreplace").decode()
+
+
+def whole(value: object) -> int:
+    number = _typed(value, int)
+    if abs(number) >= 2**62:
+        raise ValueError(f"{number} is out of range")
+    return number
+
+
+def index(value: object, count: int) -> int:
+    number = _typed(value, int)
+    if not 0 <= number < count:
+        raise ValueError(f"{number} is out of range")
+    return number
+
+
+def _typed(value: object, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        raise TypeError(f"{value!r} is not of type {kind.__name__}")
+    return value

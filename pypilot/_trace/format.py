@@ -1,0 +1,128 @@
+"""What the files of a trace hold. docs/trace-format.md is the specification."""
+
+import re
+import struct
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+
+VERSION = 1
+FORMAT = "pypilot-trace"
+MANIFEST = "pypilot-trace.json"
+PAGE = "pypilot-trace.html"  # left by `pypilot view`
+RANK_FILE = re.compile(r"rank-(\d+)\.(calls|jsonl)")
+
+MAGIC = b"pypilot-trace\0\0\0"
+# Magic, version, rank, run, and whether recording stopped early.
+HEADER = struct.Struct("<16sII16s?23x")
+STOPPED_AT = 40
+
+RECORD_SIZE = 64
+PREVIEW_SIZE = 32
+# A record is written in two halves. The last field of each makes that half count.
+BEGIN = struct.Struct(f"<q{PREVIEW_SIZE}sI")  # start, preview, site
+END = struct.Struct("<iqq")  # outcome, size, end
+END_AT = BEGIN.size
+PREVIEW_AT = 8
+# An empty poll's preview counts its repeats, and gives the time of the last.
+REPEATS = struct.Struct("<qq")
+
+WRITES = frozenset({"write", "broadcast", "scatter"})
+READS = frozenset({"read", "gather", "reduce"})
+SELECTS = frozenset({"select", "try_select", "has_data"})
+POLLS = frozenset({"try_select", "has_data"})
+CALLS = WRITES | READS | SELECTS | {"close"}
+
+
+class TraceError(Exception):
+    """A trace cannot be read or written."""
+
+
+class Outcome(IntEnum):
+    """How a call ended. A select that succeeds gives its index instead of DONE."""
+
+    DONE = 0
+    NOTHING = -1  # a timeout, or a poll that found no message
+    CLOSED = -2
+    FAILED = -3  # it raised, and moved no message
+    REFUSED = -4  # it raised, but had taken its message
+    OPEN = -5  # never stored: the reader gives it to a call with no end
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    writer: int
+    reader: int
+
+
+@dataclass(frozen=True)
+class Bundle:
+    name: str
+    kind: str  # broadcaster, scatterer, gatherer, reducer or selector
+    hub: int
+    channels: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Processes by rank, and channels and bundles by their place in these tuples."""
+
+    processes: tuple[str, ...]
+    channels: tuple[Channel, ...]
+    bundles: tuple[Bundle, ...]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    run: str  # 32 hexadecimal digits, repeated in each rank's files
+    command: str
+    started: float  # seconds since 1970, at time 0 of the trace
+    synchronous: bool  # whether every write waited for its read
+    graph: Graph
+
+
+@dataclass(frozen=True)
+class Place:
+    """A line of the user's program, and the lines around it."""
+
+    file: str = ""
+    line: int = 0
+    first_line: int = 0
+    source: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{Path(self.file).name}:{self.line}" if self.file else "an unknown line"
+
+    @property
+    def text(self) -> str:
+        at = self.line - self.first_line
+        return self.source[at].strip() if 0 <= at < len(self.source) else ""
+
+
+@dataclass(frozen=True)
+class Site:
+    """All that stays the same each time one line makes one call."""
+
+    call: str
+    channel: int | None
+    bundle: int | None
+    format: str
+    place: Place
+    numbers: str = ""  # the preview's struct codes, or empty where the preview is text
+
+
+@dataclass(frozen=True)
+class Wait:
+    """A process, and those it cannot go on without."""
+
+    process: int
+    peers: tuple[int, ...]
+
+
+def calls_file(folder: Path, rank: int) -> Path:
+    return folder / f"rank-{rank}.calls"
+
+
+def entries_file(folder: Path, rank: int) -> Path:
+    return folder / f"rank-{rank}.jsonl"

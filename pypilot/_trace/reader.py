@@ -1,0 +1,257 @@
+"""Reads a trace as far as it goes, whether its job has ended, was killed or is still running."""
+
+import fcntl
+import json
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pypilot._trace import fields
+from pypilot._trace.format import (
+    FORMAT,
+    HEADER,
+    MAGIC,
+    MANIFEST,
+    PREVIEW_SIZE,
+    RANK_FILE,
+    RECORD_SIZE,
+    VERSION,
+    Manifest,
+    Outcome,
+    Site,
+    TraceError,
+    calls_file,
+    entries_file,
+)
+from pypilot._trace.model import Calls, Deadlock, Lane, Remark, Trace, joined
+from pypilot._trace.words import listed
+
+RECORD = np.dtype(
+    [
+        ("start", "<i8"),
+        ("preview", f"V{PREVIEW_SIZE}"),
+        ("site", "<u4"),
+        ("outcome", "<i4"),
+        ("size", "<i8"),
+        ("end", "<i8"),
+    ]
+)
+_TEN_YEARS = 10 * 365 * 86400 * 10**9
+
+
+@dataclass
+class _Rank:
+    """What one rank's files hold. Only `records` is still on the rank's own clock."""
+
+    lane: Lane = field(default_factory=Lane)
+    zero: int = 0
+    records: NDArray[np.void] = field(default_factory=lambda: np.empty(0, RECORD))
+    sites: list[Site] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
+    failures: list[Remark] = field(default_factory=list)
+    deadlock: Deadlock | None = None
+    promised: int = 0  # how many records the rank says that it wrote
+    problem: str = ""
+
+
+def read_trace(path: Path) -> Trace:
+    """Read the trace in a folder. Any file of the trace stands for its folder."""
+    try:
+        folder = _find_folder(path)
+        manifest = _read_manifest(folder)
+        ranks = [_read_rank(folder, manifest, n) for n in range(len(manifest.graph.processes))]
+    except OSError as error:
+        raise TraceError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    deadlocks = [rank.deadlock for rank in ranks if rank.deadlock]
+    trace = Trace(
+        manifest=manifest,
+        lanes=[rank.lane for rank in ranks],
+        sites=[site for rank in ranks for site in rank.sites],
+        calls=_join_calls(ranks),
+        notes=sorted((n for rank in ranks for n in rank.notes), key=lambda note: note.time),
+        failures=sorted((f for rank in ranks for f in rank.failures), key=lambda f: f.time),
+        deadlock=min(deadlocks, key=lambda deadlock: deadlock.time, default=None),
+        warnings=_warnings(manifest, ranks),
+    )
+    _end_lanes(trace)
+    return trace
+
+
+def _find_folder(path: Path) -> Path:
+    if path.is_file() and (path.name == MANIFEST or RANK_FILE.fullmatch(path.name)):
+        path = path.parent
+    if (path / MANIFEST).is_file():
+        return path
+    advice = "Run the program with -pisvc=j, and name the folder it writes (pilot.trace)."
+    if not path.exists():
+        raise TraceError(f"{path} does not exist. {advice}")
+    reason = f"it holds no {MANIFEST}" if path.is_dir() else "a trace is a folder"
+    raise TraceError(f"{path} is not a pypilot trace: {reason}. {advice}")
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    try:
+        found = json.loads(path.read_bytes())
+        if not isinstance(found, dict) or found.get("format") != FORMAT:
+            raise TraceError(f"{path} is not part of a pypilot trace")
+        _check_version(path, found["version"])
+        return fields.manifest(found)
+    except fields.DAMAGE as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise TraceError(f"{path} is damaged: {reason}") from error
+
+
+def _check_version(path: Path, version: object) -> None:
+    if version != VERSION:
+        raise TraceError(
+            f"{path} is in version {version!r} of the trace format, and this pypilot reads "
+            f"version {VERSION}. Open it with the pypilot that recorded it, or a newer one."
+        )
+
+
+def _read_rank(folder: Path, manifest: Manifest, number: int) -> _Rank:
+    path = calls_file(folder, number)
+    try:
+        with path.open("rb") as file:
+            running = _is_locked(file)
+            data = file.read()
+        # A site is written before its first call, so in this order every call finds its site.
+        lines = entries_file(folder, number).read_bytes().splitlines()
+    except FileNotFoundError:
+        return _Rank(problem="files are missing")
+    if not MAGIC.startswith(data[: len(MAGIC)]):
+        raise TraceError(f"{path} is not part of a pypilot trace")
+    if len(data) < HEADER.size:
+        return _Rank(problem="files are cut off or damaged")
+    _, version, owner, run, stopped = HEADER.unpack_from(data)
+    if run.hex() != manifest.run or owner != number:
+        return _Rank(problem="files are from another run or rank")
+    _check_version(path, version)
+
+    rank = _Rank(Lane(state="running" if running else "ended"))
+    _read_entries(rank, lines, manifest, number)
+    count = (len(data) - HEADER.size) // RECORD_SIZE
+    _keep_sound_records(rank, np.frombuffer(data, RECORD, count, HEADER.size), manifest)
+    if stopped:
+        rank.problem = "recording stopped early, as on a full disk"
+    if running and rank.lane.state == "running" and not stopped:
+        rank.problem = ""  # what looks cut off is being written at this moment
+    if rank.problem and rank.lane.state != "failed":
+        rank.lane.state = "unrecorded"
+    return rank
+
+
+def _is_locked(file: BinaryIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _read_entries(rank: _Rank, lines: list[bytes], manifest: Manifest, number: int) -> None:
+    try:
+        opening = json.loads(lines[0] if lines else b"")
+        if opening["run"] != manifest.run:
+            rank.problem = "files are from another run or rank"
+            return
+        rank.zero, rank.lane.host = fields.whole(opening["zero"]), fields.text(opening["host"])
+        for line in filter(bytes.strip, lines[1:]):
+            _read_entry(rank, json.loads(line), manifest, number)
+    except fields.DAMAGE:
+        rank.problem = "files are cut off or damaged"
+
+
+def _read_entry(rank: _Rank, entry: fields.Fields, manifest: Manifest, number: int) -> None:
+    kind, lane = entry["type"], rank.lane
+    if kind == "site":
+        rank.sites.append(fields.site(entry, manifest.graph))
+        return
+    if kind not in ("started", "finished", "note", "failed", "deadlock"):
+        return
+    moment = fields.index(max(0, fields.whole(entry["time"]) - rank.zero), _TEN_YEARS)
+    if kind == "started":
+        lane.start = moment
+    elif kind == "finished":
+        lane.state, rank.promised = "finished", fields.whole(entry["calls"])
+    elif kind == "deadlock":
+        waits = tuple(fields.wait(wait, manifest.graph) for wait in entry["waits"])
+        rank.deadlock = Deadlock(moment, fields.text(entry["text"]), waits)
+        return
+    else:
+        remark = Remark(number, moment, fields.text(entry["text"]), fields.place(entry["place"]))
+        (rank.notes if kind == "note" else rank.failures).append(remark)
+        if kind == "failed":
+            lane.state = "failed"
+    lane.end = max(lane.end, moment)
+
+
+def _keep_sound_records(rank: _Rank, records: NDArray[np.void], manifest: Manifest) -> None:
+    site, start, outcome = records["site"], records["start"] - rank.zero, records["outcome"]
+    choices = [0] + [
+        1 if s.bundle is None else max(1, len(manifest.graph.bundles[s.bundle].channels))
+        for s in rank.sites
+    ]
+    known = np.where(site <= len(rank.sites), site, 0)
+    sound = (known > 0) & (abs(start) < _TEN_YEARS) & (records["end"] - rank.zero < _TEN_YEARS)
+    sound &= (outcome >= Outcome.REFUSED) & (outcome < np.array(choices)[known])
+    sound &= records["size"] >= 0
+    sound[1:] &= start[1:] >= start[:-1]
+    count = len(records) if sound.all() else int(sound.argmin())
+    rank.records = records[:count]
+    if site[count:].any() or count < rank.promised:
+        rank.problem = rank.problem or "files are cut off or damaged"
+
+
+def _join_calls(ranks: list[_Rank]) -> Calls:
+    first = 0
+    for rank in ranks:
+        rank.lane.first = first
+        rank.lane.stop = first = first + len(rank.records)
+    counts = [len(rank.records) for rank in ranks]
+    zero = np.repeat([rank.zero for rank in ranks], counts)
+    first_site = np.cumsum([0] + [len(rank.sites) for rank in ranks[:-1]])
+    start, end, site, outcome, size = (
+        joined([rank.records[name] for rank in ranks])
+        for name in ("start", "end", "site", "outcome", "size")
+    )
+    outcome[end < start] = Outcome.OPEN
+    return Calls(
+        process=np.repeat(np.arange(len(ranks)), counts),
+        site=site - 1 + np.repeat(first_site, counts),
+        start=np.maximum(start - zero, 0),
+        end=np.maximum(np.maximum(start, end) - zero, 0),
+        outcome=outcome,
+        size=size,
+        preview=np.concatenate([rank.records["preview"] for rank in ranks]),
+    )
+
+
+def _end_lanes(trace: Trace) -> None:
+    """End each lane that has no end of its own, and its open call, where the trace ends."""
+    calls = trace.calls
+    for lane in trace.lanes:
+        if lane.stop > lane.first:
+            lane.start = min(lane.start, int(calls.start[lane.first]))
+            lane.end = max(lane.end, int(calls.end[lane.first : lane.stop].max()))
+    end = max(trace.duration, trace.deadlock.time if trace.deadlock else 0)
+    if any(lane.state == "running" for lane in trace.lanes):
+        end = max(end, int((time.time() - trace.manifest.started) * 1e9))
+    for lane in trace.lanes:
+        if lane.state in ("running", "ended"):
+            lane.end = end
+        if lane.stop > lane.first and calls.outcome[lane.stop - 1] == Outcome.OPEN:
+            calls.end[lane.stop - 1] = lane.end
+
+
+def _warnings(manifest: Manifest, ranks: list[_Rank]) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for name, rank in zip(manifest.graph.processes, ranks, strict=True):
+        if rank.problem:
+            names.setdefault(rank.problem, []).append(name)
+    return [f"The trace is incomplete for {listed(who)}: {why}." for why, who in names.items()]

@@ -1,0 +1,110 @@
+"""Lays the findings out for a terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from pypilot._trace.findings import Row, explain, span
+from pypilot._trace.words import counted, duration, listed, printable, size
+
+_MOST_ROWS = 20
+
+
+def render_summary(found: Row) -> str:
+    sections = [_opening, _processes, _channels, _waits, _critical_path, _notes]
+    texts = ["\n".join(printable(line) for line in section(found)) for section in sections]
+    return "\n\n".join(text for text in texts if text)
+
+
+def _opening(found: Row) -> Iterator[str]:
+    ending = found["ending"]
+    yield found["command"]
+    yield (
+        f"{counted(len(found['processes']), 'process', 'processes')}, "
+        f"{duration(found['seconds'])}, {counted(found['calls'], 'call')}, "
+        f"{counted(found['messages'], 'message')}, {size(found['bytes'])}"
+    )
+    yield ""
+    yield ending["text"] + "."
+    if ending["state"] == "failed":
+        yield from (f"  {line}" for line in ending["report"].splitlines())
+    yield from (f"  {entry['text']}" for entry in ending["blocked"])
+    yield from (f"Warning: {warning}" for warning in found["warnings"])
+
+
+def _processes(found: Row) -> Iterator[str]:
+    rows = []
+    for process in found["processes"]:
+        times = [process[f"{part}_seconds"] for part in ("busy", "waiting", "message")]
+        cells = [f"{duration(time)} {time / (found['seconds'] or 1):4.0%}" for time in times]
+        rows.append([process["name"], *cells, process["waited_most_for"] or ""])
+    heads = ["<process", ">busy", ">waiting", ">passing messages", "<waited most for"]
+    return _table("Time by process", heads, rows, most=len(rows))
+
+
+def _channels(found: Row) -> Iterator[str]:
+    channels = sorted(found["channels"], key=lambda row: (-row["bytes"], -row["messages"]))
+    rows = [
+        [
+            row["name"],
+            f"{row['writer']} -> {row['reader']}",
+            f"{row['messages']:,}",
+            size(row["bytes"]),
+            f"{row['unread']:,} unread" if row["unread"] else "",
+        ]
+        for row in channels
+    ]
+    return _table("Traffic by channel", ["<channel", "<ends", ">messages", ">size", "<"], rows)
+
+
+def _waits(found: Row) -> Iterator[str]:
+    rows = [
+        [
+            duration(row["waiting_seconds"]),
+            f"{row['calls']:,}",
+            listed(row["processes"])
+            if len(row["processes"]) < 3
+            else f"{len(row['processes'])} processes",
+            row["at"],
+            row["source"] or row["call"],
+        ]
+        for row in found["longest_waits"]
+    ]
+    return _table("Lines that waited longest", [">waiting", ">calls", "<on", "<line", "<"], rows)
+
+
+def _critical_path(found: Row) -> Iterator[str]:
+    path = found["critical_path"]
+    if not (total := path["seconds"]):
+        return
+    shares = [(row["name"], row["seconds"]) for row in path["processes"]]
+    shares.append(("(passing messages)", path["message_seconds"]))
+    yield f"Critical path: {duration(total)}"
+    yield f"  {explain(path)}"
+    rows = [[name, duration(time), f"{time / total:.0%}"] for name, time in shares if time]
+    yield from _table("", ["<process", ">time", ">share"], rows)
+    rows = [
+        [row["process"], duration(row["seconds"]), f"{row['times']:,}", span(row)]
+        for row in path["stretches"]
+        if row["seconds"] >= total / 100
+    ]
+    yield from _table("", ["<process", ">computing", ">times", "<where"], rows)
+
+
+def _notes(found: Row) -> Iterator[str]:
+    rows = [[duration(row["seconds"]), row["process"], row["text"]] for row in found["notes"]]
+    return _table("Notes", [">time", "<process", "<text"], rows)
+
+
+def _table(
+    title: str, heads: Sequence[str], rows: Sequence[Sequence[str]], most: int = _MOST_ROWS
+) -> Iterator[str]:
+    """Each head starts with its column's alignment, < or >."""
+    if not rows:
+        return
+    lines = [[head[1:] for head in heads], *([printable(c) for c in row] for row in rows[:most])]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    yield title
+    for line in lines:
+        cells = (f"{c:{h[0]}{w or ''}}" for c, h, w in zip(line, heads, widths, strict=True))
+        yield ("  " + "  ".join(cells)).rstrip()
+    if len(rows) > most:
+        yield f"  and {len(rows) - most:,} more, which --json lists"

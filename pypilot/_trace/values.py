@@ -1,0 +1,37 @@
+"""Turns the previews stored with calls into text."""
+
+import struct
+
+import numpy as np
+
+from pypilot._trace.format import POLLS, PREVIEW_SIZE, REPEATS, Outcome
+from pypilot._trace.model import Integers, Trace, groups
+
+
+def preview_texts(trace: Trace) -> tuple[list[str], Integers]:
+    """Return the distinct previews, the empty one first, and each call's index among them."""
+    calls = trace.calls
+    texts = {"": 0}
+    index = np.zeros(len(calls), np.int64)
+    for number, rows in groups(calls.site):
+        site = trace.sites[number]
+        if site.call in POLLS:
+            rows = rows[calls.outcome[rows] == Outcome.NOTHING]
+        raw = calls.preview[rows].tobytes()
+        if site.call in POLLS:
+            padded = f"{REPEATS.format}{PREVIEW_SIZE - REPEATS.size}x"
+            found = [_repeats(count) for count, _ in struct.iter_unpack(padded, raw)]
+        elif site.numbers:
+            padded = f"<{site.numbers}{PREVIEW_SIZE - struct.calcsize(site.numbers)}x"
+            found = [", ".join(map(repr, values)) for values in struct.iter_unpack(padded, raw)]
+        elif raw.count(0) < len(raw):
+            stored = struct.iter_unpack(f"{PREVIEW_SIZE}s", raw)
+            found = [text.rstrip(b"\0").decode("utf-8", "ignore") for (text,) in stored]
+        else:
+            continue
+        index[rows] = [texts.setdefault(text, len(texts)) for text in found]
+    return list(texts), index
+
+
+def _repeats(count: int) -> str:
+    return f"asked {count + 1:,} times" if count else ""

@@ -1,0 +1,1 @@
+"""The HTML, CSS and JavaScript that `page.py` joins into one page."""

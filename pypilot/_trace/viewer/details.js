@@ -1,0 +1,193 @@
+"use strict";
+// Describes whatever is selected, and in brief whatever is under the pointer.
+
+const MOST_LINKS = 8;
+const LINES_AROUND = 2;
+const OUTCOME_WORDS = {
+  [OUTCOME.nothing]: "no message came",
+  [OUTCOME.closed]: "the channel was closed",
+  [OUTCOME.failed]: "raised an exception",
+  [OUTCOME.refused]: "took the message, then raised an exception",
+  [OUTCOME.open]: "has not returned",
+};
+
+function briefOf(trace, item) {
+  const { from, to } = trace.extentOf(item);
+  if (item.type === "computing") return `computing · ${formatDuration(to - from)}`;
+  if (item.type !== "call") return shortened(trace.remarkOf(item).text, 300);
+  const place = trace.placeOf(item.index);
+  return `${trace.siteOf(item.index).label} · ${formatDuration(to - from)}\n${place.label}  ${shortened(place.text, 80)}`;
+}
+
+function sourceOf(place, around = LINES_AROUND) {
+  if (!place.file) return null;
+  const rows = place.source
+    .map((text, offset) => ({ text, number: place.first_line + offset }))
+    .filter(({ number }) => Math.abs(number - place.line) <= around);
+  const indent = Math.min(...rows.filter(({ text }) => text.trim()).map(({ text }) => text.search(/\S/)));
+  const lines = rows.map(({ text, number }) =>
+    html("div", { "data-line": number, class: number === place.line && "current" }, text.slice(indent)));
+  return html("figure", { class: "source" }, html("figcaption", { title: place.file }, place.label), html("pre", {}, lines));
+}
+
+/** Facts that have no value are left out. */
+function factList(facts) {
+  const known = Object.entries(facts).filter(([, value]) => value && value.length !== 0);
+  return html("dl", {}, known.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
+}
+
+class Details {
+  constructor(trace, state) {
+    this.trace = trace;
+    this.state = state;
+    state.on("selection", () => this.show());
+    this.show();
+  }
+
+  show() {
+    const { selection } = this.state;
+    const [title, ...body] = selection ? this[selection.type](selection) : this.nothing();
+    const placed = selection && this.trace.extentOf(selection);
+    const zoom = placed && html("button", { type: "button", click: () => this.state.zoomToSelection() }, "Zoom to it");
+    refill(byId("details-heading"), html("h2", { title }, title), zoom);
+    refill(byId("details"), body);
+    byId("details").scrollTop = 0;
+  }
+
+  nothing() {
+    return [
+      "Details",
+      html("p", { class: "hint" }, "Click a call in the timeline to see its line of source, its value and what it waited for."),
+      html("p", { class: "hint" }, "Click a process, channel or bundle to show only its traffic."),
+    ];
+  }
+
+  linkTo(call) {
+    const { trace } = this;
+    const text = `${trace.names[trace.processOf(call)]}'s ${trace.siteOf(call).call} at ${trace.placeOf(call).label}`;
+    return link(text, () => this.state.reveal({ type: "call", index: call }));
+  }
+
+  timing(item) {
+    const { from, to } = this.trace.extentOf(item);
+    const moment = formatMoment(from, Math.max(1, Math.min(to - from, from) / 10 || from / 1000, from / 1e6));
+    return to > from ? `${formatDuration(to - from)}, from ${moment}` : moment;
+  }
+
+  call(item) {
+    const { trace } = this;
+    const { calls, messages } = trace;
+    const call = item.index;
+    const site = trace.siteOf(call);
+    const outcome = calls.outcome[call];
+    const reads = site.kind === "reading";
+    const own = trace.messagesOf(call);
+    const others = own.map((m) => (reads ? messages.write : messages.read)[m]);
+    const peers = others.filter((other) => other !== NONE);
+    const unread = reads ? 0 : others.length - peers.length;
+    const links = peers.slice(0, MOST_LINKS).map((peer) => this.linkTo(peer));
+    if (peers.length > MOST_LINKS) links.push(`and ${peers.length - MOST_LINKS} more`);
+    if (unread) links.push(peers.length ? `${unread} unread` : "nobody");
+    const value = this.valueOf(call, reads ? peers : []);
+    const blocked = trace.blockedCalls.get(call);
+    const cause = calls.cause[call];
+    return [
+      `${trace.names[trace.processOf(call)]}: ${site.call} on '${site.target}'`,
+      sourceOf(trace.placeOf(call)),
+      factList({
+        Outcome: blocked
+          ? html("span", { class: trace.alarming && "alarm" }, `has not returned; waits for ${trace.peersOf(blocked)}`)
+          : OUTCOME_WORDS[outcome] ?? (site.kind === "selecting" && `'${trace.channels[site.channels[outcome]]?.name}' was ready`),
+        Time: this.timing(item),
+        Waited: cause !== NONE && calls.waited[call] > 0 && [`${formatDuration(calls.waited[call])} for `, this.linkTo(cause)],
+        Format: site.format && [html("code", {}, site.format), own.length > 0 && ` · ${formatSize(calls.size[call])}`],
+        [site.kind === "selecting" ? "Repeats" : "Value"]: value && html("code", {}, value),
+        [reads ? "Written by" : "Read by"]: links,
+      }),
+    ];
+  }
+
+  /** A value is recorded once, by its writer. */
+  valueOf(call, writes) {
+    const previewOf = (index) => this.trace.previews[this.trace.calls.preview[index]];
+    if (previewOf(call) || writes.length === 0) return previewOf(call);
+    const shown = writes.slice(0, MOST_LINKS).map(previewOf);
+    if (this.trace.siteOf(writes[0]).call === "scatter") return `a share of ${shown[0]}`;
+    return shown.join(" | ") + (writes.length > MOST_LINKS ? " | …" : "");
+  }
+
+  computing(item) {
+    const { trace } = this;
+    const { first, stop } = trace.lanes[item.process];
+    const previous = item.next > first ? item.next - 1 : NONE;
+    const next = item.next < stop ? item.next : NONE;
+    return [
+      `${trace.names[item.process]}: computing`,
+      factList({
+        Time: this.timing(item),
+        After: previous === NONE ? "the process's start" : this.linkTo(previous),
+        Before: next === NONE ? "the end of its lane" : this.linkTo(next),
+      }),
+      [previous, next].filter((call) => call !== NONE).slice(-1).map((call) => sourceOf(trace.placeOf(call), Infinity)),
+    ];
+  }
+
+  remark(item, what) {
+    const { process, text, place } = this.trace.remarkOf(item);
+    return [
+      `${this.trace.names[process]}: ${what} at ${this.timing(item)}`,
+      sourceOf(this.trace.places[place]),
+      html("pre", { class: "text" }, text),
+    ];
+  }
+
+  note(item) {
+    return this.remark(item, "note");
+  }
+
+  failure(item) {
+    return this.remark(item, "failed");
+  }
+
+  process({ index }) {
+    const process = this.trace.findings.processes[index];
+    const part = (seconds) => `${formatDuration(seconds * SECOND)} (${formatShare(seconds, this.trace.findings.seconds)})`;
+    return [
+      `Process ${process.name}`,
+      factList({
+        Rank: `${index} on ${process.host}`,
+        State: process.state,
+        Calls: formatCount(process.calls),
+        Busy: part(process.busy_seconds),
+        Waiting: part(process.waiting_seconds),
+        "Passing messages": part(process.message_seconds),
+        "Waited most for": process.waited_most_for,
+      }),
+    ];
+  }
+
+  channel(part) {
+    const { name, writer, reader } = this.trace.findings.channels[part.index];
+    return [`Channel '${name}'`, factList({ Writer: writer, Reader: reader, ...this.usage(part) })];
+  }
+
+  bundle(part) {
+    const { name, kind, hub, channels } = this.trace.bundles[part.index];
+    const facts = { Kind: kind, Hub: this.trace.names[hub], Channels: formatCount(channels.length) };
+    return [`Bundle '${name}'`, factList({ ...facts, ...this.usage(part) })];
+  }
+
+  usage(part) {
+    const { trace } = this;
+    const channels = new Set(trace.channelsOf(part));
+    const traffic = trace.trafficOn([...channels]);
+    const sites = trace.sites.filter((site) => site.channels.some((channel) => channels.has(channel)));
+    const distinct = (describe) => [...new Set(sites.map(describe))].filter(Boolean).slice(0, MOST_LINKS).join(", ");
+    return {
+      Traffic: formatTraffic(traffic),
+      Unread: traffic.unread && formatCount(traffic.unread),
+      Formats: distinct((site) => site.format),
+      "Used at": distinct((site) => trace.places[site.place].label),
+    };
+  }
+}

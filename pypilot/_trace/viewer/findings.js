@@ -1,0 +1,129 @@
+"use strict";
+// The tables of `pypilot summary`, as tabs. Each row leads to its place in the timeline.
+
+const MOST_ROWS = 500;
+
+const formatSeconds = (seconds) => formatDuration(seconds * SECOND);
+const withRemark = (text, remark) => [text, html("small", {}, remark)];
+
+function meter(part, whole) {
+  const fill = html("div");
+  fill.style.width = formatShare(part, whole);
+  return html("div", { class: "meter" }, fill);
+}
+
+/** A head that starts with ">" makes its column one of numbers. */
+function table(heads, items, cellsOf, open) {
+  const kinds = heads.map((head) => ({ class: head.startsWith(">") && "number" }));
+  const rows = items.slice(0, MOST_ROWS).map((item) =>
+    html("tr", pressable(() => open(item)), cellsOf(item).map((cell, column) => html("td", kinds[column], cell))));
+  return [
+    html("table", {}, html("tr", {}, heads.map((head, column) => html("th", kinds[column], head.replace(">", "")))), rows),
+    items.length > MOST_ROWS && hint(`and ${formatCount(items.length - MOST_ROWS)} more, which a search finds`),
+  ];
+}
+
+const hint = (text) => html("p", { class: "hint" }, text);
+
+/** Select the longest instance of a row of the findings. */
+function revealLongest(state, { longest: { rank, start, end } }) {
+  const item = state.trace.itemAt(rank, ((start + end) / 2) * SECOND);
+  if (item) state.reveal(item);
+}
+
+class Findings {
+  constructor(trace, state) {
+    this.trace = trace;
+    this.state = state;
+    const tabs = {
+      Time: () => this.time(),
+      "Critical path": () => this.path(),
+      Waits: () => this.waits(),
+      Channels: () => this.channels(),
+      Notes: () => this.notes(),
+    };
+    const buttons = Object.entries(tabs).map(([name, content]) => {
+      const click = ({ target }) => {
+        for (const button of buttons) button.setAttribute("aria-selected", button === target);
+        refill(byId("findings"), content());
+        byId("findings").scrollTop = 0;
+      };
+      return html("button", { type: "button", role: "tab", click }, name);
+    });
+    refill(byId("tabs"), buttons);
+    buttons[0].click();
+  }
+
+  time() {
+    return table(
+      ["process", "share busy", ">busy", ">waiting", "mostly for"],
+      this.trace.findings.processes,
+      (process) => [
+        process.name,
+        meter(process.busy_seconds, this.trace.findings.seconds),
+        formatSeconds(process.busy_seconds),
+        formatSeconds(process.waiting_seconds),
+        process.waited_most_for,
+      ],
+      (process) => this.state.choose({ type: "process", index: process.rank }),
+    );
+  }
+
+  path() {
+    const { seconds, message_seconds: passing, processes, stretches } = this.trace.findings.critical_path;
+    const share = (row) => [meter(row.seconds, seconds), formatSeconds(row.seconds), formatShare(row.seconds, seconds)];
+    return [
+      hint("The chain of work and messages that decided when the run ended."),
+      table(
+        ["process", "", ">time", ">share"],
+        [...processes, { name: "passing messages", seconds: passing }].sort((a, b) => b.seconds - a.seconds),
+        (row) => [row.name, ...share(row)],
+        (row) => row.rank !== undefined && this.state.choose({ type: "process", index: row.rank }),
+      ),
+      table(
+        ["computing on the path", "", ">time", ">share"],
+        stretches.filter((row) => row.seconds >= seconds / 100),
+        (row) => [withRemark(row.process, `${row.after ?? "its start"} to ${row.before ?? "its end"}`), ...share(row)],
+        (row) => revealLongest(this.state, row),
+      ),
+    ];
+  }
+
+  waits() {
+    const rows = this.trace.findings.longest_waits;
+    if (!rows.length) return hint("No call had to wait.");
+    return table(
+      ["line", "on", ">calls", ">waiting"],
+      rows,
+      (row) => [withRemark(row.at, row.source), listed(row.processes, 1), formatCount(row.calls), formatSeconds(row.waiting_seconds)],
+      (row) => revealLongest(this.state, row),
+    );
+  }
+
+  channels() {
+    const rows = this.trace.findings.channels.map((channel, index) => ({ ...channel, index }));
+    if (!rows.length) return hint("This run has no channels.");
+    return table(
+      ["channel", "ends", ">messages", ">size"],
+      rows.sort((a, b) => b.bytes - a.bytes),
+      (row) => [
+        row.name,
+        `${row.writer} → ${row.reader}`,
+        withRemark(formatCount(row.messages), row.unread > 0 && `${formatCount(row.unread)} unread`),
+        formatSize(row.bytes),
+      ],
+      ({ index }) => this.state.choose({ type: "channel", index }),
+    );
+  }
+
+  notes() {
+    const { notes, names } = this.trace;
+    if (!notes.length) return hint("Notes made with pilot.log(text) appear here and on the timeline.");
+    return table(
+      [">time", "note"],
+      [...notes.keys()],
+      (index) => [formatDuration(notes[index].time), withRemark(shortened(notes[index].text, 300), names[notes[index].process])],
+      (index) => this.state.reveal({ type: "note", index }),
+    );
+  }
+}

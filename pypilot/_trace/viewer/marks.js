@@ -1,0 +1,204 @@
+"use strict";
+// Draws what lies over the lanes: messages, the critical path, notes, waits and the selection.
+
+const MOST_ARROWS = 400;
+const MOST_CROSSINGS = 60;
+const MOST_WAIT_ARROWS = 40;
+
+/** The ends of an arrow between the facing edges of two lanes' bars. */
+function between(frame, source, sent, target, arrived) {
+  const down = frame.top(target) > frame.top(source);
+  return {
+    x1: frame.x(sent),
+    y1: frame.top(source) + (down ? frame.barHeight : 0),
+    x2: frame.x(arrived),
+    y2: frame.top(target) + (down ? 0 : frame.barHeight),
+  };
+}
+
+/** Canvases misdraw coordinates in the millions, which a deep zoom would give. */
+function cutToView(frame, { x1, y1, x2, y2 }) {
+  const [left, right] = [x1, x2].map((x) => clamp(x, -100, frame.width + 100));
+  if (left === x1 && right === x2) return { x1, y1, x2, y2 };
+  const yAt = (x) => y1 + ((y2 - y1) * (x - x1)) / (x2 - x1 || 1);
+  return { x1: left, y1: yAt(left), x2: right, y2: yAt(right) };
+}
+
+function drawArrows(frame, arrows, colour, lineWidth, head) {
+  const { context } = frame;
+  context.strokeStyle = context.fillStyle = colour;
+  context.lineWidth = lineWidth;
+  for (const arrow of arrows) {
+    const { x1, y1, x2, y2 } = cutToView(frame, arrow);
+    const length = Math.hypot(x2 - x1, y2 - y1) || 1;
+    const dx = (head * (x2 - x1)) / length;
+    const dy = (head * (y2 - y1)) / length;
+    context.beginPath();
+    context.moveTo(x1, y1);
+    context.lineTo(x2 - dx, y2 - dy);
+    context.stroke();
+    context.beginPath();
+    context.moveTo(x2, y2);
+    context.lineTo(x2 - dx - 0.45 * dy, y2 - dy + 0.45 * dx);
+    context.lineTo(x2 - dx + 0.45 * dy, y2 - dy - 0.45 * dx);
+    context.fill();
+  }
+}
+
+function arrowOf(frame, message) {
+  const { calls, messages, channels } = frame.trace;
+  const { writer, reader } = channels[messages.channel[message]];
+  const ends = between(frame, writer, calls.start[messages.write[message]], reader, calls.end[messages.read[message]]);
+  return { ...ends, message };
+}
+
+function messagesInView({ trace, state }) {
+  const { start, end } = trace.calls;
+  const { write, read, channel } = trace.messages;
+  const { from, to, filter } = state;
+  const passes = filter.calls;
+  const shown = trace.channels.map((_, c) => !filter.channels || filter.channels.has(c));
+  const found = (trace.scratch ??= new Int32Array(write.length));
+  let count = 0;
+  for (let m = 0; m < write.length; m++) {
+    const w = write[m];
+    const r = read[m];
+    if (w === NONE || r === NONE || start[w] > to || end[r] < from || !shown[channel[m]]) continue;
+    if (passes === null || passes[w] || passes[r]) found[count++] = m;
+  }
+  return found.subarray(0, count);
+}
+
+/** Returns the arrows drawn, and how many messages are in view. */
+function drawMessages(frame) {
+  const inView = messagesInView(frame);
+  let chosen = inView;
+  if (inView.length > MOST_ARROWS) {
+    // Choosing by a hash of its number keeps an arrow in place while the view moves.
+    const limit = (2 ** 32 * MOST_ARROWS) / 4 / inView.length;
+    chosen = inView.filter((m) => Math.imul(m + 1, 0x9e3779b1) >>> 0 < limit);
+  }
+  const arrows = Array.from(chosen, (message) => arrowOf(frame, message));
+  const faint = inView.length > MOST_ARROWS / 4;
+  drawArrows(frame, arrows, `rgb(24 33 43 / ${faint ? 28 : 62}%)`, 1, faint ? 4 : 6);
+  return { arrows, total: inView.length };
+}
+
+function drawCriticalPath(frame) {
+  const { context, trace, state, width, scale, from } = frame;
+  const { process, start, end } = trace.path;
+  const first = Math.max(firstAbove(end, state.from) - 1, 0);
+  const stop = Math.min(firstAbove(start, state.to) + 1, start.length);
+  const covered = new Map();
+  for (let stay = first; stay < stop; stay++) {
+    if (end[stay] < state.from || start[stay] > state.to) continue;
+    let row = covered.get(process[stay]);
+    if (!row) covered.set(process[stay], (row = new Uint8Array(width + 2)));
+    const right = Math.min((end[stay] - from) * scale, width) | 0;
+    for (let x = Math.max((start[stay] - from) * scale, 0) | 0; x <= right; x++) row[x] = 1;
+  }
+  context.fillStyle = THEME.ink;
+  for (const [owner, row] of covered) {
+    if (!frame.shows(owner)) continue;
+    for (let left = row.indexOf(1), right; left !== NONE; left = row.indexOf(1, right)) {
+      right = row.indexOf(0, left);
+      context.fillRect(left, frame.top(owner) + frame.barHeight - 1, right - left, 3);
+    }
+  }
+  if (stop - first > MOST_CROSSINGS) return;
+  const crossings = [];
+  for (let stay = first + 1; stay < stop; stay++) {
+    if (frame.shows(process[stay - 1]) && frame.shows(process[stay])) {
+      crossings.push(between(frame, process[stay - 1], end[stay - 1], process[stay], start[stay]));
+    }
+  }
+  drawArrows(frame, crossings, THEME.ink, 1.8, 7);
+}
+
+/** Returns where the marks are, for the pointer. */
+function drawRemarks(frame) {
+  const { context, trace, state } = frame;
+  const marks = [];
+  const lastAt = new Map();
+  const place = (type, index, { process, time }) => {
+    const x = frame.x(time);
+    if (!frame.shows(process) || x < -8 || x > frame.width + 8) return null;
+    if (type === "note" && x - lastAt.get(process) < 4) return null;
+    lastAt.set(process, x);
+    const y = frame.top(process) + (type === "note" ? 2 : frame.barHeight / 2);
+    marks.push({ x, y, item: { type, index } });
+    return marks.at(-1);
+  };
+  context.lineWidth = 1;
+  context.strokeStyle = THEME.ink;
+  context.fillStyle = THEME.note;
+  for (const index of state.hidden.has("notes") ? [] : state.filter.notes) {
+    const mark = place("note", index, trace.notes[index]);
+    if (!mark) continue;
+    context.beginPath();
+    for (const [dx, dy] of [[0, -5], [5, 0], [0, 5], [-5, 0]]) context.lineTo(mark.x + dx, mark.y + dy);
+    context.closePath();
+    context.fill();
+    context.stroke();
+  }
+  trace.failures.forEach((failure, index) => {
+    const mark = place("failure", index, failure);
+    if (mark) drawCross(context, mark);
+  });
+  return marks;
+}
+
+function drawCross(context, { x, y }) {
+  context.fillStyle = THEME.alarm;
+  context.beginPath();
+  context.arc(x, y, 9, 0, 2 * Math.PI);
+  context.fill();
+  context.strokeStyle = THEME.paper;
+  context.lineWidth = 2;
+  context.beginPath();
+  for (const side of [-3.5, 3.5]) {
+    context.moveTo(x - side, y - 3.5);
+    context.lineTo(x + side, y + 3.5);
+  }
+  context.stroke();
+}
+
+/** Points from each call that never returned to the processes that it waits for. */
+function drawWaits(frame) {
+  const { context, trace, barHeight } = frame;
+  const waits = trace.blocked
+    .filter(({ call, process }) => call !== null && frame.shows(process))
+    .flatMap((entry) => entry.peers.filter(frame.shows).map((peer) => ({ ...entry, peer })))
+    .slice(0, MOST_WAIT_ARROWS);
+  const right = Math.min(frame.x(trace.duration), frame.width);
+  const gap = Math.min(22, frame.width / 4 / waits.length);
+  waits.forEach(({ call, process, peer }, place) => {
+    const x = right - gap * (waits.length - place);
+    if (x < Math.max(frame.x(trace.calls.start[call]), 0)) return;
+    const [y1, y2] = [process, peer].map((lane) => frame.top(lane) + barHeight / 2);
+    const arrow = { x1: x, y1, x2: x, y2 };
+    const colour = (trace.cycle.length ? trace.cycle.includes(process) : trace.culprits.includes(peer)) ? THEME.alarm : THEME.soft;
+    drawArrows(frame, [{ ...arrow, y2: y2 + 3 * Math.sign(y2 - y1) }], THEME.paper, 5, 14);
+    drawArrows(frame, [arrow], colour, 2, 9);
+    context.beginPath();
+    context.arc(x, y1, 3.5, 0, 2 * Math.PI);
+    context.fill();
+  });
+}
+
+function drawSelection(frame, messages) {
+  const { context, trace, state } = frame;
+  const extent = state.selection && trace.extentOf(state.selection);
+  if (!extent || !frame.shows(extent.process)) return;
+  const arrows = messages
+    .filter((m) => trace.messages.write[m] !== NONE && trace.messages.read[m] !== NONE)
+    .map((m) => arrowOf(frame, m))
+    .filter(({ y1, y2 }) => Number.isFinite(y1 + y2));
+  drawArrows(frame, arrows, THEME.paper, 4, 8);
+  drawArrows(frame, arrows, THEME.writing, 2, 8);
+  const [left, right] = frame.clipped(extent.from, extent.to);
+  const pad = state.selection.type === "failure" ? 12 : 2;
+  context.strokeStyle = THEME.ink;
+  context.lineWidth = 2;
+  context.strokeRect(left - pad, frame.top(extent.process) - 2, right - left + 2 * pad, frame.barHeight + 4);
+}

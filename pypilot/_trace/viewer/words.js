@@ -1,0 +1,46 @@
+"use strict";
+// Puts quantities into words. Times are nanoseconds throughout the viewer.
+
+const SECOND = 1e9;
+
+const threeDigits = (number) => (number >= 100 ? Math.round(number) : +number.toPrecision(3));
+
+function timeUnit(time) {
+  const units = [["s", SECOND], ["ms", 1e6], ["µs", 1e3]];
+  return units.find(([, scale]) => time >= 0.9995 * scale) ?? ["ns", 1];
+}
+
+function formatDuration(time) {
+  if (time === 0) return "0";
+  if (time >= 3600 * SECOND) return `${threeDigits(time / 3600 / SECOND)} h`;
+  if (time >= 120 * SECOND) return `${threeDigits(time / 60 / SECOND)} min`;
+  const [unit, scale] = timeUnit(time);
+  return `${threeDigits(time / scale)} ${unit}`;
+}
+
+/** A moment, with enough digits to tell it from one that is `step` later. */
+function formatMoment(time, step, unitOf = time) {
+  const [unit, scale] = timeUnit(unitOf);
+  const digits = Math.max(0, Math.ceil(Math.log10(scale / step) - 1e-9));
+  return `${(time / scale).toFixed(digits)} ${unit}`;
+}
+
+function formatSize(bytes) {
+  const units = ["B", "kB", "MB", "GB", "TB"];
+  let power = 0;
+  while (bytes >= 999.5 * 1000 ** power && power < units.length - 1) power++;
+  return `${threeDigits(bytes / 1000 ** power)} ${units[power]}`;
+}
+
+const formatCount = (count) => count.toLocaleString("en-US");
+const formatShare = (part, whole) => `${Math.round((100 * part) / (whole || 1))}%`;
+const counted = (count, one, many = `${one}s`) => `${formatCount(count)} ${count === 1 ? one : many}`;
+const formatTraffic = ({ messages, bytes }) => `${counted(messages, "message")}, ${formatSize(bytes)}`;
+
+function shortened(text, most) {
+  const letters = Array.from(text.slice(0, 2 * most + 2));
+  return letters.length > most ? `${letters.slice(0, most - 1).join("")}…` : text;
+}
+
+const listed = (names, most = 3) =>
+  names.length > most ? `${names.length} processes` : names.join(", ");

@@ -1,0 +1,120 @@
+"""Finds what each call waited for.
+
+A call waits from its start until the peer's call that lets it go on has started: its cause. The
+rest of its time is spent moving data. A call that timed out or never returned waited throughout.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pypilot._trace.format import POLLS, READS, SELECTS, Outcome
+from pypilot._trace.messages import Messages, calls_by_channel
+from pypilot._trace.model import NONE, Integers, Trace, groups
+
+# A write waits for its reader only if it is larger than this, or has this many unread before it.
+LARGEST_BUFFERED = 4096
+MOST_UNREAD = 64
+
+
+@dataclass
+class Waiting:
+    """Columns with a row for each call."""
+
+    cause: Integers  # the peer's call that this one was held up by, or NONE
+    time: Integers
+
+
+def find_waiting(trace: Trace, messages: Messages) -> Waiting:
+    calls = trace.calls
+    pairs = [
+        (messages.read, messages.write),
+        _held_writes(trace, messages),
+        _selections(trace, messages),
+        _closures(trace),
+    ]
+    waiter, peer = (np.concatenate(column) for column in zip(*pairs, strict=True))
+    real = (waiter != NONE) & (peer != NONE)
+    waiter, peer = waiter[real], peer[real]
+    arrival = calls.start[peer]
+    held = (arrival > _trying_since(trace)[waiter]) & (arrival <= calls.end[waiter])
+    waiter, peer, arrival = waiter[held], peer[held], arrival[held]
+
+    # A hub's call has a peer on each channel, and goes on when the last has come.
+    last_arrival = np.zeros(len(calls), np.int64)
+    np.maximum.at(last_arrival, waiter, arrival)
+    decisive = arrival == last_arrival[waiter]
+    cause = np.full(len(calls), NONE)
+    cause[waiter[decisive]] = peer[decisive]
+
+    throughout = (calls.outcome == Outcome.OPEN) | (calls.outcome == Outcome.NOTHING)
+    until = np.where(throughout, calls.end, np.maximum(calls.start, last_arrival))
+    time = until - calls.start
+    time[trace.per_call(lambda site: site.call in POLLS, bool)] = 0
+    cause[throughout] = NONE
+    return Waiting(cause, time)
+
+
+def _trying_since(trace: Trace) -> Integers:
+    """Return each call's start, or that of the first of the fruitless tries just before it."""
+    calls = trace.calls
+    retry = np.zeros(len(calls), bool)
+    retry[1:] = (calls.outcome[:-1] == Outcome.NOTHING) & (calls.process[1:] == calls.process[:-1])
+    first_try = np.maximum.accumulate(np.where(retry, 0, np.arange(len(calls))))
+    # One try that finds nothing and then a plain read is not a loop that waits.
+    looks = trace.per_call(lambda site: site.call in SELECTS, bool)
+    repeats = looks | (calls.site == calls.site[first_try])
+    return np.where(repeats, calls.start[first_try], calls.start)
+
+
+def _held_writes(trace: Trace, messages: Messages) -> tuple[Integers, Integers]:
+    """Pair large writes with their reads, and writes to a full channel with what made room."""
+    calls = trace.calls
+    large = (messages.size > LARGEST_BUFFERED) | trace.manifest.synchronous
+    peer = np.where(large, messages.read, NONE)
+    for channel in range(len(trace.graph.channels)):
+        rows = messages.on(channel)
+        write, read = messages.write[rows], messages.read[rows]
+        read = read[read != NONE]
+        if len(write) <= MOST_UNREAD or not len(read):
+            continue
+        read_starts = calls.start[read]
+        unread = np.arange(len(write)) - np.searchsorted(read_starts, calls.start[write])
+        # Room is handed back in batches, so a writer can be held with somewhat fewer unread.
+        full = (unread >= MOST_UNREAD // 2) & ~large[rows]
+        last_read = np.searchsorted(read_starts, calls.end[write], side="right") - 1
+        peer[rows] = np.where(full & (last_read >= 0), read[last_read], peer[rows])
+    return messages.write, peer
+
+
+def _selections(trace: Trace, messages: Messages) -> tuple[Integers, Integers]:
+    """Pair each select or poll that succeeded with the write of the message that it saw."""
+    calls = trace.calls
+    found = np.flatnonzero(
+        trace.per_call(lambda site: site.call in SELECTS, bool) & (calls.outcome >= 0)
+    )
+    channel_seen = np.full(len(found), NONE)
+    for site, rows in groups(calls.site[found]):
+        if channels := trace.channels_of(trace.sites[site]):
+            channel_seen[rows] = np.array(channels)[calls.outcome[found[rows]]]
+    peer = np.full(len(found), NONE)
+    for channel, rows in groups(channel_seen):
+        if channel != NONE:
+            read = messages.read[messages.on(channel)]
+            write = np.append(messages.write[messages.on(channel)], NONE)
+            peer[rows] = write[np.searchsorted(read[read != NONE], found[rows])]
+    return found, peer
+
+
+def _closures(trace: Trace) -> tuple[Integers, Integers]:
+    """Pair each call that met the end of its channels with their closing."""
+    closes = calls_by_channel(trace, frozenset({"close"}))
+    pairs = [
+        (call, closes[channel][0])
+        for call in np.flatnonzero(trace.calls.outcome == Outcome.CLOSED).tolist()
+        if trace.site_of(call).call in READS | SELECTS
+        for channel in trace.channels_of(trace.site_of(call))
+        if len(closes[channel])
+    ]
+    waiter, peer = np.array(pairs, np.int64).reshape(-1, 2).T
+    return waiter, peer

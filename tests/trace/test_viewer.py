@@ -1,0 +1,161 @@
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.trace.story import Story, circle, slow_worker
+
+COMPUTING, READING, WRITING, DIMMED = "#d3dae1", "#e69f00", "#0072b2", "#e9edf0"
+MAIN, A, B, C = range(4)
+
+
+@pytest.fixture
+def viewer(show, tmp_path):
+    return show(slow_worker(tmp_path / "pilot.trace"))
+
+
+def test_a_run_opens_whole_and_a_click_shows_a_calls_source(viewer):
+    assert viewer.texts("#labels span") == ["MAIN", "A", "B", "C"]
+    assert "B takes 90% of the critical path" in viewer.text("#verdict")
+    assert viewer.ask("timeline.arrows.length") == 6
+    colours = [viewer.colour(*where) for where in [(B, 30), (MAIN, 50), (A, 17.5)]]
+    assert colours == [COMPUTING, READING, WRITING]
+
+    viewer.page.mouse.click(*viewer.point(MAIN, 50))
+    assert viewer.text("#details-heading h2") == "MAIN: gather on 'results'"
+    assert viewer.text("#details figcaption") == "story.py:21"
+    assert viewer.text("#details .current") == 'results.gather("%d")'
+    assert "1700 | 9700 | 1700" in viewer.text("#details")
+    viewer.page.locator("#details .link").first.click()
+    assert viewer.text("#details-heading h2") == "B: write on 'from_B'"
+
+
+def test_the_mouse_zooms_about_the_pointer_and_pans(viewer):
+    mouse = viewer.page.mouse
+    x, y = viewer.point(B, 30)
+    mouse.move(x, y)
+    mouse.wheel(0, -360)
+    viewer.page.locator("#span", has_not_text="100 ms").wait_for()
+    start, end = viewer.view()
+    assert end - start < 50
+    assert viewer.point(B, 30)[0] == pytest.approx(x, abs=2)
+
+    mouse.down()
+    mouse.move(x - 100, y, steps=2)
+    mouse.up()
+    assert viewer.point(B, 30)[0] == pytest.approx(x - 100, abs=2)
+
+    mouse.move(*viewer.point(B, 32))
+    viewer.page.keyboard.down("Shift")
+    mouse.down()
+    mouse.move(*viewer.point(B, 36), steps=2)
+    mouse.up()
+    assert viewer.view() == pytest.approx([32, 36], abs=0.1)
+
+
+def test_the_keyboard_zooms_pans_and_selects(viewer):
+    press = viewer.page.keyboard.press
+    whole = viewer.view()
+    press("+")
+    start, end = viewer.view()
+    assert whole[0] < start < end < whole[1]
+    press("ArrowRight")
+    assert viewer.view()[0] > start
+    press("0")
+    assert viewer.view() == whole
+    for key, title in [
+        ("n", "MAIN: broadcast on 'jobs'"),
+        ("ArrowDown", "A: read on 'to_A'"),
+        ("n", "A: write on 'from_A'"),
+    ]:
+        press(key)
+        assert viewer.text("#details-heading h2") == title
+    press("f")
+    assert viewer.view() == pytest.approx([16.5, 18.5])
+
+
+def test_search_and_filters_narrow_the_timeline(viewer):
+    page = viewer.page
+    page.keyboard.press("/")
+    page.keyboard.type("9700\n")
+    assert viewer.text("#matches") == "1 match"
+    assert viewer.text("#details-heading h2") == "B: write on 'from_B'"
+    assert viewer.colour(MAIN, 50) == DIMMED
+    page.fill("#search", "HALF")
+    page.keyboard.press("Enter")
+    assert viewer.text("#details .text") == "half way"
+    page.keyboard.press("Escape")
+    assert viewer.colour(MAIN, 50) == READING
+
+    page.locator("#diagram .process", has_text="C").click()
+    assert viewer.texts("#labels span") == ["MAIN", "C"]
+    assert viewer.ask("timeline.arrows.length") == 2
+    page.click("#focus")
+    page.uncheck("[name=messages]")
+    page.uncheck("[name=reading]")
+    assert viewer.ask("timeline.arrows.length") == 0
+    assert viewer.colour(MAIN, 50) == DIMMED
+
+
+def test_each_finding_leads_to_its_place(viewer):
+    for tab, title in [
+        ("Critical path", "B: computing"),
+        ("Waits", "MAIN: gather on 'results'"),
+        ("Channels", "Channel 'to_A'"),
+        ("Notes", "B: note at 50.00 ms"),
+    ]:
+        viewer.page.get_by_role("tab", name=tab).click()
+        viewer.page.locator("#findings table").last.locator("tr[tabindex]").first.click()
+        assert viewer.text("#details-heading h2") == title
+
+
+def test_a_deadlock_opens_on_its_cycle(show, tmp_path):
+    viewer = show(circle(tmp_path / "pilot.trace"))
+    assert viewer.text("#verdict h2") == "Deadlock: A, B and C wait for one another in a circle."
+    assert viewer.texts("#labels .culprit span") == ["A", "B", "C"]
+    assert viewer.texts("#diagram .process.culprit title") == ["A", "B", "C"]
+    assert viewer.text("#details .current") == 'ba.read("%d")'
+    start, end = viewer.view()
+    assert start < 1 < 4 < end < 10
+
+
+def test_a_crowded_trace_is_summed_up_until_zoomed(show, tmp_path):
+    story = Story(tmp_path / "pilot.trace", ["MAIN", "W"], {"down": ("MAIN", "W")})
+    for number in range(3000):
+        story.call("MAIN", "write", "down", number, number + 0.5, value=f"<{number}>")
+        story.call("W", "read", "down", number, number + 0.9)
+    viewer = show(story.end(MAIN=3000, W=3000))
+    assert "of 3,000 messages drawn" in viewer.text("#density")
+    viewer.page.fill("#search", "<1234>")
+    viewer.page.keyboard.press("Enter")
+    start, end = viewer.view()
+    assert start < 1234 < end < start + 20
+    assert viewer.colour(MAIN, 1234.25) == WRITING
+
+
+def test_the_programs_text_stays_text_in_the_page_and_the_saved_svg(show, tmp_path):
+    markup = "</script><u id=x>&lt;{{data}}\x01"
+    story = Story(tmp_path / "pilot.trace", ["MAIN", markup], {markup: ("MAIN", markup)})
+    story.call("MAIN", "write", markup, 1, 5, value=markup)
+    story.remark("note", "MAIN", 6, markup)
+    story.remark("failed", markup, 8, markup)
+    viewer = show(story.end())
+    assert viewer.texts("#labels .culprit span") == viewer.texts("#details .text") == [markup]
+    viewer.page.mouse.click(*viewer.point(MAIN, 3))
+    assert markup in viewer.texts("#details code")
+    for tab in viewer.page.get_by_role("tab").all():
+        tab.click()
+        assert viewer.page.locator("#x").count() == 0
+
+    with viewer.page.expect_download() as download:
+        viewer.page.click("#save-svg")
+    picture = ElementTree.parse(download.value.path()).getroot()
+    assert picture.tag == "{http://www.w3.org/2000/svg}svg"
+    assert markup.replace("\x01", "\ufffd") in picture.itertext()
+
+
+def test_a_serial_run_with_no_calls_opens(show, tmp_path):
+    viewer = show(Story(tmp_path / "pilot.trace", ["MAIN"], {}).end(MAIN=10))
+    for key in ("n", "ArrowDown", "f", "+"):
+        viewer.page.keyboard.press(key)
+    assert viewer.text("#details-heading h2") == "MAIN: computing"
+    assert "This run has no channels." in viewer.texts("#diagram text")
