@@ -13,6 +13,7 @@ from pypilot._trace.words import duration
 
 VERSION = 1
 _LONGEST_TABLE = 10
+_NOTABLE_SHARE = 1 / 3
 
 Row = dict[str, Any]
 
@@ -54,9 +55,10 @@ def explain(path: Row) -> str:
     if path["message_seconds"] > leader["seconds"]:
         share = path["message_seconds"] / path["seconds"]
         return f"Passing messages takes {share:.0%} of the critical path."
-    sentence = (
-        f"{leader['name']} takes {leader['seconds'] / path['seconds']:.0%} of the critical path"
-    )
+    share = leader["seconds"] / path["seconds"]
+    if share < _NOTABLE_SHARE:
+        return f"The critical path is spread out: no process takes more than {share:.0%} of it."
+    sentence = f"{leader['name']} takes {share:.0%} of the critical path"
     for stretch in path["stretches"]:
         if stretch["rank"] == leader["rank"]:
             return f"{sentence}; it computes for {duration(stretch['seconds'])} {span(stretch)}."

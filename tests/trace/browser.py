@@ -49,6 +49,5 @@ class Viewer:
         return self.page.locator(selector).all_text_contents()
 
     def _on_canvas(self, process, moment):
-        return self.ask(
-            f"((f) => [f.x({moment * 1e6}), f.top({process}) + 0.8 * f.barHeight])(timeline.frame())"
-        )
+        place = f"[f.x({moment * 1e6}), f.top({process}) + 0.8 * f.barHeight]"
+        return self.ask(f"((f) => {place})(timeline.frame())")

@@ -54,23 +54,28 @@ function drawCall(frame, call, top) {
   }
 }
 
+/** Add to each pixel of a row the part of it that a span of time covers; never quite nothing. */
+function addSpan(row, start, end, { from, scale, width }) {
+  const left = Math.max((start - from) * scale, 0);
+  const right = Math.min((end - from) * scale, width);
+  const pixel = left | 0;
+  const last = right | 0;
+  if (last <= pixel) {
+    row[pixel] += right - left + 1e-9;
+  } else {
+    row[pixel] += pixel + 1 - left;
+    row.fill(1, pixel + 1, last);
+    row[last] += right - last;
+  }
+}
+
 /** For each kind, and then for dimmed calls, the part of each pixel's time that it takes. */
-function sharesByPixel(trace, first, stop, { from, scale, width }, shown = [1, 1, 1], passes = null) {
+function sharesByPixel(trace, first, stop, axis, shown = [1, 1, 1], passes = null) {
   const { start, end, kind } = trace.calls;
-  const shares = Array.from({ length: DIMMED + 1 }, () => new Float32Array(width + 1));
+  const shares = Array.from({ length: DIMMED + 1 }, () => new Float32Array(axis.width + 1));
   for (let call = first; call < stop; call++) {
-    const row = shares[shown[kind[call]] && (passes === null || passes[call]) ? kind[call] : DIMMED];
-    const left = Math.max((start[call] - from) * scale, 0);
-    const right = Math.min((end[call] - from) * scale, width);
-    const pixel = left | 0;
-    const last = right | 0;
-    if (last <= pixel) {
-      row[pixel] += right - left + 1e-9;
-    } else {
-      row[pixel] += pixel + 1 - left;
-      row.fill(1, pixel + 1, last);
-      row[last] += right - last;
-    }
+    const lit = shown[kind[call]] && (passes === null || passes[call]);
+    addSpan(shares[lit ? kind[call] : DIMMED], start[call], end[call], axis);
   }
   return shares;
 }

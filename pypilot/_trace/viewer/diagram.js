@@ -3,7 +3,7 @@
 
 const LINE_WIDTH = { least: 1.2, most: 5 };
 const ARROW_HEAD = 9;
-const DIAGRAM_SCALE = { least: 0.62, most: 1.2, enlarged: 2 };
+const DIAGRAM_SCALE = { least: 0.55, most: 1.2, enlarged: 2 };
 const CAPTION_HEIGHT = 16;
 
 class Diagram {

@@ -73,7 +73,7 @@ class Findings {
     const { seconds, message_seconds: passing, processes, stretches } = this.trace.findings.critical_path;
     const share = (row) => [meter(row.seconds, seconds), formatSeconds(row.seconds), formatShare(row.seconds, seconds)];
     return [
-      hint("The chain of work and messages that decided when the run ended."),
+      hint("The chain of work that decided when the run ended."),
       table(
         ["process", "", ">time", ">share"],
         [...processes, { name: "passing messages", seconds: passing }].sort((a, b) => b.seconds - a.seconds),

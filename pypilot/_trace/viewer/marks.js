@@ -1,7 +1,8 @@
 "use strict";
 // Draws what lies over the lanes: messages, the critical path, notes, waits and the selection.
 
-const MOST_ARROWS = 400;
+const MOST_ARROWS = 800;
+const FEW_ARROWS = 120;
 const MOST_CROSSINGS = 60;
 const MOST_WAIT_ARROWS = 40;
 
@@ -75,36 +76,37 @@ function drawMessages(frame) {
   let chosen = inView;
   if (inView.length > MOST_ARROWS) {
     // Choosing by a hash of its number keeps an arrow in place while the view moves.
-    const limit = (2 ** 32 * MOST_ARROWS) / 4 / inView.length;
+    const limit = (2 ** 32 * FEW_ARROWS) / inView.length;
     chosen = inView.filter((m) => Math.imul(m + 1, 0x9e3779b1) >>> 0 < limit);
   }
   const arrows = Array.from(chosen, (message) => arrowOf(frame, message));
-  const faint = inView.length > MOST_ARROWS / 4;
+  const faint = inView.length > FEW_ARROWS;
   drawArrows(frame, arrows, `rgb(24 33 43 / ${faint ? 28 : 62}%)`, 1, faint ? 4 : 6);
   return { arrows, total: inView.length };
 }
 
+/** Where the path changes lanes within a pixel, the line's strength is the lane's share of it. */
 function drawCriticalPath(frame) {
-  const { context, trace, state, width, scale, from } = frame;
+  const { context, trace, state, width } = frame;
   const { process, start, end } = trace.path;
   const first = Math.max(firstAbove(end, state.from) - 1, 0);
   const stop = Math.min(firstAbove(start, state.to) + 1, start.length);
-  const covered = new Map();
+  const shares = [];
   for (let stay = first; stay < stop; stay++) {
     if (end[stay] < state.from || start[stay] > state.to) continue;
-    let row = covered.get(process[stay]);
-    if (!row) covered.set(process[stay], (row = new Uint8Array(width + 2)));
-    const right = Math.min((end[stay] - from) * scale, width) | 0;
-    for (let x = Math.max((start[stay] - from) * scale, 0) | 0; x <= right; x++) row[x] = 1;
+    addSpan((shares[process[stay]] ??= new Float32Array(width + 1)), start[stay], end[stay], frame);
   }
   context.fillStyle = THEME.ink;
-  for (const [owner, row] of covered) {
-    if (!frame.shows(owner)) continue;
-    for (let left = row.indexOf(1), right; left !== NONE; left = row.indexOf(1, right)) {
-      right = row.indexOf(0, left);
+  shares.forEach((row, owner) => {
+    if (!frame.shows(owner)) return;
+    const strengthAt = (x) => Math.min(Math.ceil(row[x] * 5) / 5, 1);
+    for (let left = 0, right = 1; left < width; left = right++) {
+      while (right < width && strengthAt(right) === strengthAt(left)) right++;
+      context.globalAlpha = strengthAt(left);
       context.fillRect(left, frame.top(owner) + frame.barHeight - 1, right - left, 3);
     }
-  }
+  });
+  context.globalAlpha = 1;
   if (stop - first > MOST_CROSSINGS) return;
   const crossings = [];
   for (let stay = first + 1; stay < stop; stay++) {
