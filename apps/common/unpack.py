@@ -6,6 +6,7 @@ import codecs
 import contextlib
 import functools
 import io
+import os
 import re
 from collections.abc import Callable, Iterator
 from typing import IO, TYPE_CHECKING, Literal, cast
@@ -21,6 +22,7 @@ Form = Literal["text", "wide text", "gzip", "bzip2", "xz", "container"]
 SIGNATURE_BYTES = 512
 CUT_OFF = "the compressed data is cut off; fetch the file again"
 _MAX_LAYERS = 6
+_LOOK_AHEAD = 1024
 _SIGNATURES: dict[Form, bytes] = {
     "gzip": rb"\x1f\x8b",
     "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
@@ -110,7 +112,9 @@ def _range_chunks(
 ) -> Iterator[bytes]:
     file.seek(start)
     while start < stop:
-        chunk = file.read(min(size, stop - start))
+        # A chunk that ends with a line becomes a block without being copied.
+        beyond = os.pread(file.fileno(), min(size, _LOOK_AHEAD), start + size).find(b"\n") + 1
+        chunk = file.read(min(size + beyond, stop - start))
         if not chunk:
             raise InputError("the file became shorter while it was being read")
         start += len(chunk)

@@ -14,6 +14,8 @@ from pypilot_apps.gtrace.schema import JOB_EVENTS, TABLES, TASK_EVENTS, Table
 
 _SAMPLED_ROWS = 20
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
+_WORDS = re.compile(r"[^\W\d]\S* +\S| [^\W\d]")
+_HASHED_NAME = re.compile(r"[\w+/]{20}=")
 _TYPE_NAME = re.compile(r"(event[\W_]*)?type|event", re.IGNORECASE)
 _TASK_ONLY_NAME = re.compile(r"task[\W_]*index|machine[\W_]*id|priority", re.IGNORECASE)
 _JOB_ONLY_NAME = re.compile(r"(logical[\W_]*)?job[\W_]*name", re.IGNORECASE)
@@ -85,8 +87,7 @@ def _layout_of(top: Block) -> Layout | None:
     named = [row for row in preamble if _named_type_column(row[1]) is not None]
     header_line, header = (named or headers or [(0, [])])[-1]
     for line, cells in preamble:
-        # The trace has no spaces, so words are a title and anything else is what is left of a row.
-        if line > header_line and not (data and " " in next(filter(None, cells))):
+        if line > header_line and not (data and _is_prose(cells)):
             raise InputError(_unlike_a_row(cells), top.source, line)
 
     columns = _columns(header, data or [header])
@@ -135,6 +136,11 @@ def _numbers(cells: list[str]) -> int:
 def _is_data(cells: list[str]) -> bool:
     # A row has a time, a job and a type, so even a damaged one has two numbers.
     return _numbers(cells) >= 2 and not _is_numbering(cells)
+
+
+def _is_prose(cells: list[str]) -> bool:
+    """Tell a title from what is left of a row, which has hashed names and no words."""
+    return any(map(_WORDS.search, cells)) and not any(map(_HASHED_NAME.search, cells))
 
 
 def _is_numbering(cells: list[str]) -> bool:

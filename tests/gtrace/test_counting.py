@@ -83,6 +83,10 @@ def test_a_row_of_the_wrong_width_is_named(count, line, row):
     )
 
 
+def test_a_damaged_first_row_is_not_taken_for_a_title(count):
+    assert "line 1: the row has 4" in count(changed(1, [f"11 x{ROWS[0][4]}", *ROWS[0][5:]]))
+
+
 def test_widths_that_make_up_for_each_other_are_found(count):
     assert "line 6: the row has 9" in count(text([*ROWS[:5], [*ROWS[5], "x"], ROWS[6][:7]]))
 
