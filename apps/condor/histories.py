@@ -1,0 +1,185 @@
+"""Reads shares of job histories, in whatever form, into batches of jobs."""
+
+import enum
+import functools
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pypilot_apps.common.blocks import head, read_blocks
+from pypilot_apps.common.errors import InputError
+from pypilot_apps.common.progress import Progress
+from pypilot_apps.common.shares import Piece
+from pypilot_apps.common.sources import Source
+from pypilot_apps.condor.inputs import SIZE_LIMIT, Findings
+from pypilot_apps.condor.jobs import Indices, Jobs, Mask
+from pypilot_apps.condor.parsed_ads import Ad, CutOff, ParsedAds, json_ads, xml_ads
+from pypilot_apps.condor.text_ads import (
+    ATTRIBUTE,
+    CUT_OFF,
+    SEPARATOR,
+    Fragments,
+    TextAds,
+    whole_ads,
+)
+
+BLOCK_BYTES = 1 << 20
+BATCH_BYTES = 4 << 20
+NO_JOB = "no job"
+_BATCH_ADS = 1000
+_HEAD_BYTES = 1 << 18
+_NO_HISTORY = "this is no HTCondor job history: it holds no job ad"
+
+
+class Form(enum.Enum):
+    EMPTY = enum.auto()
+    BANNERED = enum.auto()
+    LONG = enum.auto()
+    JSON = enum.auto()
+    XML = enum.auto()
+    FOREIGN = enum.auto()
+
+
+class Layout(NamedTuple):
+    form: Form
+    # An ad can start where a match of this ends. With none, one process reads the whole file.
+    cut: re.Pattern[bytes] | None = None
+
+
+# JSON and XML are cut only in the layouts that show, line by line, what is nested and what is not.
+_LAYOUTS = {
+    rb'\[\n\{\n +"': Layout(Form.JSON, re.compile(rb"^(?=\{\r?\n)", re.MULTILINE)),
+    rb'\{ *".*\}\n\{': Layout(Form.JSON, re.compile(rb'^(?=\{ *")', re.MULTILINE)),
+    rb"[\s\[\]]*(?:\{|\Z)": Layout(Form.JSON),
+    rb"(?:<[?!].*\n)*<classads>\s*\n<c>\n +<a ": Layout(
+        Form.XML, re.compile(rb"^(?=<c>\r?\n)", re.MULTILINE)
+    ),
+    rb"<(?s:.*?)(?<=<)(?:classads|c)\b": Layout(Form.XML),
+}
+
+
+@functools.lru_cache(maxsize=1)
+def _layout(source: Source) -> Layout:
+    start = head(source, _HEAD_BYTES, SIZE_LIMIT).data.lstrip()
+    if not start:
+        return Layout(Form.EMPTY if source.size < _HEAD_BYTES else Form.LONG, SEPARATOR)
+    if start.startswith((b"[", b"{", b"<")):
+        known = (layout for pattern, layout in _LAYOUTS.items() if re.match(pattern, start))
+        return next(known, Layout(Form.FOREIGN))
+    if not ATTRIBUTE.search(start):
+        return Layout(Form.FOREIGN)
+    return Layout(Form.BANNERED if b"\n***" in start else Form.LONG, SEPARATOR)
+
+
+def next_ad(source: Source, offset: int) -> int:
+    """Move a cut from a line's start on to an ad's start."""
+    rest = Piece(source, offset, source.size)
+    try:
+        cut = _layout(source).cut
+        if cut is None:
+            return source.size
+        for block in read_blocks(rest, block_bytes=1 << 14, line_limit=SIZE_LIMIT):
+            if found := cut.search(block.raw):
+                return offset + found.end()
+            offset += len(block.raw)
+    except InputError:
+        # Whoever reads the file meets this fault too, and any that comes before it.
+        pass
+    return source.size
+
+
+def read_histories(
+    names: Sequence[str], pieces: list[Piece], progress: Progress | None
+) -> Iterator[Jobs | dict[Source, Findings]]:
+    """Yield batches of jobs, and at last what was found in each source."""
+    reader = _Reader(names, progress)
+    for piece in pieces:
+        yield from reader.read(piece)
+    yield from reader.flush()
+    yield reader.findings
+
+
+class _Reader:
+    """Gathers text from many files into one batch, since a per-job file holds a single ad."""
+
+    def __init__(self, names: Sequence[str], progress: Progress | None) -> None:
+        self.findings: dict[Source, Findings] = {}
+        self._names = names
+        self._progress = progress
+        self._text: Fragments = []
+        self._sources: list[Source] = []
+        self._offsets = [0]
+
+    def read(self, piece: Piece) -> Iterator[Jobs]:
+        findings = self.findings.setdefault(piece.source, Findings())
+        try:
+            form = _layout(piece.source).form
+        except InputError as error:
+            findings.objection = error.problem
+            return
+        blocks = read_blocks(
+            piece, progress=self._progress, block_bytes=BLOCK_BYTES, line_limit=SIZE_LIMIT
+        )
+        if form in (Form.JSON, Form.XML):
+            ads = json_ads(blocks) if form is Form.JSON else xml_ads(blocks)
+            yield from self._read_parsed(piece, ads)
+        elif form is not Form.EMPTY:
+            findings.objection = _NO_HISTORY
+            if form is not Form.FOREIGN:
+                runs = whole_ads(blocks, form is Form.BANNERED, findings)
+                yield from self._read_text(piece.source, runs)
+
+    def flush(self) -> Iterator[Jobs]:
+        if not self._text:
+            return
+        ads = TextAds(self._text)
+        sources = self._sources
+        origins = np.searchsorted(self._offsets, ads.ends(), side="right") - 1
+        self._text, self._sources, self._offsets = [], [], [0]
+        jobs = Jobs.from_ads(ads, self._names)
+        wanted = self._tally(jobs, sources, origins)
+        for ad, (one, other) in ads.run_together().items():
+            wanted[ad] = False
+            self.findings[sources[origins[ad]]].warnings.append(
+                f"skipped a damaged record in which the ads of {one!r} and {other!r} run "
+                "together, with no banner or empty line between them"
+            )
+        yield jobs.take(wanted)
+
+    def _read_text(self, source: Source, runs: Iterator[Fragments]) -> Iterator[Jobs]:
+        for fragments in runs:
+            self._text += fragments
+            self._sources.append(source)
+            self._offsets.append(self._offsets[-1] + sum(map(len, fragments)))
+            if self._offsets[-1] >= BATCH_BYTES:
+                yield from self.flush()
+
+    def _read_parsed(self, piece: Piece, ads: Iterator[Ad]) -> Iterator[Jobs]:
+        findings = self.findings[piece.source]
+
+        def complete_ads() -> Iterator[Ad]:
+            try:
+                yield from ads
+            except CutOff:
+                if piece.stop not in (None, piece.source.size):
+                    raise
+                findings.warnings.append(CUT_OFF)
+
+        complete = complete_ads()
+        while batch := list(itertools.islice(complete, _BATCH_ADS)):
+            findings.objection = _NO_HISTORY
+            jobs = Jobs.from_ads(ParsedAds(batch), self._names)
+            yield jobs.take(self._tally(jobs, [piece.source], np.zeros(len(batch), np.intp)))
+
+    def _tally(self, ads: Jobs, sources: list[Source], origins: Indices) -> Mask:
+        """Note which sources hold jobs, and return which of the ads are jobs."""
+        genuine = ads.genuine()
+        for origin in set(origins[genuine].tolist()):
+            self.findings[sources[origin]].recognised = True
+        for origin, count in Counter(origins[~genuine].tolist()).items():
+            self.findings[sources[origin]].left_out[NO_JOB] += count
+        return genuine

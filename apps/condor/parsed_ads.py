@@ -1,0 +1,159 @@
+"""Reads the JSON, JSON Lines and XML that `condor_history` prints, an ad at a time.
+
+Both parsers can start at any ad, and take exports that were appended to each other.
+"""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError, XMLPullParser
+from xml.parsers.expat import ErrorString
+
+import numpy as np
+
+from pypilot_apps.common.blocks import Block
+from pypilot_apps.common.errors import InputError
+from pypilot_apps.condor.inputs import check_ad_length
+from pypilot_apps.condor.jobs import EVERYTHING, Numbers, read_number
+
+# Attributes by their names in small letters, with values as JSON has them.
+Ad = dict[str, Any]
+
+_KEPT = frozenset(name.lower() for name in (*EVERYTHING, "RemoteHost"))
+_EXPRESSION = re.compile(r"/Expr\((.*)\)/", re.DOTALL)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_BETWEEN_OBJECTS = re.compile(r"[\s\[\],]*")
+_UNFINISHED_TOKEN = re.compile(r"[\w.+\\-]*\s*\Z")
+_XML_WRAPPING = re.compile(r"<\?xml[^>\n]*>|<!DOCTYPE[^>\[\n]*>|</?classads\b[^>\n]*>")
+NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+class CutOff(InputError):
+    """The text ends in the middle of an ad."""
+
+
+class ParsedAds:
+    def __init__(self, ads: list[Ad]) -> None:
+        self._ads = ads
+
+    def numbers(self, name: str) -> Numbers:
+        small = name.lower()
+        return np.array([_number(ad.get(small)) for ad in self._ads], float)
+
+    def texts(self, name: str) -> list[str]:
+        small = name.lower()
+        return [_text(ad.get(small)) for ad in self._ads]
+
+
+def _number(value: object) -> float:
+    if value is None:
+        return np.nan
+    if isinstance(value, float | bool):
+        return float(value)
+    expression = _EXPRESSION.fullmatch(value) if isinstance(value, str) else None
+    return read_number(expression[1]) if expression else np.inf
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or _EXPRESSION.fullmatch(value):
+        return ""
+    return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
+
+
+def _as_written(block: Block) -> str:
+    """A line end added to a cut-off line would make it look damaged."""
+    return block.text.removesuffix("\n") if block.unterminated else block.text
+
+
+def json_ads(blocks: Iterable[Block]) -> Iterator[Ad]:
+    decoder = json.JSONDecoder(parse_int=float, strict=False)
+    text = ""
+    for block in blocks:
+        held = text
+        text += _as_written(block)
+        position = 0
+        try:
+            while (position := _next_object(text, position)) < len(text):
+                if text[position] != "{":
+                    raise json.JSONDecodeError("Expecting an object", text, position)
+                ad, position = decoder.raw_decode(text, position)
+                yield {small: value for key, value in ad.items() if (small := key.lower()) in _KEPT}
+        except json.JSONDecodeError as error:
+            unfinished = error.msg.startswith("Unterminated") and "\n" not in text[error.pos : -1]
+            if not unfinished and not _UNFINISHED_TOKEN.match(text, error.pos):
+                line = block.first_line - held.count("\n") + error.lineno - 1
+                problem = f"the JSON is damaged ({error.msg.removesuffix(' at')})"
+                raise InputError(problem, block.source, line) from None
+        except RecursionError:
+            line = block.first_line - held.count("\n") + text.count("\n", 0, position)
+            raise InputError("the JSON is nested too deeply", block.source, line) from None
+        text = text[position:]
+        check_ad_length(len(text), block)
+    if text:
+        raise CutOff("the JSON is damaged (an ad does not end)", block.source, _last_line(block))
+
+
+def _next_object(text: str, position: int) -> int:
+    between = _BETWEEN_OBJECTS.match(text, position)
+    return between.end() if between else position
+
+
+def _last_line(block: Block) -> int:
+    return block.line_at(len(block.data) - 1)
+
+
+def xml_ads(blocks: Iterable[Block]) -> Iterator[Ad]:
+    """Parse ads inside a root of our own, where XML allows no entity to be declared."""
+    parser: Any = XMLPullParser(["start", "end"])
+    parser.feed("<classads>")
+    [(_, root)] = parser.read_events()
+    first = None
+    depth = length = 0
+
+    def finished_ads() -> Iterator[Ad]:
+        nonlocal depth, length
+        for event, element in parser.read_events():
+            depth += 1 if event == "start" else -1
+            if depth == 0:
+                yield _xml_ad(element)
+                root.clear()
+                length = 0
+
+    for block in blocks:
+        first = first or block
+        if b"<!ENTITY" in block.data:
+            line = block.line_at(block.data.index(b"<!ENTITY"))
+            problem = "the XML declares entities, which HTCondor never does; none is expanded"
+            raise InputError(problem, block.source, line)
+        length += len(block.data)
+        try:
+            parser.feed(NOT_XML.sub("\ufffd", _XML_WRAPPING.sub("", _as_written(block))))
+            yield from finished_ads()
+        except ParseError as error:
+            line = first.first_line + error.position[0] - 1
+            problem = f"the XML is damaged ({ErrorString(error.code)})"
+            raise InputError(problem, block.source, line) from None
+        check_ad_length(length, block)
+    # Expat may hold the last of its input back until it is closed.
+    with contextlib.suppress(ParseError):
+        parser.feed("</classads>")
+        parser.close()
+    with contextlib.suppress(ParseError):
+        yield from finished_ads()
+    if depth != -1:
+        raise CutOff("the XML is damaged (an ad does not end)", block.source, _last_line(block))
+
+
+def _xml_ad(ad: Element) -> Ad:
+    named = ((attribute.get("n", "").lower(), attribute) for attribute in ad)
+    return {name: _xml_value(holder[0]) for name, holder in named if name in _KEPT and len(holder)}
+
+
+def _xml_value(value: Element) -> object:
+    if value.tag == "s":
+        return value.text or ""
+    if value.tag == "b":
+        return value.get("v") == "t"
+    return None if value.tag == "un" else read_number(value.text or "")

@@ -1,0 +1,75 @@
+"""Has every process read its share of the files, and streams what they yield to MAIN."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import pypilot as pi
+from pypilot_apps.common.errors import InputError
+from pypilot_apps.common.progress import Progress
+from pypilot_apps.common.shares import Piece
+
+Result = TypeVar("Result")
+
+
+def read_shared(
+    pilot: pi.Pilot,
+    plan: Callable[[int], list[list[Piece]]],
+    read: Callable[[list[Piece], Progress | None], Iterator[Result]],
+    collect: Callable[[Result], None],
+    show_progress: bool | None,
+) -> None:
+    """Run `read` on each share that `plan` makes. Only MAIN plans, collects and returns.
+
+    MAIN reads a share too, and takes what workers have sent after each result of its own, so
+    `read` should yield often. Of several input errors, the earliest in the files is raised.
+    """
+
+    def results(pieces: list[Piece], progress: Progress | None) -> Iterator[Result | InputError]:
+        try:
+            yield from read(pieces, progress)
+        except InputError as error:
+            yield error
+
+    def work(index: int) -> None:
+        for result in results(shares.read("%o"), None):
+            outboxes[index].write("%o", result)
+        outboxes[index].close()
+
+    def take(result: Result | InputError) -> None:
+        # After an error the workers are still heard out, so that the job ends in good order.
+        if isinstance(result, InputError):
+            errors.append(result)
+        elif not errors:
+            try:
+                collect(result)
+            except InputError as error:
+                errors.append(error)
+
+    def receive(select: Callable[[], int | None]) -> None:
+        try:
+            while outboxes and (index := select()) is not None:
+                take(outboxes[index].read("%o"))
+        except pi.ChannelClosed:
+            pass
+
+    errors: list[InputError] = []
+    workers = [pilot.process(work, i, name=f"reader {i + 1}") for i in range(pilot.size - 1)]
+    shares = pilot.scatterer(pi.MAIN, workers, name="shares")
+    outboxes = [pilot.channel(worker, pi.MAIN) for worker in workers]
+    inbox = pilot.selector(outboxes, name="results")
+
+    with pilot.start():
+        try:
+            own, *others = plan(pilot.size)
+        except InputError as error:
+            errors.append(error)
+            own, others = [], [[] for _ in workers]
+        shares.scatter("%o", others)
+        total = sum(piece.size for piece in own)
+        with Progress("condor-report: reading", total, show_progress) as progress:
+            for result in results(own, progress):
+                take(result)
+                receive(inbox.try_select)
+            receive(inbox.select)
+    if errors:
+        raise min(errors, key=lambda error: error.position)

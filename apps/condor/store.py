@@ -1,0 +1,117 @@
+"""The SQLite file of jobs.
+
+It holds each job's attributes as its ad gave them, and no figure derived from them, so a later
+release can apply better rules to old rows. A run is one transaction: killed half-way, it leaves
+the file as it was.
+"""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from pypilot_apps.common.errors import InputError
+from pypilot_apps.condor.jobs import EVERYTHING, TEXTS, Jobs
+
+APPLICATION_ID = int.from_bytes(b"pyCR")
+# A release that changes the table raises this and upgrades older files in `_prepare`.
+SCHEMA_VERSION = 1
+LOCK_WAIT_SECONDS = 30.0
+
+_BATCH_ROWS = 20_000
+# Old builds of SQLite allow no more parameters in a statement.
+_MOST_PARAMETERS = 999
+
+
+class Store:
+    def __init__(self, connection: sqlite3.Connection, names: Sequence[str]) -> None:
+        self._connection = connection
+        self._names = names
+        self._select = f"SELECT {', '.join(names)} FROM jobs"
+
+    def add(self, jobs: Jobs) -> None:
+        """Keep the latest ad of each job, whether that is the stored one or a new one."""
+        insert = f"REPLACE INTO jobs ({', '.join(self._names)}) VALUES ({_marks(self._names)})"
+        for start in range(0, len(jobs), _MOST_PARAMETERS):
+            new = jobs.take(slice(start, start + _MOST_PARAMETERS))
+            ids = new["GlobalJobId"].tolist()
+            query = f"{self._select} WHERE GlobalJobId IN ({_marks(ids)})"
+            known = Jobs.from_rows(self._connection.execute(query, ids).fetchall(), self._names)
+            both = Jobs.join([known, new])
+            latest = both.latest()
+            self._connection.executemany(insert, both.take(latest[latest >= len(known)]).rows())
+
+    def batches(self) -> Iterator[Jobs]:
+        cursor = self._connection.execute(f"{self._select} ORDER BY GlobalJobId")
+        while rows := cursor.fetchmany(_BATCH_ROWS):
+            yield Jobs.from_rows(rows, self._names)
+
+    def commit(self) -> None:
+        self._connection.commit()
+
+
+@contextmanager
+def open_store(path: str, *, write: bool) -> Iterator[Store]:
+    """Open the user's database. What is added is lost unless it is committed."""
+    if not write and not os.path.exists(path):
+        raise InputError("no such database. Name some histories to create it.", path)
+    # Even a reader asks to write, where it may: it must roll back what a killed run left.
+    address = f"{Path(path).absolute().as_uri()}?mode={'rwc' if write else 'rw'}"
+    with _connect(address, path) as connection:
+        connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        _prepare(connection, path, write)
+        yield Store(connection, EVERYTHING)
+
+
+@contextmanager
+def temporary_store(names: Sequence[str]) -> Iterator[Store]:
+    """Open a file that SQLite itself removes, however the run ends."""
+    with _connect("", "the temporary database in $TMPDIR") as connection:
+        connection.execute("BEGIN")
+        connection.execute(f"CREATE {_table(names)}")
+        yield Store(connection, names)
+
+
+@contextmanager
+def _connect(address: str, name: str) -> Iterator[sqlite3.Connection]:
+    try:
+        connection = sqlite3.connect(address, LOCK_WAIT_SECONDS, isolation_level=None, uri=True)
+        with closing(connection):
+            yield connection
+    except sqlite3.DatabaseError as error:
+        cause = {
+            sqlite3.SQLITE_NOTADB: "not a condor-report database",
+            sqlite3.SQLITE_BUSY: "another program is using the database. Try again when it ends.",
+        }.get(getattr(error, "sqlite_errorcode", 0), str(error))
+        raise InputError(cause, name) from error
+
+
+def _prepare(connection: sqlite3.Connection, path: str, write: bool) -> None:
+    application, version, tables = connection.execute(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if (application, version, tables) == (0, 0, 0):
+        # A new file, or one whose first run was killed.
+        connection.execute(f"CREATE {'' if write else 'TEMP'} {_table(EVERYTHING)}")
+        if write:
+            connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            connection.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
+    elif application != APPLICATION_ID:
+        raise InputError("not a condor-report database, but some other SQLite file", path)
+    elif version != SCHEMA_VERSION:
+        raise InputError(
+            f"the database has schema version {version}, and this release reads version "
+            f"{SCHEMA_VERSION}. Use a newer pypilot.",
+            path,
+        )
+
+
+def _table(names: Sequence[str]) -> str:
+    columns = ", ".join(f"{name} {'TEXT NOT NULL' if name in TEXTS else 'REAL'}" for name in names)
+    return f"TABLE jobs ({columns}, PRIMARY KEY (GlobalJobId)) WITHOUT ROWID"
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))

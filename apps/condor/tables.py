@@ -1,0 +1,49 @@
+"""Writes a usage summary as a table, JSON or CSV."""
+
+import csv
+import io
+import json
+
+from pypilot_apps.condor.accounting import FIGURES, Summary
+from pypilot_apps.condor.terminal import printable
+
+_TOTAL = "TOTAL"
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def as_table(summary: Summary) -> str:
+    named = [*summary.groups().items(), (_TOTAL, summary.total())]
+    rows = [[summary.by, *FIGURES]]
+    rows += [[printable(name), *map(str, figures.values())] for name, figures in named]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = [
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
+    ]
+    if summary.suspects:
+        lines += ["", "SUSPECT (kept out of the seconds)"]
+        lines += [f"{printable(job)}: {why}" for job, why in sorted(summary.suspects.items())]
+    return "\n".join(lines) + "\n"
+
+
+def as_json(summary: Summary) -> str:
+    report: dict[str, object] = {"total": summary.total(), "groups": summary.groups()}
+    if summary.suspects:
+        report["suspects"] = [
+            {"job": job, "reason": why} for job, why in sorted(summary.suspects.items())
+        ]
+    return json.dumps(report, indent=2) + "\n"
+
+
+def as_csv(summary: Summary) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([summary.by, *FIGURES])
+    writer.writerows([_cell(name), *figures.values()] for name, figures in summary.groups().items())
+    writer.writerow([_TOTAL, *summary.total().values()])
+    return text.getvalue()
+
+
+def _cell(name: str) -> str:
+    """Mark as text a name that could pass for a formula, or for the last row's."""
+    name = printable(name)
+    return f"'{name}" if name.lstrip().startswith(_FORMULA_STARTS) or name == _TOTAL else name

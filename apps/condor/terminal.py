@@ -1,0 +1,33 @@
+"""Prints reports and warnings, in which text from users' files stays text."""
+
+import os
+import sys
+from collections.abc import Iterable
+
+from pypilot_apps.common.errors import InputError
+
+_BROKEN_PIPE = 141
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which could forge a row or drive the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def warn(message: str) -> None:
+    print(f"condor-report: warning: {printable(message)}", file=sys.stderr)
+
+
+def emit(parts: Iterable[str]) -> None:
+    """Write UTF-8 whatever the locale, since cron's is often ASCII."""
+    try:
+        sys.stdout.buffer.writelines(part.encode() for part in parts)
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        # Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            sys.exit(_BROKEN_PIPE)
+        raise InputError(f"the report could not be written: {error.strerror}") from None

@@ -1,0 +1,97 @@
+"""The `usage` report."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import pypilot as pi
+from pypilot_apps.common.shares import Piece, divide
+from pypilot_apps.common.sources import Source
+from pypilot_apps.condor import tables
+from pypilot_apps.condor.accounting import Summary, Usage, within
+from pypilot_apps.condor.histories import NO_JOB, next_ad, read_histories
+from pypilot_apps.condor.inputs import Findings, counted, find_inputs, review
+from pypilot_apps.condor.jobs import ESSENTIAL, EVERYTHING, WITH_HOST, Jobs
+from pypilot_apps.condor.ledger import Ledger
+from pypilot_apps.condor.sharing import read_shared
+from pypilot_apps.condor.store import open_store, temporary_store
+from pypilot_apps.condor.terminal import emit, warn
+
+_TABLES = {"table": tables.as_table, "json": tables.as_json, "csv": tables.as_csv}
+
+
+class Request(NamedTuple):
+    paths: Sequence[str]
+    by: str
+    since: float | None
+    before: float | None
+    form: str
+    database: str | None
+    progress: bool | None
+
+    @property
+    def attributes(self) -> Sequence[str]:
+        if self.database or self.form == "ur":
+            return EVERYTHING
+        return WITH_HOST if self.by == "host" else ESSENTIAL
+
+
+def report_usage(pilot: pi.Pilot, request: Request) -> None:
+    with ExitStack() as cleanup:
+        ledger = Ledger(request.attributes, cleanup)
+        findings = []
+
+        def plan(processes: int) -> list[list[Piece]]:
+            shares = divide(find_inputs(request.paths), processes, next_ad)
+            if request.database:
+                write = bool(request.paths)
+                ledger.store = cleanup.enter_context(open_store(request.database, write=write))
+            elif request.form == "ur":
+                # A store sorts the records, so their order does not depend on who read them.
+                ledger.store = cleanup.enter_context(temporary_store(EVERYTHING))
+            return shares
+
+        def collect(result: Jobs | dict[Source, Findings]) -> None:
+            if isinstance(result, Jobs):
+                ledger.add(result)
+            else:
+                findings.append(result)
+
+        read = functools.partial(read_histories, request.attributes)
+        read_shared(pilot, plan, read, collect, request.progress)
+        if others := review(request.paths, findings, warn)[NO_JOB]:
+            warn(f"left out {counted(others, 'ad')} of something other than a job")
+        ledger.commit()
+        _write(ledger, request)
+
+
+def _write(ledger: Ledger, request: Request) -> None:
+    summary = Summary(request.by)
+
+    def usages() -> Iterator[Usage]:
+        for jobs in ledger.batches():
+            usage = Usage(within(jobs, request.since, request.before))
+            summary.add(usage)
+            yield usage
+
+    if request.form == "ur":
+        from pypilot_apps.condor.usage_records import usage_records
+
+        emit(usage_records(usages()))
+    else:
+        for _ in usages():
+            pass
+        emit([_TABLES[request.form](summary)])
+
+    if request.form in ("csv", "ur"):
+        for job, reason in sorted(summary.suspects.items()):
+            warn(f"suspect job {job} is set aside: {reason}")
+    if summary.unfinished:
+        jobs = counted(summary.unfinished, "job")
+        warn(
+            f"{jobs} had not ended when last recorded; the time until then is counted, not charged"
+        )
+    if summary.cores_guessed:
+        jobs = counted(summary.cores_guessed, "job")
+        warn(f"one core is assumed for {jobs} with an expression as RequestCpus")

@@ -1,0 +1,91 @@
+import itertools
+
+import pytest
+
+from pypilot_apps.condor import ledger
+from tests.condor.made_up import NOON, history, job, summarise, total
+
+
+@pytest.mark.parametrize(
+    ("changes", "seconds"),
+    [
+        ({}, [100, 100, 60]),
+        ({"CumulativeSuspensionTime": 9}, [91, 91, 60]),
+        ({"RequestCpus": 2}, [100, 200, 60]),
+        ({"RequestCpus": 2, "CpusProvisioned": 4}, [100, 400, 60]),
+        ({"RequestCpus": None}, [100, 100, 60]),
+        ({"RemoteWallClockTime": 70.25}, [70.25, 70.25, 60]),
+        ({"RemoteWallClockTime": 1000.0}, [1000, 1000, 60]),
+        ({"CompletionDate": 0}, [100, 100, 60]),
+        ({"JobCurrentStartDate": None}, [100, 100, 0]),
+        ({"JobLastStartDate": NOON - 500}, [100, 100, 60]),
+        ({"JobStatus": 3, "CompletionDate": 0}, [100, 100, 0]),
+        ({"JobStatus": 3, "CompletionDate": None}, [100, 100, 0]),
+        ({"JobStatus": 3, "QDate": NOON - 90, "JobFinishedHookDone": NOON + 10}, [100, 100, 0]),
+    ],
+)
+def test_seconds(write, changes, seconds):
+    *figures, suspect = total(write(history([job(**changes)]))).values()
+    assert (figures[3:], suspect) == (seconds, 0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"RemoteWallClockTime": -5.0}, "RemoteWallClockTime is negative (-5)"),
+        ({"CumulativeSuspensionTime": 101}, "negative running time"),
+        ({"JobCurrentStartDate": NOON + 1}, "negative charged time"),
+        ({"QDate": NOON + 1}, "negative lifetime"),
+        (
+            {"RemoteWallClockTime": 1001.0},
+            "RemoteWallClockTime of 1001 s is longer than the 1000 s",
+        ),
+        ({"JobCurrentStartDate": NOON - 2000}, "charged time of 2000 s is longer"),
+        ({"JobStatus": 3, "CompletionDate": 0, "QDate": NOON - 9}, "longer than the 9 s"),
+        ({"CompletionDate": 10**30}, "CompletionDate is impossibly large"),
+        ({"QDate": "yesterday"}, "QDate is not a plain number"),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_suspect_is_explained_and_adds_no_time(write, changes, reason):
+    summary, _ = summarise(write(history([job(1), job(2, **changes)])), by="day")
+    assert reason in summary.suspects[job(2)["GlobalJobId"]]
+    figures = list(summary.total().values())
+    assert (figures[0], figures[3:]) == (2, [100, 100, 60, 1])
+
+
+@pytest.mark.parametrize(
+    ("by", "groups"),
+    [
+        ("owner", {"ada": 2, "bob": 1}),
+        ("day", {"2026-02-28": 1, "2026-03-01": 2}),
+        ("month", {"2026-02": 1, "2026-03": 2}),
+        ("schedd", {"s@other.example.org": 1, "submit.example.org": 2}),
+        ("host", {"(unknown)": 1, "node7.example.org": 2}),
+    ],
+)
+def test_groups(write, by, groups):
+    midnight = NOON - 43200
+    ads = [
+        job(1, GlobalJobId="s@other.example.org#1.0#5", LastRemoteHost="s@g@node7.example.org"),
+        job(1, Owner=None, User="bob@example.org", CompletionDate=midnight),
+        job(
+            2, JobStatus=3, CompletionDate=0, EnteredCurrentStatus=midnight - 1, LastRemoteHost=None
+        ),
+    ]
+    summary, _ = summarise(write(history(ads)), by=by)
+    assert {name: figures["jobs"] for name, figures in summary.groups().items()} == groups
+
+
+@pytest.mark.parametrize("rows_in_memory", [0, 1000])
+def test_the_latest_ad_wins_in_any_order(write, monkeypatch, rows_in_memory):
+    monkeypatch.setattr(ledger, "ROWS_IN_MEMORY", rows_in_memory)
+    ads = [
+        job(JobStatus=5, EnteredCurrentStatus=NOON + 5, RemoteWallClockTime=500.0),
+        job(EnteredCurrentStatus=NOON - 5, RemoteWallClockTime=400.0),
+        job(RequestCpus=None),
+        job(RequestCpus=2),
+    ]
+    paths = [write(history([ad]), str(number)) for number, ad in enumerate(ads)]
+    for order in itertools.permutations(paths):
+        assert list(total(*order, processes=4).values()) == [1, 0, 0, 100, 200, 60, 0]

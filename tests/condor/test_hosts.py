@@ -1,0 +1,109 @@
+import bz2
+import gzip
+import lzma
+
+import pytest
+
+from pypilot_apps.common.errors import InputError
+from pypilot_apps.condor import shadow
+from tests.condor.made_up import history, hosts, job
+
+PREFIX = "03/01/26 12:00:00 (7.0) (123): "
+
+
+def request(name, outcome="ACCEPTED", prefix=PREFIX):
+    return f"{prefix}Request to run on {name} <10.0.0.1:9618?alias=a@b> was {outcome}\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "section", "pattern"),
+    [
+        ("slot3@tux-48.cae.wisc.edu", "regular", "tux-#.cae.wisc.edu"),
+        ("slot1@cabinet-4-4-25.t2.ucsd.edu", "regular", "cabinet-4-4-#.t#.ucsd.edu"),
+        ("slot1@1@s1-01.cs.wisc.edu", "regular", "s1-#.cs.wisc.edu"),
+        ("slot1@node12", "regular", "node12"),
+        ("slot1@glidein_3.org", "regular", "glidein_#.org"),
+        ("my_glidein_1@h", "regular", "h"),
+        ("glidein_1@h", "glideins", "h"),
+        ("slot1_8@glidein_4_1@BAT0074.MIT.EDU", "glideins", "BAT#.MIT.EDU"),
+        ("glidein_4@slot2@h", "glideins", "h"),
+    ],
+)
+def test_names(write, name, section, pattern):
+    expected = {"glideins": {}, "regular": {}} | {section: {pattern: 1}}
+    assert hosts(write(request(name))) == (expected, [])
+
+
+def test_any_prefix_counts_and_no_look_alike_does(write):
+    prefixes = ["", "11/3 05:38:08 (?.?) (9>10): ", "1798176124 (pid:8) (D_ALWAYS) (1.1) (8): "]
+    quoted = request("slot1@forged", prefix="").strip()
+    outcomes = ["REFUSED", "DELAYED (it was ACCEPTED)", f"REFUSED code=3 {quoted}", "ACCEPTEDLY"]
+    log = [request("slot1@h", prefix=prefix) for prefix in prefixes]
+    log += [request("slot1@h", outcome) for outcome in outcomes]
+    log += [f'{PREFIX}Args = "{quoted}"\n', f"{PREFIX}Request to run on slot1@torn\n"]
+    log += [request("slot1@h")]
+    assert hosts(write("".join(log))) == ({"glideins": {}, "regular": {"h": 4}}, [])
+
+
+def test_lines_without_a_slot_or_a_name(write):
+    log = write(
+        request("node5.local") * 2
+        + request("")
+        + f"{PREFIX}Request to run on <10.0.0.1:9618> was ACCEPTED\n"
+        + f"{PREFIX}Shadow: Request to run a job was ACCEPTED\n"
+    )
+    report, [warning] = hosts(log)
+    assert report["regular"] == {}
+    assert warning.startswith("left out 5 accepted requests: 2 with no SLOT@")
+    report, [warning] = hosts(log, bare_hosts=True)
+    assert report["regular"] == {"node#.local": 2}
+    assert warning == "left out 3 accepted requests: 3 with no name"
+
+
+@pytest.mark.parametrize("processes", [1, 2, 5, 40])
+def test_real_logs(data, monkeypatch, processes):
+    monkeypatch.setattr(shadow, "BLOCK_BYTES", 700)
+    monkeypatch.setattr(shadow, "_MOST_NAMES", 2)
+    report, warnings = hosts(data / "condor/shadow", processes=processes)
+    assert warnings == []
+    assert report["glideins"] == {
+        "compute-10-#.local": 2,
+        "compute-10-#.pool.test": 6,
+        "compute-11-#.local": 1,
+        "compute-2-#.nys1": 1,
+    }
+    assert report["regular"] == {"e#.pool.test": 6, "node-#.pool.test": 31, "tux-#.cae.wisc.edu": 3}
+
+
+def test_a_folder_of_rotated_logs_and_other_files(write, tmp_path):
+    line = request("slot1@h").encode()
+    write(line.replace(b"\n", b"\r\n"), "ShadowLog")
+    write(b"\xff caf\xe9\n" + line, "ShadowLog.old")
+    write(b"", "ShadowLog.new")
+    for number, module in enumerate((gzip, bz2, lzma)):
+        write(module.compress(line), f"archive/ShadowLog.{number}")
+    other = write("03/01/26 12:00:00 (pid:4) Started condor_shadow for job 1.0\n", "SchedLog")
+    report, [warning] = hosts(tmp_path, processes=3)
+    assert report["regular"] == {"h": 5}
+    assert warning.startswith(f"skipped {other}: this is no HTCondor ShadowLog")
+
+
+def test_a_cut_off_line_is_skipped_with_a_warning(write):
+    line = request("slot1@h")
+    report, [warning] = hosts(write(line + line[:-4]))
+    assert report["regular"] == {"h": 1}
+    assert "cut off" in warning
+    assert hosts(write(line + line[:-1])) == ({"glideins": {}, "regular": {"h": 2}}, [])
+
+
+@pytest.mark.parametrize("content", [history([job()]), "a,b\n1,2\n", bytes(range(256)) * 9])
+def test_another_kind_of_file_is_named(write, content):
+    with pytest.raises(InputError, match="stranger: this is no HTCondor ShadowLog"):
+        hosts(write(request("slot1@h")), write(content, "stranger"), processes=3)
+
+
+def test_a_damaged_archive_is_an_error_even_in_a_folder(write, tmp_path):
+    write(request("slot1@h"), "ShadowLog")
+    write(gzip.compress("".join(request(f"s@h{n}") for n in range(9000)).encode())[:-99], "old.gz")
+    with pytest.raises(InputError, match=r"old\.gz.*cut off"):
+        hosts(tmp_path)

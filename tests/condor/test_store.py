@@ -1,0 +1,135 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from pypilot_apps.common.errors import InputError
+from pypilot_apps.condor import store
+from pypilot_apps.condor.accounting import Summary, Usage
+from pypilot_apps.condor.store import open_store
+from tests.condor.made_up import Expression, history, job, read_jobs
+
+# A file as the first release wrote it. Every release must read it, so this text never changes.
+VERSION_1 = """
+PRAGMA application_id = 1886995282;
+PRAGMA user_version = 1;
+CREATE TABLE jobs (GlobalJobId TEXT NOT NULL, EnteredCurrentStatus REAL, RemoteWallClockTime REAL,
+  NumJobStarts REAL, JobFinishedHookDone REAL, EpochWriteDate REAL, CompletionDate REAL,
+  JobCurrentStartDate REAL, CumulativeSuspensionTime REAL, CpusProvisioned REAL, RequestCpus REAL,
+  JobStatus REAL, QDate REAL, Owner TEXT NOT NULL, LastRemoteHost TEXT NOT NULL, ClusterId REAL,
+  ProcId REAL, JobStartDate REAL, RemoteUserCpu REAL, RemoteSysCpu REAL, ExitCode REAL,
+  ExitBySignal REAL, User TEXT NOT NULL, JobBatchName TEXT NOT NULL, ProjectName TEXT NOT NULL,
+  AcctGroup TEXT NOT NULL, PRIMARY KEY (GlobalJobId)) WITHOUT ROWID;
+INSERT INTO jobs VALUES ('s#9.0#1000', 2000, 50, 2, NULL, NULL, 2000, 1970, 10, 2, 9e999, 4, 1000,
+  'eve', '', 9, 0, 1100, 1, 0, 0, 0, '', '', '', '');
+"""
+
+
+@pytest.fixture
+def database(tmp_path):
+    return tmp_path / "usage?#%.db"
+
+
+@pytest.fixture
+def add(write, database):
+    def add(*ads):
+        with open_store(str(database), write=True) as opened:
+            for jobs in read_jobs(write(history(ads)))[0]:
+                opened.add(jobs)
+            opened.commit()
+
+    return add
+
+
+def stored(database):
+    summary = Summary("owner")
+    with open_store(str(database), write=False) as opened:
+        for jobs in opened.batches():
+            summary.add(Usage(jobs))
+    return {owner: list(figures.values()) for owner, figures in summary.groups().items()}
+
+
+def execute(database, script):
+    with closing(sqlite3.connect(database)) as connection:
+        connection.executescript(script)
+
+
+def test_overlapping_runs_count_nothing_twice(add, database):
+    add(*map(job, range(1500)))
+    add(*map(job, range(1000, 2500)))
+    assert stored(database) == {"ada": [2500, 0, 0, 250_000, 250_000, 150_000, 0]}
+
+
+def test_a_snapshot_is_replaced_and_never_comes_back(add, database):
+    snapshot = job(JobStatus=2, CompletionDate=None, RemoteWallClockTime=40.0)
+    for ad, running in [(snapshot, 40), (job(), 100), (snapshot, 100)]:
+        add(ad)
+        assert stored(database)["ada"][3] == running
+
+
+def test_values_survive(add, database):
+    owner = "x'); DROP TABLE jobs; --"
+    add(job(1, Owner=owner, RemoteWallClockTime=Expression("A + B")), job(2, Owner="007"))
+    assert stored(database) == {owner: [1, 0, 0, 0, 0, 0, 1], "007": [1, 0, 0, 100, 100, 60, 0]}
+
+
+def test_version_1_opens_and_takes_more(add, database):
+    execute(database, VERSION_1)
+    add(job())
+    assert stored(database) == {"eve": [1, 0, 1, 40, 80, 30, 0], "ada": [1, 0, 0, 100, 100, 60, 0]}
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        (VERSION_1 + "PRAGMA user_version = 2;", "schema version 2"),
+        ("CREATE TABLE jobs (x);", "some other SQLite file"),
+        (None, "not a condor-report database"),
+    ],
+)
+def test_a_newer_or_foreign_file_is_left_alone(add, database, script, message):
+    if script:
+        execute(database, script)
+    else:
+        database.write_text(history([job()]))
+    before = database.read_bytes()
+    for attempt in (lambda: add(job()), lambda: stored(database)):
+        with pytest.raises(InputError, match=message):
+            attempt()
+    assert database.read_bytes() == before
+
+
+def test_reading_creates_nothing(database):
+    with pytest.raises(InputError, match="no such database"):
+        stored(database)
+    assert not database.exists()
+
+
+def test_a_second_writer_is_told_why_it_stops(add, database, monkeypatch):
+    monkeypatch.setattr(store, "LOCK_WAIT_SECONDS", 0.01)
+    with open_store(str(database), write=True), pytest.raises(InputError, match="another program"):
+        add(job())
+
+
+@pytest.mark.parametrize("first_run", [True, False])
+def test_a_run_killed_half_way_changes_nothing(add, database, write, launch, first_run):
+    if not first_run:
+        add(job())
+    before = {} if first_run else stored(database)
+    # More than SQLite's cache holds, so that the file itself has been written to.
+    many = write(history(job(n, JobBatchName="x" * 900) for n in range(4000)), "many")
+    outcome = launch(
+        """
+        import os, signal
+        from pypilot_apps.condor import cli, store
+
+        store.Store.commit = lambda self: os.kill(os.getpid(), signal.SIGKILL)
+        cli.main()
+        """,
+        *("usage", many, "--db", database),
+    )
+    assert outcome.status == -9
+    assert database.stat().st_size > 1 << 20
+    assert stored(database) == before
+    add(job(1), job(2))
+    assert stored(database)["ada"][0] == 2
