@@ -43,6 +43,10 @@ class Layout:
     def width(self) -> int:
         return len(self.names)
 
+    @property
+    def has_case(self) -> bool:
+        return "C_CASE" in self.positions
+
 
 def is_header(row: Row) -> bool:
     return sum(column_named(cell) is not None for cell in row) >= _NAMES_IN_A_HEADER

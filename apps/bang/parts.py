@@ -53,7 +53,7 @@ def _next_collision(source: Source, offset: int) -> int:
             for line in block.raw.splitlines(keepends=True):
                 reader = Reader(layout, None, previous)
                 try:
-                    records = reader.parse(Block(source, line, int))
+                    records = reader.parse(Block(source, line, lambda: 1))
                 except InputError:
                     # The line may be part of a quoted cell.
                     previous = None
@@ -72,7 +72,7 @@ def _last_if_no_start(block: Block, layout: Layout, previous: Row) -> Row | None
     reader = Reader(layout, None, previous)
     with contextlib.suppress(InputError):
         if not any(
-            batch.starts.any() for batch in reader.read([Block(block.source, block.raw, int)])
+            batch.starts.any() for batch in reader.read([Block(block.source, block.raw, lambda: 1)])
         ):
             return reader.previous
     return None

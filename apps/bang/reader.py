@@ -10,12 +10,14 @@ from pypilot_apps.common.blocks import Block, decode
 from pypilot_apps.common.errors import InputError, shown
 from pypilot_apps.common.tables import read_rows
 
-from .cells import MARGIN, Cells, DelimitedCells, FixedCells, Irregular, ParsedCells
+from .cells import Cells, ParsedCells, rows_differ
+from .delimited import DelimitedCells
 from .fields import INVALID, UNKNOWN, Codes, codes_within
+from .fixed import FixedCells
 from .layout import Layout, Row
-from .records import Records, collision_starts
+from .records import Records, starts_collision
 from .rows import as_record, check_ending
-from .spellings import Spellings
+from .spellings import Irregular, Numbers, Spellings, least
 
 # A refused block is halved down to this size, so that one odd line costs little parsing.
 _PARSED_BYTES = 1 << 14
@@ -32,11 +34,7 @@ def _meanings(years: range | None) -> dict[str, tuple[Codes, Spellings]]:
 
 
 class Reader:
-    """Reads consecutive blocks of one source.
-
-    Each block is read with the record before it in front, so the collision rule sees every
-    pair of neighbours in one view, wherever the blocks were cut.
-    """
+    """Reads consecutive blocks of one source. `previous` is the last record it has seen."""
 
     def __init__(self, layout: Layout, years: range | None, previous: Row | None = None) -> None:
         self._layout = layout
@@ -61,58 +59,59 @@ class Reader:
         """Read plain, valid lines with NumPy alone. Leave anything else to `parse`."""
         if not lines.endswith(b"\n"):
             return None
-        delimiter = self._layout.delimiter
-        line_end = b"\r\n" if lines.endswith(b"\r\n") else b"\n"
-        before = delimiter.join(self.previous).encode() + line_end if self.previous else b""
-        text = b"".join((MARGIN, before, lines))
         for view in (FixedCells, DelimitedCells):
             with contextlib.suppress(Irregular):
-                records = self._decode(view(text, self._layout))
-                # A row of empty cells has no year either, and is no record.
-                if records.codes["C_YEAR"].min() <= UNKNOWN:
+                cells = view(lines, self._layout)
+                codes = self._codes(cells)
+                # A row of empty cells is no record, and has no year.
+                if least(codes["C_YEAR"]) == UNKNOWN:
                     return None
-                if any(column.min() == INVALID for column in records.codes.values()):
-                    return None
-                last = lines[lines.rfind(b"\n", 0, -1) + 1 : -len(line_end)]
-                return self._advance(records, [c.strip() for c in decode(last).split(delimiter)])
+                first = self._split(lines[: lines.index(b"\n")])
+                last = self._split(lines[lines.rfind(b"\n", 0, -1) + 1 :])
+                return self._records(cells, codes, first, last)
         return None
+
+    def _split(self, line: bytes) -> Row:
+        return list(map(str.strip, decode(line).split(self._layout.delimiter)))
 
     def parse(self, block: Block) -> Records | None:
         """Read any lines. Only here are faults reported, the first in the file first."""
-        rows = [self.previous] if self.previous else []
-        lines = [0] * len(rows)
-        fault = None
+        rows: list[Row] = []
+        lines: list[int] = []
+        records = fault = None
         line = 0
         try:
             # Lines count from the block's start: its own number costs a pass over the file.
-            unnumbered = Block(block.source, block.raw, int)
+            unnumbered = Block(block.source, block.raw, lambda: 1)
             for line, row in read_rows([unnumbered], self._layout.delimiter):
                 if record := as_record(row, self._layout):
-                    if block.unterminated and rows:
-                        check_ending(record, rows[-1], self._layout)
                     rows.append(record)
                     lines.append(line)
+            if rows and block.unterminated and (above := [self.previous, *rows][-2]):
+                check_ending(rows[-1], above, self._layout)
         except InputError as error:
             fault = InputError(error.problem, None, error.line or line, error.column)
-        records = None
-        if len(rows) > bool(self.previous):
+        if rows:
             cells = ParsedCells(rows, self._layout)
-            records = self._decode(cells)
+            records = self._records(cells, self._codes(cells), rows[0], rows[-1])
             fault = self._first_invalid(cells, records, rows, lines) or fault
         if fault:
-            line = block.first_line + (fault.line or 0)
+            line = block.first_line + (fault.line or 1) - 1
             raise InputError(fault.problem, block.source, line, fault.column)
-        return self._advance(records, rows[-1]) if records else None
+        return records
 
-    def _decode(self, cells: Cells) -> Records:
-        codes = {name: cells.values(name, memo) for name, (_, memo) in self._meanings.items()}
-        has_case = "C_CASE" in self._layout.positions
-        return Records(collision_starts(cells, codes["V_ID"], has_case=has_case), codes)
+    def _codes(self, cells: Cells) -> dict[str, Numbers]:
+        return {name: cells.values(name, memo) for name, (_, memo) in self._meanings.items()}
 
-    def _advance(self, records: Records, last: Row) -> Records:
-        repeated = bool(self.previous)
+    def _records(self, cells: Cells, codes: dict[str, Numbers], first: Row, last: Row) -> Records:
+        ids, has_case = codes["V_ID"], self._layout.has_case
+        starts = np.ones(len(ids), bool)
+        starts[1:] = starts_collision(cells.differ, ids[1:], has_case=has_case)
+        if self.previous:
+            across = functools.partial(rows_differ, self.previous, first, self._layout)
+            starts[0] = starts_collision(across, ids[0], has_case=has_case)
         self.previous = last
-        return records[1:] if repeated else records
+        return Records(starts, codes)
 
     def _first_invalid(
         self, cells: ParsedCells, records: Records, rows: list[Row], lines: list[int]
@@ -122,7 +121,7 @@ class Reader:
             (records.codes[name] == INVALID, name, f"is not {codes.expected}, nor unknown")
             for name, (codes, _) in self._meanings.items()
         ]
-        if "C_CASE" in positions:
+        if self._layout.has_case:
             checks.append((cells.cases == "", "C_CASE", "is not a case number with all its digits"))
         faults = [
             (int(bad.argmax()), positions[name], why) for bad, name, why in checks if bad.any()

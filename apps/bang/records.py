@@ -1,11 +1,12 @@
 """Decoded records, and the rule that says where a collision starts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from .cells import Cells, Flags
+from .cells import Flags
 from .fields import CODES, COLLISION_COLUMNS, VEHICLE_COLUMNS
 from .spellings import Numbers
 
@@ -29,13 +30,12 @@ class Records:
         )
 
 
-def collision_starts(cells: Cells, vehicle_ids: Numbers, *, has_case: bool) -> Flags:
-    """Return whether each record starts a collision. The first always does."""
-    starts = np.ones(len(vehicle_ids), bool)
+def starts_collision(differ: Callable[..., Any], vehicle_id: Any, *, has_case: bool) -> Any:
+    """Return whether a record that follows another starts a collision.
+
+    `differ(*columns)` tells whether the two differ. Given arrays, it answers for many records.
+    """
     if has_case:
-        starts[1:] = cells.differ("C_CASE", "C_YEAR")
-    else:
-        # Neighbouring collisions can agree in every field; then a new first vehicle shows it.
-        new_first_vehicle = (vehicle_ids[1:] == 1) & cells.differ(*VEHICLE_COLUMNS)
-        starts[1:] = cells.differ(*COLLISION_COLUMNS) | new_first_vehicle
-    return starts
+        return differ("C_CASE", "C_YEAR")
+    # Neighbouring collisions can agree in every field; then a new first vehicle shows it.
+    return differ(*COLLISION_COLUMNS) | (vehicle_id == 1) & differ(*VEHICLE_COLUMNS)

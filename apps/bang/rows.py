@@ -10,6 +10,10 @@ def as_record(row: Row, layout: Layout) -> Row | None:
     """Return the row with exactly the layout's cells, or None if it holds no record."""
     if row in layout.preamble:
         return None
+    text = "".join(row)
+    # Two stray quotes would otherwise swallow the records between them.
+    if "\n" in text and text.count(layout.delimiter) >= layout.width - 1:
+        raise InputError("a quoted cell runs on through other records; is a quote left open?")
     if len(row) == layout.width and row[layout.positions["C_YEAR"]].isdigit():
         return row
     row = _without_glued_header(row, layout)

@@ -20,6 +20,19 @@ _UNSEEN = INVALID - 1
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
+class Irregular(Exception):
+    """The lines need a more tolerant view, or the parser's word on what is wrong with them."""
+
+
+# On a block's few thousand items, these cost a third of what `min` and `max` do.
+def least(numbers: Packed | Numbers) -> int:
+    return int(numbers[numbers.argmin()])
+
+
+def greatest(numbers: Packed | Numbers) -> int:
+    return int(numbers[numbers.argmax()])
+
+
 class Spellings(dict[str, int]):
     """The memo of `meaning`, which returns INVALID or a number that fits `dtype`."""
 
@@ -39,28 +52,41 @@ class Spellings(dict[str, int]):
         return np.fromiter(map(self.__getitem__, cells), self._dtype, len(cells))
 
     def of_packed(self, cells: Packed) -> Numbers:
-        """Look up cells whose bytes are packed into integers, first byte lowest."""
+        """Look up cells whose bytes are packed into integers, first byte lowest.
+
+        Raises `Irregular` at an invalid one, so only valid spellings are ever in the arrays.
+        """
         if cells.itemsize <= 2:
-            slots = cells.astype(np.intp)
-            numbers = self._short.take(slots, mode="wrap")
-            if numbers.min() == _UNSEEN:
-                new = numbers == _UNSEEN
-                self._short[slots[new]] = numbers[new] = self._learn(cells[new])
-            return numbers
-        keys = cells.astype(np.uint64, copy=False)
-        slots = (keys * _MULTIPLIER >> 48).view(np.int64)
-        numbers = self._long.take(slots, mode="wrap")
-        new = self._long_keys.take(slots, mode="wrap") != keys
-        if new.any():
-            numbers[new] = self._learn(keys[new])
-            # Where two new keys want one slot, the number must follow the key that got it.
-            self._long_keys[slots[new]] = keys[new]
-            self._long[slots[new]] = self._learn(self._long_keys[slots[new]])
+            return self._of_short(cells)
+        # Files are sorted by year, so that column seldom changes within a block.
+        if cells[0] == cells[-1] and not np.count_nonzero(cells != cells[0]):
+            return np.full(len(cells), self._of_key(int(cells[0])), self._dtype)
+        return self._of_long(cells.astype(np.uint64, copy=False))
+
+    def _of_short(self, keys: Packed) -> Numbers:
+        numbers = self._short.take(keys)
+        if least(numbers) == _UNSEEN:
+            for key in set(keys[numbers == _UNSEEN].tolist()):
+                self._short[key] = self._of_key(key)
+            return self._short.take(keys)
         return numbers
 
-    def _learn(self, cells: Packed) -> Numbers:
-        distinct, positions = np.unique(cells, return_inverse=True)
-        spelled = [key.to_bytes(8, "little").rstrip(b"\0") for key in distinct.tolist()]
+    def _of_long(self, keys: Packed) -> Numbers:
+        slots = (keys * _MULTIPLIER >> 48).view(np.int64)
+        numbers = self._long.take(slots)
+        new = self._long_keys.take(slots) != keys
+        if np.count_nonzero(new):
+            missed = keys[new].tolist()
+            learnt = {}
+            for key, slot in dict(zip(missed, slots[new].tolist(), strict=True)).items():
+                self._long[slot] = learnt[key] = self._of_key(key)
+                self._long_keys[slot] = key
+            numbers[new] = list(map(learnt.__getitem__, missed))
+        return numbers
+
+    def _of_key(self, key: int) -> int:
+        text = key.to_bytes(8, "little").rstrip(b"\0")
         # Only the parser knows the file's encoding.
-        numbers = [self[text.decode()] if text.isascii() else INVALID for text in spelled]
-        return np.array(numbers, self._dtype)[positions]
+        if not text.isascii() or (number := self[text.decode()]) == INVALID:
+            raise Irregular
+        return number

@@ -1,6 +1,6 @@
 """bang's five queries in Polars, on all cores: `python bang_polars.py FILE`.
 
-One lazy plan reads only the columns it needs and feeds every query. Unlike bang, it checks no value.
+One pass reads only the columns that the queries need. Unlike bang, it checks no value.
 """
 
 import sys

@@ -1,0 +1,194 @@
+"""The view for unquoted lines whose cells have any widths.
+
+Listing every delimiter's offset would cost three times the text in memory traffic. Instead the
+delimiters become one bit a byte. Each line takes the 64 bits from its start as an integer, and
+clearing the lowest set bit steps all lines on to their next cell at once.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .cells import Flags, changes, symbols, word_size
+from .layout import Layout
+from .spellings import Irregular, Numbers, Packed, Spellings, greatest, least
+
+Bytes = NDArray[np.uint8]
+Offsets = NDArray[np.intp]
+Bits = NDArray[np.uint64]
+
+# Flags for a whole block would push its text out of the cache.
+_SLICE_BYTES = 1 << 17
+_CR = ord("\r")
+_ZEROS = np.uint64(int.from_bytes(b"0" * 8))
+# NumPy converts a plain integer anew at every call.
+_ONE = np.array(1, np.uint64)
+
+
+class _Bounds(NamedTuple):
+    """Where a column's cells are."""
+
+    base: Offsets
+    reach: Bytes  # from `base` to one past the delimiter or line end that closes the cell
+    spans: Bytes  # the cell's width, and one for that mark
+
+
+class DelimitedCells:
+    def __init__(self, text: bytes, layout: Layout) -> None:
+        if b'"' in text:
+            raise Irregular
+        self._text = np.frombuffer(text, np.uint8)
+        line_end = b"\r\n" if text.endswith(b"\r\n") else b"\n"
+        delimiters, controls = _marks(self._text, ord(layout.delimiter))
+        ends = _line_ends(self._text, controls, line_end)
+        if _count(delimiters) != len(ends) * (layout.width - 1):
+            raise Irregular
+        starts = np.concatenate(([0], ends[:-1] + len(line_end)))
+        bounds = _walk(delimiters, starts, ends, layout.width, {*layout.positions.values()})
+        self._bounds = {name: bounds[position] for name, position in layout.positions.items()}
+        self._packed: dict[str, Packed] = {}
+
+    def _load(self, cells: _Bounds, size: int, skip: int = 0) -> Packed:
+        """Return the `size` bytes that end `skip` bytes before each cell does."""
+        offsets = (cells.reach - (1 + skip + size)).view(np.int8).astype(np.intp)
+        offsets += cells.base
+        text = self._text
+        if offsets[0] < 0:
+            text = np.concatenate((np.zeros(-offsets[0], np.uint8), text))
+            offsets -= offsets[0]
+        if size > 2:
+            words: Packed = np.ndarray(len(text) - size + 1, f"<u{size}", text, 0, 1)
+            return words[offsets]
+        if size == 1:
+            return text.take(offsets)
+        # Two single bytes load faster than one unaligned word.
+        words = text[1:].take(offsets).astype(np.uint16)
+        words *= 256
+        words += text.take(offsets)
+        return words
+
+    def values(self, column: str, spellings: Spellings) -> Numbers:
+        if column not in self._packed:
+            cells = self._bounds[column]
+            size = word_size(greatest(cells.spans) - 1)
+            self._packed[column] = words = self._load(cells, size)
+            if least(cells.spans) <= size:
+                words >>= ((size + 1 - cells.spans) * 8).astype(words.dtype)
+        return spellings.of_packed(self._packed[column])
+
+    def differ(self, *columns: str) -> Flags:
+        keys: list[Packed | Numbers] = []
+        for name in columns:
+            keys += self._digits(name) if name == "C_CASE" else [self.values(name, symbols())]
+        return changes(keys)
+
+    def _digits(self, column: str) -> list[Packed]:
+        """Return numbers of up to 16 digits as one or two words, a digit to a byte."""
+        cells = self._bounds[column]
+        narrowest, widest = least(cells.spans) - 1, greatest(cells.spans) - 1
+        if narrowest == 0 or widest > 16:
+            raise Irregular
+        words = []
+        for skip in range(0, widest, 8):
+            word = self._load(cells, 8, skip)
+            word ^= _ZEROS
+            if narrowest == widest:
+                word >>= 8 * max(skip + 8 - widest, 0)
+            else:
+                spare = skip + 9 - np.minimum(cells.spans, skip + 9)
+                word &= ~np.uint64(0) << (spare * 8).astype(np.uint64)
+            if greatest(word.view(np.uint8)) > 9:
+                raise Irregular
+            words.append(word)
+        return words
+
+
+def _marks(text: Bytes, delimiter: int) -> tuple[Bits, Bits]:
+    """Return the bits of the delimiters and of the other low control bytes, first byte lowest.
+
+    Each has an empty word after the last.
+    """
+    packed = np.zeros((2, (len(text) // 64 + 2) * 8), np.uint8)
+    for start in range(0, len(text), _SLICE_BYTES):
+        piece = text[start : start + _SLICE_BYTES]
+        place = slice(start // 8, (start + len(piece) + 7) // 8)
+        packed[0, place] = np.packbits(piece == delimiter, bitorder="little")
+        packed[1, place] = np.packbits(piece <= _CR, bitorder="little")
+    delimiters, controls = packed.view("<u8")
+    return delimiters, controls & ~delimiters if delimiter <= _CR else controls
+
+
+def _count(bits: Bits) -> int:
+    return int(np.bitwise_count(bits).sum(dtype=np.uint32))
+
+
+def _line_ends(text: Bytes, controls: Bits, line_end: bytes) -> Offsets:
+    """Return the offset of each line's end. No other control byte, NUL or a lone CR, may occur."""
+    firsts = controls
+    if len(line_end) == 2:
+        firsts = controls << _ONE
+        firsts[1:] |= controls[:-1] >> 63
+        firsts = controls & ~firsts
+    # Only one line end in each 32 bytes is found; the count notices any other.
+    groups = firsts.astype("<u8", copy=False).view("<u4")
+    ends: Offsets = (groups != 0).nonzero()[0]
+    if len(ends) * len(line_end) != _count(controls):
+        raise Irregular
+    within = np.bitwise_count(groups.take(ends) - 1)
+    ends *= 32
+    ends += within
+    for distance, byte in enumerate(line_end):
+        if np.count_nonzero(text[distance:].take(ends, mode="clip") != byte):
+            raise Irregular
+    return ends
+
+
+def _window(bits: Bits, offsets: Offsets) -> Bits:
+    """Return the 64 bits from each offset on."""
+    words = offsets >> 6
+    shifts = (offsets & 63).view(np.uint64)
+    window, above = bits.take(words), bits[1:].take(words)
+    window >>= shifts
+    above <<= np.subtract(64, shifts, out=shifts)
+    window |= above
+    return window
+
+
+def _walk(
+    delimiters: Bits, starts: Offsets, ends: Offsets, width: int, wanted: Collection[int]
+) -> dict[int, _Bounds]:
+    """Step through every line's cells, and return the bounds of the columns that are wanted."""
+    bounds = {}
+    passed = 0
+    while passed < width - 1:
+        window = _window(delimiters, starts)
+        lowered = np.empty_like(window)
+        held = np.bitwise_count(window)
+        steps = min(least(held), width - 1 - passed)
+        if not steps:
+            raise Irregular
+        # Subtracting one trades the lowest set bit for all the zeros below it, so the count
+        # of bits then rises, from one step to the next, by the width of the cell between.
+        before = count = held - 1
+        for step in range(steps):
+            np.subtract(window, _ONE, out=lowered)
+            window &= lowered
+            position = passed + step
+            if position in wanted or position + 1 in wanted or step == steps - 1:
+                before, count = count, np.bitwise_count(lowered)
+            if position in wanted:
+                bounds[position] = _Bounds(starts, count - held + (step + 2), count - before + 1)
+        starts = starts + (count - held + (steps + 1))
+        passed += steps
+    # No line is short of delimiters, so, as their total is right, none has too many.
+    widths = ends - starts
+    if least(widths) < 0:
+        raise Irregular
+    if passed in wanted:
+        if greatest(widths) > 64:
+            raise Irregular
+        spans = widths.astype(np.uint8) + 1
+        bounds[passed] = _Bounds(starts, spans, spans)
+    return bounds

@@ -1,0 +1,59 @@
+"""Every form of a table gives the answers of the clean file."""
+
+import pytest
+
+from pypilot_apps.bang.reader import Reader
+from tests.bang import reference
+from tests.bang.forms import FORMS
+from tests.bang.helpers import ALL_QUERIES, bang, results, solve, table, write
+
+both_editions = pytest.mark.parametrize("with_case", [False, True], ids=["original", "with-case"])
+
+
+@both_editions
+@pytest.mark.parametrize("form", FORMS)
+def test_form_gives_the_clean_answer(tmp_path, small_blocks, form, with_case):
+    rows = table(60, with_case=with_case)
+    expected = reference.answers([write(tmp_path / "clean.csv", rows)])
+    path = write(tmp_path / "form", FORMS[form](rows))
+    assert solve([path]) == expected
+    assert solve([path], 4) == expected
+
+
+@pytest.mark.parametrize("ranks", [None, 4])
+def test_all_forms_together_are_one_database(tmp_path, ranks):
+    rows = table(40, with_case=True)
+    expected = reference.answers([write(tmp_path / "clean.csv", rows)] * len(FORMS))
+    paths = [write(tmp_path / name, form(rows)) for name, form in FORMS.items()]
+    outcome = bang(*paths, *ALL_QUERIES, ranks=ranks)
+    assert results(outcome) == expected
+    assert outcome.stderr.count("is skipped") == 3
+    assert "zip-with-notes[readme.txt] has no header and no record" in outcome.stderr
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("form", FORMS)
+def test_form_alone_on_real_ranks(tmp_path, form):
+    rows = table(300, seed=1)
+    expected = reference.answers([write(tmp_path / "clean.csv", rows)])
+    path = write(tmp_path / "form", FORMS[form](rows))
+    assert results(bang(path, *ALL_QUERIES)) == expected
+    assert results(bang(path, *ALL_QUERIES, ranks=4)) == expected
+
+
+@both_editions
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("clean", "lf", "semicolons", "tabs", "zeros-stripped", "pandas", "lower-case"),
+        *("reordered", "reordered-stripped", "padded-case", "empty-vehicle-counts", "french", "gz"),
+    ],
+)
+def test_only_the_top_of_a_plain_file_is_parsed(
+    tmp_path, small_blocks, monkeypatch, form, with_case
+):
+    parsed = []
+    parse = Reader.parse
+    monkeypatch.setattr(Reader, "parse", lambda *args: parsed.append(args) or parse(*args))
+    solve([write(tmp_path / "form", FORMS[form](table(100, with_case=with_case)))])
+    assert len(parsed) == 1

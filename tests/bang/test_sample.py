@@ -1,0 +1,37 @@
+import pytest
+
+from pypilot_apps.bang.sample import write_sample
+from tests.bang import reference
+from tests.bang.helpers import bang, solve
+
+
+@pytest.mark.parametrize("records", [0, 1, 15, 3000])
+def test_sample_has_the_original_layout(tmp_path, records):
+    path = tmp_path / "sample.csv"
+    write_sample(path, records, 0)
+    header, *lines = path.read_bytes().splitlines(keepends=True)
+    assert header == reference.HEADER.encode() + b"\r\n"
+    assert [len(line) for line in lines] == [63] * records
+    assert solve([path], 2) == reference.answers([path])
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_both_layouts_hold_the_same_realistic_records(tmp_path):
+    original, modern = tmp_path / "original.csv", tmp_path / "modern.csv"
+    write_sample(original, 100_000, 0)
+    write_sample(modern, 100_000, 0, with_case=True)
+    lines = solve([modern])
+    records, _, collisions, _ = lines[0].split()
+    assert 2.4 < int(records) / int(collisions) < 2.9
+    assert [line.split(",")[1] for line in lines[1:15]] == list(map(str, range(1999, 2013)))
+    assert lines[16] == solve([original])[16]
+    assert b",01," not in modern.read_bytes()
+
+
+def test_the_seed_decides(tmp_path):
+    outcome = bang("--make-sample", "a", "--records", "500", "--seed", "7", ranks=2, cwd=tmp_path)
+    assert (outcome.status, outcome.stdout) == (0, "")
+    write_sample(tmp_path / "b", 500, 7)
+    write_sample(tmp_path / "c", 500, 8)
+    a, b, c = ((tmp_path / name).read_bytes() for name in "abc")
+    assert a == b != c
