@@ -39,7 +39,7 @@ def find_sources(
     several. Without it a folder is refused, and all of an archive is read.
     """
     sources: list[Source] = []
-    for path in map(os.fspath, paths):
+    for path in (os.fspath(given) for given in paths):
         for file in _folder_files(path, choose) if os.path.isdir(path) else [path]:
             with reading(file):
                 sources += _file_sources(file, choose)

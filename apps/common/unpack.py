@@ -88,7 +88,7 @@ def read_chunks(
     """
     with reading(source), contextlib.ExitStack() as stack:
         raw = PipeReader(source.path) if source.piped else io.FileIO(source.path)
-        file = stack.enter_context(io.BufferedReader(raw))
+        file: io.BufferedReader = stack.enter_context(io.BufferedReader(raw))
         if stop is not None:
             _refuse_unreadable(file.read(SIGNATURE_BYTES))
             yield from _range_chunks(file, start, stop, size, advance)
