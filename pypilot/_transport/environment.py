@@ -2,9 +2,24 @@
 
 from collections.abc import Mapping
 
+# Slurm's comes last: mpiexec may itself use srun, to start one agent on each node.
+_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+_RANK_VARIABLES = (
+    "OMPI_COMM_WORLD_RANK",
+    "PMI_RANK",
+    "PMI_ID",
+    "PMIX_RANK",
+    "PALS_RANKID",
+    "ALPS_APP_PE",
+    "MV2_COMM_WORLD_RANK",
+    "MPIRUN_RANK",
+)
+_SIGNS_OF_A_LAUNCHER = (*_SIZE_VARIABLES, *_RANK_VARIABLES, "PMI_FD", "PMI_PORT")
 _LAUNCHER_PREFIXES = ("PMI_", "PMIX_", "OMPI_", "PRTE_", "OPAL_", "HYDI_", "MPI_LOCAL")
-_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
-_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK")
+
+
+def is_launched(environment: Mapping[str, str]) -> bool:
+    return any(name in environment for name in _SIGNS_OF_A_LAUNCHER)
 
 
 def without_launcher(environment: Mapping[str, str]) -> dict[str, str]:
@@ -16,17 +31,19 @@ def without_launcher(environment: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in environment.items()
-        if not name.startswith(_LAUNCHER_PREFIXES)
+        if not name.startswith(_LAUNCHER_PREFIXES) and name not in _SIGNS_OF_A_LAUNCHER
     }
 
 
 def launched_size(environment: Mapping[str, str]) -> tuple[str, int] | None:
     """Return the variable in which a launcher gave the job's size, and that size."""
-    return _first_number(environment, _SIZE_VARIABLES)
+    # In a shell from `srun --pty`, Slurm's count is of the shell's step, not of this program's.
+    interactive = "SLURM_PTY_PORT" in environment
+    return _first_number(environment, _SIZE_VARIABLES[:-1] if interactive else _SIZE_VARIABLES)
 
 
 def launched_rank(environment: Mapping[str, str]) -> int | None:
-    found = _first_number(environment, _RANK_VARIABLES)
+    found = _first_number(environment, (*_RANK_VARIABLES, "SLURM_PROCID"))
     return found[1] if found else None
 
 

@@ -1,0 +1,1 @@
+"""Formats, the process graph, channels, bundles, and the start and end of a job."""

@@ -1,0 +1,259 @@
+"""A one-way channel between two processes."""
+
+from __future__ import annotations
+
+import numbers
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, cast
+
+from pypilot._core import wire
+from pypilot._core.ends import Inlet, Outlet, await_readers
+from pypilot._core.errors import ChannelClosed, FormatMismatch, PilotError
+from pypilot._core.place import user_place
+from pypilot._core.plan import Plan, Signature, one_or_tuple, plan_to_read, plan_to_write
+
+if TYPE_CHECKING:
+    from pypilot._core.bundle import Bundle
+    from pypilot._core.graph import Process
+    from pypilot._core.job import Job
+    from pypilot._core.shortcuts import Packer, Unpacker
+
+_MOST_SHORTCUTS = 64
+
+
+def deadline_after(timeout: float | None) -> float | None:
+    if timeout is None:
+        return None
+    if not isinstance(timeout, numbers.Real) or not timeout >= 0:
+        raise PilotError(f"a timeout is a number of seconds, 0 or more, or None; not {timeout!r}.")
+    return None if timeout == float("inf") else time.monotonic() + float(timeout)
+
+
+class Channel:
+    """Carries messages from one process to another, in order. `Pilot.channel` makes it."""
+
+    def __init__(self, job: Job, number: int, writer: Process, reader: Process, name: str) -> None:
+        self._job = job
+        self._number = number
+        self._writer = writer
+        self._reader = reader
+        self._name = name
+        self._bundle: Bundle | None = None
+        # Only the end that this process holds is set, and only while the job runs.
+        self._outlet = cast(Outlet, None)
+        self._inlet = cast(Inlet, None)
+        # A shortcut exists only while its call is known to be allowed, so it checks no more.
+        self._packers: dict[str, Packer] = {}
+        self._unpackers: dict[str, Unpacker] = {}
+        # The bytes of data in the last message that took the general path, for the trace.
+        self._last_bytes = 0
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def writer(self) -> Process:
+        return self._writer
+
+    @property
+    def reader(self) -> Process:
+        return self._reader
+
+    def __repr__(self) -> str:
+        return f"<{self._label}>"
+
+    def write(self, fmt: str, *values: Any) -> None:
+        """Send one message. Over 4 KiB, or with 64 unread, this waits for the reader."""
+        try:
+            pack = self._packers.get(fmt)
+            envelope = pack(*values) if pack else None
+        except Exception:
+            envelope = None
+        if envelope is None:
+            self._write(fmt, values)
+            return
+        outlet = self._outlet
+        node = outlet.node
+        if not node.turn.acquire(False):
+            node.take_turn_from_courier()
+        try:
+            if outlet.sent >= outlet.window_end:
+                outlet.await_room(("write", self._label, fmt))
+            node.link.post(envelope, outlet.peer)
+            outlet.sent += 1
+        finally:
+            node.turn.release()
+
+    def read(self, fmt: str, *args: Any, timeout: float | None = None) -> Any:
+        """Return the next message's value, or a tuple if the format has several terms.
+
+        Raises `TimeoutError` if no message begins in time, and `ChannelClosed` after the last.
+        """
+        try:
+            shortcut = self._unpackers.get(fmt)
+            usable = shortcut is not None and timeout is None and args == shortcut[1]
+        except Exception:
+            usable = False
+        if usable:
+            prefix, _, unpack, is_lone = shortcut  # type: ignore[misc]
+            inlet = self._inlet
+            node = inlet.node
+            if not node.turn.acquire(False):
+                node.take_turn_from_courier()
+            try:
+                if not inlet.queue:
+                    link = node.link
+                    if link.spin():
+                        if link.inbox.startswith(prefix):
+                            inlet.count_taken()
+                            return unpack(link.inbox)[0] if is_lone else unpack(link.inbox)
+                        node.sort_arrival()
+                    inlet.await_news(("read", self._label, fmt), None)
+                if inlet.queue and inlet.queue[0].startswith(prefix):
+                    values = unpack(inlet.queue.popleft())
+                    inlet.count_taken()
+                    return values[0] if is_lone else values
+            finally:
+                node.turn.release()
+        return self._read(fmt, args, timeout)
+
+    def has_data(self) -> bool:
+        """Return whether a message is there to be read. Never waits."""
+        inlet = self._reading_end("has_data")
+        if not inlet.queue:
+            with inlet.node:
+                inlet.node.catch_up()
+        return bool(inlet.queue)
+
+    def close(self) -> None:
+        """Tell the reader that no more messages will come. Closing again does nothing."""
+        outlet = self._writing_end("close")
+        with outlet.node:
+            self._packers.clear()
+            outlet.close()
+
+    def messages(self, fmt: str, *args: Any) -> Iterator[Any]:
+        """Yield each message's value, as `read` would return it, until the writer closes."""
+        self._reading_end("messages")
+        self._plan_to_read(fmt, args)
+        return self._messages(fmt, args)
+
+    def _messages(self, fmt: str, args: tuple[Any, ...]) -> Iterator[Any]:
+        while True:
+            try:
+                value = self.read(fmt, *args)
+            except ChannelClosed:
+                return
+            yield value
+
+    @property
+    def _label(self) -> str:
+        return f"channel {self._name!r} ({self._writer.name} -> {self._reader.name})"
+
+    def _connect(self) -> None:
+        node, rank = self._job.node, self._job.rank
+        assert node
+        if self._writer.rank == rank:
+            self._outlet = node.outlets[self._number] = Outlet(
+                node, self._number, self._reader.rank
+            )
+        if self._reader.rank == rank:
+            self._inlet = node.inlets[self._number] = Inlet(node, self._number, self._writer.rank)
+
+    def _forget_shortcuts(self) -> None:
+        self._packers.clear()
+        self._unpackers.clear()
+
+    def _write(self, fmt: str, arguments: tuple[Any, ...]) -> None:
+        outlet = self._open_outlet("write")
+        bundle, options = self._bundle, self._job.options
+        if bundle is not None:
+            bundle._check_channel_call("write")
+        reducing = bundle is not None and bundle._kind == "reducer"
+        plan, values = plan_to_write(fmt, arguments, reducing, options.exact_dtypes)
+        parts, self._last_bytes = plan.encode(values)
+        kind = self._job.kind_of_message(self._last_bytes, may_meet=reducing and plan.is_numeric)
+        envelope, separate = wire.seal(kind, self._number, plan.packed_signature, parts)
+        call = ("write", self._label, fmt)
+        with outlet.node:
+            outlet.send(envelope, separate, call)
+            if kind == wire.LARGE:
+                await_readers([outlet], call)
+            elif kind == wire.MEETING:
+                outlet.await_go_ahead(call)
+                cast(Any, bundle)._contribute(plan, parts)
+            elif self._may_add_shortcut(plan, len(self._packers)):
+                from pypilot._core.shortcuts import packer_for
+
+                if packer := packer_for(plan, envelope, arguments):
+                    self._packers[fmt] = packer
+
+    def _read(self, fmt: str, args: tuple[Any, ...], timeout: float | None) -> Any:
+        inlet = self._reading_end("read")
+        plan = self._plan_to_read(fmt, args)
+        call = ("read", self._label, fmt)
+        with inlet.node:
+            if not inlet.await_news(call, deadline_after(timeout)):
+                raise TimeoutError(f"no message came on {self._label} within {timeout} s.")
+            envelope = self._next_envelope(plan)
+            if envelope[0] == wire.MEETING:
+                parts = cast(Any, self._bundle)._attend(inlet, call)
+            else:
+                parts = inlet.take()
+        self._last_bytes = sum(map(len, parts))
+        values = plan.decode(parts)
+        if envelope[0] == wire.SMALL and self._may_add_shortcut(plan, len(self._unpackers)):
+            from pypilot._core.shortcuts import unpacker_for
+
+            if unpacker := unpacker_for(plan, envelope, args, values):
+                self._unpackers[fmt] = unpacker
+        return one_or_tuple(values)
+
+    def _may_add_shortcut(self, plan: Plan, count: int) -> bool:
+        return plan.is_numeric and count < _MOST_SHORTCUTS and self._job.has_courier
+
+    def _plan_to_read(self, fmt: str, args: tuple[Any, ...]) -> Plan:
+        if self._bundle is not None:
+            self._bundle._check_channel_call("read")
+        return plan_to_read(fmt, args, False, self._job.options.exact_dtypes)
+
+    def _next_envelope(self, plan: Plan) -> bytes:
+        """Return the first envelope of an inlet that has news, if its format is the plan's."""
+        if not self._inlet.queue:
+            raise ChannelClosed(f"{self._label} is closed, and all its messages have been read.")
+        envelope = self._inlet.queue[0]
+        self._check_format(envelope, plan)
+        return envelope
+
+    def _check_format(self, envelope: bytes, plan: Plan) -> None:
+        written = wire.signature_of(envelope)
+        if plan.accepts(written):
+            return
+        theirs, ours = Signature.unpack(written), plan.signature
+        who = f"{self._writer.name} wrote", f"{self._reader.name} reads"
+        texts = f'"{theirs.text}"', f'"{ours.text}"'
+        left, middle = max(map(len, who)), max(map(len, texts))
+        raise FormatMismatch(
+            f"format mismatch on {self._label}\n"
+            f"  {who[0]:{left}}  {texts[0]:{middle}}  {theirs.description}\n"
+            f"  {who[1]:{left}}  {texts[1]:{middle}}  {ours.description}, at {user_place()}\n"
+            "Use the same format at both ends."
+        )
+
+    def _open_outlet(self, call: str) -> Outlet:
+        outlet = self._writing_end(call)
+        if outlet.closed:
+            raise ChannelClosed(f"{self._label} is closed. Call close() after the last {call}().")
+        return outlet
+
+    def _writing_end(self, call: str) -> Outlet:
+        if not self._job.is_running or self._outlet is None:
+            raise self._job.wrong_caller(call, self._label, "its writer", self._writer)
+        return self._outlet
+
+    def _reading_end(self, call: str) -> Inlet:
+        if not self._job.is_running or self._inlet is None:
+            raise self._job.wrong_caller(call, self._label, "its reader", self._reader)
+        return self._inlet

@@ -1,0 +1,59 @@
+"""A thread that keeps messages moving while the program computes.
+
+MPI moves nothing outside its own calls. Without the courier, a write that has returned could sit
+in this process, a writer could wait for credits that it has earned, and a full inbox could hold up
+the sender's messages to everyone else.
+"""
+
+import threading
+import time
+import types
+from collections.abc import Callable
+
+_BUSY_PAUSE = 0.001
+_IDLE_PAUSE = 0.02
+
+
+class Courier:
+    def __init__(self, chores: Callable[[], bool], label: str) -> None:
+        """`chores` returns whether more is likely to be due soon."""
+        self._chores = chores
+        self._label = label
+        self._stopped = False
+        self._bell = threading.Event()
+        self._label_is_shown = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="pypilot courier", daemon=True)
+        self._thread.start()
+
+    def relabel(self, label: str) -> None:
+        self._label_is_shown.clear()
+        self._label = label
+        self._bell.set()
+        self._label_is_shown.wait(1)
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._bell.set()
+        if threading.current_thread() is not self._thread:
+            self._thread.join()
+
+    def _run(self) -> None:
+        # After a crash or SIGTERM, Python can only dump the stacks. A frame that is named after
+        # the process tells whose they are.
+        while not self._stopped:
+            code = _call.__code__.replace(co_filename="pypilot", co_name=self._label)
+            types.FunctionType(code, {})(self._serve, self._label)
+
+    def _serve(self, label: str) -> None:
+        self._label_is_shown.set()
+        busy_at = 0.0
+        while not self._stopped and self._label == label:
+            if self._chores():
+                busy_at = time.monotonic()
+            quiet_for = time.monotonic() - busy_at
+            if self._bell.wait(min(_BUSY_PAUSE + quiet_for, _IDLE_PAUSE)):
+                self._bell.clear()
+
+
+def _call(function: Callable[[str], None], argument: str) -> None:
+    function(argument)

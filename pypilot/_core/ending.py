@@ -1,0 +1,145 @@
+"""Ends the whole job after a failure, with each distinct report printed once.
+
+A failing rank tells all others, who flush their output. It then listens for a moment, and leaves
+the printing to a lower rank that has failed in the same way.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+from pypilot._core.failure import (
+    DEADLOCK_STATUS,
+    INTERRUPT_STATUS,
+    Failure,
+    failure_of,
+    flush_output,
+    print_last_words,
+)
+from pypilot._core.place import is_internal
+from pypilot._deadlock.analysis import Snapshot
+from pypilot._deadlock.report import Names, deadlock_report, listed, waits_report
+
+if TYPE_CHECKING:
+    from pypilot._core.job import Job
+
+_GRACE = 0.12
+# If the rank that was to end the job has not done so by then, another does.
+_TAKE_OVER_AFTER = 1.5
+
+
+class _Notice(NamedTuple):
+    digest: bytes
+
+
+class Ending:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._under_way = threading.RLock()
+        self._lowest_with: dict[bytes, int] = {}
+        if job.node:
+            job.node.listeners[_Notice] = self._on_notice
+
+    def on_exception(self, error: BaseException) -> NoReturn:
+        self._job.signals.raise_interrupts = False
+        failure = failure_of(error, self._job.who)
+        if isinstance(error, KeyboardInterrupt):
+            self._on_interrupt(failure)
+        self.fail(failure)
+
+    def on_overdue_interrupt(self) -> NoReturn:
+        frame = sys._current_frames()[threading.main_thread().ident or 0]
+        frames = [f for f in traceback.extract_stack(frame) if not is_internal(f.filename)]
+        stack = "".join(traceback.format_list(frames)).rstrip()
+        report = f"pypilot: {self._job.who} was interrupted in a long call\n{stack}"
+        self._on_interrupt(Failure(report, INTERRUPT_STATUS, "interrupt"))
+
+    def on_deadlock(self, stuck: dict[int, Snapshot]) -> NoReturn:
+        job = self._job
+        assert job.node
+        report = deadlock_report(stuck, self._names(), job.options.unbuffered)
+        job.node.turn.release()
+        self._end(
+            Failure(report, DEADLOCK_STATUS, "deadlock"),
+            lambda: job.observer and job.observer.deadlocked(stuck, report),
+        )
+
+    def fail(self, failure: Failure) -> NoReturn:
+        if self._job.observer:
+            self._job.observer.failed(failure.report)
+        self._end(failure)
+
+    def _on_interrupt(self, failure: Failure) -> NoReturn:
+        """Add where the others were. Ctrl-C reaches all ranks, and one of them speaks for all."""
+        node, watch = self._job.node, self._job.watch
+        if node and watch and self._job.is_active:
+            self._linger(watch.delay)
+            if watch.another_is_reporting:
+                self._linger(_TAKE_OVER_AFTER)
+            replies = watch.census(node.tend)
+            waiting = {rank: reply.waiting for rank, reply in replies.items() if reply.waiting}
+            finished = [rank for rank, reply in replies.items() if reply.finished]
+            busy = [rank for rank in range(node.link.size) if rank not in (*waiting, *finished)]
+            lines = [failure.report, "Where the processes were:"]
+            lines += waits_report(waiting, self._names())
+            for state, ranks in (("computing", busy), ("finished", sorted(finished))):
+                if ranks:
+                    lines.append(
+                        f"  {state}: {listed([self._job.graph.name_of(r) for r in ranks])}"
+                    )
+            failure = failure._replace(report="\n".join(lines))
+        self.fail(failure)
+
+    def _end(self, failure: Failure, before_printing: Callable[[], object] = tuple) -> NoReturn:
+        job = self._job
+        job.signals.raise_interrupts = False
+        self._under_way.acquire()
+        try:
+            job.signals.stop_dumping_on_sigterm()
+            flush_output()
+            if job.is_active and self._another_reports(failure.gist):
+                self._linger(_TAKE_OVER_AFTER)
+            before_printing()
+        finally:
+            print_last_words(failure.report)
+            if job.node:
+                job.node.link.abort(failure.status)
+            os._exit(failure.status)
+
+    def _another_reports(self, gist: str) -> bool:
+        node = self._job.node
+        if node is None:
+            return False
+        digest = hashlib.sha256(gist.encode(errors="replace")).digest()
+        node.tend()
+        if digest in self._lowest_with:
+            return True
+        node.notify_all(_Notice(digest))
+        self._linger(_GRACE)
+        return self._lowest_with.get(digest, node.link.size) < node.link.rank
+
+    def _on_notice(self, sender: int, notice: _Notice) -> None:
+        self._lowest_with[notice.digest] = min(sender, self._lowest_with.get(notice.digest, sender))
+        # Open MPI ends the other ranks with SIGTERM, and their stacks would bury the report.
+        self._job.signals.stop_dumping_on_sigterm()
+        flush_output()
+
+    def _linger(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while self._job.node and time.monotonic() < until:
+            self._job.node.tend()
+            time.sleep(0.002)
+
+    def _names(self) -> Names:
+        graph = self._job.graph
+        return Names(
+            [graph.name_of(rank) for rank in range(self._job.size)],
+            [channel.name for channel in graph.channels],
+        )

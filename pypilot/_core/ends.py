@@ -1,0 +1,165 @@
+"""The two ends of a channel, and the protocol between them.
+
+The reader tells the writer how many messages it has taken, in credits. A SMALL message is sent
+once fewer than WINDOW are untaken. A LARGE one is announced, and its write returns when a credit
+shows that it is taken and its data has moved. In a MEETING, nothing moves until the hub has
+heard from every member and sends the go-ahead. So MPI's buffering never decides who waits.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from pypilot._core import wire
+from pypilot._core.node import Node, Wait
+from pypilot._deadlock.analysis import GO_AHEADS, SENT, TAKEN, Counter, Need
+
+if TYPE_CHECKING:
+    from pypilot._core.fields import Part
+    from pypilot._transport.link import Request
+
+# The call's name, what it was called on, and its format.
+CallSite = tuple[str, str, str | None]
+CREDIT_BATCH = wire.WINDOW // 2
+
+
+class End:
+    def __init__(self, node: Node, channel: int, peer: int) -> None:
+        self.node = node
+        self.channel = channel
+        self.peer = peer
+        self.closed = False
+        self.go_aheads_sent = 0
+        self.go_aheads_received = 0
+        self._go_aheads_used = 0
+
+    def send_go_ahead(self) -> None:
+        self.node.link.post(wire.signal(wire.GO, self.channel), self.peer)
+        self.go_aheads_sent += 1
+
+    def await_go_ahead(self, call: CallSite) -> None:
+        wanted = self._go_aheads_used = self._go_aheads_used + 1
+        self.node.wait(
+            lambda: self.go_aheads_received >= wanted,
+            Wait(call, lambda: [Need(self.peer, (self.channel, GO_AHEADS), wanted)]),
+        )
+
+
+class Outlet(End):
+    def __init__(self, node: Node, channel: int, peer: int) -> None:
+        super().__init__(node, channel, peer)
+        self.sent = 0
+        self.window_end = wire.WINDOW
+        self._bulk: list[Request] = []
+
+    @property
+    def taken(self) -> int:
+        return self.window_end - wire.WINDOW
+
+    def counts(self) -> dict[Counter, int]:
+        return {
+            (self.channel, SENT): self.sent + self.closed,
+            (self.channel, GO_AHEADS): self.go_aheads_sent,
+        }
+
+    def credit(self, taken: int) -> None:
+        self.window_end = taken + wire.WINDOW
+        if self._bulk and taken == self.sent:
+            self.node.set_moving(self._bulk)
+            self._bulk = []
+
+    def send(self, envelope: bytes, separate: Sequence[Part], call: CallSite) -> None:
+        """Send a message. After any but a SMALL one, the caller waits for the reader."""
+        link = self.node.link
+        if envelope[0] == wire.SMALL and self.sent >= self.window_end:
+            self.await_room(call)
+        link.post(envelope, self.peer)
+        self.sent += 1
+        if envelope[0] == wire.LARGE:
+            self._bulk += link.send_bulk(separate, self.peer, self.channel)
+
+    def await_room(self, call: CallSite) -> None:
+        self.node.wait(
+            lambda: self.sent < self.window_end,
+            Wait(call, lambda: [self.need_taken(self.sent - wire.WINDOW + 1)]),
+        )
+
+    def need_taken(self, count: int) -> Need:
+        return Need(self.peer, (self.channel, TAKEN), count)
+
+    def close(self) -> None:
+        if not self.closed:
+            self.closed = True
+            self.node.link.post(wire.signal(wire.CLOSE, self.channel), self.peer)
+
+
+def await_readers(outlets: Sequence[Outlet], call: CallSite) -> None:
+    """Wait until every message on these outlets is taken, and its data has moved."""
+    behind = list(outlets)
+
+    def all_taken() -> bool:
+        while behind and behind[-1].taken == behind[-1].sent:
+            behind.pop()
+        return not behind
+
+    def needs() -> list[Need]:
+        return [outlet.need_taken(outlet.sent) for outlet in behind if outlet.taken < outlet.sent]
+
+    node = outlets[0].node
+    node.wait(all_taken, Wait(call, needs))
+    node.complete()
+
+
+class Inlet(End):
+    def __init__(self, node: Node, channel: int, peer: int) -> None:
+        super().__init__(node, channel, peer)
+        self.queue: deque[bytes] = deque()
+        self.taken = 0
+        self.credit_due_at = CREDIT_BATCH
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self.queue) or self.closed
+
+    def counts(self, about_to_take: bool) -> dict[Counter, int]:
+        return {
+            (self.channel, TAKEN): self.taken + about_to_take,
+            (self.channel, GO_AHEADS): self.go_aheads_sent,
+        }
+
+    def need_message(self) -> Need:
+        return Need(self.peer, (self.channel, SENT), self.taken + 1)
+
+    def await_news(self, call: CallSite, deadline: float | None) -> bool:
+        return self.node.wait(
+            lambda: self.queue or self.closed, Wait(call, lambda: [self.need_message()], deadline)
+        )
+
+    def count_taken(self) -> None:
+        self.taken += 1
+        if self.taken >= self.credit_due_at:
+            self.send_credit()
+        else:
+            self.node.owing_credit.add(self)
+
+    def send_credit(self) -> None:
+        self.node.owing_credit.discard(self)
+        self.credit_due_at = self.taken + CREDIT_BATCH
+        self.node.link.post(wire.signal(wire.CREDIT, self.channel, self.taken), self.peer)
+
+    def take(self) -> list[Part]:
+        """Take the first message, which is SMALL or LARGE, and return its parts."""
+        parts, unfilled = wire.unseal(self.queue[0])
+        if self.queue.popleft()[0] == wire.SMALL:
+            self.count_taken()
+        else:
+            self.acknowledge()
+            self.node.complete(self.node.link.receive_bulk(unfilled, self.peer, self.channel))
+        return parts
+
+    def acknowledge(self) -> None:
+        """Count a message as taken, and tell its writer, who is waiting for that."""
+        self.taken += 1
+        self.send_credit()

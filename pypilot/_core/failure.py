@@ -1,0 +1,84 @@
+"""Turns an exception into a report and an exit status."""
+
+import contextlib
+import os
+import sys
+import traceback
+from typing import NamedTuple, NoReturn
+
+from pypilot._core.errors import FormatMismatch, PilotError
+from pypilot._core.place import is_internal
+
+DEADLOCK_STATUS = 24
+MISMATCH_STATUS = 32
+INTERRUPT_STATUS = 130
+
+
+class Failure(NamedTuple):
+    report: str
+    status: int
+    # Of the ranks that fail at one time with the same gist, only one prints its report.
+    gist: str
+
+
+def is_success(code: object) -> bool:
+    """Return whether `sys.exit(code)` means success."""
+    return code is None or (isinstance(code, int) and code == 0)
+
+
+def failing_status(code: object) -> int:
+    """Return an exit status that no launcher takes for success, as it would 0 or 256."""
+    return (code % 256 or 1) if isinstance(code, int) else 1
+
+
+def exit_failure(who: str, code: object, place: str) -> Failure:
+    event = f"called sys.exit({code!r}) at {place}"
+    return Failure(f"pypilot: {who} {event}", failing_status(code), event)
+
+
+def failure_of(error: BaseException, who: str) -> Failure:
+    if isinstance(error, SystemExit):
+        frames = _users_frames(traceback.extract_tb(error.__traceback__))
+        place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else "an unknown place"
+        return exit_failure(who, error.code, place)
+    summary = traceback.TracebackException.from_exception(error)
+    if isinstance(error, (PilotError, KeyboardInterrupt, TimeoutError)):
+        summary.stack = traceback.StackSummary.from_list(_users_frames(summary.stack))
+    while len(summary.stack) > 1 and is_internal(summary.stack[0].filename):
+        del summary.stack[0]
+    details = "".join(summary.format()).rstrip()
+    if isinstance(error, KeyboardInterrupt):
+        return Failure(f"pypilot: {who} was interrupted\n{details}", INTERRUPT_STATUS, "interrupt")
+    if isinstance(error, FormatMismatch):
+        return Failure(f"pypilot: format mismatch in {who}\n{details}", MISMATCH_STATUS, details)
+    return Failure(f"pypilot: {who} failed\n{details}", 1, details)
+
+
+def leave_forked_child(error: BaseException | None) -> NoReturn:
+    """End a child of `os.fork` before it can finish the job, or MPI, in its parent's name."""
+    flush_output()
+    if error is None or (isinstance(error, SystemExit) and is_success(error.code)):
+        os._exit(0)
+    failure = failure_of(error, "a forked child")
+    if not (isinstance(error, SystemExit) and isinstance(error.code, int)):
+        print_last_words(failure.report)
+    os._exit(failure.status)
+
+
+def _users_frames(frames: traceback.StackSummary) -> list[traceback.FrameSummary]:
+    return [frame for frame in frames if not is_internal(frame.filename)]
+
+
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__):
+        with contextlib.suppress(Exception):
+            stream.flush()  # type: ignore[union-attr]
+
+
+def print_last_words(report: str) -> None:
+    """Write past any redirection of `sys.stderr`, whose buffer an abort would lose."""
+    flush_output()
+    remaining = f"{report}\n".encode(errors="backslashreplace")
+    with contextlib.suppress(OSError):
+        while remaining:
+            remaining = remaining[os.write(2, remaining) :]

@@ -1,0 +1,103 @@
+"""The bundles whose hub writes: broadcaster and scatterer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pypilot._core import wire
+from pypilot._core.bundle import Bundle
+from pypilot._core.ends import CallSite, Inlet, await_readers
+from pypilot._core.errors import FormatError
+from pypilot._core.fields import shown
+from pypilot._core.plan import Encoded, Plan, plan_to_write
+
+if TYPE_CHECKING:
+    from pypilot._core.fields import Part
+
+
+class _FanOut(Bundle):
+    _hub_writes = True
+
+    def _plan(self, fmt: str, arguments: tuple[Any, ...]) -> tuple[Plan, Sequence[Any]]:
+        self._check_hub(self._hub_call)
+        return plan_to_write(fmt, arguments, False, self._job.options.exact_dtypes)
+
+    def _send(self, plan: Plan, messages: Sequence[Encoded], *, may_meet: bool) -> None:
+        """Send each channel its message. Nothing goes until all are known to be sound."""
+        if not self._channels:
+            return
+        outlets = [channel._open_outlet(self._hub_call) for channel in self]
+        kinds = [self._job.kind_of_message(size, may_meet) for _, size in messages]
+        sealed = [
+            wire.seal(kind, outlet.channel, plan.packed_signature, message.parts)
+            for kind, outlet, message in zip(kinds, outlets, messages, strict=True)
+        ]
+        call = (self._hub_call, self._label, plan.text)
+        node = outlets[0].node
+        with node:
+            for outlet, (envelope, separate) in zip(outlets, sealed, strict=True):
+                outlet.send(envelope, separate, call)
+            if waiting := [o for o, kind in zip(outlets, kinds, strict=True) if kind != wire.SMALL]:
+                await_readers(waiting, call)
+            if kinds[0] == wire.MEETING:
+                with self._job.meeting():
+                    for outlet in outlets:
+                        outlet.send_go_ahead()
+                    node.complete(node.link.broadcast(sealed[0][1], self._members))
+
+
+class Broadcaster(_FanOut):
+    """Sends the same message to the whole rim. `Pilot.broadcaster` makes it."""
+
+    _kind = "broadcaster"
+    _hub_call = "broadcast"
+
+    def broadcast(self, fmt: str, *values: Any) -> None:
+        plan, given = self._plan(fmt, values)
+        message = plan.encode(given)
+        self._last_bytes = message.size
+        self._send(plan, [message] * len(self), may_meet=True)
+
+    def _attend(self, inlet: Inlet, call: CallSite) -> list[Part]:
+        """Take a rim process through the meeting that its first envelope announces."""
+        parts, unfilled = wire.unseal(inlet.queue[0])
+        inlet.queue.popleft()
+        inlet.acknowledge()
+        inlet.await_go_ahead(call)
+        with self._job.meeting():
+            inlet.node.complete(inlet.node.link.broadcast(unfilled, self._members))
+        return parts
+
+
+class Scatterer(_FanOut):
+    """Sends each process of the rim its own share. `Pilot.scatterer` makes it."""
+
+    _kind = "scatterer"
+    _hub_call = "scatter"
+
+    def scatter(self, fmt: str, *shares: Any) -> None:
+        """The format describes one share. Give one sequence of shares a term, in rim order."""
+        plan, sequences = self._plan(fmt, shares)
+        columns = [self._one_share_each(sequence) for sequence in sequences]
+        messages = []
+        for channel, values in zip(self, zip(*columns, strict=True), strict=True):
+            try:
+                messages.append(plan.encode(values))
+            except FormatError as error:
+                raise FormatError(f"in the share of {channel.reader.name}, {error}") from None
+        self._last_bytes = sum(size for _, size in messages)
+        self._send(plan, messages, may_meet=False)
+
+    def _one_share_each(self, sequence: Any) -> list[Any]:
+        try:
+            shares = None if isinstance(sequence, (Mapping, set, frozenset)) else list(sequence)
+        except TypeError:
+            shares = None
+        if shares is None or len(shares) != len(self):
+            found = shown(sequence) if shares is None else f"{len(shares)} shares"
+            raise FormatError(
+                f"scatter() on {self._label} takes, for each term, a sequence of {len(self)} "
+                f"shares, one for each process of the rim; not {found}."
+            )
+        return shares

@@ -1,0 +1,58 @@
+"""The meeting of all ranks between configuration and running.
+
+Each rank comes either to start, with the outline of its graph, or to say that it is exiting.
+So a rank that leaves early hangs nobody, and ranks with different graphs never begin.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from pypilot._core.errors import PilotError
+
+if TYPE_CHECKING:
+    from pypilot._transport.link import Link
+
+
+class Roll(NamedTuple):
+    someone_starts: bool
+    graphs_differ: bool
+    leaver: int | None
+    leaver_status: int
+
+
+class Muster:
+    def __init__(self, link: Link, outline: list[str] | None, exit_status: int = 0) -> None:
+        """Join the muster: to start, or with no outline to exit. Then poll `is_complete`."""
+        if outline is None:
+            # The status comes first, so that the maximum picks a rank that failed, if one did.
+            mine = [0, 0, -(2**62), exit_status << 32 | link.rank + 1]
+        else:
+            text = "\n".join(outline).encode(errors="replace")
+            digest = int.from_bytes(hashlib.sha256(text).digest()[:7])
+            mine = [1, digest, -digest, 0]
+        self.is_complete: Callable[[], bool]
+        self.is_complete, self._maxima = link.start_maximum(mine)
+
+    def roll(self) -> Roll:
+        starts, highest, negated_lowest, leaver = self._maxima
+        rank = leaver % 2**32 - 1 if leaver else None
+        return Roll(bool(starts), highest != -negated_lowest, rank, leaver >> 32)
+
+
+def first_difference(link: Link, outline: list[str]) -> PilotError:
+    """Return the same error on every rank. All must call this."""
+    mains = link.share(outline, 0)
+    pairs = itertools.zip_longest(mains, outline, fillvalue="nothing")
+    differences = link.allgather(next(((a, b) for a, b in pairs if a != b), None))
+    rank, (expected, found) = next((rank, pair) for rank, pair in enumerate(differences) if pair)
+    return PilotError(
+        "the ranks built different graphs of processes and channels\n"
+        f"  rank 0 has {expected}\n"
+        f"  rank {rank} has {found}\n"
+        "Every rank must make the same calls between configure() and start(). Look for one that "
+        "depends on is_main, the host, a file, a random number or the order of a set."
+    )

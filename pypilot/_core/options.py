@@ -1,0 +1,68 @@
+"""The -pi options, and the keywords of `configure` that they override."""
+
+import os
+from dataclasses import dataclass
+
+from pypilot._core.errors import PilotError
+
+_KNOWN = ("-picheck", "-pisvc", "-pilog")
+# C Pilot accepts s, m and t and does nothing for them.
+_SERVICE_LETTERS = "cdjsmt"
+
+
+@dataclass(frozen=True)
+class Options:
+    exact_dtypes: bool = False
+    unbuffered: bool = False
+    trace: bool = False
+    call_log: bool = False
+    log_name: str | None = None
+    ignored: tuple[str, ...] = ()
+
+    @property
+    def recording(self) -> bool:
+        return self.trace or self.call_log or self.log_name is not None
+
+
+def take_options(
+    argv: list[str],
+    check: int | None = None,
+    services: str | None = None,
+    log: str | os.PathLike[str] | None = None,
+) -> Options:
+    """Remove the -pi options from `argv`. Words after `--` belong to someone else."""
+    end = argv.index("--") if "--" in argv else len(argv)
+    ours = [word for word in argv[:end] if word.startswith("-pi")]
+    argv[:end] = [word for word in argv[:end] if not word.startswith("-pi")]
+
+    given: dict[str, list[str]] = {name: [] for name in _KNOWN}
+    ignored = []
+    for word in ours:
+        name, equals, value = word.partition("=")
+        if name not in given:
+            ignored.append(word)
+        elif not equals:
+            raise PilotError(f"{name} needs a value: write {name}=VALUE, with no space.")
+        else:
+            given[name].append(value)
+
+    level = given["-picheck"][-1] if given["-picheck"] else str(1 if check is None else check)
+    if level not in ("0", "1", "2", "3"):
+        raise PilotError(f"the check level (-picheck) is {level!r}. Choose 0, 1, 2 or 3.")
+    letters = "".join(given["-pisvc"] or [str(services or "")]).lower()
+    if unknown := [letter for letter in letters if letter not in _SERVICE_LETTERS]:
+        raise PilotError(
+            f"there is no service (-pisvc) {unknown[0]!r}. Combine c (call log), "
+            "d (no buffering, to expose deadlocks) and j (trace)."
+        )
+    log_name = given["-pilog"][-1] if given["-pilog"] else log
+    if log_name == "":
+        raise PilotError("the log's name (-pilog) is empty. Write -pilog=NAME.")
+    return Options(
+        exact_dtypes=level == "3",
+        unbuffered="d" in letters,
+        trace="j" in letters,
+        call_log="c" in letters,
+        log_name=None if log_name is None else os.fspath(log_name),
+        ignored=tuple(ignored),
+    )

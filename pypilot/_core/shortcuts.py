@@ -1,0 +1,101 @@
+"""Fast ways to write and read a small message like the last one of its format.
+
+Messages of plain numbers, or of one array that keeps its shape, differ only in their last bytes.
+So the envelope of one that took the general path gives the prefix of the next, and comparing
+that prefix compares channel and format exactly. A shortcut never judges: whatever it does not
+recognise goes the general way.
+"""
+
+import functools
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pypilot._core.arrays import ArrayField
+from pypilot._core.plan import Plan
+
+Buffer = bytes | bytearray
+# Takes a write's arguments. Returns the envelope, or else returns None or raises.
+Packer = Callable[..., bytes | None]
+# The prefix, the read's arguments, how to get at the values, and whether to unwrap a lone one.
+Unpacker = tuple[bytes, tuple[Any, ...], Callable[[Buffer], Any], bool]
+
+_STRUCT_CODES = {
+    "b": "B",
+    "hhu": "B",
+    "hd": "h",
+    "hu": "H",
+    "d": "i",
+    "u": "I",
+    "ld": "q",
+    "lu": "Q",
+    "f": "f",
+    "lf": "d",
+}
+# struct would also take a complex number, a long double or a Decimal, and lose part of it.
+_PLAIN_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
+
+
+def packer_for(plan: Plan, envelope: bytes, arguments: Sequence[Any]) -> Packer | None:
+    if codes := _codes(plan):
+        prefix = envelope[: -struct.calcsize(f"={codes}")]
+        pack = struct.Struct(f"={len(prefix)}s{codes}").pack
+        if "f" not in codes and "d" not in codes:
+            return functools.partial(pack, prefix)
+        all_plain = _PLAIN_NUMBERS.issuperset
+        return lambda *values: pack(prefix, *values) if all_plain(map(type, values)) else None
+
+    field = _lone_array(plan)
+    *parameters, model = arguments
+    if field is None or type(model) is not np.ndarray or model.dtype != field.dtype:
+        return None
+    prefix = envelope[: len(envelope) - model.nbytes]
+    dtype, shape, types = field.dtype, model.shape, list(map(type, parameters))
+
+    def pack_array(*given: Any) -> bytes | None:
+        *leading, array = given
+        if type(array) is not np.ndarray or array.shape != shape or array.dtype != dtype:
+            return None
+        if (leading or parameters) and (list(map(type, leading)) != types or leading != parameters):
+            return None
+        return prefix + array.tobytes()
+
+    return pack_array
+
+
+def unpacker_for(
+    plan: Plan, envelope: bytes, arguments: tuple[Any, ...], values: Sequence[Any]
+) -> Unpacker | None:
+    if codes := _codes(plan):
+        start = len(envelope) - struct.calcsize(f"={codes}")
+        unpack = struct.Struct(f"={start}x{codes}").unpack_from
+        return envelope[:start], arguments, unpack, len(codes) == 1
+
+    field = _lone_array(plan)
+    if field is None:
+        return None
+    dtype, shape = field.dtype, values[0].shape
+    start = len(envelope) - values[0].nbytes
+
+    def unpack_array(buffer: Buffer) -> Any:
+        return np.ndarray(shape, dtype, buffer, start).copy()
+
+    return envelope[:start], arguments, unpack_array, False
+
+
+def _codes(plan: Plan) -> str | None:
+    codes = ""
+    for field in plan.fields:
+        if field.term.size or field.function or field.term.type not in _STRUCT_CODES:
+            return None
+        codes += _STRUCT_CODES[field.term.type]
+    return codes
+
+
+def _lone_array(plan: Plan) -> ArrayField | None:
+    field = plan.fields[0]
+    if len(plan.fields) > 1 or not isinstance(field, ArrayField):
+        return None
+    return None if field.is_scalar or field.is_bytes or field.term.type == "m" else field

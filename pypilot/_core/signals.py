@@ -1,0 +1,88 @@
+"""Makes crashes, SIGTERM and Ctrl-C leave a report."""
+
+import contextlib
+import faulthandler
+import os
+import signal
+import threading
+import time
+from types import FrameType
+
+_STDERR = 2
+_INTERRUPT_PATIENCE = 0.5
+
+
+class Signals:
+    """Takes over only what the program has left at its default, and gives it back."""
+
+    def __init__(self, watch_interrupts: bool) -> None:
+        self._undo = contextlib.ExitStack()
+        self._wakeups: int | None = None
+        self._interrupts_seen = 0
+        self._interrupts_handled = 0
+        self._unhandled_since: float | None = None
+        self._dumps_on_sigterm = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        self.raise_interrupts = True
+        if not faulthandler.is_enabled():
+            faulthandler.enable(_STDERR)
+            self._undo.callback(faulthandler.disable)
+        if self._dumps_on_sigterm:
+            # A Python handler could not run during a long C call. This one is C's, and fatal.
+            faulthandler.register(signal.SIGTERM, _STDERR, chain=True)
+        is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        if watch_interrupts and is_default and _in_main_thread():
+            self._watch_interrupts()
+
+    def restore(self) -> None:
+        self.stop_dumping_on_sigterm()
+        self._wakeups = None
+        if _in_main_thread():
+            self._undo.close()
+
+    def stop_dumping_on_sigterm(self) -> None:
+        # Unregistering puts back the default, which must not replace a handler set since.
+        if self._dumps_on_sigterm and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            faulthandler.unregister(signal.SIGTERM)
+        self._dumps_on_sigterm = False
+
+    def interrupt_is_overdue(self) -> bool:
+        """Return whether a long C call is keeping Ctrl-C from the main thread."""
+        if self._wakeups is None:
+            return False
+        with contextlib.suppress(BlockingIOError):
+            self._interrupts_seen += os.read(self._wakeups, 256).count(signal.SIGINT)
+        is_ours = signal.getsignal(signal.SIGINT) == self._on_interrupt
+        if not is_ours or self._interrupts_handled:
+            self._interrupts_seen = self._interrupts_handled = 0
+        if not self._interrupts_seen:
+            self._unhandled_since = None
+            return False
+        self._unhandled_since = self._unhandled_since or time.monotonic()
+        return time.monotonic() > self._unhandled_since + _INTERRUPT_PATIENCE
+
+    def _watch_interrupts(self) -> None:
+        signal.signal(signal.SIGINT, self._on_interrupt)
+        self._undo.callback(self._restore_interrupts)
+        reader, writer = os.pipe()
+        for descriptor in (reader, writer):
+            os.set_blocking(descriptor, False)
+            self._undo.callback(os.close, descriptor)
+        previous = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        self._undo.callback(signal.set_wakeup_fd, previous)
+        if previous == -1:
+            self._wakeups = reader
+        else:
+            signal.set_wakeup_fd(previous)
+
+    def _restore_interrupts(self) -> None:
+        if signal.getsignal(signal.SIGINT) == self._on_interrupt:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def _on_interrupt(self, number: int, frame: FrameType | None) -> None:
+        self._interrupts_handled += 1
+        if self.raise_interrupts:
+            raise KeyboardInterrupt
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

@@ -1,0 +1,1 @@
+"""Finds sets of processes that can never wake, and explains them."""

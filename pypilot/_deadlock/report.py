@@ -1,0 +1,132 @@
+"""Puts a deadlock, or the waits that an interrupt found, into words."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from pypilot._deadlock.analysis import SENT, TAKEN, Need, Snapshot, blocking_needs
+
+_MOST_LISTED_APART = 12
+_MOST_NAMED = 8
+_WRITES = ("write", "broadcast", "scatter")
+
+
+class Names(NamedTuple):
+    processes: Sequence[str]
+    channels: Sequence[str]
+
+
+def deadlock_report(stuck: Mapping[int, Snapshot], names: Names, unbuffered: bool) -> str:
+    blocking = blocking_needs(stuck)
+    cycle = _find_cycle(blocking)
+    abandoned = [rank for rank in sorted(stuck) if any(need.hopeless for need in blocking[rank])]
+    count = "1 process waits" if len(stuck) == 1 else f"{len(stuck)} processes wait"
+    lines = [f"pypilot: deadlock: {count} for something that can never happen"]
+    order = dict.fromkeys([*cycle, *abandoned, *sorted(stuck)])
+    lines += _wait_lines([stuck[rank] for rank in order], blocking, names)
+
+    if cycle:
+        path = [names.processes[rank] for rank in [*cycle, cycle[0]]]
+        if len(path) > 2 * _MOST_NAMED:
+            path[_MOST_NAMED:-2] = [f"({len(path) - _MOST_NAMED - 2} more)"]
+        lines.append(f"They wait in a cycle: {' -> '.join(path)}.")
+        lines.append(_cycle_advice([stuck[rank] for rank in cycle], unbuffered))
+    lines += _abandonment_advice(
+        [need for rank in abandoned for need in blocking[rank] if need.hopeless], names
+    )
+    return "\n".join(lines)
+
+
+def waits_report(waiting: Mapping[int, Snapshot], names: Names) -> list[str]:
+    needs = {rank: list(snapshot.needs) for rank, snapshot in waiting.items()}
+    return _wait_lines([waiting[rank] for rank in sorted(waiting)], needs, names)
+
+
+def listed(names: Sequence[str], conjunction: str = "and") -> str:
+    names = list(dict.fromkeys(names))
+    if len(names) > _MOST_NAMED:
+        return f"{', '.join(names[:3])}, ... {names[-1]} ({len(names)} in all)"
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _wait_lines(
+    snapshots: Sequence[Snapshot], needs: Mapping[int, list[Need]], names: Names
+) -> list[str]:
+    groups = defaultdict(list)
+    for snapshot in snapshots:
+        call = snapshot.call
+        state = {(need.counter[1], need.hopeless) for need in needs[snapshot.rank]}
+        alike = (call.name, call.format, call.place, frozenset(state))
+        groups[alike if len(snapshots) > _MOST_LISTED_APART else snapshot.rank].append(snapshot)
+
+    lines = []
+    for group in groups.values():
+        group.sort(key=lambda snapshot: snapshot.rank)
+        call = group[0].call
+        who = listed([names.processes[snapshot.rank] for snapshot in group])
+        subjects = listed([snapshot.call.subject for snapshot in group])
+        shown_format = f'"{call.format}"' if call.format else ""
+        lines.append(f"  {who} in {call.name}({shown_format}) on {subjects}, at {call.place}")
+        held_by = [need for snapshot in group for need in needs[snapshot.rank]]
+        if held_by:
+            lines.append(f"    {_what_is_awaited(group, held_by, names)}")
+    return lines
+
+
+def _what_is_awaited(group: Sequence[Snapshot], needs: Sequence[Need], names: Names) -> str:
+    conjunction = "or" if group[0].any_suffices else "and"
+    peers = listed([names.processes[need.peer] for need in needs], conjunction)
+    action = {SENT: "to write", TAKEN: "to read"}.get(
+        needs[0].counter[1], "to bring all members together"
+    )
+    text = f"{'waits' if len(group) == 1 else 'wait'} for {peers} {action}"
+    if not group[0].call.subject.startswith("channel"):
+        text += f" on {listed([repr(names.channels[n.counter[0]]) for n in needs], conjunction)}"
+    if finished := sorted({need.peer for need in needs if need.hopeless}):
+        who = listed([names.processes[rank] for rank in finished])
+        text += f", but {who} {'has' if len(finished) == 1 else 'have'} finished"
+    return text
+
+
+def _find_cycle(blocking: Mapping[int, list[Need]]) -> list[int]:
+    explored: set[int] = set()
+    for start in sorted(blocking):
+        # The path, in order, with the needs that are still to be tried at each step.
+        path = {start: iter(blocking[start])}
+        while path and start not in explored:
+            rank = next(reversed(path))
+            need = next(path[rank], None)
+            if need is None:
+                explored.add(path.popitem()[0])
+            elif need.peer in path:
+                ranks = list(path)
+                return ranks[ranks.index(need.peer) :]
+            elif not need.hopeless and need.peer not in explored:
+                path[need.peer] = iter(blocking[need.peer])
+    return []
+
+
+def _cycle_advice(cycle: Sequence[Snapshot], unbuffered: bool) -> str:
+    writers = [snapshot for snapshot in cycle if snapshot.call.name in _WRITES]
+    if not writers:
+        return "Likely fix: each of them reads first, so let one of them write before it reads."
+    why = (
+        "Under -pisvc=d every write waits until it is read, as a large one always does."
+        if unbuffered
+        else "A write waits if it is over 4 KiB, or if 64 messages are unread on its channel."
+    )
+    if len(writers) == len(cycle):
+        return f"{why}\nLikely fix: let one of them read before it writes."
+    return f"{why}\nLikely fix: use the channels in the same order at both ends."
+
+
+def _abandonment_advice(hopeless: Sequence[Need], names: Names) -> list[str]:
+    lines = []
+    if readers := [names.processes[need.peer] for need in hopeless if need.counter[1] != SENT]:
+        lines.append(f"Likely fix: let {listed(readers)} read every message before finishing.")
+    if writers := [names.processes[need.peer] for need in hopeless if need.counter[1] == SENT]:
+        lines.append(
+            f"Likely fix: let {listed(writers)} write what is awaited, or close() the channel "
+            "before finishing; a process that returns does not close its channels."
+        )
+    return lines

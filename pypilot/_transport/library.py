@@ -1,0 +1,98 @@
+"""Loads and starts MPI, if the program needs it, and refuses a launcher that does not match."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from pypilot._core.errors import PilotError
+from pypilot._transport.environment import is_launched, launched_rank, launched_size
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+    from pypilot._transport.link import Link
+
+_ADVICE = (
+    "Start the program with `pypilot run -n N`, which picks the launcher that matches the "
+    "library. `pypilot doctor` shows what is installed."
+)
+
+
+class WrongLauncher(PilotError):
+    """Every process believes that it is alone, so each raises this."""
+
+    __module__ = "pypilot"
+    __qualname__ = "PilotError"
+
+
+def connect(comm: Any, inbox_size: int) -> Link | None:
+    """Return this rank's link to the others, or None if it is alone."""
+    # Loading MPI takes longer than many a serial run, and there may be none to load.
+    if comm is None and not is_launched(os.environ) and "mpi4py.MPI" not in sys.modules:
+        return None
+    if not _start_mpi():
+        return None
+    from mpi4py import MPI
+
+    from pypilot._transport.link import Link, duplicate
+
+    if comm is not None and (not isinstance(comm, MPI.Intracomm) or comm == MPI.COMM_NULL):
+        raise PilotError(f"comm must be an mpi4py communicator that holds this rank, not {comm!r}.")
+    if (MPI.COMM_WORLD if comm is None else comm).Get_size() == 1:
+        return None
+    if comm is None:
+        return Link(_private_world(), inbox_size, lasting=True)
+    return Link(duplicate(comm), inbox_size, lasting=False)
+
+
+@functools.cache
+def _private_world() -> MPI.Intracomm:
+    from mpi4py import MPI
+
+    from pypilot._transport.link import duplicate
+
+    return duplicate(MPI.COMM_WORLD)
+
+
+def _start_mpi() -> bool:
+    variable, expected = launched_size(os.environ) or ("", 1)
+    try:
+        import mpi4py
+
+        if "mpi4py.MPI" not in sys.modules:
+            # MPICH aborts in its start-up under Open MPI's launcher, so look before starting it.
+            mpi4py.rc.initialize = False
+            mpi4py.rc.finalize = True
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as problem:
+        if expected == 1 and (variable or launched_rank(os.environ) is None):
+            return False
+        raise WrongLauncher(
+            "a launcher started this program, but no MPI library can be loaded "
+            f"({str(problem).splitlines()[0]}). Load your cluster's MPI, or install pypilot "
+            "with its `mpich` extra. `pypilot doctor` shows what is installed."
+        ) from None
+
+    vendor = MPI.get_vendor()[0]
+    if MPI.Is_finalized():
+        raise PilotError("MPI has been finalized. Call configure() before MPI.Finalize().")
+    if not MPI.Is_initialized():
+        if variable.startswith("OMPI_") and "MPICH" in vendor:
+            raise WrongLauncher(
+                f"the launcher is Open MPI's, but the MPI library is {vendor}. {_ADVICE}"
+            )
+        MPI.Init_thread(MPI.THREAD_MULTIPLE)
+    if expected > 1 and MPI.COMM_WORLD.Get_size() == 1:
+        cause = (
+            "srun needs --mpi=pmi2 for MPICH, or --mpi=pmix for Open MPI"
+            if variable.startswith("SLURM_")
+            else "the launcher belongs to another MPI"
+        )
+        raise WrongLauncher(
+            f"the launcher started {expected} processes ({variable}={expected}), but the MPI "
+            f"library, {vendor}, sees each alone: {cause}. {_ADVICE}"
+        )
+    return True

@@ -1,0 +1,251 @@
+"""One rank's connection to the others.
+
+Every rank has one inbox: a standing receive, from anyone, into a buffer that holds the largest
+envelope. (Open MPI writes past a buffer that is too small.) Envelopes from one sender arrive in
+order. Bulk data goes from the writer's memory to the reader's, under its channel's own tag.
+"""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import os
+import socket
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+from mpi4py import MPI
+
+from pypilot._transport.waiting import wait_until
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+T = TypeVar("T")
+Request = MPI.Request
+
+_INBOX_TAG, _GROUP_TAG, _CLOCK_TAG, _FIRST_BULK_TAG = range(4)
+_BULK_TAGS = 32000  # the standard promises no tag above 32767
+# Open MPI refuses 2 GiB at once, and finished pieces show that a transfer is alive.
+PIECE_BYTES = 64 * 1024 * 1024
+_SPINS = range(100)
+_CLOCK_ROUNDS = 20
+_OPERATORS = {
+    "+": MPI.SUM,
+    "*": MPI.PROD,
+    "max": MPI.MAX,
+    "min": MPI.MIN,
+    "&": MPI.BAND,
+    "|": MPI.BOR,
+    "^": MPI.BXOR,
+}
+
+
+def duplicate(comm: MPI.Intracomm) -> MPI.Intracomm:
+    copy, request = comm.Idup()
+    wait_until(request.Test)
+    return copy
+
+
+def unfinished(requests: list[Request]) -> list[Request]:
+    Request.Testsome(requests)
+    return [request for request in requests if request]
+
+
+class Link:
+    def __init__(self, comm: MPI.Intracomm, inbox_size: int, lasting: bool) -> None:
+        self.rank = comm.Get_rank()
+        self.size = comm.Get_size()
+        self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
+        # A lasting link's communicator outlives `close`, and serves the next configuration.
+        self.lasting = lasting
+        self.inbox = bytearray(inbox_size)
+        self._comm = comm
+        self._isend = comm.Isend
+        self._receive = comm.Recv_init(self.inbox, MPI.ANY_SOURCE, _INBOX_TAG)
+        self._test = self._receive.Test
+        self._listening = False
+        self._sends: deque[Request] = deque()
+        self._sweep_at = 16
+        self._groups: dict[tuple[int, ...], MPI.Intracomm] = {}
+
+    def post(self, envelope: bytes, rank: int) -> None:
+        """Send to a rank's inbox without waiting."""
+        request = self._isend(envelope, rank, _INBOX_TAG)
+        if not request.Test():
+            self.keep([request])
+
+    def post_confirmed(self, envelope: bytes, rank: int) -> None:
+        """Like `post`, but `is_sending` stays true until the envelope has reached the inbox."""
+        self.keep([self._comm.Issend(envelope, rank, _INBOX_TAG)])
+
+    def keep(self, requests: Iterable[Request]) -> None:
+        """Hold sends, and so their memory, until they are done."""
+        self._sends.extend(requests)
+        if len(self._sends) >= self._sweep_at:
+            self.is_sending()
+
+    def is_sending(self) -> bool:
+        if not self._sends:
+            return False
+        # A failing thread may post meanwhile. Taking requests out keeps each with one thread.
+        taken = []
+        with contextlib.suppress(IndexError):
+            while True:
+                taken.append(self._sends.popleft())
+        self._sends.extend(unfinished(taken))
+        self._sweep_at = 2 * len(self._sends) + 16
+        return bool(self._sends)
+
+    def poll(self) -> bool:
+        """Return whether a new envelope is in `inbox`. It stays there until the next poll."""
+        if not self._listening:
+            self._listening = True
+            self._receive.Start()
+        if self._test():
+            self._listening = False
+            return True
+        return False
+
+    def spin(self) -> bool:
+        """Poll for a few microseconds."""
+        if not self._listening:
+            self._listening = True
+            self._receive.Start()
+        test = self._test
+        for _ in _SPINS:
+            if test():
+                self._listening = False
+                return True
+        return False
+
+    def send_bulk(self, buffers: Iterable[Any], rank: int, channel: int) -> list[Request]:
+        tag = _FIRST_BULK_TAG + channel % _BULK_TAGS
+        return [self._isend([piece, MPI.BYTE], rank, tag) for piece in _pieces(buffers)]
+
+    def receive_bulk(self, buffers: Iterable[Any], rank: int, channel: int) -> list[Request]:
+        tag = _FIRST_BULK_TAG + channel % _BULK_TAGS
+        return [self._comm.Irecv([piece, MPI.BYTE], rank, tag) for piece in _pieces(buffers)]
+
+    def broadcast(self, buffers: Iterable[Any], members: tuple[int, ...]) -> list[Request]:
+        """Start a broadcast from the first member. All members must be about to call this."""
+        group = self._group(members)
+        return [group.Ibcast([piece, MPI.BYTE], 0) for piece in _pieces(buffers)]
+
+    def reduce(
+        self,
+        contribution: NDArray[Any],
+        result: NDArray[Any] | None,
+        operator: str,
+        members: tuple[int, ...],
+    ) -> list[Request]:
+        """Start a reduce into the first member's `result`. All must be about to call this."""
+        group = self._group(members)
+        step = max(PIECE_BYTES // contribution.itemsize, 1)
+        pieces = [slice(start, start + step) for start in range(0, len(contribution), step)]
+        return [
+            group.Ireduce(
+                contribution[piece], None if result is None else result[piece], _OPERATORS[operator]
+            )
+            for piece in pieces
+        ]
+
+    def _group(self, members: tuple[int, ...]) -> MPI.Intracomm:
+        # Made on first use, since MPICH has only about 2,000 communicators.
+        if members not in self._groups:
+            everyone = self._comm.Get_group()
+            chosen = everyone.Incl(members)
+            self._groups[members] = self._comm.Create_group(chosen, _GROUP_TAG)
+            chosen.Free()
+            everyone.Free()
+        return self._groups[members]
+
+    def start_maximum(self, numbers: Sequence[int]) -> tuple[Callable[[], bool], Sequence[int]]:
+        """Start finding each number's maximum over all ranks. Return a test, and the result."""
+        result = array.array("q", numbers)
+        return self._comm.Iallreduce(MPI.IN_PLACE, result, MPI.MAX).Test, result
+
+    def allgather(self, value: T) -> list[T]:
+        """Blocks without sleeping, so it is for moments when all ranks are known to be here."""
+        return self._comm.allgather(value)
+
+    def share(self, value: T, source: int) -> T:
+        """Return the value of `source` on every rank. Blocks like `allgather`."""
+        shared: T = self._comm.bcast(value, source)
+        return shared
+
+    def clock_offset(self, clock: Callable[[], int]) -> int:
+        """Return what to add to this host's clock to get rank 0's. Blocks like `allgather`."""
+        hosts = self.allgather(socket.gethostname())
+        speakers = {host: rank for rank, host in reversed(list(enumerate(hosts)))}
+        offset = 0
+        if self.rank == 0:
+            for rank in sorted(speakers.values())[1:]:
+                for _ in range(_CLOCK_ROUNDS):
+                    self._comm.recv(None, rank, _CLOCK_TAG)
+                    self._comm.send(clock(), rank, _CLOCK_TAG)
+        elif self.rank in speakers.values():
+            # The quickest round trip leaves the least room for error.
+            offset = min(self._ask_the_time(clock) for _ in range(_CLOCK_ROUNDS))[1]
+        return self.allgather(offset)[speakers[hosts[self.rank]]]
+
+    def _ask_the_time(self, clock: Callable[[], int]) -> tuple[int, int]:
+        before = clock()
+        self._comm.send(None, 0, _CLOCK_TAG)
+        there = self._comm.recv(None, 0, _CLOCK_TAG)
+        after = clock()
+        return after - before, there - (before + after) // 2
+
+    def close(self) -> None:
+        if self._listening:
+            self._receive.Cancel()
+            self._receive.Wait()
+        self._receive.Free()
+        for group in self._groups.values():
+            group.Free()
+        if not self.lasting:
+            self._comm.Free()
+
+    @staticmethod
+    def before_finalize(callback: Callable[[], None]) -> None:
+        """Run `callback` if the program itself finalizes MPI."""
+        key = MPI.Comm.Create_keyval(delete_fn=lambda *_: callback())
+        MPI.COMM_SELF.Set_attr(key, True)
+
+    @staticmethod
+    def is_usable() -> bool:
+        return not MPI.Is_finalized()
+
+    @staticmethod
+    def abort(status: int) -> NoReturn:
+        """End every rank of the job."""
+        _remove_shared_memory()
+        # The launcher needs a moment to pass the report on. MPI's own remarks would only bury it.
+        time.sleep(0.05)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        if not MPI.Is_finalized():
+            MPI.COMM_WORLD.Abort(status)
+            # MPICH's Abort can return before the launcher has acted on it.
+            time.sleep(1)
+        os._exit(status)
+
+
+def _pieces(buffers: Iterable[Any]) -> Iterator[Any]:
+    for buffer in buffers:
+        if len(buffer) <= PIECE_BYTES:
+            yield buffer
+        else:
+            view = memoryview(buffer)
+            for start in range(0, len(view), PIECE_BYTES):
+                yield view[start : start + PIECE_BYTES]
+
+
+def _remove_shared_memory() -> None:
+    """Remove this job's files in /dev/shm, which MPICH leaves behind after an abort."""
+    with contextlib.suppress(OSError), open("/proc/self/maps", errors="replace") as mappings:
+        for path in {line.split()[-1] for line in mappings}:
+            if path.startswith("/dev/shm/mpich_"):
+                with contextlib.suppress(OSError):
+                    os.unlink(path)
