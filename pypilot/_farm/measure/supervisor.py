@@ -11,7 +11,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, overload
 
 from pypilot._transport.environment import without_launcher
 
@@ -95,6 +95,11 @@ class Supervisor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def prepare(self) -> None:
+        """Start the measuring process now, to tell its failure (OSError) from a command's."""
+        if self._keeper is None or self._keeper.poll() is not None:
+            self._start_keeper()
+
     def start(
         self,
         command: Sequence[str],
@@ -126,14 +131,19 @@ class Supervisor:
             "outputs": [os.fspath(output) for output in outputs],
             "tail": keep_stderr,
         }
-        if self._keeper is None or self._keeper.poll() is not None:
-            self._start_keeper()
+        self.prepare()
         wire.send(self._link, request, list(files.values()))
         # If the keeper dies now the command may have run, so `wait` is left to report it.
         with contextlib.suppress(EOFError):
             if refusal := wire.receive(self._link)[0]:
                 raise OSError(*refusal)
         self._began = time.monotonic()
+
+    @overload
+    def wait(self, timeout: None = None) -> Usage: ...
+
+    @overload
+    def wait(self, timeout: float) -> Usage | None: ...
 
     def wait(self, timeout: float | None = None) -> Usage | None:
         """Return the usage once the whole tree has ended, or None after `timeout` seconds."""

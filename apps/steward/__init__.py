@@ -1,0 +1,1 @@
+"""steward: run a campaign of commands to the end, and learn what they need."""

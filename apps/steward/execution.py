@@ -1,0 +1,147 @@
+"""One try at a task, on a worker: clear its outputs, run it, and judge what it left."""
+
+import atexit
+import contextlib
+import dataclasses
+import functools
+import math
+import os
+import socket
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pypilot.measure import Limits, Supervisor, Usage
+
+from .archive import remove
+from .records import DONE, FAILED, Output, look_at
+from .rules import Task
+
+CHECKPOINT_STATUS = 85
+CHECKPOINTED = "checkpointed"
+INTERRUPTED = "interrupted"
+
+# A group that turns out slow hands back its rest, for other workers to take.
+_LONGEST_GROUP_SECONDS = 0.3
+
+
+class Job(NamedTuple):
+    task: Task
+    limits: Limits
+    continues: bool
+    """Whether it has checkpointed, so that its outputs so far must stay."""
+
+
+class Result(NamedTuple):
+    outcome: str
+    host: str
+    started: float
+    usage: Usage | None
+    error: str = ""
+    stderr: str = ""
+    outputs: Sequence[Output] = ()
+
+
+class Slot(NamedTuple):
+    """The seconds until running tasks get SIGTERM, and from then until they are killed."""
+
+    seconds: float = math.inf
+    grace: float = math.inf
+
+
+def run_group(folder: str, jobs: list[Job], slot: Slot) -> list[Result]:
+    """Run the first job, and more while that is quick."""
+    began = time.monotonic()
+    results = []
+    for job in jobs:
+        results.append(_Try(folder, job, began + slot.seconds, slot.grace).result())
+        if time.monotonic() - began > min(_LONGEST_GROUP_SECONDS, slot.seconds):
+            break
+    return results
+
+
+@functools.cache
+def _supervisor() -> Supervisor:
+    supervisor = Supervisor()
+    atexit.register(supervisor.close)
+    return supervisor
+
+
+class _Try:
+    def __init__(self, folder: str, job: Job, stop_at: float, grace: float) -> None:
+        self._folder = folder
+        self._job = job
+        self._stop_at = stop_at
+        self._grace = grace
+        self._started = time.time()
+        self._usage: Usage | None = None
+        self._cut_short = False
+
+    def result(self) -> Result:
+        try:
+            return self._attempt()
+        except OSError as error:
+            name = str(error.filename or "").removeprefix(os.path.join(self._folder, ""))
+            return self._end(FAILED, f"{name}: {error.strerror}" if name else str(error))
+        except ValueError as error:
+            return self._end(FAILED, str(error))
+
+    def _attempt(self) -> Result:
+        task = self._job.task
+        paths = [os.path.join(self._folder, path) for path in task.outputs]
+        for output, path in zip(task.outputs, paths, strict=True):
+            self._prepare(path, output in task.folders)
+        usage = self._usage = self._run(task.command, task.stdout)
+        if usage.status == CHECKPOINT_STATUS:
+            return self._end(CHECKPOINTED)
+        if usage.status or usage.limit:
+            return self._failure("", usage)
+        for output, path in zip(task.outputs, paths, strict=True):
+            if not os.path.exists(path):
+                return self._end(FAILED, f"did not make {output}", usage.stderr_tail)
+        if task.validate:
+            verdict = self._run(task.validate, None)
+            if verdict.status or verdict.limit:
+                return self._failure("validation ", verdict)
+        outputs = [output for output in map(look_at, paths) if output]
+        if len(outputs) < len(paths):
+            return self._end(FAILED, "validation removed an output")
+        return self._end(DONE)._replace(outputs=outputs)
+
+    def _prepare(self, path: str, is_folder: bool) -> None:
+        # What an earlier try left must not pass for the work of this one.
+        if not self._job.continues and (is_folder or os.path.isfile(path) or os.path.islink(path)):
+            remove(Path(path))
+        if not os.path.isdir(parent := os.path.dirname(path)):
+            os.makedirs(parent, exist_ok=True)
+
+    def _run(self, command: Sequence[str], stdout: str | None) -> Usage:
+        limits = self._job.limits
+        left = max(self._stop_at - time.monotonic(), 0.001)
+        self._cut_short = left < (limits.time or math.inf)
+        if left < (limits.time or math.inf) + limits.grace:
+            seconds = min(left, limits.time or math.inf)
+            grace = min(limits.grace, self._grace + left - seconds)
+            limits = dataclasses.replace(limits, time=seconds, grace=grace)
+        with contextlib.ExitStack() as stack:
+            files = {}
+            if stdout:
+                files[1] = stack.enter_context(Path(self._folder, stdout).open("ab")).fileno()
+            return _supervisor().run(
+                command,
+                cwd=self._folder,
+                limits=limits,
+                files=files,
+                outputs=self._job.task.outputs,
+                keep_stderr=True,
+            )
+
+    def _failure(self, subject: str, usage: Usage) -> Result:
+        if usage.limit == "time" and self._cut_short:
+            return self._end(INTERRUPTED)
+        outcome = usage.limit if usage.limit and not subject else FAILED
+        return self._end(outcome, subject + usage.ending, usage.stderr_tail)
+
+    def _end(self, outcome: str, error: str = "", stderr: str = "") -> Result:
+        return Result(outcome, socket.gethostname(), self._started, self._usage, error, stderr)

@@ -1,0 +1,174 @@
+"""Measures one command while standing in for it: same streams, signals and status."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import resource
+import signal
+import socket
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn, TextIO
+
+from pypilot.measure import Limits, Supervisor, Usage
+
+from .selection import Selection, read_job_ad
+
+_JSON_FORMAT = 1
+_OVER_LIMIT, _CANNOT_RUN, _NOT_FOUND = 124, 126, 127
+_PASSED_ON = (
+    *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
+    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU),
+)
+_FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
+_JOB_ATTRIBUTES = {"owner": "user", "globaljobid": "job"}
+
+
+def monitor(
+    command: Sequence[str], limits: Limits, selection: Selection, report: Path | None
+) -> int:
+    """Run the command exactly once, measured if it is picked and measuring can start."""
+    files = _inherited_files()
+    relay = _Relay()
+    with contextlib.ExitStack() as stack:
+        try:
+            ad = read_job_ad(os.environ)
+            if not selection.picks(command[0], ad):
+                _become(command)
+            supervisor = stack.enter_context(Supervisor(environment=os.environ, foreground=True))
+            supervisor.prepare()
+            record = stack.enter_context(_open_report(report)) if report else None
+        except (OSError, KeyError) as error:
+            _say(f"running {command[0]} unmeasured: {error}")
+            stack.close()
+            _become(command)
+        started = time.time()
+        relay.listen()
+        try:
+            supervisor.start(command, limits=limits, files=files)
+        except OSError as error:
+            usage = Usage(status=_refusal(command, error))
+        else:
+            relay.pass_to(supervisor)
+            usage = supervisor.wait()
+        if usage.limit:
+            _say(f"{command[0]} {usage.ending}")
+        if record:
+            _write(record, usage, command, started, ad)
+        elif not ad:
+            _say(_describe(usage))
+    return _end_like(usage)
+
+
+class _Relay:
+    """Passes signals on, keeping those that come before the command has started."""
+
+    def __init__(self) -> None:
+        self._supervisor: Supervisor | None = None
+        self._early: list[int] = []
+
+    def listen(self) -> None:
+        for number in _PASSED_ON:
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, self._handle)
+
+    def pass_to(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+        for number in self._early:
+            supervisor.send_signal(number)
+
+    def _handle(self, number: int, _frame: object) -> None:
+        if self._supervisor is None:
+            self._early.append(number)
+        # A terminal signals the whole foreground group, so the command has had this one.
+        elif number not in _FROM_THE_KEYBOARD or not _in_foreground():
+            self._supervisor.send_signal(number)
+
+
+def _in_foreground() -> bool:
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _inherited_files() -> dict[int, int]:
+    """Files beyond the three streams, such as make's job server or an MPI launcher's link."""
+    files = {}
+    with contextlib.suppress(OSError):
+        for number in map(int, os.listdir("/dev/fd")):
+            with contextlib.suppress(OSError):
+                if number > 2 and os.get_inheritable(number):
+                    files[number] = number
+    return files
+
+
+def _open_report(path: Path) -> TextIO:
+    if path.is_dir():
+        path /= f"{socket.gethostname()}-{time.time_ns()}-{os.getpid()}.json"
+    return path.open("w", encoding="utf-8")
+
+
+def _write(
+    record: TextIO, usage: Usage, command: Sequence[str], started: float, ad: dict[str, str]
+) -> None:
+    values = {
+        "format": _JSON_FORMAT,
+        "command": list(command),
+        "host": socket.gethostname(),
+        "started": started,
+        **{key: ad[name] for name, key in _JOB_ATTRIBUTES.items() if name in ad},
+        "cpu_seconds": usage.cpu_seconds,
+        **dataclasses.asdict(usage),
+    }
+    del values["stderr_tail"]
+    try:
+        with record:
+            record.write(json.dumps(values, indent=2) + "\n")
+    except OSError as error:
+        _say(f"cannot write {record.name}: {error.strerror}")
+
+
+def _describe(usage: Usage) -> str:
+    sizes = {
+        "peak memory": usage.peak_memory_bytes,
+        "read": usage.read_bytes,
+        "written": usage.written_bytes,
+    }
+    parts = [f"{size / 2**20:,.1f} MiB {name}" for name, size in sizes.items() if size is not None]
+    return ", ".join([f"{usage.wall_seconds:.2f} s wall", f"{usage.cpu_seconds:.2f} s CPU", *parts])
+
+
+def _become(command: Sequence[str]) -> NoReturn:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], list(command))
+    except OSError as error:
+        sys.exit(_refusal(command, error))
+
+
+def _refusal(command: Sequence[str], error: OSError) -> int:
+    _say(f"cannot run {command[0]}: {error.strerror}")
+    return _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN
+
+
+def _end_like(usage: Usage) -> int:
+    if usage.status >= 0:
+        return usage.status or (_OVER_LIMIT if usage.limit else 0)
+    number = -usage.status
+    # A core file of this process would replace the command's.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if number != signal.SIGKILL:
+        signal.signal(number, signal.SIG_DFL)
+    os.kill(os.getpid(), number)
+    return 128 + number
+
+
+def _say(message: str) -> None:
+    with contextlib.suppress(OSError):
+        os.write(2, os.fsencode(f"steward: {message}\n"))

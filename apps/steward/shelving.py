@@ -1,0 +1,186 @@
+"""Decides when results move to the archive and when they come back."""
+
+import collections
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from pypilot.journal import Journal
+
+from .archive import Archive, DamagedCopy
+from .ledger import Ledger
+from .plan import ArchiveSettings
+from .records import DONE, WAITING, Record
+from .rules import Task
+
+Batch = list[tuple[Task, Record]]
+
+_BATCHES_IN_WORKING_STORAGE = 2
+
+
+class Shelving:
+    """Copies one batch at a time on a thread of its own. All else happens on the caller's."""
+
+    def __init__(
+        self,
+        settings: ArchiveSettings,
+        ledger: Ledger,
+        journal: Journal,
+        *,
+        deadline: float,
+        wake: Callable[[], None],
+    ) -> None:
+        self.error: str | None = None
+        self._archive = Archive(ledger.plan.folder, settings.folder)
+        self._batch = settings.batch
+        self._ledger = ledger
+        self._journal = journal
+        self._deadline = deadline
+        self._wake = wake
+        self._thread = ThreadPoolExecutor(1, "archive")
+        self._copying: Future[Batch] | None = None
+        self._unneeded: collections.deque[int] = collections.deque()
+        self._promised: set[int] = set()
+        self._brought_back: set[int] = set()
+        self._held = 0
+        graph, done = ledger.graph, ledger.done
+        tasks = len(ledger.plan)
+        # For an input, its readers that are not done; for a task, its inputs that have such.
+        self._wanted = [0] * graph.size
+        for node in range(tasks, graph.size):
+            self._wanted[node] = sum([not done[reader] for reader in graph.after(node)])
+            for maker in graph.before(node) if self._wanted[node] else ():
+                self._wanted[maker] += 1
+        for task in range(tasks):
+            self._offer(task)
+            if ledger.archived[task] and ledger.plan.rule(task).folder_places:
+                for path in ledger.plan.task(task).folders:
+                    self._archive.tidy(path)
+        try:
+            self._archive.prepare()
+        except OSError as error:
+            self._fail(error)
+
+    @property
+    def busy(self) -> bool:
+        return self._copying is not None
+
+    @property
+    def backlog(self) -> int:
+        """The results in working storage that no task needs."""
+        return self._held
+
+    def admit(self, task: int) -> bool:
+        """Keep room for a task's result, if there is any."""
+        slots = self._ledger.graph.first_slot
+        if self._wanted[task] or slots[task] == slots[task + 1]:
+            return True
+        if self._held + len(self._promised) >= _BATCHES_IN_WORKING_STORAGE * self._batch:
+            return False
+        self._promised.add(task)
+        return True
+
+    def came_back(self, task: int) -> None:
+        """Take note of a task that was admitted, done or not."""
+        self._promised.discard(task)
+        if not self._ledger.done[task]:
+            return
+        graph = self._ledger.graph
+        self._offer(task)
+        for node in graph.before(task):
+            self._wanted[node] -= 1
+            for maker in () if self._wanted[node] else graph.before(node):
+                self._wanted[maker] -= 1
+                self._offer(maker)
+
+    def bring_back(self, task: int) -> bool:
+        """Restore a task's inputs from the archive. False: that failed, or time ran out."""
+        ledger = self._ledger
+        for node in set(ledger.graph.before(task)) - self._brought_back:
+            for maker in filter(ledger.archived.__getitem__, ledger.graph.before(node)):
+                if time.monotonic() > self._deadline or not self._restore(maker):
+                    return False
+            self._brought_back.add(node)
+        return True
+
+    def advance(self, *, last: bool) -> None:
+        """Finish a batch that has been copied, and start the next if it is full or the last."""
+        if self._copying and self._copying.done():
+            copied, self._copying = self._copying.result(), None
+            self._release(copied)
+        if self._copying or self.error or time.monotonic() > self._deadline:
+            return
+        if len(self._unneeded) >= (1 if last else self._batch):
+            count = min(self._batch, len(self._unneeded))
+            self._journal.commit()
+            batch = self._records([self._unneeded.popleft() for _ in range(count)])
+            self._copying = self._thread.submit(self._copy, batch)
+            self._copying.add_done_callback(lambda _: self._wake())
+
+    def close(self) -> None:
+        self._deadline = 0
+        self._thread.shutdown()
+
+    def _offer(self, task: int) -> None:
+        if self._ledger.working[task] and not self._wanted[task]:
+            self._unneeded.append(task)
+            self._held += 1
+
+    def _records(self, numbers: list[int]) -> Batch:
+        tasks = [self._ledger.plan.task(number) for number in numbers]
+        rows = self._journal.find([task.key for task in tasks])
+        return [(task, Record.of(rows[task.key])) for task in tasks]
+
+    def _copy(self, batch: Batch) -> Batch:
+        copied = []
+        try:
+            for task, record in batch:
+                if time.monotonic() > self._deadline:
+                    break
+                outputs = list(map(self._archive.store, task.outputs, record.outputs))
+                copied.append((task, record._replace(outputs=outputs)))
+        except OSError as error:
+            self._fail(error)
+        try:
+            self._archive.flush(path for task, _ in copied for path in task.outputs)
+        except OSError as error:
+            self._fail(error)
+            return []
+        return copied
+
+    def _release(self, copied: Batch) -> None:
+        for task, record in copied:
+            self._journal.put(record.row(task.key, task.name, DONE))
+        self._journal.commit()
+        try:
+            for task, _ in copied:
+                for path in task.outputs:
+                    self._archive.release(path)
+                self._held -= 1
+        except OSError as error:
+            self._fail(error)
+
+    def _restore(self, maker: int) -> bool:
+        [(task, record)] = self._records([maker])
+        try:
+            for path, output in zip(task.outputs, record.outputs, strict=True):
+                self._archive.restore(path, output)
+        except DamagedCopy as error:
+            self._journal.put(Record().row(task.key, task.name, WAITING))
+            self.error = (
+                f"the archived {error.filename} does not match its checksum\n"
+                f"Run again to have {task.key} make it anew."
+            )
+            return False
+        except OSError as error:
+            self._fail(error)
+            return False
+        self._ledger.archived[maker], self._ledger.working[maker] = False, True
+        return True
+
+    def _fail(self, error: OSError) -> None:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        self.error = self.error or (
+            f"cannot use the archive {self._archive.folder}: {cause}\n"
+            "No result is lost. Put that right and run again."
+        )

@@ -1,0 +1,124 @@
+"""The rows of values that make one `[[task]]` into many."""
+
+import itertools
+import math
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from pypilot_apps.common.blocks import head, read_blocks
+from pypilot_apps.common.errors import InputError, shown
+from pypilot_apps.common.sources import Source, find_sources
+from pypilot_apps.common.tables import read_rows, sniff_delimiter
+
+Row = tuple[str, ...]
+
+_TITLE_LINES = 30
+_NO_DELIMITER = "\x1f"
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+
+
+class Table:
+    """One task a row. Columns are kept apart, since a million tuples take far more memory."""
+
+    def __init__(self, columns: Mapping[str, Sequence[str]], size: int) -> None:
+        self.columns = columns
+        self.size = size
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, index: int) -> Row:
+        return tuple([column[index] for column in self.columns.values()])
+
+    def __iter__(self) -> Iterator[Row]:
+        if not self.columns:
+            return itertools.repeat((), self.size)
+        return zip(*self.columns.values(), strict=True)
+
+
+class Grid(Table):
+    """One task for each combination of the columns' values."""
+
+    def __init__(self, columns: Mapping[str, Sequence[str]]) -> None:
+        super().__init__(columns, math.prod(map(len, columns.values())))
+
+    def __getitem__(self, index: int) -> Row:
+        row = []
+        for column in reversed(list(self.columns.values())):
+            index, place = divmod(index, len(column))
+            row.append(column[place])
+        return tuple(reversed(row))
+
+    def __iter__(self) -> Iterator[Row]:
+        return itertools.product(*self.columns.values())
+
+
+def read_table(path: Path, required: set[str], optional: set[str]) -> Table:
+    """Read the named columns of a spreadsheet's file. A title may stand above the header."""
+    source, *others = find_sources([path])
+    if others:
+        raise InputError("this holds several sheets or files; a sweep needs just one", str(path))
+    header_line, delimiter = _find_header(source, required)
+    rows = (row for row in read_rows(read_blocks(source), delimiter) if row[0] >= header_line)
+    _, header = next(rows)
+    places = {}
+    for name in required | optional:
+        if len(found := _places(header, name)) > 1:
+            raise InputError(f"two columns are named {shown(name)}", source, header_line)
+        if found:
+            places[name] = found[0]
+    columns: dict[str, list[str]] = {name: [] for name in sorted(places, key=places.__getitem__)}
+    needed = max(places.values(), default=0) + 1
+    size = 0
+    for line, cells in rows:
+        if len(cells) != len(header) and (len(cells) < needed or any(cells[len(header) :])):
+            problem = f"this row has {len(cells)} cells, but the header has {len(header)}"
+            raise InputError(problem, source, line)
+        if cells == header and len(header) > 1:
+            continue
+        size += 1
+        for name, column in columns.items():
+            column.append(sys.intern(cells[places[name]]))
+    if not size:
+        raise InputError("there is no row below the header", source, header_line)
+    for name, column in columns.items():
+        if value := next(filter(_DECIMAL_COMMA.fullmatch, column), None):
+            warning = f"{shown(value)} reaches the command as it is, comma included"
+            print(f"steward: {InputError(warning, source, column=name)}", file=sys.stderr)
+    return Table(columns, size)
+
+
+def _find_header(source: Source, required: set[str]) -> tuple[int, str]:
+    block = head(source)
+    nearest: tuple[int, int, list[str]] | None = None
+    for number, text in enumerate(block.text.split("\n")[:_TITLE_LINES], 1):
+        delimiter = sniff_delimiter(text)
+        # In a file of one column, commas and semicolons belong to the values.
+        delimiter = delimiter if delimiter in text else _NO_DELIMITER
+        rows = itertools.takewhile(
+            lambda row: row[0] <= _TITLE_LINES, read_rows([block], delimiter)
+        )
+        try:
+            cells = next((cells for line, cells in rows if line == number), None)
+        except InputError:
+            continue
+        if cells is None:
+            continue
+        missing = sum(not _places(cells, name) for name in required)
+        if not missing:
+            return number, delimiter
+        if nearest is None or missing < nearest[0]:
+            nearest = missing, number, cells
+    if nearest is None:
+        raise InputError("this file is empty; a sweep needs a header and rows", source)
+    _, number, cells = nearest
+    names = ", ".join(shown(name) for name in sorted(required) if not _places(cells, name))
+    found = ", ".join(map(shown, cells))
+    raise InputError(f"the plan needs a column {names}, but the header has {found}", source, number)
+
+
+def _places(header: list[str], name: str) -> list[int]:
+    exact = [place for place, cell in enumerate(header) if cell == name]
+    return exact or [i for i, cell in enumerate(header) if cell.casefold() == name.casefold()]

@@ -1,0 +1,192 @@
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+
+import pytest
+
+from pypilot.journal import Journal, Task
+from tests import support
+from tests.measure.processes import eventually, gone, pids_in
+from tests.steward.conftest import STEWARD
+
+CHAIN = """
+    [[task]]
+    name = "copy"
+    sweep = { x = ["a", "b"] }
+    command = ["cp", "in/{x}", "out/{x}"]
+    inputs = ["in/{x}"]
+    outputs = ["out/{x}"]
+
+    [[task]]
+    name = "merge"
+    command = ["sh", "-c", "cat out/* >> total"]
+    inputs = ["out/*"]
+    outputs = ["total"]
+"""
+
+
+def script(name, text, rest=""):
+    return f'[[task]]\nname = "{name}"\ncommand = ["sh", "-c", {json.dumps(text)}]\n{rest}\n'
+
+
+def outcomes(folder, name):
+    return [attempt.outcome for attempt in folder.attempts() if attempt.name == name]
+
+
+@pytest.mark.parametrize("ranks", [None, 3])
+def test_the_example_runs_as_the_docs_say(tmp_path, ranks):
+    page = (support.ROOT / "docs" / "steward.md").read_text()
+    commands = re.findall(r"^\$ (.*steward .*campaign\.toml)", page, re.MULTILINE)
+    assert commands[:2] == ["steward run campaign.toml", "mpiexec -n 3 steward run campaign.toml"]
+    here = shutil.copytree(support.ROOT / "examples" / "campaign", tmp_path / "campaign")
+    outcome = support.run(shlex.split(commands[bool(ranks)]), cwd=here)
+    assert outcome.status == 1
+    status = support.run(shlex.split(commands[2]), cwd=here)
+    assert status.stdout.startswith("10 done, 1 failed") and status.stdout in page
+    assert all(line in outcome.stderr for line in status.stdout.splitlines())
+    assert (here / "archive" / "total.txt").read_text() in page
+
+
+def test_values_reach_the_command_as_one_argument(folder):
+    values = ["two words", ' it\'s "quoted" ', "a; touch b", "$HOME `id`", "*", "{v}", "é\nü"]
+    folder.write(f"""
+        [[task]]
+        name = "echo"
+        sweep = {{ v = {json.dumps(values)} }}
+        command = ["sh", "-c", 'printf "%s:%s" $# "$1"', "sh", "{{v}}"]
+        stdout = "out/{{v}}"
+    """).run(ranks=2)
+    assert folder.files() == {f"out/{value}": f"1:{value}" for value in values}
+
+
+def test_failures_are_retried_and_listed_and_the_rest_go_on(folder):
+    (folder / "stale").write_text("left by an earlier run")
+    outcome = folder.write(
+        script("flaky", "test -e tried || { touch tried; exit 1; }", "retries = 1")
+        + script("bad", "seq 9 >&2; exit 3", 'retries = 2\noutputs = ["x"]')
+        + script("child", "touch y", 'inputs = ["x"]\noutputs = ["y"]')
+        + script("grandchild", "true", 'inputs = ["y"]')
+        + script("lazy", "true", 'outputs = ["stale"]')
+        + script("invalid", "touch z", 'outputs = ["z"]\nvalidate = ["test", "-s", "z"]')
+        + script("slow", "sleep 99", "limits = { time = 0.1 }")
+        + script("large", "seq 9999 > big", 'outputs = ["big"]\nlimits = { disk = "1K" }')
+        + '[[task]]\nname = "absent"\ncommand = ["./absent"]'
+    ).run(status=1, ranks=3)
+    assert (
+        "failed: bad: exited with status 3\n    5\n    6\n    7\n    8\n    9\n" in outcome.stderr
+    )
+    assert outcomes(folder, "flaky") == ["failed", "done"]
+    assert outcomes(folder, "bad") == ["failed"] * 3
+    assert outcomes(folder, "slow") == ["time"]
+    status = json.loads(support.run([STEWARD, "status", folder.plan, "--json"]).stdout)
+    assert [status[state] for state in ("done", "failed", "skipped", "waiting")] == [1, 6, 2, 0]
+    assert {failure["task"]: failure["error"] for failure in status["failures"]} == {
+        "bad": "exited with status 3",
+        "lazy": "did not make stale",
+        "invalid": "validation exited with status 1",
+        "slow": "went over its time limit",
+        "large": "went over its disk limit",
+        "absent": "./absent: No such file or directory",
+    }
+
+
+def test_running_again_does_only_what_changed(folder):
+    (folder / "in").mkdir()
+    for name in "abc":
+        (folder / f"in/{name}").write_text(name)
+    assert folder.write(CHAIN).status()["waiting"] == 3
+    folder.run()
+    copy = next(attempt for attempt in folder.attempts() if attempt.name == "copy")
+    assert (copy.extra["input_bytes"], copy.extra["output_bytes"]) == (1, 1)
+    assert copy.host and copy.wall_seconds > 0 and copy.peak_memory_bytes > 0
+    assert folder.rerun() == []
+    (folder / "in/a").write_text("A")
+    assert folder.status()["waiting"] == 2
+    assert folder.rerun() == ["copy[x=a]", "merge"]
+    (folder / "out/b").write_text("")
+    folder.write(CHAIN.replace('["a", "b"]', '["c", "b", "a"]'))
+    assert folder.rerun() == ["copy[x=b]", "copy[x=c]", "merge"]
+    assert (folder / "total").read_text() == "Abc"
+    folder.write(CHAIN.replace('["a", "b"]', '["c", "b", "a"]').replace("cat ", "cat -u "))
+    assert folder.rerun() == ["merge"]
+
+
+def test_a_checkpoint_uses_no_retry_and_keeps_the_output(folder):
+    text = "trap 'exit 85' TERM; echo step >> out; case $(wc -l < out) in "
+    text += "1) exit 85;; 2) sleep 99 & wait;; esac"
+    folder.write(script("long", text, 'outputs = ["out"]\nlimits = { time = 1 }')).run()
+    assert outcomes(folder, "long") == ["checkpointed", "checkpointed", "done"]
+    assert (folder / "out").read_text() == "step\n" * 3
+
+
+def test_max_time_stops_cleanly_and_the_next_run_goes_on(folder):
+    text = "trap 'exit 85' TERM; echo step >> out; test -e go || { sleep 99 & wait; }"
+    folder.write(
+        script("saves", text, 'outputs = ["out"]')
+        + script("deaf", "trap '' TERM; test -e go || sleep 99")
+        + script("after", "true", 'inputs = ["out"]')
+    ).run("--max-time", "3s", status=85, ranks=3)
+    assert sorted(a.outcome for a in folder.attempts()) == ["checkpointed", "interrupted"]
+    assert folder.status()["waiting"] == 3
+    (folder / "go").touch()
+    assert folder.rerun() == ["after", "deaf", "saves"]
+    assert (folder / "out").read_text() == "step\n" * 2
+
+
+def test_auto_memory_starts_small_and_retries_at_the_limit(folder):
+    folder.write(f"""
+        [limits]
+        memory = "400M"
+        [[task]]
+        name = "grow"
+        sweep = {{ size = [20, 1, 2, 80] }}
+        command = ["{sys.executable}", "-S", "-c", "b'x' * ({{size}} << 20)"]
+        limits = {{ memory = "auto" }}
+    """).run()
+    tries = [(a.outcome, a.extra["limits"]["memory"]) for a in folder.attempts()]
+    first = folder.attempts()[0].peak_memory_bytes
+    assert tries[:2] == [("done", 400 * 2**20), ("done", first)]
+    assert tries[-2][0] == "memory" and tries[-2][1] <= first
+    assert tries[-1] == ("done", 400 * 2**20)
+
+
+def test_while_it_runs_and_after_kill_9(folder):
+    text = "echo half > out; test -e go || { sleep 99 & echo $! >> pids; echo $$ >> pids; wait; }"
+    folder.write(
+        script(
+            "hangs", f"{text}; echo ${{PMI_RANK}}${{PMIX_RANK}}whole >> out", 'outputs = ["out"]'
+        )
+        + script("quick", "true")
+        + script("after", "true", 'inputs = ["out"]')
+    )
+    job = folder.start(ranks=3)
+    try:
+        pids = pids_in(folder / "pids", 2)
+        expected = {"done": 1, "running": 1, "waiting": 1}
+        eventually(lambda: expected.items() <= folder.status().items())
+        assert "in use by another job" in folder.run(status=1).stderr
+    finally:
+        job.kill()
+        support.finish(job)
+    eventually(lambda: gone(pids) and folder.status()["waiting"] == 2)
+    (folder / "go").touch()
+    assert folder.rerun(ranks=2) == ["after", "hangs"]
+    assert (folder / "out").read_text() == "half\nwhole\n"
+
+
+def test_a_bad_plan_is_reported_once_and_nothing_runs(folder):
+    plan = script("a", "touch ran") + script("b", "true", 'inputs = ["nothing"]')
+    assert folder.write(plan).run(status=1, ranks=3).stderr.count("plan.toml, line 8") == 1
+    assert os.listdir(folder.path) == ["plan.toml"]
+
+
+@pytest.mark.parametrize("message", ["journal of a farm", "format 2"])
+def test_a_foreign_or_newer_journal_is_refused(folder, message):
+    with Journal(folder / "plan.db") as journal:
+        journal.put(Task("key", "name", "done"))
+        if message == "format 2":
+            journal.set_note("steward format", 2)
+    assert message in folder.write(script("a", "true")).run(status=1).stderr
