@@ -42,6 +42,10 @@ def run(command: click.Command, name: str) -> NoReturn:
         if pilot.is_main:
             click.echo(f"{name}: {error}", err=True)
         status = 1
+    except OSError as error:
+        # Such as a full disk under the output. It is this rank's own, so this rank tells it.
+        click.echo(f"{name}: {error}", err=True)
+        status = 1
     except click.Abort:
         status = _INTERRUPTED
     sys.exit(status or 0)

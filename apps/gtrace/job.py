@@ -49,6 +49,8 @@ def count_events(
     errors = filter(None, (_mixture(own.sources, first_numbers), error))
     if earliest := min(errors, key=lambda error: error.position, default=None):
         raise earliest
+    if not any(counts):
+        _warn("there are no events in the input")
     return [int(count) for count in counts]
 
 

@@ -84,10 +84,10 @@ def _layout_of(top: Block) -> Layout | None:
         data.extend(cells for _, cells in itertools.islice(rows, _SAMPLED_ROWS))
 
     headers = [row for row in preamble if sum(map(bool, row[1])) >= JOB_EVENTS.width]
-    named = [row for row in preamble if _named_type_column(row[1]) is not None]
-    header_line, header = (named or headers or [(0, [])])[-1]
+    named = [row for row in reversed(preamble) if _named_type_column(row[1]) is not None]
+    header_line, header = (named or headers or [(0, [])])[0]
     for line, cells in preamble:
-        if line > header_line and not (data and _is_prose(cells)):
+        if line > header_line and cells != header and not (data and _is_prose(cells)):
             raise InputError(_unlike_a_row(cells), top.source, line)
 
     columns = _columns(header, data or [header])

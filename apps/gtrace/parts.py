@@ -14,8 +14,10 @@ def find_parts(paths: Sequence[str], warn: Callable[[str], None]) -> list[Source
     def choose(names: list[str]) -> list[str]:
         chosen = list(filter(PART_NAME.fullmatch, names))
         if not chosen:
-            inner = "; name the files to count, or the job_events folder itself"
-            raise InputError(f"this holds no file named like part-00000-of-00500.csv.gz{inner}")
+            raise InputError(
+                "this holds no file named like part-00000-of-00500.csv.gz; "
+                "name the files to count, or the job_events folder itself"
+            )
         for name in names:
             if name.startswith("part-") and not PART_NAME.fullmatch(name):
                 warn(f"{name} is not named as a part is, and is left out")
@@ -24,7 +26,9 @@ def find_parts(paths: Sequence[str], warn: Callable[[str], None]) -> list[Source
     real_folders: dict[str, str] = {}
     parts: dict[tuple[str, str], Source] = {}
     for source in find_sources(paths, choose):
-        folder, name = os.path.split(os.path.join(source.path, *source.members))
+        # An archive of one file is that file; one of several is a folder.
+        members = () if source.name == source.path else source.members
+        folder, name = os.path.split(os.path.join(source.path, *members))
         if folder not in real_folders:
             real_folders[folder] = os.path.realpath(folder)
         part = PART_NAME.fullmatch(name)

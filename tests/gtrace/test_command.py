@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import os
 import random
 import re
 import shlex
@@ -122,6 +123,21 @@ def test_a_mix_of_tables_is_refused(gtrace, tmp_path, ranks):
 def test_a_missing_file_and_no_file(gtrace):
     assert only_message(gtrace("absent", ranks=2)) == "absent: no such file or directory"
     assert gtrace().status == 2
+
+
+def test_an_empty_table_warns_and_a_full_disk_gets_a_message(gtrace, tmp_path):
+    (tmp_path / "events").touch()
+    outcome = gtrace("events")
+    assert counts(outcome) == [0] * 9
+    assert "events is empty" in outcome.stderr
+    assert "there are no events" in outcome.stderr
+
+    support.need(os.path.exists("/dev/full"), "there is no /dev/full")
+    with open("/dev/full", "w") as full:
+        outcome = gtrace("events", stdout=full)
+    assert outcome.status != 0
+    assert "No space left" in outcome.stderr
+    assert "Traceback" not in outcome.stderr
 
 
 def test_processes_that_see_different_files_give_no_table(tmp_path):

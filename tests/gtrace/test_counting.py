@@ -2,6 +2,7 @@
 
 import csv
 import random
+import tracemalloc
 
 import pytest
 
@@ -109,6 +110,10 @@ def test_other_files_are_not_taken_for_an_empty_table(count, other):
     assert count(other).startswith("events, line 1: the row has")
 
 
+def test_a_table_of_words_is_not_a_pile_of_headers(count):
+    assert "line 2: this is neither a header nor" in count(text(["abcdefgh", "ijklmnop"]))
+
+
 def test_a_header_further_down_cannot_move_the_columns(count):
     assert "line 62" in count(text([HEADER, *ROWS, HEADER[::-1], ROWS[0][::-1]]))
 
@@ -117,6 +122,18 @@ def test_a_fault_far_into_a_large_file_has_its_true_line(count):
     data = (text(ROWS) * 300 + "1,2\n").encode()
     for form in (data, gzipped(data)):
         assert count(form, (1, 2)).startswith("events, line 18001:")
+
+
+def test_memory_does_not_grow_with_the_file(tmp_path):
+    block = text(ROWS * 100).encode()
+    (tmp_path / "events").write_bytes(gzipped(block) * 60)
+    tracemalloc.start()
+    try:
+        assert outcome([tmp_path / "events"], 1) == counts_of(ROWS * 6000)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 20 * len(block)
 
 
 def test_clean_rows_take_the_fast_path_and_both_paths_agree():
@@ -176,6 +193,7 @@ def test_each_part_counts_once(tmp_path, capsys):
     (tmp_path / "part-00000-of-00500.csv").write_bytes(data[:500])
     (tmp_path / "part-00000-of-00500.csv.gz").write_bytes(gzipped(data))
     (tmp_path / "part-00001-of-00500.csv").write_bytes(data)
+    (tmp_path / "part-00001-of-00500.zip").write_bytes(zipped({"events.csv": data}))
     (tmp_path / "part-00002-of-00500.csv").symlink_to("part-00001-of-00500.csv")
     thrice = counts_of(ROWS * 3)
     assert outcome(sorted(tmp_path.iterdir()), 2) == thrice
@@ -185,10 +203,10 @@ def test_each_part_counts_once(tmp_path, capsys):
     assert capsys.readouterr().out == ""
 
     (tmp_path / "part-00003-of-00500.csv.gz_.gstmp").write_text("half a download")
-    assert outcome([tmp_path, f"{tmp_path}/./part-00001-of-00500.csv"], 2) == thrice
+    assert outcome([tmp_path, f"{tmp_path}/./part-00002-of-00500.csv"], 2) == thrice
     left_out, repeated = capsys.readouterr().out.splitlines()
     assert "gstmp is not named as a part is" in left_out
-    assert repeated.endswith("part-00001-of-00500.csv is given more than once, and counts once")
+    assert repeated.endswith("part-00002-of-00500.csv is given more than once, and counts once")
 
 
 def test_a_zip_of_a_folder_reads_as_the_folder(count):
