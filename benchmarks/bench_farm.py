@@ -1,0 +1,70 @@
+"""pi.Farm against mpi4py.futures and schwimmbad, each with MAIN and two workers."""
+
+import json
+import statistics
+import sys
+from functools import partial
+from pathlib import Path
+
+from benchmarks import harness
+
+PROGRAM = Path(__file__).parent / "peers" / "farm_pools.py"
+FOLDER = harness.SCRATCH / "farm"
+WORKERS = 2
+
+
+def run(pool: str, workload: str, count: int) -> tuple[float, float]:
+    """Return the seconds that the tasks took in all, and the seconds spent inside them."""
+    (FOLDER / "farm.db").unlink(missing_ok=True)
+    runner = ["-m", "mpi4py.futures"] if pool.startswith("futures") else []
+    command = [sys.executable, *runner, PROGRAM, pool, workload, count]
+    output = harness.run(command, ranks=WORKERS + 1, cwd=FOLDER).answer
+    seconds, right, working = json.loads(str(output))
+    if not right:
+        sys.exit(f"{pool} gave wrong results")
+    return seconds, working
+
+
+def per_task(pool: str, count: int) -> harness.Sample:
+    return harness.Sample(run(pool, "noop", count)[0] / count, "every result in order")
+
+
+def rates(title: str, contenders: dict[str, tuple[str, int]]) -> list[float]:
+    """Slower pools get fewer tasks, so that each runs for about a second."""
+    samplers = {name: partial(per_task, *how) for name, how in contenders.items()}
+    medians = harness.compare(f"{title}, time for each no-op task", samplers, repeats=3)
+    print("  tasks a second: " + ", ".join(f"{1 / each:,.0f}" for each in medians.values()))
+    return [1 / each for each in medians.values()]
+
+
+def main() -> None:
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    farm, futures, schwimmbad, *_ = rates(
+        "map",
+        {
+            "pi.Farm": ("farm", 300_000),
+            "mpi4py.futures": ("futures", 4_000),
+            "schwimmbad": ("schwimmbad", 20_000),
+            "mpi4py.futures, chunksize=100": ("futures:chunks", 300_000),
+            "pi.Farm, isolate": ("farm:isolate", 15_000),
+            "pi.Farm, journal": ("farm:journal", 15_000),
+        },
+    )
+    print(f"  pi.Farm does {farm / futures:.1f} times the tasks of mpi4py.futures (target: 30)")
+    print(f"  and {farm / schwimmbad:.1f} times those of schwimmbad (target: above 1)")
+
+    farm, futures = rates(
+        "submit",
+        {"pi.Farm": ("farm:submit", 15_000), "mpi4py.futures": ("futures:submit", 4_000)},
+    )
+    print(f"  pi.Farm does {farm / futures:.1f} times the tasks of mpi4py.futures (target: 2)")
+
+    print("\nUneven tasks of 1 to 100 ms, share of the workers' time in tasks (target: 95%)")
+    for name, pool in {"pi.Farm": "farm", "mpi4py.futures": "futures"}.items():
+        runs = [run(pool, "uneven", 300) for _ in range(3)]
+        busy = statistics.median(working / (WORKERS * seconds) for seconds, working in runs)
+        print(f"  {name:38}{busy:10.1%}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

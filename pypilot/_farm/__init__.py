@@ -1,0 +1,1 @@
+"""The task pool, its journal, and the measuring of tasks."""

@@ -1,0 +1,28 @@
+"""What a farm and its journal raise."""
+
+import sys
+from typing import Any
+
+from pypilot._core.errors import PilotError
+
+
+class JournalError(PilotError):
+    """A journal cannot be opened, read or written."""
+
+
+class TaskError(PilotError):
+    """A task failed. Its own exception is the `__cause__`, where that could be brought back."""
+
+    input: tuple[Any, ...]
+    """The task's positional arguments."""
+    keywords: dict[str, Any]
+    worker: str
+    """The name of the process on which the last attempt failed."""
+    outcome: str
+    """One of "error", "crash", "timeout" and "memory"."""
+    attempts: int
+    traceback: str
+
+
+def warn(text: str) -> None:
+    print(f"pypilot: {text}", file=sys.stderr, flush=True)

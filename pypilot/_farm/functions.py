@@ -1,0 +1,76 @@
+"""What both packing and fingerprinting need to know about functions."""
+
+import contextlib
+import dis
+import functools
+import hashlib
+import sys
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+import cloudpickle
+
+CACHED_FUNCTION = type(functools.cache(len))
+_GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
+
+
+def digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()[:16]
+
+
+def is_script(module: str | None) -> bool:
+    """Say whether a module's code must travel, because a worker cannot import it."""
+    if module == "__main__":
+        return True
+    by_value = cloudpickle.list_registry_pickle_by_value()
+    return any(f"{module}.".startswith(f"{package}.") for package in by_value)
+
+
+def is_importable(thing: Any) -> bool:
+    module = getattr(thing, "__module__", None)
+    if module is None or is_script(module):
+        return False
+    found: Any = sys.modules.get(module)
+    for name in thing.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is thing
+
+
+@functools.lru_cache(maxsize=4096)
+def global_names(code: CodeType) -> tuple[str, ...]:
+    return tuple(
+        dict.fromkeys(
+            step.argval
+            for body in _nested(code)
+            for step in dis.get_instructions(body)
+            if step.opname in _GLOBAL_ACCESS
+        )
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def all_names(code: CodeType) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for body in _nested(code) for name in body.co_names))
+
+
+def cell_values(function: FunctionType) -> dict[int, Any]:
+    values = {}
+    for position, cell in enumerate(function.__closure__ or ()):
+        with contextlib.suppress(ValueError):  # a variable that has no value yet
+            values[position] = cell.cell_contents
+    return values
+
+
+def name_of(function: Any) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
+    return str(name or type(function).__qualname__).rpartition("<locals>.")[2]
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)

@@ -1,0 +1,304 @@
+"""An SQLite file of tasks and their attempts, with one writer and any number of readers.
+
+It uses a rollback journal, because SQLite's WAL mode needs shared memory and so breaks on a
+network file system. In this mode a reader delays a commit and a commit delays a reader. So the
+writer gathers changes in memory and readers fetch a page at a time: nobody holds a lock for long.
+"""
+
+import contextlib
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self, TypeVar
+
+from pypilot._farm import lockfile
+from pypilot._farm.errors import JournalError, warn
+
+SCHEMA_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"PiJl")
+_BUSY_SECONDS = 10.0
+_PAGE_ROWS = 500
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE tasks (
+    key TEXT NOT NULL UNIQUE, name TEXT NOT NULL, state TEXT NOT NULL, input TEXT NOT NULL,
+    result BLOB, stamp TEXT NOT NULL
+);
+CREATE TABLE attempts (
+    key TEXT NOT NULL, name TEXT NOT NULL, outcome TEXT NOT NULL, worker TEXT NOT NULL,
+    host TEXT NOT NULL, started REAL, wall_seconds REAL, cpu_seconds REAL,
+    peak_memory_bytes INTEGER, error TEXT NOT NULL, extra TEXT
+);
+CREATE INDEX attempts_by_key ON attempts (key);
+CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {SCHEMA_VERSION};
+COMMIT;
+"""
+_REPLACE_TASK = """
+ON CONFLICT (key) DO UPDATE SET name = excluded.name, state = excluded.state,
+    input = excluded.input, result = excluded.result, stamp = excluded.stamp
+"""
+
+_Item = TypeVar("_Item")
+
+
+class Task(NamedTuple):
+    """The latest state of one task.
+
+    Tasks of one kind share a `name`. A `stamp` sums up the circumstances of the result, so that
+    a later run can tell whether they have changed.
+    """
+
+    key: str
+    name: str
+    state: str
+    input: str = ""
+    result: bytes | None = None
+    stamp: str = ""
+
+
+class Attempt(NamedTuple):
+    """One try at a task. `started` is Unix time, and `extra` holds anything JSON can."""
+
+    key: str
+    name: str
+    outcome: str
+    worker: str = ""
+    host: str = ""
+    started: float | None = None
+    wall_seconds: float | None = None
+    cpu_seconds: float | None = None
+    peak_memory_bytes: int | None = None
+    error: str = ""
+    extra: Mapping[str, Any] = MappingProxyType({})
+
+
+class JournalReader:
+    """Looks at what has been committed to a journal, also while a job writes it."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        if not self.path.is_file():
+            raise JournalError(f"there is no journal {self.path}")
+        # Not read-only: after a crash, whoever comes first must undo the unfinished commit.
+        self._connect("rw")
+
+    def find(self, keys: Iterable[str]) -> dict[str, Task]:
+        """Return those of the tasks that the journal has, by key."""
+        found = {}
+        for page in pages(keys):
+            for row in self._query(f"SELECT * FROM tasks WHERE key IN {marks(page)}", page):
+                found[row[0]] = Task(*row)
+        return found
+
+    def tasks(self, *, state: str | None = None, name: str | None = None) -> Iterator[Task]:
+        """Yield tasks in the order in which they were first put."""
+        return map(Task._make, self._scan("tasks", state=state, name=name))
+
+    def attempts(self, *, key: str | None = None, name: str | None = None) -> Iterator[Attempt]:
+        """Yield attempts in the order in which they were added."""
+        for *fields, extra in self._scan("attempts", key=key, name=name):
+            yield Attempt._make([*fields, json.loads(extra) if extra else {}])
+
+    def counts(self) -> dict[str, int]:
+        """Return the number of tasks in each state."""
+        return dict(self._query("SELECT state, count(*) FROM tasks GROUP BY state"))
+
+    def note(self, name: str, default: Any = None) -> Any:
+        rows = self._query("SELECT value FROM notes WHERE name = ?", [name])
+        return json.loads(rows[0][0]) if rows else default
+
+    def in_use(self) -> bool:
+        """Say whether a living job has the journal open for writing."""
+        return lockfile.is_held(self.path)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self.path)!r})"
+
+    def _connect(self, mode: str) -> None:
+        with self._explaining("open"):
+            self._database = _open(f"{self.path.resolve().as_uri()}?mode={mode}")
+            try:
+                if self._is_blank():
+                    self._begin_blank()
+            except BaseException:
+                self._database.close()
+                raise
+
+    def _is_blank(self) -> bool:
+        [(application, version, tables)] = self._query(
+            "SELECT *, (SELECT count(*) FROM sqlite_master)"
+            " FROM pragma_application_id, pragma_user_version"
+        )
+        # SQLite takes a file of one byte for an empty one, and would write over it.
+        if not (application or version or tables) and self.path.stat().st_size != 1:
+            return True
+        if application != _APPLICATION_ID:
+            raise JournalError(f"{self.path} is not a pypilot journal")
+        if version != SCHEMA_VERSION:
+            raise JournalError(
+                f"the journal {self.path} has schema version {version}, and this pypilot "
+                f"reads version {SCHEMA_VERSION}\nUse the pypilot that wrote it, or a newer one."
+            )
+        return False
+
+    def _begin_blank(self) -> None:
+        # Its job has only just made the file, or died then. A reader must not write the tables.
+        self._database.close()
+        self._database = _open(":memory:")
+        self._database.executescript(_SCHEMA)
+
+    def _scan(self, table: str, **wanted: str | None) -> Iterator[Sequence[Any]]:
+        filters = {column: value for column, value in wanted.items() if value is not None}
+        conditions = "".join(f" AND {column} = ?" for column in filters)
+        query = f"SELECT rowid, * FROM {table} WHERE rowid > ?{conditions} ORDER BY rowid LIMIT ?"
+        last = 0
+        while rows := self._query(query, [last, *filters.values(), _PAGE_ROWS]):
+            last = rows[-1][0]
+            yield from (row[1:] for row in rows)
+
+    def _query(self, query: str, values: Sequence[object] = ()) -> list[Any]:
+        with self._explaining("read"):
+            return self._database.execute(query, values).fetchall()
+
+    @contextlib.contextmanager
+    def _explaining(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            if _code(error) == sqlite3.SQLITE_NOTADB:
+                raise JournalError(f"{self.path} is not a pypilot journal") from error
+            raise JournalError(f"cannot {action} the journal {self.path}: {error}") from error
+
+
+class Journal(JournalReader):
+    """The one writer of a journal, which it creates if need be.
+
+    Changes wait in memory, unseen even by this object's own queries, until `commit` or `close`
+    makes all of them durable at once. Any thread may use it, one at a time.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        if self.path.is_dir():
+            raise JournalError(f"the journal {self.path} is a folder; name a file")
+        self._tasks: dict[str, Task | None] = {}
+        self._attempts: list[tuple[object, ...]] = []
+        self._notes: dict[str, str] = {}
+        self._lock = lockfile.acquire(self.path)
+        try:
+            self._connect("rwc")
+            self._query("PRAGMA journal_mode = DELETE")
+            self._query("PRAGMA synchronous = EXTRA")
+            # With room for a whole commit, readers are shut out only while it is written.
+            self._query("PRAGMA cache_size = -65536")
+        except BaseException:
+            self._lock.close()
+            raise
+
+    def put(self, task: Task) -> None:
+        """Add a task, or replace the one with its key."""
+        self._tasks[task.key] = task._replace(name=_text(task.name), input=_text(task.input))
+
+    def remove(self, key: str) -> None:
+        """Forget a task's state. Its attempts stay."""
+        self._tasks[key] = None
+
+    def add(self, attempt: Attempt) -> None:
+        extra = json.dumps(dict(attempt.extra), separators=(",", ":")) if attempt.extra else None
+        key, name, *fields, error, _ = attempt
+        self._attempts.append((key, _text(name), *fields, _text(error), extra))
+
+    def set_note(self, name: str, value: Any) -> None:
+        """Keep anything JSON can hold about the job as a whole."""
+        self._notes[name] = json.dumps(value)
+
+    def commit(self) -> None:
+        if not (self._tasks or self._attempts or self._notes):
+            return
+        with self._explaining("write"), self._database as database:
+            self._patiently("BEGIN EXCLUSIVE")
+            database.executemany(
+                "DELETE FROM tasks WHERE key = ?",
+                ([key] for key, task in self._tasks.items() if task is None),
+            )
+            insert(database, "tasks", filter(None, self._tasks.values()), _REPLACE_TASK)
+            insert(database, "attempts", self._attempts)
+            database.executemany("INSERT OR REPLACE INTO notes VALUES (?,?)", self._notes.items())
+        self._tasks.clear()
+        self._attempts.clear()
+        self._notes.clear()
+
+    def close(self) -> None:
+        """Commit, and let another job have the journal."""
+        with self._lock, contextlib.closing(self._database):
+            self.commit()
+
+    def _begin_blank(self) -> None:
+        self._database.executescript(_SCHEMA)
+
+    def _patiently(self, statement: str) -> None:
+        """Outwait a reader that keeps a query open: giving up would throw finished work away."""
+        told = False
+        while True:
+            try:
+                self._database.execute(statement)
+                return
+            except sqlite3.OperationalError as error:
+                if _code(error) != sqlite3.SQLITE_BUSY:
+                    raise
+            if not told:
+                warn(f"waiting for a program that holds a query open on {self.path}")
+                told = True
+
+
+def pages(items: Iterable[_Item]) -> Iterator[list[_Item]]:
+    remaining = iter(items)
+    while page := list(islice(remaining, _PAGE_ROWS)):
+        yield page
+
+
+def marks(values: Sequence[object]) -> str:
+    return f"({','.join('?' * len(values))})"
+
+
+def insert(
+    database: sqlite3.Connection, table: str, rows: Iterable[Sequence[object]], ending: str = ""
+) -> None:
+    """Insert many rows with each statement.
+
+    `executemany` gives up the GIL for each row, and beside a thread that computes it waits
+    milliseconds to get it back.
+    """
+    for page in pages(rows):
+        values = ",".join([marks(page[0])] * len(page))
+        database.execute(f"INSERT INTO {table} VALUES {values} {ending}", [*chain(*page)])
+
+
+def _open(uri: str) -> sqlite3.Connection:
+    return sqlite3.connect(
+        uri, uri=True, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+    )
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _text(text: str) -> str:
+    """Escape the lone surrogates of undecodable file names, which SQLite cannot store."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,110 @@
+"""A farm's use of its journal: recalling finished tasks, and committing new ones in groups."""
+
+import math
+import os
+import pickle
+import sqlite3
+import time
+
+from pypilot._farm import identity, journal
+from pypilot._farm.errors import warn
+from pypilot._farm.messages import Cost, Failure
+from pypilot._farm.tasks import Task
+
+# SQLite refuses a row of a billion bytes.
+LARGEST_RESULT_BYTES = 999_000_000
+_PAUSE_PER_COMMIT_SECOND = 10
+_LONGEST_PAUSE_SECONDS = 0.4
+
+
+class Ledger:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._journal = journal.Journal(path)
+        # A nameless database spills to a temporary file, so a long map needs no more memory.
+        self._repeats = sqlite3.connect("", check_same_thread=False)
+        self._repeats.execute("CREATE TABLE calls (call TEXT PRIMARY KEY, count) WITHOUT ROWID")
+        self._uncommitted: list[Task] = []
+        self._earliest_commit = 0.0
+        self._dirty = False
+        self._warned: set[str] = set()
+
+    @property
+    def commit_time(self) -> float:
+        return self._earliest_commit if self._dirty else math.inf
+
+    def recall(self, tasks: list[Task]) -> tuple[list[Task], list[Task]]:
+        """Number the tasks' keys. Return those with a result from before, and the others."""
+        recalled, fresh = [], []
+        for page in journal.pages(tasks):
+            self._number(page)
+            found = self._journal.find(task.key for task in page)
+            for task in page:
+                entry = found.get(task.key)
+                if entry is not None and self._restore(task, entry):
+                    recalled.append(task)
+                else:
+                    fresh.append(task)
+        return recalled, fresh
+
+    def attempted(
+        self, task: Task, worker: str, host: str, failure: Failure | None, cost: Cost | None
+    ) -> None:
+        outcome, error = (failure.outcome, failure.summary) if failure else ("done", "")
+        figures = cost or (None, None, None, None)
+        self._journal.add(
+            journal.Attempt(task.key, task.routine.name, outcome, worker, host, *figures, error)
+        )
+        self._dirty = True
+
+    def finished(self, task: Task, result: bytes | None) -> None:
+        """Keep a task from the program until it has been committed."""
+        name, state = task.routine.name, "failed" if result is None else "done"
+        self._journal.put(journal.Task(task.key, name, state, task.call(name), result, task.stamp))
+        self._uncommitted.append(task)
+
+    def commit(self) -> list[Task]:
+        """Return the tasks that are now safe. The slower the disk, the larger the next group."""
+        began = time.monotonic()
+        self._journal.commit()
+        ended = time.monotonic()
+        pause = min((ended - began) * _PAUSE_PER_COMMIT_SECOND, _LONGEST_PAUSE_SECONDS)
+        self._earliest_commit, self._dirty = ended + pause, False
+        tasks, self._uncommitted = self._uncommitted, []
+        return tasks
+
+    def close(self) -> None:
+        self._repeats.close()
+        self._journal.close()
+
+    def _number(self, tasks: list[Task]) -> None:
+        calls = list({task.key for task in tasks})
+        query = f"SELECT * FROM calls WHERE call IN {journal.marks(calls)}"
+        counts = dict(self._repeats.execute(query, calls))
+        for task in tasks:
+            repeat = counts.get(task.key, 0)
+            counts[task.key] = repeat + 1
+            task.key = f"{task.key}-{repeat}"
+        ending = "ON CONFLICT (call) DO UPDATE SET count = excluded.count"
+        journal.insert(self._repeats, "calls", counts.items(), ending)
+
+    def _restore(self, task: Task, entry: journal.Task) -> bool:
+        if entry.result is None:
+            return False
+        try:
+            task.value = pickle.loads(entry.result)
+        except Exception as error:
+            self._warn(f"results of {entry.name} that no longer unpickle are computed again", error)
+            return False
+        task.result_bytes = len(entry.result)
+        if entry.stamp != task.stamp:
+            self._warn(
+                f"results of {entry.name} are reused although they were made with other values "
+                f"of {', '.join(identity.changed_globals(entry.stamp, task.stamp))}",
+                "to compute them again, give the farm a new `version`",
+            )
+        return True
+
+    def _warn(self, text: str, detail: object) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            warn(f"{self._journal.path}: {text}: {detail}")

@@ -1,0 +1,258 @@
+"""`Farm.map`: reads its input a little ahead of its results, and gives them in order.
+
+The input is read by the thread that reads the results, never by the dispatcher. So it may be a
+database cursor or another map, and a slow one holds up no other task.
+
+Memory is bounded at both ends. Input is read while the window has room, in tasks and in bytes.
+Results cannot be sized beforehand, so tasks are held back while many bytes of them are unread.
+"""
+
+import math
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Sized
+from concurrent.futures import CancelledError
+from typing import Any, Generic, Self, TypeVar
+
+from pypilot._farm.dispatcher import Dispatcher
+from pypilot._farm.errors import warn
+from pypilot._farm.intake import Intake
+from pypilot._farm.tasks import Task
+
+_Result = TypeVar("_Result")
+
+_LEAST_WINDOW = 512
+_BATCHES_AHEAD = 3
+# How far the others may get ahead of a slow task whose result is the next to be given.
+_OVERTAKING = 20_000
+_INPUT_BYTES = 2**25
+_RESULT_BYTES = 2**25
+_HANDFUL = 512
+_SLICE_SECONDS = 0.005
+_PRIMING_SECONDS = 0.1
+_QUIET_SECONDS = 10.0
+
+
+class Map:
+    def __init__(
+        self,
+        intake: Intake,
+        iterables: tuple[Iterable[Any], ...],
+        dispatcher: Dispatcher,
+        workers: int,
+        *,
+        timeout: float | None,
+        buffersize: int | None,
+        retire: Callable[["Map"], None],
+    ) -> None:
+        self._intake, self._dispatcher, self._workers = intake, dispatcher, workers
+        self._deadline = math.inf if timeout is None else time.monotonic() + timeout
+        self._buffersize = buffersize or math.inf
+        self._retire = retire
+        lengths = [len(items) for items in iterables if isinstance(items, Sized)]
+        self._length = min(lengths, default=0) if len(lengths) == len(iterables) else None
+        self._input = zip(*iterables, strict=False)
+        self._input_error: Exception | None = None
+        self._exhausted = self._cancelled = self._holding = False
+        self._window: deque[Task] = deque()
+        self._reading = threading.RLock()
+        self._changed = threading.Condition()
+        # Each count is written by one thread: these by the reader, and those by the dispatcher.
+        self._fed = self._taken = self._fed_bytes = self._taken_bytes = 0
+        self._finished = self._finished_bytes = self._result_bytes = 0
+
+    def start(self) -> "Results[Any]":
+        """Set the first tasks going, so that they run while the program does something else."""
+        results = Results[Any](self)
+        self._results = weakref.ref(results)
+        until = time.monotonic() + _PRIMING_SECONDS
+        most = self._span() if self._length is None else self._overtaking()
+        while self._feed(most - self._fed):
+            if time.monotonic() > until and self._length is None and self._fed > self._workers:
+                break
+        return results
+
+    def unread_input(self) -> int | None:
+        if self._exhausted or self._cancelled:
+            return 0
+        return None if self._length is None else max(0, self._length - self._fed)
+
+    def claim(self) -> bool:
+        return not self._cancelled
+
+    def cancel(self) -> bool:
+        with self._changed:
+            self._cancelled = True
+            self._changed.notify_all()
+        self._dispatcher.release()
+        self._retire(self)
+        return True
+
+    def cancelled(self) -> bool:
+        return self._cancelled
+
+    def holds_back(self, task: Task) -> bool:
+        with self._changed:
+            held = self._is_full() and task.index > self._taken and not self._cancelled
+            self._holding |= held
+        return held
+
+    def deliver(self, tasks: list[Task]) -> None:
+        with self._changed:
+            for task in tasks:
+                self._finished_bytes += len(task.payload)
+                self._result_bytes += task.result_bytes
+                task.payload, task.args, task.done = b"", (), True
+            self._finished += len(tasks)
+            self._changed.notify_all()
+
+    def take(self) -> list[Task]:
+        """Wait for the next tasks in order. None are left when the list is empty."""
+        with self._reading:
+            tasks = self._take(self._deadline)
+            if not tasks and self._input_error:
+                error, self._input_error = self._input_error, None
+                self._retire(self)
+                raise error
+            if self._exhausted and not (self._window or self._input_error):
+                self._retire(self)
+            return tasks
+
+    def finish(self) -> None:
+        """Run all that is left. Results are kept if the program can still ask for them."""
+        tell_at = time.monotonic() + _QUIET_SECONDS
+        failed, first_error = 0, None
+        with self._reading:
+            while not self._cancelled and (tasks := self._take(math.inf)):
+                errors = [task.error for task in tasks if task.error]
+                failed, first_error = failed + len(errors), first_error or next(iter(errors), None)
+                if results := self._results():
+                    results._ready.extend(tasks)
+                del results
+                if time.monotonic() > tell_at and self.unread_input() is None:
+                    tell_at = math.inf
+                    warn(
+                        f"the farm is finishing a map of {self._intake.name}. If its input has "
+                        "no end, call close() on its results before leaving the farm."
+                    )
+        self._retire(self)
+        if failed and self._results() is None:
+            warn(f"{failed:,} failed in a map whose results were not read. First, {first_error}")
+        if self._input_error:
+            raise self._input_error
+
+    def _take(self, deadline: float) -> list[Task]:
+        window = self._window
+        while True:
+            finished = self._finished
+            if window and window[0].done:
+                tasks = self._take_finished()
+                if len(window) < self._span() / 2 or self._fed - finished <= self._workers:
+                    self._feed(self._span() - len(window))
+                return tasks
+            if self._exhausted and not window:
+                return []
+            if self._cancelled:
+                raise CancelledError
+            if time.monotonic() >= deadline:
+                self.cancel()
+                raise TimeoutError
+            self._release()
+            room = min(self._span() - (self._fed - finished), self._overtaking() - len(window))
+            if not self._feed(room) and window:
+                self._dispatcher.refuse_own_thread("read the results of a map")
+                with self._changed:
+                    if self._finished == finished and not self._cancelled:
+                        self._changed.wait(min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
+
+    def _take_finished(self) -> list[Task]:
+        window, tasks = self._window, list[Task]()
+        size = 0
+        while window and window[0].done and len(tasks) < _HANDFUL and size < _RESULT_BYTES / 4:
+            tasks.append(window.popleft())
+            size += tasks[-1].result_bytes
+        self._taken += len(tasks)
+        self._taken_bytes += size
+        if not self._is_full():
+            self._release()
+        return tasks
+
+    def _is_full(self) -> bool:
+        unread = self._finished - self._taken
+        return self._result_bytes - self._taken_bytes > _RESULT_BYTES and unread > 2 * self._workers
+
+    def _release(self) -> None:
+        with self._changed:
+            holding, self._holding = self._holding, False
+        if holding:
+            self._dispatcher.release()
+
+    def _span(self) -> int:
+        """Return how many unfinished tasks keep every worker busy."""
+        batch = self._dispatcher.batch_size(self._intake.name)
+        return max(_LEAST_WINDOW, _BATCHES_AHEAD * self._workers * batch)
+
+    def _overtaking(self) -> int:
+        return max(_OVERTAKING, 2 * self._span(), 100 * self._workers)
+
+    def _feed(self, room: int) -> bool:
+        """Read input for a moment, if there is room. Say whether any was read."""
+        room = int(min(room, _HANDFUL, self._buffersize - len(self._window)))
+        byte_room = _INPUT_BYTES - (self._fed_bytes - self._finished_bytes)
+        starving = self._fed - self._finished < 2 * self._workers
+        if self._exhausted or self._cancelled or room <= 0 or (byte_room <= 0 and not starving):
+            return False
+        make, clock = self._intake.task, time.monotonic
+        until = clock() + _SLICE_SECONDS
+        tasks, index, size = [], self._fed, 0
+        try:
+            for args in self._input:
+                task = make(self, index, args, None)
+                tasks.append(task)
+                index += 1
+                size += len(task.payload)
+                room -= 1
+                if not room or size >= byte_room or clock() > until:
+                    break
+            else:
+                self._exhausted = True
+        except Exception as error:
+            self._input_error, self._exhausted = error, True
+        finally:
+            if tasks:
+                self._dispatcher.post(tasks)
+                self._window.extend(tasks)
+                self._fed, self._fed_bytes = index, self._fed_bytes + size
+        return bool(tasks)
+
+
+class Results(Generic[_Result]):
+    """The results of a map, in order. After a `TaskError`, `next` goes on with the next task."""
+
+    def __init__(self, source: Map) -> None:
+        self._map = source
+        self._ready: deque[Task] = deque()
+        self._closed = False
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> _Result:
+        ready = self._ready
+        if not ready:
+            if not self._closed:
+                ready.extend(self._map.take())
+            if not ready:
+                raise StopIteration
+        task = ready.popleft()
+        if task.error:
+            raise task.error
+        return task.value  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        """Give up the tasks that have not begun, and read no more input."""
+        self._closed = True
+        self._ready.clear()
+        self._map.cancel()

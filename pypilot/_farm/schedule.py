@@ -1,0 +1,156 @@
+"""Decides which tasks go to a free worker, and which parcels must go with them.
+
+A worker holds one batch at a time, so nothing waits behind a task that it did not come with.
+There are no threads, clocks or channels here.
+"""
+
+import math
+from collections import OrderedDict, deque
+from collections.abc import Collection
+
+from pypilot._farm.packing import Routine
+from pypilot._farm.tasks import Task
+
+MOST_TASKS = 1000
+_MOST_BYTES = 2**20
+_GROWTH = 8
+# Work that takes less than a message's round trip is not worth sharing out.
+_TRIFLE_SECONDS = 0.0005
+_RETRY_PATIENCE_SECONDS = 2.0
+_SHELF_PARCELS = 4096
+_SHELF_BYTES = 2**28
+
+
+def batch_seconds(workers: int) -> float:
+    """Return how long a batch should run. The more workers share MAIN, the longer."""
+    return min(max(0.025, workers * 0.001), 0.25)
+
+
+class Scheduler:
+    def __init__(self, workers: int) -> None:
+        self.workers = set(range(workers))
+        self._target = batch_seconds(workers)
+        self._queue: deque[Task] = deque()
+        self._held: list[Task] = []
+        self._retries: dict[frozenset[int], deque[Task]] = {}
+        self._proven: set[int] = set()
+        self._seconds: dict[str, float] = {}
+        self._sizes: dict[str, int] = {}
+
+    def has_work(self) -> bool:
+        return bool(self._queue or self._retries)
+
+    def add(self, tasks: Collection[Task]) -> None:
+        self._queue.extend(tasks)
+
+    def give_back(self, tasks: list[Task]) -> None:
+        for task in reversed(tasks):
+            if task.avoids:
+                self._retries.setdefault(task.avoids, deque()).appendleft(task)
+            else:
+                self._queue.appendleft(task)
+
+    def release(self) -> None:
+        """Consider again the tasks that their owners held back."""
+        held, self._held = self._held, []
+        self.give_back(held)
+
+    def retry(self, task: Task, worker: int, now: float) -> None:
+        avoids = task.avoids | {worker}
+        task.avoids = frozenset({worker}) if avoids >= self.workers else avoids
+        task.retry_since = now
+        self._retries.setdefault(task.avoids, deque()).append(task)
+
+    def drain(self) -> list[Task]:
+        """Take out every task that is waiting."""
+        retries = [task for tasks in self._retries.values() for task in tasks]
+        tasks = [*retries, *self._held, *self._queue]
+        self._retries, self._held, self._queue = {}, [], deque()
+        return tasks
+
+    def succeeded(self, worker: int) -> None:
+        self._proven.add(worker)
+
+    def measured(self, name: str, tasks: int, seconds: float) -> None:
+        each = max(seconds / tasks, 1e-7)
+        # Slower tasks are believed at once, faster ones by degrees.
+        each = self._seconds[name] = max(each, math.sqrt(each * self._seconds.get(name, each)))
+        most = min(MOST_TASKS, max(self.batch_size(name), _GROWTH * tasks))
+        self._sizes[name] = max(1, min(most, round(self._target / each)))
+
+    def batch_size(self, name: str) -> int:
+        return self._sizes.get(name, 1)
+
+    def take(self, worker: int, idle: int, now: float) -> list[Task]:
+        """Return the next batch for one of `idle` free workers; empty if it has nothing to do."""
+        for avoids in self._retries:
+            if worker not in avoids or avoids >= self.workers:
+                return self._take_retry(avoids)
+        queue = self._queue
+        while queue and queue[0].owner.holds_back(queue[0]):
+            self._held.append(queue.popleft())
+        if queue:
+            return self._take_fresh(idle)
+        # A worker that has never succeeded may be on a bad node, and would use up every retry.
+        if worker in self._proven:
+            for avoids, tasks in self._retries.items():
+                if now - tasks[0].retry_since > _RETRY_PATIENCE_SECONDS:
+                    return self._take_retry(avoids)
+        return []
+
+    def _take_retry(self, avoids: frozenset[int]) -> list[Task]:
+        task = self._retries[avoids].popleft()
+        if not self._retries[avoids]:
+            del self._retries[avoids]
+        return [task]
+
+    def _take_fresh(self, idle: int) -> list[Task]:
+        queue = self._queue
+        routine = queue[0].routine
+        trifle = int(_TRIFLE_SECONDS / self._seconds.get(routine.name, math.inf))
+        share = max(math.ceil(len(queue) / len(self.workers)), min(trifle, len(queue) // idle))
+        batch = []
+        room = _MOST_BYTES
+        for _ in range(min(share, self.batch_size(routine.name))):
+            if room < 0 or queue[0].routine is not routine:
+                break
+            task = queue.popleft()
+            batch.append(task)
+            room -= len(task.payload)
+        return batch
+
+
+class Shelf:
+    """The parcels that one worker holds. Those unused for longest make room for new ones."""
+
+    def __init__(self) -> None:
+        self._sizes: OrderedDict[bytes, int] = OrderedDict()
+        self._bytes = 0
+
+    def add(self, parcels: dict[bytes, bytes]) -> dict[bytes, bytes]:
+        """Note that parcels are in use, and return those that were not there."""
+        new = {digest: data for digest, data in parcels.items() if digest not in self._sizes}
+        for digest, data in parcels.items():
+            self._sizes[digest] = len(data)
+            self._sizes.move_to_end(digest)
+        self._bytes += sum(map(len, new.values()))
+        return new
+
+    def stock(self, routine: Routine) -> tuple[dict[bytes, bytes], list[bytes]]:
+        """Return the parcels to send for a routine, and those that the worker may forget."""
+        needed = {parcel.digest: parcel.data for parcel in routine.parcels}
+        new = self.add(needed)
+        forget = []
+        while new and len(self._sizes) > len(needed) and self._is_full():
+            digest, size = self._sizes.popitem(last=False)
+            self._bytes -= size
+            forget.append(digest)
+        return new, forget
+
+    def _is_full(self) -> bool:
+        if len(self._sizes) > _SHELF_PARCELS:
+            return True
+        # The allowance grows with the largest parcel, or two functions could evict each other.
+        return self._bytes > _SHELF_BYTES and (
+            self._bytes > _SHELF_BYTES + 2 * max(self._sizes.values())
+        )

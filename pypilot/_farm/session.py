@@ -1,0 +1,194 @@
+"""A farm while it runs, on MAIN: from sending the workers their setup to letting them go."""
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
+
+from pypilot._core.errors import PilotError
+from pypilot._farm import identity
+from pypilot._farm.dispatcher import Dispatcher
+from pypilot._farm.errors import TaskError, warn
+from pypilot._farm.futures import FutureOwner, TaskFuture
+from pypilot._farm.intake import Intake
+from pypilot._farm.ledger import Ledger
+from pypilot._farm.links import RankLink, ThreadLink
+from pypilot._farm.mapping import Map, Results
+from pypilot._farm.messages import Settings, Setup
+from pypilot._farm.packing import Capture, Packer, Parcel
+from pypilot._farm.progress import Progress
+from pypilot._farm.schedule import batch_seconds
+
+# Each MPI call gives up the GIL, and while the program computes the dispatcher waits this long
+# to get it back. At Python's default of 5 ms, workers would idle for half of their time.
+_SWITCH_SECONDS = 0.0002
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    retries: int
+    journal: str | os.PathLike[str] | None
+    timeout: float | None
+    memory: int | None
+    isolate: bool
+    progress: bool | None
+    initializer: Callable[..., object] | None
+    initargs: tuple[Any, ...]
+    version: object
+
+
+class Session:
+    def __init__(self, options: Options, link: RankLink | ThreadLink) -> None:
+        self._link = link
+        self._packer = Packer()
+        self._maps: dict[Map, None] = {}
+        self._closing = threading.Lock()
+        self._closed = False
+        self._trusted: dict[int, tuple[Any, Parcel]] = {}
+        self._latest: Future[Any] | None = None
+        self._resources = contextlib.ExitStack()
+        self.released = False
+        """Whether the workers have been let go, so that the job can end in order."""
+        setup = self._setup(options)
+        self._context = ledger = progress = None
+        if options.journal is not None:
+            initializer = options.initializer and identity.of_function(options.initializer)[0]
+            self._context = identity.of_values(options.version, initializer, options.initargs)
+            ledger = self._resources.enter_context(contextlib.closing(Ledger(options.journal)))
+        if options.progress or (options.progress is None and sys.stderr and sys.stderr.isatty()):
+            progress = self._resources.enter_context(contextlib.closing(Progress("farm")))
+        self._resources.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(min(_SWITCH_SECONDS, sys.getswitchinterval()))
+        self._dispatcher = Dispatcher(
+            link,
+            self._packer,
+            retries=options.retries,
+            ledger=ledger,
+            progress=progress,
+            unread_input=self._unread_input,
+        )
+        self._dispatcher.start(setup)
+
+    def submit(
+        self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Future[Any]:
+        self._refuse_if_closed()
+        # Within one burst of submits, large objects are pickled once. A program that has seen a
+        # task end may well have changed them.
+        if self._latest is None or self._latest.done():
+            self._trusted = {}
+        trusted = self._trusted
+        intake = Intake(function, self._packer, self._context, trusted)
+        future = TaskFuture(self._reading)
+        task = intake.task(FutureOwner(future), 0, args, keywords or None)
+        trusted.update(intake.capture.costly)
+        self._latest = future if trusted else None
+        with self._closing:
+            self._refuse_if_closed()
+            self._dispatcher.post([task])
+        return future
+
+    def map(
+        self,
+        function: Callable[..., Any],
+        iterables: tuple[Iterable[Any], ...],
+        timeout: float | None,
+        buffersize: int | None,
+    ) -> Results[Any]:
+        self._refuse_if_closed()
+        new = Map(
+            Intake(function, self._packer, self._context, {}),
+            iterables,
+            self._dispatcher,
+            len(self._link.names),
+            timeout=timeout,
+            buffersize=buffersize,
+            retire=lambda done: self._maps.pop(done, None),
+        )
+        self._maps[new] = None
+        return new.start()
+
+    def shutdown(self, *, wait: bool, cancel_futures: bool) -> None:
+        if wait:
+            self._dispatcher.refuse_own_thread("wait for the farm's shutdown")
+        if wait and not cancel_futures:
+            self._finish_maps()  # first, since a map's input may itself submit tasks
+        with self._closing:
+            self._closed = True
+        if cancel_futures:
+            self._cancel_maps()
+            self._dispatcher.cancel_waiting()
+        if wait:
+            self._dispatcher.finish()
+            if self._dispatcher.failure:
+                raise self._dispatcher.failure
+
+    def end(self, error: BaseException | None) -> None:
+        """Finish the work, unless the program has failed for a reason other than a task."""
+        with self._resources:
+            try:
+                if isinstance(error, TaskError) and self._dispatcher.has_tasks():
+                    headline = str(error).partition("\n")[0]
+                    warn(f"{headline}\nThe farm finishes the other tasks first.")
+                if error is None or isinstance(error, TaskError):
+                    self.shutdown(wait=True, cancel_futures=False)
+            finally:
+                self._closed = True
+                self._cancel_maps()
+                self._dispatcher.abandon()
+                self._release_workers()
+
+    def _release_workers(self) -> None:
+        if self._dispatcher.has_busy_workers():
+            self.released = self._link.abandon()
+        else:
+            self._link.close()
+            self.released = True
+
+    def _setup(self, options: Options) -> Setup:
+        settings = Settings(
+            isolate=options.isolate,
+            timeout=options.timeout,
+            memory=options.memory,
+            measure=options.journal is not None,
+            batch_seconds=2 * batch_seconds(len(self._link.names)),
+        )
+        if options.initializer is None:
+            return Setup(settings, {}, None, b"")
+        capture = Capture(self._packer, {})
+        try:
+            capture.take_function(options.initializer)
+            payload = capture.take_arguments(options.initargs, None)
+        except Exception as error:
+            raise PilotError(
+                f"the farm's initializer or initargs cannot be sent: {error}"
+            ) from error
+        parcels = {parcel.digest: parcel.data for parcel in capture.routine.parcels}
+        return Setup(settings, parcels, capture.routine.recipe, payload)
+
+    def _finish_maps(self) -> None:
+        # The newest first, since it may be reading an older one's results.
+        while maps := list(self._maps):
+            for unfinished in reversed(maps):
+                unfinished.finish()
+
+    def _cancel_maps(self) -> None:
+        for unfinished in list(self._maps):
+            unfinished.cancel()
+
+    def _unread_input(self) -> int | None:
+        counts = [unfinished.unread_input() for unfinished in list(self._maps)]
+        return None if None in counts else sum(filter(None, counts))
+
+    def _reading(self, future: Future[Any]) -> None:
+        self._trusted = {}
+        if not future.done():
+            self._dispatcher.refuse_own_thread("wait for another future")
+
+    def _refuse_if_closed(self) -> None:
+        if self._closed:
+            raise RuntimeError("cannot schedule new futures after shutdown")

@@ -1,0 +1,148 @@
+"""A farm with a journal."""
+
+import random
+import sys
+import time
+
+import pytest
+
+from pypilot.journal import Journal, JournalReader
+from tests import support
+from tests.farm.conftest import program
+
+REPLICATES = """
+    import dataclasses, random
+
+    SCALE = int(sys.argv[2])
+
+    @dataclasses.dataclass
+    class Draw:
+        value: float
+
+    def draw(tags):
+        with open("computed", "a") as file:
+            file.write("x")
+        return Draw(SCALE * random.random())
+
+    with pi.Farm(journal="job.db", version=sys.argv[1]) as farm:
+        draws = list(farm.map(draw, [{"a", "b", "c"}] * 99))
+        draws.append(farm.submit(draw, {"c", "b", "a"}).result())
+        assert all(type(one) is Draw for one in draws)
+        assert len({one.value for one in draws}) == 100
+        print(draws)
+"""
+
+
+def test_a_rerun_skips_what_is_done_at_any_process_count(passes, tmp_path):
+    def computed():
+        return len((tmp_path / "computed").read_text())
+
+    first = passes(REPLICATES, "v1", 1, ranks=3, env={"PYTHONHASHSEED": "1"})
+    again = passes(REPLICATES, "v1", 1, env={"PYTHONHASHSEED": "2"})
+    assert (again.stdout, again.stderr, computed()) == (first.stdout, "", 100)
+    rescaled = passes(REPLICATES, "v1", 2)
+    assert rescaled.stderr.count("made with other values of SCALE") == 1
+    assert passes(REPLICATES, "v2", 1).stdout != first.stdout
+    assert computed() == 200
+
+
+def test_attempts_are_recorded_and_failures_are_tried_again(passes, tmp_path):
+    source = """
+        from pypilot.journal import JournalReader
+
+        def task(megabytes):
+            b"x" * (megabytes * 2**20)
+            began = time.process_time()
+            while time.process_time() < began + 0.05:
+                pass
+            return megabytes or Path("mended").read_text()
+
+        with pi.Farm(journal="job.db", retries=1) as farm, JournalReader("job.db") as reader:
+            assert farm.submit(task, 100).result() == 100
+            assert "task(100)" in [done.input for done in reader.tasks(state="done")]
+            print(farm.submit(task, 0).exception() is None)
+    """
+    assert passes(source, ranks=2).stdout.startswith("False")
+    (tmp_path / "mended").touch()
+    assert passes(source, ranks=2).stdout.startswith("True")
+    with JournalReader(tmp_path / "job.db") as reader:
+        large, *others = reader.attempts()
+        assert reader.counts() == {"done": 2}
+    assert [attempt.outcome for attempt in others] == ["error", "error", "done"]
+    assert others[0].error.startswith("FileNotFoundError")
+    assert (large.outcome, large.name, large.worker) == ("done", "task", "worker 1")
+    assert large.wall_seconds >= 0.04 and large.cpu_seconds >= 0.04 and large.host
+    assert large.peak_memory_bytes > others[0].peak_memory_bytes + 90 * 2**20
+
+
+def test_a_second_job_is_refused(launch, tmp_path):
+    with Journal(tmp_path / "job.db"):
+        outcome = launch(program("with pi.Farm(journal='job.db'): print('entered')"), ranks=3)
+    assert outcome.status != 0 and outcome.stdout == ""
+    assert outcome.stderr.count("job.db is in use by another job") == 1
+
+
+def test_a_full_disk_fails_the_farm_and_hands_out_nothing_uncommitted(launch):
+    outcome = launch(
+        program("""
+        import resource
+
+        with pi.Farm(journal="job.db") as farm:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
+            print(type(farm.submit(bytes, 2**21).exception()).__name__)
+        """)
+    )
+    assert (outcome.status, outcome.stdout) == (1, "JournalError\n")
+    assert "cannot write the journal job.db" in outcome.stderr
+
+
+KILLED = """
+    def note(name, x):
+        file = os.open(name, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        os.write(file, f"{x} {time.time()}\\n".encode())
+        os.close(file)
+
+    def task(x):
+        time.sleep(0.5 if x % 400 == 150 else 0.002)
+        note("computed", x)
+        return x * x
+
+    with pi.Farm(journal="job.db", isolate=sys.argv[1] == "True") as farm:
+        print("started", flush=True)
+        total = 0
+        for x, square in enumerate(farm.map(task, range(int(sys.argv[2])))):
+            note("handed", x)
+            total += square
+        print(total)
+"""
+
+
+def take_notes(path):
+    lines = path.read_text().splitlines() if path.exists() else []
+    path.unlink(missing_ok=True)
+    return {int(line.split()[0]): float(line.split()[1]) for line in lines}
+
+
+@pytest.mark.parametrize(
+    ("seed", "count", "span"),
+    [
+        (0, 200, 0.4),
+        *(pytest.param(seed, 1200, 2.2, marks=pytest.mark.long) for seed in range(1, 21)),
+    ],
+)
+def test_a_killed_job_resumes(tmp_path, seed, count, span):
+    chance = random.Random(seed)
+    command = [sys.executable, "-c", program(KILLED), seed % 4 == 3, count]
+    job = support.start(command, ranks=chance.choice([None, 2, 3, 3]), cwd=tmp_path)
+    assert job.stdout.readline() == "started\n"
+    time.sleep(chance.uniform(0, span))
+    killed_at = time.time()
+    support.kill_tree(job)
+    support.finish(job)
+    handed, computed = take_notes(tmp_path / "handed"), take_notes(tmp_path / "computed")
+
+    rerun = support.run(command, ranks=chance.choice([None, 3, 4]), cwd=tmp_path)
+    assert rerun.stdout == f"started\n{sum(x * x for x in range(count))}\n", rerun.stderr
+    repeated = take_notes(tmp_path / "computed").keys() & computed.keys()
+    assert not repeated & handed.keys()
+    assert all(killed_at - computed[x] < 1.5 for x in repeated)

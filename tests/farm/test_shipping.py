@@ -1,0 +1,139 @@
+"""Tasks see the script as MAIN had it, in the same way wherever they run."""
+
+import pytest
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_the_script_travels(passes, ranks, isolate):
+    outcome = passes(
+        f"""
+        import abc, collections, dataclasses, enum, functools, xml.dom.minidom
+        from random import random
+
+        MODEL, CACHE, SCALE, MISSING = None, {{}}, 2, object()
+        Pair = collections.namedtuple("Pair", "a b")
+
+        class Colour(enum.Enum):
+            RED = 1
+
+        class Shape(abc.ABC):
+            @abc.abstractmethod
+            def size(self): ...
+
+        @dataclasses.dataclass(frozen=True)
+        class Square(Shape):
+            side: int
+            def size(self):
+                return self.side * SCALE, MODEL
+            def grown(self):
+                return Square(self.side + 1)
+
+        class Base:
+            def __init_subclass__(cls):
+                Base.latest = cls
+
+        class Derived(Base):
+            def parent(self):
+                return super().__init_subclass__ is not None
+
+        @functools.cache
+        def fibonacci(n):
+            return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+        def start(model):
+            global MODEL
+            MODEL = model
+            CACHE["model"] = model
+
+        def absent(value=MISSING):
+            return value is MISSING
+
+        def countdown():
+            def step(n):
+                return n and step(n - 1)
+            return step
+
+        with pi.Farm(initializer=start, initargs=["loaded"], isolate={isolate}) as farm:
+            def call(function, *args):
+                return farm.submit(function, *args).result()
+
+            assert call(lambda: (MODEL, CACHE)) == ("loaded", {{"model": "loaded"}})
+            assert call(Square.size, Square(3)) == (6, "loaded")
+            SCALE, MODEL = 5, "MAIN's own"
+            assert list(farm.map(Square.size, [Square(3)])) == [(15, "loaded")]
+            assert call(Square(1).grown) == Square(2)
+            assert Square(1).size() == (5, "MAIN's own") and not CACHE
+            assert call(lambda c: Pair(c is Colour.RED, c), Colour.RED) == Pair(True, Colour.RED)
+            assert call(Derived.parent, Derived()) and call(lambda: Base.latest) is Derived
+            assert call(fibonacci, 60) == 1548008755920
+            assert call(absent) and call(absent, MISSING) and call(lambda: MISSING) is MISSING
+            assert call(countdown(), 5) == 0 and call(countdown)(5) == 0
+            assert call(lambda: xml.dom.minidom.parseString("<a/>").firstChild.tagName) == "a"
+            assert len({{call(lambda k=k: random()) for k in range(4)}} | {{random()}}) == 5
+
+            futures, buffer = [], []
+            for k in range(20):
+                buffer[:] = [k]
+                futures.append(farm.submit(lambda given: (k, buffer, given), buffer))
+            assert [future.result() for future in futures] == [(k, [k], [k]) for k in range(20)]
+        """,
+        ranks=ranks,
+    )
+    assert outcome.stderr == ""
+
+
+def test_functions_and_their_data_travel_once(passes):
+    passes(
+        """
+        import functools
+
+        def arrive(name, data):
+            with open(name, "a") as file:
+                file.write("x")
+            return data
+
+        class Cargo:
+            def __init__(self, name):
+                self.name, self.data = name, bytearray(2**20)
+            def __reduce__(self):
+                return arrive, (self.name, self.data)
+
+        def closure(cargo):
+            return lambda x: cargo[0] + x
+
+        def read(x):
+            return TABLE[0] + x
+
+        TABLE = Cargo("global")
+        with pi.Farm(initializer=len, initargs=[Cargo("initargs")]) as farm:
+            function = closure(Cargo("closure"))
+            for _ in range(3):
+                assert sum(farm.map(function, range(100))) == 4950
+                futures = [farm.submit(functools.partial(read, x)) for x in range(50)]
+                futures += [farm.submit(function, x) for x in range(50)]
+                assert sum(future.result() for future in futures) == 2450
+            assert Path("global").read_text() in ("x", "xx")
+            TABLE.data[0] = 7
+            assert farm.submit(read, 1).result() == 8
+        assert Path("closure").read_text() in ("x", "xx")
+        assert Path("initargs").read_text() == "xx"
+        """,
+        ranks=3,
+    )
+
+
+def test_a_module_keeps_its_own_globals_and_a_shared_generator_is_pointed_out(passes, tmp_path):
+    (tmp_path / "library.py").write_text(
+        "STATE = None\n"
+        "def start():\n    global STATE\n    STATE = 'started'\n"
+        "def reader():\n    return lambda: STATE\n"
+    )
+    outcome = passes("""
+        import library, random
+
+        rng = random.Random()
+        with pi.Farm(initializer=library.start, isolate=True) as farm:
+            assert farm.submit(library.reader()).result() == "started"
+            farm.submit(lambda: rng.random())
+        """)
+    assert "global random generator 'rng'" in outcome.stderr
