@@ -26,6 +26,8 @@ class Courier:
         self._thread.start()
 
     def relabel(self, label: str) -> None:
+        if label == self._label:
+            return
         self._label_is_shown.clear()
         self._label = label
         self._bell.set()

@@ -68,7 +68,7 @@ class Ending:
         job.node.turn.release()
         self._end(
             Failure(report, DEADLOCK_STATUS, "deadlock"),
-            lambda: job.observer and job.observer.deadlocked(stuck, report),
+            lambda: job.observer.deadlocked(stuck, report) if job.observer else None,
         )
 
     def fail(self, failure: Failure) -> NoReturn:

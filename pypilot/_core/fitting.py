@@ -48,7 +48,7 @@ def _fit_real(value: Any, dtype: DType) -> Any:
     try:
         with np.errstate(all="ignore"):
             number = dtype.type(value)
-        if not np.isinf(number) or value in (np.inf, -np.inf):
+        if not np.isinf(number) or value == number:
             return number
     except (OverflowError, ValueError):
         pass

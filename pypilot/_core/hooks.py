@@ -52,7 +52,7 @@ class Hooks:
         if self._pid is None:
             self._plain_excepthook, sys.excepthook = sys.excepthook, self._on_uncaught
             # Python tells an exit handler nothing of the status.
-            self._plain_exit, sys.exit = sys.exit, self._note_exit  # type: ignore[assignment]
+            self._plain_exit, sys.exit = sys.exit, self._note_exit
             atexit.register(self._at_exit)
         self._pid = os.getpid()
 

@@ -209,7 +209,7 @@ class Pilot:
         name = self._bundle_name(name)
         made = len(self._graph.channels)
         try:
-            channels = [self.channel(*pair, f"{name}[{i}]") for i, pair in enumerate(ends)]
+            channels = [self.channel(a, b, f"{name}[{i}]") for i, (a, b) in enumerate(ends)]
             return kind(self._job, hub, channels, name)
         except PilotError:
             del self._graph.channels[made:]

@@ -69,6 +69,7 @@ class Link:
         self._listening = False
         self._sends: deque[Request] = deque()
         self._sweep_at = 16
+        self._maxima: Sequence[int] = ()
         self._groups: dict[tuple[int, ...], MPI.Intracomm] = {}
 
     def post(self, envelope: bytes, rank: int) -> None:
@@ -165,6 +166,8 @@ class Link:
     def start_maximum(self, numbers: Sequence[int]) -> tuple[Callable[[], bool], Sequence[int]]:
         """Start finding each number's maximum over all ranks. Return a test, and the result."""
         result = array.array("q", numbers)
+        # mpi4py's request does not keep the buffer alive, and the caller may drop it.
+        self._maxima = result
         return self._comm.Iallreduce(MPI.IN_PLACE, result, MPI.MAX).Test, result
 
     def allgather(self, value: T) -> list[T]:
