@@ -21,7 +21,7 @@ class Blocked:
 
 @dataclass(frozen=True)
 class Ending:
-    state: str  # finished, deadlock, failed, running, killed or incomplete
+    state: str  # finished, deadlock, failed, interrupted, running, killed or incomplete
     headline: str
     report: str = ""
     culprits: tuple[int, ...] = ()
@@ -35,6 +35,9 @@ def find_ending(trace: Trace, messages: Messages) -> Ending:
     if trace.deadlock:
         return _deadlock(trace, trace.deadlock.waits, trace.deadlock.report)
     blocked = [_describe(trace, wait) for wait in _open_waits(trace, messages)]
+    if trace.failures and trace.failures[0].interrupted:
+        report = max((failure.text for failure in trace.failures), key=len)
+        return Ending("interrupted", "The program was interrupted", report, blocked=blocked)
     if trace.failures:
         failure = trace.failures[0]
         where = f" at {failure.place}" if failure.place.file else ""
@@ -44,7 +47,7 @@ def find_ending(trace: Trace, messages: Messages) -> Ending:
             failure.text,
             (failure.process,),
             blocked=[entry for entry in blocked if entry.process != failure.process],
-            cause=failure.text.strip().rpartition("\n")[2],
+            cause=failure.cause,
         )
     states = {lane.state for lane in trace.lanes}
     if "running" in states:

@@ -67,11 +67,12 @@ def _padded(calls: Integers, count: int) -> Integers:
 
 
 def _sizes(trace: Trace, write: Integers, read: Integers) -> Integers:
-    """A hub's call has the size of all its messages, so the rim's end is asked first."""
+    """A writer knows a message's size best, but a scatter has only the sum of its shares."""
     calls = trace.calls
     width = trace.per_call(lambda site: max(1, len(trace.channels_of(site))), np.int64)
     share = calls.size // width
     written = (write != NONE) & (calls.outcome[write] == Outcome.DONE)
-    ask_reader = (read != NONE) & (~written | (width[write] > width[read]))
+    scatters = trace.per_call(lambda site: site.call == "scatter", bool)
+    ask_reader = (read != NONE) & (~written | scatters[write])
     sizes: Integers = np.where(ask_reader, share[read], share[write])
     return sizes

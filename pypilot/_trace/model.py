@@ -32,12 +32,16 @@ class Calls:
 
 @dataclass
 class Remark:
-    """A note, or the report of a failure."""
-
     process: int
     time: int
     text: str
     place: Place
+
+
+@dataclass
+class Failure(Remark):
+    cause: str
+    interrupted: bool
 
 
 @dataclass
@@ -66,7 +70,7 @@ class Trace:
     sites: list[Site]
     calls: Calls
     notes: list[Remark] = field(default_factory=list)
-    failures: list[Remark] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
     deadlock: Deadlock | None = None
     warnings: list[str] = field(default_factory=list)
 

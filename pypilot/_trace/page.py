@@ -66,7 +66,6 @@ def _columns(analysis: Analysis, text_of: NDArray[np.int64]) -> dict[str, NDArra
     wide = {
         "calls.start": calls.start,
         "calls.length": calls.end - calls.start,
-        "calls.size": calls.size,
         "calls.waited": analysis.waiting.time,
         "messages.size": messages.size,
         "path.start": path.start,
@@ -107,7 +106,9 @@ def _describe(analysis: Analysis) -> dict[str, Any]:
             {**vars(site), "place": number(site.place), "kind": _kind(site)} for site in trace.sites
         ],
         "notes": [{**vars(note), "place": number(note.place)} for note in trace.notes],
-        "failures": [{**vars(entry), "place": number(entry.place)} for entry in trace.failures],
+        "failures": [
+            {**vars(f), "place": number(f.place)} for f in trace.failures if not f.interrupted
+        ],
         "culprits": ending.culprits,
         "cycle": ending.cycle,
         "blocked": [vars(entry) for entry in ending.blocked],

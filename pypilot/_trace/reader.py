@@ -27,7 +27,7 @@ from pypilot._trace.format import (
     calls_file,
     entries_file,
 )
-from pypilot._trace.model import Calls, Deadlock, Lane, Remark, Trace, joined
+from pypilot._trace.model import Calls, Deadlock, Failure, Lane, Remark, Trace, joined
 from pypilot._trace.words import listed
 
 RECORD = np.dtype(
@@ -52,7 +52,7 @@ class _Rank:
     records: NDArray[np.void] = field(default_factory=lambda: np.empty(0, RECORD))
     sites: list[Site] = field(default_factory=list)
     notes: list[Remark] = field(default_factory=list)
-    failures: list[Remark] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
     deadlock: Deadlock | None = None
     promised: int = 0  # how many records the rank says that it wrote
     problem: str = ""
@@ -184,10 +184,13 @@ def _read_entry(rank: _Rank, entry: fields.Fields, manifest: Manifest, number: i
         rank.deadlock = Deadlock(moment, fields.text(entry["text"]), waits)
         return
     else:
-        remark = Remark(number, moment, fields.text(entry["text"]), fields.place(entry["place"]))
-        (rank.notes if kind == "note" else rank.failures).append(remark)
-        if kind == "failed":
-            lane.state = "failed"
+        remark = (number, moment, fields.text(entry["text"]), fields.place(entry["place"]))
+        if kind == "note":
+            rank.notes.append(Remark(*remark))
+        else:
+            interrupted = bool(entry["interrupted"])
+            rank.failures.append(Failure(*remark, fields.text(entry["cause"]), interrupted))
+            lane.state = "ended" if interrupted else "failed"
     lane.end = max(lane.end, moment)
 
 

@@ -26,11 +26,15 @@ def preview_texts(trace: Trace) -> tuple[list[str], Integers]:
             found = [", ".join(map(repr, values)) for values in struct.iter_unpack(padded, raw)]
         elif raw.count(0) < len(raw):
             stored = struct.iter_unpack(f"{PREVIEW_SIZE}s", raw)
-            found = [text.rstrip(b"\0").decode("utf-8", "ignore") for (text,) in stored]
+            found = [_text(text) for (text,) in stored]
         else:
             continue
         index[rows] = [texts.setdefault(text, len(texts)) for text in found]
     return list(texts), index
+
+
+def _text(stored: bytes) -> str:
+    return stored.rstrip(b"\0").decode("utf-8", "ignore") + ("…" if stored[-1] else "")
 
 
 def _repeats(count: int) -> str:

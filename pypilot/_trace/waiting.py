@@ -8,13 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pypilot._core.wire import MEETING_SIZE, SMALL_LIMIT, WINDOW
 from pypilot._trace.format import POLLS, READS, SELECTS, Outcome
 from pypilot._trace.messages import Messages, calls_by_channel
-from pypilot._trace.model import NONE, Integers, Trace, groups
+from pypilot._trace.model import NONE, Integers, Trace, groups, joined
 
-# A write waits for its reader only if it is larger than this, or has this many unread before it.
-LARGEST_BUFFERED = 4096
-MOST_UNREAD = 64
+Pairs = tuple[Integers, Integers]  # calls, and peers' calls that they may have waited for
 
 
 @dataclass
@@ -27,32 +26,50 @@ class Waiting:
 
 def find_waiting(trace: Trace, messages: Messages) -> Waiting:
     calls = trace.calls
+    since = _trying_since(trace)
     pairs = [
         (messages.read, messages.write),
         _held_writes(trace, messages),
         _selections(trace, messages),
         _closures(trace),
     ]
-    waiter, peer = (np.concatenate(column) for column in zip(*pairs, strict=True))
-    real = (waiter != NONE) & (peer != NONE)
-    waiter, peer = waiter[real], peer[real]
-    arrival = calls.start[peer]
-    held = (arrival > _trying_since(trace)[waiter]) & (arrival <= calls.end[waiter])
-    waiter, peer, arrival = waiter[held], peer[held], arrival[held]
+    cause = _last_to_come(trace, since, pairs)
+    rim, hub = _meetings(trace, messages)
+    if len(rim):
+        cause = _last_to_come(trace, since, [*pairs, (rim, cause[hub])])
 
-    # A hub's call has a peer on each channel, and goes on when the last has come.
+    throughout = (calls.outcome == Outcome.OPEN) | (calls.outcome == Outcome.NOTHING)
+    cause[throughout] = NONE
+    until = np.where(cause == NONE, calls.start, np.maximum(calls.start, calls.start[cause]))
+    time = np.where(throughout, calls.end, until) - calls.start
+    time[trace.per_call(lambda site: site.call in POLLS, bool)] = 0
+    return Waiting(cause, time)
+
+
+def _last_to_come(trace: Trace, since: Integers, pairs: list[Pairs]) -> Integers:
+    """Return, for each call, the last of its peers' calls to start while it was waiting."""
+    calls = trace.calls
+    waiter, peer = (np.concatenate(column) for column in zip(*pairs, strict=True))
+    arrival = calls.start[peer]
+    held = (waiter != NONE) & (peer != NONE) & (waiter != peer)
+    held &= (arrival > since[waiter]) & (arrival <= calls.end[waiter])
+    waiter, peer, arrival = waiter[held], peer[held], arrival[held]
     last_arrival = np.zeros(len(calls), np.int64)
     np.maximum.at(last_arrival, waiter, arrival)
     decisive = arrival == last_arrival[waiter]
     cause = np.full(len(calls), NONE)
     cause[waiter[decisive]] = peer[decisive]
+    return cause
 
-    throughout = (calls.outcome == Outcome.OPEN) | (calls.outcome == Outcome.NOTHING)
-    until = np.where(throughout, calls.end, np.maximum(calls.start, last_arrival))
-    time = until - calls.start
-    time[trace.per_call(lambda site: site.call in POLLS, bool)] = 0
-    cause[throughout] = NONE
-    return Waiting(cause, time)
+
+def _meetings(trace: Trace, messages: Messages) -> Pairs:
+    """Pair the rim's calls in a large broadcast or reduce with the hub's, whose wait they share."""
+    write, read = messages.write, messages.read
+    large = (messages.size >= MEETING_SIZE) | trace.manifest.synchronous
+    large &= (write != NONE) & (read != NONE)
+    meets = trace.per_call(lambda site: site.call in ("broadcast", "reduce"), bool)
+    outward, inward = large & meets[write], large & meets[read]
+    return joined([read[outward], write[inward]]), joined([write[outward], read[inward]])
 
 
 def _trying_since(trace: Trace) -> Integers:
@@ -67,27 +84,27 @@ def _trying_since(trace: Trace) -> Integers:
     return np.where(repeats, calls.start[first_try], calls.start)
 
 
-def _held_writes(trace: Trace, messages: Messages) -> tuple[Integers, Integers]:
+def _held_writes(trace: Trace, messages: Messages) -> Pairs:
     """Pair large writes with their reads, and writes to a full channel with what made room."""
     calls = trace.calls
-    large = (messages.size > LARGEST_BUFFERED) | trace.manifest.synchronous
+    large = (messages.size > SMALL_LIMIT) | trace.manifest.synchronous
     peer = np.where(large, messages.read, NONE)
     for channel in range(len(trace.graph.channels)):
         rows = messages.on(channel)
         write, read = messages.write[rows], messages.read[rows]
         read = read[read != NONE]
-        if len(write) <= MOST_UNREAD or not len(read):
+        if len(write) <= WINDOW or not len(read):
             continue
         read_starts = calls.start[read]
         unread = np.arange(len(write)) - np.searchsorted(read_starts, calls.start[write])
         # Room is handed back in batches, so a writer can be held with somewhat fewer unread.
-        full = (unread >= MOST_UNREAD // 2) & ~large[rows]
+        full = (unread >= WINDOW // 2) & ~large[rows]
         last_read = np.searchsorted(read_starts, calls.end[write], side="right") - 1
         peer[rows] = np.where(full & (last_read >= 0), read[last_read], peer[rows])
     return messages.write, peer
 
 
-def _selections(trace: Trace, messages: Messages) -> tuple[Integers, Integers]:
+def _selections(trace: Trace, messages: Messages) -> Pairs:
     """Pair each select or poll that succeeded with the write of the message that it saw."""
     calls = trace.calls
     found = np.flatnonzero(
@@ -106,7 +123,7 @@ def _selections(trace: Trace, messages: Messages) -> tuple[Integers, Integers]:
     return found, peer
 
 
-def _closures(trace: Trace) -> tuple[Integers, Integers]:
+def _closures(trace: Trace) -> Pairs:
     """Pair each call that met the end of its channels with their closing."""
     closes = calls_by_channel(trace, frozenset({"close"}))
     pairs = [

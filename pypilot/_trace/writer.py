@@ -56,7 +56,7 @@ class Writer:
     Times are on the rank's own clock, which reads `zero` at time 0 of the trace.
     """
 
-    def __init__(self, folder: Path | None, run: str, rank: int, zero: int) -> None:
+    def __init__(self, folder: Path, run: str, rank: int, zero: int) -> None:
         self.window: Window = bytearray(WINDOW_SIZE)
         self.offset = HEADER.size
         self._folder = folder
@@ -65,8 +65,6 @@ class Writer:
         self._window_at = 0
         self._calls: int | None = None
         self._entries: int | None = None
-        if folder is None:
-            return
         try:
             self._calls = _create(calls_file(folder, rank))
             # The lock ends with the process, which tells a running job from a killed one.

@@ -63,8 +63,10 @@ class Story:
             writer.end(record, self.clock(process, end), outcome, size)
 
     def remark(self, kind, process, moment, text):
-        where = vars(place(30, "remark()"))
-        self.writers[process].enter(kind, self.clock(process, moment), text=text, place=where)
+        fields = {"text": text, "place": vars(place(30, "remark()"))}
+        if kind == "failed":
+            fields |= {"cause": text, "interrupted": False}
+        self.writers[process].enter(kind, self.clock(process, moment), **fields)
 
     def deadlock(self, moment, waits, text="pypilot: deadlock"):
         rank, first = self.processes.index, self.processes[0]

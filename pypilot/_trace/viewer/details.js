@@ -100,7 +100,7 @@ class Details {
           : OUTCOME_WORDS[outcome] ?? (site.kind === "selecting" && `'${trace.channels[site.channels[outcome]]?.name}' was ready`),
         Time: this.timing(item),
         Waited: cause !== NONE && calls.waited[call] > 0 && [`${formatDuration(calls.waited[call])} for `, this.linkTo(cause)],
-        Format: site.format && [html("code", {}, site.format), own.length > 0 && ` · ${formatSize(calls.size[call])}`],
+        Format: site.format && [html("code", {}, site.format), own.length > 0 && ` · ${formatSize(own.reduce((sum, m) => sum + messages.size[m], 0))}`],
         [site.kind === "selecting" ? "Repeats" : "Value"]: value && html("code", {}, value),
         [reads ? "Written by" : "Read by"]: links,
       }),

@@ -1,0 +1,153 @@
+"""Wraps one call of a channel or bundle, so that it is recorded.
+
+The start of a call is in the file before the call can block. Writes and reads are on the path of
+every message, so they spell out `Writer.begin` and `Writer.end` to save two function calls.
+"""
+
+from collections.abc import Callable
+from time import perf_counter_ns as clock
+from typing import Any
+
+import numpy as np
+
+from pypilot._core.errors import ChannelClosed
+from pypilot._trace.format import (
+    BEGIN,
+    END,
+    END_AT,
+    PREVIEW_AT,
+    PREVIEW_SIZE,
+    RECORD_SIZE,
+    REPEATS,
+    Outcome,
+)
+from pypilot._trace.previews import describe, describe_all
+from pypilot._trace.sites import Sites
+from pypilot._trace.writer import WINDOW_SIZE, Window, Writer
+
+Call = Callable[..., Any]
+
+_begin, _end = BEGIN.pack_into, END.pack_into
+_DONE = int(Outcome.DONE)
+# The core sets `_last_bytes` as it moves a message, except by a shortcut for numbers or one array.
+_UNSET = -1
+
+# Only an Exception ends a record. After Ctrl-C it stays open, and shows who was waiting for whom.
+
+
+def _outcome_of(error: Exception) -> Outcome:
+    if isinstance(error, TimeoutError):
+        return Outcome.NOTHING
+    return Outcome.CLOSED if isinstance(error, ChannelClosed) else Outcome.FAILED
+
+
+def sending(inner: Call, target: Any, writer: Writer, sites: Sites, copies: int = 1) -> Call:
+    find = sites.find
+
+    def send(fmt: str, *values: Any) -> None:
+        number, size, pack, _ = find(fmt)
+        if writer.offset == WINDOW_SIZE:
+            writer.advance()
+        window, offset = writer.window, writer.offset
+        writer.offset = offset + RECORD_SIZE
+        if pack:
+            try:
+                pack(window, offset, clock(), *values, number)
+            except Exception:
+                number, pack = find(fmt, as_text=True).number, None
+        if not pack:
+            text = describe(values[0]) if len(values) == 1 else describe_all(values)
+            _begin(window, offset, clock(), text.encode(errors="replace"), number)
+        target._last_bytes = _UNSET
+        try:
+            inner(fmt, *values)
+        except Exception as error:
+            _end(window, offset + END_AT, _outcome_of(error), 0, clock())
+            raise
+        if (moved := target._last_bytes) == _UNSET:
+            moved = size or values[-1].nbytes
+        _end(window, offset + END_AT, _DONE, moved * copies, clock())
+
+    return send
+
+
+def receiving(inner: Call, target: Any, writer: Writer, sites: Sites, shows: bool = False) -> Call:
+    """A value is previewed by its writer. `shows` is for a result that no writer has."""
+    find = sites.find
+
+    def receive(fmt: str, *args: Any, **keywords: Any) -> Any:
+        number, size, _, _ = find(fmt)
+        if writer.offset == WINDOW_SIZE:
+            writer.advance()
+        window, offset = writer.window, writer.offset
+        writer.offset = offset + RECORD_SIZE
+        _begin(window, offset, clock(), b"", number)
+        target._last_bytes = _UNSET
+        try:
+            value = inner(fmt, *args, **keywords) if args or keywords else inner(fmt)
+        except Exception as error:
+            outcome = _outcome_of(error) if target._last_bytes == _UNSET else Outcome.REFUSED
+            _end(window, offset + END_AT, outcome, 0, clock())
+            raise
+        if shows:
+            preview = describe(value).encode(errors="replace")[:PREVIEW_SIZE]
+            window[offset + PREVIEW_AT : offset + PREVIEW_AT + len(preview)] = preview
+        elif type(value) is np.ndarray:
+            target._last_bytes = value.nbytes
+        moved = target._last_bytes
+        _end(window, offset + END_AT, _DONE, size if moved == _UNSET else moved, clock())
+        return value
+
+    return receive
+
+
+def plain(inner: Call, writer: Writer, sites: Sites) -> Call:
+    """For `select`, whose result is its outcome, and `close`."""
+
+    def call(*args: Any, **keywords: Any) -> Any:
+        record = writer.begin(sites.find("").number, clock())
+        try:
+            result = inner(*args, **keywords)
+        except Exception as error:
+            writer.end(record, clock(), _outcome_of(error))
+            raise
+        writer.end(record, clock(), result or _DONE)
+        return result
+
+    return call
+
+
+class Polls:
+    """Records `has_data` and `try_select`. While none finds anything, each site has one record."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._fruitless: dict[int, tuple[Window, int, int]] = {}
+        self._count_after_last = 0
+
+    def wrap(self, inner: Call, sites: Sites) -> Call:
+        def poll() -> Any:
+            number, start = sites.find("").number, clock()
+            found = inner()
+            if found is None or found is False:
+                self._found_nothing(number, start)
+            else:
+                record = self._writer.begin(number, start)
+                self._writer.end(record, clock(), _DONE if found is True else found)
+            return found
+
+        return poll
+
+    def _found_nothing(self, site: int, start: int) -> None:
+        writer = self._writer
+        if writer.count != self._count_after_last:
+            self._fruitless.clear()
+        if site in self._fruitless:
+            window, offset, repeats = self._fruitless[site]
+            REPEATS.pack_into(window, offset + PREVIEW_AT, repeats + 1, start)
+            self._fruitless[site] = window, offset, repeats + 1
+        else:
+            record = writer.begin(site, start)
+            writer.end(record, clock(), Outcome.NOTHING)
+            self._fruitless[site] = *record, 0
+            self._count_after_last = writer.count

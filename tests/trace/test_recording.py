@@ -1,0 +1,305 @@
+"""Real programs on real ranks."""
+
+import json
+import sys
+import textwrap
+import time
+
+import pytest
+
+from pypilot._trace.analysis import analyse
+from pypilot._trace.findings import findings
+from pypilot._trace.format import Outcome, TraceError
+from pypilot._trace.values import preview_texts
+from tests import support
+
+EVERY_CALL = """
+    import time
+    import numpy as np
+    import pypilot as pi
+
+    def work(index):
+        jobs.read("%d %lf")
+        shares.read("%^lf")
+        names.write("%s", f"worker {index}")
+        total.write("%+/d", index + 1)
+        if index:
+            time.sleep(0.5)
+        for step in range(2):
+            replies[index].write("%^lf", np.arange(3.0 + 1000 * index) + step)
+        replies[index].close()
+
+    pilot = pi.configure()
+    workers = [pilot.process(work, i, name=name) for i, name in enumerate(["quick", "slow"])]
+    jobs = pilot.broadcaster(pi.MAIN, workers, name="jobs")
+    shares = pilot.scatterer(pi.MAIN, workers, name="shares")
+    names = pilot.gatherer(workers, pi.MAIN, name="names")
+    total = pilot.reducer(workers, pi.MAIN, name="total")
+    replies = [pilot.channel(w, pi.MAIN, name=f"from {w.name}") for w in workers]
+    ready = pilot.selector(replies, name="ready")
+    with pilot.start():
+        pilot.log("off\\twe go")
+        jobs.broadcast("%d %lf", 7, 0.25)
+        shares.scatter("%^lf", [np.zeros(2), np.ones(5)])
+        names.gather("%s")
+        total.reduce("%+/d", own=10)
+        try:
+            while True:
+                replies[ready.select()].read("%^lf")
+        except pi.ChannelClosed:
+            pass
+"""
+
+# MAIN and a worker, with a channel each way.
+PAIR = """
+import os, time
+import pypilot as pi
+
+def work():
+{work}
+
+pilot = pi.configure()
+worker = pilot.process(work, name="W")
+down, up = pilot.channel(pi.MAIN, worker, "down"), pilot.channel(worker, pi.MAIN, "up")
+with pilot.start():
+{main}
+"""
+
+SERIAL = """
+    import pypilot as pi
+    pilot = pi.configure()
+    pilot.log("early")
+    with pilot.start():
+        print("done")
+"""
+
+
+def pair(main, work):
+    bodies = {"main": main, "work": work}
+    return PAIR.format(
+        **{k: textwrap.indent(textwrap.dedent(v), "    ") for k, v in bodies.items()}
+    )
+
+
+def messages_in(analysis):
+    """Each message as its channel, the two calls, its size and its value."""
+    trace, messages = analysis.trace, analysis.messages
+    texts, text_of = preview_texts(trace)
+
+    def told(call):
+        return f"{trace.graph.processes[trace.calls.process[call]]} {trace.site_of(call).call}"
+
+    rows = zip(messages.channel, messages.write, messages.read, messages.size, strict=True)
+    return [
+        (trace.graph.channels[channel].name, told(write), told(read), size, texts[text_of[write]])
+        for channel, write, read, size in rows
+    ]
+
+
+@pytest.fixture(scope="module")
+def every_call(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("every_call")
+    (folder / "program.py").write_text(textwrap.dedent(EVERY_CALL))
+    # The fourth rank is spare.
+    command = [sys.executable, "program.py", "-pisvc=cj", "-pilog=out/run"]
+    outcome = support.run(command, ranks=4, cwd=folder)
+    assert (outcome.status, outcome.stderr) == (0, "")
+    return folder / "out"
+
+
+def test_every_message_appears_once_with_its_ends(every_call):
+    analysis = analyse(every_call / "run.trace")
+    shares = "[float64[2] 0, 0, float64[5] 1, …"
+    assert messages_in(analysis) == [
+        ("jobs[0]", "MAIN broadcast", "quick read", 12, "7, 0.25"),
+        ("jobs[1]", "MAIN broadcast", "slow read", 12, "7, 0.25"),
+        ("shares[0]", "MAIN scatter", "quick read", 16, shares),
+        ("shares[1]", "MAIN scatter", "slow read", 40, shares),
+        ("names[0]", "quick write", "MAIN gather", 8, "'worker 0'"),
+        ("names[1]", "slow write", "MAIN gather", 8, "'worker 1'"),
+        ("total[0]", "quick write", "MAIN reduce", 4, "1"),
+        ("total[1]", "slow write", "MAIN reduce", 4, "2"),
+        ("from quick", "quick write", "MAIN read", 24, "float64[3] 0, 1, 2"),
+        ("from quick", "quick write", "MAIN read", 24, "float64[3] 1, 2, 3"),
+        ("from slow", "slow write", "MAIN read", 8024, "float64[1003] 0, 1, 2, …"),
+        ("from slow", "slow write", "MAIN read", 8024, "float64[1003] 1, 2, 3, …"),
+    ]
+    trace = analysis.trace
+    assert all(f".{site.call}(" in site.place.text for site in trace.sites)
+    assert "13" in preview_texts(trace)[0]
+    assert [(note.text, note.place.line) for note in trace.notes] == [("off\twe go", 26)]
+    assert (analysis.ending.state, trace.warnings) == ("finished", [])
+
+
+def test_the_slow_worker_is_on_the_critical_path(every_call):
+    outcome = support.run([support.BIN / "pypilot", "summary", "--json", every_call / "run.trace"])
+    found = json.loads(outcome.stdout)
+    stretches = found["critical_path"]["stretches"]
+    (sleep,) = [
+        row for row in stretches if (row["process"], row["after"]) == ("slow", "program.py:10")
+    ]
+    assert sleep["before"] == "program.py:14"
+    assert sleep["seconds"] >= 0.5
+
+
+def test_the_call_log_has_a_line_for_each_call(every_call):
+    lines = (every_call / "run.log").read_text().splitlines()
+    rows = [line.split("\t")[1:] for line in lines if not line.startswith("#")]
+    assert ["MAIN", "note", "", "program.py:26", "", r"off\twe go"] in rows
+    assert ["MAIN", "broadcast", "jobs", "program.py:27", "%d %lf", "7, 0.25"] in rows
+    assert [row[1] for row in rows if row[0] == "slow"] == [
+        *["read"] * 2,
+        *["write"] * 4,
+        "close",
+        "finished",
+    ]
+    assert len(rows) == len(analyse(every_call / "run.trace").trace.calls) + 4
+
+
+def test_a_real_trace_shows_its_source_in_the_browser(every_call, show):
+    viewer = show(every_call / "run.trace")
+    viewer.page.fill("#search", "worker 1")
+    viewer.page.keyboard.press("Enter")
+    assert viewer.text("#details .current").strip() == 'names.write("%s", f"worker {index}")'
+
+
+def test_calls_that_fail_or_find_nothing_keep_the_messages_paired(launch, tmp_path):
+    main = """
+        for _ in range(500):
+            up.has_data()
+        def attempt(call, *args, **keywords):
+            try:
+                call(*args, **keywords)
+            except Exception as error:
+                print(type(error).__name__)
+        attempt(up.read, "%d", timeout=0.01)
+        attempt(down.write, "%d", 1.5)
+        attempt(down.write, ["%d"], 1)
+        down.write("%d", 1)
+        attempt(up.read, "%lf")
+        up.read("%d")
+        attempt(up.read, "%o")
+        list(up.messages("%o"))
+    """
+    work = """
+        class Bad:
+            def __reduce__(self):
+                return int, ("x",)
+            def __repr__(self):
+                os._exit(9)
+        up.write("%d", down.read("%d") + 1)
+        up.write("%o", Bad())
+        up.write("%o", {"k": [None]})
+        up.close()
+    """
+    outcome = launch(pair(main, work), "-pisvc=j", ranks=2)
+    errors = ["TimeoutError", "FormatError", "FormatError", "FormatMismatch", "ValueError"]
+    assert (outcome.status, outcome.stdout.split()) == (0, errors)
+    analysis = analyse(tmp_path / "pilot.trace")
+    assert [row[-1] for row in messages_in(analysis)] == ["1", "2", "<Bad>", "{'k': [None]}"]
+    trace = analysis.trace
+    outcomes = " ".join(Outcome(o).name for o in trace.calls.outcome[trace.calls.process == 0])
+    assert outcomes == "NOTHING NOTHING FAILED FAILED DONE FAILED DONE REFUSED DONE CLOSED"
+    assert {"asked 500 times", "1.5"} <= set(preview_texts(trace)[0])
+    assert trace.site_of(analysis.messages.read[-1]).place.text == 'list(up.messages("%o"))'
+
+
+def test_a_deadlock_is_recorded_and_opens_on_its_cycle(launch, tmp_path, show):
+    assert launch(pair('up.read("%d")', 'down.read("%d")'), "-pisvc=jc", ranks=2).status == 24
+    assert "deadlock" in (tmp_path / "pilot.log").read_text().splitlines()[-1]
+    viewer = show(tmp_path / "pilot.trace")
+    assert viewer.text("#verdict h2") == "Deadlock: MAIN and W wait for each other."
+    assert viewer.texts("#verdict li code") == ['up.read("%d")', 'down.read("%d")']
+    assert viewer.texts("#diagram .process.culprit title") == ["MAIN", "W"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("int('x')", "ValueError: invalid literal for int() with base 10: 'x'"),
+        ("pilot.abort('no input')", "no input"),
+        ("down.read('%lf')", "format mismatch on channel 'down' (MAIN -> W)"),
+    ],
+)
+def test_a_failure_names_its_process_line_and_cause(launch, tmp_path, line, cause):
+    main = 'down.write("%d", 1); up.read("%d")'
+    assert launch(pair(main, line), "-pisvc=j", ranks=2).status != 0
+    ending = analyse(tmp_path / "pilot.trace").ending
+    assert (ending.state, ending.headline) == ("failed", "W failed at program.py:6")
+    assert ending.cause.endswith(cause)
+
+
+def test_a_job_can_be_read_while_it_runs_and_after_kill_9(tmp_path):
+    main = 'down.write("%d", 1); up.read("%d")'
+    (tmp_path / "program.py").write_text(pair(main, 'down.read("%d"); time.sleep(60)'))
+    job = support.start([sys.executable, "program.py", "-pisvc=j"], ranks=2, cwd=tmp_path)
+
+    def once(condition):
+        deadline = time.monotonic() + 30
+        while time.monotonic() < deadline:
+            try:
+                found = findings(analyse(tmp_path / "pilot.trace"))
+                if condition(found):
+                    return found
+            except TraceError:
+                pass
+            time.sleep(0.05)
+        pytest.fail("the trace never showed it")
+
+    try:
+        running = once(lambda found: found["calls"] == 3 and not found["channels"][0]["unread"])
+    finally:
+        support.kill_tree(job)
+        support.finish(job)
+    killed = once(lambda found: found["ending"]["state"] != "running")
+    for found, state in [(running, "running"), (killed, "killed")]:
+        assert (found["ending"]["state"], found["messages"]) == (state, 1)
+        (blocked,) = found["ending"]["blocked"]
+        assert blocked["text"] == "MAIN waits for W: read on 'up' at program.py:12"
+
+
+def test_a_full_disk_stops_the_trace_and_not_the_program(launch, tmp_path):
+    main = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+        print(sum(up.messages("%d")))
+    """
+    work = """
+        for number in range(12000):
+            up.write("%d", number)
+        up.close()
+    """
+    outcome = launch(pair(main, work), "-pisvc=j", ranks=2)
+    assert (outcome.status, outcome.stdout) == (0, f"{sum(range(12000))}\n")
+    assert outcome.stderr.count("pypilot: warning: rank 0 stops recording") == 1
+    trace = analyse(tmp_path / "pilot.trace").trace
+    assert [lane.stop - lane.first for lane in trace.lanes] == [4095, 12001]
+    assert "MAIN: recording stopped early" in trace.warnings[0]
+
+
+def test_files_in_the_way_are_kept_and_the_program_runs(launch, tmp_path):
+    for name in ("pilot.trace", "pilot.log"):
+        (tmp_path / name).write_text("mine")
+    outcome = launch(SERIAL, "-pisvc=cj")
+    assert (outcome.status, outcome.stdout) == (0, "done\n")
+    assert outcome.stderr.count("pypilot: warning: nothing is recorded") == 2
+    assert (tmp_path / "pilot.log").read_text() == (tmp_path / "pilot.trace").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("options", "made"),
+    [
+        ([], set()),
+        (["-pisvc=j"], {"pilot.trace"}),
+        (["-pisvc=c"], {"pilot.log"}),
+        (["-pilog=run.1"], {"run.1.log"}),
+        (["-pisvc=cj", "-pilog=run.log"], {"run.log", "run.trace"}),
+    ],
+)
+def test_the_options_decide_what_is_written(launch, tmp_path, options, made):
+    outcome = launch(SERIAL + "    import sys; print('pypilot._trace' in sys.modules)", *options)
+    assert outcome.stdout.split() == ["done", str(bool(made))]
+    assert {path.name for path in tmp_path.iterdir()} == {"program.py", *made}
+    for name in made:
+        path = tmp_path / name
+        assert "early" in (path / "rank-0.jsonl" if path.is_dir() else path).read_text()
