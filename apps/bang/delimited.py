@@ -28,11 +28,12 @@ _ONE = np.array(1, np.uint64)
 
 
 class _Bounds(NamedTuple):
-    """Where a column's cells are."""
+    """A column's cells end at `base + reach + bias`. The sum is left until it is needed."""
 
     base: Offsets
-    reach: Bytes  # from `base` to one past the delimiter or line end that closes the cell
-    spans: Bytes  # the cell's width, and one for that mark
+    reach: Bytes
+    bias: int
+    widths: Bytes
 
 
 class DelimitedCells:
@@ -52,9 +53,14 @@ class DelimitedCells:
 
     def _load(self, cells: _Bounds, size: int, skip: int = 0) -> Packed:
         """Return the `size` bytes that end `skip` bytes before each cell does."""
-        offsets = (cells.reach - (1 + skip + size)).view(np.int8).astype(np.intp)
+        offsets = cells.reach.astype(np.intp)
         offsets += cells.base
-        text = self._text
+        text, bias = self._text, cells.bias - skip - size
+        # Shifting the text is free, whereas shifting the offsets is one more pass over them.
+        if bias >= 0 and offsets[0] >= 0:
+            text = text[bias:]
+        else:
+            offsets += bias
         if offsets[0] < 0:
             text = np.concatenate((np.zeros(-offsets[0], np.uint8), text))
             offsets -= offsets[0]
@@ -72,10 +78,12 @@ class DelimitedCells:
     def values(self, column: str, spellings: Spellings) -> Numbers:
         if column not in self._packed:
             cells = self._bounds[column]
-            size = word_size(greatest(cells.spans) - 1)
+            size = word_size(greatest(cells.widths))
             self._packed[column] = words = self._load(cells, size)
-            if least(cells.spans) <= size:
-                words >>= ((size + 1 - cells.spans) * 8).astype(words.dtype)
+            if least(cells.widths) < size:
+                spare = np.subtract(size, cells.widths, dtype=words.dtype)
+                spare *= 8
+                words >>= spare
         return spellings.of_packed(self._packed[column])
 
     def differ(self, *columns: str) -> Flags:
@@ -87,7 +95,7 @@ class DelimitedCells:
     def _digits(self, column: str) -> list[Packed]:
         """Return numbers of up to 16 digits as one or two words, a digit to a byte."""
         cells = self._bounds[column]
-        narrowest, widest = least(cells.spans) - 1, greatest(cells.spans) - 1
+        narrowest, widest = least(cells.widths), greatest(cells.widths)
         if narrowest == 0 or widest > 16:
             raise Irregular
         words = []
@@ -97,7 +105,7 @@ class DelimitedCells:
             if narrowest == widest:
                 word >>= 8 * max(skip + 8 - widest, 0)
             else:
-                spare = skip + 9 - np.minimum(cells.spans, skip + 9)
+                spare = skip + 8 - np.minimum(cells.widths, skip + 8)
                 word &= ~np.uint64(0) << (spare * 8).astype(np.uint64)
             if greatest(word.view(np.uint8)) > 9:
                 raise Irregular
@@ -172,6 +180,7 @@ def _walk(
         # Subtracting one trades the lowest set bit for all the zeros below it, so the count
         # of bits then rises, from one step to the next, by the width of the cell between.
         before = count = held - 1
+        base = starts - held
         for step in range(steps):
             np.subtract(window, _ONE, out=lowered)
             window &= lowered
@@ -179,16 +188,16 @@ def _walk(
             if position in wanted or position + 1 in wanted or step == steps - 1:
                 before, count = count, np.bitwise_count(lowered)
             if position in wanted:
-                bounds[position] = _Bounds(starts, count - held + (step + 2), count - before + 1)
-        starts = starts + (count - held + (steps + 1))
+                bounds[position] = _Bounds(base, count, step + 1, count - before)
+        starts = base + (count + (steps + 1))
         passed += steps
     # No line is short of delimiters, so, as their total is right, none has too many.
     widths = ends - starts
     if least(widths) < 0:
         raise Irregular
     if passed in wanted:
-        if greatest(widths) > 64:
+        if greatest(widths) > 255:
             raise Irregular
-        spans = widths.astype(np.uint8) + 1
-        bounds[passed] = _Bounds(starts, spans, spans)
+        reach = widths.astype(np.uint8)
+        bounds[passed] = _Bounds(starts, reach, 0, reach)
     return bounds

@@ -33,9 +33,8 @@ PEDESTRIANS = 99
 ALL_YEARS = 9999
 YEARS = range(1000, ALL_YEARS)
 
-# R writes 100000 as 1e+05. A spreadsheet's 2E+06 has lost digits, so the case matters.
-_WHOLE_NUMBER = re.compile(r"([0-9]{1,40})(?:[.,]0*)?|([1-9])e\+([0-9]{2})")
-_ROUNDED_NUMBER = re.compile(r"[0-9]+([.,][0-9]+)?E[-+]?[0-9]+")
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,40})(?:[.,]0*)?")
+_SCIENTIFIC = re.compile(r"([0-9])(?:[.,]([0-9]*))?([eE])\+([0-9]{1,3})")
 _UNKNOWN = re.compile(r"U+|N+|X+|\*+|0?")
 
 
@@ -43,11 +42,22 @@ def canonical(cell: str) -> str:
     """Return the one spelling of a cell: `1` for `01`, `1.0` and ` 1 `; `UU` for `uu`."""
     text = cell.strip().lstrip("\ufeff")
     if number := _WHOLE_NUMBER.fullmatch(text):
-        digits, mantissa, exponent = number.groups()
-        return str(int(digits)) if digits else mantissa + "0" * int(exponent)
+        return str(int(number[1]))
+    if (number := _SCIENTIFIC.fullmatch(text)) and (digits := _exact(*number.groups(""))):
+        return digits
     text = text.upper()
     # What R and NumPy write for an empty cell.
     return "" if text in ("NA", "NAN") else text
+
+
+def _exact(first: str, decimals: str, letter: str, exponent: str) -> str | None:
+    """Return the digits of a whole number in scientific notation, unless some may be lost."""
+    places = int(exponent)
+    # R writes 100000 as 1e+05, whereas a spreadsheet's 2.02E+03 could be any of ten years.
+    complete = len(decimals) >= places or places == 1 or (letter == "e" and not decimals)
+    if not complete or decimals[places:].strip("0"):
+        return None
+    return str(int(first + decimals[:places].ljust(places, "0")))
 
 
 def case_number(cell: str) -> str:
@@ -55,7 +65,7 @@ def case_number(cell: str) -> str:
     if cell.isdigit():
         return cell.lstrip("0") or "0"
     text = canonical(cell)
-    return "" if _ROUNDED_NUMBER.fullmatch(text) else text
+    return "" if _SCIENTIFIC.fullmatch(text) else text
 
 
 @dataclass(frozen=True)

@@ -71,13 +71,11 @@ def _first_of_each_vehicle(starts: NDArray[np.bool], ids: Numbers) -> NDArray[np
     changed = starts.copy()
     changed[1:] |= ids[1:] != ids[:-1]
     is_vehicle = (ids != UNKNOWN) & (ids != PEDESTRIANS)
+    candidates = changed & is_vehicle
+    rows = np.flatnonzero(candidates)
     # Published files list a collision's vehicles in order, so each change is a new vehicle.
-    if not (changed[1:] & ~starts[1:] & is_vehicle[1:] & ~_in_order(ids)).any():
-        return np.flatnonzero(changed & is_vehicle)
-    rows = np.flatnonzero(changed & is_vehicle)
+    in_order = (ids[1:] > ids[:-1]) & (ids[:-1] != UNKNOWN)
+    if not (candidates[1:] & ~starts[1:] & ~in_order).any():
+        return rows
     keys = np.cumsum(starts).take(rows) * PEDESTRIANS + ids.take(rows)
     return rows.take(np.unique(keys, return_index=True)[1])
-
-
-def _in_order(ids: Numbers) -> NDArray[np.bool]:
-    return (ids[1:] > ids[:-1]) & (ids[:-1] != UNKNOWN)

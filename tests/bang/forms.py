@@ -107,6 +107,7 @@ FORMS = {
     "cat-late-header": lambda rows: text([*rows[1:30], rows[0], *rows[30:]]),
     "zeros-stripped": lambda rows: text(stripped(rows)),
     "floats": lambda rows: text(numbers(rows, lambda cell: f"{int(cell)}.0")),
+    "exponents": lambda rows: text(numbers(rows, lambda cell: f"{int(cell):.18e}")),
     "decimal-commas": lambda rows: text(numbers(rows, lambda cell: f"{int(cell)},0"), ";"),
     "mixed-spellings": lambda rows: text(mixed_spellings(rows)),
     "pandas": lambda rows: text(indexed(stripped(rows)), end="\n"),

@@ -30,6 +30,7 @@ def refusal(path, years=None):
         *[("C_MNTH", "-1"), ("C_MNTH", "1\0"), ("C_WDAY", "8"), ("C_VEHS", "100")],
         *[("C_RCFG", "13"), ("V_ID", "QQ"), ("V_YEAR", "199"), ("P_SEX", "1"), ("P_SEX", "é")],
         *[("P_ISEV", "4"), ("C_CASE", ""), ("C_CASE", "1.00E+05"), ("C_CASE", "1E+005")],
+        ("V_YEAR", "2.02E+03"),
     ],
 )
 def test_bad_value(tmp_path, small_blocks, form, column, cell):
