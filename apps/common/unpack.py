@@ -9,7 +9,7 @@ import io
 import os
 import re
 from collections.abc import Callable, Iterator
-from typing import IO, TYPE_CHECKING, Literal, cast
+from typing import IO, TYPE_CHECKING, Literal, TypeVar, cast
 
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.pipes import PipeReader
@@ -18,45 +18,48 @@ if TYPE_CHECKING:
     from pypilot_apps.common.sources import Source
 
 Form = Literal["text", "wide text", "gzip", "bzip2", "xz", "container"]
+Name = TypeVar("Name")
 
 SIGNATURE_BYTES = 512
 CUT_OFF = "the compressed data is cut off; fetch the file again"
 _MAX_LAYERS = 6
 _LOOK_AHEAD = 1024
-_SIGNATURES: dict[Form, bytes] = {
-    "gzip": rb"\x1f\x8b",
-    "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
-    "xz": rb"\xfd7zXZ\x00",
-    "container": rb"PK\x03\x04|PK\x05\x06|\xd0\xcf\x11\xe0",
+_SIGNATURES: dict[Form, re.Pattern[bytes]] = {
+    "gzip": re.compile(rb"\x1f\x8b"),
+    "bzip2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
+    "xz": re.compile(rb"\xfd7zXZ\x00"),
+    "container": re.compile(rb"PK\x03\x04|PK\x05\x06|\xd0\xcf\x11\xe0"),
 }
 _UNREADABLE = {
-    "a tar archive; unpack it first": rb"(?s).{257}ustar(\x0000|  \x00)",
-    "compressed with zstd; unpack it first": rb"\x28\xb5\x2f\xfd",
-    "a 7z archive; unpack it first": rb"7z\xbc\xaf",
-    "a RAR archive; unpack it first": rb"Rar!\x1a",
-    "a PDF document, not a text file": rb"%PDF-",
-    "a Parquet file; export it as CSV": rb"PAR1\x15",
-    "an SQLite database, not a text file": rb"SQLite format 3\x00",
+    "a tar archive; unpack it first": re.compile(rb"(?s).{257}ustar(\x0000|  \x00)"),
+    "compressed with zstd; unpack it first": re.compile(rb"\x28\xb5\x2f\xfd"),
+    "a 7z archive; unpack it first": re.compile(rb"7z\xbc\xaf"),
+    "a RAR archive; unpack it first": re.compile(rb"Rar!\x1a"),
+    "a PDF document, not a text file": re.compile(rb"%PDF-"),
+    "a Parquet file; export it as CSV": re.compile(rb"PAR1\x15"),
+    "an SQLite database, not a text file": re.compile(rb"SQLite format 3\x00"),
 }
 # A byte-order mark, or else the zeros of four ASCII characters.
 _WIDE_ENCODINGS = {
-    "utf-32": rb"\xff\xfe\x00\x00|\x00\x00\xfe\xff",
-    "utf-16": rb"\xff\xfe|\xfe\xff",
-    "utf-16-le": rb"([^\x00]\x00){4}",
-    "utf-16-be": rb"(\x00[^\x00]){4}",
+    "utf-32": re.compile(rb"\xff\xfe\x00\x00|\x00\x00\xfe\xff"),
+    "utf-16": re.compile(rb"\xff\xfe|\xfe\xff"),
+    "utf-16-le": re.compile(rb"([^\x00]\x00){4}"),
+    "utf-16-be": re.compile(rb"(\x00[^\x00]){4}"),
 }
 
 
 def form_of(start: bytes) -> Form:
     """Tell a file's outermost form from its first bytes."""
-    for form, signature in _SIGNATURES.items():
-        if re.match(signature, start):
-            return form
-    return "wide text" if _first_match(_WIDE_ENCODINGS, start) else "text"
+    return _first_match(_SIGNATURES, start) or (
+        "wide text" if _first_match(_WIDE_ENCODINGS, start) else "text"
+    )
 
 
-def _first_match(signatures: dict[str, bytes], start: bytes) -> str | None:
-    return next((name for name, pattern in signatures.items() if re.match(pattern, start)), None)
+def _first_match(signatures: dict[Name, re.Pattern[bytes]], start: bytes) -> Name | None:
+    for name, signature in signatures.items():
+        if signature.match(start):
+            return name
+    return None
 
 
 @contextlib.contextmanager

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import time
 
@@ -89,4 +91,8 @@ def _make_sample(pilot: pi.Pilot, folder: str, rows: int, seed: int, progress: b
 def main() -> None:
     # Nothing here uses BLAS, whose threads would only slow NumPy's start in every process.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Counting makes next to no cycles, and searching the imported modules for some is a tenth
+    # of a short run: first while they load, and again at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     run(command, "gtrace")

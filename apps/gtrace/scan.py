@@ -20,7 +20,7 @@ def count_plain_rows(data: bytes, layout: Layout) -> list[int] | None:
     if b'"' in data:
         return None
     text = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero(text == ord("\n"))
+    ends = _places(text == ord("\n"))
     starts = np.concatenate(([0], ends + 1))[:-1]
     filled = ends > starts
     if not filled.all():
@@ -48,6 +48,18 @@ def _bitmap(flags: NDArray[np.bool_]) -> NDArray[np.uint8]:
     """Pack flags into whole words, with a spare one so that a word can be read from any byte."""
     packed = np.packbits(flags, bitorder="little")
     return np.concatenate((packed, np.zeros(16 - len(packed) % 8, np.uint8)))
+
+
+def _places(flags: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """As `np.flatnonzero`, but faster where no word has two flags, as with the trace's rows."""
+    words = _bitmap(flags).view(_WORD)
+    flagged = np.flatnonzero(words != 0)
+    bits = words.take(flagged)
+    below = bits - _ONE
+    if (bits & below).any():
+        return np.flatnonzero(flags)
+    places: NDArray[np.intp] = (flagged << 6) + np.bitwise_count(below)
+    return places
 
 
 def _bits_before(bitmap: NDArray[np.uint8], places: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -137,7 +137,8 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
 
 
 def test_clean_rows_take_the_fast_path_and_both_paths_agree():
-    for rows, column in [(ROWS, 3), (task_rows(60), 5)]:
+    short = [[*row[:4], "u", "0", "", ""] for row in ROWS]
+    for rows, column in [(ROWS, 3), (short, 3), (task_rows(60), 5)]:
         data = text(rows).encode()
         layout = published_layout(data)
         assert count_plain_rows(data, layout) == counts_of(rows, column)
