@@ -34,6 +34,7 @@ _TICK_SECONDS = 0.1
 _SPIN_SECONDS = 0.0002
 _LONGEST_NAP_SECONDS = 0.002
 _ABANDON_SECONDS = 0.5
+_LAST_COMMIT_SECONDS = 1.0
 _TOO_LARGE = Failure(
     "error", "its result is too large for a journal; write it to a file, and return the file's name"
 )
@@ -95,13 +96,14 @@ class Dispatcher:
         """End the thread soon, committing what has finished."""
         self._give_up_at = time.monotonic() + _ABANDON_SECONDS
         self.cancel_waiting()
-        self.finish()
+        # The thread may be held up in one of the program's callbacks.
+        self._thread.join(_ABANDON_SECONDS + _LAST_COMMIT_SECONDS)
 
     def has_tasks(self) -> bool:
         return bool(self._unfinished)
 
-    def has_busy_workers(self) -> bool:
-        return bool(self._busy)
+    def is_at_rest(self) -> bool:
+        return not (self._busy or self._thread.is_alive())
 
     def refuse_own_thread(self, action: str) -> None:
         if threading.current_thread() is self._thread:
@@ -275,7 +277,7 @@ class Dispatcher:
             self._deliver(self._ledger.commit())
 
     def _deliver(self, tasks: list[Task]) -> None:
-        failed = sum(1 for task in tasks if task.error)
+        failed = len([task for task in tasks if task.error])
         self._failed += failed
         self._done += len(tasks) - failed
         for owner, group in groupby(tasks, attrgetter("owner")):

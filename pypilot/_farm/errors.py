@@ -9,9 +9,13 @@ from pypilot._core.errors import PilotError
 class JournalError(PilotError):
     """A journal cannot be opened, read or written."""
 
+    __module__ = "pypilot.journal"
+
 
 class TaskError(PilotError):
     """A task failed. Its own exception is the `__cause__`, where that could be brought back."""
+
+    __module__ = "pypilot"
 
     input: tuple[Any, ...]
     """The task's positional arguments."""

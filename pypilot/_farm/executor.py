@@ -85,11 +85,12 @@ class Farm(Executor):
         return self._started_pilot().is_main
 
     def __enter__(self) -> Self:
-        self._block = self._whole_job()
-        self._block.__enter__()
+        block = self._whole_job()
+        block.__enter__()
+        self._block = block
         return self
 
-    def __exit__(  # type: ignore[override]
+    def __exit__(
         self,
         kind: type[BaseException] | None,
         error: BaseException | None,

@@ -6,12 +6,14 @@ import functools
 import hashlib
 import sys
 from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
+ATOMS = frozenset({int, float, complex, bool, str, bytes, type(None)})
 CACHED_FUNCTION = type(functools.cache(len))
+_LONGEST_SNAPSHOT = 200
 _GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
 
 
@@ -60,6 +62,32 @@ def cell_values(function: FunctionType) -> dict[int, Any]:
         with contextlib.suppress(ValueError):  # a variable that has no value yet
             values[position] = cell.cell_contents
     return values
+
+
+def snapshot(function: Any) -> list[Any] | None:
+    """List all that a function's pickles depend on, or return None if any of it is mutable.
+
+    While a later list holds the very same objects, the function need not be pickled again.
+    """
+    found = [function]
+    for value in found:  # which grows
+        kind = type(value)
+        if kind in ATOMS or kind in (ModuleType, CodeType):
+            continue
+        if kind is BuiltinFunctionType and type(value.__self__) is ModuleType:
+            continue
+        if kind is FunctionType and is_importable(value):
+            continue
+        if kind is not FunctionType or value.__dict__ or value.__kwdefaults__:
+            return None
+        if len(found) > _LONGEST_SNAPSHOT:  # as for a function that calls itself
+            return None
+        found += value.__code__, value.__qualname__, *(value.__defaults__ or ())
+        if value.__closure__:
+            found += cell_values(value).values()
+        # `abs` stands in for a name that is a builtin's, or not yet defined.
+        found += [value.__globals__.get(name, abs) for name in global_names(value.__code__)]
+    return found
 
 
 def name_of(function: Any) -> str:

@@ -10,6 +10,7 @@ import functools
 import sys
 from collections import OrderedDict
 from collections.abc import Iterable
+from pathlib import PurePath
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, TypeVar
 
@@ -18,7 +19,6 @@ import cloudpickle
 from pypilot._farm import functions
 from pypilot._farm.functions import digest
 
-_PLAIN_DATA = (bool, int, float, complex, str, bytes, type(None), tuple, list, dict, set, frozenset)
 # Bookkeeping that Python puts in a class, some of it only when the class is first used.
 _CLASS_NOISE = {
     *("__dict__", "__weakref__", "__slotnames__", "__annotations__", "__firstlineno__", "__doc__"),
@@ -137,13 +137,17 @@ class _Canonical:
             value = namespace[name]
             if _is_helper(value, namespace) or not (script or home is namespace):
                 helpers[name] = value
+            elif script and functions.is_script(type(value).__module__):
+                helpers[name], self.globals[name] = type(value), value
+            elif script and (wrapped := _wrapped(value, namespace)):
+                helpers[name] = wrapped
             elif script and callable(value) and hasattr(value, "__name__"):
                 helpers[name] = getattr(value, "__module__", None), value.__name__
-            elif script and (type(value) in _PLAIN_DATA or _is_numpy(value)):
+            elif script and _is_plain(value):
                 self.globals[name] = value
         return (
             (namespace.get("__name__"), function.__code__, functions.cell_values(function)),
-            (function.__defaults__, function.__kwdefaults__, helpers),
+            (function.__defaults__, function.__kwdefaults__, function.__dict__, helpers),
         )
 
     def _reduced(self, value: Any) -> object:
@@ -177,8 +181,18 @@ def _is_helper(value: Any, namespace: dict[str, Any]) -> bool:
     return False
 
 
-def _is_numpy(value: object) -> bool:
-    return type(value).__module__ == "numpy"
+def _wrapped(value: object, namespace: dict[str, Any]) -> list[FunctionType]:
+    """Return the file's functions behind a decorator's object, such as a compiled function."""
+    parts = getattr(value, "__dict__", {}).values() if callable(value) else ()
+    return [part for part in parts if type(part) is FunctionType and part.__globals__ is namespace]
+
+
+def _is_plain(value: object) -> bool:
+    return (
+        type(value) in functions.ATOMS
+        or isinstance(value, tuple | list | dict | set | frozenset | PurePath)
+        or type(value).__module__ == "numpy"
+    )
 
 
 def _code(code: CodeType) -> object:

@@ -1,9 +1,13 @@
 """Makes tasks of the program's calls, on the program's own thread and at the time of the call."""
 
+import operator
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any
 
 from pypilot._farm import functions, identity
+from pypilot._farm.futures import FutureOwner
 from pypilot._farm.packing import Capture, Packer, Parcel
 from pypilot._farm.runner import describe
 from pypilot._farm.tasks import Owner, Task
@@ -39,9 +43,7 @@ class Intake:
     def task(
         self, owner: Owner, index: int, args: tuple[Any, ...], keywords: dict[str, Any] | None
     ) -> Task:
-        task = Task(owner, index, args)
-        if keywords:
-            task.keywords = keywords
+        task = Task(owner, index, args, keywords)
         if self._unsendable:
             return self._failed(task, self._unsendable, "while pickling its function")
         try:
@@ -57,3 +59,48 @@ class Intake:
     def _failed(self, task: Task, error: BaseException, stage: str) -> Task:
         task.fail(self.name, describe(error, stage), "MAIN", error)
         return task
+
+
+class Submissions:
+    """Makes the tasks of `submit`, without pickling one function over and over."""
+
+    def __init__(self, packer: Packer, context: bytes | None) -> None:
+        self._packer, self._context = packer, context
+        self._lock = threading.RLock()
+        self._last: tuple[list[object], Intake] | None = None
+        self._trusted: dict[int, tuple[Any, Parcel]] = {}
+        self._latest: Future[Any] | None = None
+
+    def task(
+        self,
+        future: Future[Any],
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        keywords: dict[str, Any],
+    ) -> Task:
+        with self._lock:
+            if self._latest is None or self._latest.done():
+                self.end_burst()
+            trusted = self._trusted
+            snapshot = functions.snapshot(function)
+            intake = self._reusable(snapshot) or Intake(
+                function, self._packer, self._context, trusted
+            )
+            task = intake.task(FutureOwner(future), 0, args, keywords or None)
+            trusted.update(intake.capture.costly)
+            self._latest = future if trusted else None
+            reusable = not (task.error or intake.capture.arguments_used_script)
+            self._last = (snapshot, intake) if snapshot and reusable else None
+            return task
+
+    def end_burst(self) -> None:
+        """Pickle large objects anew. A program that has seen a task end may have changed them."""
+        with self._lock:
+            self._trusted.clear()
+
+    def _reusable(self, snapshot: list[object] | None) -> Intake | None:
+        if snapshot is None or self._last is None:
+            return None
+        before, intake = self._last
+        same = len(before) == len(snapshot) and all(map(operator.is_, before, snapshot))
+        return intake if same else None

@@ -140,11 +140,10 @@ class IsolatedRunner:
 
     def _get_ready(self, request: object, seconds: float, stage: str) -> Failure | None:
         try:
-            failure: Failure | None
-            failure, cpu = self._ask(request, seconds)
+            answer: tuple[Failure | None, float] = self._ask(request, seconds)
         except (_ChildLost, EOFError, OSError) as loss:
             return self._bury(loss, stage)[0]
-        self._cpu_charged = cpu
+        failure, self._cpu_charged = answer
         return failure
 
     def _ask(self, request: object, seconds: float, payload: bytes | None = None) -> Any:

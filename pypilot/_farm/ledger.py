@@ -50,9 +50,11 @@ class Ledger:
         self, task: Task, worker: str, host: str, failure: Failure | None, cost: Cost | None
     ) -> None:
         outcome, error = (failure.outcome, failure.summary) if failure else ("done", "")
-        figures = cost or (None, None, None, None)
+        started, wall, cpu, peak = cost or (None, None, None, None)
         self._journal.add(
-            journal.Attempt(task.key, task.routine.name, outcome, worker, host, *figures, error)
+            journal.Attempt(
+                task.key, task.routine.name, outcome, worker, host, started, wall, cpu, peak, error
+            )
         )
         self._dirty = True
 

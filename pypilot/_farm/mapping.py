@@ -104,7 +104,9 @@ class Map:
             for task in tasks:
                 self._finished_bytes += len(task.payload)
                 self._result_bytes += task.result_bytes
-                task.payload, task.args, task.done = b"", (), True
+                task.payload = b""
+                task.args = ()
+                task.done = True
             self._finished += len(tasks)
             self._changed.notify_all()
 
@@ -120,8 +122,11 @@ class Map:
                 self._retire(self)
             return tasks
 
-    def finish(self) -> None:
-        """Run all that is left. Results are kept if the program can still ask for them."""
+    def finish(self) -> Exception | None:
+        """Run all that is left, and return the input's error if there was one.
+
+        Results are kept if the program can still ask for them.
+        """
         tell_at = time.monotonic() + _QUIET_SECONDS
         failed, first_error = 0, None
         with self._reading:
@@ -140,8 +145,7 @@ class Map:
         self._retire(self)
         if failed and self._results() is None:
             warn(f"{failed:,} failed in a map whose results were not read. First, {first_error}")
-        if self._input_error:
-            raise self._input_error
+        return self._input_error
 
     def _take(self, deadline: float) -> list[Task]:
         window = self._window
@@ -181,7 +185,7 @@ class Map:
 
     def _is_full(self) -> bool:
         unread = self._finished - self._taken
-        return self._result_bytes - self._taken_bytes > _RESULT_BYTES and unread > 2 * self._workers
+        return self._result_bytes - self._taken_bytes > _RESULT_BYTES and unread > 4 * self._workers
 
     def _release(self) -> None:
         with self._changed:

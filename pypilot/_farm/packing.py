@@ -8,6 +8,7 @@ a worker gets it once and again only after it has changed. `script.py` is the ot
 
 import functools
 import marshal
+import pickle
 import random
 import sys
 import threading
@@ -125,6 +126,7 @@ class Capture(pickling.Pickler):
         self._imports: dict[str, None] = {}
         self._defining: object = None
         self.routine: Routine
+        self.arguments_used_script = False
 
     def take_function(self, function: Callable[..., Any]) -> None:
         self._name = functions.name_of(function)
@@ -133,8 +135,15 @@ class Capture(pickling.Pickler):
         self._make_routine()
 
     def take_arguments(self, args: tuple[Any, ...], keywords: dict[str, Any] | None) -> bytes:
-        payload = self.dumps((args, keywords))
+        if len(args) == 1 and type(args[0]) in functions.ATOMS and not keywords:
+            return pickle.dumps((args, None))
+        try:
+            payload = self.dumps((args, keywords))
+        except BaseException:
+            self._collect()  # or the next call would inherit this one's needs
+            raise
         if self._needs or self._imports:
+            self.arguments_used_script |= bool(self._needs)
             known = len(self._bound) + len(self._all_imports)
             self._bind(*self._collect())
             if len(self._bound) + len(self._all_imports) > known:
@@ -153,9 +162,10 @@ class Capture(pickling.Pickler):
             return pickling.make_cached, (thing.__wrapped__, thing.cache_parameters())
         if kind in (BuiltinMethodType, MethodType):
             # After `from random import random`, a copy would repeat itself on every worker.
+            name = getattr(thing, "__name__", "")
             for module in _RANDOM_MODULES:
-                if getattr(sys.modules.get(module), thing.__name__, None) is thing:
-                    return pickling.find, (module, thing.__name__)
+                if getattr(sys.modules.get(module), name, None) is thing:
+                    return pickling.find, (module, name)
         return NotImplemented
 
     def _make_routine(self) -> None:

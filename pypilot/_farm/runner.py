@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+from pypilot._farm.functions import ATOMS
 from pypilot._farm.measure.meter import Meter
 from pypilot._farm.messages import Failure, Outcome, Recipe, Setup
 from pypilot._farm.script import Script
@@ -57,7 +58,8 @@ class Runner:
             stage = ""
             value = self._function(*args, **keywords) if keywords else self._function(*args)
             stage = "while pickling its result"
-            return self._script.dumps(value), None, None
+            dumps = pickle.dumps if type(value) in ATOMS else self._script.dumps
+            return dumps(value), None, None
         except BaseException as error:
             return b"", self._failure(error, stage), None
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -13,13 +14,13 @@ from pypilot._core.errors import PilotError
 from pypilot._farm import identity
 from pypilot._farm.dispatcher import Dispatcher
 from pypilot._farm.errors import TaskError, warn
-from pypilot._farm.futures import FutureOwner, TaskFuture
-from pypilot._farm.intake import Intake
+from pypilot._farm.futures import TaskFuture
+from pypilot._farm.intake import Intake, Submissions
 from pypilot._farm.ledger import Ledger
 from pypilot._farm.links import RankLink, ThreadLink
 from pypilot._farm.mapping import Map, Results
 from pypilot._farm.messages import Settings, Setup
-from pypilot._farm.packing import Capture, Packer, Parcel
+from pypilot._farm.packing import Capture, Packer
 from pypilot._farm.progress import Progress
 from pypilot._farm.schedule import batch_seconds
 
@@ -46,10 +47,9 @@ class Session:
         self._link = link
         self._packer = Packer()
         self._maps: dict[Map, None] = {}
+        self._futures = weakref.WeakSet[TaskFuture]()
         self._closing = threading.Lock()
         self._closed = False
-        self._trusted: dict[int, tuple[Any, Parcel]] = {}
-        self._latest: Future[Any] | None = None
         self._resources = contextlib.ExitStack()
         self.released = False
         """Whether the workers have been let go, so that the job can end in order."""
@@ -59,6 +59,7 @@ class Session:
             initializer = options.initializer and identity.of_function(options.initializer)[0]
             self._context = identity.of_values(options.version, initializer, options.initargs)
             ledger = self._resources.enter_context(contextlib.closing(Ledger(options.journal)))
+        self._submissions = Submissions(self._packer, self._context)
         if options.progress or (options.progress is None and sys.stderr and sys.stderr.isatty()):
             progress = self._resources.enter_context(contextlib.closing(Progress("farm")))
         self._resources.callback(sys.setswitchinterval, sys.getswitchinterval())
@@ -77,19 +78,12 @@ class Session:
         self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Future[Any]:
         self._refuse_if_closed()
-        # Within one burst of submits, large objects are pickled once. A program that has seen a
-        # task end may well have changed them.
-        if self._latest is None or self._latest.done():
-            self._trusted = {}
-        trusted = self._trusted
-        intake = Intake(function, self._packer, self._context, trusted)
         future = TaskFuture(self._reading)
-        task = intake.task(FutureOwner(future), 0, args, keywords or None)
-        trusted.update(intake.capture.costly)
-        self._latest = future if trusted else None
+        task = self._submissions.task(future, function, args, keywords)
         with self._closing:
             self._refuse_if_closed()
             self._dispatcher.post([task])
+            self._futures.add(future)
         return future
 
     def map(
@@ -115,26 +109,31 @@ class Session:
     def shutdown(self, *, wait: bool, cancel_futures: bool) -> None:
         if wait:
             self._dispatcher.refuse_own_thread("wait for the farm's shutdown")
-        if wait and not cancel_futures:
-            self._finish_maps()  # first, since a map's input may itself submit tasks
+        # Maps come first, since their input may itself submit tasks.
+        input_errors = self._finish_maps() if wait and not cancel_futures else []
         with self._closing:
             self._closed = True
         if cancel_futures:
             self._cancel_maps()
+            for future in list(self._futures):
+                future.cancel()
             self._dispatcher.cancel_waiting()
         if wait:
             self._dispatcher.finish()
             if self._dispatcher.failure:
                 raise self._dispatcher.failure
+        if input_errors:
+            raise input_errors[0]
 
     def end(self, error: BaseException | None) -> None:
         """Finish the work, unless the program has failed for a reason other than a task."""
+        succeeds = isinstance(error, SystemExit) and error.code in (None, 0)
         with self._resources:
             try:
                 if isinstance(error, TaskError) and self._dispatcher.has_tasks():
                     headline = str(error).partition("\n")[0]
                     warn(f"{headline}\nThe farm finishes the other tasks first.")
-                if error is None or isinstance(error, TaskError):
+                if error is None or isinstance(error, TaskError | GeneratorExit) or succeeds:
                     self.shutdown(wait=True, cancel_futures=False)
             finally:
                 self._closed = True
@@ -143,11 +142,11 @@ class Session:
                 self._release_workers()
 
     def _release_workers(self) -> None:
-        if self._dispatcher.has_busy_workers():
-            self.released = self._link.abandon()
-        else:
+        if self._dispatcher.is_at_rest():
             self._link.close()
             self.released = True
+        else:
+            self.released = self._link.abandon()
 
     def _setup(self, options: Options) -> Setup:
         settings = Settings(
@@ -170,11 +169,12 @@ class Session:
         parcels = {parcel.digest: parcel.data for parcel in capture.routine.parcels}
         return Setup(settings, parcels, capture.routine.recipe, payload)
 
-    def _finish_maps(self) -> None:
+    def _finish_maps(self) -> list[Exception]:
+        errors = []
         # The newest first, since it may be reading an older one's results.
         while maps := list(self._maps):
-            for unfinished in reversed(maps):
-                unfinished.finish()
+            errors += [unfinished.finish() for unfinished in reversed(maps)]
+        return [error for error in errors if error]
 
     def _cancel_maps(self) -> None:
         for unfinished in list(self._maps):
@@ -185,7 +185,7 @@ class Session:
         return None if None in counts else sum(filter(None, counts))
 
     def _reading(self, future: Future[Any]) -> None:
-        self._trusted = {}
+        self._submissions.end_burst()
         if not future.done():
             self._dispatcher.refuse_own_thread("wait for another future")
 

@@ -3,6 +3,7 @@
 import contextlib
 import pickle
 import reprlib
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from pypilot._farm.errors import TaskError
@@ -32,25 +33,25 @@ class Owner(Protocol):
     def cancelled(self) -> bool: ...
 
 
+@dataclass(eq=False, slots=True)
 class Task:
-    # Most tasks never change these, and a task that sets less is made sooner.
+    owner: Owner
+    index: int
+    args: tuple[Any, ...]
     keywords: dict[str, Any] | None = None
-    error: BaseException | None = None
-    done = False
-    result_bytes = 0
-    failures = 0
+    payload: bytes = b""
+    routine: Routine = field(init=False)
+    key: str = ""
+    stamp: str = ""
+
+    failures: int = 0
     avoids: frozenset[int] = frozenset()
-    retry_since = 0.0
-    key = stamp = ""
+    retry_since: float = 0.0
 
-    routine: Routine
-    value: Any
-
-    def __init__(self, owner: Owner, index: int, args: tuple[Any, ...]) -> None:
-        self.owner = owner
-        self.index = index
-        self.args = args
-        self.payload = b""
+    value: Any = None
+    error: BaseException | None = None
+    result_bytes: int = 0
+    done: bool = False
 
     def call(self, name: str) -> str:
         words = [_brief(value) for value in self.args]

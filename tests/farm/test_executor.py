@@ -45,7 +45,7 @@ def test_futures_behave_as_the_standard_library_says(passes, ranks):
             farm.shutdown(wait=False, cancel_futures=True)
             raised(RuntimeError, farm.submit, int)
             raised(RuntimeError, farm.map, int, [])
-            until(waiting.cancelled)
+            assert waiting.cancelled()
             raised(cf.CancelledError, next, mapped)
             Path("end").touch()
         assert all(future.result(0) is None for future in blockers)
@@ -207,6 +207,21 @@ def test_a_failure_on_main_does_not_wait_for_tasks(launch, ranks):
     )
     assert outcome.status != 0
     assert "a bug on MAIN" in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("last_line", "status"), [("sys.exit()", 0), ("farm.map(abs, (1 / x for x in [1, 0]))", 1)]
+)
+def test_other_ways_out_of_the_block_skip_nothing(launch, tmp_path, last_line, status):
+    source = f"""
+        with pi.Farm() as farm:
+            farm.submit(time.sleep, 0.2)
+            farm.submit(Path("ran").touch)
+            {last_line}
+        """
+    outcome = launch(program(source))
+    assert outcome.status == status and (tmp_path / "ran").exists()
+    assert ("ZeroDivisionError" in outcome.stderr) == bool(status)
 
 
 def test_it_is_a_pool_for_emcee(passes):

@@ -87,6 +87,20 @@ def test_a_changed_global_shows_in_the_stamp():
     assert changed_globals(before[1], after[1]) == ["SCALE"]
 
 
+@pytest.mark.parametrize(
+    "helper",
+    [
+        "class Model:\n    def __call__(self, x): return x + 1\nhelper = Model()",
+        "import numpy\n@numpy.vectorize\ndef helper(x): return x + 1",
+        "import functools\n@functools.cache\ndef helper(x): return x + 1",
+    ],
+)
+def test_edits_behind_an_object_are_noticed(helper):
+    source = f"{helper}\ndef task(x): return helper(x)"
+    assert fingerprint(source) == fingerprint(source)
+    assert fingerprint(source)[0] != fingerprint(source.replace("+ 1", "+ 2"))[0]
+
+
 def test_closures_count():
     def times(factor):
         return lambda x: x * factor

@@ -71,6 +71,13 @@ def test_the_script_travels(passes, ranks, isolate):
             assert call(lambda: xml.dom.minidom.parseString("<a/>").firstChild.tagName) == "a"
             assert len({{call(lambda k=k: random()) for k in range(4)}} | {{random()}}) == 5
 
+            def scaled(x):
+                return x * k
+            futures = []
+            for k in range(20):
+                futures += [farm.submit(scaled, 2), farm.submit(scaled, 3)]
+            assert sum(future.result() for future in futures) == 5 * sum(range(20))
+
             futures, buffer = [], []
             for k in range(20):
                 buffer[:] = [k]
