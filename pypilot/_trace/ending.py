@@ -28,6 +28,7 @@ class Ending:
     cycle: tuple[int, ...] = ()  # each waits for the next, and the last for the first
     blocked: list[Blocked] = field(default_factory=list)
     cause: str = ""  # of a failure, in one line
+    advice: str = ""  # for a deadlock
 
 
 def find_ending(trace: Trace, messages: Messages) -> Ending:
@@ -75,7 +76,18 @@ def _deadlock(trace: Trace, waits: tuple[Wait, ...], report: str) -> Ending:
     order = {process: place for place, process in enumerate(cycle)}
     ordered = sorted(waits, key=lambda wait: order.get(wait.process, len(cycle) + wait.process))
     blocked = [_describe(trace, wait) for wait in ordered]
-    return Ending("deadlock", f"Deadlock: {headline}", report, cycle or tuple(gone), cycle, blocked)
+    # The report indents its list of waits, and advises after it.
+    closing = [line for line in report.splitlines()[1:] if not line.startswith((" ", "They wait"))]
+    culprits = cycle or tuple(gone)
+    return Ending(
+        "deadlock",
+        f"Deadlock: {headline}",
+        report,
+        culprits,
+        cycle,
+        blocked,
+        advice=" ".join(closing),
+    )
 
 
 def find_cycle(peers: dict[int, tuple[int, ...]]) -> tuple[int, ...]:

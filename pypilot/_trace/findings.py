@@ -61,12 +61,14 @@ def explain(path: Row) -> str:
     sentence = f"{leader['name']} takes {share:.0%} of the critical path"
     for stretch in path["stretches"]:
         if stretch["rank"] == leader["rank"]:
-            return f"{sentence}; it computes for {duration(stretch['seconds'])} {span(stretch)}."
+            return f"{sentence}; it computes for {duration(stretch['seconds'])} {stretch['where']}."
     return sentence + "."
 
 
-def span(stretch: Row) -> str:
-    return f"from {stretch['after'] or 'its start'} to {stretch['before'] or 'its end'}"
+def _where(after: str | None, before: str | None) -> str:
+    if after and after == before:
+        return f"between its calls at {after}"
+    return f"from {after or 'its start'} to {before or 'its end'}"
 
 
 def _seconds(nanoseconds: int | np.integer[Any]) -> float:
@@ -93,6 +95,7 @@ def _ending(analysis: Analysis) -> Row:
         "state": ending.state,
         "text": ending.headline,
         "cause": ending.cause,
+        "advice": ending.advice,
         "report": ending.report,
         "culprits": [names[process] for process in ending.culprits],
         "cycle": [names[process] for process in ending.cycle],
@@ -222,6 +225,7 @@ def _stretches(analysis: Analysis) -> list[Row]:
                 "process": trace.graph.processes[key[0]],
                 "after": key[1],
                 "before": key[2],
+                "where": _where(*key[1:]),
                 "times": len(rows),
                 "seconds": _seconds(total),
                 "longest": {

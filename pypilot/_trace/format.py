@@ -24,7 +24,11 @@ BEGIN = struct.Struct(f"<q{PREVIEW_SIZE}sI")  # start, preview, site
 END = struct.Struct("<iqq")  # outcome, size, end
 END_AT = BEGIN.size
 PREVIEW_AT = 8
-# An empty poll's preview counts its repeats, and gives the time of the last.
+# A preview of one array: a byte that UTF-8 never has, the kind and size of its items, the number of
+# dimensions and their lengths. Its first items follow.
+ARRAY = struct.Struct("<ccBBII")
+ARRAY_MARK = b"\xff"
+# An empty poll's preview counts its repeats, and gives the time from the first to the last.
 REPEATS = struct.Struct("<qq")
 
 WRITES = frozenset({"write", "broadcast", "scatter"})

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pypilot._trace.analysis import Analysis, analyse
 from pypilot._trace.findings import explain, findings
 from pypilot._trace.format import READS, SELECTS, Place, Site
-from pypilot._trace.values import preview_texts
+from pypilot._trace.values import polling_times, preview_texts
 
 _SLOTS = re.compile(
     r'<link rel="stylesheet" href="(?P<style>[\w.]+)">'
@@ -66,6 +66,7 @@ def _columns(analysis: Analysis, text_of: NDArray[np.int64]) -> dict[str, NDArra
     wide = {
         "calls.start": calls.start,
         "calls.length": calls.end - calls.start,
+        "calls.polled": polling_times(analysis.trace),
         "calls.waited": analysis.waiting.time,
         "messages.size": messages.size,
         "path.start": path.start,

@@ -3,7 +3,9 @@
 import functools
 import linecache
 import os
+import sys
 import sysconfig
+import threading
 import traceback
 from types import FrameType
 
@@ -26,12 +28,17 @@ def _is_library(filename: str) -> bool:
 
 
 def users_frame(caller: FrameType) -> FrameType:
-    """Return the innermost frame of the program. A thread of pypilot's own has only `caller`."""
-    frame = caller
-    while _is_library(frame.f_code.co_filename):
-        if (outer := frame.f_back) is None:
-            return caller
-        frame = outer
+    """Return the program's innermost frame; for a thread of pypilot's own, the main thread's."""
+    return (
+        _outside_libraries(caller)
+        or _outside_libraries(sys._current_frames().get(threading.main_thread().ident or 0))
+        or caller
+    )
+
+
+def _outside_libraries(frame: FrameType | None) -> FrameType | None:
+    while frame and _is_library(frame.f_code.co_filename):
+        frame = frame.f_back
     return frame
 
 

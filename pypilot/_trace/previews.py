@@ -5,15 +5,52 @@ None of the program's code is run, not even `__repr__`: it might be slow, or rai
 
 import functools
 import itertools
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from pypilot._trace.format import PREVIEW_SIZE
+from pypilot._trace.format import ARRAY, ARRAY_MARK, PREVIEW_SIZE
 
 _ITEMS = 3
 _DEEPEST = 2
+_PLAIN_DTYPES = {
+    (dtype.kind.encode(), dtype.itemsize): dtype.newbyteorder("<")
+    for dtype in map(np.dtype, "?bBhHiIqQefd")
+}
+_LARGEST_COPIED_WHOLE = 4096
+
+
+def preview_of(values: Sequence[Any]) -> bytes:
+    """Return a record's preview, perhaps with more than fits. One array is left to the reader."""
+    array = values[0] if len(values) == 1 else None
+    if type(array) is np.ndarray and (head := _array_head(array.dtype, array.shape)):
+        start = array if array.nbytes <= _LARGEST_COPIED_WHOLE else array.flat[:PREVIEW_SIZE]
+        return head + start.tobytes()
+    return describe_all(values).encode(errors="replace")
+
+
+@functools.lru_cache(maxsize=256)
+def _array_head(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    plain = dtype.kind in "biuf" and dtype.itemsize <= 8 and dtype.str[0] in "<|"
+    if not plain or len(shape) > 2 or max(shape, default=0) >= 2**32:
+        return b""
+    return ARRAY.pack(
+        ARRAY_MARK, dtype.kind.encode(), dtype.itemsize, len(shape), *(*shape, 0, 0)[:2]
+    )
+
+
+def text_of(preview: bytes) -> str:
+    """Return what a record's preview says."""
+    if not preview.startswith(ARRAY_MARK):
+        return preview.rstrip(b"\0").decode("utf-8", "ignore") + ("…" if preview[-1] else "")
+    _, kind, width, dimensions, *lengths = ARRAY.unpack_from(preview)
+    if (dtype := _PLAIN_DTYPES.get((kind, width))) is None:
+        return "?"
+    room = (PREVIEW_SIZE - ARRAY.size) // width
+    template, count = _array_template(dtype, tuple(lengths[:dimensions]), min(room, _ITEMS))
+    return template % tuple(np.frombuffer(preview, dtype, count, ARRAY.size).tolist())
 
 
 def describe_all(values: Iterable[Any], depth: int = 0) -> str:
@@ -30,7 +67,7 @@ def describe_all(values: Iterable[Any], depth: int = 0) -> str:
 def describe(value: Any, depth: int = 0) -> str:
     kind = type(value)
     if kind is np.ndarray:
-        template, count = _array_template(value.dtype, value.shape)
+        template, count = _array_template(value.dtype, value.shape, _ITEMS)
         return template % tuple(map(value.item, range(count)))
     if kind is str or kind is bytes:
         return repr(value[:PREVIEW_SIZE])
@@ -55,8 +92,8 @@ def describe(value: Any, depth: int = 0) -> str:
 
 
 @functools.lru_cache(maxsize=256)
-def _array_template(dtype: np.dtype[Any], shape: tuple[int, ...]) -> tuple[str, int]:
-    size = int(np.prod(shape))
-    count = min(size, _ITEMS) if dtype.kind in "biuf" else 0
+def _array_template(dtype: np.dtype[Any], shape: tuple[int, ...], most: int) -> tuple[str, int]:
+    size = math.prod(shape)
+    count = min(size, most) if dtype.kind in "biuf" else 0
     items = ["%.4g" if dtype.kind == "f" else "%d"] * count + ["…"] * (0 < count < size)
     return f"{dtype.name}{list(shape)} {', '.join(items)}".strip(), count

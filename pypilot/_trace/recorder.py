@@ -19,6 +19,7 @@ from pypilot._trace import wrappers
 from pypilot._trace.call_log import CallLog, begin_log, here
 from pypilot._trace.folder import begin_trace
 from pypilot._trace.format import POLLS, READS, WRITES, Bundle, Channel, Graph, Manifest, TraceError
+from pypilot._trace.forwarding import current
 from pypilot._trace.places import place_of, place_of_error, users_frame
 from pypilot._trace.sites import Sites
 from pypilot._trace.writer import Writer, warn
@@ -38,9 +39,8 @@ class Recorder:
     def __init__(self, session: Session) -> None:
         rank, processes = session.rank, session.graph.processes
         offset = session.clock_offset(clock)
-        began, started = clock(), time.time()
-        mine = _prepare(session, started) if rank == 0 else None
-        everyone = session.allgather((mine, began, socket.gethostname()))
+        mine = _prepare(session) if rank == 0 else None
+        everyone = session.allgather((mine, clock(), socket.gethostname()))
         plan, began, _ = everyone[0]
         zero = began - offset
 
@@ -56,7 +56,7 @@ class Recorder:
             across_hosts = len({host for _, _, host in everyone}) > 1
             self._log = CallLog(plan.log, processes[rank].name, zero, across_hosts)
             for target, call, _ in _own_calls(session) if session.options.call_log else ():
-                setattr(target, call, self._log.wrap(getattr(target, call), call, target.name))
+                setattr(target, call, self._log.wrap(current(target, call), call, target.name))
 
     def note(self, text: str) -> None:
         if self._writer:
@@ -95,7 +95,7 @@ class Recorder:
     def _trace_calls(self, session: Session, writer: Writer) -> None:
         polls = wrappers.Polls(writer)
         for target, call, numbers in _own_calls(session):
-            inner, sites = getattr(target, call), Sites(writer, call, *numbers)
+            inner, sites = current(target, call), Sites(writer, call, *numbers)
             if call in WRITES:
                 copies = len(target) if call == "broadcast" else 1
                 wrapper = wrappers.sending(inner, target, writer, sites, copies)
@@ -128,11 +128,11 @@ def _own_calls(session: Session) -> Iterator[tuple[Any, str, tuple[int | None, i
             yield from ((bundle, call, (None, number)) for call in calls)
 
 
-def _prepare(session: Session, started: float) -> _Plan:
+def _prepare(session: Session) -> _Plan:
     options, run = session.options, secrets.token_hex(16)
     name = re.sub(r"\.(log|trace|clog2)/?$", "", options.log_name or "pilot")
     command = shlex.join([os.path.basename(word) for word in sys.argv[:1]] + sys.argv[1:])
-    manifest = Manifest(run, command, started, options.unbuffered, _graph_of(session))
+    manifest = Manifest(run, command, time.time(), options.unbuffered, _graph_of(session))
     # As in C Pilot, -pilog= alone gives a log of the notes.
     wants_log = options.call_log or not options.trace
     return _Plan(

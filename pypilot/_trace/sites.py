@@ -1,9 +1,8 @@
 """Gives a number to each line that makes a call, so that a record need hold no more than that."""
 
 import struct
-import sys
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 from pypilot._core.errors import FormatError
 from pypilot._core.grammar import parse
@@ -26,47 +25,54 @@ _NUMBERS = {
 }
 
 
-class Known(NamedTuple):
-    number: int
-    size: int  # of every message, where the format holds only plain numbers; otherwise 0
-    pack: Any  # where those fit a preview: takes window, offset, time, the values and the number
-    code: CodeType  # kept alive, so that its id stays its own
+# The code that made the call, the format, the site's number, the size of each message if the
+# format holds only plain numbers (else 0), and a packer if they fit the preview (else None).
+# A plain tuple unpacks faster than a named one.
+Known = tuple[CodeType | None, object, int, int, Any]
+UNKNOWN: Known = (None, None, 0, 0, None)
 
 
 class Sites:
-    """The sites of one call on one channel or bundle."""
+    """The sites of one call on one channel or bundle.
+
+    `recent` has the last site found for each place in the bytecode, for a wrapper to try first.
+    """
 
     def __init__(self, writer: Writer, call: str, channel: int | None, bundle: int | None) -> None:
+        self.recent: dict[int, Known] = {}
         self._writer = writer
         self._call = call
         self._target = channel, bundle
-        self._known: dict[tuple[int, int, object, bool], Known] = {}
+        self._known: dict[tuple[str, int, str, bool], tuple[int, int, Any]] = {}
 
-    def find(self, fmt: object, as_text: bool = False) -> Known:
-        """Return the site of the call whose wrapper calls this."""
-        frame = sys._getframe(2)
-        try:
-            # Only the program's frames are keys, so finding one saves the walk to it.
-            known = self._known.get((id(frame.f_code), frame.f_lasti, fmt, as_text))
-        except TypeError:
-            known = None
-        return known or self._find_further_out(frame, fmt if type(fmt) is str else "?", as_text)
-
-    def _find_further_out(self, caller: FrameType, fmt: str, as_text: bool) -> Known:
+    def find(self, caller: FrameType, fmt: object = "") -> Known:
         frame = users_frame(caller)
-        key = (id(frame.f_code), frame.f_lasti, fmt, as_text)
+        known = self.recent.get(frame.f_lasti, UNKNOWN)
+        if known[0] is not frame.f_code or known[1] is not fmt:
+            known = self.recent[frame.f_lasti] = (frame.f_code, fmt, *self._look_up(frame, fmt))
+        return known
+
+    def number_with_text(self, caller: FrameType, fmt: object) -> int:
+        """Return the site for values that turn out not to be the numbers that the format asks."""
+        return self._look_up(users_frame(caller), fmt, as_text=True)[0]
+
+    def _look_up(
+        self, frame: FrameType, fmt: object, as_text: bool = False
+    ) -> tuple[int, int, Any]:
+        text = str(fmt) if isinstance(fmt, str) else "?"
+        key = (frame.f_code.co_filename, frame.f_lineno or 0, text, as_text)
         if key not in self._known:
-            self._known[key] = self._define(frame, fmt, as_text)
+            self._known[key] = self._define(frame, text, as_text)
         return self._known[key]
 
-    def _define(self, frame: FrameType, fmt: str, as_text: bool) -> Known:
+    def _define(self, frame: FrameType, fmt: str, as_text: bool) -> tuple[int, int, Any]:
         codes, size = _plain_numbers(fmt)
         spare = PREVIEW_SIZE - 8 * len(codes)
         if as_text or spare < 0 or self._call not in ("write", "broadcast"):
             codes = ""
         number = self._writer.define(Site(self._call, *self._target, fmt, place_of(frame), codes))
         layout = BEGIN.format.replace(f"{PREVIEW_SIZE}s", f"{codes}{spare}x")
-        return Known(number, size, struct.Struct(layout).pack_into if codes else None, frame.f_code)
+        return number, size, struct.Struct(layout).pack_into if codes else None
 
 
 def _plain_numbers(fmt: str) -> tuple[str, int]:

@@ -1,11 +1,13 @@
 """Lays the findings out for a terminal."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 
-from pypilot._trace.findings import Row, explain, span
+from pypilot._trace.findings import Row, explain
 from pypilot._trace.words import counted, duration, listed, printable, size
 
 _MOST_ROWS = 20
+_LONGEST_SOURCE = 60
 
 
 def render_summary(found: Row) -> str:
@@ -27,6 +29,8 @@ def _opening(found: Row) -> Iterator[str]:
     if ending["state"] == "failed":
         yield from (f"  {line}" for line in ending["report"].splitlines())
     yield from (f"  {entry['text']}" for entry in ending["blocked"])
+    if ending["advice"]:
+        yield ending["advice"]
     yield from (f"Warning: {warning}" for warning in found["warnings"])
 
 
@@ -64,7 +68,7 @@ def _waits(found: Row) -> Iterator[str]:
             if len(row["processes"]) < 3
             else f"{len(row['processes'])} processes",
             row["at"],
-            row["source"] or row["call"],
+            textwrap.shorten(row["source"], _LONGEST_SOURCE, placeholder=" ...") or row["call"],
         ]
         for row in found["longest_waits"]
     ]
@@ -82,7 +86,7 @@ def _critical_path(found: Row) -> Iterator[str]:
     rows = [[name, duration(time), f"{time / total:.0%}"] for name, time in shares if time]
     yield from _table("", ["<process", ">time", ">share"], rows)
     rows = [
-        [row["process"], duration(row["seconds"]), f"{row['times']:,}", span(row)]
+        [row["process"], duration(row["seconds"]), f"{row['times']:,}", row["where"]]
         for row in path["stretches"]
         if row["seconds"] >= total / 100
     ]

@@ -6,6 +6,7 @@ import numpy as np
 
 from pypilot._trace.format import POLLS, PREVIEW_SIZE, REPEATS, Outcome
 from pypilot._trace.model import Integers, Trace, groups
+from pypilot._trace.previews import text_of
 
 
 def preview_texts(trace: Trace) -> tuple[list[str], Integers]:
@@ -26,15 +27,22 @@ def preview_texts(trace: Trace) -> tuple[list[str], Integers]:
             found = [", ".join(map(repr, values)) for values in struct.iter_unpack(padded, raw)]
         elif raw.count(0) < len(raw):
             stored = struct.iter_unpack(f"{PREVIEW_SIZE}s", raw)
-            found = [_text(text) for (text,) in stored]
+            found = [text_of(text) for (text,) in stored]
         else:
             continue
         index[rows] = [texts.setdefault(text, len(texts)) for text in found]
     return list(texts), index
 
 
-def _text(stored: bytes) -> str:
-    return stored.rstrip(b"\0").decode("utf-8", "ignore") + ("…" if stored[-1] else "")
+def polling_times(trace: Trace) -> Integers:
+    """Return, for each poll that found nothing, how long it went on being repeated."""
+    calls = trace.calls
+    polls = trace.per_call(lambda site: site.call in POLLS, bool) & (
+        calls.outcome == Outcome.NOTHING
+    )
+    times = np.zeros(len(calls), np.int64)
+    times[polls] = calls.preview[polls].view("<i8").reshape(-1, PREVIEW_SIZE // 8)[:, 1]
+    return np.clip(times, 0, trace.duration)
 
 
 def _repeats(count: int) -> str:

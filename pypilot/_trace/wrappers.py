@@ -1,14 +1,15 @@
 """Wraps one call of a channel or bundle, so that it is recorded.
 
 The start of a call is in the file before the call can block. Writes and reads are on the path of
-every message, so they spell out `Writer.begin` and `Writer.end` to save two function calls.
+every message, so they spell out `Writer.begin` and `Writer.end`, and avoid calls with `*`.
 """
 
 from collections.abc import Callable
+from sys import _getframe
 from time import perf_counter_ns as clock
 from typing import Any
 
-import numpy as np
+from numpy import ndarray
 
 from pypilot._core.errors import ChannelClosed
 from pypilot._trace.format import (
@@ -21,8 +22,8 @@ from pypilot._trace.format import (
     REPEATS,
     Outcome,
 )
-from pypilot._trace.previews import describe, describe_all
-from pypilot._trace.sites import Sites
+from pypilot._trace.previews import preview_of
+from pypilot._trace.sites import UNKNOWN, Sites
 from pypilot._trace.writer import WINDOW_SIZE, Window, Writer
 
 Call = Callable[..., Any]
@@ -42,25 +43,35 @@ def _outcome_of(error: Exception) -> Outcome:
 
 
 def sending(inner: Call, target: Any, writer: Writer, sites: Sites, copies: int = 1) -> Call:
-    find = sites.find
+    recent = sites.recent
 
     def send(fmt: str, *values: Any) -> None:
-        number, size, pack, _ = find(fmt)
+        caller = _getframe(1)
+        code, last_fmt, number, size, pack = recent.get(caller.f_lasti, UNKNOWN)
+        if code is not caller.f_code or last_fmt is not fmt:
+            _, _, number, size, pack = sites.find(caller, fmt)
         if writer.offset == WINDOW_SIZE:
             writer.advance()
         window, offset = writer.window, writer.offset
         writer.offset = offset + RECORD_SIZE
-        if pack:
+        lone = len(values) == 1
+        if pack is None:
+            _begin(window, offset, clock(), preview_of(values), number)
+        else:
             try:
-                pack(window, offset, clock(), *values, number)
+                if lone:
+                    pack(window, offset, clock(), values[0], number)
+                else:
+                    pack(window, offset, clock(), *values, number)
             except Exception:
-                number, pack = find(fmt, as_text=True).number, None
-        if not pack:
-            text = describe(values[0]) if len(values) == 1 else describe_all(values)
-            _begin(window, offset, clock(), text.encode(errors="replace"), number)
+                number = sites.number_with_text(caller, fmt)
+                _begin(window, offset, clock(), preview_of(values), number)
         target._last_bytes = _UNSET
         try:
-            inner(fmt, *values)
+            if lone:
+                inner(fmt, values[0])
+            else:
+                inner(fmt, *values)
         except Exception as error:
             _end(window, offset + END_AT, _outcome_of(error), 0, clock())
             raise
@@ -73,10 +84,13 @@ def sending(inner: Call, target: Any, writer: Writer, sites: Sites, copies: int 
 
 def receiving(inner: Call, target: Any, writer: Writer, sites: Sites, shows: bool = False) -> Call:
     """A value is previewed by its writer. `shows` is for a result that no writer has."""
-    find = sites.find
+    recent = sites.recent
 
     def receive(fmt: str, *args: Any, **keywords: Any) -> Any:
-        number, size, _, _ = find(fmt)
+        caller = _getframe(1)
+        code, last_fmt, number, size, _ = recent.get(caller.f_lasti, UNKNOWN)
+        if code is not caller.f_code or last_fmt is not fmt:
+            _, _, number, size, _ = sites.find(caller, fmt)
         if writer.offset == WINDOW_SIZE:
             writer.advance()
         window, offset = writer.window, writer.offset
@@ -90,12 +104,13 @@ def receiving(inner: Call, target: Any, writer: Writer, sites: Sites, shows: boo
             _end(window, offset + END_AT, outcome, 0, clock())
             raise
         if shows:
-            preview = describe(value).encode(errors="replace")[:PREVIEW_SIZE]
+            preview = preview_of((value,))[:PREVIEW_SIZE]
             window[offset + PREVIEW_AT : offset + PREVIEW_AT + len(preview)] = preview
-        elif type(value) is np.ndarray:
-            target._last_bytes = value.nbytes
-        moved = target._last_bytes
-        _end(window, offset + END_AT, _DONE, size if moved == _UNSET else moved, clock())
+        if target._last_bytes != _UNSET and (shows or type(value) is not ndarray):
+            size = target._last_bytes
+        elif not size:
+            size = value.nbytes
+        _end(window, offset + END_AT, _DONE, size, clock())
         return value
 
     return receive
@@ -105,7 +120,7 @@ def plain(inner: Call, writer: Writer, sites: Sites) -> Call:
     """For `select`, whose result is its outcome, and `close`."""
 
     def call(*args: Any, **keywords: Any) -> Any:
-        record = writer.begin(sites.find("").number, clock())
+        record = writer.begin(sites.find(_getframe(1))[2], clock())
         try:
             result = inner(*args, **keywords)
         except Exception as error:
@@ -122,12 +137,12 @@ class Polls:
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
-        self._fruitless: dict[int, tuple[Window, int, int]] = {}
+        self._fruitless: dict[int, tuple[Window, int, int, int]] = {}
         self._count_after_last = 0
 
     def wrap(self, inner: Call, sites: Sites) -> Call:
         def poll() -> Any:
-            number, start = sites.find("").number, clock()
+            number, start = sites.find(_getframe(1))[2], clock()
             found = inner()
             if found is None or found is False:
                 self._found_nothing(number, start)
@@ -143,11 +158,11 @@ class Polls:
         if writer.count != self._count_after_last:
             self._fruitless.clear()
         if site in self._fruitless:
-            window, offset, repeats = self._fruitless[site]
-            REPEATS.pack_into(window, offset + PREVIEW_AT, repeats + 1, start)
-            self._fruitless[site] = window, offset, repeats + 1
+            window, offset, first, repeats = self._fruitless[site]
+            REPEATS.pack_into(window, offset + PREVIEW_AT, repeats + 1, start - first)
+            self._fruitless[site] = window, offset, first, repeats + 1
         else:
             record = writer.begin(site, start)
             writer.end(record, clock(), Outcome.NOTHING)
-            self._fruitless[site] = *record, 0
+            self._fruitless[site] = *record, start, 0
             self._count_after_last = writer.count

@@ -3,7 +3,7 @@ from collections import namedtuple
 import numpy as np
 import pytest
 
-from pypilot._trace.previews import describe
+from pypilot._trace.previews import describe, preview_of, text_of
 
 Point = namedtuple("Point", "x y")
 LOOP = []
@@ -30,3 +30,19 @@ LOOP.append(LOOP)
 )
 def test_a_preview_is_short_whatever_the_value(value, text):
     assert describe(value) == text
+
+
+@pytest.mark.parametrize(
+    ("values", "text"),
+    [
+        ([np.arange(9000, dtype="i4").reshape(3, -1).T], "int32[3000, 3] 0, 3000, 6000, …"),
+        ([np.array([0.5, -1.0])], "float64[2] 0.5, -1"),
+        ([np.array([1, 2], ">u2")], "uint16[2] 1, 2"),
+        ([np.ones((1, 1, 2), bool)], "bool[1, 1, 2] 1, 1"),
+        ([np.zeros((0, 4), "f2")], "float16[0, 4]"),
+        (["é" * 40], "'" + "é" * 15 + "…"),
+        ([3, "a"], "3, 'a'"),
+    ],
+)
+def test_a_preview_survives_its_record(values, text):
+    assert text_of(preview_of(values)[:32].ljust(32, b"\0")) == text

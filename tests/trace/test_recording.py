@@ -119,10 +119,10 @@ def test_every_message_appears_once_with_its_ends(every_call):
         ("names[1]", "slow write", "MAIN gather", 8, "'worker 1'"),
         ("total[0]", "quick write", "MAIN reduce", 4, "1"),
         ("total[1]", "slow write", "MAIN reduce", 4, "2"),
-        ("from quick", "quick write", "MAIN read", 24, "float64[3] 0, 1, 2"),
-        ("from quick", "quick write", "MAIN read", 24, "float64[3] 1, 2, 3"),
-        ("from slow", "slow write", "MAIN read", 8024, "float64[1003] 0, 1, 2, …"),
-        ("from slow", "slow write", "MAIN read", 8024, "float64[1003] 1, 2, 3, …"),
+        ("from quick", "quick write", "MAIN read", 24, "float64[3] 0, 1, …"),
+        ("from quick", "quick write", "MAIN read", 24, "float64[3] 1, 2, …"),
+        ("from slow", "slow write", "MAIN read", 8024, "float64[1003] 0, 1, …"),
+        ("from slow", "slow write", "MAIN read", 8024, "float64[1003] 1, 2, …"),
     ]
     trace = analysis.trace
     assert all(f".{site.call}(" in site.place.text for site in trace.sites)
@@ -209,6 +209,7 @@ def test_a_deadlock_is_recorded_and_opens_on_its_cycle(launch, tmp_path, show):
     assert "deadlock" in (tmp_path / "pilot.log").read_text().splitlines()[-1]
     viewer = show(tmp_path / "pilot.trace")
     assert viewer.text("#verdict h2") == "Deadlock: MAIN and W wait for each other."
+    assert viewer.text("#verdict .advice").startswith("Likely fix")
     assert viewer.texts("#verdict li code") == ['up.read("%d")', 'down.read("%d")']
     assert viewer.texts("#diagram .process.culprit title") == ["MAIN", "W"]
 

@@ -5,6 +5,7 @@
 const PIXELS_PER_CALL = 3;
 const NARROWEST_CALL = 1.5;
 const NARROWEST_LABEL = 36;
+const DOT = 4;
 const DIMMED = KINDS.length;
 
 /** Returns whether the calls were too many to draw one by one. */
@@ -21,6 +22,7 @@ function drawLane(frame, process) {
   const crowded = stop - first > frame.width / PIXELS_PER_CALL;
   if (crowded) drawShares(frame, first, stop, top);
   else for (let call = first; call < stop; call++) drawCall(frame, call, top);
+  drawPolling(frame, lane, first, stop, top);
 
   const { length, outcome } = trace.calls;
   if (stop > first && outcome[stop - 1] === OUTCOME.open) drawOpenCall(frame, stop - 1, top);
@@ -105,6 +107,20 @@ function drawShares(frame, first, stop, top) {
       run = { left: x, low, high };
     }
   });
+}
+
+/** Stripes run on from a poll for as long as it was repeated and found nothing. */
+function drawPolling(frame, lane, first, stop, top) {
+  const { context, trace } = frame;
+  const { start, polled, outcome } = trace.calls;
+  let call = first;
+  while (call > lane.first && outcome[call - 1] === OUTCOME.nothing) call--;
+  context.fillStyle = THEME.selecting;
+  for (const shortest = DOT / frame.scale; call < stop; call++) {
+    if (polled[call] < shortest || isDimmed(frame, call)) continue;
+    const [left, right] = frame.clipped(start[call], start[call] + polled[call]);
+    for (let x = left; x < right; x += DOT) context.fillRect(x, top, DOT / 2, frame.barHeight);
+  }
 }
 
 function drawOpenCall(frame, call, top) {

@@ -61,9 +61,7 @@ class Diagram {
     const width = LINE_WIDTH.least + (LINE_WIDTH.most - LINE_WIDTH.least) * Math.sqrt(weight / this.heaviest);
     const head = to.own.part.type === "process" ? ARROW_HEAD : 0;
     const tail = to.x + to.outward * head;
-    const bowed = from.outward === to.outward;
-    const reach = bowed ? GAP.bow * (from.y < to.y ? 0.7 : 1) : Math.abs(tail - from.x) / 2;
-    const d = `M${from.x} ${from.y}C${from.x + from.outward * reach} ${from.y} ${tail + to.outward * reach} ${to.y} ${tail} ${to.y}`;
+    const d = courseOf(line, tail);
     const wing = 3 + width / 2;
     const traffic = formatTraffic(this.trace.trafficOn(line.channels));
     return this.group(
@@ -71,15 +69,15 @@ class Diagram {
       svg("path", { d, class: "margin", fill: "none", stroke: THEME.paper, "stroke-opacity": 0, "stroke-width": 9 }),
       svg("path", { d, fill: "none", stroke: colour, "stroke-width": width, "stroke-dasharray": !weight && "4 3" }),
       head > 0 && svg("path", { d: `M${to.x} ${to.y}L${tail} ${to.y - wing}V${to.y + wing}Z`, fill: colour }),
-      line.label && this.lineLabel(line, bowed, stuck),
+      line.label && this.lineLabel(line, stuck),
     );
   }
 
-  lineLabel({ ends: [from, to], label }, bowed, stuck) {
+  lineLabel({ ends: [from, to], label, bow, via }, stuck) {
     const y = (from.y + to.y) / 2;
-    const place = bowed
-      ? { x: from.x + GAP.bow - 2, y: y + (from.y < to.y ? -3 : 10), "text-anchor": "start" }
-      : { x: (from.x + to.x) / 2, y: y + 3 };
+    const place = bow
+      ? { x: from.x + bow + 2, y: y + (from.y < to.y ? -2 : 9), "text-anchor": "start" }
+      : via ? { x: via.x + via.width / 2, y: via.y - 5 } : { x: (from.x + to.x) / 2, y: y + 3 };
     const halo = { stroke: THEME.paper, "stroke-width": 4, "stroke-linejoin": "round", "paint-order": "stroke" };
     return svg("text", { ...place, ...halo, "font-size": 10, fill: stuck ? THEME.alarm : THEME.ink }, xmlText(label));
   }
@@ -133,6 +131,15 @@ class Diagram {
     const file = new Blob([new XMLSerializer().serializeToString(copy)], { type: "image/svg+xml" });
     html("a", { href: URL.createObjectURL(file), download: "pypilot-diagram.svg" }).click();
   }
+}
+
+/** The path of a line, as far as `tail`, where its arrowhead begins. */
+function courseOf({ ends: [from, to], bow, via }, tail) {
+  const start = `M${from.x} ${from.y}`;
+  const curve = (x1, y1, x2, y2, bend = (x1 + x2) / 2) => `C${bend} ${y1} ${bend} ${y2} ${x2} ${y2}`;
+  if (!via) return start + curve(from.x, from.y, tail, to.y, bow && from.x + 1.25 * bow);
+  const [near, far] = from.x < tail ? [via.x, via.x + via.width] : [via.x + via.width, via.x];
+  return `${start}${curve(from.x, from.y, near, via.y)}H${far}${curve(far, via.y, tail, to.y)}`;
 }
 
 /** XML allows no control characters, not even escaped. */

@@ -83,7 +83,7 @@ class Findings {
       table(
         ["computing on the path", "", ">time", ">share"],
         stretches.filter((row) => row.seconds >= seconds / 100),
-        (row) => [withRemark(row.process, `${row.after ?? "its start"} to ${row.before ?? "its end"}`), ...share(row)],
+        (row) => [withRemark(row.process, row.where), ...share(row)],
         (row) => revealLongest(this.state, row),
       ),
     ];

@@ -137,7 +137,7 @@ class Trace {
     return { messages: sum("messages"), bytes: sum("bytes"), unread: sum("unread") };
   }
 
-  peersOf(blocked) {
-    return listed(blocked.peers.map((peer) => this.names[peer]));
+  peersOf(blocked, most = 3) {
+    return listed(blocked.peers.map((peer) => this.names[peer]), most);
   }
 }

@@ -24,6 +24,7 @@ function showVerdict(trace, state) {
     afterHeadline(trace, state),
     ending.report && html("details", {}, html("summary", {}, "Full report"), html("pre", {}, ending.report)),
     waits.length > 0 && html("ul", {}, waits),
+    ending.advice && html("p", { class: "advice" }, ending.advice),
     findings.warnings.map((warning) => html("p", { class: "warning" }, `⚠ ${warning}`)),
   );
 }
