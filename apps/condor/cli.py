@@ -1,5 +1,7 @@
 """The condor-report command. Each report is imported when it is chosen: `hosts` needs no NumPy."""
 
+import atexit
+import gc
 import os
 import re
 
@@ -122,4 +124,6 @@ def usage(
 
 
 def main() -> None:
+    # A last collection of every module's objects would take a twentieth of a typical run.
+    atexit.register(gc.freeze)
     run(command, "condor-report")

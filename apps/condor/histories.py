@@ -168,6 +168,7 @@ class _Reader:
                 if piece.stop not in (None, piece.source.size):
                     raise
                 findings.warnings.append(CUT_OFF)
+                findings.recognised = True
 
         complete = complete_ads()
         while batch := list(itertools.islice(complete, _BATCH_ADS)):

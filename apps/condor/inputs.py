@@ -70,7 +70,10 @@ def review(
     refused = []
     for source in sorted(parts, key=lambda source: source.number):
         objection = next((part.objection for part in parts[source] if part.objection), None)
-        if objection is None or any(part.recognised for part in parts[source]):
+        recognised = any(part.recognised for part in parts[source])
+        if recognised or objection is None:
+            if not recognised:
+                warn(f"{source} is empty")
             for part in parts[source]:
                 left_out.update(part.left_out)
             for warning in sorted(text for part in parts[source] for text in part.warnings):

@@ -1,7 +1,7 @@
 """Jobs as columns of their ads' attributes, and the rule that picks one ad for each job.
 
 A number that is absent or undefined is NaN, and one given as anything else (an expression, a
-string) is infinite. Absent text is empty.
+word) is infinite. Absent text is empty.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -66,8 +66,8 @@ class Ads(Protocol):
 
 
 def read_number(text: str) -> float:
-    """Read a ClassAd literal as a number; true is 1."""
-    literal = text.strip(" \t\n()").lower()
+    """Read a ClassAd literal as a number; true is 1, and "4" is 4."""
+    literal = text.strip(' \t\n()"').lower()
     try:
         return float(literal)
     except ValueError:

@@ -52,8 +52,10 @@ def _number(value: object) -> float:
         return np.nan
     if isinstance(value, float | bool):
         return float(value)
-    expression = _EXPRESSION.fullmatch(value) if isinstance(value, str) else None
-    return read_number(expression[1]) if expression else np.inf
+    if not isinstance(value, str):
+        return np.inf
+    expression = _EXPRESSION.fullmatch(value)
+    return read_number(expression[1] if expression else value)
 
 
 def _text(value: object) -> str:

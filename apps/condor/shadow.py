@@ -26,7 +26,8 @@ _MOST_NAMES = 100_000
 # for refusal cannot pass for a message. Starting at a rare letter makes the search faster.
 _REQUEST = re.compile(
     rb"quest to run (?<=Request to run )"
-    rb"(?:(?:on slot[0-9_]*+(?=@)|on(?= )|a(?= job))(.[^ ]*+)(?: [^ ]*+|) was ACCEPTED[ \t]*+\n|.*)"
+    rb"(?:(?:on slot[0-9_]*+(?=@)|on(?= )|a(?= job))(.[^ ]*+)(?: [^ ]*+|)"
+    rb" was ACCEPTED[ \t\r]*+\n|.*)"
 )
 _SIGN_OF_A_SHADOW = re.compile(rb"\) \(\d+(?:>\d+)?\): |\*\* condor_shadow|Request to run ")
 _NUMBER = re.compile(r"[0-9]+\.")
@@ -57,7 +58,8 @@ def _shadow_text(piece: Piece, progress: Progress | None, findings: Findings) ->
     blocks = read_blocks(piece, progress=progress, block_bytes=BLOCK_BYTES, line_limit=SIZE_LIMIT)
     try:
         for block in blocks:
-            data = block.data
+            # The pattern allows for CRLF, which saves a pass over the text.
+            data = block.raw if block.raw.endswith(b"\n") else block.data
             if not findings.recognised and not data.isspace():
                 findings.recognised = bool(_SIGN_OF_A_SHADOW.search(data))
                 findings.objection = _NO_LOG

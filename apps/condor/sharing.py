@@ -1,5 +1,6 @@
 """Has every process read its share of the files, and streams what they yield to MAIN."""
 
+import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -9,6 +10,20 @@ from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.shares import Piece
 
 Result = TypeVar("Result")
+
+_SECONDS_A_PARCEL = 0.5
+
+
+def _parcels(results: Iterator[Result]) -> Iterator[list[Result]]:
+    """Gather results, since every large write waits for MAIN to pause in its own reading."""
+    parcel = []
+    began = time.monotonic()
+    for result in results:
+        parcel.append(result)
+        if time.monotonic() - began > _SECONDS_A_PARCEL:
+            yield parcel
+            parcel, began = [], time.monotonic()
+    yield parcel
 
 
 def read_shared(
@@ -31,8 +46,8 @@ def read_shared(
             yield error
 
     def work(index: int) -> None:
-        for result in results(shares.read("%o"), None):
-            outboxes[index].write("%o", result)
+        for parcel in _parcels(results(shares.read("%o"), None)):
+            outboxes[index].write("%o", parcel)
         outboxes[index].close()
 
     def take(result: Result | InputError) -> None:
@@ -48,7 +63,8 @@ def read_shared(
     def receive(select: Callable[[], int | None]) -> None:
         try:
             while outboxes and (index := select()) is not None:
-                take(outboxes[index].read("%o"))
+                for result in outboxes[index].read("%o"):
+                    take(result)
         except pi.ChannelClosed:
             pass
 

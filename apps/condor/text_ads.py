@@ -152,7 +152,8 @@ class TextAds:
             lines = np.flatnonzero(self._hashes == (_word(small[:_WORD]) * _MIXER >> 48) & 0xFFFF)
         else:
             lines = np.flatnonzero(self._initials == _word(small[:2]))
-        for offset in range(0, len(small), _WORD):
+        # Names that begin alike part at the end.
+        for offset in reversed(range(0, len(small), _WORD)):
             part = small[offset : offset + _WORD]
             words = self._words[self._breaks[lines] + offset] | _SMALL
             lines = lines[words & (1 << 8 * len(part)) - 1 == _word(part)]

@@ -52,7 +52,7 @@ def test_nightly_runs(write, tmp_path):
 
     # The last second of February, and the first and last of the next day, and one more.
     ends = [NOON - 43201, NOON - 43200, NOON + 43199, NOON + 43200]
-    ads = [job(n, CompletionDate=end) for n, end in enumerate(ends)]
+    ads = [job(n, CompletionDate=end, QDate=1, JobCurrentStartDate=1) for n, end in enumerate(ends)]
     assert days(write(history(ads[:3])), "--until", "2026-02") == [["2026-02-28", "1"]]
     packed = write(gzip.compress(FORMS["xml"](ads[1:]).encode()))
     assert days(packed, ranks=2) == [["2026-02-28", "1"], ["2026-03-01", "2"], ["2026-03-02", "1"]]

@@ -150,7 +150,7 @@ def test_expressions(write, form):
     ads = [
         job(1, RequestCpus=choice, CpusProvisioned=8),
         job(2, RequestCpus=choice),
-        job(3, RequestCpus=2, CpusProvisioned=Expression("undefined")),
+        job(3, RequestCpus="2", CpusProvisioned=Expression("undefined")),
         job(4, RemoteWallClockTime=Expression("Foo + 1")),
     ]
     summary, _ = summarise(write(FORMS[form](ads)))
@@ -176,7 +176,7 @@ def test_an_ad_over_the_limit_is_refused(write, small_blocks, monkeypatch, form)
     for module in (histories, inputs, text_ads):
         monkeypatch.setattr(module, "SIZE_LIMIT", 2000)
     assert ids_read(write(FORMS[form](map(job, range(20)))))[0] == list(range(20))
-    with pytest.raises(InputError, match=r"input, line \d+: (an ad|the line) is longer than"):
+    with pytest.raises(InputError, match=r"input(, line \d+: an ad|: the line) is longer than"):
         ids_read(write(FORMS[form]([job(**{f"A{n}": n for n in range(900)})])))
 
 
@@ -195,7 +195,8 @@ def test_json_laid_out_anew(write, small_blocks, indent):
 
 @every_form
 def test_an_export_of_no_jobs(write, form):
-    assert total(write(FORMS[form]([]))) == dict.fromkeys(REAL_TOTAL, 0)
+    path = write(FORMS[form]([]))
+    assert ids_read(path, 3) == ([], [f"{path} is empty"])
 
 
 def test_an_epoch_file(write):

@@ -79,11 +79,12 @@ def test_a_folder_of_rotated_logs_and_other_files(write, tmp_path):
     line = request("slot1@h").encode()
     write(line.replace(b"\n", b"\r\n"), "ShadowLog")
     write(b"\xff caf\xe9\n" + line, "ShadowLog.old")
-    write(b"", "ShadowLog.new")
+    empty = write(b"", "ShadowLog.new")
     for number, module in enumerate((gzip, bz2, lzma)):
         write(module.compress(line), f"archive/ShadowLog.{number}")
     other = write("03/01/26 12:00:00 (pid:4) Started condor_shadow for job 1.0\n", "SchedLog")
-    report, [warning] = hosts(tmp_path, processes=3)
+    report, [nothing, warning] = hosts(tmp_path, processes=3)
+    assert nothing == f"{empty} is empty"
     assert report["regular"] == {"h": 5}
     assert warning.startswith(f"skipped {other}: this is no HTCondor ShadowLog")
 
