@@ -62,7 +62,7 @@ class Archive:
         remove(source)
 
     def tidy(self, path: str) -> None:
-        """Remove what a crash left of a release or a restore."""
+        """Remove what a crash left of the release of a folder."""
         remove(_temporary(self._working / path))
 
     def restore(self, path: str, recorded: Output) -> None:

@@ -31,6 +31,7 @@ class Ledger:
         """Whether any output of a done task is in the archive alone."""
         self.working = bytearray(len(plan))
         """Whether any output of a done task is in working storage."""
+        self.archived_folders: list[str] = []
         self.checkpoints: dict[int, Record] = {}
         self._slot_digests = array("q", [0]) * graph.first_slot[-1]
         self._slot_sizes = array("q", [0]) * graph.first_slot[-1]
@@ -135,7 +136,10 @@ class Ledger:
             problem = f"{path!r} was moved to an archive, but the plan has no [archive] now"
             hint = f"Put that back, or remove {self.plan.journal} to start afresh."
             raise InputError(f"{problem}\n{hint}", str(self.plan.path))
-        found = look_at(os.path.join(archive.folder, path))
+        copy = os.path.join(archive.folder, path)
+        found = look_at(copy)
+        if os.path.isdir(copy):
+            self.archived_folders.append(path)
         if found is None and not archive.folder.is_dir():
             problem = f"the archive is missing, and finished results such as {path!r} are in it"
             hint = "Mount it, or make an empty folder there to have them computed again."

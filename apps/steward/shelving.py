@@ -53,10 +53,9 @@ class Shelving:
                 self._wanted[maker] += 1
         for task in range(tasks):
             self._offer(task)
-            if ledger.archived[task] and ledger.plan.rule(task).folder_places:
-                for path in ledger.plan.task(task).folders:
-                    self._archive.tidy(path)
         try:
+            for path in ledger.archived_folders:
+                self._archive.tidy(path)
             self._archive.prepare()
         except OSError as error:
             self._fail(error)

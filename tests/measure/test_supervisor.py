@@ -113,3 +113,9 @@ def test_nothing_outlives_a_kill_9(tmp_path, victim):
     (owner if victim == "owner" else keeper).kill()
     support.finish(owner)
     assert eventually(lambda: gone([*pids, keeper.pid]))
+
+
+def test_the_example_in_the_docs_runs(launch):
+    page = (support.ROOT / "docs" / "measuring.md").read_text()
+    outcome = launch(page.split("```python")[1].split("```")[0])
+    assert (outcome.status, outcome.stdout) == (0, "went over its time limit\n")

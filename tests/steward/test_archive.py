@@ -1,6 +1,7 @@
 import random
 import resource
 import shutil
+import sys
 import time
 
 import pytest
@@ -113,6 +114,23 @@ def test_a_damaged_copy_is_never_used(folder):
     (folder / "archive/total").unlink()
     assert "does not match its checksum" in folder.run(status=1).stderr
     assert folder.rerun() == ["make[i=1]", "merge"]
+    assert folder.files() == finished()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("step", ["os.fsync", "Archive.flush", "Archive.release", "os.rmdir"])
+def test_kill_9_after_each_step_of_archiving_changes_no_file(folder, step):
+    program = f"""
+import os
+from pypilot_apps.steward.archive import Archive
+from pypilot_apps.steward.cli import main
+step = {step}
+{step} = lambda *args, **keywords: (step(*args, **keywords), os.kill(os.getpid(), 9))
+main()
+"""
+    folder.write(plan())
+    assert support.run([sys.executable, "-c", program, "run", folder.plan]).status == -9
+    folder.run()
     assert folder.files() == finished()
 
 

@@ -106,3 +106,19 @@ def test_selection(tmp_path, selection, more, picked):
 def test_a_percentage_picks_about_that_share():
     ads = [{"globaljobid": f"host#{job}.0#9"} for job in range(2000)]
     assert sum(Selection(percent=10).picks("x", ad) for ad in ads) == pytest.approx(200, abs=40)
+
+
+def test_the_command_keeps_the_terminal_and_gets_one_ctrl_c(tmp_path):
+    script = (
+        "trap 'echo hit >> hits' INT; read word < /dev/tty; echo $$ > pids; "
+        "until test -e hits; do sleep 0.02; done; sleep 0.2; echo $word >> hits"
+    )
+    keyboard, terminal = os.openpty()
+    job = monitor(tmp_path, script, preexec_fn=lambda: os.login_tty(terminal))
+    os.write(keyboard, b"typed\n")
+    pids_in(tmp_path / "pids", 1)
+    os.write(keyboard, b"\x03")
+    assert support.finish(job).status == 0
+    os.close(keyboard)
+    os.close(terminal)
+    assert (tmp_path / "hits").read_text() == "hit\ntyped\n"

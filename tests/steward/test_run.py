@@ -128,7 +128,7 @@ def test_max_time_stops_cleanly_and_the_next_run_goes_on(folder):
         script("saves", text, 'outputs = ["out"]')
         + script("deaf", "trap '' TERM; test -e go || sleep 99")
         + script("after", "true", 'inputs = ["out"]')
-    ).run("--max-time", "3s", status=85, ranks=3)
+    ).run("--max-time", "4s", status=85, ranks=3)
     assert sorted(a.outcome for a in folder.attempts()) == ["checkpointed", "interrupted"]
     assert folder.status()["waiting"] == 3
     (folder / "go").touch()
@@ -190,3 +190,8 @@ def test_a_foreign_or_newer_journal_is_refused(folder, message):
         if message == "format 2":
             journal.set_note("steward format", 2)
     assert message in folder.write(script("a", "true")).run(status=1).stderr
+
+
+def test_a_run_can_be_traced(folder):
+    folder.write(script("a", "true")).run("-pisvc=c", ranks=2)
+    assert "write" in (folder.path.parent / "pilot.log").read_text()

@@ -8,8 +8,8 @@ from . import procfs
 class DiskUse:
     """Adds up named outputs and whatever else the tree has been seen to write."""
 
-    def __init__(self, outputs: list[str], inherited: list[int]) -> None:
-        self._outputs = outputs
+    def __init__(self, outputs: list[bytes], inherited: list[int]) -> None:
+        self._outputs = [os.fsdecode(output) for output in outputs]
         self._inherited = inherited
         self._seen: set[str] = set()
         # What a file held before the command wrote to it is not the command's doing.

@@ -48,7 +48,7 @@ class Keeper:
         self.io = procfs.ReapedIO()
         self.lifeline: int | None = None
         # posix_spawnp searches this process's PATH.
-        os.environ["PATH"] = self.environment.get("PATH", os.defpath)
+        os.environb[b"PATH"] = self.environment.get(b"PATH", os.defpath.encode())
         self.wakeups, alarm = os.pipe()
         os.set_blocking(alarm, False)
         signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
@@ -81,7 +81,7 @@ class Keeper:
                 run.kill()
             wire.send(self.link, run.report())
 
-    def spawn(self, command: list[str], files: dict[int, int]) -> int:
+    def spawn(self, command: list[bytes], files: dict[int, int]) -> int:
         if self.lifeline is not None and self.group is None:
             files = {**files, max([63, *files]) + 1: self.lifeline}
         # Copies above every target cannot be overwritten while the targets are filled.

@@ -118,17 +118,18 @@ class Supervisor:
         """
         if self._began is not None:
             raise RuntimeError("this Supervisor's last command has not been waited for")
-        words = [os.fspath(word) for word in command]
-        if not words or not words[0] or any("\0" in word for word in words):
-            raise ValueError(f"{words!r} is not a command that can be run")
+        # As bytes, since the keeper may not share this process's encoding.
+        words = [os.fsencode(word) for word in command]
+        if not words or not words[0] or any(b"\0" in word for word in words):
+            raise ValueError(f"{command!r} is not a command that can be run")
         files = files or {}
         limits = limits or Limits()
         request = {
             "command": words,
-            "cwd": os.path.abspath(cwd),
+            "cwd": os.fsencode(os.path.abspath(cwd)),
             "limits": {name: float(v) for name, v in vars(limits).items() if v is not None},
             "files": list(files),
-            "outputs": [os.fspath(output) for output in outputs],
+            "outputs": [os.fsencode(output) for output in outputs],
             "tail": keep_stderr,
         }
         self.prepare()
@@ -136,7 +137,8 @@ class Supervisor:
         # If the keeper dies now the command may have run, so `wait` is left to report it.
         with contextlib.suppress(EOFError):
             if refusal := wire.receive(self._link)[0]:
-                raise OSError(*refusal)
+                number, reason, name = refusal
+                raise OSError(number, reason, name and os.fsdecode(name))
         self._began = time.monotonic()
 
     @overload
@@ -173,12 +175,12 @@ class Supervisor:
 
     def close(self) -> None:
         """Kill whatever still runs, and wait until it has gone."""
-        if self._keeper is not None:
+        if keeper := self._keeper:
             # A forked copy of this process may hold the link too, so closing is not enough.
             with contextlib.suppress(OSError):
                 self._link.shutdown(socket.SHUT_RDWR)
             self._link.close()
-            self._keeper.wait()
+            keeper.wait()
             self._keeper = self._began = None
 
     def _running_since(self) -> float:
@@ -200,6 +202,7 @@ class Supervisor:
         self.close()
         inherited = without_launcher(os.environ)
         environment = inherited if self._environment is None else self._environment
+        variables = {os.fsencode(k): os.fsencode(v) for k, v in environment.items() if k}
         ours, theirs = socket.socketpair()
         with theirs, contextlib.ExitStack() as on_failure:
             on_failure.enter_context(ours)
@@ -215,7 +218,7 @@ class Supervisor:
             on_failure.pop_all()
         self._link = ours
         try:
-            wire.send(ours, (environment, os.getpgrp() if self._foreground else None))
+            wire.send(ours, (variables, os.getpgrp() if self._foreground else None))
             wire.receive(ours)
         except (EOFError, ConnectionError):
             self.close()
