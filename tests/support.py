@@ -87,3 +87,22 @@ def finish(process, *, deadline=60):
 
 def run(command, *, deadline=60, **options):
     return finish(start(command, **options), deadline=deadline)
+
+
+def processes_naming(word):
+    """Return the live processes that have `word` on their command line."""
+    return [
+        process
+        for process in psutil.process_iter(["cmdline"])
+        if str(word) in (process.info["cmdline"] or ())
+    ]
+
+
+def eventually(condition, seconds=10):
+    """Return whether `condition()` comes true in time."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True

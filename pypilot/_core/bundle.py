@@ -30,7 +30,6 @@ class Bundle:
         self._hub = hub
         self._channels = tuple(channels)
         self._name = name
-        self._label = f"{self._kind} {name!r}"
         self._number = len(job.graph.bundles)
         self._last_bytes = 0
         rim = [(channel.reader if self._hub_writes else channel.writer).rank for channel in self]
@@ -97,6 +96,10 @@ class Bundle:
                 channel.close()
             else:
                 channel._inlet.closed = True
+
+    @property
+    def _label(self) -> str:
+        return f"{self._kind} {self._name!r}"
 
     @property
     def _is_hub(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 import time
 from collections.abc import Iterator
@@ -148,7 +149,7 @@ class Channel:
                 return
             yield value
 
-    @property
+    @functools.cached_property
     def _label(self) -> str:
         return f"channel {self._name!r} ({self._writer.name} -> {self._reader.name})"
 

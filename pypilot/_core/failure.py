@@ -7,7 +7,7 @@ import traceback
 from typing import NamedTuple, NoReturn
 
 from pypilot._core.errors import FormatMismatch, PilotError
-from pypilot._core.place import is_internal
+from pypilot._core.place import is_internal, shortened
 
 DEADLOCK_STATUS = 24
 MISMATCH_STATUS = 32
@@ -39,7 +39,11 @@ def exit_failure(who: str, code: object, place: str) -> Failure:
 def failure_of(error: BaseException, who: str) -> Failure:
     if isinstance(error, SystemExit):
         frames = _users_frames(traceback.extract_tb(error.__traceback__))
-        place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else "an unknown place"
+        place = (
+            f"{shortened(frames[-1].filename)}:{frames[-1].lineno}"
+            if frames
+            else "an unknown place"
+        )
         return exit_failure(who, error.code, place)
     summary = traceback.TracebackException.from_exception(error)
     if isinstance(error, (PilotError, KeyboardInterrupt, TimeoutError)):

@@ -3,6 +3,7 @@
 The one change allowed is rounding to a float type.
 """
 
+import math
 import numbers
 import operator
 from typing import Any
@@ -41,6 +42,7 @@ def _fit_integer(value: Any, dtype: DType) -> Any:
 
 
 def _fit_real(value: Any, dtype: DType) -> Any:
+    given: Any = value
     # Decimal is a Number and real, but not registered as Real.
     is_complex = isinstance(value, numbers.Complex) and not isinstance(value, numbers.Real)
     if is_complex or not isinstance(value, numbers.Number):
@@ -48,7 +50,7 @@ def _fit_real(value: Any, dtype: DType) -> Any:
     try:
         with np.errstate(all="ignore"):
             number = dtype.type(value)
-        if not np.isinf(number) or value == number:
+        if not np.isinf(number) or abs(given) == math.inf:
             return number
     except (OverflowError, ValueError):
         pass

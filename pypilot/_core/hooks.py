@@ -87,7 +87,13 @@ class Hooks:
         is_text = not is_success(code) and not isinstance(code, int)
         hold = is_text and job is not None and job.rank > 0 and job.phase is Phase.CONFIGURING
         self._exit = _Exit(code, user_place(), str(code) if hold else None)
-        if job and job.node and isinstance(code, int) and code and code % 256 == 0:
+        if (
+            job
+            and (job.node or job.is_active)
+            and isinstance(code, int)
+            and code
+            and not code % 256
+        ):
             code = failing_status(code)
         self._plain_exit(1 if hold else code)  # type: ignore[arg-type]
 

@@ -58,9 +58,9 @@ class Job:
         self._courier = Courier(self._chores, self.who) if self.has_courier else None
         if link:
             link.before_finalize(self._stop_courier)
-            # An abort loses what is buffered, on every rank.
-            if isinstance(sys.stdout, io.TextIOWrapper):
-                sys.stdout.reconfigure(line_buffering=True)
+        # An abort, a crash or SIGTERM loses what is buffered.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(line_buffering=True)
 
     @property
     def who(self) -> str:

@@ -16,10 +16,10 @@ def user_place(frame: FrameType | None = None) -> str:
     frame = frame or sys._getframe()
     while frame.f_back and is_internal(frame.f_code.co_filename):
         frame = frame.f_back
-    return f"{_shorten(frame.f_code.co_filename)}:{frame.f_lineno}"
+    return f"{shortened(frame.f_code.co_filename)}:{frame.f_lineno}"
 
 
-def _shorten(path: str) -> str:
+def shortened(path: str) -> str:
     try:
         return path.removeprefix(os.getcwd() + os.sep)
     except OSError:

@@ -102,7 +102,7 @@ def plan_to_write(
     text: str, arguments: tuple[Any, ...], reducing: bool, exact: bool
 ) -> tuple[Plan, Sequence[Any]]:
     """Return the plan, and the values that stood among its parameters."""
-    roles = _roles(text)
+    roles = roles_of(text)
     if len(arguments) != len(roles):
         raise _wrong_count(text, roles, arguments)
     if roles.count("value") == len(roles):
@@ -121,7 +121,8 @@ def plan_to_read(text: str, parameters: Sequence[Any], reducing: bool, exact: bo
         return _plan.__wrapped__(text, reducing, exact, *parameters)
 
 
-def _roles(text: str) -> tuple[str, ...]:
+def roles_of(text: str) -> tuple[str, ...]:
+    """Return what each argument of a write is: a function, a length, a dtype or a value."""
     try:
         return _cached_roles(text)
     except TypeError:

@@ -1,0 +1,231 @@
+"""C Pilot's PI_* names over pypilot, for porting a program line by line.
+
+Arguments come in C's order, less the array sizes that Python knows, and outputs are returned.
+docs/classic.md lists the differences.
+"""
+
+import sys as _sys
+import time as _time
+import typing as _typing
+from collections.abc import Callable as _Callable
+from collections.abc import Sequence as _Sequence
+
+from pypilot._core import fan_in as _fan_in
+from pypilot._core import fan_out as _fan_out
+from pypilot._core import graph as _graph
+from pypilot._core import pilot as _core
+from pypilot._core.bundle import Bundle as PI_BUNDLE
+from pypilot._core.channel import Channel as PI_CHANNEL
+from pypilot._core.errors import PilotError as _PilotError
+from pypilot._core.graph import MAIN as PI_MAIN
+from pypilot._core.graph import Process as PI_PROCESS
+from pypilot._core.place import user_place as _user_place
+from pypilot._core.plan import plan_to_write as _plan_to_write
+from pypilot._core.plan import roles_of as _roles_of
+from pypilot._core.selector import Selector as _Selector
+
+_Any = _typing.Any
+_B = _typing.TypeVar("_B", bound=PI_BUNDLE)
+
+PI_BROADCAST, PI_SCATTER, PI_GATHER, PI_REDUCE, PI_SELECT = range(5)
+PI_SAME, PI_REVERSE = range(2)
+
+# Set these on the module (`classic.PI_CheckLevel = 3`) before PI_Configure. Only the check level
+# has an effect: there is no banner to silence, and errors are always exceptions.
+PI_CheckLevel = 1
+PI_QuietMode = 0
+PI_OnErrorReturn = 0
+PI_Errno = 0
+
+_KINDS: dict[int, type[PI_BUNDLE]] = {
+    PI_BROADCAST: _fan_out.Broadcaster,
+    PI_SCATTER: _fan_out.Scatterer,
+    PI_GATHER: _fan_in.Gatherer,
+    PI_REDUCE: _fan_in.Reducer,
+    PI_SELECT: _Selector,
+}
+
+
+class _State:
+    comm: _Any = None
+    pilot: _core.Pilot | None = None
+    block: _typing.ContextManager[None] | None = None
+    timer_began: float | None = None
+
+
+def _pilot() -> _core.Pilot:
+    if _State.pilot is None:
+        raise _PilotError("PI_Configure() must be called first.")
+    return _State.pilot
+
+
+def _channel(given: object) -> PI_CHANNEL:
+    if not isinstance(given, PI_CHANNEL):
+        raise _PilotError(f"this call takes a channel from PI_CreateChannel, not {given!r}.")
+    return given
+
+
+def _bundle(given: object, kind: type[_B]) -> _B:
+    if not isinstance(given, kind):
+        raise _PilotError(
+            f"this call takes a {kind.__name__.lower()} from PI_CreateBundle, not {given!r}. "
+            "Check the bundle's usage."
+        )
+    return given
+
+
+def PI_SetCommWorld(comm: _Any) -> None:
+    _State.comm = comm
+
+
+def PI_Configure(argv: list[str] | None = None) -> int:
+    """Return the number of processes that the job can hold, MAIN included."""
+    _State.pilot = _core.configure(argv, comm=_State.comm, check=PI_CheckLevel)
+    return _State.pilot.size
+
+
+def PI_CreateProcess(
+    function: _Callable[[int, _Any], object], index: int = 0, data: _Any = None
+) -> PI_PROCESS:
+    return _pilot().process(function, index, data)
+
+
+def PI_CreateChannel(writer: PI_PROCESS | None, reader: PI_PROCESS | None) -> PI_CHANNEL:
+    return _pilot().channel(writer or PI_MAIN, reader or PI_MAIN)
+
+
+def PI_CopyChannels(direction: int, channels: _Sequence[PI_CHANNEL]) -> list[PI_CHANNEL]:
+    if direction not in (PI_SAME, PI_REVERSE):
+        raise _PilotError(f"the direction must be PI_SAME or PI_REVERSE, not {direction!r}.")
+    ends = [(c.writer, c.reader) for c in map(_channel, _graph.as_list(channels, "channels"))]
+    return [PI_CreateChannel(*(pair if direction == PI_SAME else pair[::-1])) for pair in ends]
+
+
+def PI_CreateBundle(usage: int, channels: _Sequence[PI_CHANNEL]) -> PI_BUNDLE:
+    if usage not in _KINDS:
+        raise _PilotError(
+            "the usage must be PI_BROADCAST, PI_SCATTER, PI_GATHER, PI_REDUCE or PI_SELECT, "
+            f"not {usage!r}."
+        )
+    bundle = _pilot()._bundle(_KINDS[usage], _graph.as_list(channels, "channels"), None)
+    bundle._name += f"@P{bundle._members[0]}"
+    return bundle
+
+
+def PI_SetName(thing: PI_PROCESS | PI_CHANNEL | PI_BUNDLE, name: str | None) -> None:
+    _pilot()._job.require_configuring("PI_SetName()")
+    if thing is PI_MAIN or not isinstance(thing, (PI_PROCESS, PI_CHANNEL, PI_BUNDLE)):
+        raise _PilotError(f"PI_SetName() takes a worker, channel or bundle, not {thing!r}.")
+    thing._name = _graph.chosen_name(name, "")
+    for channel in _pilot()._graph.channels:
+        vars(channel).pop("_label", None)
+
+
+def PI_GetName(thing: PI_PROCESS | PI_CHANNEL | PI_BUNDLE | None = None) -> str:
+    """Return a name: with no argument, the calling process's."""
+    job = _pilot()._job
+    if thing is PI_MAIN or (thing is None and job.rank == 0):
+        return "main"
+    return job.graph.name_of(job.rank) if thing is None else thing.name
+
+
+def PI_StartAll() -> int:
+    """Return 0 on MAIN. The workers run their functions and exit."""
+    _State.block = _pilot().start()
+    return 0
+
+
+def PI_StopMain(status: int = 0) -> None:
+    """Wait for the workers. The status goes only to the log, as in C."""
+    pilot = _pilot()
+    pilot._job.require_running("PI_StopMain()")
+    if _State.block is None:
+        raise _PilotError("only MAIN calls PI_StopMain(). A worker returns from its function.")
+    pilot.log(f"PI_StopMain({status})")
+    _State.block.__exit__(None, None, None)
+
+
+def PI_Write(channel: PI_CHANNEL, fmt: str, *values: _Any) -> None:
+    _channel(channel).write(fmt, *values)
+
+
+def PI_Read(channel: PI_CHANNEL, fmt: str, *args: _Any) -> _Any:
+    return _channel(channel).read(fmt, *args)
+
+
+def PI_ChannelHasData(channel: PI_CHANNEL) -> int:
+    return int(_channel(channel).has_data())
+
+
+def PI_Broadcast(bundle: PI_BUNDLE, fmt: str, *values: _Any) -> None:
+    _bundle(bundle, _fan_out.Broadcaster).broadcast(fmt, *values)
+
+
+def PI_Scatter(bundle: PI_BUNDLE, fmt: str, *values: _Any) -> None:
+    """Each term takes one share a channel, or as in C one flat array of them all."""
+    scatterer = _bundle(bundle, _fan_out.Scatterer)
+    fields = iter(_plan_to_write(fmt, values, False, False)[0].fields)
+    arguments = []
+    for role, value in zip(_roles_of(fmt), values, strict=True):
+        count = getattr(next(fields), "count", None) if role == "value" else None
+        if count and count > 1 and len(value) == count * len(scatterer):
+            value = [value[start : start + count] for start in range(0, len(value), count)]
+        arguments.append(value)
+    scatterer.scatter(fmt, *arguments)
+
+
+def PI_Gather(bundle: PI_BUNDLE, fmt: str, *args: _Any) -> _Any:
+    return _bundle(bundle, _fan_in.Gatherer).gather(fmt, *args)
+
+
+def PI_Reduce(bundle: PI_BUNDLE, fmt: str, *args: _Any) -> _Any:
+    return _bundle(bundle, _fan_in.Reducer).reduce(fmt, *args)
+
+
+def PI_Select(bundle: PI_BUNDLE) -> int:
+    return _bundle(bundle, _Selector).select()
+
+
+def PI_TrySelect(bundle: PI_BUNDLE) -> int:
+    """Return the index of a ready channel, or -1."""
+    index = _bundle(bundle, _Selector).try_select()
+    return -1 if index is None else index
+
+
+def PI_GetBundleChannel(bundle: PI_BUNDLE, index: int) -> PI_CHANNEL:
+    if not 0 <= index < PI_GetBundleSize(bundle):
+        raise _PilotError(f"{bundle!r} has {len(bundle)} channels, from 0; none is {index}.")
+    return bundle[index]
+
+
+def PI_GetBundleSize(bundle: PI_BUNDLE) -> int:
+    return len(_bundle(bundle, PI_BUNDLE))
+
+
+def PI_StartTime() -> None:
+    _State.timer_began = _time.perf_counter()
+
+
+def PI_EndTime() -> float:
+    """Return the seconds since this process called PI_StartTime."""
+    if _State.timer_began is None:
+        _sys.stderr.write(
+            f"pypilot: warning: PI_EndTime() at {_user_place()} has no PI_StartTime().\n"
+        )
+        return 0.0
+    return _time.perf_counter() - _State.timer_began
+
+
+def PI_IsLogging() -> int:
+    return int(_pilot()._job.options.recording)
+
+
+def PI_Log(text: str) -> None:
+    _pilot().log(text)
+
+
+def PI_Abort(
+    code: int, text: str = "", file: str | None = None, line: int | None = None
+) -> _typing.NoReturn:
+    pilot = _State.pilot or _core.configure([], comm=_State.comm)
+    pilot._abort(text, code, _user_place() if file is None else f"{file}:{line}")

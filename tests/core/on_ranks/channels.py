@@ -1,0 +1,167 @@
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import pypilot as pi
+
+pytestmark = pytest.mark.mpi(min_size=3)
+
+MESSAGES = [
+    ("%d", (), 7),
+    ("%d", (), -8),
+    ("%lf", (), 0.5),
+    ("%s", (), "grüß 🙂"),
+    ("%s", (), "long" * 50_000),
+    ("%o", (), {"x": [1, None]}),
+    ("%*d", (3,), np.array([1, 2, 3], "i4")),
+    ("%*d", (3,), np.array([4, 5, 6], "i4")),
+    ("%*d", (2,), np.array([7, 8], "i4")),
+    ("%^lf", (), np.zeros((0, 3))),
+    ("%^lf", (), np.ones((2, 3))),
+    ("%^lf", (), np.arange(6.0).reshape(3, 2).T),
+    ("%^lf", (), np.arange(6.0).reshape(3, 2)),
+    ("%^lf", (), np.arange(512.0)),
+    ("%^lf", (), np.arange(513.0)),
+    ("%^ld", (), np.arange(400_000, dtype=">i8").reshape(2, -1).T[::3]),
+    ("%^m", ("c16",), np.array([1j, 2])),
+]
+
+
+def pair(pilot, function):
+    worker = pilot.process(function, name="worker")
+    return pilot.channel(pi.MAIN, worker, "out"), pilot.channel(worker, pi.MAIN, "back")
+
+
+def test_messages_of_every_kind_go_there_and_back(pilot):
+    def echo():
+        for fmt, args, _ in MESSAGES:
+            back.write(fmt, *args, out.read(fmt, *args))
+
+    def main():
+        arrived = []
+        for fmt, args, value in MESSAGES:
+            out.write(fmt, *args, value)
+            arrived.append(back.read(fmt, *args))
+        for value, (_, _, sent) in zip(arrived, MESSAGES, strict=True):
+            np.testing.assert_equal(value, sent)
+            assert np.shape(value) == np.shape(sent)
+        return "done"
+
+    out, back = pair(pilot, echo)
+    assert pilot.run(main) == ("done" if pilot.is_main else None)
+
+
+def test_a_stream_stays_in_order_until_its_close(pilot):
+    def produce():
+        for number in range(300):
+            back.write("%d %^b", number, bytes(number * 20))
+        back.close()
+        back.close()
+        with pytest.raises(pi.ChannelClosed, match="after the last write"):
+            back.write("%d %^b", 0, b"")
+
+    def main():
+        sizes = [(number, len(data)) for number, data in back.messages("%d %^b")]
+        assert sizes == [(number, number * 20) for number in range(300)]
+        assert not back.has_data()
+        with pytest.raises(pi.ChannelClosed, match="'back'"):
+            back.read("%d")
+
+    _, back = pair(pilot, produce)
+    pilot.run(main)
+
+
+def test_transfers_are_cut_into_pieces(pilot, monkeypatch):
+    monkeypatch.setattr("pypilot._transport.link.PIECE_BYTES", 1001)
+    array = np.arange(20_000.0)
+    worker = pilot.process(lambda: total.write("%+/*lf", 20_000, out.read("%^lf") + to.read("%o")))
+    out, to = pilot.channel(pi.MAIN, worker), pilot.broadcaster(pi.MAIN, [worker])
+    total = pilot.reducer([worker], pi.MAIN)
+
+    def main():
+        out.write("%^lf", array)
+        to.broadcast("%o", array)
+        assert (total.reduce("%+/*lf", 20_000, own=array) == 3 * array).all()
+
+    pilot.run(main)
+
+
+@pytest.mark.parametrize("size", [1, 100_000])
+def test_a_timeout_and_a_mismatch_lose_nothing(pilot, size):
+    def answer():
+        out.read("%d")
+        back.write("%^i", np.arange(size))
+
+    def main():
+        for timeout in (0, 0.05):
+            with pytest.raises(TimeoutError, match="'back'"):
+                back.read("%^d", timeout=timeout)
+        assert not back.has_data()
+        out.write("%d", 0)
+        with pytest.raises(pi.FormatMismatch) as caught:
+            back.read("%^lf")
+        assert str(caught.value).startswith(
+            "format mismatch on channel 'back' (worker -> MAIN)\n"
+            '  worker wrote  "%^i"   an array of int32\n'
+            '  MAIN reads    "%^lf"  an array of float64, at '
+        )
+        assert f"channels.py:{caught.traceback[0].lineno + 1}\n" in str(caught.value)
+        assert back.has_data()
+        assert back.read("%^d", timeout=30).sum() == sum(range(size))
+
+    out, back = pair(pilot, answer)
+    pilot.run(main)
+
+
+def test_checks_hold_once_a_format_is_familiar(buffered):
+    def produce():
+        for number in range(3):
+            back.write("%d", number)
+        for bad in [(1.0,), (2**31,), (), (1, 2)]:
+            with pytest.raises(pi.FormatError):
+                back.write("%d", *bad)
+        back.write("%u", 3)
+
+    def main():
+        assert [back.read("%d") for _ in range(3)] == [0, 1, 2]
+        with pytest.raises(pi.FormatMismatch):
+            back.read("%d")
+        assert back.read("%u") == 3
+
+    _, back = pair(buffered, produce)
+    buffered.run(main)
+    with pytest.raises(pi.PilotError, match="has finished"):
+        back.read("%d") if buffered.is_main else back.write("%d", 1)
+
+
+def test_a_second_thread_is_refused(buffered):
+    def main():
+        first = threading.Thread(target=lambda: got.append(back.read("%d")))
+        first.start()
+        while not buffered._job.node.current_wait:
+            time.sleep(0.001)
+        with pytest.raises(pi.PilotError, match="one thread at a time"):
+            out.write("%d", 1)
+        comm.send("go", 1)
+        first.join()
+        assert got == [5]
+
+    from mpi4py.MPI import COMM_WORLD as comm
+
+    got = []
+    out, back = pair(buffered, lambda: (comm.recv(source=0), back.write("%d", 5)))
+    buffered.run(main)
+
+
+def test_a_job_can_run_on_each_part_of_a_communicator():
+    from mpi4py.MPI import COMM_WORLD as world
+
+    part = world.Split(world.rank % 2)
+    pilot = pi.configure([], comm=part)
+    workers = [pilot.process(lambda: total.write("%+/d", world.rank)) for _ in range(part.size - 1)]
+    total = pilot.reducer(workers, pi.MAIN)
+    result = pilot.run(lambda: total.reduce("%+/d", own=world.rank))
+    assert result == (sum(range(world.rank, world.size, 2)) if part.rank == 0 else None)
+    part.Free()

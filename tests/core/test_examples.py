@@ -1,0 +1,33 @@
+import sys
+
+import pytest
+
+from tests import support
+
+
+def output_of(name, ranks):
+    outcome = support.run([sys.executable, support.ROOT / "examples" / name], ranks=ranks)
+    assert (outcome.status, outcome.stderr) == (0, "")
+    return outcome.stdout
+
+
+@pytest.mark.parametrize("ranks", [None, 4])
+def test_hello(ranks):
+    senders = [line.split(" on ")[0] for line in output_of("hello.py", ranks).splitlines()]
+    workers = [f"Hello from worker {number}" for number in range(1, ranks or 1)]
+    assert senders == [f"Hello from MAIN, one of {ranks or 1}", *workers]
+
+
+@pytest.mark.parametrize("ranks", [None, 1, 5])
+def test_sum(ranks):
+    expected = sum(n * n for n in range(10**6))
+    assert float(output_of("sum.py", ranks)) == pytest.approx(expected, rel=1e-11)
+
+
+def test_pipeline():
+    assert output_of("pipeline.py", 3) == "peak at 5 Hz\npeak at 50 Hz\npeak at 120 Hz\n"
+
+
+@pytest.mark.parametrize("ranks", [None, 4])
+def test_master_worker(ranks):
+    assert output_of("master_worker.py", ranks) == "17984 primes\n"

@@ -1,0 +1,121 @@
+import signal
+import sys
+
+import pytest
+
+from tests import support
+from tests.deadlock.programs import program
+
+CONFIGURED = "import os, sys\nimport pypilot as pi\npilot = pi.configure()\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        ("open('missing.txt')", 1, "FileNotFoundError"),
+        ("[pilot.process(int) for _ in range(9)]", 1, "too few ranks"),
+        ("pilot.abort('no input', 4)", 4, "aborted the job"),
+        ("sys.exit('usage: ' + 'prog FILE')", 1, "usage: prog FILE"),
+        ("pilot.process(int, name=str(os.getpid())); pilot.start()", 1, "different graphs"),
+    ],
+)
+def test_the_same_error_on_every_rank_is_printed_once(launch, line, status, words):
+    outcome = launch(CONFIGURED + line, ranks=4)
+    assert outcome.status == status and outcome.stderr.count(words) == 1
+
+
+@pytest.mark.parametrize("status", [0, 2])
+def test_all_ranks_may_exit_in_configuration(launch, status):
+    outcome = launch(f"{CONFIGURED}sys.exit({status})", ranks=3)
+    assert outcome.status == status and "pypilot" not in outcome.stderr
+
+
+@pytest.mark.parametrize("line", ["sys.exit(0)", "raise SystemExit(5)"])
+def test_a_rank_that_leaves_before_the_start_is_named(launch, line):
+    outcome = launch(f"{CONFIGURED}if pilot.is_main: {line}\npilot.run(int)", ranks=3)
+    assert outcome.status != 0
+    assert outcome.stderr.count("'MAIN' (rank 0) exited during configuration") == 1
+
+
+def test_an_uncaught_mismatch_exits_with_32(launch):
+    source, places = program({"M": "MA.write('%d', 1)", "A": "MA.read('%lf')"})
+    outcome = launch(source, ranks=2)
+    assert outcome.status == 32
+    assert outcome.stderr.startswith("pypilot: format mismatch in process 'A' (rank 1)\n")
+    assert f'"%lf"  one float64, at {places["A"]}' in outcome.stderr
+    assert "_core" not in outcome.stderr
+
+
+def test_an_error_in_a_meeting_ends_the_job_even_if_caught(launch):
+    bodies = {"M": "try_reduce()", "A": "b.write('%mop/10000lf', divmod, BIG)"}
+    setup = """b = pilot.reducer([A], M)
+def try_reduce():
+    try:
+        b.reduce('%mop/10000lf', lambda x, y: 1 / 0, own=BIG)
+    except ZeroDivisionError:
+        print("caught")"""
+    outcome = launch(program(bodies, setup)[0], ranks=2)
+    assert outcome.status == 1 and "ZeroDivisionError" in outcome.stderr
+
+
+def test_an_error_after_the_block_is_an_ordinary_one(launch, tmp_path):
+    source = f"{CONFIGURED}with pilot.start(): kept = open('kept', 'w')\nkept.write('text'); 1 / 0"
+    outcome = launch(source, ranks=2)
+    assert outcome.status == 1 and "'MAIN' (rank 0) failed" in outcome.stderr
+    assert (tmp_path / "kept").read_text() == "text"
+
+
+def test_a_launcher_that_the_library_does_not_know_is_refused(launch):
+    outcome = launch(CONFIGURED + "print('ran')", env={"SLURM_STEP_NUM_TASKS": "4"})
+    assert (outcome.status, outcome.stdout) == (1, "")
+    assert "started 4 processes" in outcome.stderr and "--mpi=" in outcome.stderr
+
+
+WAITING = {
+    "M": "open('ready', 'w'); AM.read('%d')",
+    "A": "AB.write('%^lf', BIG)",
+    "B": "time.sleep(30)",
+}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_the_launcher_tells_where_processes_waited(tmp_path, number):
+    source, places = program(WAITING | {"M": f"time.sleep(0.5); {WAITING['M']}"})
+    (tmp_path / "program.py").write_text(source)
+    job = support.start([sys.executable, "program.py"], ranks=3, cwd=tmp_path)
+    assert support.eventually((tmp_path / "ready").exists, 30)
+    job.send_signal(number)
+    outcome = support.finish(job, deadline=10)
+    assert outcome.status != 0
+    if number == signal.SIGINT and not support.OPEN_MPI:
+        assert outcome.stderr.count("pypilot:") == 1
+        assert f"A in write(\"%^lf\") on channel 'AB' (A -> B), at {places['A']}" in outcome.stderr
+        assert "computing: " in outcome.stderr
+    else:
+        # The ranks get SIGTERM, and each dumps its stack.
+        assert " in run_" in outcome.stderr and "process '" in outcome.stderr
+
+
+def test_ctrl_c_reaches_a_process_in_a_long_c_call(launch):
+    long_call = (
+        "import hashlib, threading; "
+        "threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start(); "
+        "hashlib.pbkdf2_hmac('sha256', b'', b'', 10**9)"
+    )
+    source, places = program({"M": "AM.read('%d')", "A": long_call})
+    outcome = launch(source, ranks=2, deadline=20)
+    assert outcome.status == 130 and "'A' (rank 1) was interrupted in a long" in outcome.stderr
+    assert (
+        f"MAIN in read(\"%d\") on channel 'AM' (A -> MAIN), at {places['MAIN']}" in outcome.stderr
+    )
+
+
+def test_a_program_may_catch_ctrl_c(launch):
+    setup = """def survive():
+    try:
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(30)
+    except KeyboardInterrupt:
+        time.sleep(1)"""
+    outcome = launch(program({"M": "survive()", "A": "pass"}, setup)[0], ranks=2)
+    assert (outcome.status, outcome.stderr) == (0, "")
