@@ -15,7 +15,7 @@ from pathlib import Path
 
 import click
 
-from pypilot._transport.environment import launched_rank, without_launcher
+from pypilot._transport.environment import without_launcher
 from pypilot._transport.probe import Library, NoLibrary, loaded_library
 
 OPEN_MPI = "Open MPI"
@@ -130,7 +130,8 @@ def plan(launcher: Launcher | None, ranks: int, command: Sequence[str]) -> Job:
     environment = _environment()
     program = [*_resolve(command[0], environment["PATH"]), *command[1:]]
     if launcher is None:
-        return Job(program, environment)
+        return Job(program, without_launcher(environment))
+    # A launcher sets its ranks' variables afresh, and other OMPI_* ones are the user's settings.
     words = list(launcher.words)
     if launcher.family == OPEN_MPI:
         environment = _OPEN_MPI_PERMISSIONS | environment
@@ -166,14 +167,11 @@ def _candidates(library: Library) -> Iterator[str]:
 
 
 def _environment() -> dict[str, str]:
-    inside_a_job = launched_rank(os.environ) is not None
-    # Outside a job, OMPI_* variables are the user's own settings.
-    environment = without_launcher(os.environ) if inside_a_job else dict(os.environ)
     folders = os.get_exec_path()
     # A virtual environment's commands are found even if it has not been activated.
     if (own := str(Path(sys.executable).parent)) not in folders:
         folders.insert(0, own)
-    return environment | {"PATH": os.pathsep.join(folders)}
+    return dict(os.environ) | {"PATH": os.pathsep.join(folders)}
 
 
 def _resolve(program: str, path: str) -> list[str]:

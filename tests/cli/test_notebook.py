@@ -1,3 +1,4 @@
+import ast
 import base64
 import html
 import os
@@ -54,8 +55,9 @@ def notebook(tmp_path_factory):
 
 
 def test_a_traced_cell_shows_its_timeline_and_the_next_does_not(notebook):
-    shown = notebook.run(f"%%pilot -n 3 -pisvc=j\n{SUM}")
-    assert (shown["stdout"], shown["error"]) == ("sum 3 of 3\n", "")
+    manual = (support.ROOT / "docs/tools.md").read_text(encoding="utf-8")
+    shown = notebook.run(re.search(r"```python\n(%%pilot.*?)```", manual, re.DOTALL)[1])
+    assert (shown["stdout"], shown["error"]) == ("6\n", "")
     page = html.unescape(
         re.fullmatch(r'<iframe [^>]*srcdoc="([^"]*)"[^>]*></iframe>', shown["html"])[1]
     )
@@ -120,7 +122,9 @@ def test_the_example_notebook(tmp_path):
     text = "".join(output.get("text", "") for output in outputs)
     counts = re.findall(r"^ *(\d+) processes: (.*SUBMIT.*?)\r?$", text, re.MULTILINE)
     assert [processes for processes, _ in counts] == ["1", "2", "4", "8", "16"]
-    assert len({events for _, events in counts}) == 1
+    in_the_cell = ast.literal_eval(re.search(r"types 0 to 8: (.*)", text)[1])
+    assert sum(in_the_cell) == 1_000_000
+    assert all(list(ast.literal_eval(events).values()) == in_the_cell for _, events in counts)
     shown = {kind: data for output in outputs for kind, data in output.get("data", {}).items()}
     assert base64.b64decode(shown["image/png"]).startswith(b"\x89PNG")
     assert shown["text/html"].startswith("<iframe")

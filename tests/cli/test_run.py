@@ -48,7 +48,8 @@ def test_commands_of_an_unactivated_environment_are_found(pypilot):
 def test_status_stdin_and_the_users_mpi_settings_are_passed_on(start_pypilot, tmp_path):
     (tmp_path / "job").write_text('#!/bin/sh\nread word; echo "$word $OMPI_MCA_mine"; exit 7\n')
     (tmp_path / "job").chmod(0o755)
-    process = start_pypilot("run", "-n1", "job", stdin=subprocess.PIPE, env={"OMPI_MCA_mine": "b"})
+    batch_job = {"SLURM_PROCID": "0", "OMPI_MCA_mine": "b"}
+    process = start_pypilot("run", "-n1", "job", stdin=subprocess.PIPE, env=batch_job)
     stdout, _ = process.communicate("a\n", timeout=60)
     assert (process.returncode, stdout) == (7, "a b\n")
 
