@@ -103,13 +103,14 @@ def _writing(path: Path) -> Iterator[TextIO]:
 
 
 def _keep_page(trace: Path, page: str) -> Path:
-    """Write the page in the trace's folder, where sandboxed browsers can reach it, if allowed."""
-    folder = trace if trace.is_dir() else trace.parent
-    if not os.access(folder, os.W_OK):
-        folder = Path(tempfile.mkdtemp(prefix="pypilot-"))
-    path = folder.resolve() / PAGE
-    with _writing(path) as file:
-        file.write(page)
+    """Prefer the trace's folder, since a sandboxed browser cannot see the temporary one."""
+    path = (trace if trace.is_dir() else trace.parent).resolve() / PAGE
+    try:
+        path.write_text(page, encoding="utf-8")
+    except OSError:
+        path = Path(tempfile.mkdtemp(prefix="pypilot-")) / PAGE
+        with _writing(path) as file:
+            file.write(page)
     return path
 
 

@@ -44,7 +44,7 @@ def manifest(fields: Fields) -> Manifest:
         )
         for b in graph["bundles"]
     )
-    if not 0 <= fields["started"] < _LAST_SECOND:
+    if not isinstance(fields["started"], (int, float)) or not 0 <= fields["started"] < _LAST_SECOND:
         raise ValueError(f"{fields['started']!r} is not a time")
     return Manifest(
         run=text(fields["run"]),

@@ -1,9 +1,11 @@
 """Finds what each call waited for.
 
 A call waits from its start until the peer's call that lets it go on has started: its cause. The
-rest of its time is spent moving data. A call that timed out or never returned waited throughout.
+rest of its time is spent moving data. A call that timed out, never returned or met a full channel
+waited throughout.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +13,10 @@ import numpy as np
 from pypilot._core.wire import MEETING_SIZE, SMALL_LIMIT, WINDOW
 from pypilot._trace.format import POLLS, READS, SELECTS, Outcome
 from pypilot._trace.messages import Messages, calls_by_channel
-from pypilot._trace.model import NONE, Integers, Trace, groups, joined
+from pypilot._trace.model import NONE, Flags, Integers, Trace, groups, joined
+
+# Room is handed back in batches, so a writer can be held with fewer than a window unread.
+_MAYBE_FULL = WINDOW // 2
 
 Pairs = tuple[Integers, Integers]  # calls, and peers' calls that they may have waited for
 
@@ -27,9 +32,10 @@ class Waiting:
 def find_waiting(trace: Trace, messages: Messages) -> Waiting:
     calls = trace.calls
     since = _trying_since(trace)
+    unread = _unread_before(trace, messages)
     pairs = [
         (messages.read, messages.write),
-        _held_writes(trace, messages),
+        _held_writes(trace, messages, unread),
         _selections(trace, messages),
         _closures(trace),
     ]
@@ -40,6 +46,8 @@ def find_waiting(trace: Trace, messages: Messages) -> Waiting:
 
     throughout = (calls.outcome == Outcome.OPEN) | (calls.outcome == Outcome.NOTHING)
     cause[throughout] = NONE
+    met_reader = cause[messages.write] != NONE
+    throughout[messages.write[(unread >= WINDOW) | ((unread >= _MAYBE_FULL) & met_reader)]] = True
     until = np.where(cause == NONE, calls.start, np.maximum(calls.start, calls.start[cause]))
     time = np.where(throughout, calls.end, until) - calls.start
     time[trace.per_call(lambda site: site.call in POLLS, bool)] = 0
@@ -84,24 +92,38 @@ def _trying_since(trace: Trace) -> Integers:
     return np.where(repeats, calls.start[first_try], calls.start)
 
 
-def _held_writes(trace: Trace, messages: Messages) -> Pairs:
+def _unread_before(trace: Trace, messages: Messages) -> Integers:
+    """Return, for each small message, how many were unread on its channel as its write began."""
+    unread = np.zeros(len(messages), np.int64)
+    for rows, write, read in _busy_channels(messages):
+        taken = np.searchsorted(trace.calls.start[read], trace.calls.start[write])
+        unread[rows] = np.arange(len(write)) - taken
+    unread[_is_large(trace, messages) | (messages.write == NONE)] = 0
+    return unread
+
+
+def _held_writes(trace: Trace, messages: Messages, unread: Integers) -> Pairs:
     """Pair large writes with their reads, and writes to a full channel with what made room."""
     calls = trace.calls
-    large = (messages.size > SMALL_LIMIT) | trace.manifest.synchronous
-    peer = np.where(large, messages.read, NONE)
-    for channel in range(len(trace.graph.channels)):
-        rows = messages.on(channel)
-        write, read = messages.write[rows], messages.read[rows]
-        read = read[read != NONE]
-        if len(write) <= WINDOW or not len(read):
-            continue
-        read_starts = calls.start[read]
-        unread = np.arange(len(write)) - np.searchsorted(read_starts, calls.start[write])
-        # Room is handed back in batches, so a writer can be held with somewhat fewer unread.
-        full = (unread >= WINDOW // 2) & ~large[rows]
-        last_read = np.searchsorted(read_starts, calls.end[write], side="right") - 1
-        peer[rows] = np.where(full & (last_read >= 0), read[last_read], peer[rows])
+    peer = np.where(_is_large(trace, messages), messages.read, NONE)
+    for rows, write, read in _busy_channels(messages):
+        last_read = np.searchsorted(calls.start[read], calls.end[write], side="right") - 1
+        peer[rows] = np.where(
+            unread[rows] >= _MAYBE_FULL, np.append(read, NONE)[last_read], peer[rows]
+        )
     return messages.write, peer
+
+
+def _is_large(trace: Trace, messages: Messages) -> Flags:
+    return (messages.size > SMALL_LIMIT) | trace.manifest.synchronous
+
+
+def _busy_channels(messages: Messages) -> Iterator[tuple[slice, Integers, Integers]]:
+    """Yield the rows, writes and reads of each channel that had enough messages to fill it."""
+    for channel in np.flatnonzero(np.diff(messages.bounds) > WINDOW).tolist():
+        rows = messages.on(channel)
+        read = messages.read[rows]
+        yield rows, messages.write[rows], read[read != NONE]
 
 
 def _selections(trace: Trace, messages: Messages) -> Pairs:

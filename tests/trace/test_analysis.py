@@ -110,6 +110,17 @@ def test_a_write_to_a_full_channel_waits_for_room(pair):
     pair.call("W", "read", "down", 200, 200.5)
     analysis = analyse(pair.end(MAIN=300, W=202))
     assert stays(analysis) == [("W", 0, 200), ("MAIN", 201, 300)]
+    assert waited(analysis) == [0] * 64 + [137, 0]
+
+
+@pytest.mark.parametrize(("size", "wait"), [(5000, 1), (64 * 1024, 39)])
+def test_the_rim_of_a_large_reduce_waits_for_its_slowest_member(tmp_path, size, wait):
+    channels = {"a": ("A", "MAIN"), "b": ("B", "MAIN")}
+    story = Story(tmp_path, ["MAIN", "A", "B"], channels, {"sum": ("reducer", "MAIN", ["a", "b"])})
+    story.call("MAIN", "reduce", "sum", 2, 42)
+    story.call("A", "write", "a", 1, 41, size=size)
+    story.call("B", "write", "b", 40, 41, size=size)
+    assert waited(analyse(story.end(MAIN=42, A=50, B=41))) == [38, wait, 0]
 
 
 def test_a_select_waits_for_the_channel_it_chose(fan):

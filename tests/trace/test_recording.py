@@ -259,6 +259,37 @@ def test_a_job_can_be_read_while_it_runs_and_after_kill_9(tmp_path):
         assert blocked["text"] == "MAIN waits for W: read on 'up' at program.py:12"
 
 
+def test_ctrl_c_leaves_the_waits_and_blames_nobody(launch, tmp_path):
+    work = """
+        import signal
+        from pypilot._trace.reader import read_trace
+        from pathlib import Path
+        while not len(read_trace(Path("pilot.trace")).calls):
+            time.sleep(0.01)
+        signal.raise_signal(signal.SIGINT)
+    """
+    assert launch(pair('up.read("%d")', work), "-pisvc=j", ranks=2).status != 0
+    ending = analyse(tmp_path / "pilot.trace").ending
+    assert (ending.state, ending.culprits) == ("interrupted", ())
+    assert [(entry.process, entry.peers) for entry in ending.blocked] == [(0, (1,))]
+
+
+def test_a_host_whose_clock_is_an_hour_out_is_aligned(launch, tmp_path):
+    elsewhere = """
+        import os, socket, time
+        if "1" in (os.environ.get("PMI_RANK"), os.environ.get("OMPI_COMM_WORLD_RANK")):
+            socket.gethostname = lambda: "elsewhere"
+            time.perf_counter_ns = lambda: time.monotonic_ns() + 3600 * 10**9
+    """
+    program = pair('down.write("%d", 1); up.read("%d")', 'up.write("%d", down.read("%d"))')
+    assert launch(textwrap.dedent(elsewhere) + program, "-pisvc=j", ranks=2).status == 0
+    analysis = analyse(tmp_path / "pilot.trace")
+    trace, messages = analysis.trace, analysis.messages
+    assert trace.lanes[1].host == "elsewhere"
+    assert trace.duration < 60e9
+    assert (trace.calls.start[messages.write] <= trace.calls.end[messages.read]).all()
+
+
 def test_a_full_disk_stops_the_trace_and_not_the_program(launch, tmp_path):
     main = """
         import resource

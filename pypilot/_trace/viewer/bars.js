@@ -99,11 +99,15 @@ function drawShares(frame, first, stop, top) {
       if (x < width && row[x] > 0) {
         sum[x] += row[x];
         const room = barHeight - (kind < DIMMED - 1 && shares[kind + 1][x] > 0 ? 1 : 0);
-        high = Math.min(Math.max(Math.round(sum[x] * barHeight), low + (kind === DIMMED ? 0 : least)), room);
+        high = Math.min(
+          Math.max(Math.round(sum[x] * barHeight), low + (kind === DIMMED ? 0 : least)),
+          room,
+        );
         used[x] = high;
       }
       if (low === run.low && high === run.high && x < width) continue;
-      if (run.high > run.low) context.fillRect(run.left, top + barHeight - run.high, x - run.left, run.high - run.low);
+      if (run.high > run.low)
+        context.fillRect(run.left, top + barHeight - run.high, x - run.left, run.high - run.low);
       run = { left: x, low, high };
     }
   });
@@ -139,7 +143,10 @@ function drawOpenCall(frame, call, top) {
   context.lineWidth = 3;
   context.stroke();
   context.restore();
-  if (trace.findings.ending.state === "deadlock" && trace.culprits.includes(trace.processOf(call))) {
+  if (
+    trace.findings.ending.state === "deadlock" &&
+    trace.culprits.includes(trace.processOf(call))
+  ) {
     context.strokeStyle = THEME.alarm;
     context.lineWidth = 2;
     context.strokeRect(left, top, right - left, barHeight);
@@ -155,7 +162,9 @@ function drawCallLabel(frame, call, top) {
   const choices = [site.label, site.call];
   if (blocked) choices.unshift(`${site.label}: waits for ${trace.peersOf(blocked)}`);
   const x = Math.max(left, 0) + 6;
-  const text = choices.find((choice) => x + context.measureText(choice).width + 4 < Math.min(right, frame.width));
+  const text = choices.find(
+    (choice) => x + context.measureText(choice).width + 4 < Math.min(right, frame.width),
+  );
   if (!text) return;
   const middle = top + barHeight / 2;
   if (blocked) {

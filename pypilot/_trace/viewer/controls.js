@@ -31,7 +31,10 @@ function connectPointer(timeline) {
     if (!drag.moved) return;
     tooltip.hidden = true;
     if (drag.zooms) {
-      timeline.band = { from: Math.min(drag.x, event.offsetX), to: Math.max(drag.x, event.offsetX) };
+      timeline.band = {
+        from: Math.min(drag.x, event.offsetX),
+        to: Math.max(drag.x, event.offsetX),
+      };
       timeline.redraw();
     } else {
       canvas.classList.add("dragging");
@@ -40,7 +43,8 @@ function connectPointer(timeline) {
     }
   });
   canvas.addEventListener("pointerup", (event) => {
-    if (timeline.band) state.show(timeline.timeAt(timeline.band.from), timeline.timeAt(timeline.band.to));
+    if (timeline.band)
+      state.show(timeline.timeAt(timeline.band.from), timeline.timeAt(timeline.band.to));
     else if (drag && !drag.moved) state.select(timeline.itemAt(event.offsetX, event.offsetY));
   });
   canvas.addEventListener("lostpointercapture", () => {
@@ -50,36 +54,44 @@ function connectPointer(timeline) {
   });
   canvas.addEventListener("pointerleave", () => (tooltip.hidden = true));
   canvas.addEventListener("dblclick", () => state.zoomToSelection());
-  canvas.addEventListener("wheel", (event) => {
-    event.preventDefault();
-    tooltip.hidden = true;
-    const pixels = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 32;
-    const sideways = event.shiftKey ? event.deltaX || event.deltaY : event.deltaX;
-    if (Math.abs(sideways) >= Math.abs(event.deltaY)) {
-      state.pan((sideways * pixels * state.span) / canvas.clientWidth);
-    } else {
-      // A pinch arrives as a wheel with Ctrl held, in much smaller steps.
-      const steps = clamp((event.deltaY * pixels) / (event.ctrlKey ? 30 : 120), -3, 3);
-      state.zoom(ZOOM_STEP ** -steps, timeline.timeAt(event.offsetX));
-    }
-  }, { passive: false });
+  canvas.addEventListener(
+    "wheel",
+    (event) => {
+      event.preventDefault();
+      tooltip.hidden = true;
+      const pixels = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 32;
+      const sideways = event.shiftKey ? event.deltaX || event.deltaY : event.deltaX;
+      if (Math.abs(sideways) >= Math.abs(event.deltaY)) {
+        state.pan((sideways * pixels * state.span) / canvas.clientWidth);
+      } else {
+        // A pinch arrives as a wheel with Ctrl held, in much smaller steps.
+        const steps = clamp((event.deltaY * pixels) / (event.ctrlKey ? 30 : 120), -3, 3);
+        state.zoom(ZOOM_STEP ** -steps, timeline.timeAt(event.offsetX));
+      }
+    },
+    { passive: false },
+  );
 }
 
 function stepAlongLane(state, direction) {
   const { trace, selection } = state;
   const extent = selection && trace.extentOf(selection);
-  const process = extent?.process ?? state.filter.processes.find((p) => trace.lanes[p].stop > trace.lanes[p].first);
+  const process =
+    extent?.process ??
+    state.filter.processes.find((p) => trace.lanes[p].stop > trace.lanes[p].first);
   if (process === undefined) return;
   const { first, stop } = trace.lanes[process];
   const next = firstAbove(trace.calls.start, extent?.from ?? state.from, first, stop);
-  const index = selection?.type === "call" ? selection.index + direction : next + Math.min(direction, 0);
+  const index =
+    selection?.type === "call" ? selection.index + direction : next + Math.min(direction, 0);
   if (index >= first && index < stop) state.reveal({ type: "call", index });
 }
 
 function stepAcrossLanes(state, direction) {
   const { trace, selection, filter } = state;
   const extent = selection && trace.extentOf(selection);
-  const process = filter.processes[extent ? filter.processes.indexOf(extent.process) + direction : 0];
+  const process =
+    filter.processes[extent ? filter.processes.indexOf(extent.process) + direction : 0];
   if (process === undefined) return;
   const lane = trace.lanes[process];
   state.reveal(trace.itemAt(process, clamp(state.defaultPivot(), lane.start, lane.end)));
@@ -105,7 +117,11 @@ function connectKeyboard(state) {
     const key = event.key.toLowerCase();
     if (key === "escape") return clearAll(state);
     // In the panels, the arrow keys are needed for scrolling.
-    if (event.target === byId("search") || (key.startsWith("arrow") && event.target.closest(".body"))) return;
+    if (
+      event.target === byId("search") ||
+      (key.startsWith("arrow") && event.target.closest(".body"))
+    )
+      return;
     const binding = bindings.find(([keys]) => keys.includes(key));
     if (!binding) return;
     event.preventDefault();
@@ -144,7 +160,8 @@ function connectToolbar(state) {
     if (match) state.reveal(match);
   });
   state.on("filter", () => {
-    byId("matches").textContent = state.query.trim() && counted(state.filter.matches, "match", "matches");
+    byId("matches").textContent =
+      state.query.trim() && counted(state.filter.matches, "match", "matches");
     byId("focus").hidden = !state.focus;
     byId("focus").textContent = state.focus ? `✕ only ${trace.nameOf(state.focus)}` : "";
   });

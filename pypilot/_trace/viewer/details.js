@@ -24,16 +24,32 @@ function sourceOf(place, around = LINES_AROUND) {
   const rows = place.source
     .map((text, offset) => ({ text, number: place.first_line + offset }))
     .filter(({ number }) => Math.abs(number - place.line) <= around);
-  const indent = Math.min(...rows.filter(({ text }) => text.trim()).map(({ text }) => text.search(/\S/)));
+  const indent = Math.min(
+    ...rows.filter(({ text }) => text.trim()).map(({ text }) => text.search(/\S/)),
+  );
   const lines = rows.map(({ text, number }) =>
-    html("div", { "data-line": number, class: number === place.line && "current" }, text.slice(indent)));
-  return html("figure", { class: "source" }, html("figcaption", { title: place.file }, place.label), html("pre", {}, lines));
+    html(
+      "div",
+      { "data-line": number, class: number === place.line && "current" },
+      text.slice(indent),
+    ),
+  );
+  return html(
+    "figure",
+    { class: "source" },
+    html("figcaption", { title: place.file }, place.label),
+    html("pre", {}, lines),
+  );
 }
 
 /** Facts that have no value are left out. */
 function factList(facts) {
   const known = Object.entries(facts).filter(([, value]) => value && value.length !== 0);
-  return html("dl", {}, known.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
+  return html(
+    "dl",
+    {},
+    known.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]),
+  );
 }
 
 class Details {
@@ -48,7 +64,9 @@ class Details {
     const { selection } = this.state;
     const [title, ...body] = selection ? this[selection.type](selection) : this.nothing();
     const placed = selection && this.trace.extentOf(selection);
-    const zoom = placed && html("button", { type: "button", click: () => this.state.zoomToSelection() }, "Zoom to it");
+    const zoom =
+      placed &&
+      html("button", { type: "button", click: () => this.state.zoomToSelection() }, "Zoom to it");
     refill(byId("details-heading"), html("h2", { title }, title), zoom);
     refill(byId("details"), body);
     byId("details").scrollTop = 0;
@@ -57,7 +75,11 @@ class Details {
   nothing() {
     return [
       "Details",
-      html("p", { class: "hint" }, "Click a call in the timeline to see its line of source, its value and what it waited for."),
+      html(
+        "p",
+        { class: "hint" },
+        "Click a call in the timeline to see its line of source, its value and what it waited for.",
+      ),
       html("p", { class: "hint" }, "Click a process, channel or bundle to show only its traffic."),
     ];
   }
@@ -70,7 +92,10 @@ class Details {
 
   timing(item) {
     const { from, to } = this.trace.extentOf(item);
-    const moment = formatMoment(from, Math.max(1, Math.min(to - from, from) / 10 || from / 1000, from / 1e6));
+    const moment = formatMoment(
+      from,
+      Math.max(1, Math.min(to - from, from) / 10 || from / 1000, from / 1e6),
+    );
     return to > from ? `${formatDuration(to - from)}, from ${moment}` : moment;
   }
 
@@ -96,11 +121,24 @@ class Details {
       sourceOf(trace.placeOf(call)),
       factList({
         Outcome: blocked
-          ? html("span", { class: trace.alarming && "alarm" }, `has not returned; waits for ${trace.peersOf(blocked)}`)
-          : OUTCOME_WORDS[outcome] ?? (site.kind === "selecting" && `'${trace.channels[site.channels[outcome]]?.name}' was ready`),
+          ? html(
+              "span",
+              { class: trace.alarming && "alarm" },
+              `has not returned; waits for ${trace.peersOf(blocked)}`,
+            )
+          : (OUTCOME_WORDS[outcome] ??
+            (site.kind === "selecting" &&
+              `'${trace.channels[site.channels[outcome]]?.name}' was ready`)),
         Time: this.timing(item),
-        Waited: cause !== NONE && calls.waited[call] > 0 && [`${formatDuration(calls.waited[call])} for `, this.linkTo(cause)],
-        Format: site.format && [html("code", {}, site.format), own.length > 0 && ` · ${formatSize(own.reduce((sum, m) => sum + messages.size[m], 0))}`],
+        Waited: cause !== NONE &&
+          calls.waited[call] > 0 && [
+            `${formatDuration(calls.waited[call])} for `,
+            this.linkTo(cause),
+          ],
+        Format: site.format && [
+          html("code", {}, site.format),
+          own.length > 0 && ` · ${formatSize(own.reduce((sum, m) => sum + messages.size[m], 0))}`,
+        ],
         [site.kind === "selecting" ? "Repeats" : "Value"]: value && html("code", {}, value),
         [reads ? "Written by" : "Read by"]: links,
       }),
@@ -128,7 +166,10 @@ class Details {
         After: previous === NONE ? "the process's start" : this.linkTo(previous),
         Before: next === NONE ? "the end of its lane" : this.linkTo(next),
       }),
-      [previous, next].filter((call) => call !== NONE).slice(-1).map((call) => sourceOf(trace.placeOf(call), Infinity)),
+      [previous, next]
+        .filter((call) => call !== NONE)
+        .slice(-1)
+        .map((call) => sourceOf(trace.placeOf(call), Infinity)),
     ];
   }
 
@@ -151,7 +192,8 @@ class Details {
 
   process({ index }) {
     const process = this.trace.findings.processes[index];
-    const part = (seconds) => `${formatDuration(seconds * SECOND)} (${formatShare(seconds, this.trace.findings.seconds)})`;
+    const part = (seconds) =>
+      `${formatDuration(seconds * SECOND)} (${formatShare(seconds, this.trace.findings.seconds)})`;
     return [
       `Process ${process.name}`,
       factList({
@@ -173,7 +215,11 @@ class Details {
 
   bundle(part) {
     const { name, kind, hub, channels } = this.trace.bundles[part.index];
-    const facts = { Kind: kind, Hub: this.trace.names[hub], Channels: formatCount(channels.length) };
+    const facts = {
+      Kind: kind,
+      Hub: this.trace.names[hub],
+      Channels: formatCount(channels.length),
+    };
     return [`Bundle '${name}'`, factList({ ...facts, ...this.usage(part) })];
   }
 
@@ -181,8 +227,11 @@ class Details {
     const { trace } = this;
     const channels = new Set(trace.channelsOf(part));
     const traffic = trace.trafficOn([...channels]);
-    const sites = trace.sites.filter((site) => site.channels.some((channel) => channels.has(channel)));
-    const distinct = (describe) => [...new Set(sites.map(describe))].filter(Boolean).slice(0, MOST_LINKS).join(", ");
+    const sites = trace.sites.filter((site) =>
+      site.channels.some((channel) => channels.has(channel)),
+    );
+    const distinct = (describe) =>
+      [...new Set(sites.map(describe))].filter(Boolean).slice(0, MOST_LINKS).join(", ");
     return {
       Traffic: formatTraffic(traffic),
       Unread: traffic.unread && formatCount(traffic.unread),

@@ -42,9 +42,25 @@ const pressable = (action) => ({
 
 const THEME = (() => {
   const style = getComputedStyle(document.documentElement);
-  const names = ["computing", "reading", "writing", "selecting", "dimmed", "alarm", "alarm-tint",
-    "note", "ink", "soft", "rule", "paper", "desk", "sans"];
-  return Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
+  const names = [
+    "computing",
+    "reading",
+    "writing",
+    "selecting",
+    "dimmed",
+    "alarm",
+    "alarm-tint",
+    "note",
+    "ink",
+    "soft",
+    "rule",
+    "paper",
+    "desk",
+    "sans",
+  ];
+  return Object.fromEntries(
+    names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]),
+  );
 })();
 
 /** Return a cleared context that draws in CSS pixels and is sharp on any screen. */

@@ -16,10 +16,25 @@ function meter(part, whole) {
 function table(heads, items, cellsOf, open) {
   const kinds = heads.map((head) => ({ class: head.startsWith(">") && "number" }));
   const rows = items.slice(0, MOST_ROWS).map((item) =>
-    html("tr", pressable(() => open(item)), cellsOf(item).map((cell, column) => html("td", kinds[column], cell))));
+    html(
+      "tr",
+      pressable(() => open(item)),
+      cellsOf(item).map((cell, column) => html("td", kinds[column], cell)),
+    ),
+  );
   return [
-    html("table", {}, html("tr", {}, heads.map((head, column) => html("th", kinds[column], head.replace(">", "")))), rows),
-    items.length > MOST_ROWS && hint(`and ${formatCount(items.length - MOST_ROWS)} more, which a search finds`),
+    html(
+      "table",
+      {},
+      html(
+        "tr",
+        {},
+        heads.map((head, column) => html("th", kinds[column], head.replace(">", ""))),
+      ),
+      rows,
+    ),
+    items.length > MOST_ROWS &&
+      hint(`and ${formatCount(items.length - MOST_ROWS)} more, which a search finds`),
   ];
 }
 
@@ -70,13 +85,24 @@ class Findings {
   }
 
   path() {
-    const { seconds, message_seconds: passing, processes, stretches } = this.trace.findings.critical_path;
-    const share = (row) => [meter(row.seconds, seconds), formatSeconds(row.seconds), formatShare(row.seconds, seconds)];
+    const {
+      seconds,
+      message_seconds: passing,
+      processes,
+      stretches,
+    } = this.trace.findings.critical_path;
+    const share = (row) => [
+      meter(row.seconds, seconds),
+      formatSeconds(row.seconds),
+      formatShare(row.seconds, seconds),
+    ];
     return [
       hint("The chain of work that decided when the run ended."),
       table(
         ["process", "", ">time", ">share"],
-        [...processes, { name: "passing messages", seconds: passing }].sort((a, b) => b.seconds - a.seconds),
+        [...processes, { name: "passing messages", seconds: passing }].sort(
+          (a, b) => b.seconds - a.seconds,
+        ),
         (row) => [row.name, ...share(row)],
         (row) => row.rank !== undefined && this.state.choose({ type: "process", index: row.rank }),
       ),
@@ -95,7 +121,12 @@ class Findings {
     return table(
       ["line", "on", ">calls", ">waiting"],
       rows,
-      (row) => [withRemark(row.at, row.source), listed(row.processes, 1), formatCount(row.calls), formatSeconds(row.waiting_seconds)],
+      (row) => [
+        withRemark(row.at, row.source),
+        listed(row.processes, 1),
+        formatCount(row.calls),
+        formatSeconds(row.waiting_seconds),
+      ],
       (row) => revealLongest(this.state, row),
     );
   }
@@ -109,7 +140,10 @@ class Findings {
       (row) => [
         row.name,
         `${row.writer} → ${row.reader}`,
-        withRemark(formatCount(row.messages), row.unread > 0 && `${formatCount(row.unread)} unread`),
+        withRemark(
+          formatCount(row.messages),
+          row.unread > 0 && `${formatCount(row.unread)} unread`,
+        ),
         formatSize(row.bytes),
       ],
       ({ index }) => this.state.choose({ type: "channel", index }),
@@ -118,11 +152,15 @@ class Findings {
 
   notes() {
     const { notes, names } = this.trace;
-    if (!notes.length) return hint("Notes made with pilot.log(text) appear here and on the timeline.");
+    if (!notes.length)
+      return hint("Notes made with pilot.log(text) appear here and on the timeline.");
     return table(
       [">time", "note"],
       [...notes.keys()],
-      (index) => [formatDuration(notes[index].time), withRemark(shortened(notes[index].text, 300), names[notes[index].process])],
+      (index) => [
+        formatDuration(notes[index].time),
+        withRemark(shortened(notes[index].text, 300), names[notes[index].process]),
+      ],
       (index) => this.state.reveal({ type: "note", index }),
     );
   }

@@ -10,10 +10,17 @@ function layOutDiagram(trace) {
   const processes = trace.names.map((name, index) => {
     const blocked = trace.blocked.find((entry) => entry.process === index);
     const { state } = trace.lanes[index];
-    const ended = trace.culprits.includes(index) && ["failed", "finished"].includes(state) ? state : "";
-    return box({ type: "process", index }, name, blocked ? `waits for ${trace.peersOf(blocked, 1)}` : ended);
+    const ended =
+      trace.culprits.includes(index) && ["failed", "finished"].includes(state) ? state : "";
+    return box(
+      { type: "process", index },
+      name,
+      blocked ? `waits for ${trace.peersOf(blocked, 1)}` : ended,
+    );
   });
-  const bundles = trace.bundles.map(({ name, kind }, index) => box({ type: "bundle", index }, name, kind));
+  const bundles = trace.bundles.map(({ name, kind }, index) =>
+    box({ type: "bundle", index }, name, kind),
+  );
   const lines = linesOf(trace, processes, bundles);
   const plain = lines.filter((line) => !line.bundle);
   if (plain.length <= MOST_LABELLED_LINES) {
@@ -37,7 +44,8 @@ function box(part, name, remark) {
 function linesOf(trace, processes, bundles) {
   const lines = [];
   const bundled = new Set();
-  const add = (from, to, part, channels, bundle) => lines.push({ from, to, part, channels, bundle });
+  const add = (from, to, part, channels, bundle) =>
+    lines.push({ from, to, part, channels, bundle });
   trace.bundles.forEach((bundle, index) => {
     const inward = !["broadcaster", "scatterer"].includes(bundle.kind);
     const [hub, middle] = [processes[bundle.hub], bundles[index]];
@@ -50,7 +58,8 @@ function linesOf(trace, processes, bundles) {
     }
   });
   trace.channels.forEach(({ writer, reader }, index) => {
-    if (!bundled.has(index)) add(processes[writer], processes[reader], { type: "channel", index }, [index]);
+    if (!bundled.has(index))
+      add(processes[writer], processes[reader], { type: "channel", index }, [index]);
   });
   return lines;
 }
@@ -107,10 +116,13 @@ function bowOf({ from, to }, labelRoom) {
 
 function placeBoxes(boxes, lines) {
   const columns = [];
-  for (const member of [...boxes].sort((a, b) => a.order - b.order)) (columns[member.column] ??= []).push(member);
+  for (const member of [...boxes].sort((a, b) => a.order - b.order))
+    (columns[member.column] ??= []).push(member);
   const gapIn = (members) => (members.length <= 4 ? GAP.roomyRow : GAP.row);
-  const heightOf = (members) => members.reduce((sum, member) => sum + member.height + gapIn(members), -gapIn(members));
-  const height = columns.reduce((most, members) => Math.max(most, heightOf(members)), 0) + 4 * GAP.margin;
+  const heightOf = (members) =>
+    members.reduce((sum, member) => sum + member.height + gapIn(members), -gapIn(members));
+  const height =
+    columns.reduce((most, members) => Math.max(most, heightOf(members)), 0) + 4 * GAP.margin;
   const labelRoom = (wanted) =>
     lines.filter(wanted).reduce((most, line) => Math.max(most, labelWidth(line)), 0);
 
@@ -123,7 +135,8 @@ function placeBoxes(boxes, lines) {
       y += member.height + gapIn(members);
     });
     const within = ({ from, to }) => from.column === column && to.column === column;
-    const onward = ({ from, to }) => Math.min(from.column, to.column) === column && from.column !== to.column;
+    const onward = ({ from, to }) =>
+      Math.min(from.column, to.column) === column && from.column !== to.column;
     const room = labelRoom(within);
     let bows = 0;
     for (const line of lines.filter(within)) {
@@ -141,13 +154,25 @@ function placeBoxes(boxes, lines) {
 function routeLines(lines, passages) {
   for (const { passing, x, y, width, height } of passages) {
     passing.sort((a, b) => a.from.y + a.to.y - b.from.y - b.to.y);
-    passing.forEach((line, place) => (line.via = { x, width, y: y + (height * (place + 0.5)) / passing.length }));
+    passing.forEach(
+      (line, place) => (line.via = { x, width, y: y + (height * (place + 0.5)) / passing.length }),
+    );
   }
   const sides = new Map();
   for (const [number, line] of lines.entries()) {
-    line.ends = [[line.from, line.to], [line.to, line.from]].map(([own, other]) => {
+    line.ends = [
+      [line.from, line.to],
+      [line.to, line.from],
+    ].map(([own, other]) => {
       const side = other.column < own.column ? 0 : 1;
-      const end = { own, other, number, towards: line.via?.y ?? other.y + other.height / 2, x: own.x + side * own.width, outward: side ? 1 : -1 };
+      const end = {
+        own,
+        other,
+        number,
+        towards: line.via?.y ?? other.y + other.height / 2,
+        x: own.x + side * own.width,
+        outward: side ? 1 : -1,
+      };
       if (!sides.has(own)) sides.set(own, [[], []]);
       sides.get(own)[side].push(end);
       return end;
@@ -155,7 +180,8 @@ function routeLines(lines, passages) {
   }
   for (const ends of [...sides.values()].flat()) {
     // Bows nest: the farther the other end, the farther out on the side this one starts.
-    const key = ({ own, other, towards }) => (other.column === own.column ? 1e7 / (other.y - own.y) : towards);
+    const key = ({ own, other, towards }) =>
+      other.column === own.column ? 1e7 / (other.y - own.y) : towards;
     ends.sort((a, b) => key(a) - key(b) || a.number - b.number);
     ends.forEach((end, place) => {
       const spread = end.own.part.type === "bundle" ? 0 : (place + 0.5) / ends.length - 0.5;

@@ -49,7 +49,13 @@ function drawArrows(frame, arrows, colour, lineWidth, head) {
 function arrowOf(frame, message) {
   const { calls, messages, channels } = frame.trace;
   const { writer, reader } = channels[messages.channel[message]];
-  const ends = between(frame, writer, calls.start[messages.write[message]], reader, calls.end[messages.read[message]]);
+  const ends = between(
+    frame,
+    writer,
+    calls.start[messages.write[message]],
+    reader,
+    calls.end[messages.read[message]],
+  );
   return { ...ends, message };
 }
 
@@ -64,7 +70,9 @@ function messagesInView({ trace, state }) {
   for (let m = 0; m < write.length; m++) {
     const w = write[m];
     const r = read[m];
-    if (w === NONE || r === NONE || start[w] > to || end[r] < from || !shown[channel[m]]) continue;
+    if (w === NONE || r === NONE || !shown[channel[m]]) continue;
+    // An arrow with neither end in view would be a level line that says nothing.
+    if ((start[w] < from || start[w] > to) && (end[r] < from || end[r] > to)) continue;
     if (passes === null || passes[w] || passes[r]) found[count++] = m;
   }
   return found.subarray(0, count);
@@ -138,7 +146,13 @@ function drawRemarks(frame) {
     const mark = place("note", index, trace.notes[index]);
     if (!mark) continue;
     context.beginPath();
-    for (const [dx, dy] of [[0, -5], [5, 0], [0, 5], [-5, 0]]) context.lineTo(mark.x + dx, mark.y + dy);
+    for (const [dx, dy] of [
+      [0, -5],
+      [5, 0],
+      [0, 5],
+      [-5, 0],
+    ])
+      context.lineTo(mark.x + dx, mark.y + dy);
     context.closePath();
     context.fill();
     context.stroke();
@@ -179,7 +193,11 @@ function drawWaits(frame) {
     if (x < Math.max(frame.x(trace.calls.start[call]), 0)) return;
     const [y1, y2] = [process, peer].map((lane) => frame.top(lane) + barHeight / 2);
     const arrow = { x1: x, y1, x2: x, y2 };
-    const colour = (trace.cycle.length ? trace.cycle.includes(process) : trace.culprits.includes(peer)) ? THEME.alarm : THEME.soft;
+    const colour = (
+      trace.cycle.length ? trace.cycle.includes(process) : trace.culprits.includes(peer)
+    )
+      ? THEME.alarm
+      : THEME.soft;
     drawArrows(frame, [{ ...arrow, y2: y2 + 3 * Math.sign(y2 - y1) }], THEME.paper, 5, 14);
     drawArrows(frame, [arrow], colour, 2, 9);
     context.beginPath();
@@ -202,5 +220,10 @@ function drawSelection(frame, messages) {
   const pad = state.selection.type === "failure" ? 12 : 2;
   context.strokeStyle = THEME.ink;
   context.lineWidth = 2;
-  context.strokeRect(left - pad, frame.top(extent.process) - 2, right - left + 2 * pad, frame.barHeight + 4);
+  context.strokeRect(
+    left - pad,
+    frame.top(extent.process) - 2,
+    right - left + 2 * pad,
+    frame.barHeight + 4,
+  );
 }

@@ -8,7 +8,8 @@ function ticksOf(state, width) {
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = Math.max(1, power * [1, 2, 5, 10].find((factor) => factor * power >= rough));
   const times = [];
-  for (let n = Math.max(0, Math.ceil(state.from / step)); n * step <= state.to; n++) times.push(n * step);
+  for (let n = Math.max(0, Math.ceil(state.from / step)); n * step <= state.to; n++)
+    times.push(n * step);
   return { step, times };
 }
 
@@ -35,10 +36,17 @@ class Overview {
       if (!(event.buttons & 1)) return;
       this.canvas.setPointerCapture(event.pointerId);
       const { from, to } = state.limits;
-      state.pan(from + ((to - from) * event.offsetX) / this.canvas.clientWidth - (state.from + state.to) / 2);
+      state.pan(
+        from +
+          ((to - from) * event.offsetX) / this.canvas.clientWidth -
+          (state.from + state.to) / 2,
+      );
     };
     this.canvas.addEventListener("pointerdown", follow);
-    this.canvas.addEventListener("pointermove", (event) => this.canvas.hasPointerCapture(event.pointerId) && follow(event));
+    this.canvas.addEventListener(
+      "pointermove",
+      (event) => this.canvas.hasPointerCapture(event.pointerId) && follow(event),
+    );
   }
 
   /** For each pixel, the part of all processes that is computing. */

@@ -6,11 +6,16 @@ function applyFilter(trace, query, focus) {
   const text = query.trim().toLowerCase();
   const has = (...fields) => fields.some((field) => field.toLowerCase().includes(text));
   const channels = focus && new Set(trace.channelsOf(focus));
-  const processes = [...trace.names.keys()].filter((process) => !focus || takesPart(trace, focus, channels, process));
+  const processes = [...trace.names.keys()].filter(
+    (process) => !focus || takesPart(trace, focus, channels, process),
+  );
   const shown = new Set(processes);
   const notes = [...trace.notes.keys()].filter((index) => {
     const note = trace.notes[index];
-    return shown.has(note.process) && has(note.text, trace.places[note.place].label, trace.names[note.process]);
+    return (
+      shown.has(note.process) &&
+      has(note.text, trace.places[note.place].label, trace.names[note.process])
+    );
   });
   if (!text && !focus) return { processes, channels, notes, calls: null, matches: 0 };
 
@@ -39,7 +44,9 @@ function applyFilter(trace, query, focus) {
 function takesPart(trace, focus, channels, process) {
   if (focus.type === "process" && focus.index === process) return true;
   if (focus.type === "bundle" && trace.bundles[focus.index].hub === process) return true;
-  return [...channels].some((c) => trace.channels[c].writer === process || trace.channels[c].reader === process);
+  return [...channels].some(
+    (c) => trace.channels[c].writer === process || trace.channels[c].reader === process,
+  );
 }
 
 /** The match that follows (direction 1) or precedes (-1) the selection in time, going round. */

@@ -33,13 +33,20 @@ class Timeline {
     // The height suits all lanes, so that filtering does not move the panels under the pointer.
     const all = this.trace.lanes.length;
     const height = Math.min(all * fitted(all), Math.floor(room));
-    this.laneHeight = Math.min(fitted(processes.length), Math.max(Math.floor(height / processes.length), LANE_HEIGHT.least));
+    this.laneHeight = Math.min(
+      fitted(processes.length),
+      Math.max(Math.floor(height / processes.length), LANE_HEIGHT.least),
+    );
     this.rows = new Map(processes.map((process, row) => [process, row]));
     this.scroller.style.height = this.canvas.style.height = `${height}px`;
     this.scroller.style.setProperty("--lane", `${this.laneHeight}px`);
     const longest = this.trace.names.reduce((most, name) => Math.max(most, name.length), 0);
     byId("timeline").style.setProperty("--labels", `${clamp(100 + 7.5 * longest, 140, 250)}px`);
-    if (String(processes) !== this.labelled) refill(byId("labels"), processes.map((process) => this.label(process)));
+    if (String(processes) !== this.labelled)
+      refill(
+        byId("labels"),
+        processes.map((process) => this.label(process)),
+      );
     this.labelled = String(processes);
     this.redraw();
   }
@@ -61,11 +68,16 @@ class Timeline {
 
   followSelection() {
     const { selection } = this.state;
-    this.selectedMessages = selection?.type === "call" ? this.trace.messagesOf(selection.index) : [];
+    this.selectedMessages =
+      selection?.type === "call" ? this.trace.messagesOf(selection.index) : [];
     const row = this.rows.get(selection && this.trace.extentOf(selection)?.process);
     if (row !== undefined) {
       const { scrollTop, clientHeight } = this.scroller;
-      this.scroller.scrollTop = clamp(scrollTop, (row + 1) * this.laneHeight - clientHeight, row * this.laneHeight);
+      this.scroller.scrollTop = clamp(
+        scrollTop,
+        (row + 1) * this.laneHeight - clientHeight,
+        row * this.laneHeight,
+      );
     }
     this.redraw();
   }
@@ -89,7 +101,13 @@ class Timeline {
     const inset = Math.floor((laneHeight - barHeight) / 2) - this.scroller.scrollTop;
     const x = (time) => (time - from) * scale;
     return {
-      trace, state, from, width, scale, barHeight, x,
+      trace,
+      state,
+      from,
+      width,
+      scale,
+      barHeight,
+      x,
       top: (process) => rows.get(process) * laneHeight + inset,
       shows: (process) => rows.has(process),
       clipped: (...times) => times.map((time) => clamp(x(time), -20, width + 20)),
@@ -108,13 +126,21 @@ class Timeline {
 
     context.fillStyle = THEME["alarm-tint"];
     for (const process of this.trace.culprits.filter(frame.shows)) {
-      context.fillRect(0, this.rows.get(process) * this.laneHeight - this.scroller.scrollTop, frame.width, this.laneHeight);
+      context.fillRect(
+        0,
+        this.rows.get(process) * this.laneHeight - this.scroller.scrollTop,
+        frame.width,
+        this.laneHeight,
+      );
     }
     context.fillStyle = THEME.dimmed;
-    for (const time of ticks.times) context.fillRect(Math.round(frame.x(time)), 0, 1, canvas.clientHeight);
+    for (const time of ticks.times)
+      context.fillRect(Math.round(frame.x(time)), 0, 1, canvas.clientHeight);
 
     const crowded = visible.map((process) => drawLane(frame, process)).includes(true);
-    const { arrows, total } = state.hidden.has("messages") ? { arrows: [], total: 0 } : drawMessages(frame);
+    const { arrows, total } = state.hidden.has("messages")
+      ? { arrows: [], total: 0 }
+      : drawMessages(frame);
     this.arrows = arrows;
     if (!state.hidden.has("path") && !state.query.trim()) drawCriticalPath(frame);
     drawSelection(frame, this.selectedMessages);
@@ -127,7 +153,8 @@ class Timeline {
 
     drawAxis(byId("axis"), frame, ticks);
     this.overview.draw();
-    byId("span").textContent = `showing ${formatDuration(Math.min(state.span, this.trace.duration))}`;
+    byId("span").textContent =
+      `showing ${formatDuration(Math.min(state.span, this.trace.duration))}`;
     byId("density").textContent = this.caption(crowded, arrows.length, total);
   }
 
@@ -137,7 +164,9 @@ class Timeline {
       drawn < total && `${formatCount(drawn)} of ${counted(total, "message")} drawn.`,
     ].filter(Boolean);
     if (parts.length) return `${parts.join(" ")} Zoom in to see each one.`;
-    const waits = this.trace.blocked.length ? "Hatched calls have not returned; ●→ points at whom they wait for. " : "";
+    const waits = this.trace.blocked.length
+      ? "Hatched calls have not returned; ●→ points at whom they wait for. "
+      : "";
     return `${waits}Wheel to zoom, drag to pan, click for details.`;
   }
 
@@ -147,13 +176,17 @@ class Timeline {
 
   /** A mark if one is near, else what the lane holds there, else the read of an arrow that is near. */
   itemAt(x, y) {
-    const mark = this.marks.findLast((candidate) => Math.hypot(candidate.x - x, candidate.y - y) < 8);
+    const mark = this.marks.findLast(
+      (candidate) => Math.hypot(candidate.x - x, candidate.y - y) < 8,
+    );
     if (mark) return mark.item;
     const frame = this.frame();
-    const process = this.state.filter.processes[Math.floor((y + this.scroller.scrollTop) / this.laneHeight)];
+    const process =
+      this.state.filter.processes[Math.floor((y + this.scroller.scrollTop) / this.laneHeight)];
     if (process === undefined) return null;
     const inLane = this.trace.itemAt(process, this.timeAt(x), 3 / frame.scale);
-    if (inLane && y >= frame.top(process) && y <= frame.top(process) + frame.barHeight) return inLane;
+    if (inLane && y >= frame.top(process) && y <= frame.top(process) + frame.barHeight)
+      return inLane;
     const arrow = this.arrows.find((candidate) => distanceToLine(x, y, candidate) < 4);
     return arrow ? { type: "call", index: this.trace.messages.read[arrow.message] } : inLane;
   }

@@ -76,7 +76,10 @@ class Trace {
   /** A process's calls that touch a span of time, as the first and the one after the last. */
   callsBetween(process, from, to) {
     const { first, stop } = this.lanes[process];
-    return [firstAbove(this.calls.end, from - 1, first, stop), firstAbove(this.calls.start, to, first, stop)];
+    return [
+      firstAbove(this.calls.end, from - 1, first, stop),
+      firstAbove(this.calls.start, to, first, stop),
+    ];
   }
 
   /** The call in progress at a time, or else the computing between two calls. */
@@ -91,7 +94,15 @@ class Trace {
     if (untilNext <= slack && thin(next) && (untilNext < sinceLast || !thin(next - 1))) {
       return { type: "call", index: next };
     }
-    if (sinceLast <= 0 || (sinceLast <= slack && thin(next - 1))) return { type: "call", index: next - 1 };
+    if (sinceLast <= 0 || (sinceLast <= slack && thin(next - 1)))
+      return { type: "call", index: next - 1 };
+    for (
+      let poll = next - 1;
+      poll >= lane.first && this.calls.outcome[poll] === OUTCOME.nothing;
+      poll--
+    ) {
+      if (time <= start[poll] + this.calls.polled[poll]) return { type: "call", index: poll };
+    }
     return time >= lane.start && time <= lane.end ? { type: "computing", process, next } : null;
   }
 
@@ -99,12 +110,21 @@ class Trace {
   extentOf(item) {
     const { start, end } = this.calls;
     if (item.type === "call") {
-      return { process: this.processOf(item.index), from: start[item.index], to: end[item.index] };
+      const from = start[item.index];
+      return {
+        process: this.processOf(item.index),
+        from,
+        to: Math.max(end[item.index], from + this.calls.polled[item.index]),
+      };
     }
     if (item.type === "computing") {
       const lane = this.lanes[item.process];
       const from = item.next > lane.first ? end[item.next - 1] : lane.start;
-      return { process: item.process, from, to: item.next < lane.stop ? start[item.next] : lane.end };
+      return {
+        process: item.process,
+        from,
+        to: item.next < lane.stop ? start[item.next] : lane.end,
+      };
     }
     const remark = this.remarkOf(item);
     return remark ? { process: remark.process, from: remark.time, to: remark.time } : null;
@@ -125,7 +145,9 @@ class Trace {
   channelsOf({ type, index }) {
     if (type === "channel") return [index];
     if (type === "bundle") return this.bundles[index].channels;
-    return this.channels.flatMap(({ writer, reader }, c) => (writer === index || reader === index ? [c] : []));
+    return this.channels.flatMap(({ writer, reader }, c) =>
+      writer === index || reader === index ? [c] : [],
+    );
   }
 
   nameOf({ type, index }) {
@@ -133,11 +155,15 @@ class Trace {
   }
 
   trafficOn(channels) {
-    const sum = (field) => channels.reduce((total, c) => total + this.findings.channels[c][field], 0);
+    const sum = (field) =>
+      channels.reduce((total, c) => total + this.findings.channels[c][field], 0);
     return { messages: sum("messages"), bytes: sum("bytes"), unread: sum("unread") };
   }
 
   peersOf(blocked, most = 3) {
-    return listed(blocked.peers.map((peer) => this.names[peer]), most);
+    return listed(
+      blocked.peers.map((peer) => this.names[peer]),
+      most,
+    );
   }
 }

@@ -6,7 +6,11 @@ const SECOND = 1e9;
 const threeDigits = (number) => (number >= 100 ? Math.round(number) : +number.toPrecision(3));
 
 function timeUnit(time) {
-  const units = [["s", SECOND], ["ms", 1e6], ["µs", 1e3]];
+  const units = [
+    ["s", SECOND],
+    ["ms", 1e6],
+    ["µs", 1e3],
+  ];
   return units.find(([, scale]) => time >= 0.9995 * scale) ?? ["ns", 1];
 }
 
@@ -34,8 +38,10 @@ function formatSize(bytes) {
 
 const formatCount = (count) => count.toLocaleString("en-US");
 const formatShare = (part, whole) => `${Math.round((100 * part) / (whole || 1))}%`;
-const counted = (count, one, many = `${one}s`) => `${formatCount(count)} ${count === 1 ? one : many}`;
-const formatTraffic = ({ messages, bytes }) => `${counted(messages, "message")}, ${formatSize(bytes)}`;
+const counted = (count, one, many = `${one}s`) =>
+  `${formatCount(count)} ${count === 1 ? one : many}`;
+const formatTraffic = ({ messages, bytes }) =>
+  `${counted(messages, "message")}, ${formatSize(bytes)}`;
 
 function shortened(text, most) {
   const letters = Array.from(text.slice(0, 2 * most + 2));
