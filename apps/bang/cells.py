@@ -34,6 +34,11 @@ def symbols() -> Spellings:
     return Spellings(lambda cell: numbers.setdefault(canonical(cell), len(numbers)), np.int32)
 
 
+def case_numbers(cells: Sequence[str]) -> NDArray[np.object_]:
+    numbers = {cell: case_number(cell) for cell in set(cells)}
+    return np.array(list(map(numbers.__getitem__, cells)), object)
+
+
 def changes(columns: Sequence[NDArray[Any]]) -> Flags:
     changed: Flags = columns[0][1:] != columns[0][:-1]
     for column in columns[1:]:
@@ -67,7 +72,7 @@ class ParsedCells:
 
     @functools.cached_property
     def cases(self) -> NDArray[np.object_]:
-        return np.array(list(map(case_number, self._columns["C_CASE"])), object)
+        return case_numbers(self._columns["C_CASE"])
 
     def values(self, column: str, spellings: Spellings) -> Numbers:
         return spellings.of_text(self._columns[column])

@@ -6,12 +6,12 @@ clearing the lowest set bit steps all lines on to their next cell at once.
 """
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .cells import Flags, changes, symbols, word_size
+from .cells import Flags, case_numbers, changes, symbols, word_size
 from .layout import Layout
 from .spellings import Irregular, Numbers, Packed, Spellings, greatest, least
 
@@ -87,17 +87,30 @@ class DelimitedCells:
         return spellings.of_packed(self._packed[column])
 
     def differ(self, *columns: str) -> Flags:
-        keys: list[Packed | Numbers] = []
-        for name in columns:
-            keys += self._digits(name) if name == "C_CASE" else [self.values(name, symbols())]
+        keys: list[NDArray[Any]] = []
+        for column in columns:
+            if column == "C_CASE":
+                keys += self._digits(self._bounds[column]) or [self._cases(self._bounds[column])]
+            else:
+                keys.append(self.values(column, symbols()))
         return changes(keys)
 
-    def _digits(self, column: str) -> list[Packed]:
-        """Return numbers of up to 16 digits as one or two words, a digit to a byte."""
-        cells = self._bounds[column]
+    def _cases(self, cells: _Bounds) -> NDArray[np.object_]:
+        """Read case numbers such as `7.0` one by one; they are too many for a memo."""
+        ends = cells.base + cells.reach + cells.bias
+        text = self._text.tobytes().decode("latin-1")
+        spans = map(slice, (ends - cells.widths).tolist(), ends.tolist())
+        spelled = list(map(text.__getitem__, spans))
+        numbers = case_numbers(spelled)
+        if not all(numbers) or not all(map(str.isascii, spelled)):
+            raise Irregular
+        return numbers
+
+    def _digits(self, cells: _Bounds) -> list[Packed] | None:
+        """Return cells of up to 16 digits as one or two words, a digit to a byte."""
         narrowest, widest = least(cells.widths), greatest(cells.widths)
         if narrowest == 0 or widest > 16:
-            raise Irregular
+            return None
         words = []
         for skip in range(0, widest, 8):
             word = self._load(cells, 8, skip)
@@ -108,7 +121,7 @@ class DelimitedCells:
                 spare = skip + 8 - np.minimum(cells.widths, skip + 8)
                 word &= ~np.uint64(0) << (spare * 8).astype(np.uint64)
             if greatest(word.view(np.uint8)) > 9:
-                raise Irregular
+                return None
             words.append(word)
         return words
 

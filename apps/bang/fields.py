@@ -33,7 +33,7 @@ PEDESTRIANS = 99
 ALL_YEARS = 9999
 YEARS = range(1000, ALL_YEARS)
 
-_WHOLE_NUMBER = re.compile(r"([0-9]{1,40})(?:[.,]0*)?")
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,40})(?:\.0*|,0+)?")
 _SCIENTIFIC = re.compile(r"([0-9])(?:[.,]([0-9]*))?([eE])\+([0-9]{1,3})")
 _UNKNOWN = re.compile(r"U+|N+|X+|\*+|0?")
 

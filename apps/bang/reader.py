@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -43,7 +44,7 @@ class Reader:
 
     def read(self, blocks: Iterable[Block]) -> Iterator[Records]:
         for block in _with_closed_quotes(iter(blocks)):
-            yield from self._read(block)
+            yield from self._read(_without_idle_quotes(block, self._layout.delimiter))
 
     def _read(self, block: Block) -> Iterator[Records]:
         if records := self._scan(block.raw):
@@ -144,6 +145,17 @@ def _halves(block: Block) -> list[Block]:
         Block(block.source, data[:middle], lambda: block.first_line),
         Block(block.source, data[middle:], lambda: block.line_at(middle)),
     ]
+
+
+def _without_idle_quotes(block: Block, delimiter: str) -> Block:
+    """Drop the quotes if all they do is wrap plain cells, as R's do."""
+    if b'"' not in block.raw:
+        return block
+    marks = re.escape(delimiter.encode()) + rb"\r\n"
+    cell = rb'(?<![^%b])"[^"%b]*+"(?![^%b])' % (marks, marks, marks)
+    if not re.fullmatch(rb'(?:[^"]*+%b)*+[^"]*+' % cell, block.raw):
+        return block
+    return Block(block.source, block.raw.translate(None, b'"'), lambda: block.first_line)
 
 
 def _with_closed_quotes(blocks: Iterator[Block]) -> Iterator[Block]:

@@ -1,5 +1,6 @@
 """Writes a made-up database, with roughly the proportions of the real one."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -56,14 +57,15 @@ def write_sample(path: Path, records: int, seed: int, *, with_case: bool = False
     columns = COLUMNS if with_case else COLUMNS[:-1]
     # A file cut short between two batches would pass for a whole one.
     is_device = path.exists() and not path.is_file()
-    draft = path if is_device else path.with_name(f"{path.name}.partial")
+    target = path.resolve()  # a link stays a link
+    draft = path if is_device else target.with_name(f"{target.name}.{os.getpid()}.partial")
     try:
         with draft.open("wb") as file:
             file.write(",".join(columns).encode() + b"\r\n")
             for batch in _batches(records, np.random.default_rng(seed)):
                 file.write(_spell(batch, columns, zeros=not with_case))
         if not is_device:
-            draft.replace(path)
+            draft.replace(target)
     finally:
         if not is_device:
             draft.unlink(missing_ok=True)

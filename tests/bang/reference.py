@@ -44,11 +44,12 @@ def known(record, name):
 def read(path):
     """Return the records of a comma-separated file that starts with its header."""
     with open(path, encoding="cp1252", errors="replace", newline="") as file:
-        rows = [row for row in csv.reader(file) if any(map(str.strip, row))]
+        rows = [row for row in csv.reader(file, skipinitialspace=True) if any(map(str.strip, row))]
     header = [name.strip().upper() for name in rows[0]]
-    if any(len(row) != len(header) for row in rows):
+    # A delimiter at the end of a line adds no field.
+    if any(len(row) < len(header) or "".join(row[len(header) :]).strip() for row in rows):
         raise Refused("a row has the wrong length")
-    return [dict(zip(header, map(value, row), strict=True)) for row in rows[1:]]
+    return [dict(zip(header, map(value, row), strict=False)) for row in rows[1:]]
 
 
 def starts_collision(record, before):

@@ -7,7 +7,7 @@ import pytest
 
 from pypilot_apps.common.errors import InputError
 from tests.bang import reference
-from tests.bang.forms import FORMS, stripped, with_notes
+from tests.bang.forms import FORMS, with_notes
 from tests.bang.helpers import ALL_QUERIES, bang, results, solve, table, text, write
 from tests.bang.reference import NAMES
 
@@ -130,7 +130,7 @@ def damage(content, rng):
 def damaged_file(tmp_path, seed):
     rng = random.Random(seed)
     rows = table(40, seed, with_case=rng.random() < 0.5)
-    clean = text(rng.choice([list, stripped])(rows), end=rng.choice(["\n", "\r\n"]))
+    clean = FORMS[rng.choice(["clean", "lf", "zeros-stripped", "pandas", "floats", "quoted"])](rows)
     return write(tmp_path / f"{seed}.csv", damage(clean.encode(), rng)), rng.choice([1, 2, 4])
 
 

@@ -45,6 +45,7 @@ def test_form_alone_on_real_ranks(tmp_path, form):
 @pytest.mark.parametrize(
     "form",
     [
+        *("quoted", "r-csv", "floats", "spaces", "mixed-spellings", "column-added"),
         *("clean", "lf", "semicolons", "tabs", "zeros-stripped", "pandas", "lower-case"),
         *("reordered", "reordered-stripped", "padded-case", "empty-vehicle-counts", "french", "gz"),
     ],

@@ -35,3 +35,11 @@ def test_the_seed_decides(tmp_path):
     write_sample(tmp_path / "c", 500, 8)
     a, b, c = ((tmp_path / name).read_bytes() for name in "abc")
     assert a == b != c
+
+
+def test_a_link_is_written_through(tmp_path):
+    link = tmp_path / "link.csv"
+    link.symlink_to("real.csv")
+    write_sample(link, 2, 0)
+    assert link.is_symlink()
+    assert len(reference.read(tmp_path / "real.csv")) == 2
