@@ -118,6 +118,20 @@ def test_a_deadlock_opens_on_its_cycle(show, tmp_path):
     assert start < 1 < 4 < end < 10
 
 
+def test_a_culprit_among_many_comes_first_and_the_rest_are_folded(show, tmp_path):
+    workers = [f"W{number}" for number in range(1, 40)]
+    channels = {f"from {name}": (name, "MAIN") for name in workers}
+    bundles = {"all": ("gatherer", "MAIN", list(channels))}
+    story = Story(tmp_path / "pilot.trace", ["MAIN", *workers], channels, bundles)
+    story.call("MAIN", "gather", "all", 1)
+    story.deadlock(500, {"MAIN": ["W30"]})
+    viewer = show(story.end(**dict.fromkeys(workers, 5)))
+    assert viewer.texts("#labels span")[:3] == ["W30", "MAIN", "W1"]
+    assert viewer.texts("#diagram .process title") == ["MAIN", "W1", "W2", "W3", "W30"]
+    viewer.page.locator("#diagram text", has_text="35 more like these").click()
+    assert len(viewer.texts("#diagram .process title")) == 40
+
+
 def test_a_crowded_trace_is_summed_up_until_zoomed(show, tmp_path):
     story = Story(tmp_path / "pilot.trace", ["MAIN", "W"], {"down": ("MAIN", "W")})
     for number in range(3000):

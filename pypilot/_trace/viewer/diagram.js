@@ -3,7 +3,7 @@
 
 const LINE_WIDTH = { least: 1.2, most: 5 };
 const ARROW_HEAD = 9;
-const DIAGRAM_SCALE = { least: 0.55, most: 1.2, enlarged: 2 };
+const DIAGRAM_SCALE = { small: { least: 0.55, most: 1.2 }, enlarged: { least: 0.8, most: 2 } };
 const CAPTION_HEIGHT = 16;
 
 class Diagram {
@@ -15,42 +15,52 @@ class Diagram {
         ? trace.blocked.flatMap((entry) => entry.channels)
         : [],
     );
-    this.parts = [];
-    const { boxes, lines, width, height } = layOutDiagram(trace);
-    this.heaviest = lines.reduce((most, line) => Math.max(most, this.weightOf(line)), 1);
-    this.size = { width: Math.max(width, 220), height: height + CAPTION_HEIGHT };
-    const caption = lines.length
-      ? "Data follows the arrows; thicker is more."
-      : "This run has no channels.";
-    this.picture = svg(
-      "svg",
-      {
-        viewBox: `0 0 ${this.size.width} ${this.size.height}`,
-        "font-family": THEME.sans,
-        "font-size": 12,
-        "text-anchor": "middle",
-      },
-      svg("rect", { ...this.size, fill: THEME.paper }),
-      svg(
-        "g",
-        { transform: `translate(${(this.size.width - width) / 2})` },
-        lines.map((line) => this.line(line)),
-        boxes.map((member) => this.box(member)),
-      ),
-      svg(
-        "text",
-        { x: this.size.width / 2, y: height + 8, fill: THEME.soft, "font-size": 10 },
-        caption,
-      ),
-    );
-    byId("diagram").append(this.picture);
-
-    this.fit();
-    this.scrollTo(boxes[trace.culprits[0] ?? 0]);
+    this.show();
     new ResizeObserver(() => this.fit()).observe(byId("diagram-card"));
     byId("save-svg").addEventListener("click", () => this.save());
     byId("enlarge").addEventListener("click", () => this.toggleSize());
     state.on("selection", () => this.markSelection());
+  }
+
+  get enlarged() {
+    return byId("diagram-card").classList.contains("enlarged");
+  }
+
+  show() {
+    this.picture = this.draw(this.enlarged ? [] : foldableGroups(this.trace));
+    refill(byId("diagram"), this.picture);
+    this.fit();
+    this.markSelection();
+    this.centreOn(
+      this.picture.querySelector(".process.culprit") ?? this.picture.querySelector(".process"),
+    );
+  }
+
+  draw(groups) {
+    const { boxes, lines, width, height } = layOutDiagram(this.trace, groups);
+    this.heaviest = lines.reduce((most, line) => Math.max(most, this.weightOf(line)), 1);
+    const size = { width: Math.max(width, 220), height: height + CAPTION_HEIGHT };
+    const caption = lines.length
+      ? "Data follows the arrows; thicker is more."
+      : "This run has no channels.";
+    return svg(
+      "svg",
+      {
+        ...size,
+        viewBox: `0 0 ${size.width} ${size.height}`,
+        "font-family": THEME.sans,
+        "font-size": 12,
+        "text-anchor": "middle",
+      },
+      svg("rect", { ...size, fill: THEME.paper }),
+      svg(
+        "g",
+        { transform: `translate(${(size.width - width) / 2})` },
+        lines.map((line) => this.line(line)),
+        boxes.map((member) => this.box(member)),
+      ),
+      svg("text", { x: size.width / 2, y: height + 8, fill: THEME.soft, "font-size": 10 }, caption),
+    );
   }
 
   /** Bytes, and one for each message so that empty ones count too. */
@@ -71,11 +81,10 @@ class Diagram {
     const attributes = {
       role: "button",
       class: `${part.type}${alarmed ? " culprit" : ""}`,
-      ...pressable(() => this.state.choose(part)),
+      "data-index": part.index,
+      ...pressable(() => (part.type === "folded" ? this.toggleSize() : this.state.choose(part))),
     };
-    const node = svg("g", attributes, svg("title", {}, xmlText(description)), children);
-    this.parts.push({ node, ...part });
-    return node;
+    return svg("g", attributes, svg("title", {}, xmlText(description)), children);
   }
 
   line(line) {
@@ -85,7 +94,7 @@ class Diagram {
     const colour = stuck ? THEME.alarm : this.colourOf(line.bundle);
     const width =
       LINE_WIDTH.least + (LINE_WIDTH.most - LINE_WIDTH.least) * Math.sqrt(weight / this.heaviest);
-    const head = to.own.part.type === "process" ? ARROW_HEAD : 0;
+    const head = to.own.part.type === "bundle" ? 0 : ARROW_HEAD;
     const tail = to.x + to.outward * head;
     const d = courseOf(line, tail);
     const wing = 3 + width / 2;
@@ -155,7 +164,12 @@ class Diagram {
       svg("rect", { x, y, width, height, ...look }),
       svg(
         "text",
-        { x: middle, y: y + (subtitle ? 15 : 17), fill: ink, "font-weight": !bundle && 600 },
+        {
+          x: middle,
+          y: y + (subtitle ? 15 : 17),
+          fill: ink,
+          "font-weight": part.type === "process" && 600,
+        },
         xmlText(title),
       ),
       subtitle &&
@@ -174,30 +188,27 @@ class Diagram {
 
   fit() {
     const { offsetWidth, offsetHeight } = byId("diagram");
-    const { width, height } = this.size;
-    const most = byId("diagram-card").classList.contains("enlarged")
-      ? DIAGRAM_SCALE.enlarged
-      : DIAGRAM_SCALE.most;
-    this.scale = clamp(
+    const { width, height } = this.picture.viewBox.baseVal;
+    const { least, most } = DIAGRAM_SCALE[this.enlarged ? "enlarged" : "small"];
+    const scale = clamp(
       Math.min((offsetWidth - 20) / width, (offsetHeight - 10) / height),
-      DIAGRAM_SCALE.least,
+      least,
       most,
     );
-    this.picture.setAttribute("width", width * this.scale);
-    this.picture.setAttribute("height", height * this.scale);
+    filled(this.picture, { width: width * scale, height: height * scale }, []);
   }
 
-  scrollTo({ x, y }) {
+  /** Scrolls the diagram alone, where `scrollIntoView` would move a notebook around it too. */
+  centreOn(node) {
     const holder = byId("diagram");
-    holder.scrollTo(
-      x * this.scale - holder.clientWidth / 3,
-      y * this.scale - holder.clientHeight / 2,
-    );
+    const [inner, outer] = [node, holder].map((element) => element.getBoundingClientRect());
+    holder.scrollBy(inner.x - outer.x - outer.width / 3, inner.y - outer.y - outer.height / 2);
   }
 
   toggleSize() {
-    const enlarged = byId("diagram-card").classList.toggle("enlarged");
-    byId("enlarge").textContent = enlarged ? "Shrink" : "Enlarge";
+    byId("diagram-card").classList.toggle("enlarged");
+    byId("enlarge").textContent = this.enlarged ? "Shrink" : "Enlarge";
+    this.show();
   }
 
   markSelection() {
@@ -206,14 +217,18 @@ class Diagram {
     const chosen = site
       ? { type: site.bundle === null ? "channel" : "bundle", index: site.bundle ?? site.channel }
       : selection;
-    for (const { node, type, index } of this.parts) {
-      node.classList.toggle("chosen", type === chosen?.type && index === chosen.index);
+    for (const node of this.picture.querySelectorAll(".chosen")) node.classList.remove("chosen");
+    for (const node of this.picture.querySelectorAll(
+      `.${chosen?.type}[data-index="${chosen?.index}"]`,
+    )) {
+      node.classList.add("chosen");
     }
   }
 
   save() {
-    const copy = filled(this.picture.cloneNode(true), this.size, []);
-    const file = new Blob([new XMLSerializer().serializeToString(copy)], { type: "image/svg+xml" });
+    const file = new Blob([new XMLSerializer().serializeToString(this.draw([]))], {
+      type: "image/svg+xml",
+    });
     html("a", { href: URL.createObjectURL(file), download: "pypilot-diagram.svg" }).click();
   }
 }

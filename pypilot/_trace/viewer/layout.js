@@ -6,7 +6,8 @@ const BOX = { height: 26, lineHeight: 13, letter: 7, mostLetters: 22 };
 const GAP = { row: 8, roomyRow: 34, column: 44, fan: 110, margin: 12, bow: 30, label: 18 };
 const MOST_LABELLED_LINES = 8;
 
-function layOutDiagram(trace) {
+/** Each of `groups` is a list of processes that share one box. */
+function layOutDiagram(trace, groups) {
   const processes = trace.names.map((name, index) => {
     const blocked = trace.blocked.find((entry) => entry.process === index);
     const { state } = trace.lanes[index];
@@ -18,16 +19,26 @@ function layOutDiagram(trace) {
       blocked ? `waits for ${trace.peersOf(blocked, 1)}` : ended,
     );
   });
+  for (const group of groups) {
+    const name = `${group.length} more like these`;
+    const shared = box({ type: "folded", name }, name, "");
+    for (const process of group) processes[process] = shared;
+  }
   const bundles = trace.bundles.map(({ name, kind }, index) =>
     box({ type: "bundle", index }, name, kind),
   );
-  const lines = linesOf(trace, processes, bundles);
+  const lines = mergeFoldedLines(linesOf(trace, processes, bundles));
   const plain = lines.filter((line) => !line.bundle);
   if (plain.length <= MOST_LABELLED_LINES) {
-    for (const line of plain) line.label = shortened(trace.nameOf(line.part), BOX.mostLetters);
+    for (const line of plain) {
+      const folded = line.part.type === "folded";
+      line.label = folded
+        ? counted(line.channels.length, "channel")
+        : shortened(trace.nameOf(line.part), BOX.mostLetters);
+    }
   }
   assignColumns(trace, processes, bundles);
-  const boxes = [...processes, ...bundles];
+  const boxes = [...new Set(processes), ...bundles];
   const passages = passagesFor(plain, bundles);
   const size = placeBoxes([...passages, ...boxes], lines);
   routeLines(lines, passages);

@@ -59,12 +59,15 @@ function arrowOf(frame, message) {
   return { ...ends, message };
 }
 
-function messagesInView({ trace, state }) {
+function messagesInView({ trace, state, inView }) {
   const { start, end } = trace.calls;
   const { write, read, channel } = trace.messages;
   const { from, to, filter } = state;
   const passes = filter.calls;
-  const shown = trace.channels.map((_, c) => !filter.channels || filter.channels.has(c));
+  // A hub's arrows to all the lanes that are scrolled away would bury those in view.
+  const shown = trace.channels.map(
+    ({ outerEnds }, c) => (!filter.channels || filter.channels.has(c)) && outerEnds.some(inView),
+  );
   const found = (trace.scratch ??= new Int32Array(write.length));
   let count = 0;
   for (let m = 0; m < write.length; m++) {

@@ -1,12 +1,14 @@
 "use strict";
 // Works out which lanes, calls and notes pass the search text and the focus.
 
+const LANES_AT_A_GLANCE = 12;
+
 /** `calls` is null when all pass. `matches` counts the calls and notes that a search found. */
 function applyFilter(trace, query, focus) {
   const text = query.trim().toLowerCase();
   const has = (...fields) => fields.some((field) => field.toLowerCase().includes(text));
   const channels = focus && new Set(trace.channelsOf(focus));
-  const processes = [...trace.names.keys()].filter(
+  const processes = laneOrder(trace).filter(
     (process) => !focus || takesPart(trace, focus, channels, process),
   );
   const shown = new Set(processes);
@@ -39,6 +41,16 @@ function applyFilter(trace, query, focus) {
     }
   }
   return { processes, channels, notes, calls, matches };
+}
+
+/** By rank, except that among many lanes the culprits and those who wait for them come first. */
+function laneOrder(trace) {
+  const ranks = [...trace.names.keys()];
+  if (ranks.length <= LANES_AT_A_GLANCE) return ranks;
+  const held = trace.blocked.filter(({ peers }) =>
+    peers.some((peer) => trace.culprits.includes(peer)),
+  );
+  return [...new Set([...trace.culprits, ...held.map(({ process }) => process), ...ranks])];
 }
 
 function takesPart(trace, focus, channels, process) {

@@ -95,10 +95,11 @@ class Timeline {
   frame() {
     const { trace, state, rows, laneHeight } = this;
     const { from } = state;
-    const width = this.canvas.clientWidth;
+    const { clientWidth: width, clientHeight: height } = this.canvas;
     const scale = width / state.span;
     const barHeight = Math.round(laneHeight < 30 ? laneHeight - 6 : 0.6 * laneHeight);
     const inset = Math.floor((laneHeight - barHeight) / 2) - this.scroller.scrollTop;
+    const top = (process) => rows.get(process) * laneHeight + inset;
     const x = (time) => (time - from) * scale;
     return {
       trace,
@@ -108,7 +109,8 @@ class Timeline {
       scale,
       barHeight,
       x,
-      top: (process) => rows.get(process) * laneHeight + inset,
+      top,
+      inView: (process) => top(process) > -laneHeight && top(process) < height,
       shows: (process) => rows.has(process),
       clipped: (...times) => times.map((time) => clamp(x(time), -20, width + 20)),
     };
@@ -119,10 +121,7 @@ class Timeline {
     const context = freshContext(canvas);
     const frame = { ...this.frame(), context };
     const ticks = ticksOf(state, frame.width);
-    const visible = state.filter.processes.filter((process) => {
-      const top = frame.top(process);
-      return top > -this.laneHeight && top < canvas.clientHeight;
-    });
+    const visible = state.filter.processes.filter(frame.inView);
 
     context.fillStyle = THEME["alarm-tint"];
     for (const process of this.trace.culprits.filter(frame.shows)) {

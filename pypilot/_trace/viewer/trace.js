@@ -52,6 +52,15 @@ class Trace {
       site.target = (bundle ?? this.channels[site.channel]).name;
       site.label = `${site.call} ${site.target}`;
     }
+    const degrees = this.lanes.map(() => 0);
+    for (const { writer, reader } of this.channels)
+      for (const end of [writer, reader]) degrees[end]++;
+    for (const channel of this.channels) {
+      const { writer, reader } = channel;
+      channel.outerEnds = [writer, reader].filter(
+        (end) => degrees[end] <= Math.min(degrees[writer], degrees[reader]),
+      );
+    }
     const kindOfSite = this.sites.map((site) => KINDS.indexOf(site.kind));
     calls.end = new Float64Array(this.count);
     calls.kind = new Uint8Array(this.count);
@@ -150,7 +159,8 @@ class Trace {
     );
   }
 
-  nameOf({ type, index }) {
+  nameOf({ type, index, name }) {
+    if (type === "folded") return name;
     return type === "process" ? this.names[index] : this[`${type}s`][index].name;
   }
 
