@@ -53,6 +53,7 @@ class Bundle:
         for channel in self:
             channel._bundle = self
         job.graph.bundles.append(self)
+        job.prepare_to_record(self)
 
     @property
     def name(self) -> str:

@@ -49,6 +49,7 @@ class Channel:
         self._unpackers: dict[str, Unpacker] = {}
         # The bytes of data in the last message that took the general path, for the trace.
         self._last_bytes = 0
+        job.prepare_to_record(self)
 
     @property
     def name(self) -> str:

@@ -26,6 +26,8 @@ from pypilot._deadlock.exchange import Exchange, seniorities
 from pypilot._deadlock.watch import Watch
 
 if TYPE_CHECKING:
+    from pypilot._core.bundle import Bundle
+    from pypilot._core.channel import Channel
     from pypilot._core.observer import Observer
     from pypilot._transport.link import Link
 
@@ -117,6 +119,13 @@ class Job:
             self.observer.note(text)
         elif self.phase is Phase.CONFIGURING and self.options.recording:
             self._early_notes.append(text)
+
+    def prepare_to_record(self, made: Channel | Bundle) -> None:
+        """Let the recorder see even the calls of a method that was taken before the start."""
+        if self.options.recording:
+            from pypilot._trace.forwarding import forward_calls
+
+            forward_calls(made)
 
     def start(self) -> None:
         if self.node:

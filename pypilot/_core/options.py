@@ -1,6 +1,7 @@
 """The -pi options, and the keywords of `configure` that they override."""
 
 import os
+import sys
 from dataclasses import dataclass
 
 from pypilot._core.errors import PilotError
@@ -8,6 +9,8 @@ from pypilot._core.errors import PilotError
 _KNOWN = ("-picheck", "-pisvc", "-pilog")
 # C Pilot accepts s, m and t and does nothing for them.
 _SERVICE_LETTERS = "cdjsmt"
+# Once removed from `sys.argv`, options still hold for every later job of the program.
+_from_command_line: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -25,25 +28,23 @@ class Options:
 
 
 def take_options(
-    argv: list[str],
+    argv: list[str] | None,
     check: int | None = None,
     services: str | None = None,
     log: str | os.PathLike[str] | None = None,
 ) -> Options:
-    """Remove the -pi options from `argv`. Words after `--` belong to someone else."""
-    end = argv.index("--") if "--" in argv else len(argv)
-    ours = [word for word in argv[:end] if word.startswith("-pi")]
-    argv[:end] = [word for word in argv[:end] if not word.startswith("-pi")]
+    """Remove the -pi options from `argv`, or from `sys.argv`, and return what they ask for."""
+    fresh = _remove_options(sys.argv if argv is None else argv)
+    ours = fresh
+    if argv is None:
+        ours = _from_command_line[:] = _from_command_line + fresh
 
     given: dict[str, list[str]] = {name: [] for name in _KNOWN}
-    ignored = []
     for word in ours:
         name, equals, value = word.partition("=")
-        if name not in given:
-            ignored.append(word)
-        elif not equals:
+        if name in given and not equals:
             raise PilotError(f"{name} needs a value: write {name}=VALUE, with no space.")
-        else:
+        if name in given:
             given[name].append(value)
 
     level = given["-picheck"][-1] if given["-picheck"] else str(1 if check is None else check)
@@ -64,5 +65,13 @@ def take_options(
         trace="j" in letters,
         call_log="c" in letters,
         log_name=None if log_name is None else os.fspath(log_name),
-        ignored=tuple(ignored),
+        ignored=tuple(word for word in fresh if word.partition("=")[0] not in _KNOWN),
     )
+
+
+def _remove_options(argv: list[str]) -> list[str]:
+    # Words after `--` belong to someone else.
+    end = argv.index("--") if "--" in argv else len(argv)
+    removed = [word for word in argv[:end] if word.startswith("-pi")]
+    argv[:end] = [word for word in argv[:end] if not word.startswith("-pi")]
+    return removed

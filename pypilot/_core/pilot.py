@@ -61,7 +61,7 @@ def configure(
     hooks.install()
     hooks.job = None
     job = hooks.job = Job(connect(comm, wire.ENVELOPE_LIMIT))
-    job.options = take_options(sys.argv if argv is None else argv, check, services, log)
+    job.options = take_options(argv, check, services, log)
     if job.options.ignored and job.rank == 0:
         sys.stderr.write(
             f"pypilot: warning: ignoring {' '.join(job.options.ignored)}; the options are "

@@ -148,8 +148,8 @@ class _BuiltInFold(Fold):
 
     @property
     def native_operator(self) -> str | None:
-        # MPI leaves open what max and min do with NaN, and may lack 16-bit floats. Open MPI
-        # has compared unsigned numbers as signed.
+        # MPI leaves open what max and min do with NaN, and may lack 16-bit floats. MPICH 4.0
+        # and Open MPI 4.1 have compared unsigned numbers as signed.
         if self._name in ("max", "min") and self._working.kind != "i":
             return None
         return None if self._working == np.float16 else self._name

@@ -8,6 +8,7 @@ In the other kinds, the larger parts travel on their own, straight from the writ
 from __future__ import annotations
 
 import struct
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,6 @@ from pypilot._core.errors import FormatError
 
 if TYPE_CHECKING:
     from pypilot._core.fields import Part
-    from pypilot._core.fitting import Array
 
 SMALL, LARGE, MEETING, CLOSE, CREDIT, GO, FINISHED, NOTICE_PART, NOTICE_END = range(9)
 
@@ -66,7 +66,7 @@ def content_size(envelope: bytes) -> int:
     return sum(struct.unpack_from(f"<{count}Q", envelope, HEADER.size + signature_length))
 
 
-def unseal(envelope: bytes) -> tuple[list[Part], list[Array]]:
+def unseal(envelope: bytes) -> tuple[list[Part], list[Part]]:
     """Return a message's parts, and those among them that are still to be filled."""
     kind, _, _, signature_length, count = _MESSAGE_HEADER.unpack_from(envelope)
     position = HEADER.size + signature_length + 8 * count
@@ -78,8 +78,15 @@ def unseal(envelope: bytes) -> tuple[list[Part], list[Array]]:
             parts.append(view[position : position + size])
             position += size
         else:
-            import numpy as np
-
-            unfilled.append(np.empty(size, np.uint8))
+            unfilled.append(_room(size))
             parts.append(unfilled[-1])
     return parts, unfilled
+
+
+def _room(size: int) -> Part:
+    # An empty array is quicker than zeroed bytes, but not by the time that NumPy takes to load.
+    if "numpy" not in sys.modules:
+        return memoryview(bytearray(size))
+    import numpy as np
+
+    return np.empty(size, np.uint8)

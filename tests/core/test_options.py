@@ -19,3 +19,16 @@ def test_keywords_apply_without_options():
 def test_a_bad_value_names_its_option(word):
     with pytest.raises(PilotError, match=word.partition("=")[0]):
         take_options([word])
+
+
+def test_the_command_line_holds_for_every_job(launch):
+    source = """
+        import sys
+        from pypilot.classic import PI_Configure, PI_IsLogging
+        for _ in range(2):
+            PI_Configure()
+            print(sys.argv[1:], PI_IsLogging())
+    """
+    outcome = launch(source, "-pisvc=c", "-pixel", "data")
+    assert outcome.stdout == "['data'] 1\n" * 2
+    assert outcome.stderr.count("ignoring -pixel") == 1
