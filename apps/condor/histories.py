@@ -31,6 +31,8 @@ BLOCK_BYTES = 1 << 20
 BATCH_BYTES = 4 << 20
 NO_JOB = "no job"
 _BATCH_ADS = 1000
+# The elements of a larger block live long enough to keep the garbage collector busy.
+_XML_BLOCK_BYTES = 1 << 15
 _HEAD_BYTES = 1 << 18
 _NO_HISTORY = "this is no HTCondor job history: it holds no job ad"
 
@@ -121,8 +123,9 @@ class _Reader:
         except InputError as error:
             findings.objection = error.problem
             return
+        size = min(BLOCK_BYTES, _XML_BLOCK_BYTES) if form is Form.XML else BLOCK_BYTES
         blocks = read_blocks(
-            piece, progress=self._progress, block_bytes=BLOCK_BYTES, line_limit=SIZE_LIMIT
+            piece, progress=self._progress, block_bytes=size, line_limit=SIZE_LIMIT
         )
         if form in (Form.JSON, Form.XML):
             ads = json_ads(blocks) if form is Form.JSON else xml_ads(blocks)
