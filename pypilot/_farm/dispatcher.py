@@ -58,7 +58,8 @@ class Dispatcher:
         self._hosts = [""] * len(link.names)
         self._busy: dict[int, deque[Task]] = {}
         self._idle: deque[int] = deque()
-        self._inbox = queue.SimpleQueue[Callable[[], None]]()
+        # Not a SimpleQueue: in Python 3.11 its `get` can turn a short timeout into none at all.
+        self._inbox = queue.Queue[Callable[[], None]]()
         self._posting = threading.Lock()
         self._unfinished: set[Task] = set()
         self._done = self._failed = self._reused = 0

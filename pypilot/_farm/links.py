@@ -54,8 +54,8 @@ class ThreadLink:
 
     def __init__(self) -> None:
         self.names = ["MAIN"]
-        self._orders = queue.SimpleQueue[Any]()
-        self._replies = queue.SimpleQueue[Reply | None]()
+        self._orders = queue.Queue[Any]()
+        self._replies = queue.Queue[Reply | None]()
         self._worker = Worker(self._replies.put)
         self._failure: BaseException | None = None
         self._thread = threading.Thread(target=self._work, name="pypilot worker", daemon=True)

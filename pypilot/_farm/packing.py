@@ -140,7 +140,7 @@ class Capture(pickling.Pickler):
         try:
             payload = self.dumps((args, keywords))
         except BaseException:
-            self._collect()  # or the next call would inherit this one's needs
+            self._needs = {}  # or the next call would inherit them
             raise
         if self._needs or self._imports:
             self.arguments_used_script |= bool(self._needs)
@@ -150,7 +150,7 @@ class Capture(pickling.Pickler):
                 self._make_routine()
         return payload
 
-    def reducer_override(self, thing: Any) -> Any:
+    def _reduce(self, thing: Any) -> Any:
         kind = type(thing)
         if kind is FunctionType:
             return self._reduce_function(thing)
@@ -240,7 +240,7 @@ class Capture(pickling.Pickler):
                 self._needs["global", home, name] = namespace
                 used.append(namespace.get(name))
         elif getattr(sys.modules.get(module), "__dict__", None) is not namespace:
-            return super().reducer_override(function)  # made by exec, with globals of its own
+            return super()._reduce(function)  # made by exec, with globals of its own
         for value in used:
             if isinstance(value, ModuleType):
                 self._imports.update(dict.fromkeys(_submodules(value.__name__, code)))
@@ -251,7 +251,7 @@ class Capture(pickling.Pickler):
     def _reduce_class(self, cls: type) -> Any:
         if cls is not self._defining and (token := self._packer.known_token(cls)):
             return self._reduce_token(cls, token)
-        reduced = super().reducer_override(cls)
+        reduced = super()._reduce(cls)
         if reduced is NotImplemented or len(reduced) == 2:
             self._note_import(cls.__module__)
             return reduced

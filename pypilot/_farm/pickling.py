@@ -28,7 +28,21 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self) -> None:
         self._pieces: list[bytes] = []
         super().__init__(types.SimpleNamespace(write=self._pieces.append), protocol=5)
+        self._by_name: dict[int, object] = {}
         self._dump = functools.partial(pickle.Pickler.dump, self)
+
+    def reducer_override(self, thing: Any) -> Any:
+        # Each array names a class and a function, and asking again whether they can be imported
+        # would take longer than all the rest.
+        if id(thing) in self._by_name:
+            return NotImplemented
+        reduced = self._reduce(thing)
+        if reduced is NotImplemented and isinstance(thing, type | types.FunctionType):
+            self._by_name[id(thing)] = thing
+        return reduced
+
+    def _reduce(self, thing: Any) -> Any:
+        return super().reducer_override(thing)
 
     def dumps(self, value: object) -> bytes:
         pieces = self._pieces

@@ -79,12 +79,12 @@ class Script(pickling.Pickler):
             self._tokens[id(copy)] = token
         return self._copies[token]
 
-    def reducer_override(self, thing: Any) -> Any:
+    def _reduce(self, thing: Any) -> Any:
         if token := self._tokens.get(id(thing)):
             return pickling.lookup, (token,)
         if isinstance(thing, type) and thing is _in_own_script(thing.__qualname__):
             return NotImplemented  # reached through a global that could not be sent
-        return super().reducer_override(thing)
+        return super()._reduce(thing)
 
     def _install(self, slot: Slot) -> None:
         digest = self._bindings[slot]

@@ -29,6 +29,8 @@ def test_futures_behave_as_the_standard_library_says(passes, ranks):
             assert len(list(cf.as_completed([*blockers, cancelled, kept]))) == farm.workers + 2
             raised(cf.CancelledError, cancelled.result)
 
+            assert all(farm.submit(abs, -x).result(30) == x for x in range(500))
+
             chain = []
             def extend(future):
                 chain.append(future.result())
@@ -105,6 +107,7 @@ def test_map_is_lazy_but_skips_nothing(passes, ranks):
     assert "1 failed in a map whose results were not read. First, task log(0)" in outcome.stderr
 
 
+@pytest.mark.long
 def test_map_bounds_large_inputs_and_large_results(passes):
     passes(
         """
@@ -181,6 +184,20 @@ def test_run_returns_on_every_rank_and_a_second_block_is_refused(launch, ranks):
     assert sorted(outcome.stdout.splitlines()) == [*others, "True 14", "True 36"]
     assert outcome.status != 0
     assert "run(" in outcome.stderr
+
+
+def test_it_runs_on_part_of_an_mpi4py_program(passes):
+    passes(
+        """
+        from mpi4py import MPI
+
+        world = MPI.COMM_WORLD
+        farm = pi.Farm(comm=world.Split(world.rank > 0))
+        ranks = farm.run(lambda farm: set(farm.map(lambda _: MPI.COMM_WORLD.rank, range(9))))
+        assert world.allgather(ranks) == [{0}, {2}, None]
+        """,
+        ranks=3,
+    )
 
 
 def test_a_callback_that_waits_is_told_so(passes):
