@@ -60,6 +60,12 @@ def _folder_files(folder: str, choose: Chooser | None) -> list[str]:
 
 def _file_sources(path: str, choose: Chooser | None) -> Iterator[Source]:
     if path in STANDARD_INPUT:
+        # Open MPI 5.0.11 forwards the data but never its end, so reading it would hang.
+        if "OMPI_COMM_WORLD_SIZE" in os.environ:
+            raise InputError(
+                "standard input cannot be read under Open MPI's launcher; "
+                "name a file or a named pipe, or run without the launcher"
+            )
         yield Source("standard input", path, 0, piped=True)
         return
     status = os.stat(path)

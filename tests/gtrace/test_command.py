@@ -153,7 +153,11 @@ def test_processes_that_see_different_files_give_no_table(tmp_path):
 def test_standard_input(gtrace, tmp_path, ranks, name):
     (tmp_path / "events").write_bytes(FORMS["semicolons"](ROWS))
     with subprocess.Popen(["cat", tmp_path / "events"], stdout=subprocess.PIPE) as cat:
-        assert counts(gtrace(name, ranks=ranks, stdin=cat.stdout)) == counts_of(ROWS)
+        outcome = gtrace(name, ranks=ranks, stdin=cat.stdout)
+    if ranks and support.OPEN_MPI:
+        assert "cannot be read under Open MPI's launcher" in only_message(outcome)
+    else:
+        assert counts(outcome) == counts_of(ROWS)
 
 
 def test_the_sample_depends_only_on_its_size_and_seed(gtrace, tmp_path):
