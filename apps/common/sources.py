@@ -25,6 +25,7 @@ class Source(NamedTuple):
     splittable: bool = False  # plain text, which can be read from any offset
     piped: bool = False  # only MAIN can read it
     members: tuple[str, ...] = ()
+    sheet: bool = False  # one of a workbook's several, so it may hold only notes
 
     def __str__(self) -> str:
         return self.name
@@ -95,6 +96,9 @@ def _file_sources(path: str, choose: Chooser | None) -> Iterator[Source]:
     if not names:
         raise InputError("this holds no file or sheet to read")
     total = sum(sizes.values()) or 1
+    sheet = len(sizes) > 1 and not isinstance(container, Archive)
     for name in names:
         label = f"{path}[{name}]" if len(sizes) > 1 else path
-        yield Source(label, path, status.st_size * sizes[name] // total, members=(name,))
+        yield Source(
+            label, path, status.st_size * sizes[name] // total, members=(name,), sheet=sheet
+        )

@@ -10,7 +10,13 @@ from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.shares import Piece
 from pypilot_apps.common.sources import Source
 from pypilot_apps.common.tables import read_rows
-from pypilot_apps.gtrace.layout import Layout, find_layout, published_layout, wrong_width
+from pypilot_apps.gtrace.layout import (
+    Layout,
+    find_layout,
+    is_sheet_of_notes,
+    published_layout,
+    wrong_width,
+)
 from pypilot_apps.gtrace.scan import count_plain_rows
 from pypilot_apps.gtrace.schema import EVENT_TYPES, Table
 
@@ -28,7 +34,9 @@ class Tally:
         self, pieces: Iterable[Piece], progress: Progress | None, warn: Callable[[str], None]
     ) -> None:
         for piece in pieces:
-            if not self._add_piece(piece, progress) and piece.start == 0:
+            if is_sheet_of_notes(piece.source):
+                warn(f"{piece.source} holds no events, and is left out")
+            elif not self._add_piece(piece, progress) and piece.start == 0:
                 warn(f"{piece.source} is empty")
 
     def _add_piece(self, piece: Piece, progress: Progress | None) -> bool:

@@ -66,6 +66,14 @@ def find_layout(source: Source) -> Layout | None:
     return None
 
 
+def is_sheet_of_notes(source: Source) -> bool:
+    """Whether this is a workbook's "Read me" or the like: no row of it could be an event."""
+    return source.sheet and not any(
+        _is_data(cells) or sum(map(bool, cells)) >= JOB_EVENTS.width
+        for _, cells in read_rows(read_blocks(source), ",")
+    )
+
+
 def _layout_of(top: Block) -> Layout | None:
     delimiter = sniff_delimiter(top.text)
     rows = read_rows([top], delimiter)

@@ -99,5 +99,8 @@ FORMS = {
     "UTF-16": lambda rows: text(rows, "\t", "\r\n").encode("utf-16"),
     "CP1252": lambda rows: ("Événements de mai\n" + text([HEADER, *rows])).encode("cp1252"),
     "workbook": lambda rows: workbook({"events": _as_numbers(rows)}),
+    "workbook with notes": lambda rows: workbook(
+        {"Read me": [["Exported in", 2011], ["From Google"]], "events": _as_numbers(rows)}
+    ),
     "workbook with header": lambda rows: workbook({"events": [[], HEADER, *_as_numbers(rows)]}),
 }
