@@ -22,6 +22,7 @@ SCHEMA_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"PiJl")
 _BUSY_SECONDS = 10.0
 _PAGE_ROWS = 500
+_CACHE_KIB = 16384
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE tasks (
@@ -33,7 +34,6 @@ CREATE TABLE attempts (
     host TEXT NOT NULL, started REAL, wall_seconds REAL, cpu_seconds REAL,
     peak_memory_bytes INTEGER, error TEXT NOT NULL, extra TEXT
 );
-CREATE INDEX attempts_by_key ON attempts (key);
 CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {SCHEMA_VERSION};
@@ -101,7 +101,7 @@ class JournalReader:
         return map(Task._make, self._scan("tasks", state=state, name=name))
 
     def attempts(self, *, key: str | None = None, name: str | None = None) -> Iterator[Attempt]:
-        """Yield attempts in the order in which they were added."""
+        """Yield attempts in the order in which they were added. Any filter reads them all."""
         for *fields, extra in self._scan("attempts", key=key, name=name):
             yield Attempt._make([*fields, json.loads(extra) if extra else {}])
 
@@ -204,8 +204,7 @@ class Journal(JournalReader):
             self._connect("rwc")
             self._query("PRAGMA journal_mode = DELETE")
             self._query("PRAGMA synchronous = EXTRA")
-            # With room for a whole commit, readers are shut out only while it is written.
-            self._query("PRAGMA cache_size = -65536")
+            self._query(f"PRAGMA cache_size = -{_CACHE_KIB}")
         except BaseException:
             self._lock.close()
             raise

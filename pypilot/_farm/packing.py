@@ -6,6 +6,7 @@ globals. Each global and each class of the script is a parcel of its own, known 
 a worker gets it once and again only after it has changed. `script.py` is the other end.
 """
 
+import enum
 import functools
 import marshal
 import pickle
@@ -160,6 +161,8 @@ class Capture(pickling.Pickler):
             return self._reduce_class(thing)
         if kind is functions.CACHED_FUNCTION and not functions.is_importable(thing):
             return pickling.make_cached, (thing.__wrapped__, thing.cache_parameters())
+        if kind is functools.cached_property:  # which holds a lock in Python 3.11
+            return kind, (thing.func,), {"attrname": thing.attrname}
         if kind in (BuiltinMethodType, MethodType):
             # After `from random import random`, a copy would repeat itself on every worker.
             name = getattr(thing, "__name__", "")
@@ -182,7 +185,7 @@ class Capture(pickling.Pickler):
                 continue
             kind, _, name = slot
             if kind == "token":
-                parcel = self._pack(source, defining=True)
+                parcel = self._pack_definition(source)
             elif name in source:
                 parcel = self._pack_global(name, source[name])
             else:
@@ -194,6 +197,15 @@ class Capture(pickling.Pickler):
                 self._visited.remove(slot)
                 raise
             self._bound[slot] = parcel
+
+    def _pack_definition(self, thing: Any) -> Parcel:
+        try:
+            return self._pack(thing, defining=True)
+        except Exception as error:
+            token = self._packer.known_token(thing)
+            if token is None or not self._packer.predates_farm(token[1], thing):
+                raise
+            return self._pack(pickling.UnsentClass(token, str(error)))
 
     def _pack_global(self, name: str, value: object) -> Parcel:
         self._packer.check_global(name, value)
@@ -267,6 +279,9 @@ class Capture(pickling.Pickler):
         # Without its tracking id, cloudpickle makes a copy even in this process, and leaves
         # the original's methods alone.
         untracked = (*arguments[:-2], None, arguments[-1])
+        if "__slots__" in vars(cls) and not issubclass(cls, enum.Enum | tuple):
+            # Its copy would have a __dict__ instead, and results would not fit the original.
+            untracked[3]["__slots__"] = vars(cls)["__slots__"]
         return pickling.define, (token, make, untracked), state, *rest
 
     def _reduce_token(self, thing: object, token: Token) -> Any:

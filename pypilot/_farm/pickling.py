@@ -105,3 +105,22 @@ class Unsent:
     def __init__(self, reason: str, *, predates_farm: bool) -> None:
         self.reason = reason
         self.predates_farm = predates_farm
+
+
+class UnsentClass:
+    """Unpickles as the worker's own version of a class that cannot be pickled."""
+
+    def __init__(self, token: Token, reason: str) -> None:
+        self._token, self._reason = token, reason
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return define, (self._token, _own_class, (self._token[1], self._reason))
+
+
+def _own_class(name: str, reason: str) -> Any:
+    try:
+        return find("__main__", name)
+    except AttributeError:
+        raise pickle.UnpicklingError(
+            f"the class {name} could not be sent from MAIN ({reason}); move it to a module"
+        ) from None

@@ -111,6 +111,9 @@ def test_an_error_tells_its_story(passes, ranks):
         def fail(kind, *, words=()):
             raise kind(*words)
 
+        class Guarded:
+            guard = threading.Lock()
+
         lock = threading.Lock()
         with pi.Farm(retries=2) as farm:
             error = farm.submit(fail, Mine, words=["no"]).exception()
@@ -125,6 +128,7 @@ def test_an_error_tells_its_story(passes, ranks):
             assert "pickling its function" in str(farm.submit(lock.acquire).exception())
 
             assert farm.submit(lambda: lock.locked()).result() is False
+            assert type(farm.submit(Guarded).result()) is Guarded
             late_lock = threading.Lock()
             error = farm.submit(lambda: late_lock.locked()).exception()
             assert "'late_lock' could not be sent from MAIN" in str(error)

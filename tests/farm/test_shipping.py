@@ -7,7 +7,7 @@ import pytest
 def test_the_script_travels(passes, ranks, isolate):
     outcome = passes(
         f"""
-        import abc, collections, dataclasses, enum, functools, xml.dom.minidom
+        import abc, collections, dataclasses, enum, functools, typing, xml.dom.minidom
         from random import random
 
         MODEL, CACHE, SCALE, MISSING = None, {{}}, 2, object()
@@ -28,11 +28,21 @@ def test_the_script_travels(passes, ranks, isolate):
             def grown(self):
                 return Square(self.side + 1)
 
+        @dataclasses.dataclass(slots=True)
+        class Point:
+            x: int = 0
+
         class Base:
             def __init_subclass__(cls):
                 Base.latest = cls
 
+        class Row(typing.NamedTuple):
+            a: int
+
         class Derived(Base):
+            @functools.cached_property
+            def row(self):
+                return Row(SCALE)
             def parent(self):
                 return super().__init_subclass__ is not None
 
@@ -65,6 +75,8 @@ def test_the_script_travels(passes, ranks, isolate):
             assert Square(1).size() == (5, "MAIN's own") and not CACHE
             assert call(lambda c: Pair(c is Colour.RED, c), Colour.RED) == Pair(True, Colour.RED)
             assert call(Derived.parent, Derived()) and call(lambda: Base.latest) is Derived
+            assert call(lambda point: Point(point.x + 1), Point()) == Point(1)
+            assert repr(call(lambda: Derived().row)) == "Row(a=5)"
             assert call(fibonacci, 60) == 1548008755920
             assert call(absent) and call(absent, MISSING) and call(lambda: MISSING) is MISSING
             assert call(countdown(), 5) == 0 and call(countdown)(5) == 0
