@@ -129,7 +129,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
     (tmp_path / "events").write_bytes(gzipped(block) * 60)
     tracemalloc.start()
     try:
-        assert outcome([tmp_path / "events"], 1) == counts_of(ROWS * 6000)
+        assert outcome([tmp_path / "events"], 1) == [6000 * n for n in counts_of(ROWS)]
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
