@@ -72,7 +72,8 @@ class Campaign:
         self._outgrown: set[int] = set()
         self._skipped = bytearray(graph.size)
         self._running: dict[Future[list[Result]], _Group] = {}
-        self._events: queue.SimpleQueue[Future[list[Result]] | None] = queue.SimpleQueue()
+        # Not a SimpleQueue, whose `get` can block for ever on a very short timeout in Python 3.11.
+        self._events: queue.Queue[Future[list[Result]] | None] = queue.Queue()
         self._ready = ReadyQueue(graph, ledger.done, self._estimator)
         self._ready.records = [self._learnt[rule.name] for rule in plan.rules]
         self._unmet = graph.before.counts.copy().data

@@ -22,7 +22,6 @@ from .plan import load_plan
 from .records import FAILED, WAITING
 from .selection import Selection
 
-_COMMAND_LINE = tuple(sys.argv)
 _DURATION: dict[str, Any] = {"type": parse_duration, "metavar": "DURATION"}
 _SIZE: dict[str, Any] = {"type": parse_size, "metavar": "SIZE"}
 _plan_argument = click.argument("path", metavar="PLAN", type=click.Path(path_type=Path))
@@ -43,8 +42,6 @@ def run(path: Path, max_time: float | None, progress: bool) -> int:
     The status is 0 if all are done, 1 if any failed, and 85 if time ran out first.
     """
     ends_at = time.monotonic() + (max_time or math.inf)
-    # The farm configures pypilot anew, and the first configuration took the -pi options away.
-    sys.argv[:] = _COMMAND_LINE
     return pi.Farm(progress=False).run(lambda farm: _lead(farm, path, ends_at, progress)) or 0
 
 
