@@ -14,7 +14,7 @@ from pypilot._trace.format import Channel, Graph, Manifest, Outcome, Place, Site
 from pypilot._trace.writer import Writer
 
 FOLDER = harness.SCRATCH / "trace"
-ROUND_TRIPS = 50_000
+ROUND_TRIPS = 20_000
 LANES = 16
 CALLS = 1_000_000
 

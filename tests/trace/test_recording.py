@@ -204,6 +204,17 @@ def test_calls_that_fail_or_find_nothing_keep_the_messages_paired(launch, tmp_pa
     assert trace.site_of(analysis.messages.read[-1]).place.text == 'list(up.messages("%o"))'
 
 
+def test_a_method_taken_before_the_start_is_recorded_too(launch, tmp_path):
+    program = pair('read("%d"); up.read("%d")', 'up.write("%d", 1); write("%d", 2)').replace(
+        "with pilot", "read, write = up.read, up.write\nwith pilot"
+    )
+    assert launch(program, "-pisvc=cj", ranks=2).status == 0
+    assert messages_in(analyse(tmp_path / "pilot.trace")) == [
+        ("up", "W write", "MAIN read", 4, value) for value in "12"
+    ]
+    assert (tmp_path / "pilot.log").read_text().count("\twrite\t") == 2
+
+
 def test_a_deadlock_is_recorded_and_opens_on_its_cycle(launch, tmp_path, show):
     assert launch(pair('up.read("%d")', 'down.read("%d")'), "-pisvc=jc", ranks=2).status == 24
     assert "deadlock" in (tmp_path / "pilot.log").read_text().splitlines()[-1]
