@@ -125,7 +125,7 @@ def _write(
         "cpu_seconds": usage.cpu_seconds,
         **dataclasses.asdict(usage),
     }
-    del values["stderr_tail"]
+    del values["stderr_tail"], values["cut_off"]
     try:
         with record:
             record.write(json.dumps(values, indent=2) + "\n")

@@ -80,7 +80,7 @@ def test_starting_children_does_not_double_a_parent(supervisor, interpreter):
 
 def test_a_large_caller_is_not_counted(supervisor):
     ballast = b"x" * (100 * MIB)
-    assert supervisor.run(["true"]).peak_memory_bytes < 12 * MIB < len(ballast)
+    assert supervisor.run(["true"]).peak_memory_bytes < 7 * MIB < len(ballast)
 
 
 @pytest.mark.usefixtures("supervisor")

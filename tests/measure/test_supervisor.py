@@ -55,9 +55,12 @@ def test_files_are_passed_and_the_launchers_variables_are_not(supervisor, monkey
     assert supervisor.wait().status == 0
 
 
-def test_sigterm_comes_first(supervisor):
-    script = "trap 'exit 85' TERM; sleep 99 & wait"
-    usage = shell(supervisor, script, limits=Limits(time=0.5))
+def test_sigterm_comes_first(supervisor, tmp_path):
+    script = "trap 'exit 85' TERM; sleep 99 & echo $! > pids; wait"
+    supervisor.start(["sh", "-c", script], cwd=tmp_path)
+    pids_in(tmp_path / "pids", 1)
+    supervisor.stop()
+    usage = supervisor.wait()
     assert (usage.status, usage.limit) == (85, "time")
 
 
@@ -91,6 +94,20 @@ def test_what_is_left_behind_may_finish_but_not_stay(supervisor, tmp_path):
     assert (tmp_path / "out").read_text() == "late\n"
     usage = shell(supervisor, "sleep 99 & echo $! > pids", cwd=tmp_path, limits=Limits(grace=0.05))
     assert usage.status == 0 and gone(pids_in(tmp_path / "pids", 1))
+
+
+def test_an_output_that_was_cut_off_is_named(supervisor, tmp_path):
+    options = {"cwd": tmp_path, "limits": Limits(grace=0.05), "outputs": ["whole", "tree"]}
+    script = "echo > whole; mkdir -p tree; exec 3> {}; sleep 99 &"
+    assert shell(supervisor, script.format("tree/half"), **options).cut_off == "tree"
+    assert shell(supervisor, script.format("log"), **options).cut_off is None
+
+
+def test_pwd_names_the_commands_folder(supervisor, tmp_path, monkeypatch):
+    monkeypatch.setenv("PWD", "/")
+    with (tmp_path / "seen").open("w") as seen:
+        supervisor.run(["printenv", "PWD"], cwd=tmp_path, files={1: seen.fileno()})
+    assert (tmp_path / "seen").read_text() == f"{tmp_path}\n"
 
 
 @pytest.mark.parametrize("ending", ["kill", "close"])

@@ -1,4 +1,4 @@
-"""The space that a command's files take."""
+"""The files that a command writes, and the space that they take."""
 
 import os
 
@@ -8,8 +8,8 @@ from . import procfs
 class DiskUse:
     """Adds up named outputs and whatever else the tree has been seen to write."""
 
-    def __init__(self, outputs: list[bytes], inherited: list[int]) -> None:
-        self._outputs = [os.fsdecode(output) for output in outputs]
+    def __init__(self, outputs: list[str], inherited: list[int]) -> None:
+        self._outputs = outputs
         self._inherited = inherited
         self._seen: set[str] = set()
         # What a file held before the command wrote to it is not the command's doing.
@@ -33,3 +33,13 @@ class DiskUse:
             inside = [f"{folder}/{name}" for folder, _, names in os.walk(output) for name in names]
             grown.update(filter(None, map(procfs.regular_file, [output, *inside])))
         return sum(grown.values())
+
+
+def output_being_written(outputs: list[str], pids: list[int]) -> str | None:
+    """Return an output that one of the processes has open for writing, or a file inside it."""
+    files = [os.path.realpath(link) for pid in pids for link, _ in procfs.files_being_written(pid)]
+    for output in outputs:
+        place = os.path.realpath(output)
+        if any(file == place or file.startswith(f"{place}/") for file in files):
+            return output
+    return None

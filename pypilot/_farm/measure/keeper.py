@@ -21,7 +21,7 @@ import sys
 import time
 
 from . import procfs, wire
-from .disk import DiskUse
+from .disk import DiskUse, output_being_written
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ _POLL = 0.05
 _POLL_SHARE = 0.05  # of one core, at most
 _TAIL_BYTES = 2000
 _RUNAWAY_BYTES = 2**30
+_BYTES_PER_FAULT = 16 * os.sysconf("SC_PAGE_SIZE")  # Linux maps a file's pages 16 at a time
 _NEVER = float("inf")
 
 
@@ -81,7 +82,12 @@ class Keeper:
                 run.kill()
             wire.send(self.link, run.report())
 
-    def spawn(self, command: list[bytes], files: dict[int, int]) -> int:
+    def spawn(self, command: list[bytes], folder: bytes, files: dict[int, int]) -> int:
+        os.chdir(folder)
+        environment = self.environment
+        # Programs such as make believe PWD, so it must not name another folder.
+        if b"PWD" in environment and not _is_here(environment[b"PWD"]):
+            environment = {**environment, b"PWD": folder}
         if self.lifeline is not None and self.group is None:
             files = {**files, max([63, *files]) + 1: self.lifeline}
         # Copies above every target cannot be overwritten while the targets are filled.
@@ -91,7 +97,7 @@ class Keeper:
             return os.posix_spawnp(
                 command[0],
                 command,
-                self.environment,
+                environment,
                 file_actions=[(os.POSIX_SPAWN_DUP2, file, to) for to, file in copies.items()],
                 setpgroup=self.group or os.getpid(),
                 setsigmask=(),
@@ -113,10 +119,12 @@ class Run:
         self._alive = True
         self._kill_at = self._runaway = _NEVER
         self._user = self._system = 0.0
-        self._largest = self._resident = self._virtual = 0
+        self._largest = self._resident = self._virtual = self._faults = 0
         self._io: list[int] | None = None
         self._tail = b""
-        self._disk = DiskUse(request["outputs"], [1, 2]) if "disk" in self._limits else None
+        self._outputs = [os.fsdecode(output) for output in request["outputs"]]
+        self._cut_off: str | None = None
+        self._disk = DiskUse(self._outputs, [1, 2]) if "disk" in self._limits else None
         self._stderr: int | None = None
         given = {}
         for target, file in zip(request["files"], files, strict=True):
@@ -127,9 +135,8 @@ class Run:
             os.set_blocking(self._stderr, False)
             files.append(given[2])
         try:
-            os.chdir(request["cwd"])
             self._began = self._ended = time.monotonic()
-            self._pid = keeper.spawn(request["command"], given)
+            self._pid = keeper.spawn(request["command"], request["cwd"], given)
         except OSError:
             self._close_stderr()
             raise
@@ -163,6 +170,8 @@ class Run:
                 self._obey(wire.receive(keeper.link)[0])
 
     def kill(self) -> None:
+        if self._alive and self._status is not None:
+            self._cut_off = output_being_written(self._outputs, list(self._keeper.tree.members()))
         # A process may fork between the scan and the signal, so go on until none is left.
         while self._alive:
             self._signal_tree(signal.SIGKILL)
@@ -178,6 +187,8 @@ class Run:
         if self._largest > procfs.own_peak() + 2**19:
             self._resident = max(self._resident, self._largest)
         self._limit = self._limit or self._limit_passed([])
+        # Only a page fault makes memory resident, which bounds a command that no poll saw.
+        ceiling = min(self._largest, self._faults * _BYTES_PER_FAULT or self._largest)
         io = ("read_bytes", "written_bytes", "read_calls", "write_calls")
         return {
             "status": self._status,
@@ -185,14 +196,17 @@ class Run:
             "wall_seconds": self._ended - self._began,
             "user_seconds": self._user,
             "system_seconds": self._system,
-            "peak_memory_bytes": self._resident or self._largest,
+            "peak_memory_bytes": self._resident or ceiling,
             "peak_virtual_bytes": self._virtual or None,
+            "cut_off": self._cut_off,
             "stderr_tail": self._tail.decode(errors="replace"),
             **dict(zip(io, self._io or (), strict=False)),
         }
 
     def _obey(self, number: int) -> None:
-        if number == signal.SIGKILL or self._status is not None:
+        if number == wire.TIME_IS_UP:
+            self._stop("time")
+        elif number == signal.SIGKILL or self._status is not None:
             self._kill_at = 0
         else:
             _signal(self._pid, number)
@@ -247,6 +261,7 @@ class Run:
             self._ended = time.monotonic()
             self._user += usage.ru_utime
             self._system += usage.ru_stime
+            self._faults += usage.ru_minflt + usage.ru_majflt
             self._largest = max(self._largest, usage.ru_maxrss * MAXRSS_UNIT)
             if pid == self._pid:
                 self._status = os.waitstatus_to_exitcode(status)
@@ -269,6 +284,13 @@ class Run:
         if self._stderr is not None:
             os.close(self._stderr)
             self._stderr = None
+
+
+def _is_here(folder: bytes) -> bool:
+    try:
+        return os.path.samefile(folder, ".")
+    except OSError:
+        return False
 
 
 def _signal(pid: int, number: int) -> None:

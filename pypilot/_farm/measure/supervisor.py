@@ -56,6 +56,8 @@ class Usage:
     written_bytes: int | None = None
     read_calls: int | None = None
     write_calls: int | None = None
+    cut_off: str | None = None
+    """An output that a process left behind by the command was still writing when it was killed."""
     stderr_tail: str = ""
 
     @property
@@ -167,6 +169,10 @@ class Supervisor:
         if self._began is not None:
             with contextlib.suppress(OSError):
                 wire.send(self._link, int(number))
+
+    def stop(self) -> None:
+        """Treat the command as over its time limit: SIGTERM now, and SIGKILL after the grace."""
+        self.send_signal(wire.TIME_IS_UP)
 
     def kill(self) -> Usage:
         """Kill the whole tree and return its usage."""

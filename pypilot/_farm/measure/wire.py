@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
+TIME_IS_UP = -1
+"""Sent in place of a signal's number."""
+
 _INT = 4
 _MOST_FILES = 253  # Linux's limit for one message
 
