@@ -5,9 +5,9 @@ and that is committed, before anything starts. Results are committed in groups, 
 cost a second's finished work, but never makes unfinished work count.
 """
 
-import dataclasses
 import math
 import queue
+import sys
 import time
 from collections import Counter
 from concurrent.futures import Executor, Future
@@ -16,7 +16,7 @@ from typing import NamedTuple
 from pypilot import journal
 from pypilot.progress import Progress
 
-from . import records
+from . import interruption, records
 from .estimation.allocation import MemoryAllocator
 from .estimation.estimator import Estimator
 from .estimation.usage import Usage
@@ -34,6 +34,10 @@ _CHORE_SECONDS = 0.25
 _CHORE_SHARE = 0.1  # of the time, at most
 _HISTORY = 2000  # records of each rule that the estimates start from
 _LAST_CHORES_SECONDS = 1.0
+# Running again gives a task new time, but seldom brings it under these limits.
+_LASTING_LIMITS = ("memory", "disk")
+_MOST_FORCED_CHECKPOINTS = 10  # in a row
+_CHECKPOINTS_WORTH_TELLING = 100
 _RESOURCES = (
     *("user_seconds", "system_seconds", "peak_virtual_bytes"),
     *("read_bytes", "written_bytes", "read_calls", "write_calls"),
@@ -69,6 +73,9 @@ class Campaign:
         self._counts = Counter({DONE: self._reused})
         self._failures: list[Failure] = []
         self._tries: Counter[int] = Counter()
+        self._checkpoints: Counter[int] = Counter()
+        self._forced_checkpoints: Counter[int] = Counter()
+        self._signal = 0
         self._outgrown: set[int] = set()
         self._skipped = bytearray(graph.size)
         self._running: dict[Future[list[Result]], _Group] = {}
@@ -101,11 +108,12 @@ class Campaign:
         self._counts[WAITING] = len(self._plan) - self._counts.total()
         problem = self._shelving.error if self._shelving else None
         unarchived = self._shelving.backlog if self._shelving else 0
-        return Summary(self._counts, self._failures, problem, unarchived)
+        return Summary(self._counts, self._failures, problem, unarchived, self._signal)
 
     def _work(self, farm: Executor, workers: int, progress: Progress | None) -> None:
         chores_at = 0.0
         while True:
+            self._heed(interruption.received())
             if self._shelving:
                 self._shelving.advance(last=not (self._running or self._ready))
             while len(self._running) < workers and (group := self._next_group(workers)):
@@ -124,6 +132,14 @@ class Campaign:
                 continue
             if ended:
                 self._receive(self._running.pop(ended), ended.result())
+
+    def _heed(self, signal: int) -> None:
+        """Start nothing more once any rank has had a signal."""
+        if signal and not self._signal:
+            self._signal, self._stop_at = signal, -math.inf
+            if self._shelving:
+                self._shelving.stop()
+            print("steward: stopping; waiting for the running tasks to end", file=sys.stderr)
 
     def _chores(self, workers: int, progress: Progress | None) -> None:
         self._journal.commit()
@@ -174,13 +190,14 @@ class Campaign:
 
     def _job(self, task: int) -> Job:
         rule = self._plan.rule(task)
-        limits = rule.limits
+        memory = rule.limits.memory
         if rule.auto_memory and task not in self._outgrown:
-            limits = dataclasses.replace(limits, memory=self._allocators[rule.name].allocation())
-        return Job(self._plan.task(task), limits, task in self._ledger.checkpoints)
+            memory = self._allocators[rule.name].allocation()
+        return Job(self._plan.task(task), rule.limits, memory, task in self._ledger.checkpoints)
 
     def _receive(self, group: _Group, results: list[Result]) -> None:
         for number, job, result in zip(group.numbers, group.jobs, results, strict=False):
+            self._heed(result.signal)
             self._settle(number, job, result)
         for number in group.numbers[len(results) :]:
             self._enqueue(number)
@@ -190,6 +207,9 @@ class Campaign:
 
     def _settle(self, number: int, job: Job, result: Result) -> None:
         task, usage, rule = job.task, result.usage, self._plan.rule(number)
+        outgrew = bool(usage and usage.limit == "memory" and job.memory != job.limits.memory)
+        if result.outcome == CHECKPOINTED and not outgrew:
+            result = self._count_checkpoint(number, task, result)
         inputs, input_bytes = self._ledger.inputs(number)
         self._journal.add(_attempt(job, result, input_bytes))
         earlier = self._ledger.checkpoints.get(number, Record())
@@ -208,7 +228,6 @@ class Campaign:
         if result.outcome == DONE:
             self._succeed(number, task, record)
             return
-        outgrew = usage and usage.limit == "memory" and job.limits.memory != rule.limits.memory
         if outgrew:
             self._outgrown.add(number)
         if result.outcome == CHECKPOINTED:
@@ -223,6 +242,22 @@ class Campaign:
             # After a crash, its outputs would otherwise be taken for leftovers.
             self._journal.commit()
         self._enqueue(number)
+
+    def _count_checkpoint(self, number: int, task: Task, result: Result) -> Result:
+        """Keep a task that only ever checkpoints from running for ever unnoticed."""
+        self._checkpoints[number] += 1
+        if self._checkpoints[number] == _CHECKPOINTS_WORTH_TELLING:
+            news = f"{task.key} has exited with status 85 {_CHECKPOINTS_WORTH_TELLING} times"
+            print(f"steward: {news}; it runs again as long as it does", file=sys.stderr)
+        usage = result.usage
+        if not (usage and usage.limit in _LASTING_LIMITS):
+            del self._forced_checkpoints[number]
+            return result
+        self._forced_checkpoints[number] += 1
+        if self._forced_checkpoints[number] < _MOST_FORCED_CHECKPOINTS:
+            return result
+        error = f"{usage.ending} {self._forced_checkpoints[number]} times in a row"
+        return result._replace(outcome=usage.limit, error=error, stderr=usage.stderr_tail)
 
     def _succeed(self, number: int, task: Task, record: Record) -> None:
         self._end(number, DONE)
@@ -258,7 +293,7 @@ class Campaign:
     def _end(self, task: int, state: str) -> None:
         self._counts[state] += 1
         self._ready.close(task)
-        self._tries.pop(task, None)
+        del self._tries[task], self._checkpoints[task], self._forced_checkpoints[task]
         self._outgrown.discard(task)
 
     def _enqueue(self, task: int) -> None:
@@ -282,8 +317,8 @@ def _attempt(job: Job, result: Result, input_bytes: int) -> journal.Attempt:
     extra: dict[str, object] = {"input_bytes": input_bytes}
     if result.outcome == DONE:
         extra["output_bytes"] = sum(output.size for output in result.outputs)
-    limits = {name: value for name, value in vars(job.limits).items() if value and name != "grace"}
-    if limits:
+    given = {"time": job.limits.time, "memory": job.memory, "disk": job.limits.disk}
+    if limits := {name: value for name, value in given.items() if value}:
         extra["limits"] = limits
     attempt = journal.Attempt(
         job.task.key,

@@ -1,6 +1,7 @@
 """The `steward` command."""
 
 import math
+import signal
 import sys
 import time
 from pathlib import Path
@@ -15,6 +16,7 @@ from pypilot.progress import Progress
 from pypilot_apps.common import entry
 from pypilot_apps.common.errors import InputError
 
+from . import interruption
 from .estimation.commands import estimate, evaluate, stats
 from .execution import CHECKPOINT_STATUS
 from .monitor import monitor
@@ -42,6 +44,7 @@ def run(path: Path, max_time: float | None, progress: bool) -> int:
     The status is 0 if all are done, 1 if any failed, and 85 if time ran out first.
     """
     ends_at = time.monotonic() + (max_time or math.inf)
+    interruption.listen()
     return pi.Farm(progress=False).run(lambda farm: _lead(farm, path, ends_at, progress)) or 0
 
 
@@ -69,8 +72,9 @@ def _lead(farm: pi.Farm, path: Path, ends_at: float, show_progress: bool) -> int
         click.echo(f"steward: {summary.archive_error}", err=True)
         return 1
     if summary.counts[WAITING] or summary.unarchived:
-        click.echo("steward: stopped for --max-time; run again to go on", err=True)
-        return CHECKPOINT_STATUS
+        cause = signal.Signals(summary.signal).name if summary.signal else "--max-time"
+        click.echo(f"steward: stopped for {cause}; run again to go on", err=True)
+        return 128 + summary.signal if summary.signal else CHECKPOINT_STATUS
     return 1 if summary.counts[FAILED] else 0
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from pypilot.measure import Limits, Supervisor, Usage
 
+from . import interruption
 from .archive import remove
 from .records import DONE, FAILED, Output, look_at
 from .rules import Task
@@ -24,11 +25,14 @@ INTERRUPTED = "interrupted"
 
 # A group that turns out slow hands back its rest, for other workers to take.
 _LONGEST_GROUP_SECONDS = 0.3
+_SIGNAL_CHECK_SECONDS = 0.1
 
 
 class Job(NamedTuple):
     task: Task
     limits: Limits
+    memory: int | None
+    """The command's own memory limit, which "auto" makes less than that of `limits`."""
     continues: bool
     """Whether it has checkpointed, so that its outputs so far must stay."""
 
@@ -41,6 +45,8 @@ class Result(NamedTuple):
     error: str = ""
     stderr: str = ""
     outputs: Sequence[Output] = ()
+    signal: int = 0
+    """The signal that has asked this worker to stop."""
 
 
 class Slot(NamedTuple):
@@ -55,8 +61,10 @@ def run_group(folder: str, jobs: list[Job], slot: Slot) -> list[Result]:
     began = time.monotonic()
     results = []
     for job in jobs:
-        results.append(_Try(folder, job, began + slot.seconds, slot.grace).result())
-        if time.monotonic() - began > min(_LONGEST_GROUP_SECONDS, slot.seconds):
+        results.append(result := _Try(folder, job, began + slot.seconds, slot.grace).result())
+        slow = time.monotonic() - began > min(_LONGEST_GROUP_SECONDS, slot.seconds)
+        # Until the journal has a checkpoint, a crash would have its outputs taken for leftovers.
+        if slow or result.signal or result.outcome == CHECKPOINTED:
             break
     return results
 
@@ -79,6 +87,8 @@ class _Try:
         self._cut_short = False
 
     def result(self) -> Result:
+        if interruption.received():
+            return self._end(INTERRUPTED)
         try:
             return self._attempt()
         except OSError as error:
@@ -92,18 +102,18 @@ class _Try:
         paths = [os.path.join(self._folder, path) for path in task.outputs]
         for output, path in zip(task.outputs, paths, strict=True):
             self._prepare(path, output in task.folders)
-        usage = self._usage = self._run(task.command, task.stdout)
+        usage = self._usage = self._run(task.command, task.stdout, self._job.memory)
         if usage.status == CHECKPOINT_STATUS:
             return self._end(CHECKPOINTED)
-        if usage.status or usage.limit:
-            return self._failure("", usage)
+        if failure := self._failure("", usage):
+            return failure
         for output, path in zip(task.outputs, paths, strict=True):
             if not os.path.exists(path):
                 return self._end(FAILED, f"did not make {output}", usage.stderr_tail)
         if task.validate:
-            verdict = self._run(task.validate, None)
-            if verdict.status or verdict.limit:
-                return self._failure("validation ", verdict)
+            verdict = self._run(task.validate, None, self._job.limits.memory)
+            if failure := self._failure("validation ", verdict):
+                return failure
         outputs = [output for output in map(look_at, paths) if output]
         if len(outputs) < len(paths):
             return self._end(FAILED, "validation removed an output")
@@ -116,19 +126,20 @@ class _Try:
         if not os.path.isdir(parent := os.path.dirname(path)):
             os.makedirs(parent, exist_ok=True)
 
-    def _run(self, command: Sequence[str], stdout: str | None) -> Usage:
-        limits = self._job.limits
+    def _run(self, command: Sequence[str], stdout: str | None, memory: int | None) -> Usage:
+        limits = dataclasses.replace(self._job.limits, memory=memory)
         left = max(self._stop_at - time.monotonic(), 0.001)
         self._cut_short = left < (limits.time or math.inf)
         if left < (limits.time or math.inf) + limits.grace:
             seconds = min(left, limits.time or math.inf)
             grace = min(limits.grace, self._grace + left - seconds)
             limits = dataclasses.replace(limits, time=seconds, grace=grace)
+        supervisor = _supervisor()
         with contextlib.ExitStack() as stack:
             files = {}
             if stdout:
                 files[1] = stack.enter_context(Path(self._folder, stdout).open("ab")).fileno()
-            return _supervisor().run(
+            supervisor.start(
                 command,
                 cwd=self._folder,
                 limits=limits,
@@ -136,12 +147,23 @@ class _Try:
                 outputs=self._job.task.outputs,
                 keep_stderr=True,
             )
+        while not (usage := supervisor.wait(_SIGNAL_CHECK_SECONDS)):
+            if interruption.received():
+                supervisor.stop()
+        return usage
 
-    def _failure(self, subject: str, usage: Usage) -> Result:
-        if usage.limit == "time" and self._cut_short:
+    def _failure(self, subject: str, usage: Usage) -> Result | None:
+        # A batch system signals commands too, and some exit with 0 half-way when it does.
+        if interruption.received() or (usage.limit == "time" and self._cut_short):
             return self._end(INTERRUPTED)
+        if not (usage.status or usage.limit):
+            if not usage.cut_off:
+                return None
+            problem = f"left a process behind that was still writing {usage.cut_off}"
+            return self._end(FAILED, subject + problem, usage.stderr_tail)
         outcome = usage.limit if usage.limit and not subject else FAILED
         return self._end(outcome, subject + usage.ending, usage.stderr_tail)
 
     def _end(self, outcome: str, error: str = "", stderr: str = "") -> Result:
-        return Result(outcome, socket.gethostname(), self._started, self._usage, error, stderr)
+        host, signal = socket.gethostname(), interruption.received()
+        return Result(outcome, host, self._started, self._usage, error, stderr, signal=signal)

@@ -22,6 +22,7 @@ class Summary(NamedTuple):
     failures: Sequence[Failure]
     archive_error: str | None = None
     unarchived: int = 0
+    signal: int = 0
 
     def counts_line(self) -> str:
         return ", ".join(f"{self.counts[state]:,} {state}" for state in STATES)

@@ -1,6 +1,7 @@
 """Decides when results move to the archive and when they come back."""
 
 import collections
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -116,8 +117,12 @@ class Shelving:
             self._copying = self._thread.submit(self._copy, batch)
             self._copying.add_done_callback(lambda _: self._wake())
 
+    def stop(self) -> None:
+        """Begin no further copy."""
+        self._deadline = -math.inf
+
     def close(self) -> None:
-        self._deadline = 0
+        self.stop()
         self._thread.shutdown()
 
     def _offer(self, task: int) -> None:

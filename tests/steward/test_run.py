@@ -3,8 +3,10 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import sys
 
+import psutil
 import pytest
 
 from pypilot.journal import Journal, Task
@@ -136,6 +138,47 @@ def test_max_time_stops_cleanly_and_the_next_run_goes_on(folder):
     assert (folder / "out").read_text() == "step\n" * 2
 
 
+@pytest.mark.parametrize(
+    ("ranks", "number"), [(None, signal.SIGINT), (None, signal.SIGTERM), (3, signal.SIGTERM)]
+)
+def test_a_signal_lets_tasks_checkpoint_and_passes_nothing_half_done(folder, ranks, number):
+    text = "trap 'exit {}' TERM; echo step >> {}; "
+    text += "test -e go || {{ sleep 99 & echo $! >> pids; wait; }}"
+    folder.write(
+        script("saves", text.format(85, "saved"), 'outputs = ["saved"]')
+        + script("gives up", text.format(0, "half"), 'outputs = ["half"]')
+    )
+    job = folder.start(ranks=ranks, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
+    pids = pids_in(folder / "pids", 2 if ranks else 1)
+    # Commands are children of a keeper, and that of a rank.
+    for rank in [psutil.Process(pid).parent().parent().parent() for pid in pids]:
+        rank.send_signal(number)
+    outcome = support.finish(job)
+    assert outcome.status == 128 + number and f"stopped for {number.name}" in outcome.stderr
+    assert gone(pids) and folder.status()["waiting"] == 2
+    (folder / "go").touch()
+    folder.run()
+    assert [(folder / name).read_text() for name in ("saved", "half")] == ["step\n" * 2, "step\n"]
+
+
+def test_endless_checkpoints_end_or_are_reported(folder):
+    large = "trap 'exit 85' TERM; seq 999 > big; exit 85"
+    outcome = folder.write(
+        script("large", large, 'outputs = ["big"]\nlimits = { disk = "1K" }')
+        + script("many", "echo >> count; test $(wc -l < count) -gt 100 || exit 85")
+    ).run(status=1)
+    assert outcomes(folder, "large") == ["checkpointed"] * 9 + ["disk"]
+    assert "large: went over its disk limit 10 times in a row" in outcome.stderr
+    assert "many has exited with status 85 100 times" in outcome.stderr
+    assert folder.status()["done"] == 1
+
+
+def test_an_output_that_a_background_process_did_not_finish_fails(folder):
+    text = "exec > out; echo half; sleep 99 &"
+    folder.write(script("a", text, 'outputs = ["out"]\nlimits = { grace = 0.05 }'))
+    assert "was still writing out" in folder.run(status=1).stderr
+
+
 def test_auto_memory_starts_small_and_retries_at_the_limit(folder):
     folder.write(f"""
         [limits]
@@ -144,6 +187,7 @@ def test_auto_memory_starts_small_and_retries_at_the_limit(folder):
         name = "grow"
         sweep = {{ size = [20, 1, 2, 80] }}
         command = ["{sys.executable}", "-S", "-c", "b'x' * ({{size}} << 20)"]
+        validate = ["{sys.executable}", "-S", "-c", "b'x' * (40 << 20)"]
         limits = {{ memory = "auto" }}
     """).run()
     tries = [(a.outcome, a.extra["limits"]["memory"]) for a in folder.attempts()]

@@ -1,0 +1,27 @@
+"""SIGTERM and Ctrl-C, which ask a run to stop as it would for `--max-time`.
+
+A launcher or a batch system signals every rank, so each keeps its own note of it.
+"""
+
+import signal
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_received: list[int] = []
+
+
+def listen() -> None:
+    for number in _SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _note)
+
+
+def received() -> int:
+    """Return the signal that this process got, or 0."""
+    return _received[0] if _received else 0
+
+
+def _note(number: int, _frame: object) -> None:
+    _received.append(number)
+    # A batch system and its launcher may both send SIGTERM, so only a second Ctrl-C is fatal.
+    if number == signal.SIGINT:
+        signal.signal(number, signal.SIG_DFL)
