@@ -8,7 +8,6 @@ threads reach it through the inbox. It never waits on a channel without a timeou
 that idle while the program computes are no deadlock.
 """
 
-import pickle
 import queue
 import threading
 import time
@@ -244,6 +243,7 @@ class Dispatcher:
 
     def _take_outcomes(self, worker: int, tasks: list[Task], outcomes: list[Outcome]) -> None:
         ledger, name = self._ledger, self._link.names[worker]
+        loaders = pickling.LOADERS
         finished = []
         succeeded = False
         for task, (result, failure, cost) in zip(tasks, outcomes, strict=True):
@@ -252,7 +252,7 @@ class Dispatcher:
                 failure = _TOO_LARGE
             elif failure is None:
                 try:
-                    task.value = pickle.loads(result)
+                    task.value = loaders[result[0]](result)
                     task.result_bytes = len(result)
                     succeeded = True
                 except BaseException as error:

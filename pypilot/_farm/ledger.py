@@ -60,6 +60,8 @@ class Ledger:
 
     def finished(self, task: Task, result: bytes | None) -> None:
         """Keep a task from the program until it has been committed."""
+        if result and not result.startswith(pickle.PROTO):
+            result = pickle.dumps(task.value)  # marshal's format may change with Python's version
         name, state = task.routine.name, "failed" if result is None else "done"
         self._journal.put(journal.Task(task.key, name, state, task.call(name), result, task.stamp))
         self._uncommitted.append(task)

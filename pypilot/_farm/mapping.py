@@ -14,12 +14,14 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sized
 from concurrent.futures import CancelledError
+from itertools import islice, takewhile
+from operator import attrgetter
 from typing import Any, Generic, Self, TypeVar
 
 from pypilot._farm.dispatcher import Dispatcher
 from pypilot._farm.errors import warn
 from pypilot._farm.intake import Intake
-from pypilot._farm.tasks import Task
+from pypilot._farm.tasks import Task, take_first
 
 _Result = TypeVar("_Result")
 
@@ -29,7 +31,7 @@ _BATCHES_AHEAD = 3
 _OVERTAKING = 20_000
 _INPUT_BYTES = 2**25
 _RESULT_BYTES = 2**25
-_HANDFUL = 1024
+_HANDFUL = 2048
 _SLICE_SECONDS = 0.005
 _PRIMING_SECONDS = 0.1
 _QUIET_SECONDS = 10.0
@@ -172,13 +174,11 @@ class Map:
                         self._changed.wait(min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
 
     def _take_finished(self) -> list[Task]:
-        window, tasks = self._window, list[Task]()
-        size = 0
-        while window and window[0].done and len(tasks) < _HANDFUL and size < _RESULT_BYTES / 4:
-            tasks.append(window.popleft())
-            size += tasks[-1].result_bytes
+        finished = takewhile(attrgetter("done"), islice(self._window, _HANDFUL))
+        sizes = [task.result_bytes for task in finished]
+        tasks = take_first(self._window, sizes, _RESULT_BYTES // 4)
         self._taken += len(tasks)
-        self._taken_bytes += size
+        self._taken_bytes += sum(sizes[: len(tasks)])
         if not self._is_full():
             self._release()
         return tasks
@@ -210,25 +210,24 @@ class Map:
             return False
         make, clock = self._intake.task, time.monotonic
         until = clock() + _SLICE_SECONDS
-        tasks, index, size = [], self._fed, 0
+        tasks, size = [], 0
         try:
-            for args in self._input:
+            for index, args in enumerate(islice(self._input, room), self._fed):
                 task = make(self, index, args, None)
                 tasks.append(task)
-                index += 1
                 size += len(task.payload)
-                room -= 1
-                if not room or size >= byte_room or clock() > until:
+                if size >= byte_room or clock() > until:
                     break
             else:
-                self._exhausted = True
+                self._exhausted = len(tasks) < room
         except Exception as error:
             self._input_error, self._exhausted = error, True
         finally:
             if tasks:
                 self._dispatcher.post(tasks)
                 self._window.extend(tasks)
-                self._fed, self._fed_bytes = index, self._fed_bytes + size
+                self._fed += len(tasks)
+                self._fed_bytes += size
         return bool(tasks)
 
 

@@ -47,7 +47,7 @@ class Batch(NamedTuple):
     forget: list[bytes]
     recipe: Recipe
     payloads: list[bytes]
-    """Each task's pickled arguments."""
+    """Each task's arguments, pickled or marshalled."""
 
 
 class Failure(NamedTuple):
@@ -61,7 +61,7 @@ Cost = tuple[float, float, float | None, int | None]
 """Unix time of the start, wall seconds, CPU seconds, peak bytes."""
 
 Outcome = tuple[bytes, Failure | None, Cost | None]
-"""The pickled result, or why there is none. A plain tuple, because there is one for each task."""
+"""The result as bytes, or why there is none. A plain tuple, as there is one for each task."""
 
 
 class Reply(NamedTuple):

@@ -9,7 +9,6 @@ a worker gets it once and again only after it has changed. `script.py` is the ot
 import enum
 import functools
 import marshal
-import pickle
 import random
 import sys
 import threading
@@ -136,8 +135,8 @@ class Capture(pickling.Pickler):
         self._make_routine()
 
     def take_arguments(self, args: tuple[Any, ...], keywords: dict[str, Any] | None) -> bytes:
-        if len(args) == 1 and type(args[0]) in functions.ATOMS and not keywords:
-            return pickle.dumps((args, None))
+        if len(args) == 1 and type(args[0]) in pickling.NUMBERS and not keywords:
+            return marshal.dumps((args, None))
         try:
             payload = self.dumps((args, keywords))
         except BaseException:
@@ -281,7 +280,7 @@ class Capture(pickling.Pickler):
         untracked = (*arguments[:-2], None, arguments[-1])
         if "__slots__" in vars(cls) and not issubclass(cls, enum.Enum | tuple):
             # Its copy would have a __dict__ instead, and results would not fit the original.
-            untracked[3]["__slots__"] = vars(cls)["__slots__"]
+            arguments[3]["__slots__"] = vars(cls)["__slots__"]
         return pickling.define, (token, make, untracked), state, *rest
 
     def _reduce_token(self, thing: object, token: Token) -> Any:

@@ -19,6 +19,14 @@ from pypilot._farm.messages import Token
 receiver = threading.local()
 """`receiver.side` is the `Packer` or the `Script` for which this thread unpickles."""
 
+NUMBERS = frozenset({int, float, complex, bool, type(None)})
+"""A lone input or result of these types is marshalled, in a quarter of a pickle's time."""
+
+LOADERS: list[Callable[[bytes], Any]] = [
+    pickle.loads if first == pickle.PROTO[0] else marshal.loads for first in range(256)
+]
+"""The function that reads an input or a result, by its first byte."""
+
 _LARGE_MEMO_BYTES = 2048
 
 

@@ -1,16 +1,16 @@
 """Runs tasks in this process, and turns whatever they raise into a `Failure`."""
 
 import contextlib
-import pickle
+import marshal
 import threading
 import time
 import traceback
 from collections.abc import Callable
 from typing import Any
 
-from pypilot._farm.functions import ATOMS
 from pypilot._farm.measure.meter import Meter
 from pypilot._farm.messages import Failure, Outcome, Recipe, Setup
+from pypilot._farm.pickling import LOADERS, NUMBERS
 from pypilot._farm.script import Script
 
 INITIALIZING = "in the initializer"
@@ -54,11 +54,11 @@ class Runner:
     def _call(self, payload: bytes) -> Outcome:
         stage = "while unpickling its input"
         try:
-            args, keywords = pickle.loads(payload)
+            args, keywords = LOADERS[payload[0]](payload)
             stage = ""
             value = self._function(*args, **keywords) if keywords else self._function(*args)
             stage = "while pickling its result"
-            dumps = pickle.dumps if type(value) in ATOMS else self._script.dumps
+            dumps = marshal.dumps if type(value) in NUMBERS else self._script.dumps
             return dumps(value), None, None
         except BaseException as error:
             return b"", self._failure(error, stage), None
@@ -70,7 +70,7 @@ class Runner:
         try:
             initializer = self._script.load(setup.initializer)
             with self._script.initializing():
-                initializer(*pickle.loads(setup.payload)[0])
+                initializer(*LOADERS[setup.payload[0]](setup.payload)[0])
         except BaseException as error:
             return self._failure(error, INITIALIZING)
         return None

@@ -7,15 +7,16 @@ There are no threads, clocks or channels here.
 import math
 from collections import OrderedDict, deque
 from collections.abc import Collection
+from itertools import islice
 
 from pypilot._farm.packing import Routine
-from pypilot._farm.tasks import Task
+from pypilot._farm.tasks import Task, take_first
 
-MOST_TASKS = 1000
+_MOST_TASKS = 2000
 _MOST_BYTES = 2**20
 _GROWTH = 8
-# Work that takes less than a message's round trip is not worth sharing out.
-_TRIFLE_SECONDS = 0.0005
+# Work that takes little more than its messages is not worth sharing out.
+_TRIFLE_SECONDS = 0.002
 _RETRY_PATIENCE_SECONDS = 2.0
 _SHELF_PARCELS = 4096
 _SHELF_BYTES = 2**28
@@ -75,7 +76,7 @@ class Scheduler:
         each = max(seconds / tasks, 1e-7)
         # Slower tasks are believed at once, faster ones by degrees.
         each = self._seconds[name] = max(each, math.sqrt(each * self._seconds.get(name, each)))
-        most = min(MOST_TASKS, max(self.batch_size(name), _GROWTH * tasks))
+        most = min(_MOST_TASKS, max(self.batch_size(name), _GROWTH * tasks))
         self._sizes[name] = max(1, min(most, round(self._target / each)))
 
     def batch_size(self, name: str) -> int:
@@ -109,15 +110,12 @@ class Scheduler:
         routine = queue[0].routine
         trifle = int(_TRIFLE_SECONDS / self._seconds.get(routine.name, math.inf))
         share = max(math.ceil(len(queue) / len(self.workers)), min(trifle, len(queue) // idle))
-        batch = []
-        room = _MOST_BYTES
-        for _ in range(min(share, self.batch_size(routine.name))):
-            if room < 0 or queue[0].routine is not routine:
+        sizes = []
+        for task in islice(queue, min(share, self.batch_size(routine.name))):
+            if task.routine is not routine:
                 break
-            task = queue.popleft()
-            batch.append(task)
-            room -= len(task.payload)
-        return batch
+            sizes.append(len(task.payload))
+        return take_first(queue, sizes, _MOST_BYTES)
 
 
 class Shelf:

@@ -26,7 +26,7 @@ from pypilot._farm.schedule import batch_seconds
 
 # Each MPI call gives up the GIL, and while the program computes the dispatcher waits this long
 # to get it back. At Python's default of 5 ms, workers would idle for half of their time.
-_SWITCH_SECONDS = 0.0002
+_SWITCH_SECONDS = 0.0005
 
 
 @dataclass(frozen=True, kw_only=True)

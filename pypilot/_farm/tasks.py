@@ -3,7 +3,10 @@
 import contextlib
 import pickle
 import reprlib
+from bisect import bisect_left
+from collections import deque
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any, Protocol
 
 from pypilot._farm.errors import TaskError
@@ -33,22 +36,23 @@ class Owner(Protocol):
     def cancelled(self) -> bool: ...
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Task:
     owner: Owner
     index: int
     args: tuple[Any, ...]
     keywords: dict[str, Any] | None = None
     payload: bytes = b""
+    # Fields without a value are set only when they are needed, so that a task is made sooner.
     routine: Routine = field(init=False)
-    key: str = ""
-    stamp: str = ""
+    key: str = field(init=False)
+    stamp: str = field(init=False)
 
     failures: int = 0
     avoids: frozenset[int] = frozenset()
-    retry_since: float = 0.0
+    retry_since: float = field(init=False)
 
-    value: Any = None
+    value: Any = field(init=False)
     error: BaseException | None = None
     result_bytes: int = 0
     done: bool = False
@@ -73,6 +77,12 @@ class Task:
             with contextlib.suppress(Exception, SystemExit):
                 error.__cause__ = pickle.loads(failure.cause)
         self.error = error
+
+
+def take_first(tasks: deque[Task], sizes: list[int], room: int) -> list[Task]:
+    """Take a task for each of the sizes, until one has used up the room."""
+    count = bisect_left(list(accumulate(sizes)), room) + 1
+    return [tasks.popleft() for _ in sizes[:count]]
 
 
 def _brief(value: object) -> str:

@@ -76,7 +76,7 @@ def test_map_is_lazy_but_skips_nothing(passes, ranks):
             counter = itertools.count()
             endless = farm.map(abs, counter)
             assert list(itertools.islice(endless, 50_000)) == list(range(50_000))
-            assert next(counter) < 80_000
+            assert next(counter) < 90_000
             endless.close()
 
             counter = itertools.count()

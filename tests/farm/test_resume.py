@@ -1,5 +1,6 @@
 """A farm with a journal."""
 
+import pickle
 import random
 import sys
 import time
@@ -67,7 +68,7 @@ def test_attempts_are_recorded_and_failures_are_tried_again(passes, tmp_path):
     assert passes(source, ranks=2).stdout.startswith("True")
     with JournalReader(tmp_path / "job.db") as reader:
         large, *others = reader.attempts()
-        assert reader.counts() == {"done": 2}
+        assert [pickle.loads(task.result) for task in reader.tasks(state="done")] == [100, ""]
     assert [attempt.outcome for attempt in others] == ["error", "error", "done"]
     assert others[0].error.startswith("FileNotFoundError")
     assert (large.outcome, large.name, large.worker) == ("done", "task", "worker 1")

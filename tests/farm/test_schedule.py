@@ -21,7 +21,7 @@ def test_batches_grow_while_tasks_are_short_and_shrink_at_once():
     for each in [1e-6] * 5 + [1.0, 1.0]:
         sizes.append(len(scheduler.take(0, 1, 0)))
         scheduler.measured("f", sizes[-1], sizes[-1] * each)
-    assert sizes == [1, 8, 64, 512, 1000, 1000, 1]
+    assert sizes == [1, 8, 64, 512, 2000, 2000, 1]
 
 
 def test_the_last_tasks_are_shared_out():
