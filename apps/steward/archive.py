@@ -30,8 +30,11 @@ class Archive:
         # A missing folder above it is more likely a disk that is not mounted.
         self.folder.mkdir(parents=self.folder.is_relative_to(self._working), exist_ok=True)
 
-    def store(self, path: str, recorded: Output) -> Output:
-        """Copy an output to the archive, and return its record with the checksum."""
+    def store(self, path: str, recorded: Output, *, replace: bool) -> Output:
+        """Copy an output to the archive, and return its record with the checksum.
+
+        Without `replace`, something else of its name there is an error.
+        """
         source, target = self._working / path, self.folder / path
         found = look_at(str(source))
         if found is None and recorded.checksum:
@@ -44,6 +47,9 @@ class Archive:
         if os.path.samefile(source.parent, target.parent):
             raise OSError(errno.EINVAL, "a link makes it the working copy itself", str(target))
         checksum = _checksum(source)
+        if not replace and os.path.lexists(target) and not _holds(target, checksum):
+            problem = "this journal did not put it there, so it is not replaced; move it away"
+            raise FileExistsError(errno.EEXIST, problem, str(target))
         if not (checksum == recorded.checksum and _holds(target, checksum)):
             _copy(source, target, checksum)
         return found._replace(checksum=checksum)

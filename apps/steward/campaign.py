@@ -19,10 +19,10 @@ from pypilot.progress import Progress
 from . import interruption, records
 from .estimation.allocation import MemoryAllocator
 from .estimation.estimator import Estimator
-from .estimation.usage import Usage
 from .execution import CHECKPOINTED, INTERRUPTED, Job, Result, Slot, run_group
 from .graph import Graph
 from .ledger import Ledger
+from .leftovers import OutputFolders
 from .ordering import ReadyQueue
 from .records import DONE, FAILED, RUNNING, SKIPPED, WAITING, Record
 from .report import FAILURES_SHOWN, Failure, Summary
@@ -67,6 +67,7 @@ class Campaign:
         self._ledger = ledger = Ledger(graph)
         records.claim(book)
         ledger.survey(book, self._resume)
+        self._folders = OutputFolders(ledger, book)
         book.commit()
         self._estimator.start_run()
         self._reused = ledger.done.count(True, 0, len(plan))
@@ -185,6 +186,7 @@ class Campaign:
         if not numbers:
             return None
         jobs = [self._job(task) for task in numbers]
+        self._folders.claim(job.task for job in jobs)
         self._put(numbers[0], jobs[0].task.key, jobs[0].task.name, RUNNING)
         return _Group(numbers, jobs, time.monotonic())
 
@@ -305,9 +307,7 @@ class Campaign:
         self._journal.put(row)
 
     def _learn(self, name: str, record: Record) -> None:
-        written = sum(output.size for output in record.outputs)
-        usage = Usage(record.seconds, written, record.peak_memory_bytes)
-        self._estimator.learn(name, record.input_bytes, usage)
+        self._estimator.learn(name, record.input_bytes, record.usage)
         self._learnt[name] += 1
         if allocator := self._allocators.get(name):
             allocator.learn(record.peak_memory_bytes, record.seconds)

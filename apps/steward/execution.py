@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 from pypilot.measure import Limits, Supervisor, Usage
 
-from . import interruption
-from .archive import remove
+from . import interruption, leftovers
 from .records import DONE, FAILED, Output, look_at
 from .rules import Task
 
@@ -80,6 +79,7 @@ class _Try:
     def __init__(self, folder: str, job: Job, stop_at: float, grace: float) -> None:
         self._folder = folder
         self._job = job
+        self._paths = [os.path.join(folder, path) for path in job.task.outputs]
         self._stop_at = stop_at
         self._grace = grace
         self._started = time.time()
@@ -89,6 +89,14 @@ class _Try:
     def result(self) -> Result:
         if interruption.received():
             return self._end(INTERRUPTED)
+        result = self._verdict()
+        # A later try would take an old file that came back for part of a checkpoint.
+        restore = not self._job.continues and result.outcome not in (DONE, CHECKPOINTED)
+        for path in self._paths:
+            leftovers.settle(path, restore=restore)
+        return result
+
+    def _verdict(self) -> Result:
         try:
             return self._attempt()
         except OSError as error:
@@ -98,8 +106,7 @@ class _Try:
             return self._end(FAILED, str(error))
 
     def _attempt(self) -> Result:
-        task = self._job.task
-        paths = [os.path.join(self._folder, path) for path in task.outputs]
+        task, paths = self._job.task, self._paths
         for output, path in zip(task.outputs, paths, strict=True):
             self._prepare(path, output in task.folders)
         usage = self._usage = self._run(task.command, task.stdout, self._job.memory)
@@ -120,9 +127,8 @@ class _Try:
         return self._end(DONE)._replace(outputs=outputs)
 
     def _prepare(self, path: str, is_folder: bool) -> None:
-        # What an earlier try left must not pass for the work of this one.
-        if not self._job.continues and (is_folder or os.path.isfile(path) or os.path.islink(path)):
-            remove(Path(path))
+        if not self._job.continues:
+            leftovers.clear(path, is_folder=is_folder)
         if not os.path.isdir(parent := os.path.dirname(path)):
             os.makedirs(parent, exist_ok=True)
 

@@ -106,12 +106,17 @@ class Graph:
         """Outputs are removed before a try and moved afterwards, so they must be a task's own."""
         plan = self.plan
         vital = {".", "/", *self._archive, self._journal, plan.path.name}
+        vital.update(str(path).removeprefix(self._root) for path in plan.sweep_files)
         vital.update(*(folders_above(path) for path in [*vital, self._root]))
         checked = set()
         for path, slot in self._slot_of.items():
             task = self._owner[slot]
             if path in vital or path.endswith("..") or self._is_journal(path):
-                raise self._bad_output(task, path, "which is or holds the plan, journal or archive")
+                raise self._bad_output(
+                    task, path, "which is or holds the plan, a sweep, the journal or the archive"
+                )
+            if path.startswith("/dev/") and not path.startswith("/dev/shm/"):
+                raise self._bad_output(task, path, "which is a device, not a file")
             if (parent := path.rpartition("/")[0]) in checked and not path.startswith("/"):
                 continue
             checked.add(parent)

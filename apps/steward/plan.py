@@ -42,6 +42,7 @@ class Plan:
         self.archive: ArchiveSettings | None = None
         if "archive" in top.values:
             self.archive = self._read_archive(top.table("archive"))
+        self.sweep_files: list[Path] = []
         self._sections = top.tables("task")
         if not self._sections:
             raise top.error("there is no [[task]] in this plan")
@@ -98,7 +99,9 @@ class Plan:
             "validate": section.get("validate", planfile.words, list[str]()),
             "inputs": section.get("inputs", planfile.paths, list[str]()),
             "stdout": stdout,
-            "outputs": list(dict.fromkeys(outputs + stdout)),
+            "outputs": list(
+                dict.fromkeys(outputs + [path for path in stdout if path != os.devnull])
+            ),
         }
         budget = _read_limits(section.table("limits"), shared)
         rule = Rule(
@@ -118,6 +121,7 @@ class Plan:
             used = list(fields(itertools.chain(*words.values())))
             required = {name for name, certain in used if certain}
             path = self.path.parent / section.require("sweep", planfile.text)
+            self.sweep_files.append(Path(os.path.abspath(path)))
             return read_table(path, required, {name for name, _ in used})
         sweep = section.table("sweep")
         grid = Grid({name: sweep.require(name, planfile.words) for name in sweep.values})

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 from pypilot import journal
 
+from .estimation.usage import Usage
 from .rules import Task
 
 DONE, FAILED, SKIPPED, WAITING, RUNNING = STATES = "done", "failed", "skipped", "waiting", "running"
@@ -39,6 +40,11 @@ class Record(NamedTuple):
     error: str = ""
     stderr: str = ""
 
+    @property
+    def usage(self) -> Usage:
+        written = sum(output.size for output in self.outputs)
+        return Usage(self.seconds, written, self.peak_memory_bytes or None)
+
     def row(self, key: str, name: str, state: str) -> journal.Task:
         return journal.Task(key, name, state, result=json.dumps(self).encode())
 
@@ -65,6 +71,21 @@ def check_format(reader: journal.JournalReader) -> None:
 def claim(writer: journal.Journal) -> None:
     check_format(writer)
     writer.set_note(_FORMAT_NOTE, _FORMAT)
+
+
+class Possessions:
+    """The paths of one kind that the campaign has made, and so may remove or replace."""
+
+    def __init__(self, book: journal.Journal, kind: str) -> None:
+        self._journal = book
+        self._kind = kind
+
+    def __contains__(self, path: str) -> bool:
+        return bool(self._journal.note(f"{self._kind} {path}"))
+
+    def add(self, path: str) -> None:
+        """This counts from the journal's next commit."""
+        self._journal.set_note(f"{self._kind} {path}", True)
 
 
 def digest(*values: object) -> int:

@@ -11,7 +11,7 @@ from pypilot.journal import Journal
 from .archive import Archive, DamagedCopy
 from .ledger import Ledger
 from .plan import ArchiveSettings
-from .records import DONE, WAITING, Record
+from .records import DONE, WAITING, Possessions, Record
 from .rules import Task
 
 Batch = list[tuple[Task, Record]]
@@ -36,6 +36,7 @@ class Shelving:
         self._batch = settings.batch
         self._ledger = ledger
         self._journal = journal
+        self._stored = Possessions(journal, "archived")
         self._deadline = deadline
         self._wake = wake
         self._thread = ThreadPoolExecutor(1, "archive")
@@ -114,7 +115,8 @@ class Shelving:
             count = min(self._batch, len(self._unneeded))
             self._journal.commit()
             batch = self._records([self._unneeded.popleft() for _ in range(count)])
-            self._copying = self._thread.submit(self._copy, batch)
+            ours = {path for task, _ in batch for path in task.outputs if path in self._stored}
+            self._copying = self._thread.submit(self._copy, batch, ours)
             self._copying.add_done_callback(lambda _: self._wake())
 
     def stop(self) -> None:
@@ -135,13 +137,16 @@ class Shelving:
         rows = self._journal.find([task.key for task in tasks])
         return [(task, Record.of(rows[task.key])) for task in tasks]
 
-    def _copy(self, batch: Batch) -> Batch:
+    def _copy(self, batch: Batch, ours: set[str]) -> Batch:
         copied = []
         try:
             for task, record in batch:
                 if time.monotonic() > self._deadline:
                     break
-                outputs = list(map(self._archive.store, task.outputs, record.outputs))
+                outputs = [
+                    self._archive.store(path, output, replace=path in ours)
+                    for path, output in zip(task.outputs, record.outputs, strict=True)
+                ]
                 copied.append((task, record._replace(outputs=outputs)))
         except OSError as error:
             self._fail(error)
@@ -155,6 +160,8 @@ class Shelving:
     def _release(self, copied: Batch) -> None:
         for task, record in copied:
             self._journal.put(record.row(task.key, task.name, DONE))
+            for path in task.outputs:
+                self._stored.add(path)
         self._journal.commit()
         try:
             for task, _ in copied:

@@ -108,6 +108,17 @@ def test_a_full_archive_loses_nothing(folder):
     assert folder.files() == {"archive/large": "y\n" * (size // 2)}
 
 
+def test_the_archive_replaces_only_what_this_campaign_put_there(folder):
+    (folder / "archive").mkdir()
+    (folder / "archive/total").write_text("of another campaign")
+    assert "did not put it there" in folder.write(plan()).run(status=1).stderr
+    assert (folder / "archive/total").read_text() == "of another campaign"
+    (folder / "archive/total").unlink()
+    assert "merge" not in folder.rerun()
+    folder.write(plan().replace("cat ", "tac ").replace('"merge"', '"renamed"')).run()
+    assert folder.files() == finished() | {"archive/total": "end\n1\nb\n"}
+
+
 def test_a_damaged_copy_is_never_used(folder):
     folder.write(plan()).run()
     (folder / "archive/out/1").write_text("7\nend\n")

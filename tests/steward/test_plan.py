@@ -109,6 +109,7 @@ def test_a_bad_csv_is_refused(folder, data, message):
         (TASK + 'inputs = ["*.dat"]', 4, "a needs '*.dat', which no task makes"),
         (TASK + 'outputs = ["o"]\nsweep = { x = [1, 2] }', 4, "which a[x=1] makes too"),
         (TASK + 'outputs = ["./"]', 4, "holds the plan"),
+        (TASK + 'outputs = ["/dev/stdout"]', 4, "is a device"),
         (TASK + 'outputs = ["o/", "o/p"]', 4, "inside an output of a"),
         (TASK + 'outputs = ["../o"]\n[archive]\nto = "z"', 4, "only the plan's folder"),
         (TASK + '[archive]\nto = "."', 5, "the plan's own folder"),
@@ -124,6 +125,17 @@ def test_a_bad_plan_is_refused_with_its_place(folder, text, line, message):
         Graph(load_plan(folder.write(text).plan))
     assert message in str(caught.value)
     assert f"plan.toml, line {line}: " in str(caught.value)
+
+
+def test_a_sweeps_file_cannot_be_an_output(folder):
+    (folder / "s.csv").write_text("x\n1\n")
+    with pytest.raises(InputError, match="holds the plan, a sweep"):
+        Graph(load_plan(folder.write(CSV_TASK + 'outputs = ["s.csv"]').plan))
+
+
+def test_stdout_may_be_thrown_away(folder):
+    [task] = tasks(folder, TASK + 'stdout = "/dev/null"')
+    assert (task.stdout, task.outputs) == ("/dev/null", ())
 
 
 def test_a_tasks_own_limits_win(folder):

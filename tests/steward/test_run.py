@@ -95,6 +95,29 @@ def test_failures_are_retried_and_listed_and_the_rest_go_on(folder):
     }
 
 
+def test_a_file_that_a_failed_task_did_not_replace_is_kept(folder):
+    for name in ("edited", "replaced"):
+        (folder / name).write_text("mine\n")
+    folder.write(
+        script("edit", "sed -i s/m/w/ edited", 'outputs = ["edited"]\nretries = 1')
+        + script("replace", "echo new >> replaced", 'outputs = ["replaced"]')
+    ).run(status=1)
+    assert folder.files() == {"edited": "mine\n", "replaced": "new\n"}
+
+
+def test_only_a_folder_that_the_campaign_made_is_removed(folder):
+    (folder / "results").mkdir()
+    (folder / "results/thesis").write_text("mine")
+    text = "mkdir results; echo step >> results/new; test -e go"
+    folder.write(script("a", text, 'outputs = ["results/"]'))
+    assert "line 4: task 'a': a would begin by removing 'results'" in folder.run(status=1).stderr
+    (folder / "results/thesis").rename(folder / "thesis")
+    folder.run(status=1)
+    (folder / "go").touch()
+    folder.run()
+    assert folder.files() == {"thesis": "mine", "go": "", "results/new": "step\n"}
+
+
 def test_running_again_does_only_what_changed(folder):
     (folder / "in").mkdir()
     for name in "abc":

@@ -108,8 +108,7 @@ def _read_own_journal(ledger: Ledger, estimator: Estimator) -> dict[int, Usage]:
 
     def visit(task: int, _row: object, record: Record, state: str) -> None:
         if state == DONE:
-            written = sum(output.size for output in record.outputs)
-            measured[task] = Usage(record.seconds, written, record.peak_memory_bytes or None)
+            measured[task] = record.usage
 
     with history.open_journal(ledger.plan.journal) as journal:
         check_format(journal)
