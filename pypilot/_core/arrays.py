@@ -57,7 +57,7 @@ class ArrayField(Field):
         size = "^" if count is None else count if count > 1 else None
         self.canonical = str(Term(term.operator, size, term.type))  # type: ignore[arg-type]
         if term.type == "m":
-            self.canonical += str(dtype.descr if dtype.names else [dtype.str])
+            self.canonical += f"[{_layout(dtype)}]"
 
     def encode(self, value: Any, parts: list[Part]) -> int:
         array = self.fit(value)
@@ -138,6 +138,15 @@ def array_field(term: Term, parameters: dict[str, Any], exact: bool) -> ArrayFie
         return ShapedField(term, function, dtype, None, exact)
     count = _length(parameters["length"]) if term.size == "*" else term.size or 1
     return ArrayField(term, function, dtype, count, exact)
+
+
+def _layout(dtype: DType) -> object:
+    if dtype.fields:
+        fields = [
+            (name, _layout(kind), offset) for name, (kind, offset, *_) in dtype.fields.items()
+        ]
+        return fields, dtype.itemsize
+    return (_layout(dtype.base), dtype.shape) if dtype.shape else dtype.str
 
 
 def _length(given: Any) -> int:

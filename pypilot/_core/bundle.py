@@ -9,8 +9,11 @@ from pypilot._core.errors import PilotError
 
 if TYPE_CHECKING:
     from pypilot._core.channel import Channel
+    from pypilot._core.ends import CallSite, Inlet
+    from pypilot._core.fields import Part
     from pypilot._core.graph import Process
     from pypilot._core.job import Job
+    from pypilot._core.plan import Plan
 
 
 class Bundle:
@@ -22,6 +25,7 @@ class Bundle:
     _kind: ClassVar[str]
     _hub_call: ClassVar[str]
     _hub_writes: ClassVar[bool]
+    _reduces: ClassVar[bool] = False
 
     def __init__(
         self, job: Job, hub: Process | None, channels: Sequence[Channel], name: str
@@ -96,7 +100,7 @@ class Bundle:
             if self._hub_writes:
                 channel.close()
             else:
-                channel._inlet.closed = True
+                channel._inlet.abandon()
 
     @property
     def _label(self) -> str:
@@ -116,6 +120,14 @@ class Bundle:
                 f"the hub cannot {call} one channel of {self._label}. Call {self._hub_call}(), "
                 "or make a plain channel."
             )
+
+    def _attend(self, inlet: Inlet, call: CallSite) -> list[Part]:
+        """Take a reader through the meeting that its first envelope announces."""
+        raise NotImplementedError
+
+    def _contribute(self, plan: Plan, parts: list[Part]) -> None:
+        """Take a writer through a meeting for which it has the go-ahead."""
+        raise NotImplementedError
 
     def _own_channel(self, call: str) -> Channel:
         if len(self._own) == 1:

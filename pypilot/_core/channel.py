@@ -173,20 +173,24 @@ class Channel:
         bundle, options = self._bundle, self._job.options
         if bundle is not None:
             bundle._check_channel_call("write")
-        reducing = bundle is not None and bundle._kind == "reducer"
+        reducing = bundle is not None and bundle._reduces
         plan, values = plan_to_write(fmt, arguments, reducing, options.exact_dtypes)
         parts, self._last_bytes = plan.encode(values)
         kind = self._job.kind_of_message(self._last_bytes, may_meet=reducing and plan.is_numeric)
         envelope, separate = wire.seal(kind, self._number, plan.packed_signature, parts)
         call = ("write", self._label, fmt)
         with outlet.node:
+            if kind != wire.SMALL:
+                with self._job.unbreakable:
+                    outlet.send(envelope, separate, call)
+                    if kind == wire.MEETING and bundle is not None:
+                        outlet.await_go_ahead(call)
+                        bundle._contribute(plan, parts)
+                    else:
+                        await_readers([outlet], call)
+                return
             outlet.send(envelope, separate, call)
-            if kind == wire.LARGE:
-                await_readers([outlet], call)
-            elif kind == wire.MEETING:
-                outlet.await_go_ahead(call)
-                cast(Any, bundle)._contribute(plan, parts)
-            elif self._may_add_shortcut(plan, len(self._packers)):
+            if self._may_add_shortcut(plan, len(self._packers)):
                 from pypilot._core.shortcuts import packer_for
 
                 if packer := packer_for(plan, envelope, arguments):
@@ -200,10 +204,11 @@ class Channel:
             if not inlet.await_news(call, deadline_after(timeout)):
                 raise TimeoutError(f"no message came on {self._label} within {timeout} s.")
             envelope = self._next_envelope(plan)
-            if envelope[0] == wire.MEETING:
-                parts = cast(Any, self._bundle)._attend(inlet, call)
-            else:
-                parts = inlet.take()
+            with self._job.unbreakable:
+                if envelope[0] == wire.MEETING and self._bundle is not None:
+                    parts = self._bundle._attend(inlet, call)
+                else:
+                    parts = inlet.take()
         self._last_bytes = sum(map(len, parts))
         values = plan.decode(parts)
         if envelope[0] == wire.SMALL and self._may_add_shortcut(plan, len(self._unpackers)):

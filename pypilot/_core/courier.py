@@ -17,9 +17,9 @@ _IDLE_PAUSE = 0.02
 class Courier:
     def __init__(self, chores: Callable[[], bool], label: str) -> None:
         """`chores` returns whether more is likely to be due soon."""
-        self._chores = chores
-        self._label = label
-        self._stopped = False
+        self._chores: Callable[[], bool] | None = chores
+        self._label: str | None = label
+        self._at_work = threading.RLock()
         self._bell = threading.Event()
         self._label_is_shown = threading.Event()
         self._thread = threading.Thread(target=self._run, name="pypilot courier", daemon=True)
@@ -33,27 +33,33 @@ class Courier:
         self._bell.set()
         self._label_is_shown.wait(1)
 
-    def stop(self) -> None:
-        self._stopped = True
+    def retire(self) -> None:
+        """Do no more chores. The thread stays, asleep, to show its label."""
+        with self._at_work:
+            self._chores = None
+
+    def dismiss(self) -> None:
+        self.retire()
+        self._label = None
         self._bell.set()
-        if threading.current_thread() is not self._thread:
-            self._thread.join()
+        self._thread.join()
 
     def _run(self) -> None:
         # After a crash or SIGTERM, Python can only dump the stacks. A frame that is named after
         # the process tells whose they are.
-        while not self._stopped:
-            code = _call.__code__.replace(co_filename="pypilot", co_name=self._label)
-            types.FunctionType(code, {})(self._serve, self._label)
+        while label := self._label:
+            code = _call.__code__.replace(co_filename="pypilot", co_name=label)
+            types.FunctionType(code, {})(self._serve, label)
 
     def _serve(self, label: str) -> None:
         self._label_is_shown.set()
         busy_at = 0.0
-        while not self._stopped and self._label == label:
-            if self._chores():
-                busy_at = time.monotonic()
-            quiet_for = time.monotonic() - busy_at
-            if self._bell.wait(min(_BUSY_PAUSE + quiet_for, _IDLE_PAUSE)):
+        while self._label == label:
+            with self._at_work:
+                if self._chores and self._chores():
+                    busy_at = time.monotonic()
+            pause = min(_BUSY_PAUSE + time.monotonic() - busy_at, _IDLE_PAUSE)
+            if self._bell.wait(pause if self._chores else None):
                 self._bell.clear()
 
 

@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from types import TracebackType
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from pypilot._core.failure import (
@@ -22,6 +22,7 @@ from pypilot._core.failure import (
     failure_of,
     flush_output,
     print_last_words,
+    with_callers,
 )
 from pypilot._core.place import is_internal
 from pypilot._deadlock.analysis import Snapshot
@@ -37,6 +38,31 @@ _TAKE_OVER_AFTER = 1.5
 
 class _Notice(NamedTuple):
     digest: bytes
+
+
+class Unbreakable:
+    """Guards a part of a call that others are committed to, and that MPI cannot take back.
+
+    If the program caught an exception from there and went on, it would strand the others, or
+    change data that is still in transit. So the job ends, and the call's turn goes to that end.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        if error is not None:
+            assert self._job.node
+            self._job.node.turn.release()
+            self._job.ending.on_exception(with_callers(error))
 
 
 class Ending:
@@ -65,11 +91,9 @@ class Ending:
         job = self._job
         assert job.node
         report = deadlock_report(stuck, self._names(), job.options.unbuffered)
+        # The wait that found the deadlock holds the turn, and will never return.
         job.node.turn.release()
-        self._end(
-            Failure(report, DEADLOCK_STATUS, "deadlock"),
-            lambda: job.observer.deadlocked(stuck, report) if job.observer else None,
-        )
+        self._end(Failure(report, DEADLOCK_STATUS, "deadlock"), stuck)
 
     def fail(self, failure: Failure) -> NoReturn:
         if self._job.observer:
@@ -97,7 +121,7 @@ class Ending:
             failure = failure._replace(report="\n".join(lines))
         self.fail(failure)
 
-    def _end(self, failure: Failure, before_printing: Callable[[], object] = tuple) -> NoReturn:
+    def _end(self, failure: Failure, stuck: dict[int, Snapshot] | None = None) -> NoReturn:
         job = self._job
         job.signals.raise_interrupts = False
         self._under_way.acquire()
@@ -106,7 +130,8 @@ class Ending:
             flush_output()
             if job.is_active and self._another_reports(failure.gist):
                 self._linger(_TAKE_OVER_AFTER)
-            before_printing()
+            if stuck and job.observer:
+                job.observer.deadlocked(stuck, failure.report)
         finally:
             print_last_words(failure.report)
             if job.node:

@@ -115,7 +115,10 @@ def await_readers(outlets: Sequence[Outlet], call: CallSite) -> None:
 class Inlet(End):
     def __init__(self, node: Node, channel: int, peer: int) -> None:
         super().__init__(node, channel, peer)
-        self.queue: deque[bytes] = deque()
+        self.arrivals: deque[bytes] = deque()
+        self.queue = self.arrivals
+        # What a gather or reduce has taken, and keeps until the rest of the rim has written.
+        self.held: tuple[bytes, list[Part]] | None = None
         self.taken = 0
         self.credit_due_at = CREDIT_BATCH
 
@@ -128,6 +131,17 @@ class Inlet(End):
             (self.channel, TAKEN): self.taken + about_to_take,
             (self.channel, GO_AHEADS): self.go_aheads_sent,
         }
+
+    def abandon(self) -> None:
+        """Close from this end. What has come, or comes later, stays unread."""
+        self.closed = True
+        self.queue = deque()
+        if self.held:
+            self.arrivals.appendleft(self.held[0])
+            self.held = None
+
+    def unread(self) -> list[bytes]:
+        return [self.held[0], *self.arrivals] if self.held else list(self.arrivals)
 
     def need_message(self) -> Need:
         return Need(self.peer, (self.channel, SENT), self.taken + 1)

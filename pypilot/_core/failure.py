@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import traceback
+from types import TracebackType
 from typing import NamedTuple, NoReturn
 
 from pypilot._core.errors import FormatMismatch, PilotError
@@ -56,6 +57,14 @@ def failure_of(error: BaseException, who: str) -> Failure:
     if isinstance(error, FormatMismatch):
         return Failure(f"pypilot: format mismatch in {who}\n{details}", MISMATCH_STATUS, details)
     return Failure(f"pypilot: {who} failed\n{details}", 1, details)
+
+
+def with_callers(error: BaseException) -> BaseException:
+    """Extend a traceback to the frames through which the error will now never pass."""
+    trace = error.__traceback__
+    while trace and (frame := trace.tb_frame.f_back):
+        trace = TracebackType(trace, frame, frame.f_lasti, frame.f_lineno)
+    return error.with_traceback(trace)
 
 
 def leave_forked_child(error: BaseException | None) -> NoReturn:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from pypilot._core import wire
@@ -15,8 +14,6 @@ from pypilot._core.plan import Plan, one_or_tuple, plan_to_read
 
 if TYPE_CHECKING:
     from pypilot._core.fields import Part
-    from pypilot._core.graph import Process
-    from pypilot._core.job import Job
 
 
 class _NothingType:
@@ -27,34 +24,35 @@ class _NothingType:
 _NOTHING = _NothingType()
 
 
-class FanIn(Bundle):
+class _FanIn(Bundle):
     _hub_writes = False
-
-    def __init__(
-        self, job: Job, hub: Process | None, channels: Sequence[Channel], name: str
-    ) -> None:
-        super().__init__(job, hub, channels, name)
-        # Messages are taken as they come, so that no writer waits for another. They stay here
-        # until all have come, so that a timeout or a mismatch loses none.
-        self._held: dict[Channel, tuple[bytes, list[Part]]] = {}
 
     def _plan(self, fmt: str, args: tuple[Any, ...]) -> Plan:
         self._check_hub(self._hub_call)
-        return plan_to_read(fmt, args, self._kind == "reducer", self._job.options.exact_dtypes)
+        return plan_to_read(fmt, args, self._reduces, self._job.options.exact_dtypes)
 
     def _collect(self, plan: Plan, timeout: float | None) -> list[tuple[bytes, list[Part]]]:
-        """Return one envelope and its parts from each channel, in rim order."""
+        """Return one envelope and its parts from each channel, in rim order.
+
+        Messages are taken as they come, so that no writer waits for another. The inlets hold them
+        until all have come, so that a timeout or a mismatch loses none.
+        """
         deadline = deadline_after(timeout)
-        for channel, (envelope, _) in self._held.items():
-            channel._check_format(envelope, plan)
-        missing = [channel for channel in self if channel not in self._held]
+        missing = []
+        for channel in self:
+            if held := channel._inlet.held:
+                channel._check_format(held[0], plan)
+            else:
+                missing.append(channel)
         if missing:
             with missing[0]._inlet.node:
                 self._take_from(missing, plan, deadline)
         if missing:
             late = ", ".join(channel.writer.name for channel in missing[:8])
             raise TimeoutError(f"on {self._label}, nothing came from {late} within {timeout} s.")
-        messages = [self._held.pop(channel) for channel in self]
+        messages = [channel._inlet.held for channel in self if channel._inlet.held]
+        for channel in self:
+            channel._inlet.held = None
         self._last_bytes = sum(wire.content_size(envelope) for envelope, _ in messages)
         return messages
 
@@ -72,14 +70,15 @@ class FanIn(Bundle):
                 if inlet.has_news:
                     envelope = channel._next_envelope(plan)
                     if envelope[0] == wire.MEETING:
-                        self._held[channel] = inlet.queue.popleft(), []
+                        inlet.held = inlet.queue.popleft(), []
                         inlet.count_taken()
                     else:
-                        self._held[channel] = envelope, inlet.take()
-            missing[:] = [channel for channel in missing if channel not in self._held]
+                        with self._job.unbreakable:
+                            inlet.held = envelope, inlet.take()
+            missing[:] = [channel for channel in missing if not channel._inlet.held]
 
 
-class Gatherer(FanIn):
+class Gatherer(_FanIn):
     """Collects one message from each process of the rim. `Pilot.gatherer` makes it."""
 
     _kind = "gatherer"
@@ -92,11 +91,12 @@ class Gatherer(FanIn):
         return one_or_tuple([[row[term] for row in rows] for term in range(len(plan.fields))])
 
 
-class Reducer(FanIn):
+class Reducer(_FanIn):
     """Combines one message from each process of the rim. `Pilot.reducer` makes it."""
 
     _kind = "reducer"
     _hub_call = "reduce"
+    _reduces = True
 
     def reduce(
         self, fmt: str, *args: Any, own: Any = _NOTHING, timeout: float | None = None
@@ -107,7 +107,7 @@ class Reducer(FanIn):
         messages = self._collect(plan, timeout)
         if messages and messages[0][0][0] == wire.MEETING:
             assert self._job.node
-            with self._job.node, self._job.meeting():
+            with self._job.node, self._job.unbreakable:
                 for channel in self:
                     channel._inlet.send_go_ahead()
                 totals = self._meet(plan, totals)
@@ -140,9 +140,7 @@ class Reducer(FanIn):
         return plan.lift(own, borrowed=True)
 
     def _contribute(self, plan: Plan, parts: list[Part]) -> None:
-        """Take a rim process through a meeting for which it has the go-ahead."""
-        with self._job.meeting():
-            self._meet(plan, plan.lift(plan.decode(parts), borrowed=True))
+        self._meet(plan, plan.lift(plan.decode(parts), borrowed=True))
 
     def _meet(self, plan: Plan, values: list[Any] | None) -> list[Any]:
         from pypilot._core.meeting import reduce_together

@@ -35,16 +35,15 @@ class _FanOut(Bundle):
         ]
         call = (self._hub_call, self._label, plan.text)
         node = outlets[0].node
-        with node:
+        with node, self._job.unbreakable:
             for outlet, (envelope, separate) in zip(outlets, sealed, strict=True):
                 outlet.send(envelope, separate, call)
             if waiting := [o for o, kind in zip(outlets, kinds, strict=True) if kind != wire.SMALL]:
                 await_readers(waiting, call)
             if kinds[0] == wire.MEETING:
-                with self._job.meeting():
-                    for outlet in outlets:
-                        outlet.send_go_ahead()
-                    node.complete(node.link.broadcast(sealed[0][1], self._members))
+                for outlet in outlets:
+                    outlet.send_go_ahead()
+                node.complete(node.link.broadcast(sealed[0][1], self._members))
 
 
 class Broadcaster(_FanOut):
@@ -60,13 +59,10 @@ class Broadcaster(_FanOut):
         self._send(plan, [message] * len(self), may_meet=True)
 
     def _attend(self, inlet: Inlet, call: CallSite) -> list[Part]:
-        """Take a rim process through the meeting that its first envelope announces."""
-        parts, unfilled = wire.unseal(inlet.queue[0])
-        inlet.queue.popleft()
+        parts, unfilled = wire.unseal(inlet.queue.popleft())
         inlet.acknowledge()
         inlet.await_go_ahead(call)
-        with self._job.meeting():
-            inlet.node.complete(inlet.node.link.broadcast(unfilled, self._members))
+        inlet.node.complete(inlet.node.link.broadcast(unfilled, self._members))
         return parts
 
 

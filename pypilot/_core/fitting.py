@@ -6,6 +6,7 @@ The one change allowed is rounding to a float type.
 import math
 import numbers
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ def _fit_real(value: Any, dtype: DType) -> Any:
         raise Misfit(f"{shown(value)} is not a real number")
     try:
         with np.errstate(all="ignore"):
-            number = dtype.type(value)
+            number = dtype.type(value) if dtype.itemsize <= 8 else _long_double(given)
         if not np.isinf(number) or abs(given) == math.inf:
             return number
     except (OverflowError, ValueError):
@@ -57,15 +58,23 @@ def _fit_real(value: Any, dtype: DType) -> Any:
     raise Misfit(f"{shown(value)} is too large for {dtype}")
 
 
+def _long_double(value: Any) -> Any:
+    # NumPy would take a Decimal or a Fraction through a double.
+    if isinstance(value, (float, np.generic)):
+        return np.longdouble(value)
+    if isinstance(value, numbers.Rational):
+        return np.longdouble(int(value.numerator)) / np.longdouble(int(value.denominator))
+    return np.longdouble(str(value))
+
+
 def fit_array(value: Any, dtype: DType, exact: bool = False) -> Array:
     """Return a C-ordered array of `dtype` in the value's shape, copied only if it must be."""
     if type(value) is np.ndarray and value.dtype == dtype:
         return value if value.flags.c_contiguous else value.copy()
-    if isinstance(value, np.ndarray):
-        if exact and value.dtype != dtype:
-            raise Misfit(f"the array holds {value.dtype}, and -picheck=3 takes only {dtype}")
-        if type(value) is not np.ndarray and np.ma.is_masked(value):
-            raise Misfit("the array's mask would be lost; fill it, or send it as %o")
+    if exact and isinstance(value, np.ndarray) and value.dtype != dtype:
+        raise Misfit(f"the array holds {value.dtype}, and -picheck=3 takes only {dtype}")
+    if "numpy.ma" in sys.modules and _has_masked_items(value):
+        raise Misfit("the array's mask would be lost; fill it, or send it as %o")
     if dtype.names:
         return _fit_records(value, dtype)
     if dtype == np.uint8 and isinstance(value, bytes):
@@ -76,6 +85,13 @@ def fit_array(value: Any, dtype: DType, exact: bool = False) -> Array:
     if dtype.kind in "iuf":
         return _fit_numbers(value, source, dtype)
     return _fit_other(source, dtype)
+
+
+def _has_masked_items(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        nested = (item for item in value if isinstance(item, (list, tuple, np.ndarray)))
+        return any(map(_has_masked_items, nested))
+    return isinstance(value, np.ma.MaskedArray) and b"\1" in np.ma.getmask(value).tobytes()
 
 
 def _as_array(value: Any, dtype: DType | None = None) -> Array:

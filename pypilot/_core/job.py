@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import io
 import os
 import sys
 import time
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from pypilot._core import wire
 from pypilot._core.courier import Courier
-from pypilot._core.ending import Ending
+from pypilot._core.ending import Ending, Unbreakable
 from pypilot._core.errors import PilotError
 from pypilot._core.failure import Failure, flush_output
 from pypilot._core.graph import Graph, Process
@@ -56,10 +54,11 @@ class Job:
         self.has_courier = bool(link and link.allows_threads)
         self.signals = Signals(watch_interrupts=self.has_courier)
         self.ending = Ending(self)
+        self.unbreakable = Unbreakable(self)
         self._early_notes: list[str] = []
         self._courier = Courier(self._chores, self.who) if self.has_courier else None
-        if link:
-            link.before_finalize(self._stop_courier)
+        if link and self._courier:
+            link.before_finalize(self._courier.retire)
         # An abort, a crash or SIGTERM loses what is buffered.
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(line_buffering=True)
@@ -104,15 +103,9 @@ class Job:
             return wire.SMALL
         return wire.MEETING if may_meet and size >= wire.MEETING_SIZE else wire.LARGE
 
-    @contextlib.contextmanager
-    def meeting(self) -> Iterator[None]:
-        """Guard the part of a meeting that no member can leave without stranding the others."""
-        try:
-            yield
-        except BaseException as error:
-            assert self.node
-            self.node.turn.release()
-            self.ending.on_exception(error)
+    def show_name(self) -> None:
+        if self._courier:
+            self._courier.relabel(self.who)
 
     def log(self, text: str) -> None:
         if self.observer:
@@ -141,8 +134,7 @@ class Job:
         ends = [(channel.writer.rank, channel.reader.rank) for channel in self.graph.channels]
         exchange = Exchange(self.rank, seniorities(self.size, ends))
         self.watch = Watch(node, exchange, self.ending.on_deadlock)
-        if self._courier:
-            self._courier.relabel(self.who)
+        self.show_name()
 
         options = self.options
         outline = [
@@ -206,22 +198,25 @@ class Job:
 
     def close(self) -> None:
         self._stop_running(Phase.OVER)
-        self._stop_courier()
+        if self._courier:
+            self._courier.retire()
         self.observer = None
         if self.node and self.node.link.is_usable():
             self.node.link.close()
-        # MAIN, which goes on after its block, still deserves a report if it crashes.
-        if not self.workers_exit:
-            self.signals.restore()
+        # A crash after the job is reported too, unless pypilot was a guest in another program.
+        if not self.workers_exit and not (self.node and self.node.link.lasting):
+            self.release()
+
+    def release(self) -> None:
+        """Give the process back as it was found."""
+        self.signals.restore()
+        if self._courier:
+            self._courier.dismiss()
 
     def _stop_running(self, phase: Phase) -> None:
         self.phase, self.is_running = phase, False
         for channel in self.graph.channels:
             channel._forget_shortcuts()
-
-    def _stop_courier(self) -> None:
-        if self._courier:
-            self._courier.stop()
 
     def _chores(self) -> bool:
         assert self.node
@@ -236,8 +231,7 @@ class Job:
         for channel in self.graph.channels:
             if channel.reader.rank != self.rank:
                 continue
-            held = getattr(channel._bundle, "_held", {}).get(channel, ())
-            if unread := [*held[:1], *channel._inlet.queue]:
+            if unread := channel._inlet.unread():
                 first = Signature.unpack(wire.signature_of(unread[0])).text
                 what = "1 message" if len(unread) == 1 else f"{len(unread)} messages"
                 sys.stderr.write(

@@ -73,6 +73,7 @@ class Node:
         self._moving: list[Request] = []
         self._moved_at = 0.0
         self._notices: dict[int, list[bytes]] = defaultdict(list)
+        self._edition = 0
         self._versions = itertools.count(1)
 
     def __enter__(self) -> None:
@@ -127,7 +128,7 @@ class Node:
         inbox = self.link.inbox
         kind, number, length, count = _read_header(inbox)
         if kind <= wire.MEETING:
-            self.inlets[number].queue.append(bytes(inbox[:length]))
+            self.inlets[number].arrivals.append(bytes(inbox[:length]))
         elif kind == wire.CREDIT:
             self.outlets[number].credit(count)
         elif kind == wire.GO:
@@ -136,6 +137,7 @@ class Node:
             self.inlets[number].closed = True
         elif kind == wire.FINISHED:
             self.finished_peers.add(number)
+            self.outdate_snapshot()
         else:
             self._notices[number].append(bytes(inbox[wire.HEADER.size : length]))
             if kind == wire.NOTICE_END:
@@ -180,7 +182,7 @@ class Node:
             seen = self._arrivals
             return ready()
 
-        self.current_wait = wait
+        self.current_wait, self.interrupted_wait = wait, None
         try:
             return wait_until(done, wait.deadline, self._idle, self._is_moving)
         except KeyboardInterrupt:
@@ -207,7 +209,7 @@ class Node:
         """Wait until these transfers, and all others that are moving, are done."""
         self.set_moving(requests)
         if self._moving:
-            wait_until(self._has_arrived, None, self._answer, self._is_moving)
+            wait_until(self._has_arrived, None, lambda now: self.receive(), self._is_moving)
 
     def _has_arrived(self) -> bool:
         moving = self._moving
@@ -219,20 +221,20 @@ class Node:
     def _is_moving(self, now: float) -> bool:
         return not self._has_arrived() and now < self._moved_at + _STALLED_AFTER
 
-    def _answer(self, now: float) -> None:
-        self.receive()
-
     def _idle(self, now: float) -> None:
         self.pay_credits()
         wait = self.current_wait
         if wait and wait.deadline is None and self.on_long_wait:
             self.on_long_wait(wait, now)
 
+    def outdate_snapshot(self) -> None:
+        self._edition += 1
+
     def snapshot(self, wait: Wait) -> Snapshot:
-        """Describe a wait. Only a peer's finishing can make the description too hopeful."""
+        """Describe a wait, under the same version until that is outdated."""
         if wait.snapshot is None:
             call = Call(*wait.call, user_place())
-        elif wait.snapshot[0] != len(self.finished_peers):
+        elif wait.snapshot[0] != self._edition:
             call = wait.snapshot[1].call
         else:
             return wait.snapshot[1]
@@ -247,7 +249,7 @@ class Node:
         )
         version = next(self._versions)
         snapshot = Snapshot(self.link.rank, version, needs, wait.any_suffices, counts, call)
-        wait.snapshot = len(self.finished_peers), snapshot
+        wait.snapshot = self._edition, snapshot
         return snapshot
 
     def announce_finish(self) -> None:

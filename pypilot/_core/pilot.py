@@ -58,6 +58,7 @@ def configure(
             )
         if previous.is_active:
             previous.close()
+        previous.release()
     hooks.install()
     hooks.job = None
     job = hooks.job = Job(connect(comm, wire.ENVELOPE_LIMIT))
@@ -111,6 +112,11 @@ class Pilot:
                 f"pilot.process() takes a function, not {function!r}. Pass the function and its "
                 "arguments apart: pilot.process(work, 1)."
             )
+        if _is_lazy(function):
+            raise PilotError(
+                f"{function!r} is a generator or async function, so calling it would run none of "
+                "its body. Give pilot.process() an ordinary function."
+            )
         rank = len(self._graph.processes)
         if rank >= self.size:
             raise PilotError(
@@ -119,6 +125,7 @@ class Pilot:
                 "process, or make only pilot.size - 1 processes."
             )
         self._graph.processes.append(Process(rank, chosen_name(name, f"P{rank}"), function, args))
+        self._job.show_name()
         return self._graph.processes[-1]
 
     def channel(self, writer: Process, reader: Process, name: str | None = None) -> Channel:
@@ -233,6 +240,11 @@ class Pilot:
         return chosen_name(name, f"B{len(self._graph.bundles) + 1}")
 
 
+def _is_lazy(function: Callable[..., object]) -> bool:
+    # The flags of generators, coroutines and async generators. `inspect` is slow to import.
+    return bool(getattr(getattr(function, "__code__", None), "co_flags", 0) & 0x2A0)
+
+
 class _Running:
     """Ends a process's part in the job, cleanly or by ending the whole job."""
 
@@ -261,6 +273,8 @@ class _Running:
             job.close()
             return
         try:
+            if error is None:
+                hooks.forget_exit()
             job.finish()
         except BaseException as interruption:
             job.ending.on_exception(interruption)

@@ -125,7 +125,8 @@ class _BuiltInFold(Fold):
         array = self._field.fit(value)
         if self._logical:
             array = array != 0
-        return array.astype(self._working, copy=False)
+        # Arrays of bytes are decoded as `bytes`, which `combine` could not overwrite.
+        return array.astype(self._working, copy=not (borrowed or array.flags.writeable))
 
     def combine(self, left: Array, right: Array) -> Array:
         with np.errstate(all="ignore"):

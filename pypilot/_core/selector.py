@@ -34,9 +34,11 @@ class Selector(Bundle):
 
         Raises `TimeoutError` if none is ready in time, and `ChannelClosed` if none is left open.
         """
-        node = self._node("select")
+        self._check_hub("select")
         deadline = deadline_after(timeout)
-        with node:
+        if not self._channels:
+            raise ChannelClosed(f"{self._label} has no channels.")
+        with (node := self._channels[0]._inlet.node):
             node.receive()
             while (index := self._first_ready()) is None:
                 if not self._await_news(node, deadline):
@@ -51,12 +53,6 @@ class Selector(Bundle):
         with (node := self._channels[0]._inlet.node):
             node.catch_up()
             return self._first_ready()
-
-    def _node(self, call: str) -> Node:
-        self._check_hub(call)
-        if not self._channels:
-            raise ChannelClosed(f"{self._label} has no channels.")
-        return self._channels[0]._inlet.node
 
     def _first_ready(self) -> int | None:
         channels = self._channels

@@ -8,6 +8,8 @@ import threading
 import time
 from types import FrameType
 
+from pypilot._transport.environment import open_launchers_stderr
+
 _STDERR = 2
 _INTERRUPT_PATIENCE = 0.5
 
@@ -28,7 +30,10 @@ class Signals:
             self._undo.callback(faulthandler.disable)
         if self._dumps_on_sigterm:
             # A Python handler could not run during a long C call. This one is C's, and fatal.
-            faulthandler.register(signal.SIGTERM, _STDERR, chain=True)
+            direct = open_launchers_stderr()
+            faulthandler.register(signal.SIGTERM, direct or _STDERR, chain=True)
+            if direct:
+                self._undo.callback(os.close, direct)
         is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
         if watch_interrupts and is_default and _in_main_thread():
             self._watch_interrupts()

@@ -37,6 +37,7 @@ class Exchange:
         self._rank = rank
         self._seniority = seniority
         self._known: dict[int, Snapshot] = {}
+        self._newest: dict[int, int] = {}
         self._asked: set[int] = set()
         self._questions: dict[int, Question] = {}
         self._has_news = False
@@ -49,11 +50,15 @@ class Exchange:
             return
         self._asked.discard(sender)
         for snapshot in message.snapshots:
-            if snapshot.version > self._version_of(snapshot.rank):
+            if snapshot.version > self._newest.get(snapshot.rank, 0):
+                self._newest[snapshot.rank] = snapshot.version
                 self._known[snapshot.rank] = snapshot
 
     def forget(self, ranks: Iterable[int]) -> None:
-        """Drop the snapshots of ranks that an exception has thrown out of their wait."""
+        """Drop the snapshots of ranks that an exception has thrown out of their wait.
+
+        Only newer ones will be accepted in their place.
+        """
         for rank in ranks:
             self._known.pop(rank, None)
         self._has_news = True
@@ -71,7 +76,7 @@ class Exchange:
         outgoing: list[tuple[int, Question | Answer]] = []
         for rank in sorted(reached - self._asked - {self._rank}):
             self._asked.add(rank)
-            outgoing.append((rank, Question(self._version_of(rank))))
+            outgoing.append((rank, Question(self._newest.get(rank, 0))))
         for asker, question in list(self._questions.items()):
             if question.known_version < own.version:
                 del self._questions[asker]
@@ -79,9 +84,6 @@ class Exchange:
                 shared = (own,) if question.known_version else tuple(view.values())
                 outgoing.append((asker, Answer(shared)))
         return outgoing
-
-    def _version_of(self, rank: int) -> int:
-        return self._known[rank].version if rank in self._known else 0
 
     def _explore(self) -> set[int]:
         """Return this rank and the juniors that could be in a stuck core with it."""

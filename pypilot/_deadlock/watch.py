@@ -28,7 +28,7 @@ class _RollCall(NamedTuple):
 
 class Whereabouts(NamedTuple):
     waiting: Snapshot | None
-    timed: bool
+    may_be_stuck: bool
     finished: bool
 
 
@@ -83,14 +83,16 @@ class Watch:
         """Widen the stuck core to all who are stuck with it."""
         snapshots = dict(self._exchange.stuck)
         for rank, reply in self.census(self._node.receive).items():
-            if reply.waiting and not reply.timed:
+            if reply.waiting and reply.may_be_stuck:
                 snapshots[rank] = reply.waiting
             else:
                 snapshots.pop(rank, None)
         if stuck := stuck_ranks(snapshots):
             self._on_deadlock({rank: snapshots[rank] for rank in sorted(stuck)})
         # Only an exception from a signal handler takes a member out of a stuck set.
-        self._exchange.forget(self._exchange.stuck)
+        self._exchange.forget(
+            [rank for rank, old in self._exchange.stuck.items() if snapshots.get(rank) != old]
+        )
 
     def _answer_roll_call(self, caller: int, _: _RollCall) -> None:
         self._last_roll_call = time.monotonic()
@@ -99,6 +101,8 @@ class Watch:
     def _whereabouts(self) -> Whereabouts:
         node = self._node
         if node.current_wait:
-            timed = node.current_wait.deadline is not None
-            return Whereabouts(node.snapshot(node.current_wait), timed, False)
-        return Whereabouts(node.interrupted_wait, True, node.has_finished)
+            endless = node.current_wait.deadline is None
+            return Whereabouts(node.snapshot(node.current_wait), endless, False)
+        # The caller may now discard this rank's snapshot, though a gather will take it up again.
+        node.outdate_snapshot()
+        return Whereabouts(node.interrupted_wait, False, node.has_finished)

@@ -1,6 +1,9 @@
 """What an MPI launcher leaves in the environment of a rank."""
 
-from collections.abc import Mapping
+import contextlib
+import os
+import stat
+from collections.abc import Mapping, MutableMapping
 
 # Slurm's comes last: mpiexec may itself use srun, to start one agent on each node.
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
@@ -15,11 +18,50 @@ _RANK_VARIABLES = (
     "MPIRUN_RANK",
 )
 _SIGNS_OF_A_LAUNCHER = (*_SIZE_VARIABLES, *_RANK_VARIABLES, "PMI_FD", "PMI_PORT")
+_CLAIM = "_PYPILOT_LAUNCH"
 _LAUNCHER_PREFIXES = ("PMI_", "PMIX_", "OMPI_", "PRTE_", "OPAL_", "HYDI_", "MPI_LOCAL")
 
 
 def is_launched(environment: Mapping[str, str]) -> bool:
-    return any(name in environment for name in _SIGNS_OF_A_LAUNCHER)
+    """Return whether this process is a rank, and not alone or a rank's child."""
+    if not any(name in environment for name in _SIGNS_OF_A_LAUNCHER):
+        return False
+    claimed_variables, _, claimed_socket = environment.get(_CLAIM, "").rpartition(" ")
+    # A launcher that a rank started can give the same variables, but not the same socket.
+    is_same_socket = _launcher_socket(environment) in ("", claimed_socket)
+    return not (claimed_variables == _launch_variables(environment) and is_same_socket)
+
+
+def claim_launch(environment: MutableMapping[str, str]) -> None:
+    """Mark the launcher's variables as used, so that a child that inherits them runs serially."""
+    environment[_CLAIM] = f"{_launch_variables(environment)} {_launcher_socket(environment)}"
+
+
+def _launch_variables(environment: Mapping[str, str]) -> str:
+    names = (*_SIGNS_OF_A_LAUNCHER, "PMIX_NAMESPACE", "SLURM_STEP_ID")
+    return ",".join(environment.get(name, "") for name in names)
+
+
+def _launcher_socket(environment: Mapping[str, str]) -> str:
+    with contextlib.suppress(OSError, ValueError):
+        status = os.fstat(int(environment.get("PMI_FD", "")))
+        if stat.S_ISSOCK(status.st_mode):
+            return str(status.st_ino)
+    return ""
+
+
+def open_launchers_stderr() -> int | None:
+    """Return a way to the terminal or pipe behind Open MPI's launcher, if it is the parent.
+
+    Once signalled, that launcher passes on nothing more that its ranks write.
+    """
+    parent = f"/proc/{os.getppid()}"
+    with contextlib.suppress(OSError):
+        is_launcher = os.path.basename(os.readlink(f"{parent}/exe")) in ("prte", "prterun")
+        # In a plain file, the launcher's next words would overwrite ours.
+        if is_launcher and not stat.S_ISREG(os.stat(f"{parent}/fd/2").st_mode):
+            return os.open(f"{parent}/fd/2", os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK)
+    return None
 
 
 def without_launcher(environment: Mapping[str, str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from pypilot._core.errors import PilotError
-from pypilot._transport.environment import is_launched, launched_rank, launched_size
+from pypilot._transport.environment import claim_launch, is_launched, launched_rank, launched_size
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -35,6 +35,7 @@ def connect(comm: Any, inbox_size: int) -> Link | None:
         return None
     if not _start_mpi():
         return None
+    claim_launch(os.environ)
     from mpi4py import MPI
 
     from pypilot._transport.link import Link, duplicate

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import array
 import contextlib
+import functools
 import os
 import socket
 import time
@@ -32,6 +33,8 @@ _BULK_TAGS = 32000  # the standard promises no tag above 32767
 PIECE_BYTES = 64 * 1024 * 1024
 _SPINS = range(100)
 _CLOCK_ROUNDS = 20
+_UNFINISHED_SENDS_STALL = MPI.get_vendor()[0] != "Open MPI"
+_SEND_PATIENCE = 0.03
 _OPERATORS = {
     "+": MPI.SUM,
     "*": MPI.PROD,
@@ -76,15 +79,22 @@ class Link:
         """Send to a rank's inbox without waiting."""
         request = self._isend(envelope, rank, _INBOX_TAG)
         if not request.Test():
-            self.keep([request])
+            self._finish_soon(request)
 
     def post_confirmed(self, envelope: bytes, rank: int) -> None:
         """Like `post`, but `is_sending` stays true until the envelope has reached the inbox."""
-        self.keep([self._comm.Issend(envelope, rank, _INBOX_TAG)])
+        self._keep(self._comm.Issend(envelope, rank, _INBOX_TAG))
 
-    def keep(self, requests: Iterable[Request]) -> None:
-        """Hold sends, and so their memory, until they are done."""
-        self._sends.extend(requests)
+    def _finish_soon(self, request: Request) -> None:
+        # On MPICH an unfinished send has not left this process, and the courier cannot move it
+        # while a C call holds the interpreter. The receiver's courier usually makes room soon.
+        worth_waiting = _UNFINISHED_SENDS_STALL and not self.is_sending()
+        if not (worth_waiting and wait_until(request.Test, time.monotonic() + _SEND_PATIENCE)):
+            self._keep(request)
+
+    def _keep(self, request: Request) -> None:
+        """Hold a send, and so its memory, until it is done."""
+        self._sends.append(request)
         if len(self._sends) >= self._sweep_at:
             self.is_sending()
 
@@ -144,6 +154,8 @@ class Link:
     ) -> list[Request]:
         """Start a reduce into the first member's `result`. All must be about to call this."""
         group = self._group(members)
+        if not contribution.flags.aligned:
+            contribution = contribution.copy()
         step = max(PIECE_BYTES // contribution.itemsize, 1)
         pieces = [slice(start, start + step) for start in range(0, len(contribution), step)]
         return [
@@ -213,9 +225,8 @@ class Link:
 
     @staticmethod
     def before_finalize(callback: Callable[[], None]) -> None:
-        """Run `callback` if the program itself finalizes MPI."""
-        key = MPI.Comm.Create_keyval(delete_fn=lambda *_: callback())
-        MPI.COMM_SELF.Set_attr(key, True)
+        """Run `callback` if the program itself finalizes MPI. It replaces any earlier one."""
+        _finalize_callbacks()[:] = [callback]
 
     @staticmethod
     def is_usable() -> bool:
@@ -233,6 +244,15 @@ class Link:
             # MPICH's Abort can return before the launcher has acted on it.
             time.sleep(1)
         os._exit(status)
+
+
+@functools.cache
+def _finalize_callbacks() -> list[Callable[[], None]]:
+    callbacks: list[Callable[[], None]] = []
+    # MPI deletes this communicator's attributes first, while all else still works.
+    key = MPI.Comm.Create_keyval(delete_fn=lambda *_: callbacks[0]())
+    MPI.COMM_SELF.Set_attr(key, True)
+    return callbacks
 
 
 def _pieces(buffers: Iterable[Any]) -> Iterator[Any]:

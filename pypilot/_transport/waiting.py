@@ -21,7 +21,7 @@ _yield: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))
 def wait_until(
     done: Callable[[], object],
     deadline: float | None = None,
-    on_idle: Callable[[float], None] | None = None,
+    on_idle: Callable[[float], object] | None = None,
     is_moving: Callable[[float], bool] | None = None,
 ) -> bool:
     """Poll `done` until it is true, or return False once `time.monotonic()` passes `deadline`.

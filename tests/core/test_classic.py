@@ -51,8 +51,11 @@ def test_every_call(launch):
 @pytest.mark.parametrize(
     ("line", "status", "words"),
     [
-        ("PI_Abort(9, 'no input', 'lab.c', 12)", 9, "at lab.c:12: no input"),
+        ("PI_Abort(PI_SYSTEM_ERROR, 'no input', 'lab.c', 12)", 20, "at lab.c:12: no input"),
         ("sys.exit(3)", 3, "sys.exit(3) at program.py:7"),
+        ("exit(3)", 3, "sys.exit(3) at program.py:7"),
+        ("raise SystemExit(3)", 1, "exited before PI_StopMain()"),
+        ("sys.excepthook = print; 1 / 0", 1, "failed with ZeroDivisionError"),
         ("PI_Gather(bundle, '%d')", 1, "takes a gatherer"),
         ("PI_Select(bundle); PI_StopMain(0)", 1, "takes a selector"),
         ("PI_StopMain(0)", 24, "MAIN has finished"),

@@ -106,6 +106,8 @@ def test_an_array_shortcut_declines_any_other_array():
         (("%lf", Decimal("0.5")), 0.5),
         (("%f", float("inf")), float("inf")),
         (("%Lf", np.longdouble(1) / 3), np.longdouble(1) / 3),
+        (("%Lf", Fraction(1, 3)), np.longdouble(1) / 3),
+        (("%Lf", Decimal("0.1")), np.longdouble("0.1")),
         (("%m", "c16", 1 + 2j), 1 + 2j),
         (("%m", bool, True), True),
         (("%o", {"a": (1, None)}), {"a": (1, None)}),
@@ -126,6 +128,8 @@ def test_records():
     assert arrived.dtype == PARTICLE
     assert arrived["at"].tolist() == [[0.5, 2], [3, 4]]
     assert carry("%m", PARTICLE.descr, arrived[1])["tag"] == "d"
+    reordered = arrived[["tag", "id"]]
+    assert carry("%2m", reordered.dtype, reordered).tolist() == [("abc", 1), ("d", 2)]
     swapped = arrived.astype(PARTICLE.newbyteorder(">"))
     assert carry("%2m", swapped.dtype, swapped).tobytes() == arrived.tobytes()
 
@@ -161,6 +165,7 @@ def test_large_arrays_in_an_object_are_not_copied():
         (("%^d", [[1], [2, 3]]), "regular array"),
         (("%^d", 5), "not an array"),
         (("%^lf", np.ma.array([1.0], mask=[True])), "mask"),
+        (("%^lf", [np.ma.array([1.0], mask=[True])]), "mask"),
         (("%c", "é"), "ASCII"),
         (("%s", b"x"), "not a str"),
         (("%o", lambda: 0), "cannot be pickled"),

@@ -253,3 +253,65 @@ def test_a_hundred_correct_runs_exit_cleanly(tmp_path):
         outcome = support.run(command, ranks=3)
         assert (outcome.status, outcome.stdout.count("Hello"), outcome.stderr) == (0, 3, "")
     assert support.processes_naming(tmp_path) == []
+
+
+def test_a_hub_that_has_closed_reads_no_more(launch):
+    source = """
+def write():
+    compute_until("closed")
+    rows.write("%d", 1)
+    done.write("%d", 1)
+
+worker = pilot.process(write)
+rows, done = pilot.gatherer([worker], pi.MAIN), pilot.channel(worker, pi.MAIN)
+with pilot.start():
+    rows.close()
+    mark("closed")
+    done.read("%d")
+    try:
+        rows.gather("%d")
+    except pi.ChannelClosed:
+        print("closed")
+"""
+    outcome = launch(PRELUDE + source, ranks=2)
+    assert (outcome.status, outcome.stdout) == (0, "closed\n") and "unread" in outcome.stderr
+
+
+def test_children_of_a_rank(succeeds):
+    source = """
+import multiprocessing, subprocess, warnings
+warnings.simplefilter("ignore", DeprecationWarning)
+child = [sys.executable, "-c", "import pypilot as pi; p = pi.configure(); p.run(print, p.size)"]
+with pilot.start():
+    subprocess.run(child, check=True)
+    subprocess.run(child, check=True, close_fds=False)
+    subprocess.run(["mpiexec", "-n", "2", *child], check=True)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.apply(os.getpid)
+        pool.apply_async(time.sleep, [30])
+"""
+    assert succeeds(source, 2) == "1\n1\n2\n"
+
+
+def test_a_finished_job_is_freed_and_a_caught_exit_forgotten(succeeds):
+    source = """
+import contextlib, gc, weakref
+
+def work(array):
+    with contextlib.suppress(SystemExit):
+        sys.exit(2)
+
+array = np.zeros(1)
+reference = weakref.ref(array)
+for _ in range(2):
+    pilot.process(work, array)
+    pilot.run(int)
+    array, pilot = None, pi.configure()
+pilot.process(work, None)
+pilot.run(int)
+if pilot.is_main:
+    time.sleep(1.5)
+    gc.collect()
+    print(reference())
+"""
+    assert succeeds(source, 2) == "None\n"

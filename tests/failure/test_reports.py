@@ -119,3 +119,51 @@ def test_a_program_may_catch_ctrl_c(launch):
         time.sleep(1)"""
     outcome = launch(program({"M": "survive()", "A": "pass"}, setup)[0], ranks=2)
     assert (outcome.status, outcome.stderr) == (0, "")
+
+
+CATCH_ALARM = """b = pilot.reducer([A], M)
+def caught(call):
+    signal.signal(signal.SIGALRM, lambda *_: 1 / 0)
+    signal.setitimer(signal.ITIMER_REAL, 0.7)
+    try:
+        call()
+    except ZeroDivisionError:
+        pass"""
+
+
+@pytest.mark.parametrize("call", ["AM.write('%^lf', BIG)", "b.write('%+/10000lf', BIG)"])
+def test_a_large_write_cannot_be_taken_back(launch, call):
+    source, places = program({"M": "time.sleep(30)", "A": f"caught(lambda: {call})"}, CATCH_ALARM)
+    outcome = launch(source, ranks=2, deadline=20)
+    assert outcome.status == 1 and "ZeroDivisionError" in outcome.stderr
+    assert f"line {places['A'].split(':')[1]}, in run_A" in outcome.stderr
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("names", ["MAB", "ABM", "BMA"])
+def test_a_deadlock_is_found_after_a_wait_that_was_broken_off(launch, names):
+    x, y, z = names
+    bodies = {
+        x: f"caught(lambda: {y}{x}.read('%d')); time.sleep(1.3); {y}{x}.read('%d')",
+        y: f"time.sleep(1); {z}{y}.read('%d')",
+        z: f"{x}{z}.read('%d')",
+    }
+    outcome = launch(program(bodies, CATCH_ALARM)[0], ranks=3, deadline=20)
+    assert outcome.status == 24 and outcome.seconds > 2
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+@pytest.mark.parametrize("start", ["pilot.run(write)", "with pilot.start(): write()"])
+def test_files_left_open_are_flushed_at_exit(launch, tmp_path, ranks, start):
+    source = f"""{CONFIGURED}
+kept = open(f"kept {{pilot.is_main}}", "w")
+def write():
+    kept.write("text")
+    total.reduce("%mop/d", first, own=1) if pilot.is_main else total.write("%mop/d", first, 2)
+def first(left, right):
+    return left
+total = pilot.reducer([pilot.process(write) for _ in range(pilot.size - 1)], pi.MAIN)
+{start}
+"""
+    assert launch(source, ranks=ranks).status == 0
+    assert [path.read_text() for path in tmp_path.glob("kept*")] == ["text"] * (ranks or 1)

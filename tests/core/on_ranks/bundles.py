@@ -224,3 +224,17 @@ def test_select_passes_over_channels_that_close_while_it_waits(pilot):
 
     ready = pilot.selector([pilot.channel(worker, pi.MAIN) for worker in team(pilot, work)])
     pilot.run(main)
+
+
+@pytest.mark.parametrize("size", [4, 70_000])
+def test_bytes_and_unaligned_arrays_reduce(pilot, size):
+    def work(index):
+        unaligned = np.frombuffer(bytes(8 * size + 1), "i8", offset=1)
+        total.write("%|/*b %+/*ld", size, bytes([1 << index]) * size, size, unaligned)
+
+    def main():
+        bits, zeros = total.reduce("%|/*b %+/*ld", size, size)
+        assert bits == bytes([2**pilot.size - 2]) * size and not zeros.any()
+
+    total = pilot.reducer(team(pilot, work), pi.MAIN)
+    pilot.run(main)

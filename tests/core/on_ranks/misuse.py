@@ -18,6 +18,7 @@ def test_mistakes_in_configuration():
     ab, ba = pilot.channel(a, b), pilot.channel(b, a)
     refused("too few ranks.*mpiexec -n", pilot.process, int)
     refused("takes a function", pilot.process, None)
+    refused("generator or async", pilot.process, lambda: (yield))
     refused("to itself", pilot.channel, a, a)
     refused("must be pi.MAIN or", pilot.channel, 0, a)
     refused("earlier configure", pilot.channel, stale, b)
