@@ -101,7 +101,7 @@ def status(pilot: pi.Pilot, path: Path, as_json: bool) -> None:
     "--json",
     "report",
     type=click.Path(path_type=Path, readable=False),
-    help="Write the record to this file, or to a new file in this folder.",
+    help="Write the record to this file, to a new file in this folder, or with - to stdout.",
 )
 @click.option("--time", "seconds", **_DURATION, help="Limit the wall time.")
 @click.option("--memory", **_SIZE, help="Limit the resident memory of the whole tree.")

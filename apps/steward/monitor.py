@@ -15,6 +15,7 @@ from typing import NoReturn, TextIO
 
 from pypilot.measure import Limits, Supervisor, Usage
 
+from .estimation.display import amount
 from .selection import Selection, read_job_ad
 
 _JSON_FORMAT = 1
@@ -31,6 +32,7 @@ def monitor(
     command: Sequence[str], limits: Limits, selection: Selection, report: Path | None
 ) -> int:
     """Run the command exactly once, measured if it is picked and measuring can start."""
+    _undo_pythons_locale()
     files = _inherited_files()
     relay = _Relay()
     with contextlib.ExitStack() as stack:
@@ -58,7 +60,7 @@ def monitor(
             _say(f"{command[0]} {usage.ending}")
         if record:
             _write(record, usage, command, started, ad)
-        elif not ad:
+        elif usage.wall_seconds and not ad:
             _say(_describe(usage))
     return _end_like(usage)
 
@@ -96,6 +98,17 @@ def _in_foreground() -> bool:
         return False
 
 
+def _undo_pythons_locale() -> None:
+    """In the C locale Python sets LC_CTYPE for itself, which would change what commands do."""
+    with contextlib.suppress(OSError):
+        entries = Path("/proc/self/environ").read_bytes().split(b"\0")
+        original = dict(entry.partition(b"=")[::2] for entry in entries)
+        if b"LC_CTYPE" in original:
+            os.environb[b"LC_CTYPE"] = original[b"LC_CTYPE"]
+        else:
+            os.environb.pop(b"LC_CTYPE", None)
+
+
 def _inherited_files() -> dict[int, int]:
     """Files beyond the three streams, such as make's job server or an MPI launcher's link."""
     files = {}
@@ -108,6 +121,8 @@ def _inherited_files() -> dict[int, int]:
 
 
 def _open_report(path: Path) -> TextIO:
+    if str(path) == "-":
+        return open(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False)
     if path.is_dir():
         path /= f"{socket.gethostname()}-{time.time_ns()}-{os.getpid()}.json"
     return path.open("w", encoding="utf-8")
@@ -134,13 +149,14 @@ def _write(
 
 
 def _describe(usage: Usage) -> str:
-    sizes = {
-        "peak memory": usage.peak_memory_bytes,
-        "read": usage.read_bytes,
-        "written": usage.written_bytes,
-    }
-    parts = [f"{size / 2**20:,.1f} MiB {name}" for name, size in sizes.items() if size is not None]
-    return ", ".join([f"{usage.wall_seconds:.2f} s wall", f"{usage.cpu_seconds:.2f} s CPU", *parts])
+    figures = [
+        (usage.wall_seconds, "seconds", "wall"),
+        (usage.cpu_seconds, "seconds", "CPU"),
+        (usage.peak_memory_bytes, "bytes", "peak memory"),
+        (usage.read_bytes, "bytes", "read"),
+        (usage.written_bytes, "bytes", "written"),
+    ]
+    return ", ".join(f"{amount(value, unit)} {label}" for value, unit, label in figures)
 
 
 def _become(command: Sequence[str]) -> NoReturn:

@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from pypilot_apps.common.text import printable
+
 from .records import FAILED, STATES
 
 FAILURES_SHOWN = 20
@@ -36,14 +38,9 @@ class Summary(NamedTuple):
             ]
         if (more := self.counts[FAILED] - FAILURES_SHOWN) > 0:
             lines.append(f"and {more:,} more; `steward status --json` lists them all")
-        return [_printable(line) for line in lines]
+        return [printable(line.expandtabs()) for line in lines]
 
     def json(self) -> str:
         counts = {state: self.counts[state] for state in STATES}
         failures = [failure._asdict() for failure in self.failures]
         return json.dumps({"format": _JSON_FORMAT, **counts, "failures": failures}, indent=2)
-
-
-def _printable(line: str) -> str:
-    """Keep a command's control characters away from the user's terminal."""
-    return "".join(c if c.isprintable() or c == "\t" else repr(c)[1:-1] for c in line)

@@ -57,7 +57,14 @@ def test_a_command_over_its_limit_never_looks_successful(tmp_path):
 
 def test_a_missing_command_has_the_shells_status():
     outcome = support.run([STEWARD, "monitor", "no-such-program"])
-    assert outcome.status == 127 and "cannot run no-such-program" in outcome.stderr
+    assert outcome.status == 127
+    assert outcome.stderr == "steward: cannot run no-such-program: No such file or directory\n"
+
+
+def test_the_environment_gains_nothing_and_the_record_can_go_to_stdout():
+    command = ["env", "-i", "A=1", STEWARD, "monitor", "--json", "-", "/usr/bin/env"]
+    variables, record = support.run(command).stdout.split("\n", 1)
+    assert variables == "A=1" and json.loads(record)["status"] == 0
 
 
 @pytest.mark.parametrize("fault", ["report", "ad", "keeper"])

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from pypilot_apps.common.text import as_cell, printable
+
 _FORMAT = 1
 _UNKNOWN = "-"
 
@@ -13,7 +15,6 @@ _UNITS = {
     "seconds": (("µs", 1e-6), ("ms", 1e-3), ("s", 1), ("min", 60), ("h", 3600), ("d", 86400)),
     "bytes": (("B", 1), ("KiB", 2**10), ("MiB", 2**20), ("GiB", 2**30), ("TiB", 2**40)),
 }
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def unit_for(value: float, resource: str) -> tuple[str, float]:
@@ -36,11 +37,6 @@ def decimal(value: float | None) -> str:
     return _UNKNOWN if value is None else f"{value:z.1f}"
 
 
-def printable(text: str) -> str:
-    """Keep a name from moving the cursor or breaking a line."""
-    return text if text.isprintable() else repr(text)[1:-1]
-
-
 def print_table(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> None:
     """Print aligned columns: those in `left` to the left, and the others to the right."""
     cells = [[printable(cell) for cell in row] for row in rows]
@@ -57,9 +53,5 @@ def as_json(document: dict[str, Any]) -> str:
 def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow([*header, "format"])
-    writer.writerows([*map(_as_text, row), _FORMAT] for row in rows)
-
-
-def _as_text(cell: object) -> object:
-    """Keep a spreadsheet from running a name as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+    for row in rows:
+        writer.writerow([*[as_cell(c) if isinstance(c, str) else c for c in row], _FORMAT])

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from pypilot_apps.common.errors import InputError
+from pypilot_apps.common.text import printable
 
 from . import display
 from .resources import Statistics
@@ -33,7 +34,7 @@ def save(statistics: Statistics, path: Path) -> None:
     figure = Figure(figsize=(columns * width, sum(heights)), layout="constrained")
     bands = figure.subfigures(len(rows), squeeze=False, height_ratios=heights).flat
     for band, count, (name, summaries) in zip(bands, rows, statistics.items(), strict=True):
-        band.suptitle(display.printable(name), x=0.01, ha="left", weight="bold", parse_math=False)
+        band.suptitle(printable(name), x=0.01, ha="left", weight="bold", parse_math=False)
         grid = band.add_gridspec(count, columns)
         for place, (resource, summary) in enumerate(summaries.items()):
             _draw(band.add_subplot(grid[place]), resource, summary)
