@@ -24,7 +24,7 @@ _SHELF_BYTES = 2**28
 
 def batch_seconds(workers: int) -> float:
     """Return how long a batch should run. The more workers share MAIN, the longer."""
-    return min(max(0.025, workers * 0.001), 0.25)
+    return min(max(0.05, workers * 0.001), 0.25)
 
 
 class Scheduler:

@@ -154,7 +154,7 @@ class Session:
             timeout=options.timeout,
             memory=options.memory,
             measure=options.journal is not None,
-            batch_seconds=2 * batch_seconds(len(self._link.names)),
+            batch_seconds=1.5 * batch_seconds(len(self._link.names)),
         )
         if options.initializer is None:
             return Setup(settings, {}, None, b"")

@@ -73,7 +73,7 @@ class Worker:
             self._began = None
 
     def _watch(self) -> None:
-        while not self._ended.wait(self._patience / 2):
+        while not self._ended.wait(self._patience / 3):
             with self._replying:
                 late = self._began and time.perf_counter() > self._began + self._patience
                 if late and (self._waiting or self._outcomes):
