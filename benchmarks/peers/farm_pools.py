@@ -5,6 +5,7 @@
 For mpi4py.futures, run it with `python -m mpi4py.futures`, which uses the launched ranks.
 """
 
+import contextlib
 import json
 import random
 import sys
@@ -59,16 +60,17 @@ def main(name, workload, count):
         import pypilot as pi
 
         options = {"isolate": {"isolate": True}, "journal": {"journal": "farm.db"}}
-        pool = pi.Farm(**options.get(style, {}))
+        context = pi.Farm(**options.get(style, {}))
     elif library == "futures":
         from mpi4py.futures import MPIPoolExecutor
 
-        pool = MPIPoolExecutor()
+        context = MPIPoolExecutor()
     else:
         from schwimmbad import MPIPool
 
-        pool = MPIPool()
-    with pool:
+        # It closes itself at exit. Closing it twice writes to ranks that may have ended.
+        context = contextlib.nullcontext(MPIPool())
+    with context as pool:
         options = {"chunksize": 100} if style == "chunks" else {}
         measure(
             submitting(pool) if style == "submit" else mapping(pool, **options), workload, count
