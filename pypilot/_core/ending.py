@@ -6,12 +6,11 @@ the printing to a lower rank that has failed in the same way.
 
 from __future__ import annotations
 
-import hashlib
 import os
 import sys
 import threading
 import time
-import traceback
+import zlib
 from types import TracebackType
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
@@ -22,9 +21,9 @@ from pypilot._core.failure import (
     failure_of,
     flush_output,
     print_last_words,
+    users_stack,
     with_callers,
 )
-from pypilot._core.place import is_internal
 from pypilot._deadlock.analysis import Snapshot
 from pypilot._deadlock.report import Names, deadlock_report, listed, waits_report
 
@@ -37,7 +36,7 @@ _TAKE_OVER_AFTER = 1.5
 
 
 class _Notice(NamedTuple):
-    digest: bytes
+    digest: int
 
 
 class Unbreakable:
@@ -69,7 +68,7 @@ class Ending:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._under_way = threading.RLock()
-        self._lowest_with: dict[bytes, int] = {}
+        self._lowest_with: dict[int, int] = {}
         if job.node:
             job.node.listeners[_Notice] = self._on_notice
 
@@ -82,9 +81,7 @@ class Ending:
 
     def on_overdue_interrupt(self) -> NoReturn:
         frame = sys._current_frames()[threading.main_thread().ident or 0]
-        frames = [f for f in traceback.extract_stack(frame) if not is_internal(f.filename)]
-        stack = "".join(traceback.format_list(frames)).rstrip()
-        report = f"pypilot: {self._job.who} was interrupted in a long call\n{stack}"
+        report = f"pypilot: {self._job.who} was interrupted in a long call\n{users_stack(frame)}"
         self._on_interrupt(Failure(report, INTERRUPT_STATUS, "interrupt"))
 
     def on_deadlock(self, stuck: dict[int, Snapshot]) -> NoReturn:
@@ -142,7 +139,7 @@ class Ending:
         node = self._job.node
         if node is None:
             return False
-        digest = hashlib.sha256(gist.encode(errors="replace")).digest()
+        digest = zlib.crc32(gist.encode(errors="replace"))
         node.tend()
         if digest in self._lowest_with:
             return True

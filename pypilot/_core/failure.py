@@ -1,14 +1,18 @@
 """Turns an exception into a report and an exit status."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import sys
-import traceback
-from types import TracebackType
-from typing import NamedTuple, NoReturn
+from types import FrameType, TracebackType
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from pypilot._core.errors import FormatMismatch, PilotError
 from pypilot._core.place import is_internal, shortened
+
+if TYPE_CHECKING:
+    import traceback
 
 DEADLOCK_STATUS = 24
 MISMATCH_STATUS = 32
@@ -38,6 +42,8 @@ def exit_failure(who: str, code: object, place: str) -> Failure:
 
 
 def failure_of(error: BaseException, who: str) -> Failure:
+    import traceback
+
     if isinstance(error, SystemExit):
         frames = _users_frames(traceback.extract_tb(error.__traceback__))
         place = (
@@ -76,6 +82,12 @@ def leave_forked_child(error: BaseException | None) -> NoReturn:
     if not (isinstance(error, SystemExit) and isinstance(error.code, int)):
         print_last_words(failure.report)
     os._exit(failure.status)
+
+
+def users_stack(frame: FrameType) -> str:
+    import traceback
+
+    return "".join(traceback.format_list(_users_frames(traceback.extract_stack(frame)))).rstrip()
 
 
 def _users_frames(frames: traceback.StackSummary) -> list[traceback.FrameSummary]:

@@ -6,8 +6,8 @@ So a rank that leaves early hangs nobody, and ranks with different graphs never 
 
 from __future__ import annotations
 
-import hashlib
 import itertools
+import zlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -32,7 +32,7 @@ class Muster:
             mine = [0, 0, -(2**62), exit_status << 32 | link.rank + 1]
         else:
             text = "\n".join(outline).encode(errors="replace")
-            digest = int.from_bytes(hashlib.sha256(text).digest()[:7])
+            digest = zlib.crc32(text) << 24 ^ zlib.adler32(text)
             mine = [1, digest, -digest, 0]
         self.is_complete: Callable[[], bool]
         self.is_complete, self._maxima = link.start_maximum(mine)

@@ -11,9 +11,7 @@ from pypilot._core.errors import PilotError
 from pypilot._transport.environment import claim_launch, is_launched, launched_rank, launched_size
 
 if TYPE_CHECKING:
-    from mpi4py import MPI
-
-    from pypilot._transport.link import Link
+    from pypilot._transport.link import Link, PrivateComm
 
 _ADVICE = (
     "Start the program with `pypilot run -n N`, which picks the launcher that matches the "
@@ -50,7 +48,7 @@ def connect(comm: Any, inbox_size: int) -> Link | None:
 
 
 @functools.cache
-def _private_world() -> MPI.Intracomm:
+def _private_world() -> PrivateComm:
     from mpi4py import MPI
 
     from pypilot._transport.link import duplicate

@@ -1,8 +1,7 @@
 """One rank's connection to the others.
 
-Every rank has one inbox: a standing receive, from anyone, into a buffer that holds the largest
-envelope. (Open MPI writes past a buffer that is too small.) Envelopes from one sender arrive in
-order. Bulk data goes from the writer's memory to the reader's, under its channel's own tag.
+Every rank has one inbox, in which the envelopes of each sender arrive in order. Bulk data goes from
+the writer's memory to the reader's, under its channel's own tag.
 """
 
 from __future__ import annotations
@@ -11,14 +10,14 @@ import array
 import contextlib
 import functools
 import os
-import socket
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
 from mpi4py import MPI
 
+from pypilot._transport.inbox import Inbox, StandingInbox, is_on_one_host
 from pypilot._transport.waiting import wait_until
 
 if TYPE_CHECKING:
@@ -31,7 +30,6 @@ _INBOX_TAG, _GROUP_TAG, _CLOCK_TAG, _FIRST_BULK_TAG = range(4)
 _BULK_TAGS = 32000  # the standard promises no tag above 32767
 # Open MPI refuses 2 GiB at once, and finished pieces show that a transfer is alive.
 PIECE_BYTES = 64 * 1024 * 1024
-_SPINS = range(100)
 _CLOCK_ROUNDS = 20
 _UNFINISHED_SENDS_STALL = MPI.get_vendor()[0] != "Open MPI"
 _SEND_PATIENCE = 0.03
@@ -46,19 +44,25 @@ _OPERATORS = {
 }
 
 
-def duplicate(comm: MPI.Intracomm) -> MPI.Intracomm:
+class PrivateComm(NamedTuple):
+    comm: MPI.Intracomm
+    is_on_one_host: bool
+
+
+def duplicate(comm: MPI.Intracomm) -> PrivateComm:
     copy, request = comm.Idup()
     wait_until(request.Test)
-    return copy
+    return PrivateComm(copy, is_on_one_host(copy))
 
 
-def unfinished(requests: list[Request]) -> list[Request]:
+def _unfinished(requests: list[Request]) -> list[Request]:
     Request.Testsome(requests)
     return [request for request in requests if request]
 
 
 class Link:
-    def __init__(self, comm: MPI.Intracomm, inbox_size: int, lasting: bool) -> None:
+    def __init__(self, private: PrivateComm, inbox_size: int, lasting: bool) -> None:
+        comm, one_host = private
         self.rank = comm.Get_rank()
         self.size = comm.Get_size()
         self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
@@ -67,9 +71,8 @@ class Link:
         self.inbox = bytearray(inbox_size)
         self._comm = comm
         self._isend = comm.Isend
-        self._receive = comm.Recv_init(self.inbox, MPI.ANY_SOURCE, _INBOX_TAG)
-        self._test = self._receive.Test
-        self._listening = False
+        self._receiver = (StandingInbox if one_host else Inbox)(comm, _INBOX_TAG, self.inbox)
+        self.poll, self.spin = self._receiver.poll, self._receiver.spin
         self._sends: deque[Request] = deque()
         self._sweep_at = 16
         self._maxima: Sequence[int] = ()
@@ -106,31 +109,9 @@ class Link:
         with contextlib.suppress(IndexError):
             while True:
                 taken.append(self._sends.popleft())
-        self._sends.extend(unfinished(taken))
+        self._sends.extend(_unfinished(taken))
         self._sweep_at = 2 * len(self._sends) + 16
         return bool(self._sends)
-
-    def poll(self) -> bool:
-        """Return whether a new envelope is in `inbox`. It stays there until the next poll."""
-        if not self._listening:
-            self._listening = True
-            self._receive.Start()
-        if self._test():
-            self._listening = False
-            return True
-        return False
-
-    def spin(self) -> bool:
-        """Poll for a few microseconds."""
-        if not self._listening:
-            self._listening = True
-            self._receive.Start()
-        test = self._test
-        for _ in _SPINS:
-            if test():
-                self._listening = False
-                return True
-        return False
 
     def send_bulk(self, buffers: Iterable[Any], rank: int, channel: int) -> list[Request]:
         tag = _FIRST_BULK_TAG + channel % _BULK_TAGS
@@ -193,7 +174,7 @@ class Link:
 
     def clock_offset(self, clock: Callable[[], int]) -> int:
         """Return what to add to this host's clock to get rank 0's. Blocks like `allgather`."""
-        hosts = self.allgather(socket.gethostname())
+        hosts = self.allgather(os.uname().nodename)
         speakers = {host: rank for rank, host in reversed(list(enumerate(hosts)))}
         offset = 0
         if self.rank == 0:
@@ -214,10 +195,7 @@ class Link:
         return after - before, there - (before + after) // 2
 
     def close(self) -> None:
-        if self._listening:
-            self._receive.Cancel()
-            self._receive.Wait()
-        self._receive.Free()
+        self._receiver.close()
         for group in self._groups.values():
             group.Free()
         if not self.lasting:

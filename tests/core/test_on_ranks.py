@@ -6,6 +6,9 @@ import pytest
 
 from tests import support
 
+# Without capture, the report of a rank that ends the job is not lost with it.
+PYTEST_OPTIONS = ["--with-mpi", "-xsq", "-p", "no:cacheprovider"]
+
 
 @pytest.mark.parametrize(
     ("suite", "ranks"),
@@ -17,9 +20,7 @@ from tests import support
     ],
 )
 def test_suite(suite, ranks):
-    # Without capture, the report of a rank that ends the job is not lost with it.
-    options = ["--with-mpi", "-xsq", "-p", "no:cacheprovider"]
-    command = [sys.executable, "-m", "pytest", *options, f"tests/core/on_ranks/{suite}.py"]
+    command = [sys.executable, "-m", "pytest", *PYTEST_OPTIONS, f"tests/core/on_ranks/{suite}.py"]
     outcome = support.run(command, ranks=ranks, cwd=support.ROOT, deadline=180)
     assert outcome.status == 0, outcome.stdout + outcome.stderr
     assert outcome.stdout.count(" passed") == ranks and "skipped" not in outcome.stdout

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from tests import support
+from tests.core.test_on_ranks import PYTEST_OPTIONS
 from tests.deadlock.programs import program
 from tests.deadlock.test_scenarios import SCENARIOS
 
@@ -35,13 +36,17 @@ def hosts():
             ip("-n", name, "address", "add", f"{address}/24", "dev", "eth0")
             for device in ("eth0", "lo"):
                 ip("-n", name, "link", "set", device, "up")
+        # The kernel takes a moment to notice the link, and MPI ignores one that is not yet up.
+        assert support.eventually(
+            lambda: all(b"state UP" in ip("-n", name, "link", "show", "eth0") for name in names)
+        )
         yield names
     finally:
         for name in names:
             subprocess.run(["ip", "netns", "delete", name], timeout=20)
 
 
-def test_bang_a_large_message_and_a_deadlock_cross_the_link(hosts, tmp_path):
+def test_bang_the_library_and_a_deadlock_cross_the_link(hosts, tmp_path):
     # MPICH calls this in place of ssh. The second host gets its own name and shared memory.
     enter = tmp_path / "enter"
     enter.write_text(
@@ -62,7 +67,7 @@ def test_bang_a_large_message_and_a_deadlock_cross_the_link(hosts, tmp_path):
         launcher += ["-hosts", ",".join(f"{address}:2" for address in ADDRESSES)]
         before = bytes_sent()
         over_tcp = {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "eth0"}
-        outcome = support.run([*launcher, *command], cwd=tmp_path, env=over_tcp)
+        outcome = support.run([*launcher, *command], cwd=tmp_path, env=over_tcp, deadline=180)
         return outcome, bytes_sent() - before
 
     def answers(outcome):
@@ -74,6 +79,11 @@ def test_bang_a_large_message_and_a_deadlock_cross_the_link(hosts, tmp_path):
     outcome, sent = across(bang, sample, *"12345", "--verbose")
     assert answers(outcome) == answers(support.run([bang, sample, *"12345"]))
     assert "second" in outcome.stderr and sent > 1000
+
+    for suite in ("channels", "bundles"):
+        path = support.ROOT / "tests" / "core" / "on_ranks" / f"{suite}.py"
+        outcome, _ = across(sys.executable, "-m", "pytest", *PYTEST_OPTIONS, path)
+        assert outcome.status == 0 and outcome.stdout.count(" passed") == 4, outcome
 
     # The launcher's own traffic is far too small to pass for this message.
     cycle = SCENARIOS["four_proc_cycle_read"].bodies

@@ -73,6 +73,13 @@ def test_a_stream_stays_in_order_until_its_close(pilot):
     pilot.run(main)
 
 
+def test_the_inbox_for_many_hosts(monkeypatch):
+    from mpi4py.MPI import COMM_WORLD as world
+
+    monkeypatch.setattr("pypilot._transport.link.is_on_one_host", lambda comm: False)
+    test_a_stream_stays_in_order_until_its_close(pi.configure([], comm=world))
+
+
 def test_transfers_are_cut_into_pieces(pilot, monkeypatch):
     monkeypatch.setattr("pypilot._transport.link.PIECE_BYTES", 1001)
     array = np.arange(20_000.0)
