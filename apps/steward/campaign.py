@@ -77,7 +77,7 @@ class Campaign:
         self._checkpoints: Counter[int] = Counter()
         self._forced_checkpoints: Counter[int] = Counter()
         self._signal = 0
-        self._outgrown: set[int] = set()
+        self._outgrown: dict[int, int] = {}
         self._skipped = bytearray(graph.size)
         self._running: dict[Future[list[Result]], _Group] = {}
         # Not a SimpleQueue, whose `get` can block for ever on a very short timeout in Python 3.11.
@@ -214,16 +214,18 @@ class Campaign:
             result = self._count_checkpoint(number, task, result)
         inputs, input_bytes = self._ledger.inputs(number)
         self._journal.add(_attempt(job, result, input_bytes))
+        continued = number in self._ledger.checkpoints
+        if result.rejected:
+            self._ledger.checkpoints.pop(number, None)
         earlier = self._ledger.checkpoints.get(number, Record())
+        peak = usage.peak_memory_bytes if usage else 0
         record = Record(
             records.command_digest(task),
             inputs,
             outputs=result.outputs,
             input_bytes=input_bytes,
             seconds=earlier.seconds + (usage.wall_seconds if usage else 0.0),
-            peak_memory_bytes=max(
-                earlier.peak_memory_bytes, usage.peak_memory_bytes if usage else 0
-            ),
+            peak_memory_bytes=max(peak, earlier.peak_memory_bytes, self._outgrown.get(number, 0)),
             error=result.error,
             stderr=result.stderr,
         )
@@ -231,7 +233,8 @@ class Campaign:
             self._succeed(number, task, record)
             return
         if outgrew:
-            self._outgrown.add(number)
+            # Peaks vary a little, and the next try's alone could keep the allocation too small.
+            self._outgrown[number] = peak
         if result.outcome == CHECKPOINTED:
             self._ledger.checkpoints[number] = record._replace(checkpointed=True)
         elif result.outcome != INTERRUPTED and not outgrew:
@@ -240,8 +243,8 @@ class Campaign:
                 self._give_up(number, task, record._replace(checkpointed=earlier.checkpointed))
                 return
         self._put(number, task.key, task.name, WAITING)
-        if result.outcome == CHECKPOINTED and not earlier.checkpointed:
-            # After a crash, its outputs would otherwise be taken for leftovers.
+        if continued != (number in self._ledger.checkpoints):
+            # After a crash, only the journal can tell a checkpoint from leftovers.
             self._journal.commit()
         self._enqueue(number)
 
@@ -296,7 +299,7 @@ class Campaign:
         self._counts[state] += 1
         self._ready.close(task)
         del self._tries[task], self._checkpoints[task], self._forced_checkpoints[task]
-        self._outgrown.discard(task)
+        self._outgrown.pop(task, None)
 
     def _enqueue(self, task: int) -> None:
         self._ready.push(task, self._ledger.inputs(task)[1])

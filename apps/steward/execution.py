@@ -44,6 +44,8 @@ class Result(NamedTuple):
     error: str = ""
     stderr: str = ""
     outputs: Sequence[Output] = ()
+    rejected: bool = False
+    """Whether it ran to its end and failed validation, so that there is nothing to continue."""
     signal: int = 0
     """The signal that has asked this worker to stop."""
 
@@ -89,12 +91,21 @@ class _Try:
     def result(self) -> Result:
         if interruption.received():
             return self._end(INTERRUPTED)
+        kept = [] if self._job.continues else self._old_folders()
         result = self._verdict()
+        if kept and result.outcome == FAILED:
+            hint = f"the old folder {kept[0]} was kept, as its name does not end with '/'"
+            result = result._replace(error=f"{result.error} ({hint})")
         # A later try would take an old file that came back for part of a checkpoint.
         restore = not self._job.continues and result.outcome not in (DONE, CHECKPOINTED)
         for path in self._paths:
             leftovers.settle(path, restore=restore)
         return result
+
+    def _old_folders(self) -> list[str]:
+        task = self._job.task
+        outputs = zip(task.outputs, self._paths, strict=True)
+        return [name for name, path in outputs if name not in task.folders and os.path.isdir(path)]
 
     def _verdict(self) -> Result:
         try:
@@ -120,7 +131,7 @@ class _Try:
         if task.validate:
             verdict = self._run(task.validate, None, self._job.limits.memory)
             if failure := self._failure("validation ", verdict):
-                return failure
+                return failure._replace(rejected=failure.outcome == FAILED)
         outputs = [output for output in map(look_at, paths) if output]
         if len(outputs) < len(paths):
             return self._end(FAILED, "validation removed an output")

@@ -65,9 +65,12 @@ def test_sigterm_comes_first(supervisor, tmp_path):
 
 
 def test_sigkill_follows_for_the_whole_tree(supervisor, tmp_path):
-    usage = shell(supervisor, FAMILY, cwd=tmp_path, limits=Limits(time=0.5, grace=0.1))
+    supervisor.start(["sh", "-c", FAMILY], cwd=tmp_path, limits=Limits(grace=0.1))
+    pids = pids_in(tmp_path / "pids", 3)
+    supervisor.stop()
+    usage = supervisor.wait()
     assert (usage.status, usage.ending) == (-signal.SIGKILL, "went over its time limit")
-    assert gone(pids_in(tmp_path / "pids", 3))
+    assert gone(pids)
 
 
 def test_the_memory_limit_is_for_the_sum(supervisor):

@@ -9,7 +9,8 @@ import sys
 import psutil
 import pytest
 
-from pypilot.journal import Journal, Task
+from pypilot.journal import Journal, JournalReader, Task
+from pypilot_apps.steward.records import Record
 from tests import support
 from tests.measure.processes import eventually, gone, pids_in
 from tests.steward.conftest import STEWARD
@@ -75,6 +76,7 @@ def test_failures_are_retried_and_listed_and_the_rest_go_on(folder):
         + script("invalid", "touch z", 'outputs = ["z"]\nvalidate = ["test", "-s", "z"]')
         + script("slow", "sleep 99", "limits = { time = 0.1 }")
         + script("large", "seq 9999 > big", 'outputs = ["big"]\nlimits = { disk = "1K" }')
+        + script("tree", "mkdir tree && false", 'outputs = ["tree"]\nretries = 1')
         + '[[task]]\nname = "absent"\ncommand = ["./absent"]'
     ).run(status=1, ranks=3)
     assert (
@@ -84,13 +86,15 @@ def test_failures_are_retried_and_listed_and_the_rest_go_on(folder):
     assert outcomes(folder, "bad") == ["failed"] * 3
     assert outcomes(folder, "slow") == ["time"]
     status = json.loads(support.run([STEWARD, "status", folder.plan, "--json"]).stdout)
-    assert [status[state] for state in ("done", "failed", "skipped", "waiting")] == [1, 6, 2, 0]
+    assert [status[state] for state in ("done", "failed", "skipped", "waiting")] == [1, 7, 2, 0]
     assert {failure["task"]: failure["error"] for failure in status["failures"]} == {
         "bad": "exited with status 3",
         "lazy": "did not make stale",
         "invalid": "validation exited with status 1",
         "slow": "went over its time limit",
         "large": "went over its disk limit",
+        "tree": "exited with status 1 "
+        "(the old folder tree was kept, as its name does not end with '/')",
         "absent": "./absent: No such file or directory",
     }
 
@@ -145,6 +149,14 @@ def test_a_checkpoint_uses_no_retry_and_keeps_the_output(folder):
     folder.write(script("long", text, 'outputs = ["out"]\nlimits = { time = 1 }')).run()
     assert outcomes(folder, "long") == ["checkpointed", "checkpointed", "done"]
     assert (folder / "out").read_text() == "step\n" * 3
+
+
+def test_what_fails_validation_is_not_continued(folder):
+    text = "test -e out || { echo first > out; exit 85; }; echo second >> out"
+    check = 'validate = ["sh", "-c", "test -e seen || { touch seen; exit 1; }"]'
+    folder.write(script("a", text, f'outputs = ["out"]\nretries = 1\n{check}')).run()
+    assert outcomes(folder, "a") == ["checkpointed", "failed", "checkpointed", "done"]
+    assert (folder / "out").read_text() == "first\nsecond\n"
 
 
 def test_max_time_stops_cleanly_and_the_next_run_goes_on(folder):
@@ -203,13 +215,16 @@ def test_an_output_that_a_background_process_did_not_finish_fails(folder):
 
 
 def test_auto_memory_starts_small_and_retries_at_the_limit(folder):
+    # A second try uses nothing, so only the first can teach what the task may need.
+    program = "import os, sys; n = sys.argv[1]; "
+    program += "os.path.exists(n) or (open(n, 'w'), b'x' * (int(n) << 20))"
     folder.write(f"""
         [limits]
         memory = "400M"
         [[task]]
         name = "grow"
         sweep = {{ size = [20, 1, 2, 80] }}
-        command = ["{sys.executable}", "-S", "-c", "b'x' * ({{size}} << 20)"]
+        command = ["{sys.executable}", "-S", "-c", "{program}", "{{size}}"]
         validate = ["{sys.executable}", "-S", "-c", "b'x' * (40 << 20)"]
         limits = {{ memory = "auto" }}
     """).run()
@@ -218,6 +233,9 @@ def test_auto_memory_starts_small_and_retries_at_the_limit(folder):
     assert tries[:2] == [("done", 400 * 2**20), ("done", first)]
     assert tries[-2][0] == "memory" and tries[-2][1] <= first
     assert tries[-1] == ("done", 400 * 2**20)
+    with JournalReader(folder / "plan.db") as reader:
+        learnt = Record.of(reader.find(["grow[size=80]"])["grow[size=80]"]).peak_memory_bytes
+    assert learnt == folder.attempts()[-2].peak_memory_bytes > first
 
 
 def test_while_it_runs_and_after_kill_9(folder):
