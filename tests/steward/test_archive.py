@@ -70,6 +70,7 @@ def test_working_storage_holds_two_batches_at_most(folder):
     assert len(seen) == 40 and 3 <= max(seen) <= 6
 
 
+@pytest.mark.long
 def test_a_missing_archive_loses_nothing(folder):
     folder.write(plan()).run()
     (folder / "archive").rename(folder / "unmounted")
@@ -78,6 +79,7 @@ def test_a_missing_archive_loses_nothing(folder):
     assert folder.rerun() == []
 
 
+@pytest.mark.long
 def test_an_archive_that_vanishes_is_not_made_anew(folder):
     text = plan().replace("mkdir tree", "test -e once || rmdir archive; touch once; mkdir tree")
     assert "No result is lost" in folder.write(text).run(status=1).stderr
@@ -119,6 +121,7 @@ def test_the_archive_replaces_only_what_this_campaign_put_there(folder):
     assert folder.files() == finished() | {"archive/total": "end\n1\nb\n"}
 
 
+@pytest.mark.long
 def test_a_damaged_copy_is_never_used(folder):
     folder.write(plan()).run()
     (folder / "archive/out/1").write_text("7\nend\n")

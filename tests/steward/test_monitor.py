@@ -48,6 +48,7 @@ def test_signals_pass_both_ways(tmp_path, trap, number, status):
     eventually(lambda: gone(pids))
 
 
+@pytest.mark.long
 def test_a_command_over_its_limit_never_looks_successful(tmp_path):
     outcome = support.finish(
         monitor(tmp_path, "trap 'exit 0' TERM; sleep 99 & wait", "--time", "1")

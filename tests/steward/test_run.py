@@ -39,7 +39,7 @@ def outcomes(folder, name):
     return [attempt.outcome for attempt in folder.attempts() if attempt.name == name]
 
 
-@pytest.mark.parametrize("ranks", [None, 3])
+@pytest.mark.parametrize("ranks", [pytest.param(None, marks=pytest.mark.long), 3])
 def test_the_example_runs_as_the_docs_say(tmp_path, ranks):
     page = (support.ROOT / "docs" / "steward.md").read_text()
     commands = re.findall(r"^\$ (.*steward .*campaign\.toml)", page, re.MULTILINE)
@@ -159,6 +159,7 @@ def test_what_fails_validation_is_not_continued(folder):
     assert (folder / "out").read_text() == "first\nsecond\n"
 
 
+@pytest.mark.long
 def test_max_time_stops_cleanly_and_the_next_run_goes_on(folder):
     text = "trap 'exit 85' TERM; echo step >> out; test -e go || { sleep 99 & wait; }"
     folder.write(
