@@ -7,7 +7,7 @@ import sys
 from typing import NamedTuple
 
 from pypilot_apps.common.blocks import Block, head, read_blocks
-from pypilot_apps.common.errors import InputError
+from pypilot_apps.common.errors import InputError, shown
 from pypilot_apps.common.sources import Source
 from pypilot_apps.common.tables import read_rows, sniff_delimiter
 from pypilot_apps.gtrace.schema import JOB_EVENTS, TABLES, TASK_EVENTS, Table
@@ -19,7 +19,11 @@ _HASHED_NAME = re.compile(r"[\w+/]{20}=")
 _TYPE_NAME = re.compile(r"(event[\W_]*)?type|event", re.IGNORECASE)
 _TASK_ONLY_NAME = re.compile(r"task[\W_]*index|machine[\W_]*id|priority", re.IGNORECASE)
 _JOB_ONLY_NAME = re.compile(r"(logical[\W_]*)?job[\W_]*name", re.IGNORECASE)
-_NUMBERINGS = [",".join(map(str, range(table.width))) for table in TABLES]
+_OTHER_FIELD_NAME = re.compile(
+    r"time(stamp)?|missing[\W_]*info|job[\W_]*id|user([\W_]*name)?|(sched[a-z]*[\W_]*)?class"
+    f"|{_TASK_ONLY_NAME.pattern}|{_JOB_ONLY_NAME.pattern}",
+    re.IGNORECASE,
+)
 _PUBLISHED_ROWS = {
     JOB_EVENTS: re.compile(rb"\d+,\d?,\d{2,},\d(,[\w+/=]*){4}\r?\n"),
     TASK_EVENTS: re.compile(rb"\d+,\d?,\d{2,},\d+,\d*,\d,[\w+/=]*,\d*,\d+(,[\w.-]*){4}\r?\n"),
@@ -69,7 +73,7 @@ def find_layout(source: Source) -> Layout | None:
 def is_sheet_of_notes(source: Source) -> bool:
     """Whether this is a workbook's "Read me" or the like: no row of it could be an event."""
     return source.sheet and not any(
-        _is_data(cells) or sum(map(bool, cells)) >= JOB_EVENTS.width
+        _is_data(cells) or _is_unsplit(cells) or sum(map(bool, cells)) >= JOB_EVENTS.width
         for _, cells in read_rows(read_blocks(source), ",")
     )
 
@@ -95,6 +99,10 @@ def _layout_of(top: Block) -> Layout | None:
     named = [row for row in reversed(preamble) if _named_type_column(row[1]) is not None]
     header_line, header = (named or headers or [(0, [])])[0]
     for line, cells in preamble:
+        if _is_unsplit(cells):
+            problem = "the whole row is in one cell; split it into columns at the commas"
+            raise InputError(problem, top.source, line)
+    for line, cells in preamble:
         if line > header_line and cells != header and not (data and _is_prose(cells)):
             raise InputError(_unlike_a_row(cells), top.source, line)
 
@@ -102,16 +110,26 @@ def _layout_of(top: Block) -> Layout | None:
     if columns is None:
         line = first_line if data else header_line
         raise InputError(wrong_width(len((data or [header])[0])), top.source, line)
+    _, _, column = columns
+    names = _column_names(header, (data or [header])[0])
+    name = names[column] if column < len(names) else ""
+    if _OTHER_FIELD_NAME.fullmatch(name):
+        problem = f"this is {shown(name)}, not the event type; name the right column 'event type'"
+        raise InputError(problem, top.source, header_line, column + 1)
     titles = tuple(cells for _, cells in preamble)
     return Layout(*columns, delimiter, titles, first_line, len(top.raw))
+
+
+def _column_names(header: list[str], row: list[str]) -> list[str]:
+    # pandas and R put a row's number first, under an empty name or under none.
+    unnamed = bool(header) and len(header) == len(row) - 1 and row[-1] != ""
+    return ["", *header] if unnamed else header
 
 
 def _columns(header: list[str], rows: list[list[str]]) -> tuple[Table, int, int] | None:
     """Return the table, the width of its rows in this file, and the column of the type."""
     width = len(rows[0])
-    # pandas and R put a row's number first, under an empty name or under none.
-    unnamed = int(bool(header) and len(header) == width - 1 and rows[0][-1] != "")
-    names = [""] * unnamed + header
+    names = _column_names(header, rows[0])
     index = int(bool(names) and names[0] in ("", "Unnamed: 0"))
     # A spreadsheet may add empty columns on the right, but then it does so in every row.
     even = len(rows) > 1 and all(len(row) == width for row in rows[:2])
@@ -146,14 +164,23 @@ def _is_data(cells: list[str]) -> bool:
     return _numbers(cells) >= 2 and not _is_numbering(cells)
 
 
+def _is_unsplit(cells: list[str]) -> bool:
+    """Whether a whole row is in one cell, as when a spreadsheet expected another delimiter."""
+    fields = cells[0].split(",")
+    return len(fields) >= JOB_EVENTS.width and _is_data(fields) and not any(cells[1:])
+
+
 def _is_prose(cells: list[str]) -> bool:
     """Tell a title from what is left of a row, which has hashed names and no words."""
     return any(map(_WORDS.search, cells)) and not any(map(_HASHED_NAME.search, cells))
 
 
 def _is_numbering(cells: list[str]) -> bool:
-    """Whether this is the header that pandas gives columns without names: 0, 1, 2 and so on."""
-    return ",".join(cells).strip(",") in _NUMBERINGS
+    """Whether this is a header that numbers the columns: from 0, as pandas does, or from 1."""
+    names = ",".join(cells).strip(",").split(",")
+    return len(names) >= JOB_EVENTS.width and any(
+        all(name == str(number) for number, name in enumerate(names, first)) for first in (0, 1)
+    )
 
 
 def _named_type_column(cells: list[str]) -> int | None:

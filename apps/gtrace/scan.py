@@ -32,7 +32,7 @@ def count_plain_rows(data: bytes, layout: Layout) -> list[int] | None:
         return None
 
     offsets = _field_offsets(bitmap, starts, layout.type_column)
-    # A type behind nothing but one-character fields may be pandas' header: 0,1,2,3,...
+    # A type behind nothing but one-character fields may be a numbered header: 0,1,2,3,...
     if offsets is None or (offsets <= 2 * layout.type_column).any():
         return None
     places = starts + offsets

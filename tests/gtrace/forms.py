@@ -85,6 +85,8 @@ _TEXT_FORMS = {
     "pandas": lambda rows: text([["", *range(8)], *_numbered(rows)]),
     "pandas with no index": lambda rows: text([range(8), *rows]),
     "pandas further down": lambda rows: text([*rows[:9], range(8), *rows[9:]]),
+    "columns numbered from 1": lambda rows: text([range(1, 9), *rows[:9], range(1, 9), *rows[9:]]),
+    "numbered with empty columns": lambda rows: text([range(10), *([*r, "", ""] for r in rows)]),
     "R write.csv": lambda rows: text([["", *_R_NAMES], *_numbered(rows)], cell='"{}"'),
     "R write.table": lambda rows: text([_R_NAMES, *_numbered(rows)], "\t"),
     "columns reversed": lambda rows: text(row[::-1] for row in [HEADER, *rows]),

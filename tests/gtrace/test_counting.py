@@ -13,7 +13,7 @@ from pypilot_apps.gtrace.counting import Tally, count_any_rows
 from pypilot_apps.gtrace.layout import published_layout
 from pypilot_apps.gtrace.parts import find_parts
 from pypilot_apps.gtrace.scan import count_plain_rows
-from tests.common.packing import gzipped, zipped
+from tests.common.packing import gzipped, workbook, zipped
 from tests.gtrace.forms import FORMS, HEADER, counts_of, job_rows, task_rows, text
 
 ROWS = job_rows(60)
@@ -86,6 +86,25 @@ def test_a_row_of_the_wrong_width_is_named(count, line, row):
 
 def test_a_damaged_first_row_is_not_taken_for_a_title(count):
     assert "line 1: the row has 4" in count(changed(1, [f"11 x{ROWS[0][4]}", *ROWS[0][5:]]))
+
+
+@pytest.mark.parametrize("index", [[], ["7"]])
+def test_a_column_that_the_header_calls_something_else_is_not_counted(count, index):
+    header = [name.replace("event type", "what") for name in HEADER]
+    moved = [[row[column] for column in (0, 1, 2, 5, 4, 3, 6, 7)] for row in [header, *ROWS]]
+    assert count(text([moved[0], *(index + row for row in moved[1:])])).startswith(
+        f"events, line 1, column {4 + len(index)}: this is 'scheduling class', not the event type"
+    )
+
+
+def test_a_sheet_of_unsplit_rows_is_not_taken_for_notes(count):
+    book = workbook({"a": ROWS, "b": [[",".join(row)] for row in ROWS]})
+    assert count(book, (1, 4)).startswith("events[b], line 1: the whole row is in one cell")
+
+
+def test_a_table_may_start_anywhere_on_its_sheet(count):
+    book = workbook({"a": [[], *([None, None, *row] for row in [HEADER, *ROWS])]})
+    assert count(book, (1, 4)) == counts_of(ROWS)
 
 
 def test_widths_that_make_up_for_each_other_are_found(count):
