@@ -1,5 +1,6 @@
 """Progress of a long load, on stderr."""
 
+import contextlib
 import sys
 import time
 from typing import Self
@@ -7,6 +8,14 @@ from typing import Self
 _QUIET_SECONDS = 2.0
 _TERMINAL_INTERVAL = 0.2
 _LOG_INTERVAL = 2.0
+
+
+def tell(text: str) -> None:
+    """Write to stderr in one piece. A closed stderr is no reason to lose the answer."""
+    if sys.stderr is not None:
+        with contextlib.suppress(OSError):
+            sys.stderr.write(text)
+            sys.stderr.flush()
 
 
 class Progress:
@@ -24,7 +33,7 @@ class Progress:
         self._began = time.monotonic()
         self._due = self._began + (0 if show else _QUIET_SECONDS)
         self._last = ""
-        self._terminal = sys.stderr.isatty()
+        self._terminal = sys.stderr is not None and sys.stderr.isatty()
 
     def __enter__(self) -> Self:
         self.advance(0)
@@ -36,7 +45,7 @@ class Progress:
         if failure is None:
             self._print(f"100% in {time.monotonic() - self._began:.1f} s")
         if self._terminal:
-            sys.stderr.write("\n")
+            tell("\n")
 
     def advance(self, amount: int) -> None:
         self._done += amount
@@ -58,6 +67,5 @@ class Progress:
 
     def _print(self, state: str) -> None:
         text = f"{self._label}: {state}"
-        sys.stderr.write(f"\r{text:{len(self._last)}}" if self._terminal else f"{text}\n")
-        sys.stderr.flush()
+        tell(f"\r{text:{len(self._last)}}" if self._terminal else f"{text}\n")
         self._last = text

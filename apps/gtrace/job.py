@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import pypilot as pi
 from pypilot_apps.common.errors import ErrorRelay, InputError
-from pypilot_apps.common.progress import Progress
+from pypilot_apps.common.progress import Progress, tell
 from pypilot_apps.common.shares import Piece, divide
 from pypilot_apps.common.sources import Source
 from pypilot_apps.gtrace.counting import Tally
@@ -67,7 +67,7 @@ class _Share:
             self.sources = find_parts(paths, _warn if index == 0 else lambda _: None)
             pieces = divide(self.sources, size)[index]
             if verbose:
-                _tell(f"process {index} of {size} on {os.uname().nodename}: {_describe(pieces)}")
+                _note(f"process {index} of {size} on {os.uname().nodename}: {_describe(pieces)}")
             with Progress("gtrace: counting", sum(p.size for p in pieces), progress) as meter:
                 self._tally.add(pieces, meter, _warn)
         except InputError as error:
@@ -101,10 +101,8 @@ def _describe(pieces: list[Piece]) -> str:
 
 
 def _warn(text: str) -> None:
-    _tell(f"warning: {text}")
+    _note(f"warning: {text}")
 
 
-def _tell(text: str) -> None:
-    # One write, so that the lines of several processes do not mingle.
-    sys.stderr.write(f"gtrace: {text}\n")
-    sys.stderr.flush()
+def _note(text: str) -> None:
+    tell(f"gtrace: {text}\n")

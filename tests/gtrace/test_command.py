@@ -62,6 +62,16 @@ def test_the_real_parts(gtrace, data, ranks):
     assert (outcome.status, outcome.stdout, outcome.stderr) == (0, PARTS_0_TO_15, "")
 
 
+# 120 is Python's status for output that could not be written.
+@pytest.mark.parametrize(("redirection", "status"), [("2>&-", 0), ("2</dev/null", 120)])
+def test_a_useless_stderr_does_not_cost_the_answer(tmp_path, redirection, status):
+    (tmp_path / "events").write_text(text(ROWS))
+    line = f"gtrace events --verbose --progress {redirection}"
+    outcome = support.run(["sh", "-c", line], cwd=tmp_path)
+    assert outcome.status == status
+    assert outcome.stdout.split()[4::2] == list(map(str, counts_of(ROWS)))
+
+
 def test_real_task_events_as_json_shared_by_byte_ranges(gtrace, data):
     [part] = (data / "gtrace/task_events").iterdir()
     outcome = gtrace(part, "--json", "--verbose", "--progress", "-picheck=2", ranks=2)
