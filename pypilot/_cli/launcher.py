@@ -65,6 +65,10 @@ class Launcher:
 class Job:
     command: list[str]
     environment: dict[str, str]
+    bypassed: bool = False  # Ctrl-C must go round the launcher: see interrupts.py.
+
+    def not_started(self, error: OSError) -> LaunchError:
+        return LaunchError(f"cannot run {self.command[0]}: {error.strerror}.")
 
 
 def family_of(library: Library) -> str:
@@ -125,7 +129,9 @@ def choose_launcher(most_ranks: int) -> Launcher | None:
         raise
 
 
-def plan(launcher: Launcher | None, ranks: int, command: Sequence[str]) -> Job:
+def plan(
+    launcher: Launcher | None, ranks: int, command: Sequence[str], *, has_input: bool = False
+) -> Job:
     """Return the job that runs a script or a command on this many ranks."""
     environment = _environment()
     program = [*_resolve(command[0], environment["PATH"]), *command[1:]]
@@ -137,7 +143,8 @@ def plan(launcher: Launcher | None, ranks: int, command: Sequence[str]) -> Job:
         environment = _OPEN_MPI_PERMISSIONS | environment
         words.append("--oversubscribe")
         words += [word for name in _FORWARDED if name in environment for word in ("-x", name)]
-    return Job([*words, "-n", str(ranks), *_shielded(program, launcher)], environment)
+    words += ["-n", str(ranks), *_shielded(program, launcher, has_input)]
+    return Job(words, environment, launcher.family == OPEN_MPI and sys.platform == "linux")
 
 
 def _chosen_by_user(library: Library) -> Launcher:
@@ -188,15 +195,17 @@ def _resolve(program: str, path: str) -> list[str]:
     raise ProgramNotFound(f"{program!r} is neither a file nor a command on PATH.")
 
 
-def _shielded(program: list[str], launcher: Launcher) -> list[str]:
-    """Hide from the launcher any arguments that it would not pass on as they are.
+def _shielded(program: list[str], launcher: Launcher, has_input: bool) -> list[str]:
+    """Put a shell between launcher and program where the launcher would get something wrong.
 
     Every mpiexec starts another program at ":", and Open MPI respells options that resemble
-    its own (--map-by arrives as --mapby).
+    its own (--map-by arrives as --mapby). Neither tells every rank that there is no input, so one
+    that reads would wait for ever.
     """
     respelled = launcher.family == OPEN_MPI and any(word.startswith("-") for word in program)
-    if respelled or ":" in program:
+    redirection = "" if has_input or launcher.family is None else " </dev/null"
+    if respelled or redirection or ":" in program:
         # The leading '' changes each word for the launcher, and not for the shell.
         quoted = [f"''{shlex.quote(word)}" for word in program]
-        return ["/bin/sh", "-c", 'eval "exec $*"', "sh", *quoted]
+        return ["/bin/sh", "-c", f'eval "exec $*"{redirection}', "sh", *quoted]
     return program

@@ -2,11 +2,13 @@
 
 import os
 import signal
+import sys
 
 import click
 
 from pypilot._cli.cores import available_cores
-from pypilot._cli.launcher import LaunchError, choose_launcher, plan
+from pypilot._cli.interrupts import run_in_foreground
+from pypilot._cli.launcher import choose_launcher, plan
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -24,11 +26,20 @@ def run(processes: int, command: tuple[str, ...]) -> None:
 
     Uses the launcher that belongs to the MPI library that mpi4py loads.
     """
-    job = plan(choose_launcher(processes), processes, command)
+    job = plan(choose_launcher(processes), processes, command, has_input=_has_input())
     # Python ignores SIGPIPE, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
+        if job.bypassed:
+            sys.exit(run_in_foreground(job))
         # Becoming the launcher leaves nothing between it and the terminal, signals or status.
         os.execve(job.command[0], job.command, job.environment)
     except OSError as error:
-        raise LaunchError(f"cannot run {job.command[0]}: {error.strerror}.") from None
+        raise job.not_started(error) from None
+
+
+def _has_input() -> bool:
+    try:
+        return not os.path.samestat(os.fstat(0), os.stat(os.devnull))
+    except OSError:
+        return False

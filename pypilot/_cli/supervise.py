@@ -9,7 +9,8 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 
-from pypilot._cli.launcher import Job, LaunchError
+from pypilot._cli.interrupts import INTERRUPTED, blocked_for, interrupt_ranks, shell_status
+from pypilot._cli.launcher import Job
 
 Sink = Callable[[str], object]
 
@@ -21,15 +22,16 @@ _POLL_SECONDS = 0.1
 def supervise(job: Job, stdout: Sink, stderr: Sink, *, timeout: float | None = None) -> int:
     """Return the job's exit status, as a shell would give it, or raise TimeoutError."""
     try:
-        process = subprocess.Popen(
-            job.command,
-            env=job.environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-        )
+        with blocked_for(job):
+            process = subprocess.Popen(
+                job.command,
+                env=job.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
     except OSError as error:
-        raise LaunchError(f"cannot run {job.command[0]}: {error.strerror}.") from None
+        raise job.not_started(error) from None
     with process, selectors.DefaultSelector() as pipes:
         for pipe, sink in ((process.stdout, stdout), (process.stderr, stderr)):
             assert pipe is not None
@@ -39,18 +41,19 @@ def supervise(job: Job, stdout: Sink, stderr: Sink, *, timeout: float | None = N
             if not _relay(process, pipes, timeout):
                 raise TimeoutError
         except KeyboardInterrupt:
-            # Terminals and Jupyter signal our whole process group, so the launcher most likely
-            # has this interrupt already. A second would make it kill ranks before they report.
-            _relay(process, pipes, _GRACE_SECONDS)
+            # Terminals and Jupyter signal our whole process group, so any other launcher most
+            # likely has this interrupt. A second would make it kill ranks before they report.
+            if not job.bypassed or interrupt_ranks(process.pid):
+                _relay(process, pipes, _GRACE_SECONDS)
             raise
         finally:
-            _stop(process, pipes)
-    return process.returncode if process.returncode >= 0 else 128 - process.returncode
+            _stop(process, pipes, signal.SIGTERM if job.bypassed else signal.SIGINT)
+    return shell_status(process.returncode)
 
 
 @contextlib.contextmanager
-def exit_on_sigterm() -> Iterator[None]:
-    """Turn SIGTERM into an exception, so that `supervise` gets to stop its job."""
+def exit_on_signals() -> Iterator[None]:
+    """On SIGTERM or Ctrl-C, let `supervise` stop its job, then exit with a shell's status."""
 
     def leave(number: int, frame: object) -> None:
         raise SystemExit(128 + number)
@@ -58,6 +61,8 @@ def exit_on_sigterm() -> Iterator[None]:
     previous = signal.signal(signal.SIGTERM, leave)
     try:
         yield
+    except KeyboardInterrupt:
+        raise SystemExit(INTERRUPTED) from None
     finally:
         signal.signal(signal.SIGTERM, previous)
 
@@ -87,11 +92,11 @@ def _relay(
     return False
 
 
-def _stop(process: subprocess.Popen[bytes], pipes: selectors.BaseSelector) -> None:
+def _stop(process: subprocess.Popen[bytes], pipes: selectors.BaseSelector, number: int) -> None:
     if process.poll() is not None:
         return
     try:
-        process.send_signal(signal.SIGINT)
+        process.send_signal(number)
         _relay(process, pipes, _GRACE_SECONDS)
     finally:
         process.kill()  # Ranks do not outlive their launcher, on either MPI.

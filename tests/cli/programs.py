@@ -7,7 +7,24 @@ import psutil
 SLEEPER = """
 import os, time
 print("pid", os.getpid(), flush=True)
-time.sleep(300)
+for _ in range(3000):  # Python can miss a signal that comes just before one long sleep.
+    time.sleep(0.1)
+"""
+
+WAITER = """
+import time
+import pypilot as pi
+
+def work():
+    news.read("%d")
+    print("ready", flush=True)
+    news.read("%d")
+
+pilot = pi.configure()
+news = pilot.channel(pi.MAIN, pilot.process(work), name="news")
+with pilot.start():
+    news.write("%d", 1)
+    time.sleep(300)
 """
 
 SUM = """

@@ -11,7 +11,7 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 from tests import support
-from tests.cli.programs import SLEEPER, SUM, assert_gone
+from tests.cli.programs import SLEEPER, SUM, WAITER, assert_gone
 
 
 def kernel_environment(folder):
@@ -25,15 +25,18 @@ class Notebook:
         self.folder = folder
         self.manager, self.client = start_new_kernel(cwd=folder, env=kernel_environment(folder))
 
-    def run(self, cell, on_text=lambda text: None):
+    def run(self, cell, interrupt_when=None):
         """Return what the cell showed, by kind."""
         shown = {"stdout": "", "stderr": "", "html": "", "error": ""}
 
         def collect(message):
+            nonlocal interrupt_when
             content = message["content"]
             if message["msg_type"] == "stream":
                 shown[content["name"]] += content["text"]
-                on_text(shown["stdout"])
+                if interrupt_when and interrupt_when(shown["stdout"]):
+                    interrupt_when = None
+                    self.manager.interrupt_kernel()
             elif message["msg_type"] == "display_data":
                 shown["html"] += content["data"]["text/html"]
             elif message["msg_type"] == "error":
@@ -77,17 +80,16 @@ def test_a_cell_is_a_script_in_the_notebooks_folder(notebook):
 
 
 def test_output_streams_and_an_interrupt_ends_every_rank(notebook):
-    def interrupt_once_both_have_printed(text):
-        if text.count("pid") == 2 and not interrupted:
-            interrupted.append(True)
-            notebook.manager.interrupt_kernel()
-
-    interrupted = []
     cell = SLEEPER.replace(", flush=True", "")
-    shown = notebook.run(f"%%pilot -n 2\n{cell}", interrupt_once_both_have_printed)
+    shown = notebook.run(f"%%pilot -n 2\n{cell}", lambda text: text.count("pid") == 2)
     assert shown["error"].startswith("KeyboardInterrupt")
     assert_gone([int(pid) for pid in re.findall(r"pid (\d+)", shown["stdout"])])
     assert notebook.run("print('alive')")["stdout"] == "alive\n"
+
+
+def test_an_interrupt_gives_pypilots_report(notebook):
+    shown = notebook.run(f"%%pilot -n 2\n{WAITER}", lambda text: "ready" in text)
+    assert "Where the processes were" in shown["stderr"]
 
 
 def test_a_failure_fails_the_cell_and_names_its_line(notebook):
@@ -103,6 +105,7 @@ def test_a_failure_fails_the_cell_and_names_its_line(notebook):
     [
         ("%%pilot -n four\npass", "-n takes a number of processes"),
         ("%%pilot -n 2 'a\npass", "No closing quotation"),
+        ("%%pilot -n 2\ninput()", "ended with status"),
         ("%%pilot -n 2\nif", "SyntaxError: invalid syntax (cell.py, line 2)"),
     ],
 )

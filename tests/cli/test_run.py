@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -10,7 +11,7 @@ from pypilot._cli.cores import available_cores
 from pypilot._cli.launcher import LaunchError, family_of, launcher_for
 from pypilot._transport.probe import Library, loaded_library
 from tests import support
-from tests.cli.programs import SLEEPER, SUM, assert_gone
+from tests.cli.programs import SLEEPER, SUM, WAITER, assert_gone
 
 
 def test_a_script_runs_on_more_ranks_than_cores(pypilot, tmp_path):
@@ -54,13 +55,39 @@ def test_status_stdin_and_the_users_mpi_settings_are_passed_on(start_pypilot, tm
     assert (process.returncode, stdout) == (7, "a b\n")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_ends_every_rank(start_pypilot, number):
     process = start_pypilot("run", "-n", 2, "python", "-c", SLEEPER)
     pids = [int(process.stdout.readline().split()[1]) for _ in range(2)]
     process.send_signal(number)
     assert support.finish(process).status != 0
     assert_gone(pids)
+
+
+def test_ctrl_c_gives_pypilots_report(start_pypilot):
+    process = start_pypilot("run", "-n", 2, "python", "-c", WAITER, start_new_session=True)
+    assert process.stdout.readline() == "ready\n"
+    os.killpg(process.pid, signal.SIGINT)
+    outcome = support.finish(process)
+    assert outcome.status == 130
+    assert "Where the processes were" in outcome.stderr
+
+
+def test_a_program_may_catch_ctrl_c_and_a_second_ends_it(start_pypilot):
+    catch = r"import os, signal; signal.signal(signal.SIGINT, lambda *_: os.write(1, b'caught\n'))"
+    process = start_pypilot("run", "-n", 1, "python", "-c", catch + SLEEPER)
+    pid = int(process.stdout.readline().split()[1])
+    process.send_signal(signal.SIGINT)
+    assert "caught\n" in iter(process.stdout.readline, "")
+    time.sleep(0.5)  # Sooner, it would pass for an echo of the first.
+    process.send_signal(signal.SIGINT)
+    status = support.finish(process).status
+    assert status == 130 or not support.OPEN_MPI  # MPICH's launcher gives its own, which may be 0.
+    assert_gone([pid])
+
+
+def test_with_no_input_no_rank_waits_for_some(pypilot):
+    assert pypilot("run", "-n", 2, "wc", "-c").stdout.split() == ["0", "0"]
 
 
 def test_a_missing_program_is_named(pypilot):

@@ -53,6 +53,12 @@ def test_phases_are_timed_on_real_ranks(pypilot, tmp_path):
     assert outcome.stdout.splitlines()[-1].split() == ["T9", "3", "2", "2", "2", "1.00", "33%"]
 
 
+def test_a_command_with_stray_bytes_can_be_drawn(pypilot, tmp_path):
+    outcome = pypilot("scale", "-n", 1, "--repeat", 1, "--", "true", os.fsdecode(b"caf\xe9"))
+    assert outcome.status == 0, outcome.stderr
+    assert table.read(tmp_path / "scale.csv").command == r"true 'caf\udce9'"
+
+
 def test_a_failure_keeps_the_runs_before_it(pypilot, tmp_path):
     outcome = pypilot("scale", "-n", "1,2", "--", "sh", "-c", PHASES, "sh", "2")
     assert outcome.status == 5
@@ -74,7 +80,7 @@ def test_a_signal_ends_the_job(start_pypilot, how):
     else:
         process.terminate()
     outcome = support.finish(process)
-    assert outcome.status != 0
+    assert outcome.status == (130 if how == "ctrl-c" else 143)
     assert "Traceback" not in outcome.stderr
     assert_gone(pids)
 
@@ -96,6 +102,7 @@ def test_a_job_that_overruns_is_stopped():
         (json.dumps({"seconds": 1, "parts": [{"seconds": 9}]}, indent=2), {"seconds": 1}),
         ('{"seconds": {"a": true, "b": "1", "c": NaN, "d": -1, "e": 1e999, "f": 0}}', {"f": 0}),
         ('{"seconds": {"wall": 1}}', {"wall (reported)": 1}),
+        (r'{"seconds": {"": 1, " \ud800\n! ": 2}}', {"unnamed": 1, r"\ud800\n!": 2}),
         ("seconds: 3", {}),
     ],
 )
@@ -183,6 +190,7 @@ def test_a_damaged_table_is_refused(tmp_path, old, new, message):
         ("-n 1 -o absent/g.png -- true", "absent is not a folder"),
         ("-n 1 -o data.png -- true", "The figures would overwrite it"),
         ("-n 1 -o out.png -- cp data.csv out.csv", "the command uses out.csv"),
+        ("-n 1 old.csv", "Leave it out to draw"),
         ("absent.csv", "cannot read absent.csv"),
         ("--phase T1 old.csv", "cannot draw T1: old has wall, T0"),
     ],

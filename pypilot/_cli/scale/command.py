@@ -18,11 +18,12 @@ from pypilot._cli.scale.study import (
     Run,
     Study,
     default_phases,
+    legible,
     reported_seconds,
     speedup,
     summarise,
 )
-from pypilot._cli.supervise import exit_on_sigterm, supervise
+from pypilot._cli.supervise import exit_on_signals, supervise
 
 _FORMATS = (".png", ".svg", ".pdf")
 
@@ -105,9 +106,12 @@ def scale(
         raise click.ClickException(
             f"drawing needs matplotlib ({error}). Install it with: pip install 'pypilot[plot]'"
         ) from None
+    if counts and words[0].lower().endswith(".csv"):
+        raise click.UsageError("-n times a command. Leave it out to draw saved CSV files.")
     if counts:
         path = output.with_suffix(".csv")
-        studies = {path.stem: _measure(words, counts, repeat, cores or available_cores(), path)}
+        study = _measure(words, counts, repeat, cores or available_cores(), path)
+        studies = {legible(path.stem): study}
     else:
         studies = _load(words, cores)
     for name, study in studies.items():
@@ -134,11 +138,11 @@ def _measure(
             ) from None
     runs: list[Run] = []
     try:
-        with exit_on_sigterm():
+        with exit_on_signals():
             for run in _runs(command, counts, repeat):
                 runs.append(run)
                 # Saving after each run keeps what a failure or a batch job's time limit cuts short.
-                study = summarise(runs, shlex.join(command), cores)
+                study = summarise(runs, legible(shlex.join(command)), cores)
                 table.write(study, path)
     except OSError as error:
         raise click.ClickException(f"cannot write {path}: {error.strerror}.") from None
@@ -178,7 +182,7 @@ def _load(words: Sequence[str], cores: int | None) -> dict[str, Study]:
     if paths[0].suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise click.UsageError("give -n to time a command, or only CSV files to draw.")
     distinct = len({path.stem for path in paths}) == len(paths)
-    studies = {path.stem if distinct else str(path): table.read(path) for path in paths}
+    studies = {legible(path.stem if distinct else str(path)): table.read(path) for path in paths}
     return {name: Study(s.command, cores or s.cores, s.phases) for name, s in studies.items()}
 
 

@@ -68,10 +68,20 @@ def reported_seconds(output: str) -> dict[str, float]:
         return {}
     phases = reports[-1] if isinstance(reports[-1], dict) else {"seconds": reports[-1]}
     return {
-        f"{name} (reported)" if name == WALL else name: seconds
+        _phase_name(name): seconds
         for name, seconds in phases.items()
         if isinstance(seconds, float) and 0 <= seconds < math.inf
     }
+
+
+def legible(text: str) -> str:
+    """Spell out what cannot be printed or drawn, such as a file name's stray bytes."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def _phase_name(reported: str) -> str:
+    name = legible(reported.strip()) or "unnamed"
+    return f"{name} (reported)" if name == WALL else name
 
 
 def _json_objects(output: str) -> Iterator[dict[str, object]]:

@@ -26,7 +26,7 @@ class TableError(click.ClickException):
 
 
 def write(study: Study, path: Path) -> None:
-    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+    with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(_COLUMNS)
         for phase, points in study.phases.items():
