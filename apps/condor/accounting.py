@@ -23,7 +23,7 @@ def is_date(values: Numbers) -> Mask:
     return (values > 0) & (values < _YEAR_10000)
 
 
-def plain(number: float) -> float:
+def _plain(number: float) -> float:
     """Drop a whole number's decimal point."""
     return int(number) if float(number).is_integer() else float(number)
 
@@ -154,7 +154,7 @@ class Summary:
 
 def _figures(rows: list[list[int]]) -> dict[str, float]:
     sums = {name: sum(row[place] for row in rows) for place, name in enumerate(FIGURES)}
-    return {name: plain(value / 1000) if name in TIMES else value for name, value in sums.items()}
+    return {name: _plain(value / 1000) if name in TIMES else value for name, value in sums.items()}
 
 
 def _groups(usage: Usage, by: str) -> tuple[list[str], Indices]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pypilot_apps.common.blocks import head, read_blocks
+from pypilot_apps.common.blocks import Block, head, read_blocks
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.shares import Piece
@@ -29,7 +29,6 @@ from pypilot_apps.condor.text_ads import (
 
 BLOCK_BYTES = 1 << 20
 BATCH_BYTES = 4 << 20
-NO_JOB = "no job"
 _BATCH_ADS = 1000
 # The elements of a larger block live long enough to keep the garbage collector busy.
 _XML_BLOCK_BYTES = 1 << 15
@@ -105,6 +104,15 @@ def read_histories(
     yield reader.findings
 
 
+def _blocks(piece: Piece, form: Form, progress: Progress | None) -> Iterator[Block]:
+    size = min(BLOCK_BYTES, _XML_BLOCK_BYTES) if form is Form.XML else BLOCK_BYTES
+    return read_blocks(piece, progress=progress, block_bytes=size, line_limit=SIZE_LIMIT)
+
+
+def _parsed_ads(piece: Piece, form: Form, progress: Progress | None) -> Iterator[Ad]:
+    return (json_ads if form is Form.JSON else xml_ads)(_blocks(piece, form, progress))
+
+
 class _Reader:
     """Gathers text from many files into one batch, since a per-job file holds a single ad."""
 
@@ -123,16 +131,12 @@ class _Reader:
         except InputError as error:
             findings.objection = error.problem
             return
-        size = min(BLOCK_BYTES, _XML_BLOCK_BYTES) if form is Form.XML else BLOCK_BYTES
-        blocks = read_blocks(
-            piece, progress=self._progress, block_bytes=size, line_limit=SIZE_LIMIT
-        )
         if form in (Form.JSON, Form.XML):
-            ads = json_ads(blocks) if form is Form.JSON else xml_ads(blocks)
-            yield from self._read_parsed(piece, ads)
+            yield from self._read_parsed(piece, form)
         elif form is not Form.EMPTY:
             findings.objection = _NO_HISTORY
             if form is not Form.FOREIGN:
+                blocks = _blocks(piece, form, self._progress)
                 runs = whole_ads(blocks, form is Form.BANNERED, findings)
                 yield from self._read_text(piece.source, runs)
 
@@ -145,11 +149,11 @@ class _Reader:
         self._text, self._sources, self._offsets = [], [], [0]
         jobs = Jobs.from_ads(ads, self._names)
         wanted = self._tally(jobs, sources, origins)
-        for ad, (one, other) in ads.run_together().items():
+        for ad, ids in ads.run_together().items():
             wanted[ad] = False
             self.findings[sources[origins[ad]]].warnings.append(
-                f"skipped a damaged record in which the ads of {one!r} and {other!r} run "
-                "together, with no banner or empty line between them"
+                f"skipped the ads of {len(ids)} jobs, from {ids[0]!r} to {ids[-1]!r}, which run "
+                "together with no banner or empty line between them"
             )
         yield jobs.take(wanted)
 
@@ -161,14 +165,17 @@ class _Reader:
             if self._offsets[-1] >= BATCH_BYTES:
                 yield from self.flush()
 
-    def _read_parsed(self, piece: Piece, ads: Iterator[Ad]) -> Iterator[Jobs]:
+    def _read_parsed(self, piece: Piece, form: Form) -> Iterator[Jobs]:
         findings = self.findings[piece.source]
 
         def complete_ads() -> Iterator[Ad]:
             try:
-                yield from ads
+                yield from _parsed_ads(piece, form, self._progress)
             except CutOff:
                 if piece.stop not in (None, piece.source.size):
+                    # Read on, to name the fault that a single process would meet.
+                    for _ in _parsed_ads(piece._replace(stop=piece.source.size), form, None):
+                        pass
                     raise
                 findings.warnings.append(CUT_OFF)
                 findings.recognised = True
@@ -185,5 +192,5 @@ class _Reader:
         for origin in set(origins[genuine].tolist()):
             self.findings[sources[origin]].recognised = True
         for origin, count in Counter(origins[~genuine].tolist()).items():
-            self.findings[sources[origin]].left_out[NO_JOB] += count
+            self.findings[sources[origin]].other_ads += count
         return genuine

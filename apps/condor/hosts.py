@@ -1,17 +1,17 @@
 """The `hosts` report."""
 
 import functools
-import json
+import os
 from collections import Counter
 from collections.abc import Sequence
 
 import pypilot as pi
 from pypilot_apps.common.shares import Piece, divide
 from pypilot_apps.common.sources import Source
+from pypilot_apps.common.text import printable
 from pypilot_apps.condor.inputs import Findings, Warn, counted, find_inputs, review
 from pypilot_apps.condor.shadow import BARE, GLIDE_IN, NAMELESS, REGULAR, HostCounts, read_logs
 from pypilot_apps.condor.sharing import read_shared
-from pypilot_apps.condor.terminal import printable
 
 Sections = dict[str, dict[str, int]]
 
@@ -35,9 +35,12 @@ def count_hosts(
 
 def _plan(paths: Sequence[str], warn: Warn, processes: int) -> list[list[Piece]]:
     sources = find_inputs(paths)
-    for name, times in Counter(source.name for source in sources).items():
-        if times > 1:
-            warn(f"{name} is given {times} times, and is counted each time")
+    copies: dict[tuple[str, ...], list[Source]] = {}
+    for source in sources:
+        copies.setdefault((os.path.realpath(source.path), *source.members), []).append(source)
+    for first, *others in copies.values():
+        if others:
+            warn(f"{first} is given {1 + len(others)} times, and is counted each time")
     return divide(sources, processes)
 
 
@@ -67,4 +70,6 @@ def as_text(report: Sections) -> str:
 
 
 def as_json(report: Sections) -> str:
+    import json
+
     return json.dumps(report, indent=2) + "\n"

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NoReturn
 
@@ -26,7 +25,7 @@ class Findings:
         self.recognised = False
         self.objection: str | None = None  # stands unless some part is recognised
         self.warnings: list[str] = []
-        self.left_out: Counter[str] = Counter()  # records, by the reason
+        self.other_ads = 0  # which are no job's, or only part of one
 
 
 def find_inputs(paths: Sequence[str]) -> list[Source]:
@@ -54,10 +53,8 @@ def _walk(top: str) -> Iterator[str]:
         yield from (os.path.join(folder, name) for name in sorted(names) if name[0] != ".")
 
 
-def review(
-    paths: Sequence[str], shares: Iterable[Mapping[Source, Findings]], warn: Warn
-) -> Counter[str]:
-    """Pass on the warnings, and return how many records were left out for each reason.
+def review(paths: Sequence[str], shares: Iterable[Mapping[Source, Findings]], warn: Warn) -> None:
+    """Pass on the warnings, in the order of the files.
 
     A file of the wrong kind is an error if the user named it. In a folder, it is skipped.
     """
@@ -66,7 +63,6 @@ def review(
         for source, findings in share.items():
             parts.setdefault(source, []).append(findings)
     named = set(paths)
-    left_out: Counter[str] = Counter()
     refused = []
     for source in sorted(parts, key=lambda source: source.number):
         objection = next((part.objection for part in parts[source] if part.objection), None)
@@ -74,8 +70,8 @@ def review(
         if recognised or objection is None:
             if not recognised:
                 warn(f"{source} is empty")
-            for part in parts[source]:
-                left_out.update(part.left_out)
+            if others := sum(part.other_ads for part in parts[source]):
+                warn(f"{source}: left out {counted(others, 'ad')} with no job id or no JobStatus")
             for warning in sorted(text for part in parts[source] for text in part.warnings):
                 warn(f"{source}: {warning}")
         elif source.path in named and source.name in (source.path, "standard input"):
@@ -86,7 +82,6 @@ def review(
         raise refused[0]
     for error in refused:
         warn(f"skipped {error}")
-    return left_out
 
 
 def check_ad_length(length: int, block: Block) -> None:

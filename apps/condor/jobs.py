@@ -4,6 +4,7 @@ A number that is absent or undefined is NaN, and one given as anything else (an 
 word) is infinite. Absent text is empty.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import isfinite
@@ -54,6 +55,7 @@ EVERYTHING = (
 TEXTS = frozenset(
     {"GlobalJobId", "Owner", "LastRemoteHost", "User", "JobBatchName", "ProjectName", "AcctGroup"}
 )
+_NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?")
 _KEYWORDS = {"undefined": np.nan, "true": 1.0, "false": 0.0}
 
 
@@ -68,10 +70,8 @@ class Ads(Protocol):
 def read_number(text: str) -> float:
     """Read a ClassAd literal as a number; true is 1, and "4" is 4."""
     literal = text.strip(' \t\n()"').lower()
-    try:
-        return float(literal)
-    except ValueError:
-        return _KEYWORDS.get(literal, np.inf)
+    # Python would also take nan and 1_0.
+    return float(literal) if _NUMBER.fullmatch(literal) else _KEYWORDS.get(literal, np.inf)
 
 
 @dataclass(frozen=True)

@@ -107,20 +107,26 @@ def _last_line(block: Block) -> int:
 
 
 def xml_ads(blocks: Iterable[Block]) -> Iterator[Ad]:
-    """Parse ads inside a root of our own, where XML allows no entity to be declared."""
+    """Parse ads inside elements of our own, where XML allows no entity to be declared.
+
+    The start or end of an export becomes the start of a new `part`, so the parser refuses it
+    within an ad. Otherwise a cut-off ad would swallow all that was appended to it.
+    """
     parser: Any = XMLPullParser(["start", "end"])
-    parser.feed("<classads>")
-    [(_, root)] = parser.read_events()
+    parser.feed("<parts><part>")
+    _, (_, part) = parser.read_events()
     first = None
     depth = length = 0
 
     def finished_ads() -> Iterator[Ad]:
-        nonlocal depth, length
+        nonlocal depth, length, part
         for event, element in parser.read_events():
             depth += 1 if event == "start" else -1
-            if depth == 0:
+            if depth == 0 and event == "start":
+                part = element
+            elif depth == 0:
                 yield _xml_ad(element)
-                root.clear()
+                part.clear()
                 length = 0
 
     for block in blocks:
@@ -131,7 +137,8 @@ def xml_ads(blocks: Iterable[Block]) -> Iterator[Ad]:
             raise InputError(problem, block.source, line)
         length += len(block.data)
         try:
-            parser.feed(NOT_XML.sub("\ufffd", _XML_WRAPPING.sub("", _as_written(block))))
+            text = _XML_WRAPPING.sub("</part><part>", _as_written(block))
+            parser.feed(NOT_XML.sub("\ufffd", text))
             yield from finished_ads()
         except ParseError as error:
             line = first.first_line + error.position[0] - 1
@@ -140,11 +147,11 @@ def xml_ads(blocks: Iterable[Block]) -> Iterator[Ad]:
         check_ad_length(length, block)
     # Expat may hold the last of its input back until it is closed.
     with contextlib.suppress(ParseError):
-        parser.feed("</classads>")
+        parser.feed("</part></parts>")
         parser.close()
     with contextlib.suppress(ParseError):
         yield from finished_ads()
-    if depth != -1:
+    if depth != -2:
         raise CutOff("the XML is damaged (an ad does not end)", block.source, _last_line(block))
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from pypilot_apps.common.blocks import decode, read_blocks
+from pypilot_apps.common.blocks import decode, head, read_blocks
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.shares import Piece
@@ -22,15 +22,15 @@ _MOST_NAMES = 100_000
 
 # Captures an accepted request's name with the space before it, or from its first @ if a plain slot
 # comes before that, which leaves far fewer distinct names. The oldest versions gave no name, or
-# not even an address. Any other request is matched too, to the end of its line, so that a reason
-# for refusal cannot pass for a message. Starting at a rare letter makes the search faster.
+# not even an address. A refusal is matched too, to the end of its line, so that its reason cannot
+# pass for a message. For speed, the search is for one rare letter, and `[^ ]` excludes no more.
 _REQUEST = re.compile(
-    rb"quest to run (?<=Request to run )"
-    rb"(?:(?:on slot[0-9_]*+(?=@)|on(?= )|a(?= job))(.[^ ]*+)(?: [^ ]*+|)"
-    rb" was ACCEPTED[ \t\r]*+\n|.*)"
+    rb"q(?<=Req)uest to run (?:"
+    rb"(?:on slot[0-9_]*+(?=@)|on(?= )|a(?= job))(.[^ ]*+)(?: ++[^ ]*+|) was ACCEPTED[ \t]*+[\r\n]"
+    rb"|on (?:[^ \r\n]*+ ){1,2}was (?:REFUSED|DELAYED)[^\r\n]*+)"
 )
 _SIGN_OF_A_SHADOW = re.compile(rb"\) \(\d+(?:>\d+)?\): |\*\* condor_shadow|Request to run ")
-_NUMBER = re.compile(r"[0-9]+\.")
+_NUMBER = re.compile(r"(?<![0-9])[0-9]++\.")
 _NO_LOG = "this is no HTCondor ShadowLog: no line in it comes from condor_shadow"
 
 
@@ -55,37 +55,38 @@ def read_logs(
 
 
 def _shadow_text(piece: Piece, progress: Progress | None, findings: Findings) -> Iterator[bytes]:
-    blocks = read_blocks(piece, progress=progress, block_bytes=BLOCK_BYTES, line_limit=SIZE_LIMIT)
     try:
-        for block in blocks:
-            # The pattern allows for CRLF, which saves a pass over the text.
-            data = block.raw if block.raw.endswith(b"\n") else block.data
-            if not findings.recognised and not data.isspace():
-                findings.recognised = bool(_SIGN_OF_A_SHADOW.search(data))
-                findings.objection = _NO_LOG
-            if block.unterminated and not data.rstrip().endswith(b" was ACCEPTED"):
-                findings.warnings.append(
-                    "the last line is cut off, as in a file still being written, and is skipped"
-                )
-            yield data
+        # Every process that has a piece of an unreadable file must judge it alike.
+        head(piece.source, line_limit=SIZE_LIMIT)
     except InputError as error:
-        if findings.recognised or piece.start:
-            raise
         findings.objection = error.problem
+        return
+    blocks = read_blocks(piece, progress=progress, block_bytes=BLOCK_BYTES, line_limit=SIZE_LIMIT)
+    for block in blocks:
+        # The pattern allows for any line end, which saves a pass over the text.
+        data = block.data if block.unterminated else block.raw
+        if not findings.recognised and block.data.strip():
+            findings.recognised = bool(_SIGN_OF_A_SHADOW.search(data))
+            findings.objection = _NO_LOG
+        if block.unterminated and not data.rstrip().endswith(b" was ACCEPTED"):
+            findings.warnings.append(
+                "the last line is cut off, as in a file still being written, and is skipped"
+            )
+        yield data
 
 
 def _move_to_hosts(names: Counter[bytes], hosts: Counter[tuple[str, bytes]]) -> None:
-    del names[b""]
     for name, count in names.items():
-        slot, at, host = name.rpartition(b"@")
-        if not at:
-            host = name[1:]
-            kind = NAMELESS if host in (b"", b"job", b"(null)") or host[:1] == b"<" else BARE
-        elif b"@glidein_" in slot or slot.startswith(b" glidein_"):
-            kind = GLIDE_IN
-        else:
-            kind = REGULAR
-        if kind == NAMELESS or not host:
-            kind, host = NAMELESS, b""
-        hosts[kind, host] += count
+        # A refusal has no name, and a name with a line end is the remains of two lines.
+        if name.splitlines() == [name]:
+            hosts[_classify(name)] += count
     names.clear()
+
+
+def _classify(name: bytes) -> tuple[str, bytes]:
+    slot, at, host = name.removeprefix(b" ").rpartition(b"@")
+    if not host or name.startswith(b" <") or name in (b" job", b" (null)"):
+        return NAMELESS, b""
+    if not at:
+        return BARE, host
+    return GLIDE_IN if b"@glidein_" in b"@" + slot else REGULAR, host

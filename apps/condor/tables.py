@@ -4,11 +4,10 @@ import csv
 import io
 import json
 
+from pypilot_apps.common.text import as_cell, printable
 from pypilot_apps.condor.accounting import FIGURES, Summary
-from pypilot_apps.condor.terminal import printable
 
 _TOTAL = "TOTAL"
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def as_table(summary: Summary) -> str:
@@ -45,5 +44,4 @@ def as_csv(summary: Summary) -> str:
 
 def _cell(name: str) -> str:
     """Mark as text a name that could pass for a formula, or for the last row's."""
-    name = printable(name)
-    return f"'{name}" if name.lstrip().startswith(_FORMULA_STARTS) or name == _TOTAL else name
+    return f"'{name}" if name == _TOTAL else as_cell(printable(name))

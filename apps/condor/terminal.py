@@ -5,15 +5,9 @@ import sys
 from collections.abc import Iterable
 
 from pypilot_apps.common.errors import InputError
+from pypilot_apps.common.text import printable
 
 _BROKEN_PIPE = 141
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, which could forge a row or drive the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def warn(message: str) -> None:

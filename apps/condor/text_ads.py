@@ -26,7 +26,8 @@ _THROUGH_LAST_SEPARATOR = re.compile(rb"(?s:.*)" + SEPARATOR.pattern, re.MULTILI
 _LANDMARK = re.compile(
     rb"\n[ \t]*(clusterid|globaljobid|jobstatus|jobcurrentstartdate|remotewallclocktime)[ \t]*="
 )
-_WHOLE_STRING = re.compile(rb'[^"]*"(?:[^"\\]|\\.)*+"\s*')
+# A number may have lost digits, but these values show their own end.
+_WHOLE_VALUE = re.compile(rb'[^"]*(?:"(?:[^"\\]|\\.)*+"|= *(?i:true|false|undefined))\s*')
 # A crash can leave zeros where a file system had yet to write.
 _INDENT = b" \t\0"
 _INDENTED = re.compile(b"\n[%s]+" % _INDENT)
@@ -67,7 +68,7 @@ def whole_ads(blocks: Iterable[Block], bannered: bool, findings: Findings) -> It
 
 def _is_whole(ad: bytes, unterminated: bool) -> bool:
     """Judge a last ad that nothing follows, which is normal in a per-job file."""
-    if unterminated and not _WHOLE_STRING.fullmatch(ad, ad.rfind(b"\n", 0, -1) + 1):
+    if unterminated and not _WHOLE_VALUE.fullmatch(ad, ad.rfind(b"\n", 0, -1) + 1):
         return False
     names = _landmarks(ad)
     timed = b"remotewallclocktime" in names or b"jobcurrentstartdate" not in names
@@ -136,14 +137,15 @@ class TextAds:
         column[ads] = _strings(self._slices(starts, ends))
         return list(column.tolist())
 
-    def run_together(self) -> dict[int, tuple[str, str]]:
-        """Find ads that hold two jobs, because the first lost its end or never had one."""
+    def run_together(self) -> dict[int, list[str]]:
+        """Find the ids in ads that hold several jobs, because one lost its end or had none."""
         ads, starts, ends = self._find("GlobalJobId")
-        pairs = {
-            int(ads[i]): _strings(self._slices(starts[i : i + 2], ends[i : i + 2]))
-            for i in np.flatnonzero(ads[1:] == ads[:-1])
-        }
-        return {ad: (one, other) for ad, (one, other) in pairs.items() if one != other}
+        crowded = np.bincount(ads)[ads] > 1
+        values = _strings(self._slices(starts[crowded], ends[crowded]))
+        ids: dict[int, list[str]] = {}
+        for ad, job in dict.fromkeys(zip(ads[crowded].tolist(), values, strict=True)):
+            ids.setdefault(ad, []).append(job)
+        return {ad: jobs for ad, jobs in ids.items() if len(jobs) > 1}
 
     def _find(self, name: str) -> tuple[Indices, Indices, Indices]:
         """Return the ad, start and end of every value given to an attribute, in order."""

@@ -10,7 +10,7 @@ from pypilot_apps.common.shares import Piece, divide
 from pypilot_apps.common.sources import Source
 from pypilot_apps.condor import tables
 from pypilot_apps.condor.accounting import Summary, Usage, within
-from pypilot_apps.condor.histories import NO_JOB, next_ad, read_histories
+from pypilot_apps.condor.histories import next_ad, read_histories
 from pypilot_apps.condor.inputs import Findings, counted, find_inputs, review
 from pypilot_apps.condor.jobs import ESSENTIAL, EVERYTHING, WITH_HOST, Jobs
 from pypilot_apps.condor.ledger import Ledger
@@ -60,8 +60,7 @@ def report_usage(pilot: pi.Pilot, request: Request) -> None:
 
         read = functools.partial(read_histories, request.attributes)
         read_shared(pilot, plan, read, collect, request.progress)
-        if others := review(request.paths, findings, warn)[NO_JOB]:
-            warn(f"left out {counted(others, 'ad')} of something other than a job")
+        review(request.paths, findings, warn)
         ledger.commit()
         _write(ledger, request)
 

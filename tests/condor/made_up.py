@@ -104,7 +104,7 @@ def read_jobs(*paths, processes=1):
     for share in divide(find_inputs(paths), processes, next_ad):
         for result in read_histories(EVERYTHING, share, None):
             (batches if isinstance(result, Jobs) else findings).append(result)
-    warnings += [f"{n} {why}" for why, n in review(paths, findings, warnings.append).items()]
+    review(paths, findings, warnings.append)
     return batches, warnings
 
 

@@ -69,6 +69,13 @@ def test_a_workers_error_is_printed_once_and_stores_nothing(write, tmp_path):
     assert (tmp_path / "db").stat().st_size == 0
 
 
+def test_a_log_given_twice_under_two_names_gets_a_warning(write, tmp_path):
+    log = write("(1.0) (2): Request to run on slot1@h <a> was ACCEPTED\n")
+    outcome = report("hosts", "--json", log, log.name, cwd=tmp_path)
+    assert json.loads(outcome.stdout) == {"glideins": {}, "regular": {"h": 2}}
+    assert f"{log} is given 2 times" in outcome.stderr
+
+
 def test_a_missing_file_is_named(tmp_path):
     outcome = report("hosts", tmp_path / "absent", ranks=2)
     assert outcome.status == 1

@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -82,7 +83,8 @@ def test_per_job_files(write, tmp_path):
         write(lines(job(number)), f"done/history.{number}.0")
     write(lines(job(5, Last="a string")).rstrip(), "done/history.5.0")
     write(history([job(99)]), "7/0/cluster7.proc0.subproc0/planted")
-    assert ids_read(tmp_path, 2) == (list(range(6)), [])
+    write(lines(job(6, Last=True)).rstrip(), "done/history.6.0")
+    assert ids_read(tmp_path, 2) == (list(range(7)), [])
 
 
 def test_old_style_ads(write):
@@ -211,16 +213,37 @@ def test_an_epoch_file(write):
     )
     summary, warnings = summarise(epochs)
     assert list(summary.total().values()) == [1, 0, 0, 99, 99, 0, 0]
-    assert (summary.unfinished, warnings) == (1, ["1 no job"])
+    assert summary.unfinished == 1
+    assert warnings == [f"{epochs}: left out 1 ad with no job id or no JobStatus"]
     summary, _ = summarise(write(history([job()])), epochs)
     assert list(summary.total().values()) == [1, 0, 0, 100, 100, 60, 0]
 
 
 def test_ads_that_run_together_are_not_mixed(write):
-    numbers, [warning] = ids_read(write(history([job(0)]) + lines(job(1)) + history([job(2)])))
+    text = history([job(0)]) + lines(job(1)) + lines(job(2)) + history([job(3)])
+    numbers, [warning] = ids_read(write(text))
     assert numbers == [0]
-    assert "#1.0#" in warning
-    assert "#2.0#" in warning
+    assert re.search(r"the ads of 3 jobs, from .*#1\.0#.* to .*#3\.0#", warning)
+
+
+@pytest.mark.parametrize("form", ["json", "jsonl", "xml"])
+@pytest.mark.parametrize("after", ["Owner", "ada", "QDate"])
+def test_an_export_appended_to_a_cut_off_one_is_refused_alike_by_all(write, form, after):
+    cut_off = "".join(FORMS[form]([job(0), job(1)]).rpartition(after)[:2])
+    whole_lines = cut_off if form == "jsonl" else cut_off.rpartition("\n")[0]
+    path = write(f"{whole_lines}\n{FORMS[form]([job(2), job(3)])}")
+    messages = set()
+    for processes in (1, 2, 5, 37):
+        with pytest.raises(InputError, match=r"input, line \d+: the .* is damaged") as caught:
+            ids_read(path, processes)
+        messages.add(str(caught.value))
+    assert len(messages) == 1
+
+
+@pytest.mark.parametrize("word", ["nan", "1_0", "-inf", "1 2"])
+def test_only_classad_numbers_are_numbers(write, word):
+    summary, _ = summarise(write(history([job(RemoteWallClockTime=Expression(word))])))
+    assert list(summary.suspects.values()) == ["RemoteWallClockTime is not a plain number"]
 
 
 @pytest.mark.parametrize("form", ["json", "jsonl", "xml"])

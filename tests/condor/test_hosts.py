@@ -45,11 +45,36 @@ def test_any_prefix_counts_and_no_look_alike_does(write):
     assert hosts(write("".join(log))) == ({"glideins": {}, "regular": {"h": 4}}, [])
 
 
+@pytest.mark.parametrize("processes", [1, 2, 37])
+def test_odd_lines_count_alike_wherever_the_cuts_fall(write, processes):
+    line = request("slot1@h")
+    log = [
+        line.replace("\n", "\r"),
+        request("slot1@h", "REFUSED").replace("\n", "\r"),
+        line.replace(" <", "  <"),
+        request("slot1@torn").partition(":9618")[0] + line,
+        f"{PREFIX}Request to run on slot1@torn\n11/03 was ACCEPTED\n",
+        f"{PREFIX}Request to run on \n<10.0.0.1:9618> was ACCEPTED\n",
+        line,
+    ]
+    expected = {"glideins": {}, "regular": {"h": 4}}
+    assert hosts(write("".join(log)), processes=processes) == (expected, [])
+
+
+@pytest.mark.parametrize("processes", [1, 2, 5])
+def test_an_unreadable_file_in_a_folder_is_skipped_by_all(write, tmp_path, processes):
+    write(request("slot1@h"), "ShadowLog")
+    other = write(b"%PDF-1.7\n" + b"some text\n" * 500, "notes.pdf")
+    report, [warning] = hosts(tmp_path, processes=processes)
+    assert report["regular"] == {"h": 1}
+    assert warning.startswith(f"skipped {other}: this is a PDF")
+
+
 def test_lines_without_a_slot_or_a_name(write):
     log = write(
         request("node5.local") * 2
         + request("")
-        + f"{PREFIX}Request to run on <10.0.0.1:9618> was ACCEPTED\n"
+        + f"{PREFIX}Request to run on <10.0.0.1:9618?a@b> was ACCEPTED\n"
         + f"{PREFIX}Shadow: Request to run a job was ACCEPTED\n"
     )
     report, [warning] = hosts(log)
