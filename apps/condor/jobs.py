@@ -88,16 +88,6 @@ class Jobs:
         )
 
     @classmethod
-    def from_rows(cls, rows: Sequence[Sequence[object]], names: Sequence[str]) -> Self:
-        table = np.array(rows, object).reshape(len(rows), len(names))
-        return cls(
-            {
-                name: column if name in TEXTS else column.astype(float)
-                for name, column in zip(names, table.T, strict=True)
-            }
-        )
-
-    @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         names = parts[0].columns
         return cls({name: np.concatenate([part[name] for part in parts]) for name in names})

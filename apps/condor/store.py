@@ -10,6 +10,9 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from types import NoneType
+
+import numpy as np
 
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.condor.jobs import EVERYTHING, TEXTS, Jobs
@@ -37,7 +40,7 @@ class Store:
             new = jobs.take(slice(start, start + _MOST_PARAMETERS))
             ids = new["GlobalJobId"].tolist()
             query = f"{self._select} WHERE GlobalJobId IN ({_marks(ids)})"
-            known = Jobs.from_rows(self._connection.execute(query, ids).fetchall(), self._names)
+            known = self._jobs(self._connection.execute(query, ids).fetchall())
             both = Jobs.join([known, new])
             latest = both.latest()
             self._connection.executemany(insert, both.take(latest[latest >= len(known)]).rows())
@@ -45,10 +48,22 @@ class Store:
     def batches(self) -> Iterator[Jobs]:
         cursor = self._connection.execute(f"{self._select} ORDER BY GlobalJobId")
         while rows := cursor.fetchmany(_BATCH_ROWS):
-            yield Jobs.from_rows(rows, self._names)
+            yield self._jobs(rows)
 
     def commit(self) -> None:
         self._connection.commit()
+
+    def _jobs(self, rows: Sequence[Sequence[object]]) -> Jobs:
+        """SQLite lets whoever edits the file put any kind of value in any column."""
+        table = np.array(rows, object).reshape(len(rows), len(self._names))
+        columns = dict(zip(self._names, table.T, strict=True))
+        for name, column in columns.items():
+            if not set(map(type, column)) <= ({str} if name in TEXTS else {float, NoneType}):
+                kind = "text" if name in TEXTS else "a number"
+                raise sqlite3.DataError(f"the column {name} holds a value that is not {kind}")
+            if name not in TEXTS:
+                columns[name] = column.astype(float)
+        return Jobs(columns)
 
 
 @contextmanager
@@ -82,6 +97,7 @@ def _connect(address: str, name: str) -> Iterator[sqlite3.Connection]:
     except sqlite3.DatabaseError as error:
         cause = {
             sqlite3.SQLITE_NOTADB: "not a condor-report database",
+            sqlite3.SQLITE_CANTOPEN: "the database cannot be opened; check its folder and rights",
             sqlite3.SQLITE_BUSY: "another program is using the database. Try again when it ends.",
         }.get(getattr(error, "sqlite_errorcode", 0), str(error))
         raise InputError(cause, name) from error

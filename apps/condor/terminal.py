@@ -16,6 +16,8 @@ def warn(message: str) -> None:
 
 def emit(parts: Iterable[str]) -> None:
     """Write UTF-8 whatever the locale, since cron's is often ASCII."""
+    if sys.stdout is None:
+        raise InputError("the report could not be written: standard output is closed")
     try:
         sys.stdout.buffer.writelines(part.encode() for part in parts)
         sys.stdout.buffer.flush()

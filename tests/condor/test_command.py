@@ -76,6 +76,13 @@ def test_a_log_given_twice_under_two_names_gets_a_warning(write, tmp_path):
     assert f"{log} is given 2 times" in outcome.stderr
 
 
+def test_a_closed_output_is_explained(write):
+    path = write(history([job()]))
+    outcome = support.run(["sh", "-c", 'condor-report usage "$0" >&-', path])
+    assert outcome.status == 1
+    assert outcome.stderr.endswith("could not be written: standard output is closed\n")
+
+
 def test_a_missing_file_is_named(tmp_path):
     outcome = report("hosts", tmp_path / "absent", ranks=2)
     assert outcome.status == 1

@@ -99,6 +99,21 @@ def test_a_newer_or_foreign_file_is_left_alone(add, database, script, message):
     assert database.read_bytes() == before
 
 
+@pytest.mark.parametrize("edit", ["QDate = 'yesterday'", "Owner = x'00ff'"])
+def test_a_value_of_the_wrong_kind_is_named(add, database, edit):
+    add(job())
+    execute(database, f"UPDATE jobs SET {edit}")
+    for attempt in (lambda: add(job()), lambda: stored(database)):
+        with pytest.raises(InputError, match=f"usage.*: the column {edit.split()[0]} holds"):
+            attempt()
+
+
+def test_a_database_in_a_missing_folder(tmp_path):
+    path = str(tmp_path / "absent/db")
+    with pytest.raises(InputError, match=r"db: .*check its folder"), open_store(path, write=True):
+        pass
+
+
 def test_reading_creates_nothing(database):
     with pytest.raises(InputError, match="no such database"):
         stored(database)
