@@ -6,11 +6,12 @@ recomputation; unequal things with one fingerprint would be a wrong result.
 """
 
 import copyreg
+import enum
 import functools
 import sys
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterable
-from pathlib import PurePath
+from operator import itemgetter
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, TypeVar
 
@@ -34,7 +35,7 @@ def of_values(*values: object) -> bytes:
 
 
 def of_function(function: Any) -> tuple[bytes, str]:
-    """Return a function's fingerprint, and a stamp of the script's plain globals that it reads.
+    """Return a function's fingerprint, and a stamp of the data that it reads from globals.
 
     Those globals are kept out of the fingerprint, since many (a start time, a scratch folder)
     differ in every run. The stamp lets a later run say which of them have changed.
@@ -60,6 +61,8 @@ class _Canonical:
         self._open: dict[int, int] = {}
         # Holding each object keeps its id from being used again.
         self._known: dict[int, tuple[bytes, object]] = {}
+        self._links_back = 0
+        self._lookalikes: Counter[bytes] = Counter()
 
     def form(self, value: Any) -> bytes:
         kind = type(value)
@@ -73,16 +76,26 @@ class _Canonical:
             return _sized(b"b", value)
         if value is None or value is ... or kind in (bool, complex):
             return b"r%a;" % (value,)
+        if issubclass(kind, enum.Enum):
+            # Its class holds it, and in a set it is chance which member would begin that cycle.
+            return b"e" + self.form(kind) + self.form(value._value_)
         if id(value) in self._known:
             return self._known[id(value)][0]
         if id(value) in self._open:
+            self._links_back += 1
             return b"^%d;" % (len(self._open) - self._open[id(value)])
         self._open[id(value)] = len(self._open)
+        links_before = self._links_back
         try:
-            form = b"#" + digest(b"".join(self._parts(value)))
+            form = again = b"#" + digest(b"".join(self._parts(value)))
         finally:
             del self._open[id(value)]
-        self._known[id(value)] = form, value
+        if self._links_back > links_before:
+            # A link back means something only where it was met: two trees' leaves look alike.
+            if earlier := self._lookalikes[form]:
+                again = b"@%d%s" % (earlier, form)
+            self._lookalikes[form] += 1
+        self._known[id(value)] = again, value
         return form
 
     def _parts(self, value: Any) -> list[bytes]:
@@ -90,7 +103,7 @@ class _Canonical:
         if kind in (tuple, list):
             return [b"(" if kind is tuple else b"[", *map(form, value)]
         if kind in (dict, MappingProxyType):
-            return [b"{", *sorted(self._pairs(value.items()))]
+            return [b"{", *self._sorted_pairs(value.items())]
         if isinstance(value, set | frozenset):
             return [b"<", form((kind, getattr(value, "__dict__", None))), *sorted(map(form, value))]
         numpy = sys.modules.get("numpy")
@@ -99,8 +112,10 @@ class _Canonical:
             return [b"A", form((repr(value.dtype), value.shape, items))]
         return [b"O", form(self._described(value))]
 
-    def _pairs(self, items: Iterable[tuple[Any, Any]]) -> list[bytes]:
-        return [self.form(key) + self.form(value) for key, value in items]
+    def _sorted_pairs(self, items: Iterable[tuple[Any, Any]]) -> list[bytes]:
+        # Sorted before the values are visited, since lookalikes are numbered as they are met.
+        keyed = sorted([(self.form(key), value) for key, value in items], key=itemgetter(0))
+        return [key + self.form(value) for key, value in keyed]
 
     def _described(self, value: Any) -> object:
         if isinstance(value, FunctionType):
@@ -143,7 +158,7 @@ class _Canonical:
                 helpers[name] = wrapped
             elif script and callable(value) and hasattr(value, "__name__"):
                 helpers[name] = getattr(value, "__module__", None), value.__name__
-            elif script and _is_plain(value):
+            elif script and not isinstance(value, ModuleType):
                 self.globals[name] = value
         return (
             (namespace.get("__name__"), function.__code__, functions.cell_values(function)),
@@ -163,9 +178,7 @@ class _Canonical:
         if isinstance(reduced, str):
             return "named", getattr(value, "__module__", None), reduced
         make, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
-        entries = self._pairs(pairs or ())
-        if not isinstance(value, OrderedDict):
-            entries.sort()
+        entries = (list if isinstance(value, OrderedDict) else self._sorted_pairs)(pairs or ())
         # The code of a library's constructor says nothing about the value.
         if isinstance(make, FunctionType) and functions.is_importable(make):
             make = make.__module__, make.__qualname__
@@ -185,14 +198,6 @@ def _wrapped(value: object, namespace: dict[str, Any]) -> list[FunctionType]:
     """Return the file's functions behind a decorator's object, such as a compiled function."""
     parts = getattr(value, "__dict__", {}).values() if callable(value) else ()
     return [part for part in parts if type(part) is FunctionType and part.__globals__ is namespace]
-
-
-def _is_plain(value: object) -> bool:
-    return (
-        type(value) in functions.ATOMS
-        or isinstance(value, tuple | list | dict | set | frozenset | PurePath)
-        or type(value).__module__ == "numpy"
-    )
 
 
 def _code(code: CodeType) -> object:

@@ -51,22 +51,39 @@ def test_different_values_differ():
     assert len({of_values(value) for value in values}) == len(values)
 
 
+def test_like_nodes_of_a_linked_structure_differ():
+    def tree(name):
+        root = {"name": name}
+        root["leaves"] = [{"parent": root}, {"parent": root}]
+        return root
+
+    def calls():
+        forest = [tree("oak"), tree("elm")]
+        return [of_values(forest, leaf) for root in forest for leaf in root["leaves"]]
+
+    assert calls() == calls() and len(set(calls())) == 4
+
+
 def test_fingerprints_do_not_depend_on_the_run():
     source = """
 import dataclasses, enum
 from pypilot._farm.identity import of_function, of_values
 class Kind(enum.Enum):
-    A = "a"
+    A, B, C, D = "abcd"
+@dataclasses.dataclass(frozen=True)
+class Word:
+    text: str
 @dataclasses.dataclass
 class Case:
     tags: set = dataclasses.field(default_factory=set)
 def task(x):
     return x in {"p", "q", "r", "s"} and Case()
 words = set("the order of these changes".split())
+print(of_values({*Kind}, {*map(Word, words)}))
 print(of_values(Case(words), Kind.A, dict.fromkeys(words), object()), of_function(task))
 """
-    runs = [support.run([sys.executable, "-c", source], env={"PYTHONHASHSEED": s}) for s in "12"]
-    assert runs[0].stdout == runs[1].stdout != ""
+    runs = [support.run([sys.executable, "-c", source], env={"PYTHONHASHSEED": s}) for s in "123"]
+    assert runs[0].stdout == runs[1].stdout == runs[2].stdout != ""
 
 
 @pytest.mark.parametrize(
@@ -81,9 +98,13 @@ def test_moved_code_is_the_same_code():
     assert fingerprint(SCRIPT) == fingerprint(f"# a comment\n\ndef other(): pass\n{SCRIPT}")
 
 
-def test_a_changed_global_shows_in_the_stamp():
-    before, after = fingerprint(SCRIPT), fingerprint(SCRIPT.replace("SCALE = 2", "SCALE = 3"))
-    assert before[0] == after[0]
+@pytest.mark.parametrize(
+    "value", ["{}", "argparse.Namespace(n={})", "datetime.timedelta({})", "range({})"]
+)
+def test_a_changed_global_shows_in_the_stamp(value):
+    script = "import argparse, datetime" + SCRIPT.replace("SCALE = 2", f"SCALE = {value}")
+    before, same, after = (fingerprint(script.format(number)) for number in (2, 2, 3))
+    assert before == same and before[0] == after[0]
     assert changed_globals(before[1], after[1]) == ["SCALE"]
 
 
