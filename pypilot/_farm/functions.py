@@ -3,17 +3,22 @@
 import contextlib
 import dis
 import functools
+import gc
 import hashlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 
 ATOMS = frozenset({int, float, complex, bool, str, bytes, type(None)})
 CACHED_FUNCTION = type(functools.cache(len))
 _LONGEST_SNAPSHOT = 200
+_LONGEST_OUTLINE = 500
+_WIDEST_OUTLINE = 100
+_SAMPLED_ITEMS = 1000
 _GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
 
 
@@ -88,6 +93,41 @@ def snapshot(function: Any) -> list[Any] | None:
         # `abs` stands in for a name that is a builtin's, or not yet defined.
         found += [value.__globals__.get(name, abs) for name in global_names(value.__code__)]
     return found
+
+
+class Outline:
+    """A quick look at an object too large to pickle often. It sees most changes, but not all."""
+
+    def __init__(self, root: Any) -> None:
+        # Holding the parts keeps their ids from being used again.
+        parts = self._parts = [root]
+        samples = []
+        array = getattr(sys.modules.get("numpy"), "ndarray", ())
+        for value in parts:  # which grows
+            if type(value) in ATOMS:
+                continue
+            if isinstance(value, array):
+                flat = value.view(array).flat
+                samples.append((value.shape, flat[:: value.size // _SAMPLED_ITEMS + 1].tobytes()))
+            elif len(parts) < _LONGEST_OUTLINE and (value is root or not isinstance(value, type)):
+                parts += islice(_contents(value), _WIDEST_OUTLINE)
+            if isinstance(value, list | dict | set):
+                samples.append(((len(value),), b""))
+        self.marks = list(map(id, parts)), samples
+
+
+def _contents(value: Any) -> Iterable[Any]:
+    if isinstance(value, FunctionType):
+        return [*cell_values(value).values(), value.__defaults__]
+    if isinstance(value, type):
+        return vars(value).values()
+    if isinstance(value, ModuleType | CodeType):
+        return ()
+    if isinstance(value, dict):
+        return dict.values(value)
+    if type(value) in (list, tuple, set, frozenset):
+        return cast(Iterable[Any], value)
+    return gc.get_referents(value)
 
 
 def name_of(function: Any) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pypilot._farm import functions, identity
 from pypilot._farm.futures import FutureOwner
-from pypilot._farm.packing import Capture, Packer, Parcel
+from pypilot._farm.packing import Capture, Costly, Packer
 from pypilot._farm.runner import describe
 from pypilot._farm.tasks import Owner, Task
 
@@ -24,7 +24,7 @@ class Intake:
         function: Callable[..., Any],
         packer: Packer,
         context: bytes | None,
-        trusted: dict[int, tuple[Any, Parcel]],
+        trusted: Costly,
     ) -> None:
         self.name = functions.name_of(function)
         self.capture = Capture(packer, trusted)
@@ -68,7 +68,7 @@ class Submissions:
         self._packer, self._context = packer, context
         self._lock = threading.RLock()
         self._last: tuple[list[object], Intake] | None = None
-        self._trusted: dict[int, tuple[Any, Parcel]] = {}
+        self._trusted: Costly = {}
         self._latest: Future[Any] | None = None
 
     def task(

@@ -42,6 +42,10 @@ class Parcel:
     imports: tuple[str, ...]
 
 
+Costly = dict[int, tuple[functions.Outline, Parcel]]
+"""Classes and large objects by id, each as it looked when it was packed."""
+
+
 @dataclass(eq=False)
 class Routine:
     """A function as it was at one moment. Tasks of one routine can share a batch."""
@@ -111,14 +115,14 @@ class Capture(pickling.Pickler):
     """Pickles one function and any number of its calls' arguments.
 
     `routine` grows when arguments need more of the script. `costly` collects the parcels of
-    classes and large objects, which the next capture may be told to take on trust.
+    classes and large objects, which the next capture may trust while their outlines stay alike.
     """
 
-    def __init__(self, packer: Packer, trusted: dict[int, tuple[Any, Parcel]]) -> None:
+    def __init__(self, packer: Packer, trusted: Costly) -> None:
         super().__init__()
         self._packer = packer
         self._trusted = trusted
-        self.costly: dict[int, tuple[Any, Parcel]] = {}
+        self.costly: Costly = {}
         self._bound: dict[Slot, Parcel] = {}
         self._visited: set[Slot] = set()
         self._all_imports: dict[str, None] = {}
@@ -218,17 +222,18 @@ class Capture(pickling.Pickler):
         # A class is packed both as its definition and as a mere token, when a global names it.
         key = -id(value) if defining else id(value)
         if key in self._trusted:
-            parcel = self._trusted[key][1]
-        else:
-            self._defining = value if defining else None
-            try:
-                data = self.dumps(value)
-            finally:
-                self._defining = None
-                needs, imports = self._collect()
-            parcel = self._packer.parcel(data, needs, imports)
-        if defining or len(parcel.data) > _LARGE_BYTES:
-            self.costly[key] = value, parcel
+            outline, parcel = self._trusted[key]
+            if outline.marks == functions.Outline(value).marks:
+                return parcel
+        self._defining = value if defining else None
+        try:
+            data = self.dumps(value)
+        finally:
+            self._defining = None
+            needs, imports = self._collect()
+        parcel = self._packer.parcel(data, needs, imports)
+        if defining or len(data) > _LARGE_BYTES:
+            self.costly[key] = functions.Outline(value), parcel
         return parcel
 
     def _collect(self) -> tuple[Needs, tuple[str, ...]]:
