@@ -126,4 +126,6 @@ def usage(
 def main() -> None:
     # A last collection of every module's objects would take a twentieth of a typical run.
     atexit.register(gc.freeze)
+    # So would UCX's memory hooks, which only speed up large messages from buffers that are reused.
+    os.environ.setdefault("UCX_MEM_EVENTS", "no")
     run(command, "condor-report")

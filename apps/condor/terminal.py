@@ -5,13 +5,14 @@ import sys
 from collections.abc import Iterable
 
 from pypilot_apps.common.errors import InputError
+from pypilot_apps.common.progress import tell
 from pypilot_apps.common.text import printable
 
 _BROKEN_PIPE = 141
 
 
 def warn(message: str) -> None:
-    print(f"condor-report: warning: {printable(message)}", file=sys.stderr)
+    tell(f"condor-report: warning: {printable(message)}\n")
 
 
 def emit(parts: Iterable[str]) -> None:
