@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import numbers
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 from pypilot._core import wire
@@ -16,11 +16,14 @@ from pypilot._core.plan import Plan, Signature, one_or_tuple, plan_to_read, plan
 
 if TYPE_CHECKING:
     from pypilot._core.bundle import Bundle
+    from pypilot._core.fitting import Array
     from pypilot._core.graph import Process
     from pypilot._core.job import Job
     from pypilot._core.shortcuts import Packer, Unpacker
 
 _MOST_SHORTCUTS = 64
+_NO_PACKER: Any = (None, None)
+_NO_UNPACKER: Any = (b"", None, None, False)
 
 
 def deadline_after(timeout: float | None) -> float | None:
@@ -45,7 +48,7 @@ class Channel:
         self._outlet = cast(Outlet, None)
         self._inlet = cast(Inlet, None)
         # A shortcut exists only while its call is known to be allowed, so it checks no more.
-        self._packers: dict[str, Packer] = {}
+        self._packers: dict[str, tuple[Packer, Callable[[bytes], None]]] = {}
         self._unpackers: dict[str, Unpacker] = {}
         # The bytes of data in the last message that took the general path, for the trace.
         self._last_bytes = 0
@@ -68,8 +71,9 @@ class Channel:
 
     def write(self, fmt: str, *values: Any) -> None:
         """Send one message. Over 4 KiB, or with 64 unread, this waits for the reader."""
+        # This and `read` are the hot path, so they spell out what `with node` and others do.
         try:
-            pack = self._packers.get(fmt)
+            pack, send = self._packers.get(fmt, _NO_PACKER)
             envelope = pack(*values) if pack else None
         except Exception:
             envelope = None
@@ -78,15 +82,20 @@ class Channel:
             return
         outlet = self._outlet
         node = outlet.node
-        if not node.turn.acquire(False):
+        try:
+            node.turn.pop()
+        except IndexError:
             node.take_turn_from_courier()
         try:
+            if envelope[0] != wire.SMALL:
+                self._write_array(fmt, envelope, values[-1])
+                return
             if outlet.sent >= outlet.window_end:
                 outlet.await_room(("write", self._label, fmt))
-            node.link.post(envelope, outlet.peer)
+            send(envelope)
             outlet.sent += 1
         finally:
-            node.turn.release()
+            node.turn.append(None)
 
     def read(self, fmt: str, *args: Any, timeout: float | None = None) -> Any:
         """Return the next message's value, or a tuple if the format has several terms.
@@ -94,31 +103,40 @@ class Channel:
         Raises `TimeoutError` if no message begins in time, and `ChannelClosed` after the last.
         """
         try:
-            shortcut = self._unpackers.get(fmt)
-            usable = shortcut is not None and timeout is None and args == shortcut[1]
+            prefix, known_args, unpack, is_lone = self._unpackers.get(fmt, _NO_UNPACKER)
+            usable = timeout is None and args == known_args
         except Exception:
             usable = False
-        if usable:
-            prefix, _, unpack, is_lone = shortcut  # type: ignore[misc]
-            inlet = self._inlet
-            node = inlet.node
-            if not node.turn.acquire(False):
-                node.take_turn_from_courier()
-            try:
-                if not inlet.queue:
-                    link = node.link
-                    if link.spin():
-                        if link.inbox.startswith(prefix):
-                            inlet.count_taken()
-                            return unpack(link.inbox)[0] if is_lone else unpack(link.inbox)
-                        node.sort_arrival()
+        if not usable:
+            return self._read(fmt, args, timeout)
+        inlet = self._inlet
+        node = inlet.node
+        try:
+            node.turn.pop()
+        except IndexError:
+            node.take_turn_from_courier()
+        try:
+            queue = inlet.queue
+            if not queue:
+                link = node.link
+                if link.spin():
+                    if prefix[0] == wire.SMALL and link.inbox.startswith(prefix):
+                        inlet.taken += 1
+                        if inlet.taken >= inlet.mind_credit_at:
+                            inlet.mind_credit()
+                        return unpack(link.inbox)[0] if is_lone else unpack(link.inbox)
+                    node.sort_arrival()
+                if not queue:
                     inlet.await_news(("read", self._label, fmt), None)
-                if inlet.queue and inlet.queue[0].startswith(prefix):
-                    values = unpack(inlet.queue.popleft())
+            if queue and queue[0].startswith(prefix):
+                values = unpack(queue[0])
+                if prefix[0] == wire.SMALL:
+                    queue.popleft()
                     inlet.count_taken()
                     return values[0] if is_lone else values
-            finally:
-                node.turn.release()
+                return self._read_array(values)
+        finally:
+            node.turn.append(None)
         return self._read(fmt, args, timeout)
 
     def has_data(self) -> bool:
@@ -180,7 +198,9 @@ class Channel:
         envelope, separate = wire.seal(kind, self._number, plan.packed_signature, parts)
         call = ("write", self._label, fmt)
         with outlet.node:
-            if kind != wire.SMALL:
+            if kind == wire.SMALL:
+                outlet.send(envelope, separate, call)
+            else:
                 with self._job.unbreakable:
                     outlet.send(envelope, separate, call)
                     if kind == wire.MEETING and bundle is not None:
@@ -188,13 +208,11 @@ class Channel:
                         bundle._contribute(plan, parts)
                     else:
                         await_readers([outlet], call)
-                return
-            outlet.send(envelope, separate, call)
-            if self._may_add_shortcut(plan, len(self._packers)):
+            if self._may_add_shortcut(plan, kind, len(self._packers)):
                 from pypilot._core.shortcuts import packer_for
 
                 if packer := packer_for(plan, envelope, arguments):
-                    self._packers[fmt] = packer
+                    self._packers[fmt] = packer, outlet.node.link.sender(outlet.peer, len(envelope))
 
     def _read(self, fmt: str, args: tuple[Any, ...], timeout: float | None) -> Any:
         inlet = self._reading_end("read")
@@ -211,15 +229,30 @@ class Channel:
                     parts = inlet.take()
         self._last_bytes = sum(map(len, parts))
         values = plan.decode(parts)
-        if envelope[0] == wire.SMALL and self._may_add_shortcut(plan, len(self._unpackers)):
+        if self._may_add_shortcut(plan, envelope[0], len(self._unpackers)):
             from pypilot._core.shortcuts import unpacker_for
 
             if unpacker := unpacker_for(plan, envelope, args, values):
                 self._unpackers[fmt] = unpacker
         return one_or_tuple(values)
 
-    def _may_add_shortcut(self, plan: Plan, count: int) -> bool:
-        return plan.is_numeric and count < _MOST_SHORTCUTS and self._job.has_courier
+    def _write_array(self, fmt: str, envelope: bytes, array: Array) -> None:
+        call = ("write", self._label, fmt)
+        with self._job.unbreakable:
+            self._outlet.send(envelope, [array.data.cast("B")], call)
+            self._last_bytes = array.nbytes
+            await_readers([self._outlet], call)
+
+    def _read_array(self, array: Array) -> Array:
+        self._last_bytes = array.nbytes
+        with self._job.unbreakable:
+            self._inlet.take_into([array.data.cast("B")])
+        return array
+
+    def _may_add_shortcut(self, plan: Plan, kind: int, count: int) -> bool:
+        job = self._job
+        is_possible = plan.is_numeric and kind != wire.MEETING and not job.options.unbuffered
+        return is_possible and job.has_courier and count < _MOST_SHORTCUTS
 
     def _plan_to_read(self, fmt: str, args: tuple[Any, ...]) -> Plan:
         if self._bundle is not None:

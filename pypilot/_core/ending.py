@@ -60,7 +60,7 @@ class Unbreakable:
     ) -> None:
         if error is not None:
             assert self._job.node
-            self._job.node.turn.release()
+            self._job.node.give_up_turn()
             self._job.ending.on_exception(with_callers(error))
 
 
@@ -89,7 +89,7 @@ class Ending:
         assert job.node
         report = deadlock_report(stuck, self._names(), job.options.unbuffered)
         # The wait that found the deadlock holds the turn, and will never return.
-        job.node.turn.release()
+        job.node.give_up_turn()
         self._end(Failure(report, DEADLOCK_STATUS, "deadlock"), stuck)
 
     def fail(self, failure: Failure) -> NoReturn:

@@ -120,7 +120,9 @@ class Inlet(End):
         # What a gather or reduce has taken, and keeps until the rest of the rim has written.
         self.held: tuple[bytes, list[Part]] | None = None
         self.taken = 0
-        self.credit_due_at = CREDIT_BATCH
+        # The count of taken messages at which `mind_credit` next has something to do.
+        self.mind_credit_at = 1
+        self._credited = 0
 
     @property
     def has_news(self) -> bool:
@@ -153,25 +155,36 @@ class Inlet(End):
 
     def count_taken(self) -> None:
         self.taken += 1
-        if self.taken >= self.credit_due_at:
+        if self.taken >= self.mind_credit_at:
+            self.mind_credit()
+
+    def mind_credit(self) -> None:
+        self.mind_credit_at = self._credited + CREDIT_BATCH
+        if self.taken >= self.mind_credit_at:
             self.send_credit()
         else:
             self.node.owing_credit.add(self)
 
     def send_credit(self) -> None:
         self.node.owing_credit.discard(self)
-        self.credit_due_at = self.taken + CREDIT_BATCH
+        self._credited, self.mind_credit_at = self.taken, self.taken + 1
         self.node.link.post(wire.signal(wire.CREDIT, self.channel, self.taken), self.peer)
 
     def take(self) -> list[Part]:
         """Take the first message, which is SMALL or LARGE, and return its parts."""
         parts, unfilled = wire.unseal(self.queue[0])
-        if self.queue.popleft()[0] == wire.SMALL:
+        if self.queue[0][0] == wire.SMALL:
+            self.queue.popleft()
             self.count_taken()
         else:
-            self.acknowledge()
-            self.node.complete(self.node.link.receive_bulk(unfilled, self.peer, self.channel))
+            self.take_into(unfilled)
         return parts
+
+    def take_into(self, buffers: Sequence[Part]) -> None:
+        """Take the first message, which is LARGE."""
+        self.queue.popleft()
+        self.acknowledge()
+        self.node.complete(self.node.link.receive_bulk(buffers, self.peer, self.channel))
 
     def acknowledge(self) -> None:
         """Count a message as taken, and tell its writer, who is waiting for that."""

@@ -20,7 +20,7 @@ def reduce_together(
         own = None if values is None else values[term]
         if fold.native_operator:
             total = fold.empty() if is_hub else None
-            contribution = fold.identity() if own is None else own
+            contribution = fold.identity() if own is None else np.require(own, requirements="A")
             node.complete(node.link.reduce(contribution, total, fold.native_operator, members))
         else:
             total = _over_a_tree(node, members, channel, plan, term, own)

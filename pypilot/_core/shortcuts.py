@@ -1,9 +1,12 @@
-"""Fast ways to write and read a small message like the last one of its format.
+"""Fast ways to write and read a message like the last one of its format.
 
 Messages of plain numbers, or of one array that keeps its shape, differ only in their last bytes.
 So the envelope of one that took the general path gives the prefix of the next, and comparing
 that prefix compares channel and format exactly. A shortcut never judges: whatever it does not
 recognise goes the general way.
+
+The items of a LARGE array travel apart. Its packer gives the same envelope again, and its unpacker
+an empty array to receive into.
 """
 
 import functools
@@ -13,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from pypilot._core import wire
 from pypilot._core.arrays import ArrayField
 from pypilot._core.plan import Plan
 
@@ -51,7 +55,8 @@ def packer_for(plan: Plan, envelope: bytes, arguments: Sequence[Any]) -> Packer 
     *parameters, model = arguments
     if field is None or type(model) is not np.ndarray or model.dtype != field.dtype:
         return None
-    prefix = envelope[: len(envelope) - model.nbytes]
+    is_small = envelope[0] == wire.SMALL
+    prefix = envelope[: len(envelope) - model.nbytes] if is_small else envelope
     dtype, shape, types = field.dtype, model.shape, list(map(type, parameters))
 
     def pack_array(*given: Any) -> bytes | None:
@@ -60,7 +65,9 @@ def packer_for(plan: Plan, envelope: bytes, arguments: Sequence[Any]) -> Packer 
             return None
         if (leading or parameters) and (list(map(type, leading)) != types or leading != parameters):
             return None
-        return prefix + array.tobytes()
+        if is_small:
+            return prefix + array.tobytes()
+        return prefix if array.flags.c_contiguous else None
 
     return pack_array
 
@@ -77,6 +84,8 @@ def unpacker_for(
     if field is None:
         return None
     dtype, shape = field.dtype, values[0].shape
+    if envelope[0] != wire.SMALL:
+        return envelope, arguments, lambda _: np.empty(shape, dtype), False
     start = len(envelope) - values[0].nbytes
 
     def unpack_array(buffer: Buffer) -> Any:
@@ -86,6 +95,8 @@ def unpacker_for(
 
 
 def _codes(plan: Plan) -> str | None:
+    if 8 * len(plan.fields) > wire.SMALL_LIMIT:
+        return None
     codes = ""
     for field in plan.fields:
         if field.term.size or field.function or field.term.type not in _STRUCT_CODES:

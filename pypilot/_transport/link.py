@@ -11,13 +11,13 @@ import contextlib
 import functools
 import os
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
 from mpi4py import MPI
 
 from pypilot._transport.inbox import Inbox, StandingInbox, is_on_one_host
+from pypilot._transport.outbox import Outbox
 from pypilot._transport.waiting import wait_until
 
 if TYPE_CHECKING:
@@ -31,8 +31,6 @@ _BULK_TAGS = 32000  # the standard promises no tag above 32767
 # Open MPI refuses 2 GiB at once, and finished pieces show that a transfer is alive.
 PIECE_BYTES = 64 * 1024 * 1024
 _CLOCK_ROUNDS = 20
-_UNFINISHED_SENDS_STALL = MPI.get_vendor()[0] != "Open MPI"
-_SEND_PATIENCE = 0.03
 _OPERATORS = {
     "+": MPI.SUM,
     "*": MPI.PROD,
@@ -55,11 +53,6 @@ def duplicate(comm: MPI.Intracomm) -> PrivateComm:
     return PrivateComm(copy, is_on_one_host(copy))
 
 
-def _unfinished(requests: list[Request]) -> list[Request]:
-    Request.Testsome(requests)
-    return [request for request in requests if request]
-
-
 class Link:
     def __init__(self, private: PrivateComm, inbox_size: int, lasting: bool) -> None:
         comm, one_host = private
@@ -70,52 +63,17 @@ class Link:
         self.lasting = lasting
         self.inbox = bytearray(inbox_size)
         self._comm = comm
-        self._isend = comm.Isend
         self._receiver = (StandingInbox if one_host else Inbox)(comm, _INBOX_TAG, self.inbox)
         self.poll, self.spin = self._receiver.poll, self._receiver.spin
-        self._sends: deque[Request] = deque()
-        self._sweep_at = 16
+        self._outbox = outbox = Outbox(comm, _INBOX_TAG)
+        self.post, self.post_confirmed = outbox.post, outbox.post_confirmed
+        self.sender, self.is_sending = outbox.sender, outbox.is_sending
         self._maxima: Sequence[int] = ()
         self._groups: dict[tuple[int, ...], MPI.Intracomm] = {}
 
-    def post(self, envelope: bytes, rank: int) -> None:
-        """Send to a rank's inbox without waiting."""
-        request = self._isend(envelope, rank, _INBOX_TAG)
-        if not request.Test():
-            self._finish_soon(request)
-
-    def post_confirmed(self, envelope: bytes, rank: int) -> None:
-        """Like `post`, but `is_sending` stays true until the envelope has reached the inbox."""
-        self._keep(self._comm.Issend(envelope, rank, _INBOX_TAG))
-
-    def _finish_soon(self, request: Request) -> None:
-        # On MPICH an unfinished send has not left this process, and the courier cannot move it
-        # while a C call holds the interpreter. The receiver's courier usually makes room soon.
-        worth_waiting = _UNFINISHED_SENDS_STALL and not self.is_sending()
-        if not (worth_waiting and wait_until(request.Test, time.monotonic() + _SEND_PATIENCE)):
-            self._keep(request)
-
-    def _keep(self, request: Request) -> None:
-        """Hold a send, and so its memory, until it is done."""
-        self._sends.append(request)
-        if len(self._sends) >= self._sweep_at:
-            self.is_sending()
-
-    def is_sending(self) -> bool:
-        if not self._sends:
-            return False
-        # A failing thread may post meanwhile. Taking requests out keeps each with one thread.
-        taken = []
-        with contextlib.suppress(IndexError):
-            while True:
-                taken.append(self._sends.popleft())
-        self._sends.extend(_unfinished(taken))
-        self._sweep_at = 2 * len(self._sends) + 16
-        return bool(self._sends)
-
     def send_bulk(self, buffers: Iterable[Any], rank: int, channel: int) -> list[Request]:
         tag = _FIRST_BULK_TAG + channel % _BULK_TAGS
-        return [self._isend([piece, MPI.BYTE], rank, tag) for piece in _pieces(buffers)]
+        return [self._comm.Isend([piece, MPI.BYTE], rank, tag) for piece in _pieces(buffers)]
 
     def receive_bulk(self, buffers: Iterable[Any], rank: int, channel: int) -> list[Request]:
         tag = _FIRST_BULK_TAG + channel % _BULK_TAGS
@@ -133,10 +91,11 @@ class Link:
         operator: str,
         members: tuple[int, ...],
     ) -> list[Request]:
-        """Start a reduce into the first member's `result`. All must be about to call this."""
+        """Start a reduce into the first member's `result`. All must be about to call this.
+
+        mpi4py does not keep a collective's buffers alive: the caller must, here and in `broadcast`.
+        """
         group = self._group(members)
-        if not contribution.flags.aligned:
-            contribution = contribution.copy()
         step = max(PIECE_BYTES // contribution.itemsize, 1)
         pieces = [slice(start, start + step) for start in range(0, len(contribution), step)]
         return [
@@ -196,6 +155,7 @@ class Link:
 
     def close(self) -> None:
         self._receiver.close()
+        self._outbox.close()
         for group in self._groups.values():
             group.Free()
         if not self.lasting:

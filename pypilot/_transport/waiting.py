@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Callable
 
-_SPIN = 20e-6
+_SPIN = 5e-6
 _YIELD = 200e-6
 _LONGEST_NAP = 1e-3
 # After this long, a little more delay is not felt, and waking less often saves the core.

@@ -24,6 +24,12 @@ MESSAGES = [
     ("%^lf", (), np.arange(6.0).reshape(3, 2)),
     ("%^lf", (), np.arange(512.0)),
     ("%^lf", (), np.arange(513.0)),
+    ("%^lf", (), -np.arange(513.0)),
+    ("%^lf", (), np.arange(1026.0)[::2]),
+    ("%^Lf", (), np.ones((30, 20), "g")),
+    ("%^Lf", (), np.zeros((30, 20), "g")),
+    ("%^Lf", (), np.eye(20, 30, dtype="g").T),
+    ("%^Lf", (), np.eye(20, 30, dtype="g")),
     ("%^ld", (), np.arange(400_000, dtype=">i8").reshape(2, -1).T[::3]),
     ("%^m", ("c16",), np.array([1j, 2])),
 ]
