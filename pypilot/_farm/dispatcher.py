@@ -63,7 +63,7 @@ class Dispatcher:
         self._unfinished: set[Task] = set()
         self._done = self._failed = self._reused = 0
         self._next_report = self._last_event = 0.0
-        self._stopping = False
+        self._stopping = self._cancelling = False
         self._give_up_at: float | None = None
         self._ended = False
         self.batch_size = self._scheduler.batch_size
@@ -82,7 +82,7 @@ class Dispatcher:
             self._inbox.put(partial(self._admit, tasks))
 
     def release(self) -> None:
-        self._inbox.put(self._scheduler.release)
+        self._inbox.put(self._release)
 
     def cancel_waiting(self) -> None:
         self._inbox.put(self._cancel_waiting)
@@ -130,6 +130,7 @@ class Dispatcher:
                 self._inbox.get()()
             now = time.monotonic()
             if self._give_up_at is None:
+                self._recall()
                 self._assign(now)
             elif now > self._give_up_at or not self._busy:
                 return
@@ -149,7 +150,8 @@ class Dispatcher:
         now = time.monotonic()
         pause = _TICK_SECONDS if self._inbox.empty() else 0.0
         if self._ledger:
-            pause = max(0.0, min(pause, self._ledger.commit_time - now))
+            due = now if self._ledger.recallable else self._ledger.commit_time
+            pause = max(0.0, min(pause, due - now))
         if self._busy:
             # With a worker free, a new task matters as much as a reply, and no call waits for both.
             if arrival := self._link.receive(0.0 if self._idle else pause):
@@ -183,12 +185,19 @@ class Dispatcher:
         if unsendable := [task for task in tasks if task.error]:
             tasks = [task for task in tasks if not task.error]
             self._deliver(self._claim(unsendable))
-        if self._ledger:
-            recalled, tasks = self._ledger.recall(tasks)
-            recalled = self._claim(recalled)
+        self._scheduler.add(self._ledger.admit(tasks) if self._ledger else tasks)
+
+    def _recall(self) -> None:
+        if self._ledger and self._ledger.recallable:
+            recalled, fresh = self._ledger.recall(self._claim(self._ledger.next_recallable()))
+            self._scheduler.add(fresh)
             self._reused += len(recalled)
             self._deliver(recalled)
-        self._scheduler.add(tasks)
+
+    def _release(self) -> None:
+        self._scheduler.release()
+        if self._ledger:
+            self._ledger.recallable.release()
 
     def _claim(self, tasks: list[Task]) -> list[Task]:
         claimed = [task for task in tasks if task.owner.claim()]
@@ -197,9 +206,10 @@ class Dispatcher:
         return claimed
 
     def _cancel_waiting(self) -> None:
+        self._cancelling = True
         waiting = self._scheduler.drain()
         running = [task for task in waiting if not task.owner.cancel()]
-        self._claim([task for task in waiting if task.owner.cancelled()])
+        self._unfinished -= {*waiting} - {*running}
         self._scheduler.give_back(running)
 
     def _assign(self, now: float) -> None:
@@ -222,7 +232,12 @@ class Dispatcher:
             self._scheduler.measured(
                 held[0].routine.name, len(held) - reply.returned, reply.seconds
             )
-        self._scheduler.give_back([held.pop() for _ in range(reply.returned)][::-1])
+        returned = [held.pop() for _ in range(reply.returned)][::-1]
+        for task in returned:
+            task.owner.unclaim()
+        self._scheduler.give_back(returned)
+        if returned and self._cancelling:
+            self._cancel_waiting()
         tasks = [held.popleft() for _ in reply.outcomes]
         self._hosts[worker] = reply.host or self._hosts[worker]
         if reply.final:

@@ -141,7 +141,7 @@ class Farm(Executor):
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more tasks. Waiting also finishes every unfinished map."""
-        if self._session is not None:
+        if self._session is not None and not self._session.is_in_task():
             self._session.shutdown(wait=wait, cancel_futures=cancel_futures)
 
     def __repr__(self) -> str:
@@ -195,8 +195,10 @@ class Farm(Executor):
 
     def _running(self) -> Session:
         self._started_pilot()
-        if self._session is None:
-            raise pi.PilotError("only MAIN can give a farm tasks, and only while the farm runs")
+        if self._session is None or self._session.is_in_task():
+            raise pi.PilotError(
+                "only the program on MAIN can give a farm tasks, and only while the farm runs"
+            )
         return self._session
 
 

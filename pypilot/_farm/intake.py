@@ -73,7 +73,7 @@ class Submissions:
 
     def task(
         self,
-        future: Future[Any],
+        owner: FutureOwner,
         function: Callable[..., Any],
         args: tuple[Any, ...],
         keywords: dict[str, Any],
@@ -86,9 +86,9 @@ class Submissions:
             intake = self._reusable(snapshot) or Intake(
                 function, self._packer, self._context, trusted
             )
-            task = intake.task(FutureOwner(future), 0, args, keywords or None)
+            task = intake.task(owner, 0, args, keywords or None)
             trusted.update(intake.capture.costly)
-            self._latest = future if trusted else None
+            self._latest = owner.future if trusted else None
             reusable = not (task.error or intake.capture.arguments_used_script)
             self._last = (snapshot, intake) if snapshot and reusable else None
             return task

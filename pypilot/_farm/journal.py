@@ -265,6 +265,12 @@ class Journal(JournalReader):
                 told = True
 
 
+def result_sizes(journal: JournalReader, keys: Sequence[str]) -> dict[str, int]:
+    """Return the sizes of a page of tasks' results, where they have one, without reading them."""
+    query = f"SELECT key, length(result) FROM tasks WHERE key IN {marks(keys)}"
+    return {key: size for key, size in journal._query(query, keys) if size is not None}
+
+
 def pages(items: Iterable[_Item]) -> Iterator[list[_Item]]:
     remaining = iter(items)
     while page := list(islice(remaining, _PAGE_ROWS)):

@@ -5,14 +5,17 @@ import os
 import pickle
 import sqlite3
 import time
+from itertools import islice
 
 from pypilot._farm import identity, journal
 from pypilot._farm.errors import warn
 from pypilot._farm.messages import Cost, Failure
-from pypilot._farm.tasks import Task
+from pypilot._farm.tasks import Backlog, Task, take_first
 
 # SQLite refuses a row of a billion bytes.
 LARGEST_RESULT_BYTES = 999_000_000
+_RECALL_TASKS = 500
+_RECALL_BYTES = 2**22
 _PAUSE_PER_COMMIT_SECOND = 10
 _LONGEST_PAUSE_SECONDS = 0.4
 
@@ -23,6 +26,7 @@ class Ledger:
         # A nameless database spills to a temporary file, so a long map needs no more memory.
         self._repeats = sqlite3.connect("", check_same_thread=False)
         self._repeats.execute("CREATE TABLE calls (call TEXT PRIMARY KEY, count) WITHOUT ROWID")
+        self.recallable = Backlog()
         self._uncommitted: list[Task] = []
         self._earliest_commit = 0.0
         self._dirty = False
@@ -32,18 +36,33 @@ class Ledger:
     def commit_time(self) -> float:
         return self._earliest_commit if self._dirty else math.inf
 
-    def recall(self, tasks: list[Task]) -> tuple[list[Task], list[Task]]:
-        """Number the tasks' keys. Return those with a result from before, and the others."""
-        recalled, fresh = [], []
+    def admit(self, tasks: list[Task]) -> list[Task]:
+        """Number the tasks' keys. Keep those with a result for `recall`, and return the others."""
+        fresh = []
         for page in journal.pages(tasks):
             self._number(page)
-            found = self._journal.find(task.key for task in page)
+            sizes = journal.result_sizes(self._journal, [task.key for task in page])
             for task in page:
-                entry = found.get(task.key)
-                if entry is not None and self._restore(task, entry):
-                    recalled.append(task)
+                if task.key in sizes:
+                    task.result_bytes = sizes[task.key]
+                    self.recallable.append(task)
                 else:
                     fresh.append(task)
+        return fresh
+
+    def next_recallable(self) -> list[Task]:
+        """Take so few that a resumed map needs no more memory than it did at first."""
+        self.recallable.skip_held()
+        sizes = [task.result_bytes for task in islice(self.recallable, _RECALL_TASKS)]
+        return take_first(self.recallable, sizes, _RECALL_BYTES)
+
+    def recall(self, tasks: list[Task]) -> tuple[list[Task], list[Task]]:
+        """Read earlier results. Return their tasks, and those that must run after all."""
+        found = self._journal.find(task.key for task in tasks)
+        recalled: list[Task] = []
+        fresh: list[Task] = []
+        for task in tasks:
+            (recalled if self._restore(task, found.get(task.key)) else fresh).append(task)
         return recalled, fresh
 
     def attempted(
@@ -91,15 +110,14 @@ class Ledger:
         ending = "ON CONFLICT (call) DO UPDATE SET count = excluded.count"
         journal.insert(self._repeats, "calls", counts.items(), ending)
 
-    def _restore(self, task: Task, entry: journal.Task) -> bool:
-        if entry.result is None:
+    def _restore(self, task: Task, entry: journal.Task | None) -> bool:
+        if entry is None or entry.result is None:
             return False
         try:
             task.value = pickle.loads(entry.result)
         except Exception as error:
             self._warn(f"results of {entry.name} that no longer unpickle are computed again", error)
             return False
-        task.result_bytes = len(entry.result)
         if entry.stamp != task.stamp:
             self._warn(
                 f"results of {entry.name} are reused although they were made with other values "

@@ -1,5 +1,7 @@
 """The two ways from MAIN to its workers: channels to other ranks, or queues to a thread."""
 
+import contextvars
+import functools
 import queue
 import threading
 from typing import TYPE_CHECKING, Any
@@ -58,8 +60,13 @@ class ThreadLink:
         self._replies = queue.Queue[Reply | None]()
         self._worker = Worker(self._replies.put)
         self._failure: BaseException | None = None
-        self._thread = threading.Thread(target=self._work, name="pypilot worker", daemon=True)
+        # On ranks, tasks have the script's `decimal` and `np.seterr` settings. So they do here.
+        work = functools.partial(contextvars.copy_context().run, self._work)
+        self._thread = threading.Thread(target=work, name="pypilot worker", daemon=True)
         self._thread.start()
+
+    def is_own_thread(self) -> bool:
+        return threading.current_thread() is self._thread
 
     def send(self, worker: int, order: Setup | Batch) -> None:
         self._orders.put(order)

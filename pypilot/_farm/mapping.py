@@ -84,6 +84,9 @@ class Map:
     def claim(self) -> bool:
         return not self._cancelled
 
+    def unclaim(self) -> None:
+        """A map can be cancelled at any time."""
+
     def cancel(self) -> bool:
         with self._changed:
             self._cancelled = True
@@ -91,9 +94,6 @@ class Map:
         self._dispatcher.release()
         self._retire(self)
         return True
-
-    def cancelled(self) -> bool:
-        return self._cancelled
 
     def holds_back(self, task: Task) -> bool:
         with self._changed:
@@ -112,17 +112,17 @@ class Map:
             self._finished += len(tasks)
             self._changed.notify_all()
 
-    def take(self) -> list[Task]:
-        """Wait for the next tasks in order. None are left when the list is empty."""
+    def fill(self, ready: deque[Task]) -> None:
+        """Wait for the next tasks, if any are left. The lock keeps `finish` from overtaking."""
         with self._reading:
-            tasks = self._take(self._deadline)
-            if not tasks and self._input_error:
+            if not ready:
+                ready.extend(self._take(self._deadline))
+            if not ready and self._input_error:
                 error, self._input_error = self._input_error, None
                 self._retire(self)
                 raise error
             if self._exhausted and not (self._window or self._input_error):
                 self._retire(self)
-            return tasks
 
     def finish(self) -> Exception | None:
         """Run all that is left, and return the input's error if there was one.
@@ -246,7 +246,7 @@ class Results(Generic[_Result]):
         ready = self._ready
         if not ready:
             if not self._closed:
-                ready.extend(self._map.take())
+                self._map.fill(ready)
             if not ready:
                 raise StopIteration
         task = ready.popleft()

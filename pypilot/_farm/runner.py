@@ -90,8 +90,10 @@ class Runner:
 
 
 def describe(error: BaseException, stage: str) -> Failure:
-    """Describe an exception, without the frame that caught it."""
-    frames = error.__traceback__.tb_next if error.__traceback__ else None
+    """Describe an exception, without the farm's own frames that lead up to it."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
+        frames = frames.tb_next
     try:
         message = str(error).partition("\n")[0]
     except Exception:

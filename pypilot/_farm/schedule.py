@@ -10,7 +10,7 @@ from collections.abc import Collection
 from itertools import islice
 
 from pypilot._farm.packing import Routine
-from pypilot._farm.tasks import Task, take_first
+from pypilot._farm.tasks import Backlog, Task, take_first
 
 _MOST_TASKS = 2000
 _MOST_BYTES = 2**20
@@ -31,8 +31,7 @@ class Scheduler:
     def __init__(self, workers: int) -> None:
         self.workers = set(range(workers))
         self._target = batch_seconds(workers)
-        self._queue: deque[Task] = deque()
-        self._held: list[Task] = []
+        self._queue = Backlog()
         self._retries: dict[frozenset[int], deque[Task]] = {}
         self._proven: set[int] = set()
         self._seconds: dict[str, float] = {}
@@ -52,9 +51,7 @@ class Scheduler:
                 self._queue.appendleft(task)
 
     def release(self) -> None:
-        """Consider again the tasks that their owners held back."""
-        held, self._held = self._held, []
-        self.give_back(held)
+        self._queue.release()
 
     def retry(self, task: Task, worker: int, now: float) -> None:
         avoids = task.avoids | {worker}
@@ -65,9 +62,8 @@ class Scheduler:
     def drain(self) -> list[Task]:
         """Take out every task that is waiting."""
         retries = [task for tasks in self._retries.values() for task in tasks]
-        tasks = [*retries, *self._held, *self._queue]
-        self._retries, self._held, self._queue = {}, [], deque()
-        return tasks
+        self._retries = {}
+        return retries + self._queue.drain()
 
     def succeeded(self, worker: int) -> None:
         self._proven.add(worker)
@@ -87,10 +83,8 @@ class Scheduler:
         for avoids in self._retries:
             if worker not in avoids or avoids >= self.workers:
                 return self._take_retry(avoids)
-        queue = self._queue
-        while queue and queue[0].owner.holds_back(queue[0]):
-            self._held.append(queue.popleft())
-        if queue:
+        self._queue.skip_held()
+        if self._queue:
             return self._take_fresh(idle)
         # A worker that has never succeeded may be on a bad node, and would use up every retry.
         if worker in self._proven:

@@ -14,7 +14,7 @@ from pypilot._core.errors import PilotError
 from pypilot._farm import identity
 from pypilot._farm.dispatcher import Dispatcher
 from pypilot._farm.errors import TaskError, warn
-from pypilot._farm.futures import TaskFuture
+from pypilot._farm.futures import FutureOwner, TaskFuture
 from pypilot._farm.intake import Intake, Submissions
 from pypilot._farm.ledger import Ledger
 from pypilot._farm.links import RankLink, ThreadLink
@@ -74,17 +74,20 @@ class Session:
         )
         self._dispatcher.start(setup)
 
+    def is_in_task(self) -> bool:
+        return isinstance(self._link, ThreadLink) and self._link.is_own_thread()
+
     def submit(
         self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Future[Any]:
         self._refuse_if_closed()
-        future = TaskFuture(self._reading)
-        task = self._submissions.task(future, function, args, keywords)
+        owner = FutureOwner(self._reading)
+        task = self._submissions.task(owner, function, args, keywords)
         with self._closing:
             self._refuse_if_closed()
             self._dispatcher.post([task])
-            self._futures.add(future)
-        return future
+            self._futures.add(owner.future)
+        return owner.future
 
     def map(
         self,

@@ -26,14 +26,15 @@ class Owner(Protocol):
     def claim(self) -> bool:
         """Mark a task as running, unless it has been cancelled. It may be asked again."""
 
+    def unclaim(self) -> None:
+        """Note that a claimed task has come back without having begun."""
+
     def holds_back(self, task: "Task") -> bool:
         """Say whether a task must wait until the program has read earlier results."""
 
     def deliver(self, tasks: list["Task"]) -> None: ...
 
     def cancel(self) -> bool: ...
-
-    def cancelled(self) -> bool: ...
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -77,6 +78,28 @@ class Task:
             with contextlib.suppress(Exception, SystemExit):
                 error.__cause__ = pickle.loads(failure.cause)
         self.error = error
+        self.result_bytes = len(self.payload)  # since the error holds the input
+
+
+class Backlog(deque[Task]):
+    """Tasks in the order of their turns, less those that their owners hold back."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._held: list[Task] = []
+
+    def skip_held(self) -> None:
+        while self and self[0].owner.holds_back(self[0]):
+            self._held.append(self.popleft())
+
+    def release(self) -> None:
+        """Consider the held tasks again."""
+        self.extendleft(reversed(self._held))
+        self._held.clear()
+
+    def drain(self) -> list[Task]:
+        self.release()
+        return [self.popleft() for _ in range(len(self))]
 
 
 def take_first(tasks: deque[Task], sizes: list[int], room: int) -> list[Task]:

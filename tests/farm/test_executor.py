@@ -290,3 +290,51 @@ def test_the_example_runs_and_resumes(tmp_path):
     assert first.stdout.startswith("no answer for 2.0: ValueError")
     assert first.stdout.endswith("chaos begins at 3.570\n")
     assert "farm: 50 done (50 from the journal), 1 failed" in again.stderr.replace(" of 51", "")
+
+
+def test_tasks_that_come_back_from_a_batch_can_be_cancelled(passes, ranks):
+    passes(
+        """
+        def task(x):
+            if x < 0:
+                Path(f"began {x}").touch()
+                wait_for("go")
+
+        def begun():
+            return len(list(Path().glob("began *")))
+
+        with pi.Farm() as farm:
+            list(farm.map(task, range(3000)))
+            gates = [farm.submit(wait_for, "queued") for _ in range(farm.workers)]
+            futures = [farm.submit(task, -1 - x) for x in range(40)]
+            Path("queued").touch()
+            until(lambda: begun() == farm.workers == sum(f.running() for f in futures))
+            assert futures[-1].cancel() and cf.wait(futures[-1:], timeout=0).done
+            farm.shutdown(wait=False, cancel_futures=True)
+            Path("go").touch()
+        assert begun() == farm.workers == sum(not future.cancelled() for future in futures)
+        """,
+        ranks=ranks,
+    )
+
+
+def test_one_process_is_like_many(passes, ranks):
+    passes(
+        """
+        import decimal
+
+        def lead(farm):
+            assert len(str(farm.submit(lambda: 1 / decimal.Decimal(3)).result())) == 52
+            assert "only the program on MAIN" in str(farm.submit(nested).exception(30))
+            error = farm.submit(lambda: (x for x in [])).exception()
+            assert "cannot pickle 'generator'" in error.traceback and "_farm" not in error.traceback
+
+        def nested():
+            return pool.submit(int).result()
+
+        decimal.getcontext().prec = 50
+        pool = pi.Farm()
+        pool.run(lead)
+        """,
+        ranks=ranks,
+    )

@@ -147,3 +147,19 @@ def test_a_killed_job_resumes(tmp_path, seed, count, span):
     repeated = take_notes(tmp_path / "computed").keys() & computed.keys()
     assert not repeated & handed.keys()
     assert all(killed_at - computed[x] < 1.5 for x in repeated)
+
+
+@pytest.mark.long
+def test_a_resumed_map_reads_large_results_as_they_are_wanted(passes):
+    source = """
+        import tracemalloc
+
+        with pi.Farm(journal="job.db") as farm:
+            tracemalloc.start()
+            results = farm.map(bytes, [2**20] * 150)
+            assert farm.submit(int).result() == 0
+            assert sum(map(len, results)) == 150 * 2**20
+            print(tracemalloc.get_traced_memory()[1] // 2**20)
+    """
+    passes(source)
+    assert int(passes(source).stdout.split()[0]) < 100
