@@ -18,7 +18,8 @@ def reduce_together(
     totals = []
     for term, fold in enumerate(plan.folds):
         own = None if values is None else values[term]
-        if fold.native_operator:
+        # MPI's algorithms spare the network, but on one host a plain tree is quicker.
+        if fold.native_operator and not node.link.is_on_one_host:
             total = fold.empty() if is_hub else None
             contribution = fold.identity() if own is None else np.require(own, requirements="A")
             node.complete(node.link.reduce(contribution, total, fold.native_operator, members))

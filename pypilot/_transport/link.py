@@ -55,7 +55,7 @@ def duplicate(comm: MPI.Intracomm) -> PrivateComm:
 
 class Link:
     def __init__(self, private: PrivateComm, inbox_size: int, lasting: bool) -> None:
-        comm, one_host = private
+        comm, self.is_on_one_host = private
         self.rank = comm.Get_rank()
         self.size = comm.Get_size()
         self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
@@ -63,7 +63,9 @@ class Link:
         self.lasting = lasting
         self.inbox = bytearray(inbox_size)
         self._comm = comm
-        self._receiver = (StandingInbox if one_host else Inbox)(comm, _INBOX_TAG, self.inbox)
+        self._receiver = (StandingInbox if self.is_on_one_host else Inbox)(
+            comm, _INBOX_TAG, self.inbox
+        )
         self.poll, self.spin = self._receiver.poll, self._receiver.spin
         self._outbox = outbox = Outbox(comm, _INBOX_TAG)
         self.post, self.post_confirmed = outbox.post, outbox.post_confirmed

@@ -49,7 +49,8 @@ TYPES = {"hhu": "u1", "hd": "i2", "u": "u4", "ld": "i8", "lu": "u8", "f": "f4", 
 
 @pytest.mark.parametrize("with_own", [True, False])
 @pytest.mark.parametrize("size", [3, 70_000])
-def test_every_operator_on_every_type(buffered, size, with_own):
+def test_every_operator_on_every_type(on_any_hosts, size, with_own):
+    pilot = on_any_hosts
     cases = [
         (name, letters)
         for name in REFERENCE
@@ -71,18 +72,20 @@ def test_every_operator_on_every_type(buffered, size, with_own):
 
     def main():
         for name, letters in cases:
-            shares = [share(i, name, letters) for i in range(not with_own, buffered.size)]
+            shares = [share(i, name, letters) for i in range(not with_own, pilot.size)]
             own = {"own": shares[0]} if with_own else {}
             result = total.reduce(f"%{name}/{size}{letters}", **own)
             expected = functools.reduce(REFERENCE[name], shares).astype(TYPES[letters])
             np.testing.assert_array_equal(result, expected, f"{name} {letters}", strict=True)
 
-    total = buffered.reducer(team(buffered, work), pi.MAIN)
-    buffered.run(main)
+    total = pilot.reducer(team(pilot, work), pi.MAIN)
+    pilot.run(main)
 
 
 @pytest.mark.parametrize("size", [2, 40_000])
-def test_a_narrow_result_never_wraps(pilot, size):
+def test_a_narrow_result_never_wraps(on_any_hosts, size):
+    pilot = on_any_hosts
+
     def work(index):
         total.write("%+/*hd", size, np.full(size, 30_000))
         total.write("%*/*d", size, np.full(size, 2**30))
@@ -227,7 +230,9 @@ def test_select_passes_over_channels_that_close_while_it_waits(pilot):
 
 
 @pytest.mark.parametrize("size", [4, 70_000])
-def test_bytes_and_unaligned_arrays_reduce(pilot, size):
+def test_bytes_and_unaligned_arrays_reduce(on_any_hosts, size):
+    pilot = on_any_hosts
+
     def work(index):
         unaligned = np.frombuffer(bytes(8 * size + 1), "i8", offset=1)
         total.write("%|/*b %+/*ld", size, bytes([1 << index]) * size, size, unaligned)

@@ -79,14 +79,12 @@ def test_a_stream_stays_in_order_until_its_close(pilot):
     pilot.run(main)
 
 
-def test_the_inbox_for_many_hosts(monkeypatch):
-    from mpi4py.MPI import COMM_WORLD as world
-
-    monkeypatch.setattr("pypilot._transport.link.is_on_one_host", lambda comm: False)
-    test_a_stream_stays_in_order_until_its_close(pi.configure([], comm=world))
+def test_a_stream_on_any_hosts(on_any_hosts):
+    test_a_stream_stays_in_order_until_its_close(on_any_hosts)
 
 
-def test_transfers_are_cut_into_pieces(pilot, monkeypatch):
+def test_transfers_are_cut_into_pieces(on_any_hosts, monkeypatch):
+    pilot = on_any_hosts
     monkeypatch.setattr("pypilot._transport.link.PIECE_BYTES", 1001)
     array = np.arange(20_000.0)
     worker = pilot.process(lambda: total.write("%+/*lf", 20_000, out.read("%^lf") + to.read("%o")))
