@@ -61,11 +61,9 @@ def _exact(first: str, decimals: str, letter: str, exponent: str) -> str | None:
 
 
 def case_number(cell: str) -> str:
-    """Return C_CASE in its one spelling; empty if it cannot tell collisions apart."""
-    if cell.isdigit():
-        return cell.lstrip("0") or "0"
-    text = canonical(cell)
-    return "" if _SCIENTIFIC.fullmatch(text) else text
+    """Return C_CASE in its one spelling; empty unless it is a whole number."""
+    text = cell if cell.isdigit() else canonical(cell)
+    return text.lstrip("0") or "0" if text.isascii() and text.isdigit() else ""
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,10 @@ class Layout:
         return len(self.names)
 
     @property
+    def header(self) -> Row:
+        return self.preamble[-1] if self.preamble else self.names
+
+    @property
     def has_case(self) -> bool:
         return "C_CASE" in self.positions
 
@@ -62,26 +66,34 @@ def without_blank_end(row: Row) -> Row:
 def find_layout(source: Source) -> Layout:
     delimiter = sniff_delimiter(head(source, _HEAD_BYTES).text)
     titles: list[tuple[int, Row]] = []
+    bad_header = None
     with contextlib.closing(read_blocks(source, block_bytes=_HEAD_BYTES)) as blocks:
-        rows = read_rows(blocks, delimiter)
-        for line, row in itertools.islice(rows, _MOST_TITLE_ROWS + 1):
+        rows = itertools.islice(read_rows(blocks, delimiter), _MOST_TITLE_ROWS + 2)
+        for line, row in rows:
             if is_header(row):
-                names = [""] * _unnamed_index(row, next(rows, (0, []))[1]) + row
-                preamble = [*(title for _, title in titles), row]
-                return Layout(delimiter, names, _positions(names, source, line), preamble)
-            if sum(canonical(cell).isdigit() for cell in row) >= _NUMBERS_IN_A_RECORD:
+                try:
+                    _positions(row, source, line)
+                except InputError as error:
+                    bad_header = error  # or a title that lists some columns, if a header follows
+                else:
+                    names = [""] * _unnamed_index(row, next(rows, (0, []))[1]) + row
+                    preamble = [*(title for _, title in titles), row]
+                    return Layout(delimiter, names, _positions(names, source, line), preamble)
+            elif sum(canonical(cell).isdigit() for cell in row) >= _NUMBERS_IN_A_RECORD:
                 # Without a header below it, a title cannot be told from a damaged record.
                 if titles:
-                    raise InputError(_neither(titles[0][1], delimiter), source, titles[0][0])
+                    line, row = titles[0]
+                    raise bad_header or InputError(neither(row, delimiter), source, line)
                 names = _usual_names(row, source, line)
                 return Layout(delimiter, names, _positions(names, source, line), [])
             titles.append((line, row))
     if titles:
-        raise NoTable(_neither(titles[0][1], delimiter), source, titles[0][0])
+        line, row = titles[0]
+        raise bad_header or NoTable(neither(row, delimiter), source, line)
     raise NoTable("the file is empty", source)
 
 
-def _neither(row: Row, delimiter: str) -> str:
+def neither(row: Row, delimiter: str) -> str:
     return f"{shown(delimiter.join(row))} is neither a record nor a header (C_YEAR,C_MNTH,...)"
 
 

@@ -1,16 +1,17 @@
 """Prints results as `$` lines while they come, or as one JSON object at the end."""
 
-import sys
 from typing import Any, Protocol
 
 import click
+
+from pypilot_apps.common import progress
+from pypilot_apps.common.text import printable
 
 from .queries import QUERIES, Answer
 
 
 def tell(text: str) -> None:
-    # One write, so that lines from several processes do not mix.
-    sys.stderr.write(f"bang: {text}\n")
+    progress.tell(f"bang: {printable(text)}\n")
 
 
 class Output(Protocol):

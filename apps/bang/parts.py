@@ -4,8 +4,6 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from pypilot_apps.common.blocks import Block, read_blocks
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.progress import Progress
@@ -81,7 +79,6 @@ def _last_if_no_start(block: Block, layout: Layout, previous: Row) -> Row | None
 def load(
     part: Sequence[Piece], years: range | None, progress: Progress
 ) -> tuple[list[Table], Receipt]:
-    _keep_freed_memory()
     tables: list[Table] = []
     receipt = Receipt()
     for piece in part:
@@ -92,14 +89,6 @@ def load(
             receipt.pieces.append(piece)
             receipt.tableless.append(piece.source)
     return tables, receipt
-
-
-def _keep_freed_memory() -> None:
-    """Stop glibc from returning each block's temporaries to the kernel and faulting them in anew.
-
-    Freeing one large allocation raises its thresholds; see M_MMAP_THRESHOLD in mallopt(3).
-    """
-    np.empty(32 * _BLOCK_BYTES, np.uint8)
 
 
 def _layout_unless_aside(source: Source) -> Layout | None:

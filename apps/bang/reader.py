@@ -69,6 +69,9 @@ class Reader:
                     return None
                 first = self._split(lines[: lines.index(b"\n")])
                 last = self._split(lines[lines.rfind(b"\n", 0, -1) + 1 :])
+                # A title such as `2001,,,` passes for a record if its header is in the next block.
+                if last in self._layout.preamble:
+                    return None
                 return self._records(cells, codes, first, last)
         return None
 

@@ -2,8 +2,10 @@
 
 from pypilot_apps.common.errors import InputError
 
-from .fields import column_named
-from .layout import Layout, Row, is_header, without_blank_end
+from .fields import canonical, column_named
+from .layout import Layout, Row, is_header, neither, without_blank_end
+
+_LONGEST_NAME = 20
 
 
 def as_record(row: Row, layout: Layout) -> Row | None:
@@ -18,11 +20,13 @@ def as_record(row: Row, layout: Layout) -> Row | None:
         return row
     row = _without_glued_header(row, layout)
     if is_header(row):
-        if _columns(row) == _columns(layout.preamble[-1] if layout.preamble else layout.names):
+        if _columns(row) == _columns(layout.header):
             return None
         raise InputError("this header differs from the first; give the two parts as two files")
     named = len(without_blank_end(layout.names))
     if len(row) < named:
+        if not any(canonical(cell).isdigit() for cell in row):
+            raise InputError(neither(row, layout.delimiter))
         problem = f"the record is cut off: it has {len(row)} of {named} fields"
         raise InputError(problem, column=layout.names[len(row)] or len(row) + 1)
     if any(row[layout.width :]):
@@ -39,10 +43,11 @@ def check_ending(last: Row, above: Row, layout: Layout) -> None:
 
     Half a C_CASE would otherwise pass for a new collision.
     """
-    may_be_partial = not last[-1] or layout.positions.get("C_CASE") == layout.width - 1
+    column = column_named(layout.names[-1])
+    may_be_partial = column == "C_CASE" or (column and not last[-1])
     if may_be_partial and last[-1] != above[-1] and above[-1].startswith(last[-1]):
         problem = "the record is cut off in its last field; if it is whole, end the line"
-        raise InputError(problem, column=layout.names[-1] or layout.width)
+        raise InputError(problem, column=layout.names[-1])
 
 
 def _columns(header: Row) -> list[str | None]:
@@ -51,10 +56,12 @@ def _columns(header: Row) -> list[str | None]:
 
 def _without_glued_header(row: Row, layout: Layout) -> Row:
     """Undo what `cat` does to a file with no final line end."""
-    if not layout.preamble:
+    columns = _columns(layout.header)
+    joint = len(without_blank_end(row)) - len(columns)
+    if joint < 1 or _columns(row[joint + 1 :]) != columns[1:]:
         return row
-    first, *others = layout.preamble[-1]
-    joint = len(row) - len(others) - 1
-    if joint < 1 or row[joint + 1 :] != others:
-        return row
-    return [*row[:joint], row[joint].rstrip('"').removesuffix(first).rstrip('"\ufeff')]
+    cell = row[joint].rstrip('"')
+    # The second file may have another language or case, so its first name is looked for.
+    endings = (cell[-length:] for length in range(1, _LONGEST_NAME))
+    names = (ending for ending in endings if columns[0] and column_named(ending) == columns[0])
+    return [*row[:joint], cell.removesuffix(next(names, layout.header[0])).rstrip('"\ufeff')]

@@ -52,6 +52,10 @@ def halves(rows):
     return rows[: len(rows) // 2], [rows[0], *rows[len(rows) // 2 :]]
 
 
+def glued(*tables):
+    return "".join(text(rows).rstrip() for rows in tables)
+
+
 def mixed_spellings(rows):
     spellings = [rows, stripped(rows), numbers(rows, lambda cell: f"{int(cell)}.0")]
     return [spellings[n % 3][n] for n in range(len(rows))]
@@ -98,12 +102,15 @@ FORMS = {
     "bom": lambda rows: "\ufeff" + text(rows),
     "title": lambda rows: TITLE + text(rows),
     "padded-title": lambda rows: text([["2001"] + [""] * (len(rows[0]) - 1), *rows]),
+    "title-naming-columns": lambda rows: "Sorted by,C_YEAR,C_MNTH,C_WDAY\r\n" + text(rows),
     "sep-line": lambda rows: "sep=;\r\n" + text(rows, ";"),
     "no-header": lambda rows: text(rows[1:]),
     "no-header-bom": lambda rows: "\ufeff" + text(stripped(rows)[1:]),
     "cat": lambda rows: "".join(map(text, halves(rows))),
     "cat-bom-title": lambda rows: "".join("\ufeff" + TITLE + text(half) for half in halves(rows)),
-    "cat-unterminated": lambda rows: "".join(text(half).rstrip() for half in halves(rows)),
+    "cat-unterminated": lambda rows: glued(*halves(rows)),
+    "cat-unterminated-french": lambda rows: glued(halves(rows)[0], french(halves(rows)[1])),
+    "cat-unterminated-no-header": lambda rows: glued(halves(rows)[0][1:], halves(rows)[1]),
     "cat-late-header": lambda rows: text([*rows[1:30], rows[0], *rows[30:]]),
     "zeros-stripped": lambda rows: text(stripped(rows)),
     "floats": lambda rows: text(numbers(rows, lambda cell: f"{int(cell)}.0")),
@@ -122,6 +129,7 @@ FORMS = {
     "reordered": lambda rows: text([row[::-1] for row in rows]),
     "reordered-stripped": lambda rows: text([row[1:] + row[:1] for row in stripped(rows)]),
     "column-added": lambda rows: text(with_notes(rows, "café on the corner of a long street ")),
+    "last-note-empty": lambda rows: glued([[*row, "note"] for row in rows]).removesuffix("note"),
     "notes-on-two-lines": lambda rows: by_csv(with_notes(rows, 'a "b", c\nd')),
     "trailing-delimiter": lambda rows: text(rows, end=",\r\n"),
     "semicolons": lambda rows: text(rows, ";"),

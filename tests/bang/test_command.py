@@ -86,6 +86,12 @@ def test_verbose_and_progress_are_whole_lines_on_stderr(path):
     assert "\r" not in outcome.stderr
 
 
+def test_a_closed_stderr_does_not_cost_the_answer(path):
+    words = [support.BIN / "bang", path, *ALL_QUERIES, "9", "--verbose"]
+    outcome = support.run(["sh", "-c", '"$@" 2>&-', "sh", *words])
+    assert results(outcome) == reference.answers([path])
+
+
 def test_standard_input(path):
     with path.open("rb") as file:
         assert results(bang("-", *ALL_QUERIES, stdin=file)) == reference.answers([path])

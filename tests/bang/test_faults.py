@@ -30,7 +30,7 @@ def refusal(path, years=None):
         *[("C_MNTH", "-1"), ("C_MNTH", "1\0"), ("C_WDAY", "8"), ("C_VEHS", "100")],
         *[("C_RCFG", "13"), ("V_ID", "QQ"), ("V_YEAR", "199"), ("P_SEX", "1"), ("P_SEX", "é")],
         *[("P_ISEV", "4"), ("C_CASE", ""), ("C_CASE", "1.00E+05"), ("C_CASE", "1E+005")],
-        ("V_YEAR", "2.02E+03"),
+        *[("C_CASE", "100012Title"), ("C_CASE", "UUUUUU"), ("V_YEAR", "2.02E+03")],
     ],
 )
 def test_bad_value(tmp_path, small_blocks, form, column, cell):
@@ -75,6 +75,7 @@ FAULTS = {
     ", line 121, column 23: the record has 43 fields, not 22": lines_with(str.rstrip),
     ", line 121, column 23: the record has 23": lines_with(lambda line: f"{line[:49]},{line[50:]}"),
     ", line 121: this header differs from the first": lines_with(lambda _: text([NAMES[::-1]])),
+    ", line 121: 'Part 2' is neither a record nor a header": lines_with(lambda _: "Part 2\r\n"),
     ", line 121: a quote opens": lines_with(lambda line: '"' + line),
     ", line 121: the line is longer than 1 MiB": lines_with(lambda _: "9" * (1 << 20) + "9\n"),
     ", line 4: a quoted cell runs on through other records": with_stray_quotes(),

@@ -2,9 +2,10 @@
 
 import pytest
 
+from pypilot_apps.bang import parts
 from pypilot_apps.bang.reader import Reader
 from tests.bang import reference
-from tests.bang.forms import FORMS
+from tests.bang.forms import FORMS, halves
 from tests.bang.helpers import ALL_QUERIES, bang, results, solve, table, write
 
 both_editions = pytest.mark.parametrize("with_case", [False, True], ids=["original", "with-case"])
@@ -58,3 +59,13 @@ def test_only_the_top_of_a_plain_file_is_parsed(
     monkeypatch.setattr(Reader, "parse", lambda *args: parsed.append(args) or parse(*args))
     solve([write(tmp_path / "form", FORMS[form](table(100, with_case=with_case)))])
     assert len(parsed) == 1
+
+
+def test_a_repeated_title_is_no_record_wherever_a_block_ends(tmp_path, monkeypatch):
+    first, second = halves(table(6))
+    expected = reference.answers([write(tmp_path / "clean.csv", table(6))])
+    title = ["2001"] + [""] * 21
+    path = write(tmp_path / "form", [title, *first, title, *second])
+    for size in range(200, 1000, 20):
+        monkeypatch.setattr(parts, "_BLOCK_BYTES", size)
+        assert solve([path]) == expected
