@@ -1,4 +1,4 @@
-"""Measure and limit work: whole process trees, or stretches of this process.
+"""Measure and limit whole process trees.
 
     with Supervisor() as supervisor:
         usage = supervisor.run(["./simulate"], limits=Limits(memory=parse_size("2G")))
@@ -8,8 +8,7 @@ bytes and virtual memory are not seen, a memory limit is refused, and a command'
 are killed only when the Supervisor closes or its process dies.
 """
 
-from pypilot._farm.measure.meter import Meter
 from pypilot._farm.measure.supervisor import Limits, Supervisor, Usage
 from pypilot._farm.measure.units import parse_duration, parse_size
 
-__all__ = ["Limits", "Meter", "Supervisor", "Usage", "parse_duration", "parse_size"]
+__all__ = ["Limits", "Supervisor", "Usage", "parse_duration", "parse_size"]

@@ -37,6 +37,7 @@ class Bundle:
         self._number = len(job.graph.bundles)
         self._last_bytes = 0
         rim = [(channel.reader if self._hub_writes else channel.writer).rank for channel in self]
+        self._is_hub = hub is None or hub.rank == job.rank
         self._members = (hub.rank if hub else 0, *rim)
         self._own = [channel for channel, rank in zip(self, rim, strict=True) if rank == job.rank]
 
@@ -105,10 +106,6 @@ class Bundle:
     @property
     def _label(self) -> str:
         return f"{self._kind} {self._name!r}"
-
-    @property
-    def _is_hub(self) -> bool:
-        return self._hub is None or self._hub.rank == self._job.rank
 
     def _check_hub(self, call: str) -> None:
         if not self._job.is_running or not self._is_hub:

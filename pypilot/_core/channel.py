@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from pypilot._core.job import Job
     from pypilot._core.shortcuts import Packer, Unpacker
 
-_MOST_SHORTCUTS = 64
 _NO_PACKER: Any = (None, None)
 _NO_UNPACKER: Any = (b"", None, None, False)
 
@@ -208,7 +207,7 @@ class Channel:
                         bundle._contribute(plan, parts)
                     else:
                         await_readers([outlet], call)
-            if self._may_add_shortcut(plan, kind, len(self._packers)):
+            if kind != wire.MEETING and self._job.may_shortcut(plan, len(self._packers)):
                 from pypilot._core.shortcuts import packer_for
 
                 if packer := packer_for(plan, envelope, arguments):
@@ -229,7 +228,7 @@ class Channel:
                     parts = inlet.take()
         self._last_bytes = sum(map(len, parts))
         values = plan.decode(parts)
-        if self._may_add_shortcut(plan, envelope[0], len(self._unpackers)):
+        if envelope[0] != wire.MEETING and self._job.may_shortcut(plan, len(self._unpackers)):
             from pypilot._core.shortcuts import unpacker_for
 
             if unpacker := unpacker_for(plan, envelope, args, values):
@@ -248,11 +247,6 @@ class Channel:
         with self._job.unbreakable:
             self._inlet.take_into([array.data.cast("B")])
         return array
-
-    def _may_add_shortcut(self, plan: Plan, kind: int, count: int) -> bool:
-        job = self._job
-        is_possible = plan.is_numeric and kind != wire.MEETING and not job.options.unbuffered
-        return is_possible and job.has_courier and count < _MOST_SHORTCUTS
 
     def _plan_to_read(self, fmt: str, args: tuple[Any, ...]) -> Plan:
         if self._bundle is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from pypilot._core import wire
@@ -22,6 +23,12 @@ class _NothingType:
 
 
 _NOTHING = _NothingType()
+
+
+def _values(plan: Plan, envelope: bytes, parts: list[Part]) -> Sequence[Any]:
+    if plan.numbers and envelope[0] == wire.SMALL:
+        return plan.numbers.unpack_from(envelope, len(envelope) - plan.numbers.size)
+    return plan.decode(parts)
 
 
 class _FanIn(Bundle):
@@ -87,7 +94,7 @@ class Gatherer(_FanIn):
     def gather(self, fmt: str, *args: Any, timeout: float | None = None) -> Any:
         """Return a list of the rim's values, or a tuple of such lists for several terms."""
         plan = self._plan(fmt, args)
-        rows = [plan.decode(parts) for _, parts in self._collect(plan, timeout)]
+        rows = [_values(plan, *message) for message in self._collect(plan, timeout)]
         return one_or_tuple([[row[term] for row in rows] for term in range(len(plan.fields))])
 
 
@@ -103,6 +110,9 @@ class Reducer(_FanIn):
     ) -> Any:
         """Combine `own`, if given, and then the rim's values in order, term by term."""
         plan = self._plan(fmt, args)
+        # In a meeting, all members need the same folds. Plain numbers are never one.
+        is_small = plan.numbers and not self._job.options.unbuffered
+        plan = plan.for_the_hub if is_small else plan
         totals = self._lift_own(plan, own)
         messages = self._collect(plan, timeout)
         if messages and messages[0][0][0] == wire.MEETING:
@@ -112,8 +122,8 @@ class Reducer(_FanIn):
                     channel._inlet.send_go_ahead()
                 totals = self._meet(plan, totals)
         else:
-            for _, parts in messages:
-                values = plan.lift(plan.decode(parts), borrowed=False)
+            for message in messages:
+                values = plan.lift(_values(plan, *message), borrowed=False)
                 totals = values if totals is None else plan.combine(totals, values)
         assert totals is not None
 

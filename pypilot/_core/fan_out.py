@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pypilot._core import wire
 from pypilot._core.bundle import Bundle
-from pypilot._core.ends import CallSite, Inlet, await_readers
+from pypilot._core.ends import CallSite, Inlet, Outlet, await_readers
 from pypilot._core.errors import FormatError
 from pypilot._core.fields import shown
 from pypilot._core.plan import Encoded, Plan, plan_to_write
 
 if TYPE_CHECKING:
+    from pypilot._core.channel import Channel
     from pypilot._core.fields import Part
+    from pypilot._core.graph import Process
+    from pypilot._core.job import Job
+    from pypilot._core.shortcuts import Packer
+
+    _Route = tuple[Outlet, Packer, Callable[[bytes], None]]
 
 
 class _FanOut(Bundle):
@@ -23,10 +29,10 @@ class _FanOut(Bundle):
         self._check_hub(self._hub_call)
         return plan_to_write(fmt, arguments, False, self._job.options.exact_dtypes)
 
-    def _send(self, plan: Plan, messages: Sequence[Encoded], *, may_meet: bool) -> None:
+    def _send(self, plan: Plan, messages: Sequence[Encoded], *, may_meet: bool) -> list[bytes]:
         """Send each channel its message. Nothing goes until all are known to be sound."""
         if not self._channels:
-            return
+            return []
         outlets = [channel._open_outlet(self._hub_call) for channel in self]
         kinds = [self._job.kind_of_message(size, may_meet) for _, size in messages]
         sealed = [
@@ -44,6 +50,7 @@ class _FanOut(Bundle):
                 for outlet in outlets:
                     outlet.send_go_ahead()
                 node.complete(node.link.broadcast(sealed[0][1], self._members))
+        return [envelope for envelope, _ in sealed]
 
 
 class Broadcaster(_FanOut):
@@ -52,11 +59,56 @@ class Broadcaster(_FanOut):
     _kind = "broadcaster"
     _hub_call = "broadcast"
 
+    def __init__(
+        self, job: Job, hub: Process | None, channels: Sequence[Channel], name: str
+    ) -> None:
+        super().__init__(job, hub, channels, name)
+        self._previous: tuple[Plan, int] | None = None
+        self._repeats: dict[str, tuple[int, list[_Route]]] = {}
+
     def broadcast(self, fmt: str, *values: Any) -> None:
+        if self._job.is_running and self._repeat(fmt, values):
+            return
         plan, given = self._plan(fmt, values)
         message = plan.encode(given)
         self._last_bytes = message.size
-        self._send(plan, [message] * len(self), may_meet=True)
+        envelopes = self._send(plan, [message] * len(self), may_meet=True)
+        if envelopes and envelopes[0][0] == wire.SMALL:
+            self._learn(plan, envelopes, values)
+
+    def _learn(self, plan: Plan, envelopes: list[bytes], values: tuple[Any, ...]) -> None:
+        """Keep a shortcut for each channel, once a format has come twice at one size."""
+        previous, self._previous = self._previous, (plan, len(envelopes[0]))
+        if previous != self._previous or not self._job.may_shortcut(plan, len(self._repeats)):
+            return
+        from pypilot._core.shortcuts import packer_for
+
+        routes = []
+        for channel, envelope in zip(self, envelopes, strict=True):
+            if (pack := packer_for(plan, envelope, values)) is None:
+                return
+            outlet = channel._outlet
+            routes.append((outlet, pack, outlet.node.link.sender(outlet.peer, len(envelope))))
+        self._repeats[plan.text] = self._last_bytes, routes
+
+    def _repeat(self, fmt: str, values: tuple[Any, ...]) -> bool:
+        """Send by the shortcuts, if there are some and no channel would wait."""
+        try:
+            size, routes = self._repeats.get(fmt) or (0, [])
+            envelopes = [pack(*values) for _, pack, _ in routes]
+        except Exception:
+            return False
+        if not routes or envelopes[0] is None:
+            return False
+        with routes[0][0].node, self._job.unbreakable:
+            for outlet, _, _ in routes:
+                if outlet.closed or outlet.sent >= outlet.window_end:
+                    return False
+            for (outlet, _, send), envelope in zip(routes, envelopes, strict=True):
+                send(envelope)  # type: ignore[arg-type]
+                outlet.sent += 1
+        self._last_bytes = size
+        return True
 
     def _attend(self, inlet: Inlet, call: CallSite) -> list[Part]:
         parts, unfilled = wire.unseal(inlet.queue.popleft())

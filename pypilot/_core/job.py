@@ -18,7 +18,7 @@ from pypilot._core.graph import Graph, Process
 from pypilot._core.muster import Muster, Roll, first_difference
 from pypilot._core.node import Node
 from pypilot._core.options import Options
-from pypilot._core.plan import Signature
+from pypilot._core.plan import Plan, Signature
 from pypilot._core.signals import Signals
 from pypilot._deadlock.exchange import Exchange, seniorities
 from pypilot._deadlock.watch import Watch
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from pypilot._core.channel import Channel
     from pypilot._core.observer import Observer
     from pypilot._transport.link import Link
+
+_MOST_SHORTCUTS = 64
 
 
 class Phase(enum.Enum):
@@ -102,6 +104,10 @@ class Job:
         if size <= wire.SMALL_LIMIT:
             return wire.SMALL
         return wire.MEETING if may_meet and size >= wire.MEETING_SIZE else wire.LARGE
+
+    def may_shortcut(self, plan: Plan, existing: int) -> bool:
+        is_allowed = self.has_courier and not self.options.unbuffered
+        return is_allowed and plan.is_numeric and existing < _MOST_SHORTCUTS
 
     def show_name(self) -> None:
         if self._courier:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pypilot._core import wire
 from pypilot._core.errors import FormatError
 from pypilot._core.fields import Field, Misfit, ObjectField, TextField, shown
 from pypilot._core.grammar import Term, parse
@@ -13,6 +15,8 @@ from pypilot._core.grammar import Term, parse
 if TYPE_CHECKING:
     from pypilot._core.fields import Part
     from pypilot._core.reduction import Fold
+
+_CODES = dict(zip("b hhu hd hu d u ld lu f lf".split(), "BBhHiIqQfd", strict=True))  # noqa: SIM905
 
 
 class Encoded(NamedTuple):
@@ -47,6 +51,25 @@ class Plan:
             ", ".join(field.describe() for field in fields),
         )
         self.packed_signature = self.signature.pack()
+
+    @functools.cached_property
+    def for_the_hub(self) -> Plan:
+        """This plan, with the quickest folds for contributions that all come to the hub."""
+        from pypilot._core.reduction import quick_fold_for
+
+        pairs = zip(self.fields, self.folds, strict=True)
+        return Plan(
+            self.text, self.fields, [quick_fold_for(field) or fold for field, fold in pairs]
+        )
+
+    @functools.cached_property
+    def numbers(self) -> struct.Struct | None:
+        """The layout of a SMALL message's last bytes, if its terms are all plain numbers."""
+        terms = [field.term for field in self.fields]
+        if any(term.size or term.operator == "mop" or term.type not in _CODES for term in terms):
+            return None
+        layout = struct.Struct("=" + "".join(_CODES[term.type] for term in terms))
+        return layout if layout.size <= wire.SMALL_LIMIT else None
 
     def accepts(self, packed_signature: bytes) -> bool:
         return (

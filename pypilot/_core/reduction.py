@@ -4,12 +4,14 @@ A contribution is lifted to a working form in which combining is safe, and the r
 to the term's type once, at the hub. So a sum that leaves its range only on the way is no error.
 """
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pypilot._core.arrays import ArrayField
-from pypilot._core.fields import Field, Misfit
+from pypilot._core.fields import Field, Misfit, shown
 from pypilot._core.fitting import Array, DType, fit_array
 
 _LOGICAL = ("&&", "||", "^^")
@@ -22,6 +24,16 @@ _UFUNCS: dict[str, np.ufunc] = {
     "&": np.bitwise_and,
     "|": np.bitwise_or,
     "^": np.bitwise_xor,
+}
+_PLAIN: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "*": operator.mul,
+    # NaN is unequal to itself, and wins.
+    "max": lambda left, right: left if left >= right or left != left else right,
+    "min": lambda left, right: left if left <= right or left != left else right,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
 }
 
 
@@ -167,6 +179,44 @@ class _BuiltInFold(Fold):
             return ~np.zeros_like(like)
         # Adding -0.0 changes no float, not even -0.0.
         return np.ones_like(like) if self._name == "*" else -np.zeros_like(like)
+
+
+class _NumberFold(Fold):
+    """One integer or double, in plain Python, which is several times as quick as in NumPy."""
+
+    def __init__(self, field: ArrayField) -> None:
+        name = str(field.term.operator)
+        self._field = field
+        self._logical = name in _LOGICAL
+        self._function = _PLAIN[name[0] if self._logical else name]
+        self._type = float if field.dtype.kind == "f" else int
+        self._range = None
+        if self._type is int:
+            limits = np.iinfo(field.dtype)
+            self._range = range(limits.min, limits.max + 1)
+
+    def lift(self, value: Any, *, borrowed: bool) -> Any:
+        if type(value) is not self._type or (self._range and value not in self._range):
+            value = self._field.fit(value).item()
+        return int(value != 0) if self._logical else value
+
+    def combine(self, left: Any, right: Any) -> Any:
+        return self._function(left, right)
+
+    def lower(self, result: Any, *, borrowed: bool) -> Any:
+        if self._range is None or result in self._range:
+            return result
+        if self._field.dtype.itemsize == 8:
+            return (result - self._range.start) % 2**64 + self._range.start
+        limits = f"{self._range.start} to {self._range.stop - 1}"
+        raise Misfit(f"{shown(result)} is outside {limits}; use a wider type")
+
+
+def quick_fold_for(field: Field) -> Fold | None:
+    """Return a fold for the hub alone to use, if there is a quicker one than `fold_for` gives."""
+    if not isinstance(field, ArrayField) or field.function or not field.is_scalar:
+        return None
+    return _NumberFold(field) if field.term.type not in ("f", "Lf", "m") else None
 
 
 def fold_for(field: Field) -> Fold:

@@ -26,25 +26,13 @@ Packer = Callable[..., bytes | None]
 # The prefix, the read's arguments, how to get at the values, and whether to unwrap a lone one.
 Unpacker = tuple[bytes, tuple[Any, ...], Callable[[Buffer], Any], bool]
 
-_STRUCT_CODES = {
-    "b": "B",
-    "hhu": "B",
-    "hd": "h",
-    "hu": "H",
-    "d": "i",
-    "u": "I",
-    "ld": "q",
-    "lu": "Q",
-    "f": "f",
-    "lf": "d",
-}
 # struct would also take a complex number, a long double or a Decimal, and lose part of it.
 _PLAIN_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
 
 
 def packer_for(plan: Plan, envelope: bytes, arguments: Sequence[Any]) -> Packer | None:
-    if codes := _codes(plan):
-        prefix = envelope[: -struct.calcsize(f"={codes}")]
+    if plan.numbers:
+        prefix, codes = envelope[: -plan.numbers.size], plan.numbers.format[1:]
         pack = struct.Struct(f"={len(prefix)}s{codes}").pack
         if "f" not in codes and "d" not in codes:
             return functools.partial(pack, prefix)
@@ -75,8 +63,8 @@ def packer_for(plan: Plan, envelope: bytes, arguments: Sequence[Any]) -> Packer 
 def unpacker_for(
     plan: Plan, envelope: bytes, arguments: tuple[Any, ...], values: Sequence[Any]
 ) -> Unpacker | None:
-    if codes := _codes(plan):
-        start = len(envelope) - struct.calcsize(f"={codes}")
+    if plan.numbers:
+        start, codes = len(envelope) - plan.numbers.size, plan.numbers.format[1:]
         unpack = struct.Struct(f"={start}x{codes}").unpack_from
         return envelope[:start], arguments, unpack, len(codes) == 1
 
@@ -92,17 +80,6 @@ def unpacker_for(
         return np.ndarray(shape, dtype, buffer, start).copy()
 
     return envelope[:start], arguments, unpack_array, False
-
-
-def _codes(plan: Plan) -> str | None:
-    if 8 * len(plan.fields) > wire.SMALL_LIMIT:
-        return None
-    codes = ""
-    for field in plan.fields:
-        if field.term.size or field.function or field.term.type not in _STRUCT_CODES:
-            return None
-        codes += _STRUCT_CODES[field.term.type]
-    return codes
 
 
 def _lone_array(plan: Plan) -> ArrayField | None:

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from pypilot.measure import Meter
+from pypilot._farm.measure.meter import Meter
 
 MIB = 2**20
 PYTHON = [sys.executable, "-I", "-S", "-c"]

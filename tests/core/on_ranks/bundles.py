@@ -243,3 +243,28 @@ def test_bytes_and_unaligned_arrays_reduce(on_any_hosts, size):
 
     total = pilot.reducer(team(pilot, work), pi.MAIN)
     pilot.run(main)
+
+
+def test_repeated_small_collectives(pilot):
+    def work(index):
+        for number, factor in out.messages("%d %lf"):
+            total.write("%+/d %max/lf", number, factor * index)
+            rows.write("%2hd", pairs.read("%2hd"))
+
+    def main():
+        rim = pilot.size - 1
+        for number in range(100):
+            out.broadcast("%d %lf", number, 0.5)
+            assert total.reduce("%+/d %max/lf", own=(1, 0)) == (rim * number + 1, rim / 2)
+            pairs.broadcast("%2hd", np.array([number, 1], "i2"))
+            assert np.sum(rows.gather("%2hd")) == rim * (number + 1)
+        with pytest.raises(pi.FormatError):
+            out.broadcast("%d %lf", 0.5, 0.5)
+        out.close()
+        with pytest.raises(pi.ChannelClosed):
+            out.broadcast("%d %lf", 0, 0.5)
+
+    workers = team(pilot, work)
+    out, pairs = pilot.broadcaster(pi.MAIN, workers), pilot.broadcaster(pi.MAIN, workers)
+    total, rows = pilot.reducer(workers, pi.MAIN), pilot.gatherer(workers, pi.MAIN)
+    pilot.run(main)
