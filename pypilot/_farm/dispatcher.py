@@ -66,13 +66,15 @@ class Dispatcher:
         self._stopping = self._cancelling = False
         self._give_up_at: float | None = None
         self._ended = False
+        self._thread = threading.Thread(target=self._serve, name="pypilot dispatcher", daemon=True)
+        # Not `join`: in Python 3.11 a thread looks ended once Ctrl-C has broken into that.
+        self._gone = threading.Event()
         self.batch_size = self._scheduler.batch_size
         self.failure: BaseException | None = None
         """What ended the thread, if it did not end in order."""
 
     def start(self, setup: Setup) -> None:
         self._inbox.put(partial(self._send_setup, setup))
-        self._thread = threading.Thread(target=self._serve, name="pypilot dispatcher", daemon=True)
         self._thread.start()
 
     def post(self, tasks: list[Task]) -> None:
@@ -90,20 +92,20 @@ class Dispatcher:
     def finish(self) -> None:
         """Wait until every task is done and the thread has ended."""
         self._inbox.put(self._stop)
-        self._thread.join()
+        self._gone.wait()
 
     def abandon(self) -> None:
         """End the thread soon, committing what has finished."""
         self._give_up_at = time.monotonic() + _ABANDON_SECONDS
         self.cancel_waiting()
         # The thread may be held up in one of the program's callbacks.
-        self._thread.join(_ABANDON_SECONDS + _LAST_COMMIT_SECONDS)
+        self._gone.wait(_ABANDON_SECONDS + _LAST_COMMIT_SECONDS)
 
     def has_tasks(self) -> bool:
         return bool(self._unfinished)
 
     def is_at_rest(self) -> bool:
-        return not (self._busy or self._thread.is_alive())
+        return self._gone.is_set() and not self._busy
 
     def refuse_own_thread(self, action: str) -> None:
         if threading.current_thread() is self._thread:
@@ -122,7 +124,10 @@ class Dispatcher:
             self.failure = error
         with self._posting:
             self._ended = True
-        self._fail_the_rest()
+        try:
+            self._fail_the_rest()
+        finally:
+            self._gone.set()
 
     def _dispatch(self) -> None:
         while True:

@@ -179,6 +179,7 @@ class Farm(Executor):
             link.close()
             raise
         try:
+            session.start()
             yield
         except BaseException as error:
             session.end(error)

@@ -53,7 +53,7 @@ class Session:
         self._resources = contextlib.ExitStack()
         self.released = False
         """Whether the workers have been let go, so that the job can end in order."""
-        setup = self._setup(options)
+        self._setup = self._make_setup(options)
         self._context = ledger = progress = None
         if options.journal is not None:
             initializer = options.initializer and identity.of_function(options.initializer)[0]
@@ -72,7 +72,11 @@ class Session:
             progress=progress,
             unread_input=self._unread_input,
         )
-        self._dispatcher.start(setup)
+
+    def start(self) -> None:
+        """From here on the link is the dispatcher's, and only `end` may close it."""
+        self._dispatcher.start(self._setup)
+        del self._setup  # which may be large
 
     def is_in_task(self) -> bool:
         return isinstance(self._link, ThreadLink) and self._link.is_own_thread()
@@ -151,7 +155,7 @@ class Session:
         else:
             self.released = self._link.abandon()
 
-    def _setup(self, options: Options) -> Setup:
+    def _make_setup(self, options: Options) -> Setup:
         settings = Settings(
             isolate=options.isolate,
             timeout=options.timeout,

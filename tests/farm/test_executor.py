@@ -1,5 +1,6 @@
 """The farm as a `concurrent.futures.Executor`."""
 
+import importlib.util
 import sys
 
 import pytest
@@ -242,7 +243,7 @@ def test_other_ways_out_of_the_block_skip_nothing(launch, tmp_path, last_line, s
 
 
 def test_it_is_a_pool_for_emcee(passes):
-    pytest.importorskip("emcee")
+    support.need(importlib.util.find_spec("emcee"), "emcee is not installed")
     passes(
         """
         import numpy as np

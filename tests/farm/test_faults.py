@@ -92,6 +92,7 @@ def test_crashes_and_overruns_at_every_stage(passes, ranks):
     check_table(passes, ranks, {"memory": "200M"}, faults, ON_THE_WORKER)
 
 
+@pytest.mark.parametrize("ranks", [pytest.param(None, marks=pytest.mark.long), 3])
 def test_hangs_at_every_stage(passes, ranks):
     check_table(passes, ranks, {"timeout": 0.7}, ["hang"], ON_THE_WORKER)
 
@@ -186,6 +187,7 @@ def test_a_failed_initializer_is_the_cause_of_every_failure(passes, isolate):
     )
 
 
+@pytest.mark.long
 def test_the_child_is_fresh_and_its_start_is_not_timed(passes, tmp_path):
     outcome = passes(
         """

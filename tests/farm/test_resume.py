@@ -163,3 +163,27 @@ def test_a_resumed_map_reads_large_results_as_they_are_wanted(passes):
     """
     passes(source)
     assert int(passes(source).stdout.split()[0]) < 100
+
+
+@pytest.mark.long
+def test_ctrl_c_while_leaving_the_block_keeps_what_has_finished(launch, tmp_path):
+    outcome = launch(
+        program("""
+        import signal, threading
+
+        def interrupt():
+            time.sleep(0.1)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+        with pi.Farm(journal="job.db") as farm:
+            farm.submit(abs, -1).result()
+            until(farm.submit(time.sleep, 600).running)
+            stopped = farm.submit(time.sleep, 600)
+            stopped.add_done_callback(lambda _: (time.sleep(0.1), print("stopped in order")))
+            threading.Thread(target=interrupt).start()
+        """)
+    )
+    assert outcome.status != 0 and "KeyboardInterrupt" in outcome.stderr
+    assert outcome.stdout == "stopped in order\n"
+    with JournalReader(tmp_path / "job.db") as reader:
+        assert reader.counts() == {"done": 1}
