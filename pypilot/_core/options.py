@@ -2,7 +2,7 @@
 
 import os
 import sys
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pypilot._core.errors import PilotError
 
@@ -13,8 +13,7 @@ _SERVICE_LETTERS = "cdjsmt"
 _from_command_line: list[str] = []
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     exact_dtypes: bool = False
     unbuffered: bool = False
     trace: bool = False
