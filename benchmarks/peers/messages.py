@@ -11,6 +11,7 @@ ROUNDS = {
     "int": 50_000,
     "doubles": 10_000,
     "megabyte": 500,
+    "small collectives": 5000,
     "broadcast": 40,
     "reduce": 40,
     "idle": 1,
@@ -52,6 +53,10 @@ def with_pypilot(work):
         to_all.broadcast("%d", 0)
         return total.reduce("%+/*lf", big.size, own=big)
 
+    def iterate():
+        to_all.broadcast("%lf", 1.5)
+        return total.reduce("%+/lf", own=1.5)
+
     def attend_sum():
         to_all.read("%d")
         total.write("%+/*lf", big.size, big)
@@ -62,6 +67,7 @@ def with_pypilot(work):
             "doubles": echo("%100lf"),
             "megabyte": echo("%^lf"),
             "broadcast": lambda: total.write("%+/lf", to_all.read("%^lf")[-1]),
+            "small collectives": lambda: total.write("%+/lf", to_all.read("%lf")),
             "reduce": attend_sum,
             "idle": lambda: (rank == 1 and back.write("%d", compute()), to_all.read("%d")),
         }[work]
@@ -82,6 +88,7 @@ def with_pypilot(work):
             "int": ping("%d", 7),
             "doubles": ping("%100lf", big[:100]),
             "megabyte": ping("%^lf", big[:MIB]),
+            "small collectives": iterate,
             "broadcast": spread,
             "reduce": add_up,
             "idle": share_work,
@@ -138,6 +145,7 @@ def with_mpi4py(work):
         "int": pickled(7),
         "doubles": pickled(big[:100]),
         "megabyte": megabyte,
+        "small collectives": lambda: comm.reduce(comm.bcast(1.5)),
         "broadcast": spread,
         "reduce": add_up,
         "idle": share_work,
