@@ -17,7 +17,8 @@ Numbers = NDArray[np.signedinteger[Any]]
 
 _SLOTS = 1 << 16
 _UNSEEN = INVALID - 1
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_MULTIPLIER = np.array(0x9E3779B97F4A7C15, np.uint64)
+_SHIFT = np.array(48, np.uint64)
 
 
 class Irregular(Exception):
@@ -33,6 +34,32 @@ def greatest(numbers: Packed | Numbers) -> int:
     return int(numbers[numbers.argmax()])
 
 
+class Memo:
+    """A function of 64-bit keys, remembered in a hash table without chains."""
+
+    def __init__(self, function: Callable[[int], int], dtype: type[np.signedinteger[Any]]) -> None:
+        self._function = function
+        self._numbers = np.zeros(_SLOTS, dtype)
+        # An empty slot holds a key that belongs in another.
+        self._keys = np.zeros(_SLOTS, np.uint64)
+        self._keys[0] = 1
+
+    def look_up(self, keys: Packed) -> Numbers:
+        slots = keys * _MULTIPLIER
+        slots >>= _SHIFT
+        slots = slots.view(np.int64)
+        numbers = self._numbers.take(slots)
+        rows = (self._keys.take(slots) != keys).nonzero()[0]
+        if len(rows):
+            missed = keys.take(rows).tolist()
+            learnt = {}
+            for key, slot in dict(zip(missed, slots.take(rows).tolist(), strict=True)).items():
+                self._numbers[slot] = learnt[key] = self._function(key)
+                self._keys[slot] = key
+            numbers[rows] = list(map(learnt.__getitem__, missed))
+        return numbers
+
+
 class Spellings(dict[str, int]):
     """The memo of `meaning`, which returns INVALID or a number that fits `dtype`."""
 
@@ -40,9 +67,7 @@ class Spellings(dict[str, int]):
         self._meaning = meaning
         self._dtype = dtype
         self._short = np.full(_SLOTS, _UNSEEN, dtype)
-        # A hash table without chains. Every slot starts as the empty cell, whose key is 0.
-        self._long_keys = np.zeros(_SLOTS, np.uint64)
-        self._long = np.full(_SLOTS, self[""], dtype)
+        self._long = Memo(self._of_key, dtype)
 
     def __missing__(self, cell: str) -> int:
         self[cell] = number = self._meaning(cell)
@@ -52,7 +77,7 @@ class Spellings(dict[str, int]):
         return np.fromiter(map(self.__getitem__, cells), self._dtype, len(cells))
 
     def of_packed(self, cells: Packed) -> Numbers:
-        """Look up cells whose bytes are packed into integers, first byte lowest.
+        """Look up cells whose bytes are packed into integers, first byte lowest, among NULs.
 
         Raises `Irregular` at an invalid one, so only valid spellings are ever in the arrays.
         """
@@ -61,7 +86,7 @@ class Spellings(dict[str, int]):
         # Files are sorted by year, so that column seldom changes within a block.
         if cells[0] == cells[-1] and not np.count_nonzero(cells != cells[0]):
             return np.full(len(cells), self._of_key(int(cells[0])), self._dtype)
-        return self._of_long(cells.astype(np.uint64, copy=False))
+        return self._long.look_up(cells.astype(np.uint64, copy=False))
 
     def _of_short(self, keys: Packed) -> Numbers:
         numbers = self._short.take(keys)
@@ -71,21 +96,8 @@ class Spellings(dict[str, int]):
             return self._short.take(keys)
         return numbers
 
-    def _of_long(self, keys: Packed) -> Numbers:
-        slots = (keys * _MULTIPLIER >> 48).view(np.int64)
-        numbers = self._long.take(slots)
-        new = self._long_keys.take(slots) != keys
-        if np.count_nonzero(new):
-            missed = keys[new].tolist()
-            learnt = {}
-            for key, slot in dict(zip(missed, slots[new].tolist(), strict=True)).items():
-                self._long[slot] = learnt[key] = self._of_key(key)
-                self._long_keys[slot] = key
-            numbers[new] = list(map(learnt.__getitem__, missed))
-        return numbers
-
     def _of_key(self, key: int) -> int:
-        text = key.to_bytes(8, "little").rstrip(b"\0")
+        text = key.to_bytes(8, "little").strip(b"\0")
         # Only the parser knows the file's encoding.
         if not text.isascii() or (number := self[text.decode()]) == INVALID:
             raise Irregular

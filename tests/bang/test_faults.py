@@ -137,7 +137,7 @@ def damaged_file(tmp_path, seed):
 
 @pytest.mark.parametrize(
     "seeds",
-    [range(300), pytest.param(range(300, 3000), marks=pytest.mark.long)],
+    [range(150), pytest.param(range(150, 3000), marks=pytest.mark.long)],
     ids=["few", "many"],
 )
 def test_damage_gives_the_right_answer_or_an_error(tmp_path, small_blocks, seeds):
