@@ -139,6 +139,13 @@ def test_a_crowded_trace_is_summed_up_until_zoomed(show, tmp_path):
         story.call("W", "read", "down", number, number + 0.9)
     viewer = show(story.end(MAIN=3000, W=3000))
     assert "of 3,000 messages drawn" in viewer.text("#density")
+    for name in ("messages", "path"):
+        viewer.page.uncheck(f"[name={name}]")
+    # The colours rise from the bottom of a bar, and the probe is a fifth of the way up.
+    assert [viewer.colour(process, 1500) for process in (MAIN, A)] == [WRITING, READING]
+    viewer.page.uncheck("[name=reading]")
+    assert viewer.colour(A, 1500) == DIMMED
+    viewer.page.check("[name=reading]")
     viewer.page.fill("#search", "<1234>")
     viewer.page.keyboard.press("Enter")
     start, end = viewer.view()

@@ -7,6 +7,12 @@ const NARROWEST_CALL = 1.5;
 const NARROWEST_LABEL = 36;
 const DOT = 4;
 const DIMMED = KINDS.length;
+const STRIP = html("canvas"); // carries a crowded lane's pixels to a screen of any density
+// Each group's #rrggbb, as an opaque pixel of an ImageData.
+const PIXELS = [...KINDS, "dimmed"].map((name) => {
+  const bytes = `${THEME[name]}ff`.match(/\w\w/g).map((digits) => parseInt(digits, 16));
+  return new Uint32Array(Uint8Array.from(bytes).buffer)[0];
+});
 
 /** Returns whether the calls were too many to draw one by one. */
 function drawLane(frame, process) {
@@ -24,11 +30,13 @@ function drawLane(frame, process) {
   else for (let call = first; call < stop; call++) drawCall(frame, call, top);
   drawPolling(frame, lane, first, stop, top);
 
-  const { length, outcome } = trace.calls;
+  const { start, length, outcome } = trace.calls;
   if (stop > first && outcome[stop - 1] === OUTCOME.open) drawOpenCall(frame, stop - 1, top);
   const shortest = NARROWEST_LABEL / frame.scale;
-  for (let call = first; call < stop; call++) {
+  for (let call = first; call < stop; ) {
     if (length[call] > shortest) drawCallLabel(frame, call, top);
+    // Of the calls that start within a label's width, only the last can be wide enough.
+    call = Math.max(call + 1, firstAbove(start, start[call] + shortest, call, stop) - 1);
   }
   drawLaneEnd(frame, lane, top);
   return crowded;
@@ -56,28 +64,38 @@ function drawCall(frame, call, top) {
   }
 }
 
-/** Add to each pixel of a row the part of it that a span of time covers; never quite nothing. */
-function addSpan(row, start, end, { from, scale, width }) {
-  const left = Math.max((start - from) * scale, 0);
-  const right = Math.min((end - from) * scale, width);
-  const pixel = left | 0;
-  const last = right | 0;
-  if (last <= pixel) {
-    row[pixel] += right - left + 1e-9;
-  } else {
-    row[pixel] += pixel + 1 - left;
-    row.fill(1, pixel + 1, last);
-    row[last] += right - last;
-  }
+/** For each kind, and then for dimmed calls, the time taken by all such calls before each call. */
+function runningTotals(trace, shown, passes) {
+  const known = trace.runningTotals;
+  if (known?.shown === String(shown) && known.passes === passes) return known;
+  const { length, kind } = trace.calls;
+  const group = kind.map((k, call) => (shown[k] && (!passes || passes[call]) ? k : DIMMED));
+  const totals = Array.from({ length: DIMMED + 1 }, (_, own) => {
+    const total = new Float64Array(trace.count + 1);
+    for (let call = 0; call < group.length; call++) {
+      total[call + 1] = total[call] + (group[call] === own ? length[call] || 1 : 0);
+    }
+    return total;
+  });
+  return (trace.runningTotals = { shown: String(shown), passes, group, totals });
 }
 
-/** For each kind, and then for dimmed calls, the part of each pixel's time that it takes. */
+/** The part of each pixel's time that each group takes. The cost is by pixel, and not by call. */
 function sharesByPixel(trace, first, stop, axis, shown = [1, 1, 1], passes = null) {
-  const { start, end, kind } = trace.calls;
-  const shares = Array.from({ length: DIMMED + 1 }, () => new Float32Array(axis.width + 1));
-  for (let call = first; call < stop; call++) {
-    const lit = shown[kind[call]] && (passes === null || passes[call]);
-    addSpan(shares[lit ? kind[call] : DIMMED], start[call], end[call], axis);
+  const { from, scale, width } = axis;
+  const { start, end } = trace.calls;
+  const { group, totals } = runningTotals(trace, shown, passes);
+  const shares = totals.map(() => new Float32Array(width + 1));
+  const before = new Float64Array(totals.length);
+  for (let x = 0, next = first; x <= width; x++) {
+    const time = from + x / scale;
+    next = firstAbove(start, time, next, stop);
+    const toCome = next > first ? Math.max(end[next - 1] - time, 0) : 0;
+    for (let own = 0; own < totals.length; own++) {
+      const spent = totals[own][next] - (toCome > 0 && group[next - 1] === own ? toCome : 0);
+      if (x > 0) shares[own][x - 1] = (spent - before[own]) * scale;
+      before[own] = spent;
+    }
   }
   return shares;
 }
@@ -88,40 +106,37 @@ function drawShares(frame, first, stop, top) {
   const shares = sharesByPixel(trace, first, stop, frame, shown, state.filter.calls);
   // A brief call still gets a pixel, and one that was searched for gets enough to be seen.
   const least = state.query.trim() ? Math.floor(barHeight / KINDS.length) : 1;
-  const used = new Uint8Array(width + 1);
-  const sum = new Float32Array(width + 1);
-  shares.forEach((row, kind) => {
-    context.fillStyle = THEME[KINDS[kind] ?? "dimmed"];
-    let run = { left: 0, low: 0, high: 0 };
-    for (let x = 0; x <= width; x++) {
-      const low = used[x];
-      let high = low;
-      if (x < width && row[x] > 0) {
-        sum[x] += row[x];
-        const room = barHeight - (kind < DIMMED - 1 && shares[kind + 1][x] > 0 ? 1 : 0);
-        high = Math.min(
-          Math.max(Math.round(sum[x] * barHeight), low + (kind === DIMMED ? 0 : least)),
-          room,
-        );
-        used[x] = high;
+  // Setting pixels is several times quicker than filling a rectangle for each.
+  const image = new ImageData(width, barHeight);
+  const pixels = new Uint32Array(image.data.buffer);
+  for (let x = 0; x < width; x++) {
+    for (let kind = 0, low = 0, sum = 0; kind <= DIMMED; kind++) {
+      if (shares[kind][x] <= 0) continue;
+      sum += shares[kind][x];
+      const room = barHeight - (kind < DIMMED - 1 && shares[kind + 1][x] > 0 ? 1 : 0);
+      const wanted = Math.max(Math.round(sum * barHeight), low + (kind === DIMMED ? 0 : least));
+      for (const high = Math.min(wanted, room); low < high; low++) {
+        pixels[(barHeight - 1 - low) * width + x] = PIXELS[kind];
       }
-      if (low === run.low && high === run.high && x < width) continue;
-      if (run.high > run.low)
-        context.fillRect(run.left, top + barHeight - run.high, x - run.left, run.high - run.low);
-      run = { left: x, low, high };
     }
-  });
+  }
+  if (STRIP.width !== width) STRIP.width = width;
+  if (STRIP.height !== barHeight) STRIP.height = barHeight;
+  STRIP.getContext("2d").putImageData(image, 0, 0);
+  context.imageSmoothingEnabled = false;
+  context.drawImage(STRIP, 0, top);
 }
 
 /** Stripes run on from a poll for as long as it was repeated and found nothing. */
 function drawPolling(frame, lane, first, stop, top) {
   const { context, trace } = frame;
   const { start, polled, outcome } = trace.calls;
-  let call = first;
-  while (call > lane.first && outcome[call - 1] === OUTCOME.nothing) call--;
+  let since = first;
+  while (since > lane.first && outcome[since - 1] === OUTCOME.nothing) since--;
   context.fillStyle = THEME.selecting;
-  for (const shortest = DOT / frame.scale; call < stop; call++) {
-    if (polled[call] < shortest || isDimmed(frame, call)) continue;
+  const loops = [since, stop].map((call) => firstAbove(trace.pollLoops, call - 1));
+  for (const call of trace.pollLoops.slice(...loops)) {
+    if (polled[call] < DOT / frame.scale || isDimmed(frame, call)) continue;
     const [left, right] = frame.clipped(start[call], start[call] + polled[call]);
     for (let x = left; x < right; x += DOT) context.fillRect(x, top, DOT / 2, frame.barHeight);
   }

@@ -88,12 +88,30 @@ function drawMessages(frame) {
   if (inView.length > MOST_ARROWS) {
     // Choosing by a hash of its number keeps an arrow in place while the view moves.
     const limit = (2 ** 32 * FEW_ARROWS) / inView.length;
-    chosen = inView.filter((m) => Math.imul(m + 1, 0x9e3779b1) >>> 0 < limit);
+    chosen = [];
+    for (let i = 0; i < inView.length; i++) {
+      if (Math.imul(inView[i] + 1, 0x9e3779b1) >>> 0 < limit) chosen.push(inView[i]);
+    }
   }
   const arrows = Array.from(chosen, (message) => arrowOf(frame, message));
   const faint = inView.length > FEW_ARROWS;
   drawArrows(frame, arrows, `rgb(24 33 43 / ${faint ? 28 : 62}%)`, 1, faint ? 4 : 6);
   return { arrows, total: inView.length };
+}
+
+/** Add to each pixel of a row the part of it that a span of time covers; never quite nothing. */
+function addSpan(row, start, end, { from, scale, width }) {
+  const left = Math.max((start - from) * scale, 0);
+  const right = Math.min((end - from) * scale, width);
+  const pixel = left | 0;
+  const last = right | 0;
+  if (last <= pixel) {
+    row[pixel] += right - left + 1e-9;
+  } else {
+    row[pixel] += pixel + 1 - left;
+    row.fill(1, pixel + 1, last);
+    row[last] += right - last;
+  }
 }
 
 /** Where the path changes lanes within a pixel, the line's strength is the lane's share of it. */

@@ -64,7 +64,9 @@ class Trace {
     const kindOfSite = this.sites.map((site) => KINDS.indexOf(site.kind));
     calls.end = new Float64Array(this.count);
     calls.kind = new Uint8Array(this.count);
+    this.pollLoops = []; // the polls that were repeated
     for (let i = 0; i < this.count; i++) {
+      if (calls.polled[i]) this.pollLoops.push(i);
       calls.end[i] = calls.start[i] + calls.length[i];
       calls.kind[i] = kindOfSite[calls.site[i]];
     }
