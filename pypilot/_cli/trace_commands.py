@@ -104,13 +104,16 @@ def _writing(path: Path) -> Iterator[TextIO]:
 
 def _keep_page(trace: Path, page: str) -> Path:
     """Prefer the trace's folder, since a sandboxed browser cannot see the temporary one."""
+    from pypilot._trace.folder import may_replace_page
+
     path = (trace if trace.is_dir() else trace.parent).resolve() / PAGE
-    try:
-        path.write_text(page, encoding="utf-8")
-    except OSError:
-        path = Path(tempfile.mkdtemp(prefix="pypilot-")) / PAGE
-        with _writing(path) as file:
-            file.write(page)
+    with contextlib.suppress(OSError):
+        if may_replace_page(path):
+            path.write_text(page, encoding="utf-8")
+            return path
+    path = Path(tempfile.mkdtemp(prefix="pypilot-")) / PAGE
+    with _writing(path) as file:
+        file.write(page)
     return path
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 from pathlib import Path
 
 from pypilot._trace.format import (
@@ -16,6 +17,7 @@ from pypilot._trace.format import (
 )
 
 _JSON_OPENING = json.dumps({"format": FORMAT})[:-1].encode()
+_PAGE_MARK = b'<meta name="generator" content="pypilot view">'
 
 
 def begin_trace(folder: Path, manifest: Manifest) -> None:
@@ -26,9 +28,18 @@ def begin_trace(folder: Path, manifest: Manifest) -> None:
     # The manifest goes first, so that nobody opens half of the old trace as if it were whole.
     for path in sorted(old, key=lambda path: path.name != MANIFEST):
         path.unlink(missing_ok=True)
-    (folder / PAGE).unlink(missing_ok=True)
+    if may_replace_page(folder / PAGE):
+        (folder / PAGE).unlink(missing_ok=True)
     fields = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(manifest)}
     (folder / MANIFEST).write_text(json.dumps(fields) + "\n", encoding="utf-8")
+
+
+def may_replace_page(path: Path) -> bool:
+    """Return whether nothing but an earlier page of `pypilot view` is there."""
+    if not path.is_file():
+        return not os.path.lexists(path)
+    with path.open("rb") as file:
+        return _PAGE_MARK in file.read(256)
 
 
 def make_way(path: Path) -> None:

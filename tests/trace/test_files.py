@@ -6,7 +6,7 @@ import pytest
 
 from pypilot._trace.analysis import analyse
 from pypilot._trace.findings import findings
-from pypilot._trace.format import HEADER, MANIFEST, RECORD_SIZE, TraceError
+from pypilot._trace.format import HEADER, MANIFEST, PAGE, RECORD_SIZE, TraceError
 from pypilot._trace.page import render_page
 from pypilot._trace.reader import RECORD, read_trace
 from pypilot._trace.summary import render_summary
@@ -124,3 +124,10 @@ def test_a_file_that_only_has_the_name_of_ours_is_kept(tmp_path, name):
     with pytest.raises(TraceError, match="is in the way"):
         Story(tmp_path, ["MAIN"], {})
     assert (tmp_path / name).read_text() == '{"mine": 1}'
+
+
+def test_a_new_trace_removes_only_a_page_that_view_wrote(folder):
+    for text, is_kept in [(render_page(folder), False), ("<!doctype html>mine", True)]:
+        (folder / PAGE).write_text(text, encoding="utf-8")
+        Story(folder, ["MAIN"], {}).end(MAIN=1)
+        assert (folder / PAGE).exists() == is_kept
