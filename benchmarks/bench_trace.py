@@ -26,7 +26,7 @@ import pypilot as pi
 
 pilot = pi.configure()
 fmt, count = sys.argv[1], int(sys.argv[2])
-value = {"%d": 7, "%^lf": np.arange(8.0), "%o": {"step": 7}}[fmt]
+value = {"%d": 7, "%^lf": np.arange(100.0), "%o": {"step": 7}}[fmt]
 
 def echo():
     for _ in range(count + 1000):
@@ -45,7 +45,7 @@ with pilot.start():
     play(1000)
     seconds, answer = play(count)
     loaded = any(name.startswith("pypilot._trace") for name in sys.modules)
-    print(seconds, loaded, answer)
+    print(seconds, loaded, np.asarray(answer).tolist())
 """
 
 # Each step is timed until the frame that shows it has been handed to the screen.

@@ -16,15 +16,21 @@ def forward_calls(target: object) -> None:
             setattr(target, call, _forwarder(target, call))
 
 
-def current(target: object, call: str) -> Callable[..., Any]:
-    """Return what a new wrapper of this call must call in its turn."""
+def stop_forwarding(target: object) -> None:
+    """Spare later look-ups the detour. Forwarders that the program holds go on working."""
+    for call in CALLS:
+        if hasattr(target, call):
+            setattr(target, call, _current(target, call))
+
+
+def _current(target: object, call: str) -> Callable[..., Any]:
     method: Callable[..., Any] = getattr(target, call)
     return getattr(method, "__wrapped__", method)
 
 
 def _forwarder(target: object, call: str) -> Callable[..., Any]:
     def forward(*args: Any, **keywords: Any) -> Any:
-        return current(target, call)(*args, **keywords)
+        return _current(target, call)(*args, **keywords)
 
     forward.__wrapped__ = getattr(target, call)  # type: ignore[attr-defined]
     return forward

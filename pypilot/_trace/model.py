@@ -21,7 +21,7 @@ class Calls:
     process: Integers
     site: Integers
     start: Integers
-    end: Integers  # for a call that never returned, the end of its process's lane
+    end: Integers  # for a call that never returned, the next one's start or its lane's end
     outcome: Integers
     size: Integers
     preview: NDArray[np.void]

@@ -22,7 +22,7 @@ def _is_installed(filename: str) -> bool:
 
 
 @functools.cache
-def _is_library(filename: str) -> bool:
+def is_library(filename: str) -> bool:
     standard = filename.startswith((_STANDARD_LIBRARY, "<frozen ")) and not _is_installed(filename)
     return standard or is_internal(filename)
 
@@ -37,7 +37,7 @@ def users_frame(caller: FrameType) -> FrameType:
 
 
 def _outside_libraries(frame: FrameType | None) -> FrameType | None:
-    while frame and _is_library(frame.f_code.co_filename):
+    while frame and is_library(frame.f_code.co_filename):
         frame = frame.f_back
     return frame
 
@@ -51,7 +51,7 @@ def place_of_error(error: BaseException) -> Place:
     steps = [
         (frame, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if not _is_library(frame.f_code.co_filename)
+        if not is_library(frame.f_code.co_filename)
     ]
     own = [(frame, line) for frame, line in steps if not _is_installed(frame.f_code.co_filename)]
     # An installed program's only line of its own is the script that starts it.

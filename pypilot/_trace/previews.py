@@ -4,7 +4,6 @@ None of the program's code is run, not even `__repr__`: it might be slow, or rai
 """
 
 import functools
-import itertools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -24,11 +23,13 @@ _LARGEST_COPIED_WHOLE = 4096
 
 def preview_of(values: Sequence[Any]) -> bytes:
     """Return a record's preview, perhaps with more than fits. One array is left to the reader."""
-    array = values[0] if len(values) == 1 else None
-    if type(array) is np.ndarray and (head := _array_head(array.dtype, array.shape)):
-        start = array if array.nbytes <= _LARGEST_COPIED_WHOLE else array.flat[:PREVIEW_SIZE]
+    if len(values) != 1:
+        return describe_all(values).encode("utf-8", "replace")
+    value = values[0]
+    if type(value) is np.ndarray and (head := _array_head(value.dtype, value.shape)):
+        start = value if value.nbytes <= _LARGEST_COPIED_WHOLE else value.flat[:PREVIEW_SIZE]
         return head + start.tobytes()
-    return describe_all(values).encode(errors="replace")
+    return describe(value).encode("utf-8", "replace")
 
 
 @functools.lru_cache(maxsize=256)
@@ -54,14 +55,17 @@ def text_of(preview: bytes) -> str:
 
 
 def describe_all(values: Iterable[Any], depth: int = 0) -> str:
-    parts = []
-    length = 0
-    for value in values:
-        if length > PREVIEW_SIZE:
+    return _first_of(describe(value, depth) for value in values)
+
+
+def _first_of(texts: Iterable[str]) -> str:
+    """Join texts, and stop asking for more once they fill a preview."""
+    joined = ""
+    for text in texts:
+        joined = f"{joined}, {text}" if joined else text
+        if len(joined) + 2 > PREVIEW_SIZE:
             break
-        parts.append(describe(value, depth))
-        length += len(parts[-1]) + 2
-    return ", ".join(parts)
+    return joined
 
 
 def describe(value: Any, depth: int = 0) -> str:
@@ -73,20 +77,21 @@ def describe(value: Any, depth: int = 0) -> str:
         return repr(value[:PREVIEW_SIZE])
     if kind is int:
         return repr(value) if value.bit_length() < 128 else "<huge int>"
-    if kind in (float, bool, complex, range) or value is None:
+    if kind in (float, bool, complex) or value is None:
         return repr(value)
+    if kind is range:
+        return f"range({describe_all((value.start, value.stop, value.step))})"
     if depth > _DEEPEST:
         return "…"
     if kind is dict:
-        pairs = itertools.islice(value.items(), PREVIEW_SIZE // 5)
-        texts = [f"{describe(key, depth + 1)}: {describe(item, depth + 1)}" for key, item in pairs]
-        return f"{{{', '.join(texts)}}}"
+        texts = (f"{describe(k, depth + 1)}: {describe(v, depth + 1)}" for k, v in value.items())
+        return f"{{{_first_of(texts)}}}"
     if kind is list:
         return f"[{describe_all(value, depth + 1)}]"
     if issubclass(kind, tuple):
         name = "" if kind is tuple else kind.__name__
         return f"{name}({describe_all(tuple.__iter__(value), depth + 1)})"
-    if issubclass(kind, (np.number, np.bool_)):
+    if issubclass(kind, (np.number, np.bool_)) and kind.__module__ == "numpy":
         return str(value)
     return f"<{kind.__name__}>"
 

@@ -206,9 +206,17 @@ def _keep_sound_records(rank: _Rank, records: NDArray[np.void], manifest: Manife
     sound &= records["size"] >= 0
     sound[1:] &= start[1:] >= start[:-1]
     count = len(records) if sound.all() else int(sound.argmin())
-    rank.records = records[:count]
+    rank.records = _without_intruders(records[:count])
     if site[count:].any() or count < rank.promised:
         rank.problem = rank.problem or "files are cut off or damaged"
+
+
+def _without_intruders(records: NDArray[np.void]) -> NDArray[np.void]:
+    """Leave out the calls of a second thread that were refused during the first one's call."""
+    intrudes = records["outcome"] == Outcome.FAILED
+    intrudes[1:] &= records["start"][1:] < np.maximum.accumulate(records["end"])[:-1]
+    intrudes[:1] = False
+    return records[~intrudes] if intrudes.any() else records
 
 
 def _join_calls(ranks: list[_Rank]) -> Calls:
@@ -248,8 +256,10 @@ def _end_lanes(trace: Trace) -> None:
     for lane in trace.lanes:
         if lane.state in ("running", "ended"):
             lane.end = end
-        if lane.stop > lane.first and calls.outcome[lane.stop - 1] == Outcome.OPEN:
-            calls.end[lane.stop - 1] = lane.end
+        rows = slice(lane.first, lane.stop)
+        # A program can catch Ctrl-C, and go on to other calls.
+        following = np.append(calls.start[rows], lane.end)[1:]
+        np.copyto(calls.end[rows], following, where=calls.outcome[rows] == Outcome.OPEN)
 
 
 def _warnings(manifest: Manifest, ranks: list[_Rank]) -> list[str]:

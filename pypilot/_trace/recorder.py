@@ -19,7 +19,7 @@ from pypilot._trace import wrappers
 from pypilot._trace.call_log import CallLog, begin_log, here
 from pypilot._trace.folder import begin_trace
 from pypilot._trace.format import POLLS, READS, WRITES, Bundle, Channel, Graph, Manifest, TraceError
-from pypilot._trace.forwarding import current
+from pypilot._trace.forwarding import stop_forwarding
 from pypilot._trace.places import place_of, place_of_error, users_frame
 from pypilot._trace.sites import Sites
 from pypilot._trace.writer import Writer, warn
@@ -48,6 +48,8 @@ class Recorder:
         self._log: CallLog | None = None
         if rank >= len(processes):
             return
+        for part in [*session.graph.channels, *session.graph.bundles]:
+            stop_forwarding(part)
         if plan.folder:
             self._writer = Writer(plan.folder, plan.run, rank, zero)
             self._trace_calls(session, self._writer)
@@ -56,7 +58,7 @@ class Recorder:
             across_hosts = len({host for _, _, host in everyone}) > 1
             self._log = CallLog(plan.log, processes[rank].name, zero, across_hosts)
             for target, call, _ in _own_calls(session) if session.options.call_log else ():
-                setattr(target, call, self._log.wrap(current(target, call), call, target.name))
+                setattr(target, call, self._log.wrap(getattr(target, call), call, target.name))
 
     def note(self, text: str) -> None:
         if self._writer:
@@ -95,7 +97,7 @@ class Recorder:
     def _trace_calls(self, session: Session, writer: Writer) -> None:
         polls = wrappers.Polls(writer)
         for target, call, numbers in _own_calls(session):
-            inner, sites = current(target, call), Sites(writer, call, *numbers)
+            inner, sites = getattr(target, call), Sites(writer, call, *numbers)
             if call in WRITES:
                 copies = len(target) if call == "broadcast" else 1
                 wrapper = wrappers.sending(inner, target, writer, sites, copies)

@@ -31,6 +31,7 @@ Call = Callable[..., Any]
 _begin, _end = BEGIN.pack_into, END.pack_into
 _DONE = int(Outcome.DONE)
 # The core sets `_last_bytes` as it moves a message, except by a shortcut for numbers or one array.
+# A second thread, which the core is about to refuse, can unset it in the middle of any call.
 _UNSET = -1
 
 # Only an Exception ends a record. After Ctrl-C it stays open, and shows who was waiting for whom.
@@ -47,16 +48,18 @@ def sending(inner: Call, target: Any, writer: Writer, sites: Sites, copies: int 
 
     def send(fmt: str, *values: Any) -> None:
         caller = _getframe(1)
-        code, last_fmt, number, size, pack = recent.get(caller.f_lasti, UNKNOWN)
+        code, last_fmt, number, size, pack, one_term = recent.get(caller.f_lasti, UNKNOWN)
         if code is not caller.f_code or last_fmt is not fmt:
-            _, _, number, size, pack = sites.find(caller, fmt)
+            _, _, number, size, pack, one_term = sites.find(caller, fmt)
         if writer.offset == WINDOW_SIZE:
             writer.advance()
         window, offset = writer.window, writer.offset
         writer.offset = offset + RECORD_SIZE
         lone = len(values) == 1
         if pack is None:
-            _begin(window, offset, clock(), preview_of(values), number)
+            # A lone term's value comes after its `*` length, dtype or function.
+            shown = values[-1:] if one_term and not lone else values
+            _begin(window, offset, clock(), preview_of(shown), number)
         else:
             try:
                 if lone:
@@ -76,7 +79,7 @@ def sending(inner: Call, target: Any, writer: Writer, sites: Sites, copies: int 
             _end(window, offset + END_AT, _outcome_of(error), 0, clock())
             raise
         if (moved := target._last_bytes) == _UNSET:
-            moved = size or values[-1].nbytes
+            moved = size or getattr(values[-1], "nbytes", 0)
         _end(window, offset + END_AT, _DONE, moved * copies, clock())
 
     return send
@@ -88,9 +91,9 @@ def receiving(inner: Call, target: Any, writer: Writer, sites: Sites, shows: boo
 
     def receive(fmt: str, *args: Any, **keywords: Any) -> Any:
         caller = _getframe(1)
-        code, last_fmt, number, size, _ = recent.get(caller.f_lasti, UNKNOWN)
+        code, last_fmt, number, size, _, _ = recent.get(caller.f_lasti, UNKNOWN)
         if code is not caller.f_code or last_fmt is not fmt:
-            _, _, number, size, _ = sites.find(caller, fmt)
+            _, _, number, size, _, _ = sites.find(caller, fmt)
         if writer.offset == WINDOW_SIZE:
             writer.advance()
         window, offset = writer.window, writer.offset
@@ -109,7 +112,7 @@ def receiving(inner: Call, target: Any, writer: Writer, sites: Sites, shows: boo
         if target._last_bytes != _UNSET and (shows or type(value) is not ndarray):
             size = target._last_bytes
         elif not size:
-            size = value.nbytes
+            size = getattr(value, "nbytes", 0)
         _end(window, offset + END_AT, _DONE, size, clock())
         return value
 

@@ -157,7 +157,7 @@ def _create(path: Path) -> int:
 
 
 def _map_window(descriptor: int, start: int) -> mmap.mmap:
-    # Zeros claim the room on every file system, and make the first touch of each page cheaper.
+    # Unlike fallocate, zeros work anywhere, and make the first touch of each page cheaper.
     end = os.lseek(descriptor, 0, os.SEEK_END)
     write_all(descriptor, bytes(start + WINDOW_SIZE - end))
     return mmap.mmap(descriptor, WINDOW_SIZE, offset=start)

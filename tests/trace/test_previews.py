@@ -25,6 +25,9 @@ LOOP.append(LOOP)
         (list(range(10**5)), str(list(range(11)))),
         (LOOP, "[[[…]]]"),
         ({1}, "<set>"),
+        (range(10**5000), "range(0, <huge int>, 1)"),
+        ({key: list(range(20)) for key in "ab"}, str({"a": list(range(11))})),
+        (type("Own", (np.float64,), {"__str__": None})(1), "<Own>"),
     ],
     ids=lambda value: type(value).__name__,
 )

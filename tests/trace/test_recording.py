@@ -204,6 +204,51 @@ def test_calls_that_fail_or_find_nothing_keep_the_messages_paired(launch, tmp_pa
     assert trace.site_of(analysis.messages.read[-1]).place.text == 'list(up.messages("%o"))'
 
 
+def test_a_refused_thread_disturbs_neither_the_program_nor_the_trace(launch, tmp_path):
+    main = """
+        import threading
+        def intrude():
+            while not os.path.exists("announced"):
+                time.sleep(0.01)
+            try:
+                down.write("%d", 1.5)
+            except pi.PilotError:
+                open("refused", "w").close()
+        threading.Thread(target=intrude).start()
+        down.write("%s", "x" * 9000)
+    """
+    work = """
+        while not down.has_data():
+            time.sleep(0.01)
+        open("announced", "w").close()
+        while not os.path.exists("refused"):
+            time.sleep(0.01)
+        down.read("%s")
+    """
+    outcome = launch(pair(main, work), "-pisvc=j", ranks=2)
+    assert (outcome.status, outcome.stderr) == (0, "")
+    calls = analyse(tmp_path / "pilot.trace").trace.calls
+    assert calls.outcome[calls.process == 0].tolist() == [Outcome.DONE]
+
+
+def test_repeated_calls_keep_their_own_line_format_size_and_value(launch, tmp_path):
+    main = """
+        import numpy as np
+        for n in (2, 2, 600, 600):
+            down.write(f"%{n}lf", np.ones(n))
+            down.write("%*d", n, np.arange(n, dtype="i4"))
+    """
+    work = 'for n in (2, 2, 600, 600): down.read(f"%{n}lf"); down.read("%*d", n)'
+    assert launch(pair(main, work), "-pisvc=j", ranks=2).status == 0
+    analysis = analyse(tmp_path / "pilot.trace")
+    small = [(16, "float64[2] 1, 1"), (8, "int32[2] 0, 1")]
+    large = [(4800, "float64[600] 1, 1, …"), (2400, "int32[600] 0, 1, 2, …")]
+    assert [row[-2:] for row in messages_in(analysis)] == 2 * small + 2 * large
+    sites = [analysis.trace.site_of(call) for call in analysis.messages.write]
+    assert [site.format for site in sites] == 2 * ["%2lf", "%*d"] + 2 * ["%600lf", "%*d"]
+    assert [site.place.line - sites[0].place.line for site in sites] == 4 * [0, 1]
+
+
 def test_a_method_taken_before_the_start_is_recorded_too(launch, tmp_path):
     program = pair('read("%d"); up.read("%d")', 'up.write("%d", 1); write("%d", 2)').replace(
         "with pilot", "read, write = up.read, up.write\nwith pilot"
