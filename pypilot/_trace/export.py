@@ -13,6 +13,10 @@ from pypilot._trace.values import preview_texts
 
 Event = dict[str, Any]
 
+# Times are fractions of a microsecond, which a reader may round either way. Slices must nest and
+# a flow's ends must lie inside theirs, so edges that matter are kept this many nanoseconds apart.
+_MARGIN = 3
+
 
 def write_events(analysis: Analysis, file: TextIO) -> None:
     file.write('{"displayTimeUnit": "ns", "traceEvents": [')
@@ -35,7 +39,7 @@ def _tracks(analysis: Analysis) -> Iterator[Event]:
     for rank, (name, lane) in enumerate(zip(trace.graph.processes, trace.lanes, strict=True)):
         yield _event("M", "thread_name", rank, args={"name": name})
         yield _event("M", "thread_sort_index", rank, args={"sort_index": rank})
-        length = (lane.end - lane.start) / 1e3
+        length = (lane.end + _MARGIN - lane.start) / 1e3
         details = {"host": lane.host, "state": lane.state}
         yield _event("X", name, rank, lane.start, dur=length, cat="process", args=details)
 
@@ -66,7 +70,7 @@ def _flows(analysis: Analysis) -> Iterator[Event]:
     write, read = messages.write[rows], messages.read[rows]
     # Each end of a flow binds to the slice around its time, so both are put inside their calls.
     sent = calls.start[write]
-    arrived = np.maximum(np.maximum(calls.end[read] - 1, calls.start[read]), sent)
+    arrived = np.maximum(np.maximum(calls.end[read] - _MARGIN, calls.start[read]), sent)
     columns = (rows, messages.channel[rows], sent, arrived)
     for number, on, start, end in zip(*(column.tolist() for column in columns), strict=True):
         channel = trace.graph.channels[on]

@@ -176,7 +176,10 @@ def _interval(trace: Trace, call: int) -> Row:
 
 def _critical_path(analysis: Analysis) -> Row:
     trace, path = analysis.trace, analysis.path
-    stays = np.bincount(path.process, path.end - path.start, len(trace.lanes)).astype(np.int64)
+    # A call that waited for nobody stays on its process, but is no more its work than any other.
+    passing = np.append(0, np.cumsum(trace.calls.end - trace.calls.start - analysis.waiting.time))
+    own = path.end - path.start - (passing[path.stop] - passing[path.first])
+    stays = np.bincount(path.process, own, len(trace.lanes)).astype(np.int64)
     length = int(path.end[-1] - path.start[0])
     return {
         "seconds": _seconds(length),

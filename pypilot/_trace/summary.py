@@ -1,13 +1,15 @@
 """Lays the findings out for a terminal."""
 
-import textwrap
+import unicodedata
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from pypilot._trace.findings import Row, explain
 from pypilot._trace.words import counted, duration, listed, printable, size
 
 _MOST_ROWS = 20
 _LONGEST_SOURCE = 60
+_LONGEST_NOTE = 200
 
 
 def render_summary(found: Row) -> str:
@@ -22,7 +24,8 @@ def _opening(found: Row) -> Iterator[str]:
     yield (
         f"{counted(len(found['processes']), 'process', 'processes')}, "
         f"{duration(found['seconds'])}, {counted(found['calls'], 'call')}, "
-        f"{counted(found['messages'], 'message')}, {size(found['bytes'])}"
+        f"{counted(found['messages'], 'message')}, {size(found['bytes'])}, "
+        f"started {datetime.fromisoformat(found['started']).astimezone():%Y-%m-%d %H:%M:%S}"
     )
     yield ""
     yield ending["text"] + "."
@@ -68,7 +71,7 @@ def _waits(found: Row) -> Iterator[str]:
             if len(row["processes"]) < 3
             else f"{len(row['processes'])} processes",
             row["at"],
-            textwrap.shorten(row["source"], _LONGEST_SOURCE, placeholder=" ...") or row["call"],
+            _shortened(row["source"], _LONGEST_SOURCE) or row["call"],
         ]
         for row in found["longest_waits"]
     ]
@@ -94,8 +97,26 @@ def _critical_path(found: Row) -> Iterator[str]:
 
 
 def _notes(found: Row) -> Iterator[str]:
-    rows = [[duration(row["seconds"]), row["process"], row["text"]] for row in found["notes"]]
+    rows = [
+        [duration(row["seconds"]), row["process"], _shortened(row["text"], _LONGEST_NOTE)]
+        for row in found["notes"]
+    ]
     return _table("Notes", [">time", "<process", "<text"], rows)
+
+
+def _shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def _width(text: str) -> int:
+    """Return how many columns of a terminal the text takes."""
+    letters = (letter for letter in text if not unicodedata.combining(letter))
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in letters)
+
+
+def _padded(text: str, alignment: str, width: int) -> str:
+    room = " " * (width - _width(text))
+    return text + room if alignment == "<" else room + text
 
 
 def _table(
@@ -105,10 +126,10 @@ def _table(
     if not rows:
         return
     lines = [[head[1:] for head in heads], *([printable(c) for c in row] for row in rows[:most])]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     yield title
     for line in lines:
-        cells = (f"{c:{h[0]}{w or ''}}" for c, h, w in zip(line, heads, widths, strict=True))
+        cells = (_padded(c, h[0], w) for c, h, w in zip(line, heads, widths, strict=True))
         yield ("  " + "  ".join(cells)).rstrip()
     if len(rows) > most:
         yield f"  and {len(rows) - most:,} more, which --json lists"

@@ -200,3 +200,16 @@ def test_a_cycle_is_found_exactly_when_there_is_one(waits):
         reach[process, peers] = 1
     assert bool(cycle) == np.linalg.matrix_power(reach, 9).any()
     assert all(cycle[at] in waits[cycle[at - 1]] for at in range(len(cycle)))
+
+
+def test_passing_a_message_that_was_there_already_is_not_the_readers_work(pair):
+    pair.call("W", "write", "up", 1, 2)
+    pair.call("MAIN", "read", "up", 10, 90)
+    path = findings(analyse(pair.end(MAIN=100, W=2)))["critical_path"]
+    assert (path["message_seconds"], path["processes"][0]["seconds"]) == (0.08, 0.02)
+
+
+def test_a_call_left_by_ctrl_c_waited_until_the_next(pair):
+    pair.call("MAIN", "read", "up", 1)
+    pair.call("MAIN", "close", "down", 50, 51)
+    assert waited(analyse(pair.end(MAIN=60, W=2))) == [49, 0]

@@ -21,7 +21,7 @@ def invoke(command, *words, **options):
 def test_the_summary_has_every_finding(folder):
     text = re.sub(" +", " ", invoke(summary, folder).output)
     for line in [
-        "4 processes, 100 ms, 8 calls, 6 messages, 24 B",
+        "4 processes, 100 ms, 8 calls, 6 messages, 24 B, started 2",
         "The program finished normally.",
         "MAIN 7 ms 7% 91 ms 91% 2 ms 2% B",
         "from_B B -> MAIN 1 4 B",
@@ -52,6 +52,14 @@ def test_the_programs_text_cannot_steer_the_terminal(tmp_path):
     assert "\x1b" not in text
     assert r"\x1b]0;x\x07" in text
     assert r"two\nlines \udcff" in text
+
+
+def test_the_summarys_columns_hold_wide_names_and_long_notes(tmp_path):
+    story = Story(tmp_path, ["MAIN", "名前"], {})
+    story.remark("note", "MAIN", 1, "x" * 5000)
+    story.remark("note", "名前", 2, "short")
+    last = invoke(summary, story.end(MAIN=3)).output.splitlines()[-2:]
+    assert last == [f"  1 ms  MAIN     {'x' * 197}...", "  2 ms  名前     short"]
 
 
 def test_every_flow_in_the_export_joins_a_write_to_its_read(folder, tmp_path):
@@ -86,6 +94,12 @@ def test_view_opens_the_page_unless_told_where_to_write_it(folder, tmp_path, mon
     assert invoke(view).exit_code == 0
     assert opened == [(folder / PAGE).as_uri()]
     assert (folder / PAGE).read_text() == (tmp_path / "page.html").read_text()
+
+    (folder / PAGE).write_text("mine")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    assert invoke(view).exit_code == 0
+    assert (folder / PAGE).read_text() == "mine"
+    assert opened[1:] == [path.as_uri() for path in tmp_path.glob(f"pypilot-*/{PAGE}")]
 
 
 @pytest.mark.parametrize("command", [view, export])
