@@ -35,6 +35,7 @@ YEARS = range(1000, ALL_YEARS)
 
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,40})(?:\.0*|,0+)?")
 _SCIENTIFIC = re.compile(r"([0-9])(?:[.,]([0-9]*))?([eE])\+([0-9]{1,3})")
+_GROUPED = re.compile(r"[0-9]{1,3}([,.'\s])[0-9]{3}(?:\1[0-9]{3})*")
 _UNKNOWN = re.compile(r"U+|N+|X+|\*+|0?")
 
 
@@ -63,7 +64,9 @@ def _exact(first: str, decimals: str, letter: str, exponent: str) -> str | None:
 def case_number(cell: str) -> str:
     """Return C_CASE in its one spelling; empty unless it is a whole number."""
     text = cell if cell.isdigit() else canonical(cell)
-    return text.lstrip("0") or "0" if text.isascii() and text.isdigit() else ""
+    if not text.isdigit() and (grouped := _GROUPED.fullmatch(text)):
+        text = text.replace(grouped[1], "")
+    return (text.lstrip("0") or "0") if text.isascii() and text.isdigit() else ""
 
 
 @dataclass(frozen=True)

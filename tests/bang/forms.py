@@ -65,6 +65,13 @@ def padded_case(rows):
     return [rows[0], *([*row[:22], *(cell.zfill(15) for cell in row[22:])] for row in rows[1:])]
 
 
+def grouped_case(rows, mark):
+    def group(cell):
+        return f"{2_000_000 + int(cell):,}".replace(",", mark)
+
+    return [rows[0], *([*row[:22], *map(group, row[22:])] for row in rows[1:])]
+
+
 def empty_vehicle_counts(rows):
     return [[*row[:5], row[5].replace("UU", ""), *row[6:]] for row in rows]
 
@@ -136,6 +143,8 @@ FORMS = {
     "tabs": lambda rows: text(stripped(rows), "\t"),
     "utf-16": lambda rows: text(rows, "\t").encode("utf-16"),
     "padded-case": lambda rows: text(padded_case(rows), end="\n"),
+    "case-with-commas": lambda rows: by_csv(grouped_case(rows, ",")),
+    "case-with-spaces": lambda rows: text(grouped_case(rows, "\xa0"), ";").encode("cp1252"),
     "empty-vehicle-counts": lambda rows: text(empty_vehicle_counts(rows), end="\n"),
     "other-unknowns": lambda rows: text(rows).replace("XXXX", "0").replace("UU", "**"),
     "french": lambda rows: text(french(rows)).encode("cp1252"),

@@ -29,6 +29,8 @@ class Refused(Exception):
 def value(cell):
     cell = cell.strip().upper()
     number = re.fullmatch(r"([0-9]+)(\.0*)?", cell)
+    if not number and re.fullmatch(r"[0-9]{2,3}[,.\s][0-9]{3}", cell):
+        return int(re.sub(r"\D", "", cell))  # a case number with its thousands marked
     return int(number[1]) if number else cell
 
 
