@@ -4,7 +4,6 @@ import os
 import re
 import secrets
 import shlex
-import socket
 import sys
 import time
 import traceback
@@ -40,7 +39,7 @@ class Recorder:
         rank, processes = session.rank, session.graph.processes
         offset = session.clock_offset(clock)
         mine = _prepare(session) if rank == 0 else None
-        everyone = session.allgather((mine, clock(), socket.gethostname()))
+        everyone = session.allgather((mine, clock(), os.uname().nodename))
         plan, began, _ = everyone[0]
         zero = began - offset
 

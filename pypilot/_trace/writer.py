@@ -12,7 +12,6 @@ import fcntl
 import json
 import mmap
 import os
-import socket
 import sys
 from pathlib import Path
 
@@ -72,7 +71,7 @@ class Writer:
                 fcntl.flock(self._calls, fcntl.LOCK_EX | fcntl.LOCK_NB)
             write_all(self._calls, HEADER.pack(MAGIC, VERSION, rank, bytes.fromhex(run), False))
             self._entries = _create(entries_file(folder, rank))
-            self._append({"format": FORMAT, "run": run, "zero": zero, "host": socket.gethostname()})
+            self._append({"format": FORMAT, "run": run, "zero": zero, "host": os.uname().nodename})
             if self._calls is not None:
                 self.window = _map_window(self._calls, 0)
         except (OSError, TraceError) as error:

@@ -332,9 +332,10 @@ def test_ctrl_c_leaves_the_waits_and_blames_nobody(launch, tmp_path):
 
 def test_a_host_whose_clock_is_an_hour_out_is_aligned(launch, tmp_path):
     elsewhere = """
-        import os, socket, time
+        import os, time
         if "1" in (os.environ.get("PMI_RANK"), os.environ.get("OMPI_COMM_WORLD_RANK")):
-            socket.gethostname = lambda: "elsewhere"
+            system, _, *rest = os.uname()
+            os.uname = lambda: os.uname_result((system, "elsewhere", *rest))
             time.perf_counter_ns = lambda: time.monotonic_ns() + 3600 * 10**9
     """
     program = pair('down.write("%d", 1); up.read("%d")', 'up.write("%d", down.read("%d"))')
