@@ -13,9 +13,11 @@ PAGE = "pypilot-trace.html"  # left by `pypilot view`
 RANK_FILE = re.compile(r"rank-(\d+)\.(calls|jsonl)")
 
 MAGIC = b"pypilot-trace\0\0\0"
-# Magic, version, rank, run, and whether recording stopped early.
-HEADER = struct.Struct("<16sII16s?23x")
+# Magic, version, rank, run, whether recording stopped early, and when it was last seen alive.
+HEADER = struct.Struct("<16sII16s?7xq8x")
 STOPPED_AT = 40
+ALIVE = struct.Struct("<q")
+ALIVE_AT = 48
 
 RECORD_SIZE = 64
 PREVIEW_SIZE = 32

@@ -128,7 +128,7 @@ def _read_rank(folder: Path, manifest: Manifest, number: int) -> _Rank:
         raise TraceError(f"{path} is not part of a pypilot trace")
     if len(data) < HEADER.size:
         return _Rank(problem="files are cut off or damaged")
-    _, version, owner, run, stopped = HEADER.unpack_from(data)
+    _, version, owner, run, stopped, alive = HEADER.unpack_from(data)
     if run.hex() != manifest.run or owner != number:
         return _Rank(problem="files are from another run or rank")
     _check_version(path, version)
@@ -143,6 +143,8 @@ def _read_rank(folder: Path, manifest: Manifest, number: int) -> _Rank:
         rank.problem = ""  # what looks cut off is being written at this moment
     if rank.problem and rank.lane.state != "failed":
         rank.lane.state = "unrecorded"
+    if rank.lane.state == "ended" and alive - rank.zero < _TEN_YEARS:
+        rank.lane.end = max(rank.lane.end, alive - rank.zero)
     return rank
 
 

@@ -52,6 +52,9 @@ class Recorder:
         if plan.folder:
             self._writer = Writer(plan.folder, plan.run, rank, zero)
             self._trace_calls(session, self._writer)
+            # A serial program has nobody to wait for, and may rely on having only one thread.
+            if len(processes) > 1:
+                self._writer.start_pulse(clock)
             self._writer.enter("started", clock())
         if plan.log:
             across_hosts = len({host for _, _, host in everyone}) > 1

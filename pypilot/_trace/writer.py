@@ -13,10 +13,14 @@ import json
 import mmap
 import os
 import sys
+import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from pypilot._trace.folder import make_way
 from pypilot._trace.format import (
+    ALIVE,
+    ALIVE_AT,
     BEGIN,
     END,
     END_AT,
@@ -33,6 +37,7 @@ from pypilot._trace.format import (
 )
 
 WINDOW_SIZE = 256 * 1024
+_PULSE_SECONDS = 0.25
 
 Window = mmap.mmap | bytearray
 
@@ -64,12 +69,14 @@ class Writer:
         self._window_at = 0
         self._calls: int | None = None
         self._entries: int | None = None
+        self._released = threading.Event()
         try:
             self._calls = _create(calls_file(folder, rank))
             # The lock ends with the process, which tells a running job from a killed one.
             with contextlib.suppress(OSError):
                 fcntl.flock(self._calls, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            write_all(self._calls, HEADER.pack(MAGIC, VERSION, rank, bytes.fromhex(run), False))
+            header = HEADER.pack(MAGIC, VERSION, rank, bytes.fromhex(run), False, zero)
+            write_all(self._calls, header)
             self._entries = _create(entries_file(folder, rank))
             self._append({"format": FORMAT, "run": run, "zero": zero, "host": os.uname().nodename})
             if self._calls is not None:
@@ -80,6 +87,20 @@ class Writer:
     @property
     def count(self) -> int:
         return (self._window_at + self.offset - HEADER.size) // RECORD_SIZE
+
+    def start_pulse(self, clock: Callable[[], int]) -> None:
+        """Keep the time in the header, since a process that is killed cannot say when it was.
+
+        Call this before any record is written, while the window still holds the header.
+        """
+
+        def pulse(header: Window) -> None:
+            while not self._released.wait(_PULSE_SECONDS):
+                ALIVE.pack_into(header, ALIVE_AT, clock())
+
+        thread = threading.Thread(None, pulse, "pypilot-trace", (self.window,), daemon=True)
+        with contextlib.suppress(RuntimeError):
+            thread.start()
 
     def define(self, site: Site) -> int:
         """Return the number, from 1, by which records name this site."""
@@ -139,6 +160,7 @@ class Writer:
         self._release()
 
     def _release(self) -> None:
+        self._released.set()
         calls, entries, self._calls, self._entries = self._calls, self._entries, None, None
         if calls is not None:
             # A mapping or a forked child may share the lock, so closing would not be enough.

@@ -9,7 +9,7 @@ import pytest
 
 from pypilot._trace.analysis import analyse
 from pypilot._trace.findings import findings
-from pypilot._trace.format import Outcome, TraceError
+from pypilot._trace.format import HEADER, Outcome, TraceError
 from pypilot._trace.values import preview_texts
 from tests import support
 
@@ -291,6 +291,9 @@ def test_a_job_can_be_read_while_it_runs_and_after_kill_9(tmp_path):
     (tmp_path / "program.py").write_text(pair(main, 'down.read("%d"); time.sleep(60)'))
     job = support.start([sys.executable, "program.py", "-pisvc=j"], ranks=2, cwd=tmp_path)
 
+    def alive():
+        return HEADER.unpack_from((tmp_path / "pilot.trace" / "rank-0.calls").read_bytes())[-1]
+
     def once(condition):
         deadline = time.monotonic() + 30
         while time.monotonic() < deadline:
@@ -305,10 +308,13 @@ def test_a_job_can_be_read_while_it_runs_and_after_kill_9(tmp_path):
 
     try:
         running = once(lambda found: found["calls"] == 3 and not found["channels"][0]["unread"])
+        seen = time.perf_counter_ns()
+        assert support.eventually(lambda: alive() > seen + 0.2e9, 30)
     finally:
         support.kill_tree(job)
         support.finish(job)
     killed = once(lambda found: found["ending"]["state"] != "running")
+    assert killed["processes"][0]["waiting_seconds"] >= 0.2
     for found, state in [(running, "running"), (killed, "killed")]:
         assert (found["ending"]["state"], found["messages"]) == (state, 1)
         (blocked,) = found["ending"]["blocked"]
