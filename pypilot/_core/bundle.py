@@ -101,6 +101,7 @@ class Bundle:
             if self._hub_writes:
                 channel.close()
             else:
+                channel._forget_shortcuts()
                 channel._inlet.abandon()
 
     @property

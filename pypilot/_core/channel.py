@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pypilot._core.job import Job
     from pypilot._core.shortcuts import Packer, Unpacker
 
+_TOKEN = (None,)
 _NO_PACKER: Any = (None, None)
 _NO_UNPACKER: Any = (b"", None, None, False)
 
@@ -82,7 +83,7 @@ class Channel:
         outlet = self._outlet
         node = outlet.node
         try:
-            node.turn.pop()
+            del node.turn[-1]
         except IndexError:
             node.take_turn_from_courier()
         try:
@@ -91,10 +92,13 @@ class Channel:
                 return
             if outlet.sent >= outlet.window_end:
                 outlet.await_room(("write", self._label, fmt))
-            send(envelope)
+            try:
+                send(envelope)
+            except BaseException as error:
+                self._job.unbreakable.break_off(error)
             outlet.sent += 1
         finally:
-            node.turn.append(None)
+            node.turn += _TOKEN
 
     def read(self, fmt: str, *args: Any, timeout: float | None = None) -> Any:
         """Return the next message's value, or a tuple if the format has several terms.
@@ -111,31 +115,35 @@ class Channel:
         inlet = self._inlet
         node = inlet.node
         try:
-            node.turn.pop()
+            del node.turn[-1]
         except IndexError:
             node.take_turn_from_courier()
         try:
             queue = inlet.queue
             if not queue:
-                link = node.link
-                if link.spin():
-                    if prefix[0] == wire.SMALL and link.inbox.startswith(prefix):
-                        inlet.taken += 1
-                        if inlet.taken >= inlet.mind_credit_at:
+                inbox = node.link.inbox
+                if inbox.spin() and prefix[0] == wire.SMALL and inbox.buffer.startswith(prefix):
+                    values = unpack(inbox.buffer)
+                    inbox.is_emptied = True
+                    inlet.taken += 1
+                    if inlet.taken >= inlet.mind_credit_at:
+                        with self._job.unbreakable:
                             inlet.mind_credit()
-                        return unpack(link.inbox)[0] if is_lone else unpack(link.inbox)
+                    return values[0] if is_lone else values
+                if inbox.poll():
                     node.sort_arrival()
                 if not queue:
                     inlet.await_news(("read", self._label, fmt), None)
             if queue and queue[0].startswith(prefix):
                 values = unpack(queue[0])
-                if prefix[0] == wire.SMALL:
+                with self._job.unbreakable:
+                    if prefix[0] != wire.SMALL:
+                        return self._read_array(values)
                     queue.popleft()
                     inlet.count_taken()
-                    return values[0] if is_lone else values
-                return self._read_array(values)
+                return values[0] if is_lone else values
         finally:
-            node.turn.append(None)
+            node.turn += _TOKEN
         return self._read(fmt, args, timeout)
 
     def has_data(self) -> bool:
@@ -197,16 +205,15 @@ class Channel:
         envelope, separate = wire.seal(kind, self._number, plan.packed_signature, parts)
         call = ("write", self._label, fmt)
         with outlet.node:
-            if kind == wire.SMALL:
+            if kind == wire.SMALL and outlet.sent >= outlet.window_end:
+                outlet.await_room(call)
+            with self._job.unbreakable:
                 outlet.send(envelope, separate, call)
-            else:
-                with self._job.unbreakable:
-                    outlet.send(envelope, separate, call)
-                    if kind == wire.MEETING and bundle is not None:
-                        outlet.await_go_ahead(call)
-                        bundle._contribute(plan, parts)
-                    else:
-                        await_readers([outlet], call)
+                if kind == wire.MEETING and bundle is not None:
+                    outlet.await_go_ahead(call)
+                    bundle._contribute(plan, parts)
+                elif kind == wire.LARGE:
+                    await_readers([outlet], call)
             if kind != wire.MEETING and self._job.may_shortcut(plan, len(self._packers)):
                 from pypilot._core.shortcuts import packer_for
 
@@ -244,8 +251,7 @@ class Channel:
 
     def _read_array(self, array: Array) -> Array:
         self._last_bytes = array.nbytes
-        with self._job.unbreakable:
-            self._inlet.take_into([array.data.cast("B")])
+        self._inlet.take_into([array.data.cast("B")])
         return array
 
     def _plan_to_read(self, fmt: str, args: tuple[Any, ...]) -> Plan:

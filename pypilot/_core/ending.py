@@ -24,6 +24,7 @@ from pypilot._core.failure import (
     users_stack,
     with_callers,
 )
+from pypilot._core.signals import mute_handlers
 from pypilot._deadlock.analysis import Snapshot
 from pypilot._deadlock.report import Names, deadlock_report, listed, waits_report
 
@@ -59,9 +60,13 @@ class Unbreakable:
         trace: TracebackType | None,
     ) -> None:
         if error is not None:
-            assert self._job.node
-            self._job.node.give_up_turn()
-            self._job.ending.on_exception(with_callers(error))
+            self.break_off(error)
+
+    def break_off(self, error: BaseException) -> NoReturn:
+        mute_handlers()
+        assert self._job.node
+        self._job.node.give_up_turn()
+        self._job.ending.on_exception(with_callers(error))
 
 
 class Ending:
@@ -73,7 +78,7 @@ class Ending:
             job.node.listeners[_Notice] = self._on_notice
 
     def on_exception(self, error: BaseException) -> NoReturn:
-        self._job.signals.raise_interrupts = False
+        mute_handlers()
         failure = failure_of(error, self._job.who)
         if isinstance(error, KeyboardInterrupt):
             self._on_interrupt(failure)
@@ -85,6 +90,7 @@ class Ending:
         self._on_interrupt(Failure(report, INTERRUPT_STATUS, "interrupt"))
 
     def on_deadlock(self, stuck: dict[int, Snapshot]) -> NoReturn:
+        mute_handlers()
         job = self._job
         assert job.node
         report = deadlock_report(stuck, self._names(), job.options.unbuffered)
@@ -120,7 +126,7 @@ class Ending:
 
     def _end(self, failure: Failure, stuck: dict[int, Snapshot] | None = None) -> NoReturn:
         job = self._job
-        job.signals.raise_interrupts = False
+        mute_handlers()
         self._under_way.acquire()
         try:
             job.signals.stop_dumping_on_sigterm()

@@ -159,16 +159,15 @@ class Inlet(End):
             self.mind_credit()
 
     def mind_credit(self) -> None:
+        self.node.owing_credit.add(self)
         self.mind_credit_at = self._credited + CREDIT_BATCH
         if self.taken >= self.mind_credit_at:
             self.send_credit()
-        else:
-            self.node.owing_credit.add(self)
 
     def send_credit(self) -> None:
-        self.node.owing_credit.discard(self)
-        self._credited, self.mind_credit_at = self.taken, self.taken + 1
         self.node.link.post(wire.signal(wire.CREDIT, self.channel, self.taken), self.peer)
+        self._credited, self.mind_credit_at = self.taken, self.taken + 1
+        self.node.owing_credit.discard(self)
 
     def take(self) -> list[Part]:
         """Take the first message, which is SMALL or LARGE, and return its parts."""

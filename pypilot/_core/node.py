@@ -58,7 +58,8 @@ class Wait:
 class Node:
     def __init__(self, link: Link) -> None:
         self.link = link
-        # Taking the one item from a list is atomic, and six times as quick as taking a lock.
+        # Deleting a list's one item is atomic, is much quicker than taking a lock, and being no
+        # call, gives no signal handler the chance to raise before the `try` that follows.
         self.turn = [None]
         self.inlets: dict[int, Inlet] = {}
         self.outlets: dict[int, Outlet] = {}
@@ -79,7 +80,7 @@ class Node:
 
     def __enter__(self) -> None:
         try:
-            self.turn.pop()
+            del self.turn[-1]
         except IndexError:
             self.take_turn_from_courier()
 
@@ -95,7 +96,7 @@ class Node:
     def take_turn_from_courier(self) -> None:
         with self._courier_is_here:
             try:
-                self.turn.pop()
+                del self.turn[-1]
             except IndexError:
                 raise PilotError(
                     "another thread of this process is inside a pypilot call. Use the channels "
@@ -109,7 +110,7 @@ class Node:
         """Do what is due, unless the program is in a call. Return whether more may follow."""
         with self._courier_is_here:
             try:
-                self.turn.pop()
+                del self.turn[-1]
             except IndexError:
                 return False
             try:
@@ -121,10 +122,10 @@ class Node:
 
     def receive(self) -> bool:
         """Sort everything that has arrived, and return whether there was anything."""
-        if not self.link.poll():
+        if not self.link.inbox.poll():
             return False
         self.sort_arrival()
-        while self.link.poll():
+        while self.link.inbox.poll():
             self.sort_arrival()
         return True
 
@@ -136,11 +137,14 @@ class Node:
     def sort_arrival(self) -> None:
         self._arrivals += 1
         inbox = self.link.inbox
-        kind, number, length, count = _read_header(inbox)
-        if kind <= wire.MEETING:
-            self.inlets[number].arrivals.append(bytes(inbox[:length]))
-        elif kind == wire.CREDIT:
+        kind, number, length, count = _read_header(inbox.buffer)
+        envelope = bytes(inbox.buffer[:length])
+        if kind == wire.CREDIT:
             self.outlets[number].credit(count)
+        # Signal handlers run only after a call, so none comes between this and the envelope's use.
+        inbox.is_emptied = True
+        if kind <= wire.MEETING:
+            self.inlets[number].arrivals.append(envelope)
         elif kind == wire.GO:
             (self.inlets.get(number) or self.outlets[number]).go_aheads_received += 1
         elif kind == wire.CLOSE:
@@ -148,8 +152,8 @@ class Node:
         elif kind == wire.FINISHED:
             self.finished_peers.add(number)
             self.outdate_snapshot()
-        else:
-            self._notices[number].append(bytes(inbox[wire.HEADER.size : length]))
+        elif kind != wire.CREDIT:
+            self._notices[number].append(envelope[wire.HEADER.size :])
             if kind == wire.NOTICE_END:
                 notice = pickle.loads(b"".join(self._notices.pop(number)))
                 if listener := self.listeners.get(type(notice)):
@@ -171,14 +175,14 @@ class Node:
                 self.notify(rank, notice)
 
     def pay_credits(self) -> None:
-        while self.owing_credit:
-            self.owing_credit.pop().send_credit()
+        for inlet in list(self.owing_credit):
+            inlet.send_credit()
 
     def wait(self, ready: Callable[[], object], wait: Wait) -> bool:
         """Wait until an arrival makes `ready` true. Return False if the deadline comes first."""
         if ready():
             return True
-        poll, sort_arrival = self.link.poll, self.sort_arrival
+        poll, sort_arrival = self.link.inbox.poll, self.sort_arrival
         seen = self._arrivals
 
         def done() -> object:

@@ -24,7 +24,6 @@ class Signals:
         self._interrupts_handled = 0
         self._unhandled_since: float | None = None
         self._dumps_on_sigterm = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-        self.raise_interrupts = True
         if not faulthandler.is_enabled():
             faulthandler.enable(_STDERR)
             self._undo.callback(faulthandler.disable)
@@ -85,8 +84,19 @@ class Signals:
 
     def _on_interrupt(self, number: int, frame: FrameType | None) -> None:
         self._interrupts_handled += 1
-        if self.raise_interrupts:
-            raise KeyboardInterrupt
+        raise KeyboardInterrupt
+
+
+def mute_handlers() -> None:
+    """Keep Ctrl-C, or the program's own handlers, from raising into the end of the job."""
+    while True:
+        try:
+            for number in signal.valid_signals() if _in_main_thread() else ():
+                if callable(signal.getsignal(number)):
+                    signal.signal(number, lambda *_: None)
+            return
+        except BaseException:
+            continue
 
 
 def _in_main_thread() -> bool:

@@ -11,23 +11,24 @@ _SPINS = range(100)
 class Inbox:
     """Looks for an envelope, and only then receives it."""
 
-    def __init__(self, comm: MPI.Intracomm, tag: int, buffer: bytearray) -> None:
+    def __init__(self, comm: MPI.Intracomm, tag: int, size: int) -> None:
         self._comm = comm
         self._tag = tag
-        self._buffer = buffer
-        self._request: MPI.Request | None = None
+        self.buffer = bytearray(size)
+        # The reader sets this when it has what the buffer holds. So an exception from a signal
+        # handler, between the poll and that moment, loses nothing.
+        self.is_emptied = True
+        self._request = MPI.Request()
 
     def poll(self) -> bool:
-        """Return whether a new envelope is in the buffer. It stays there until the next poll."""
-        if self._request is None:
+        """Return whether an envelope is in the buffer."""
+        if self.is_emptied:
             message = self._comm.Improbe(MPI.ANY_SOURCE, self._tag)
             if message is None:
                 return False
-            self._request = message.Irecv(self._buffer)
-        if not self._request.Test():
-            return False
-        self._request = None
-        return True
+            self._request = message.Irecv(self.buffer)
+            self.is_emptied = False
+        return self._request.Test()
 
     def spin(self) -> bool:
         """Poll for some microseconds."""
@@ -44,27 +45,26 @@ class StandingInbox(Inbox):
     delivering once messages have come both through shared memory and over the network.
     """
 
-    def __init__(self, comm: MPI.Intracomm, tag: int, buffer: bytearray) -> None:
-        self._receive = comm.Recv_init(buffer, MPI.ANY_SOURCE, tag)
+    def __init__(self, comm: MPI.Intracomm, tag: int, size: int) -> None:
+        super().__init__(comm, tag, size)
+        self._receive = comm.Recv_init(self.buffer, MPI.ANY_SOURCE, tag)
         self._test = self._receive.Test
-        self._is_posted = False
 
     def poll(self) -> bool:
         return self.spin((0,))
 
     def spin(self, tries: range | tuple[int] = _SPINS) -> bool:
-        if not self._is_posted:
-            self._is_posted = True
+        if self.is_emptied:
+            self.is_emptied = False
             self._receive.Start()
         test = self._test
-        for _ in tries:
+        for _ in tries:  # noqa: SIM110
             if test():
-                self._is_posted = False
                 return True
         return False
 
     def close(self) -> None:
-        if self._is_posted:
+        if not self.is_emptied and not self._test():
             self._receive.Cancel()
             self._receive.Wait()
         self._receive.Free()

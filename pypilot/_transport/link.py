@@ -61,12 +61,8 @@ class Link:
         self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         # A lasting link's communicator outlives `close`, and serves the next configuration.
         self.lasting = lasting
-        self.inbox = bytearray(inbox_size)
+        self.inbox = (StandingInbox if self.is_on_one_host else Inbox)(comm, _INBOX_TAG, inbox_size)
         self._comm = comm
-        self._receiver = (StandingInbox if self.is_on_one_host else Inbox)(
-            comm, _INBOX_TAG, self.inbox
-        )
-        self.poll, self.spin = self._receiver.poll, self._receiver.spin
         self._outbox = outbox = Outbox(comm, _INBOX_TAG)
         self.post, self.post_confirmed = outbox.post, outbox.post_confirmed
         self.sender, self.is_sending = outbox.sender, outbox.is_sending
@@ -156,7 +152,7 @@ class Link:
         return after - before, there - (before + after) // 2
 
     def close(self) -> None:
-        self._receiver.close()
+        self.inbox.close()
         self._outbox.close()
         for group in self._groups.values():
             group.Free()

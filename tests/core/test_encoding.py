@@ -63,7 +63,8 @@ def test_arrays_keep_values_and_shape_whatever_their_layout(data, letters, order
 anything = st.one_of(
     st.integers(), st.floats(), st.booleans(), st.none(), st.text(max_size=2), st.decimals(),
     st.complex_numbers().map(np.complex128), st.floats(width=32).map(np.float32),
-    st.sampled_from([np.longdouble("1e4000"), np.array([1]), np.array(2.5), np.timedelta64(1, "s")]),
+    st.sampled_from([np.longdouble("1e4000"), np.array([1]), np.array(2.5)]),
+    st.just(np.timedelta64(1, "s")),
 )  # fmt: skip
 
 

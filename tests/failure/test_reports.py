@@ -167,3 +167,33 @@ total = pilot.reducer([pilot.process(write) for _ in range(pilot.size - 1)], pi.
 """
     assert launch(source, ranks=ranks).status == 0
     assert [path.read_text() for path in tmp_path.glob("kept*")] == ["text"] * (ranks or 1)
+
+
+@pytest.mark.parametrize("side", ["reader", "writer"])
+def test_a_storm_of_caught_exceptions_ends_the_job_or_does_no_harm(launch, side):
+    setup = """
+def under_alarms(call):
+    armed = False
+    def ring(*_):
+        nonlocal armed
+        if armed:
+            armed = False
+            raise TimeoutError
+    signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+    for _ in range(20_000):
+        try:
+            armed = sys.argv[1] == ("reader" if pilot.is_main else "writer")
+            call()
+            armed = False
+        except TimeoutError:
+            pass
+    signal.setitimer(signal.ITIMER_REAL, 0)
+"""
+    bodies = {
+        "M": "AM.read('%d'); under_alarms(lambda: AM.read('%d')); list(AM.messages('%d'))",
+        "A": "AM.write('%d', 1); under_alarms(lambda: AM.write('%d', 1)); "
+        "[AM.write('%d', 1) for _ in range(20_000)]; AM.close()",
+    }
+    outcome = launch(program(bodies, setup)[0], side, ranks=2, deadline=30)
+    assert (outcome.status, outcome.stderr) == (0, "") or outcome.stderr.endswith("TimeoutError\n")

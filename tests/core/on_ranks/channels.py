@@ -176,3 +176,17 @@ def test_a_job_can_run_on_each_part_of_a_communicator():
     result = pilot.run(lambda: total.reduce("%+/d", own=world.rank))
     assert result == (sum(range(world.rank, world.size, 2)) if part.rank == 0 else None)
     part.Free()
+
+
+def test_a_closed_selector_closes_a_familiar_channel_too(buffered):
+    def main():
+        assert back.read("%d") == 0
+        ready.close()
+        out.write("%d", 0)
+        for _ in range(50):
+            with pytest.raises(pi.ChannelClosed):
+                back.read("%d")
+
+    out, back = pair(buffered, lambda: (back.write("%d", 0), out.read("%d"), back.close()))
+    ready = buffered.selector([back])
+    buffered.run(main)
