@@ -14,7 +14,7 @@ from pypilot._trace.format import Channel, Graph, Manifest, Outcome, Place, Site
 from pypilot._trace.writer import Writer
 
 FOLDER = harness.SCRATCH / "trace"
-ROUND_TRIPS = 20_000
+ROUND_TRIPS = {"%d": 30_000, "%^lf": 15_000, "%o": 3_000}
 LANES = 16
 CALLS = 1_000_000
 
@@ -73,7 +73,7 @@ async () => {
 
 
 def round_trip(fmt: str, *options: str) -> harness.Sample:
-    command = [sys.executable, "ping_pong.py", fmt, ROUND_TRIPS, *options]
+    command = [sys.executable, "ping_pong.py", fmt, ROUND_TRIPS[fmt], *options]
     seconds, loaded, answer = str(harness.run(command, ranks=2, cwd=FOLDER).answer).split(" ", 2)
     if loaded != str(bool(options)):
         sys.exit("tracing's code should be loaded if, and only if, tracing is on")
@@ -138,7 +138,7 @@ def measure_page() -> None:
 def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     (FOLDER / "ping_pong.py").write_text(PING_PONG)
-    for fmt in ("%d", "%^lf", "%o"):
+    for fmt in ROUND_TRIPS:
         contenders = {
             "tracing off (its code is not loaded)": lambda fmt=fmt: round_trip(fmt),
             "-pisvc=j": lambda fmt=fmt: round_trip(fmt, "-pisvc=j"),

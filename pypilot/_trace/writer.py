@@ -6,6 +6,7 @@ lines of JSON, unbuffered. After any failure the writer warns once and writes to
 its callers never need to check.
 """
 
+import _thread
 import contextlib
 import dataclasses
 import fcntl
@@ -13,9 +14,9 @@ import json
 import mmap
 import os
 import sys
-import threading
 from collections.abc import Callable
 from pathlib import Path
+from time import sleep
 
 from pypilot._trace.folder import make_way
 from pypilot._trace.format import (
@@ -69,7 +70,6 @@ class Writer:
         self._window_at = 0
         self._calls: int | None = None
         self._entries: int | None = None
-        self._released = threading.Event()
         try:
             self._calls = _create(calls_file(folder, rank))
             # The lock ends with the process, which tells a running job from a killed one.
@@ -95,12 +95,13 @@ class Writer:
         """
 
         def pulse(header: Window) -> None:
-            while not self._released.wait(_PULSE_SECONDS):
+            while self._calls is not None:
                 ALIVE.pack_into(header, ALIVE_AT, clock())
+                sleep(_PULSE_SECONDS)
 
-        thread = threading.Thread(None, pulse, "pypilot-trace", (self.window,), daemon=True)
+        # A bare thread stays out of the program's list of threads, and is one line in a stack dump.
         with contextlib.suppress(RuntimeError):
-            thread.start()
+            _thread.start_new_thread(pulse, (self.window,))
 
     def define(self, site: Site) -> int:
         """Return the number, from 1, by which records name this site."""
@@ -160,7 +161,6 @@ class Writer:
         self._release()
 
     def _release(self) -> None:
-        self._released.set()
         calls, entries, self._calls, self._entries = self._calls, self._entries, None, None
         if calls is not None:
             # A mapping or a forked child may share the lock, so closing would not be enough.
