@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import pypilot as pi
+from pypilot_apps.common.text import printable
 
 if TYPE_CHECKING:
     from pypilot_apps.common.sources import Source
@@ -30,7 +31,7 @@ class InputError(Exception):
     def __str__(self) -> str:
         labelled = (("", self.source), ("line ", self.line), ("column ", self.column))
         place = ", ".join(f"{label}{value}" for label, value in labelled if value is not None)
-        return f"{place}: {self.problem}" if place else self.problem
+        return f"{printable(place)}: {self.problem}" if place else self.problem
 
     @property
     def position(self) -> tuple[int, int]:

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from pypilot._core.job import Job
     from pypilot._core.shortcuts import Packer, Unpacker
 
+_SMALL = wire.SMALL
+# A peer that answers a large message needs longer, since the copy has emptied its caches.
+_ARRAY_SPINS = 4
 _TOKEN = (None,)
 _NO_PACKER: Any = (None, None)
 _NO_UNPACKER: Any = (b"", None, None, False)
@@ -87,16 +90,15 @@ class Channel:
         except IndexError:
             node.take_turn_from_courier()
         try:
-            if envelope[0] != wire.SMALL:
-                self._write_array(fmt, envelope, values[-1])
-                return
-            if outlet.sent >= outlet.window_end:
+            if outlet.sent >= outlet.window_end and envelope[0] == _SMALL:
                 outlet.await_room(("write", self._label, fmt))
             try:
                 send(envelope)
+                outlet.sent += 1
+                if envelope[0] != _SMALL:
+                    self._finish_array(fmt, values[-1])
             except BaseException as error:
                 self._job.unbreakable.break_off(error)
-            outlet.sent += 1
         finally:
             node.turn += _TOKEN
 
@@ -119,29 +121,32 @@ class Channel:
         except IndexError:
             node.take_turn_from_courier()
         try:
-            queue = inlet.queue
-            if not queue:
+            if prefix[0] != _SMALL:
+                if (array := self._read_array(fmt, prefix, unpack(prefix))) is not None:
+                    return array
+            else:
                 inbox = node.link.inbox
-                if inbox.spin() and prefix[0] == wire.SMALL and inbox.buffer.startswith(prefix):
-                    values = unpack(inbox.buffer)
-                    inbox.is_emptied = True
-                    inlet.taken += 1
-                    if inlet.taken >= inlet.mind_credit_at:
-                        with self._job.unbreakable:
-                            inlet.mind_credit()
-                    return values[0] if is_lone else values
-                if inbox.poll():
+                while not inlet.queue and inbox.spin():
+                    if inbox.buffer.startswith(prefix):
+                        values = unpack(inbox.buffer)
+                        inbox.is_emptied = True
+                        inlet.taken += 1
+                        if inlet.taken >= inlet.mind_credit_at:
+                            with self._job.unbreakable:
+                                inlet.mind_credit()
+                        return values[0] if is_lone else values
+                    is_credit = inbox.buffer[0] == wire.CREDIT
                     node.sort_arrival()
-                if not queue:
+                    if not is_credit:
+                        break
+                if not inlet.queue:
                     inlet.await_news(("read", self._label, fmt), None)
-            if queue and queue[0].startswith(prefix):
-                values = unpack(queue[0])
-                with self._job.unbreakable:
-                    if prefix[0] != wire.SMALL:
-                        return self._read_array(values)
-                    queue.popleft()
-                    inlet.count_taken()
-                return values[0] if is_lone else values
+                if inlet.queue and inlet.queue[0].startswith(prefix):
+                    values = unpack(inlet.queue[0])
+                    with self._job.unbreakable:
+                        inlet.queue.popleft()
+                        inlet.count_taken()
+                    return values[0] if is_lone else values
         finally:
             node.turn += _TOKEN
         return self._read(fmt, args, timeout)
@@ -242,16 +247,24 @@ class Channel:
                 self._unpackers[fmt] = unpacker
         return one_or_tuple(values)
 
-    def _write_array(self, fmt: str, envelope: bytes, array: Array) -> None:
-        call = ("write", self._label, fmt)
-        with self._job.unbreakable:
-            self._outlet.send(envelope, [array.data.cast("B")], call)
-            self._last_bytes = array.nbytes
-            await_readers([self._outlet], call)
-
-    def _read_array(self, array: Array) -> Array:
+    def _finish_array(self, fmt: str, array: Array) -> None:
+        """Send the items of an array whose envelope has gone, and wait for the reader."""
+        self._outlet.send_separately([array.data.cast("B")])
         self._last_bytes = array.nbytes
-        self._inlet.take_into([array.data.cast("B")])
+        await_readers([self._outlet], ("write", self._label, fmt))
+
+    def _read_array(self, fmt: str, envelope: bytes, array: Array) -> Array | None:
+        """Fill and return `array`, if the next message has this envelope."""
+        inlet = self._inlet
+        buffers = [array.data.cast("B")]
+        inlet.spin(_ARRAY_SPINS)
+        if not inlet.queue:
+            inlet.await_news(("read", self._label, fmt), None)
+        if not inlet.queue or inlet.queue[0] != envelope:
+            return None
+        self._last_bytes = array.nbytes
+        with self._job.unbreakable:
+            inlet.take_into(buffers)
         return array
 
     def _plan_to_read(self, fmt: str, args: tuple[Any, ...]) -> Plan:

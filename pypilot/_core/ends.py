@@ -72,13 +72,15 @@ class Outlet(End):
 
     def send(self, envelope: bytes, separate: Sequence[Part], call: CallSite) -> None:
         """Send a message. After any but a SMALL one, the caller waits for the reader."""
-        link = self.node.link
         if envelope[0] == wire.SMALL and self.sent >= self.window_end:
             self.await_room(call)
-        link.post(envelope, self.peer)
+        self.node.link.post(envelope, self.peer)
         self.sent += 1
         if envelope[0] == wire.LARGE:
-            self._bulk += link.send_bulk(separate, self.peer, self.channel)
+            self.send_separately(separate)
+
+    def send_separately(self, parts: Sequence[Part]) -> None:
+        self._bulk += self.node.link.send_bulk(parts, self.peer, self.channel)
 
     def await_room(self, call: CallSite) -> None:
         self.node.wait(
@@ -123,6 +125,7 @@ class Inlet(End):
         # The count of taken messages at which `mind_credit` next has something to do.
         self.mind_credit_at = 1
         self._credited = 0
+        self._send_signal = node.link.sender(peer, wire.HEADER.size)
 
     @property
     def has_news(self) -> bool:
@@ -148,6 +151,14 @@ class Inlet(End):
     def need_message(self) -> Need:
         return Need(self.peer, (self.channel, SENT), self.taken + 1)
 
+    def spin(self, times: int) -> None:
+        """Look for a message for some microseconds, which is quicker to react than a wait."""
+        inbox = self.node.link.inbox
+        while times and not self.queue:
+            times -= 1
+            if inbox.spin():
+                self.node.sort_arrival()
+
     def await_news(self, call: CallSite, deadline: float | None) -> bool:
         return self.node.wait(
             lambda: self.queue or self.closed, Wait(call, lambda: [self.need_message()], deadline)
@@ -165,7 +176,7 @@ class Inlet(End):
             self.send_credit()
 
     def send_credit(self) -> None:
-        self.node.link.post(wire.signal(wire.CREDIT, self.channel, self.taken), self.peer)
+        self._send_signal(wire.signal(wire.CREDIT, self.channel, self.taken))
         self._credited, self.mind_credit_at = self.taken, self.taken + 1
         self.node.owing_credit.discard(self)
 

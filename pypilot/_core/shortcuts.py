@@ -48,11 +48,13 @@ def packer_for(plan: Plan, envelope: bytes, arguments: Sequence[Any]) -> Packer 
     dtype, shape, types = field.dtype, model.shape, list(map(type, parameters))
 
     def pack_array(*given: Any) -> bytes | None:
-        *leading, array = given
+        array = given[-1]
         if type(array) is not np.ndarray or array.shape != shape or array.dtype != dtype:
             return None
-        if (leading or parameters) and (list(map(type, leading)) != types or leading != parameters):
-            return None
+        if parameters or len(given) > 1:
+            leading = list(given[:-1])
+            if list(map(type, leading)) != types or leading != parameters:
+                return None
         if is_small:
             return prefix + array.tobytes()
         return prefix if array.flags.c_contiguous else None

@@ -11,7 +11,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
 from mpi4py import MPI
@@ -69,15 +69,15 @@ class Link:
         self._maxima: Sequence[int] = ()
         self._groups: dict[tuple[int, ...], MPI.Intracomm] = {}
 
-    def send_bulk(self, buffers: Iterable[Any], rank: int, channel: int) -> list[Request]:
+    def send_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Request]:
         tag = _FIRST_BULK_TAG + channel % _BULK_TAGS
         return [self._comm.Isend([piece, MPI.BYTE], rank, tag) for piece in _pieces(buffers)]
 
-    def receive_bulk(self, buffers: Iterable[Any], rank: int, channel: int) -> list[Request]:
+    def receive_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Request]:
         tag = _FIRST_BULK_TAG + channel % _BULK_TAGS
         return [self._comm.Irecv([piece, MPI.BYTE], rank, tag) for piece in _pieces(buffers)]
 
-    def broadcast(self, buffers: Iterable[Any], members: tuple[int, ...]) -> list[Request]:
+    def broadcast(self, buffers: Sequence[Any], members: tuple[int, ...]) -> list[Request]:
         """Start a broadcast from the first member. All members must be about to call this."""
         group = self._group(members)
         return [group.Ibcast([piece, MPI.BYTE], 0) for piece in _pieces(buffers)]
@@ -191,14 +191,13 @@ def _finalize_callbacks() -> list[Callable[[], None]]:
     return callbacks
 
 
-def _pieces(buffers: Iterable[Any]) -> Iterator[Any]:
-    for buffer in buffers:
-        if len(buffer) <= PIECE_BYTES:
-            yield buffer
-        else:
-            view = memoryview(buffer)
-            for start in range(0, len(view), PIECE_BYTES):
-                yield view[start : start + PIECE_BYTES]
+def _pieces(buffers: Sequence[Any]) -> Sequence[Any]:
+    if len(buffers) == 1 and len(buffers[0]) <= PIECE_BYTES:
+        return buffers
+    views = map(memoryview, buffers)
+    return [
+        view[at : at + PIECE_BYTES] for view in views for at in range(0, len(view), PIECE_BYTES)
+    ]
 
 
 def _remove_shared_memory() -> None:

@@ -1,5 +1,6 @@
 import pytest
 
+from pypilot_apps.common.errors import InputError
 from tests.common.packing import gzipped, workbook
 
 PROGRAM = """
@@ -71,3 +72,7 @@ def test_csv_and_gzip_need_no_extra_and_a_workbook_names_it(launch, tmp_path):
     rows, message = outcome.stdout.splitlines()
     assert rows == "[(1, ['1', '2'])]"
     assert message.startswith("b: reading a workbook needs the 'files' extra")
+
+
+def test_a_file_name_cannot_forge_a_line():
+    assert str(InputError("bad", "a\n$Q1.csv", 3)) == "a\\n$Q1.csv, line 3: bad"
