@@ -194,7 +194,7 @@ def _finalize_callbacks() -> list[Callable[[], None]]:
 def _pieces(buffers: Sequence[Any]) -> Sequence[Any]:
     if len(buffers) == 1 and len(buffers[0]) <= PIECE_BYTES:
         return buffers
-    views = map(memoryview, buffers)
+    views = [memoryview(buffer) for buffer in buffers]
     return [
         view[at : at + PIECE_BYTES] for view in views for at in range(0, len(view), PIECE_BYTES)
     ]
