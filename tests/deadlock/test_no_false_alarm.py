@@ -75,8 +75,13 @@ CASES = {
 }
 
 
+QUICK = ("select_with_one_live_writer", "timed_wait_in_a_cycle")
+
+
 @pytest.mark.parametrize("options", [[], pytest.param(["-pisvc=d"], marks=pytest.mark.long)])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name in QUICK else pytest.mark.long) for name in CASES]
+)
 def test_a_slow_program_is_not_accused(launch, name, options):
     outcome = launch(program(CASES[name], HELPERS)[0], *options, ranks=len(CASES[name]))
     assert (outcome.status, outcome.stderr) == (0, "")

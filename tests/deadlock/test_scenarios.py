@@ -117,9 +117,12 @@ SCENARIOS = {
 
 def cases():
     for name, scenario in SCENARIOS.items():
-        yield pytest.param(name, ["-pisvc=d"], marks=[] if scenario.needs_d else pytest.mark.long)
+        marks = pytest.mark.long if scenario.begins_after or len(scenario.bodies) > 3 else []
+        yield pytest.param(
+            name, ["-pisvc=d"], marks=marks if scenario.needs_d else pytest.mark.long
+        )
         if not scenario.needs_d:
-            yield pytest.param(name, [])
+            yield pytest.param(name, [], marks=marks)
 
 
 @pytest.mark.parametrize(("name", "options"), list(cases()), ids=str)
