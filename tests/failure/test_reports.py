@@ -1,3 +1,4 @@
+import re
 import signal
 import sys
 
@@ -196,4 +197,6 @@ def under_alarms(call):
         "[AM.write('%d', 1) for _ in range(20_000)]; AM.close()",
     }
     outcome = launch(program(bodies, setup)[0], side, ranks=2, deadline=30)
-    assert (outcome.status, outcome.stderr) == (0, "") or outcome.stderr.endswith("TimeoutError\n")
+    # Open MPI's launcher may add words of its own after the report.
+    errors = re.findall(r"^(?:pypilot\.)?\w+Error\b", outcome.stderr, re.MULTILINE)
+    assert (outcome.status, errors) in [(0, []), (1, ["TimeoutError"])], outcome.stderr
