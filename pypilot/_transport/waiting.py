@@ -13,7 +13,7 @@ _YIELD = 200e-6
 _LONGEST_NAP = 1e-3
 # After this long, a little more delay is not felt, and waking less often saves the core.
 _DEEP_SLEEP_AFTER = 0.1
-_DEEP_NAP = 2.5e-3
+_DEEP_NAP = 5e-3
 
 _yield: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))
 
