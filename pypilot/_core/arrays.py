@@ -11,7 +11,7 @@ import numpy as np
 
 from pypilot._core.fields import Field, Misfit, shown, view_of
 from pypilot._core.fitting import Array, DType, fit_array, fit_number
-from pypilot._core.grammar import Term
+from pypilot._core.grammar import STRUCT_CODES, Term
 
 if TYPE_CHECKING:
     from pypilot._core.fields import Part
@@ -116,6 +116,27 @@ class ArrayField(Field):
         return array
 
 
+class NumberField(ArrayField):
+    """A scalar that `struct` knows. For Python's own numbers, that is far quicker than NumPy."""
+
+    def __init__(self, term: Term, function: Callable[[Any, Any], Any] | None, exact: bool) -> None:
+        super().__init__(term, function, _DTYPES[term.type], 1, exact)
+        self._layout = struct.Struct("=" + STRUCT_CODES[term.type])
+        self._type = float if self.dtype.kind == "f" else int
+
+    def encode(self, value: Any, parts: list[Part]) -> int:
+        if type(value) is not self._type:
+            return super().encode(value, parts)
+        try:
+            parts.append(self._layout.pack(value))
+        except (struct.error, OverflowError):
+            return super().encode(value, parts)
+        return self._layout.size
+
+    def decode(self, parts: Iterator[Part]) -> Any:
+        return self._layout.unpack(view_of(next(parts)))[0]
+
+
 class ShapedField(ArrayField):
     """An array of any shape: the shape, then the items."""
 
@@ -133,6 +154,8 @@ class ShapedField(ArrayField):
 
 def array_field(term: Term, parameters: dict[str, Any], exact: bool) -> ArrayField:
     function = parameters.get("function")
+    if term.size is None and term.type in STRUCT_CODES:
+        return NumberField(term, function, exact)
     dtype = _dtype(parameters["dtype"]) if term.type == "m" else _DTYPES[term.type]
     if term.size == "^":
         return ShapedField(term, function, dtype, None, exact)

@@ -12,21 +12,21 @@ from pypilot._core import wire
 from pypilot._core.ends import Inlet, Outlet, await_readers
 from pypilot._core.errors import ChannelClosed, FormatMismatch, PilotError
 from pypilot._core.place import user_place
-from pypilot._core.plan import Plan, Signature, one_or_tuple, plan_to_read, plan_to_write
+from pypilot._core.plan import Encoded, Plan, Signature, one_or_tuple, plan_to_read, plan_to_write
+from pypilot._core.shortcuts import Packer, Unpacker, packer_for, unpacker_for
 
 if TYPE_CHECKING:
     from pypilot._core.bundle import Bundle
     from pypilot._core.fitting import Array
     from pypilot._core.graph import Process
     from pypilot._core.job import Job
-    from pypilot._core.shortcuts import Packer, Unpacker
 
 _SMALL = wire.SMALL
 # A peer that answers a large message needs longer, since the copy has emptied its caches.
 _ARRAY_SPINS = 4
 _TOKEN = (None,)
 _NO_PACKER: Any = (None, None)
-_NO_UNPACKER: Any = (b"", None, None, False)
+_NO_UNPACKER: Any = (b"", None, None, None)
 
 
 def deadline_after(timeout: float | None) -> float | None:
@@ -53,7 +53,7 @@ class Channel:
         # A shortcut exists only while its call is known to be allowed, so it checks no more.
         self._packers: dict[str, tuple[Packer, Callable[[bytes], None]]] = {}
         self._unpackers: dict[str, Unpacker] = {}
-        # The bytes of data in the last message that took the general path, for the trace.
+        # The bytes of data in the last message, for the trace. Numeric shortcuts leave it alone.
         self._last_bytes = 0
         job.prepare_to_record(self)
 
@@ -80,8 +80,8 @@ class Channel:
             envelope = pack(*values) if pack else None
         except Exception:
             envelope = None
-        if envelope is None:
-            self._write(fmt, values)
+        if type(envelope) is not bytes:
+            self._write(fmt, values, envelope)  # type: ignore[arg-type]
             return
         outlet = self._outlet
         node = outlet.node
@@ -107,13 +107,14 @@ class Channel:
 
         Raises `TimeoutError` if no message begins in time, and `ChannelClosed` after the last.
         """
+        deadline = None if timeout is None else deadline_after(timeout)
         try:
-            prefix, known_args, unpack, is_lone = self._unpackers.get(fmt, _NO_UNPACKER)
-            usable = timeout is None and args == known_args
+            prefix, known_args, unpack, finish = self._unpackers.get(fmt, _NO_UNPACKER)
+            usable = args == known_args
         except Exception:
             usable = False
         if not usable:
-            return self._read(fmt, args, timeout)
+            return self._read(fmt, args, timeout, deadline)
         inlet = self._inlet
         node = inlet.node
         try:
@@ -121,35 +122,31 @@ class Channel:
         except IndexError:
             node.take_turn_from_courier()
         try:
+            content = None
             if prefix[0] != _SMALL:
-                if (array := self._read_array(fmt, prefix, unpack(prefix))) is not None:
-                    return array
+                content = self._take_array(fmt, prefix, unpack(prefix), deadline)
             else:
                 inbox = node.link.inbox
                 while not inlet.queue and inbox.spin():
-                    if inbox.buffer.startswith(prefix):
-                        values = unpack(inbox.buffer)
+                    buffer = inbox.buffer
+                    if buffer.startswith(prefix) and (content := unpack(buffer)) is not None:
                         inbox.is_emptied = True
                         inlet.taken += 1
                         if inlet.taken >= inlet.mind_credit_at:
                             with self._job.unbreakable:
                                 inlet.mind_credit()
-                        return values[0] if is_lone else values
-                    is_credit = inbox.buffer[0] == wire.CREDIT
+                        break
+                    is_credit = buffer[0] == wire.CREDIT
                     node.sort_arrival()
                     if not is_credit:
                         break
-                if not inlet.queue:
-                    inlet.await_news(("read", self._label, fmt), None)
-                if inlet.queue and inlet.queue[0].startswith(prefix):
-                    values = unpack(inlet.queue[0])
-                    with self._job.unbreakable:
-                        inlet.queue.popleft()
-                        inlet.count_taken()
-                    return values[0] if is_lone else values
+                if content is None:
+                    content = self._take_queued(fmt, prefix, unpack, deadline)
         finally:
             node.turn += _TOKEN
-        return self._read(fmt, args, timeout)
+        if content is None:
+            return self._read(fmt, args, timeout, deadline)
+        return finish(content) if finish else content
 
     def has_data(self) -> bool:
         """Return whether a message is there to be read. Never waits."""
@@ -198,14 +195,14 @@ class Channel:
         self._packers.clear()
         self._unpackers.clear()
 
-    def _write(self, fmt: str, arguments: tuple[Any, ...]) -> None:
+    def _write(self, fmt: str, arguments: tuple[Any, ...], encoded: Encoded | None) -> None:
         outlet = self._open_outlet("write")
         bundle, options = self._bundle, self._job.options
         if bundle is not None:
             bundle._check_channel_call("write")
         reducing = bundle is not None and bundle._reduces
         plan, values = plan_to_write(fmt, arguments, reducing, options.exact_dtypes)
-        parts, self._last_bytes = plan.encode(values)
+        parts, self._last_bytes = encoded or plan.encode(values)
         kind = self._job.kind_of_message(self._last_bytes, may_meet=reducing and plan.is_numeric)
         envelope, separate = wire.seal(kind, self._number, plan.packed_signature, parts)
         call = ("write", self._label, fmt)
@@ -219,18 +216,19 @@ class Channel:
                     bundle._contribute(plan, parts)
                 elif kind == wire.LARGE:
                     await_readers([outlet], call)
-            if kind != wire.MEETING and self._job.may_shortcut(plan, len(self._packers)):
-                from pypilot._core.shortcuts import packer_for
+            may_learn = kind != wire.MEETING and self._job.may_shortcut(plan, len(self._packers))
+            if may_learn and (packer := packer_for(plan, envelope, arguments, self)):
+                length = len(envelope) if plan.is_numeric else None
+                self._packers[fmt] = packer, outlet.node.link.sender(outlet.peer, length)
 
-                if packer := packer_for(plan, envelope, arguments):
-                    self._packers[fmt] = packer, outlet.node.link.sender(outlet.peer, len(envelope))
-
-    def _read(self, fmt: str, args: tuple[Any, ...], timeout: float | None) -> Any:
+    def _read(
+        self, fmt: str, args: tuple[Any, ...], timeout: float | None, deadline: float | None
+    ) -> Any:
         inlet = self._reading_end("read")
         plan = self._plan_to_read(fmt, args)
         call = ("read", self._label, fmt)
         with inlet.node:
-            if not inlet.await_news(call, deadline_after(timeout)):
+            if not inlet.await_news(call, deadline):
                 raise TimeoutError(f"no message came on {self._label} within {timeout} s.")
             envelope = self._next_envelope(plan)
             with self._job.unbreakable:
@@ -240,11 +238,11 @@ class Channel:
                     parts = inlet.take()
         self._last_bytes = sum(map(len, parts))
         values = plan.decode(parts)
-        if envelope[0] != wire.MEETING and self._job.may_shortcut(plan, len(self._unpackers)):
-            from pypilot._core.shortcuts import unpacker_for
-
-            if unpacker := unpacker_for(plan, envelope, args, values):
-                self._unpackers[fmt] = unpacker
+        may_learn = envelope[0] != wire.MEETING and self._job.may_shortcut(
+            plan, len(self._unpackers)
+        )
+        if may_learn and (unpacker := unpacker_for(plan, envelope, args, values, self)):
+            self._unpackers[fmt] = unpacker
         return one_or_tuple(values)
 
     def _finish_array(self, fmt: str, array: Array) -> None:
@@ -253,13 +251,30 @@ class Channel:
         self._last_bytes = array.nbytes
         await_readers([self._outlet], ("write", self._label, fmt))
 
-    def _read_array(self, fmt: str, envelope: bytes, array: Array) -> Array | None:
+    def _take_queued(
+        self, fmt: str, prefix: bytes, unpack: Callable[[bytes], Any], deadline: float | None
+    ) -> Any:
+        """Return the next message's content, if the shortcut recognises it."""
+        inlet = self._inlet
+        if not inlet.queue:
+            inlet.await_news(("read", self._label, fmt), deadline)
+        if not inlet.queue or not inlet.queue[0].startswith(prefix):
+            return None
+        if (content := unpack(inlet.queue[0])) is not None:
+            with self._job.unbreakable:
+                inlet.queue.popleft()
+                inlet.count_taken()
+        return content
+
+    def _take_array(
+        self, fmt: str, envelope: bytes, array: Array, deadline: float | None
+    ) -> Array | None:
         """Fill and return `array`, if the next message has this envelope."""
         inlet = self._inlet
         buffers = [array.data.cast("B")]
         inlet.spin(_ARRAY_SPINS)
         if not inlet.queue:
-            inlet.await_news(("read", self._label, fmt), None)
+            inlet.await_news(("read", self._label, fmt), deadline)
         if not inlet.queue or inlet.queue[0] != envelope:
             return None
         self._last_bytes = array.nbytes

@@ -11,13 +11,13 @@ from pypilot._core.ends import CallSite, Inlet, Outlet, await_readers
 from pypilot._core.errors import FormatError
 from pypilot._core.fields import shown
 from pypilot._core.plan import Encoded, Plan, plan_to_write
+from pypilot._core.shortcuts import Packer, packer_for
 
 if TYPE_CHECKING:
     from pypilot._core.channel import Channel
     from pypilot._core.fields import Part
     from pypilot._core.graph import Process
     from pypilot._core.job import Job
-    from pypilot._core.shortcuts import Packer
 
     _Route = tuple[Outlet, Packer, Callable[[bytes], None]]
 
@@ -73,7 +73,8 @@ class Broadcaster(_FanOut):
         message = plan.encode(given)
         self._last_bytes = message.size
         envelopes = self._send(plan, [message] * len(self), may_meet=True)
-        if envelopes and envelopes[0][0] == wire.SMALL:
+        # A shortcut would pickle an object once for each channel.
+        if envelopes and envelopes[0][0] == wire.SMALL and plan.is_numeric:
             self._learn(plan, envelopes, values)
 
     def _learn(self, plan: Plan, envelopes: list[bytes], values: tuple[Any, ...]) -> None:
@@ -81,11 +82,9 @@ class Broadcaster(_FanOut):
         previous, self._previous = self._previous, (plan, len(envelopes[0]))
         if previous != self._previous or not self._job.may_shortcut(plan, len(self._repeats)):
             return
-        from pypilot._core.shortcuts import packer_for
-
         routes = []
         for channel, envelope in zip(self, envelopes, strict=True):
-            if (pack := packer_for(plan, envelope, values)) is None:
+            if (pack := packer_for(plan, envelope, values, self)) is None:
                 return
             outlet = channel._outlet
             routes.append((outlet, pack, outlet.node.link.sender(outlet.peer, len(envelope))))

@@ -66,7 +66,11 @@ class TextField(Field):
         return len(parts[-1])
 
     def decode(self, parts: Iterator[Part]) -> str:
-        return str(view_of(next(parts)), "utf-8", "surrogatepass")
+        return self.load(view_of(next(parts)))
+
+    @staticmethod
+    def load(content: bytes | memoryview) -> str:
+        return str(content, "utf-8", "surrogatepass")
 
     def describe(self) -> str:
         return "a string"
@@ -74,6 +78,9 @@ class TextField(Field):
 
 class ObjectField(Field):
     """The number of large buffers, a pickle without them, and the buffers themselves."""
+
+    # For the last part of a SMALL message, which has no large buffers.
+    load = staticmethod(pickle.loads)
 
     def encode(self, value: Any, parts: list[Part]) -> int:
         buffers: list[Part] = []

@@ -13,6 +13,7 @@ from pypilot._core.errors import FormatError
 
 OPERATORS = ("max", "min", "+", "*", "&&", "||", "^^", "&", "|", "^", "mop")
 _TYPES = "c b hhu hd hu d u ld lu f lf Lf s o m".split()  # noqa: SIM905
+STRUCT_CODES = dict(zip("b hhu hd hu d u ld lu f lf".split(), "BBhHiIqQfd", strict=True))  # noqa: SIM905
 _ALIASES = {"hi": "hd", "i": "d", "li": "ld", "lld": "ld", "lli": "ld", "llu": "lu"}
 _SPACE = " \t\n\r\f\v"
 _TERM = re.compile(

@@ -107,7 +107,7 @@ class Job:
 
     def may_shortcut(self, plan: Plan, existing: int) -> bool:
         is_allowed = self.has_courier and not self.options.unbuffered
-        return is_allowed and plan.is_numeric and existing < _MOST_SHORTCUTS
+        return is_allowed and plan.suits_shortcuts and existing < _MOST_SHORTCUTS
 
     def show_name(self) -> None:
         if self._courier:

@@ -10,13 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pypilot._core import wire
 from pypilot._core.errors import FormatError
 from pypilot._core.fields import Field, Misfit, ObjectField, TextField, shown
-from pypilot._core.grammar import Term, parse
+from pypilot._core.grammar import STRUCT_CODES, Term, parse
 
 if TYPE_CHECKING:
     from pypilot._core.fields import Part
     from pypilot._core.reduction import Fold
-
-_CODES = dict(zip("b hhu hd hu d u ld lu f lf".split(), "BBhHiIqQfd", strict=True))  # noqa: SIM905
 
 
 class Encoded(NamedTuple):
@@ -66,10 +64,18 @@ class Plan:
     def numbers(self) -> struct.Struct | None:
         """The layout of a SMALL message's last bytes, if its terms are all plain numbers."""
         terms = [field.term for field in self.fields]
-        if any(term.size or term.operator == "mop" or term.type not in _CODES for term in terms):
+        if any(
+            term.size or term.operator == "mop" or term.type not in STRUCT_CODES for term in terms
+        ):
             return None
-        layout = struct.Struct("=" + "".join(_CODES[term.type] for term in terms))
+        layout = struct.Struct("=" + "".join(STRUCT_CODES[term.type] for term in terms))
         return layout if layout.size <= wire.SMALL_LIMIT else None
+
+    @functools.cached_property
+    def suits_shortcuts(self) -> bool:
+        if len(self.fields) > 1:
+            return self.numbers is not None
+        return self.is_numeric or not self.fields[0].term.parameters
 
     def accepts(self, packed_signature: bytes) -> bool:
         return (

@@ -1,91 +1,96 @@
 """Fast ways to write and read a message like the last one of its format.
 
-Messages of plain numbers, or of one array that keeps its shape, differ only in their last bytes.
-So the envelope of one that took the general path gives the prefix of the next, and comparing
-that prefix compares channel and format exactly. A shortcut never judges: whatever it does not
-recognise goes the general way.
+The envelope of a message that took the general path is the model for the next, and comparing the
+bytes that cannot differ compares channel and format exactly. A shortcut never judges: whatever it
+does not recognise goes the general way.
 
-The items of a LARGE array travel apart. Its packer gives the same envelope again, and its unpacker
-an empty array to receive into.
+Those for one string or object are here. The rest need NumPy, and are in `numeric_shortcuts`.
 """
 
-import functools
+from __future__ import annotations
+
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from pypilot._core import wire
-from pypilot._core.arrays import ArrayField
-from pypilot._core.plan import Plan
+from pypilot._core.fields import ObjectField, TextField
+from pypilot._core.plan import Encoded, Plan
+
+if TYPE_CHECKING:
+    from pypilot._core.fields import Part
 
 Buffer = bytes | bytearray
-# Takes a write's arguments. Returns the envelope, or else returns None or raises.
-Packer = Callable[..., bytes | None]
-# The prefix, the read's arguments, how to get at the values, and whether to unwrap a lone one.
-Unpacker = tuple[bytes, tuple[Any, ...], Callable[[Buffer], Any], bool]
+# Takes a write's arguments and returns the envelope. It declines by raising, by returning None, or
+# by returning what it has encoded, so that nothing is pickled twice.
+Packer = Callable[..., bytes | Encoded | None]
+# The prefix; the read's arguments; what copies the content out of an envelope with that prefix, or
+# declines with None; and what makes the result from the content, unless they are the same.
+Unpacker = tuple[bytes, tuple[Any, ...], Callable[[Buffer], Any], Callable[[Any], Any] | None]
 
-# struct would also take a complex number, a long double or a Decimal, and lose part of it.
-_PLAIN_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
+_LENGTH = struct.Struct("<I")
+_PART_SIZE = struct.Struct("<Q")
 
 
-def packer_for(plan: Plan, envelope: bytes, arguments: Sequence[Any]) -> Packer | None:
-    if plan.numbers:
-        prefix, codes = envelope[: -plan.numbers.size], plan.numbers.format[1:]
-        pack = struct.Struct(f"={len(prefix)}s{codes}").pack
-        if "f" not in codes and "d" not in codes:
-            return functools.partial(pack, prefix)
-        all_plain = _PLAIN_NUMBERS.issuperset
-        return lambda *values: pack(prefix, *values) if all_plain(map(type, values)) else None
+class Meter(Protocol):
+    """Is told the size of a message where the trace cannot see that from its value."""
 
-    field = _lone_array(plan)
-    *parameters, model = arguments
-    if field is None or type(model) is not np.ndarray or model.dtype != field.dtype:
+    _last_bytes: int
+
+
+def packer_for(
+    plan: Plan, envelope: bytes, arguments: Sequence[Any], meter: Meter
+) -> Packer | None:
+    if plan.is_numeric:
+        from pypilot._core.numeric_shortcuts import numeric_packer
+
+        return numeric_packer(plan, envelope, arguments)
+    if envelope[0] != wire.SMALL:
         return None
-    is_small = envelope[0] == wire.SMALL
-    prefix = envelope[: len(envelope) - model.nbytes] if is_small else envelope
-    dtype, shape, types = field.dtype, model.shape, list(map(type, parameters))
+    address, middle, tail, overhead = _fixed_bytes(envelope)
+    pack_head = struct.Struct(f"<{len(address)}sI{len(middle)}sQ{len(tail)}s").pack
+    encode = plan.fields[0].encode
 
-    def pack_array(*given: Any) -> bytes | None:
-        array = given[-1]
-        if type(array) is not np.ndarray or array.shape != shape or array.dtype != dtype:
-            return None
-        if parameters or len(given) > 1:
-            leading = list(given[:-1])
-            if list(map(type, leading)) != types or leading != parameters:
-                return None
-        if is_small:
-            return prefix + array.tobytes()
-        return prefix if array.flags.c_contiguous else None
+    def pack(value: Any) -> bytes | Encoded:
+        parts: list[Part] = []
+        meter._last_bytes = size = encode(value, parts)
+        if size > wire.SMALL_LIMIT:
+            return Encoded(parts, size)
+        return pack_head(address, overhead + size, middle, size, tail) + parts[-1]  # type: ignore[return-value]
 
-    return pack_array
+    return pack
 
 
 def unpacker_for(
-    plan: Plan, envelope: bytes, arguments: tuple[Any, ...], values: Sequence[Any]
+    plan: Plan, envelope: bytes, arguments: tuple[Any, ...], values: Sequence[Any], meter: Meter
 ) -> Unpacker | None:
-    if plan.numbers:
-        start, codes = len(envelope) - plan.numbers.size, plan.numbers.format[1:]
-        unpack = struct.Struct(f"={start}x{codes}").unpack_from
-        return envelope[:start], arguments, unpack, len(codes) == 1
+    if plan.is_numeric:
+        from pypilot._core.numeric_shortcuts import numeric_unpacker
 
-    field = _lone_array(plan)
-    if field is None:
-        return None
-    dtype, shape = field.dtype, values[0].shape
+        return numeric_unpacker(plan, envelope, arguments, values)
     if envelope[0] != wire.SMALL:
-        return envelope, arguments, lambda _: np.empty(shape, dtype), False
-    start = len(envelope) - values[0].nbytes
-
-    def unpack_array(buffer: Buffer) -> Any:
-        return np.ndarray(shape, dtype, buffer, start).copy()
-
-    return envelope[:start], arguments, unpack_array, False
-
-
-def _lone_array(plan: Plan) -> ArrayField | None:
-    field = plan.fields[0]
-    if len(plan.fields) > 1 or not isinstance(field, ArrayField):
         return None
-    return None if field.is_scalar or field.is_bytes or field.term.type == "m" else field
+    address, middle, _, overhead = _fixed_bytes(envelope)
+    length_at, middle_at = len(address), len(address) + _LENGTH.size
+    read_length = _LENGTH.unpack_from
+
+    def unpack(buffer: Buffer) -> Buffer | None:
+        if not buffer.startswith(middle, middle_at):
+            return None
+        (length,) = read_length(buffer, length_at)
+        meter._last_bytes = length - overhead
+        return buffer[overhead:length]
+
+    return address, arguments, unpack, cast(TextField | ObjectField, plan.fields[0]).load
+
+
+def _fixed_bytes(envelope: bytes) -> tuple[bytes, bytes, bytes, int]:
+    """Cut a SMALL envelope around its length, its last part's size and that part.
+
+    Return the three runs of bytes that remain, and the offset of the last part.
+    """
+    *earlier, last = map(len, wire.unseal(envelope)[0])
+    overhead = len(envelope) - last
+    tail_at = overhead - sum(earlier)
+    middle = envelope[wire.ADDRESS_SIZE + _LENGTH.size : tail_at - _PART_SIZE.size]
+    return envelope[: wire.ADDRESS_SIZE], middle, envelope[tail_at:overhead], overhead

@@ -30,6 +30,7 @@ _LARGEST_ENCLOSED_PART = 512
 
 # Kind, channel (or sender, where there is no channel), the envelope's length, and a count.
 HEADER = struct.Struct("<BIIQ")
+ADDRESS_SIZE = struct.calcsize("<BI")
 # In a message, the count is replaced by the signature's length and the number of parts.
 _MESSAGE_HEADER = struct.Struct("<BIIII")
 

@@ -34,9 +34,10 @@ class Outbox:
         """Like `post`, but `is_sending` stays true until the envelope has reached its inbox."""
         self._hold(self._comm.Issend(envelope, rank, self._tag))
 
-    def sender(self, rank: int, length: int) -> Callable[[bytes], None]:
-        """Return the quickest way to post many envelopes of one length, from one thread."""
-        if length > _LARGEST_STANDING_SEND or len(self._senders) >= _MOST_STANDING_SENDS:
+    def sender(self, rank: int, length: int | None) -> Callable[[bytes], None]:
+        """Return the quickest way for one thread to post envelopes of one length, or of any."""
+        is_full = len(self._senders) >= _MOST_STANDING_SENDS
+        if length is None or length > _LARGEST_STANDING_SEND or is_full:
             return lambda envelope: self.post(envelope, rank)
         if (rank, length) not in self._senders:
             self._senders[rank, length] = self._standing_sender(rank, length)

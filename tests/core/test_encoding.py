@@ -1,4 +1,5 @@
 import pickle
+import types
 from decimal import Decimal
 from fractions import Fraction
 
@@ -18,6 +19,7 @@ DTYPES = {
     "f": "f4", "lf": "f8",
 }  # fmt: skip
 PARTICLE = np.dtype([("id", "i4"), ("at", "f8", (2,)), ("tag", "U3")])
+METER = types.SimpleNamespace()
 
 
 def seal(fmt, *arguments, exact=False):
@@ -73,20 +75,49 @@ def test_a_shortcut_sends_only_what_the_general_path_would(model, value):
     fmt = f"%{model[0]}"
     plan, envelope, _ = seal(fmt, model[1])
     try:
-        quick = packer_for(plan, envelope, model[1:])(value)
+        quick = packer_for(plan, envelope, model[1:], METER)(value)
     except Exception:
         quick = None
     if quick is not None:
         assert quick == seal(fmt, value)[1]
-        prefix, _, unpack, _ = unpacker_for(plan, envelope, (), model[1:])
+        prefix, _, unpack, _ = unpacker_for(plan, envelope, (), model[1:], METER)
         assert quick.startswith(prefix)
         assert repr(unpack(quick)[0]) == repr(carry(fmt, value))
+
+
+@given(st.sampled_from(["%s", " %o"]), st.text(), st.integers(0, 5000), st.booleans())
+def test_a_string_or_object_shortcut_sends_what_the_general_path_would(fmt, text, length, wrap):
+    value = text + "x" * length
+    value = {"text": value} if wrap and fmt != "%s" else value
+    plan, model, _ = seal(fmt, "model")
+    quick = packer_for(plan, model, ("model",), METER)(value)
+    _, general, _ = seal(fmt, value)
+    if general[0] != wire.SMALL:
+        assert quick == plan.encode([value])
+        return
+    assert quick == general
+    prefix, _, unpack, finish = unpacker_for(plan, model, (), ["model"], METER)
+    assert quick.startswith(prefix)
+    assert finish(unpack(bytearray(quick + b"what the inbox held before"))) == value
+    others = [seal("%o" if fmt == "%s" else "%s", text), seal(fmt + fmt, text, text)]
+    assert [unpack(envelope) for _, envelope, _ in others] == [None, None]
+
+
+@given(st.sampled_from([*DTYPES, "b"]), st.integers() | st.floats() | st.floats(3.4e38, 3.41e38))
+def test_a_scalar_is_judged_and_encoded_as_an_arrays_item_is(letters, number):
+    def content(fmt, value):
+        try:
+            return bytes(plan_to_read(fmt, (), False, False).encode([value]).parts[-1])
+        except FormatError:
+            return None
+
+    assert content(f"%{letters}", number) == content(f"%^{letters}", np.array([number], object))
 
 
 def test_an_array_shortcut_declines_any_other_array():
     model = np.zeros(6)
     plan, envelope, _ = seal("%*lf", 6, model)
-    pack = packer_for(plan, envelope, (6, model))
+    pack = packer_for(plan, envelope, (6, model), METER)
     assert pack(6, model + 1) == seal("%*lf", 6, model + 1)[1]
     others = [(5, model), (6.0, model), (6, model[:5]), (6, model.astype(">f8")), (model,)]
     assert [pack(*other) for other in others] == [None] * len(others)

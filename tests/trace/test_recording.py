@@ -249,6 +249,14 @@ def test_repeated_calls_keep_their_own_line_format_size_and_value(launch, tmp_pa
     assert [site.place.line - sites[0].place.line for site in sites] == 4 * [0, 1]
 
 
+def test_repeated_strings_keep_their_own_size(launch, tmp_path):
+    sizes = [3, 0, 7, 5000, 2]
+    main = f'for n in {sizes}: down.write("%s", "x" * n)'
+    assert launch(pair(main, 'for _ in range(5): down.read("%s")'), "-pisvc=j", ranks=2).status == 0
+    calls = analyse(tmp_path / "pilot.trace").trace.calls
+    assert [calls.size[calls.process == rank].tolist() for rank in (0, 1)] == [sizes, sizes]
+
+
 def test_a_method_taken_before_the_start_is_recorded_too(launch, tmp_path):
     program = pair('read("%d"); up.read("%d")', 'up.write("%d", 1); write("%d", 2)').replace(
         "with pilot", "read, write = up.read, up.write\nwith pilot"

@@ -14,7 +14,13 @@ MESSAGES = [
     ("%lf", (), 0.5),
     ("%s", (), "grüß 🙂"),
     ("%s", (), "long" * 50_000),
+    ("%s", (), ""),
+    ("%s", (), "x" * 4096),
+    ("%s", (), "x" * 4097),
     ("%o", (), {"x": [1, None]}),
+    ("%o", (), None),
+    ("%o", (), np.arange(5000.0)),
+    ("%o", (), np.arange(5.0)),
     ("%*d", (3,), np.array([1, 2, 3], "i4")),
     ("%*d", (3,), np.array([4, 5, 6], "i4")),
     ("%*d", (2,), np.array([7, 8], "i4")),
@@ -145,6 +151,71 @@ def test_checks_hold_once_a_format_is_familiar(buffered):
     buffered.run(main)
     with pytest.raises(pi.PilotError, match="has finished"):
         back.read("%d") if buffered.is_main else back.write("%d", 1)
+
+
+@pytest.mark.parametrize(
+    ("fmt", "value"),
+    [("%d", 1), ("%s", "one"), ("%o", [1]), ("%^lf", np.ones(2)), ("%^lf", np.ones(9000))],
+)
+def test_a_familiar_read_times_out_once_and_loses_nothing(buffered, fmt, value):
+    def answer():
+        for _ in out.messages("%d"):
+            back.write(fmt, value)
+        back.write("%u", 3)
+
+    def main():
+        for _ in range(3):
+            out.write("%d", 0)
+            np.testing.assert_equal(back.read(fmt, timeout=30), value)
+            began = time.monotonic()
+            with pytest.raises(TimeoutError, match=r"'back'.* within 0\.02 s"):
+                back.read(fmt, timeout=0.02)
+            assert time.monotonic() - began >= 0.02
+        with pytest.raises(pi.PilotError, match="a timeout is a number"):
+            back.read(fmt, timeout=-1)
+        out.close()
+        with pytest.raises(pi.FormatMismatch):
+            back.read(fmt, timeout=30)
+        assert back.read("%u") == 3
+
+    out, back = pair(buffered, answer)
+    buffered.run(main)
+
+
+class Counted:
+    """Arrives as the number of times that any such object has been pickled."""
+
+    times = 0
+
+    def __reduce__(self):
+        Counted.times += 1
+        return int, (Counted.times,)
+
+
+class Broken:
+    def __reduce__(self):
+        return int, ("no number",)
+
+
+def test_a_familiar_object_is_pickled_once_and_its_faults_cost_one_message(buffered):
+    sizes = [0, 0, 9000, 0, 9000]
+
+    def produce():
+        for size in sizes:
+            back.write("%o", (Counted(), "x" * size))
+        with pytest.raises(pi.FormatError, match="cannot be pickled"):
+            back.write("%o", lambda: 0)
+        back.write("%o", Broken())
+        back.write("%o", "next")
+
+    def main():
+        assert [back.read("%o") for _ in sizes] == [(n, "x" * s) for n, s in enumerate(sizes, 1)]
+        with pytest.raises(ValueError, match="no number"):
+            back.read("%o")
+        assert back.read("%o") == "next"
+
+    _, back = pair(buffered, produce)
+    buffered.run(main)
 
 
 def test_a_second_thread_is_refused(buffered):
