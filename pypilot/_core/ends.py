@@ -160,7 +160,8 @@ class Inlet(End):
                 self.node.sort_arrival()
 
     def await_news(self, call: CallSite, deadline: float | None) -> bool:
-        return self.node.wait(
+        self.spin(1)
+        return bool(self.queue) or self.node.wait(
             lambda: self.queue or self.closed, Wait(call, lambda: [self.need_message()], deadline)
         )
 

@@ -26,9 +26,11 @@ _NOTHING = _NothingType()
 
 
 def _values(plan: Plan, envelope: bytes, parts: list[Part]) -> Sequence[Any]:
-    if plan.numbers and envelope[0] == wire.SMALL:
+    if envelope[0] != wire.SMALL:
+        return plan.decode(parts)
+    if plan.numbers:
         return plan.numbers.unpack_from(envelope, len(envelope) - plan.numbers.size)
-    return plan.decode(parts)
+    return plan.decode(wire.unseal(envelope)[0])
 
 
 class _FanIn(Bundle):
@@ -39,14 +41,14 @@ class _FanIn(Bundle):
         return plan_to_read(fmt, args, self._reduces, self._job.options.exact_dtypes)
 
     def _collect(self, plan: Plan, timeout: float | None) -> list[tuple[bytes, list[Part]]]:
-        """Return one envelope and its parts from each channel, in rim order.
+        """Return one envelope from each channel in rim order, with its parts if it is LARGE.
 
         Messages are taken as they come, so that no writer waits for another. The inlets hold them
         until all have come, so that a timeout or a mismatch loses none.
         """
         deadline = deadline_after(timeout)
         missing = []
-        for channel in self:
+        for channel in self._channels:
             if held := channel._inlet.held:
                 channel._check_format(held[0], plan)
             else:
@@ -57,13 +59,20 @@ class _FanIn(Bundle):
         if missing:
             late = ", ".join(channel.writer.name for channel in missing[:8])
             raise TimeoutError(f"on {self._label}, nothing came from {late} within {timeout} s.")
-        messages = [channel._inlet.held for channel in self if channel._inlet.held]
-        for channel in self:
+        messages = [channel._inlet.held for channel in self._channels if channel._inlet.held]
+        for channel in self._channels:
             channel._inlet.held = None
-        self._last_bytes = sum(wire.content_size(envelope) for envelope, _ in messages)
+        if plan.numbers:
+            self._last_bytes = plan.numbers.size * len(messages)
+        else:
+            self._last_bytes = sum(wire.content_size(envelope) for envelope, _ in messages)
         return messages
 
     def _take_from(self, missing: list[Channel], plan: Plan, deadline: float | None) -> None:
+        missing[0]._inlet.spin(1)
+        self._take_arrived(missing, plan)
+        if not missing:
+            return
         wait = Wait(
             (self._hub_call, self._label, plan.text),
             lambda: [channel._inlet.need_message() for channel in missing],
@@ -72,17 +81,20 @@ class _FanIn(Bundle):
         )
         node = missing[0]._inlet.node
         while missing and node.wait(lambda: any(c._inlet.has_news for c in missing), wait):
-            for channel in missing:
-                inlet = channel._inlet
-                if inlet.has_news:
-                    envelope = channel._next_envelope(plan)
-                    if envelope[0] == wire.MEETING:
+            self._take_arrived(missing, plan)
+
+    def _take_arrived(self, missing: list[Channel], plan: Plan) -> None:
+        for channel in missing:
+            inlet = channel._inlet
+            if inlet.has_news:
+                envelope = channel._next_envelope(plan)
+                with self._job.unbreakable:
+                    if envelope[0] == wire.LARGE:
+                        inlet.held = envelope, inlet.take()
+                    else:
                         inlet.held = inlet.queue.popleft(), []
                         inlet.count_taken()
-                    else:
-                        with self._job.unbreakable:
-                            inlet.held = envelope, inlet.take()
-            missing[:] = [channel for channel in missing if not channel._inlet.held]
+        missing[:] = [channel for channel in missing if not channel._inlet.held]
 
 
 class Gatherer(_FanIn):
@@ -118,7 +130,7 @@ class Reducer(_FanIn):
         if messages and messages[0][0][0] == wire.MEETING:
             assert self._job.node
             with self._job.node, self._job.unbreakable:
-                for channel in self:
+                for channel in self._channels:
                     channel._inlet.send_go_ahead()
                 totals = self._meet(plan, totals)
         else:
