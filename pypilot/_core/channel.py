@@ -13,7 +13,7 @@ from pypilot._core.ends import Inlet, Outlet, await_readers
 from pypilot._core.errors import ChannelClosed, FormatMismatch, PilotError
 from pypilot._core.place import user_place
 from pypilot._core.plan import Encoded, Plan, Signature, one_or_tuple, plan_to_read, plan_to_write
-from pypilot._core.shortcuts import Packer, Unpacker, packer_for, unpacker_for
+from pypilot._core.shortcuts import Packer, Unpacker, first_item, packer_for, unpacker_for
 
 if TYPE_CHECKING:
     from pypilot._core.bundle import Bundle
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 _SMALL = wire.SMALL
 # A peer that answers a large message needs longer, since the copy has emptied its caches.
 _ARRAY_SPINS = 4
-_TOKEN = (None,)
 _NO_PACKER: Any = (None, None)
 _NO_UNPACKER: Any = (b"", None, None, None)
 
@@ -86,8 +85,8 @@ class Channel:
         outlet = self._outlet
         node = outlet.node
         try:
-            del node.turn[-1]
-        except IndexError:
+            del node.turn
+        except AttributeError:
             node.take_turn_from_courier()
         try:
             if outlet.sent >= outlet.window_end and envelope[0] == _SMALL:
@@ -100,7 +99,7 @@ class Channel:
             except BaseException as error:
                 self._job.unbreakable.break_off(error)
         finally:
-            node.turn += _TOKEN
+            node.turn = True
 
     def read(self, fmt: str, *args: Any, timeout: float | None = None) -> Any:
         """Return the next message's value, or a tuple if the format has several terms.
@@ -118,8 +117,8 @@ class Channel:
         inlet = self._inlet
         node = inlet.node
         try:
-            del node.turn[-1]
-        except IndexError:
+            del node.turn
+        except AttributeError:
             node.take_turn_from_courier()
         try:
             content = None
@@ -127,14 +126,17 @@ class Channel:
                 content = self._take_array(fmt, prefix, unpack(prefix), deadline)
             else:
                 inbox = node.link.inbox
+                buffer = inbox.buffer
                 while not inlet.queue and inbox.spin():
-                    buffer = inbox.buffer
                     if buffer.startswith(prefix) and (content := unpack(buffer)) is not None:
                         inbox.is_emptied = True
                         inlet.taken += 1
                         if inlet.taken >= inlet.mind_credit_at:
                             with self._job.unbreakable:
                                 inlet.mind_credit()
+                        # For a lone number, even that call would show.
+                        if finish is first_item:
+                            return content[0]
                         break
                     is_credit = buffer[0] == wire.CREDIT
                     node.sort_arrival()
@@ -143,7 +145,7 @@ class Channel:
                 if content is None:
                     content = self._take_queued(fmt, prefix, unpack, deadline)
         finally:
-            node.turn += _TOKEN
+            node.turn = True
         if content is None:
             return self._read(fmt, args, timeout, deadline)
         return finish(content) if finish else content

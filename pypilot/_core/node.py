@@ -56,11 +56,13 @@ class Wait:
 
 
 class Node:
+    __slots__ = ("__dict__", "turn")
+
     def __init__(self, link: Link) -> None:
         self.link = link
-        # Deleting a list's one item is atomic, is much quicker than taking a lock, and being no
-        # call, gives no signal handler the chance to raise before the `try` that follows.
-        self.turn = [None]
+        # To take the turn is to delete this. That is atomic, is much quicker than a lock, and being
+        # no call, gives no signal handler the chance to raise before the `try` that follows.
+        self.turn = True
         self.inlets: dict[int, Inlet] = {}
         self.outlets: dict[int, Outlet] = {}
         self.owing_credit: set[Inlet] = set()
@@ -80,8 +82,8 @@ class Node:
 
     def __enter__(self) -> None:
         try:
-            del self.turn[-1]
-        except IndexError:
+            del self.turn
+        except AttributeError:
             self.take_turn_from_courier()
 
     def __exit__(self, *_: object) -> None:
@@ -91,34 +93,34 @@ class Node:
                 self.pay_credits()
                 self.finish_sending()
         finally:
-            self.turn.append(None)
+            self.turn = True
 
     def take_turn_from_courier(self) -> None:
         with self._courier_is_here:
             try:
-                del self.turn[-1]
-            except IndexError:
+                del self.turn
+            except AttributeError:
                 raise PilotError(
                     "another thread of this process is inside a pypilot call. Use the channels "
                     "from one thread at a time."
                 ) from None
 
     def give_up_turn(self) -> None:
-        self.turn.append(None)
+        self.turn = True
 
     def tend(self) -> bool:
         """Do what is due, unless the program is in a call. Return whether more may follow."""
         with self._courier_is_here:
             try:
-                del self.turn[-1]
-            except IndexError:
+                del self.turn
+            except AttributeError:
                 return False
             try:
                 busy = self.receive() | bool(self.owing_credit)
                 self.pay_credits()
                 return self.link.is_sending() or busy
             finally:
-                self.turn.append(None)
+                self.turn = True
 
     def receive(self) -> bool:
         """Sort everything that has arrived, and return whether there was anything."""

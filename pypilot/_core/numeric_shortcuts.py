@@ -5,7 +5,6 @@ an empty array to receive into.
 """
 
 import functools
-import operator
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +14,7 @@ import numpy as np
 from pypilot._core import wire
 from pypilot._core.arrays import ArrayField
 from pypilot._core.plan import Plan
-from pypilot._core.shortcuts import Buffer, Packer, Unpacker
+from pypilot._core.shortcuts import Buffer, Packer, Unpacker, first_item
 
 # struct would also take a complex number, a long double or a Decimal, and lose part of it.
 _PLAIN_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
@@ -63,7 +62,7 @@ def numeric_unpacker(
             envelope[:start],
             arguments,
             unpack,
-            operator.itemgetter(0) if len(codes) == 1 else None,
+            first_item if len(codes) == 1 else None,
         )
 
     field = _lone_array(plan)

@@ -9,6 +9,7 @@ Those for one string or object are here. The rest need NumPy, and are in `numeri
 
 from __future__ import annotations
 
+import operator
 import struct
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, cast
@@ -27,6 +28,8 @@ Packer = Callable[..., bytes | Encoded | None]
 # The prefix; the read's arguments; what copies the content out of an envelope with that prefix, or
 # declines with None; and what makes the result from the content, unless they are the same.
 Unpacker = tuple[bytes, tuple[Any, ...], Callable[[Buffer], Any], Callable[[Any], Any] | None]
+
+first_item = operator.itemgetter(0)
 
 _LENGTH = struct.Struct("<I")
 _PART_SIZE = struct.Struct("<Q")
