@@ -17,7 +17,8 @@ GLIDE_IN, REGULAR, BARE, NAMELESS = "glide-in", "regular", "bare", "nameless"
 HostCounts = Counter[tuple[str, str]]
 
 # Small enough to stay in the processor's cache from the read to the search.
-BLOCK_BYTES = 1 << 18
+BLOCK_BYTES = 1 << 19
+_NAMES_AT_ONCE = 20_000
 _MOST_NAMES = 100_000
 
 # Captures an accepted request's name with the space before it, or from its first @ if a plain slot
@@ -42,8 +43,8 @@ def read_logs(
     found: dict[Source, Findings] = {}
     for piece in pieces:
         findings = found.setdefault(piece.source, Findings())
-        for data in _shadow_text(piece, progress, findings):
-            names.update(_REQUEST.findall(data))
+        for batch in _names_in(_shadow_text(piece, progress, findings)):
+            names.update(batch)
             # Every glide-in has a name of its own, so names are not kept for long.
             if len(names) > _MOST_NAMES:
                 _move_to_hosts(names, hosts)
@@ -52,6 +53,17 @@ def read_logs(
     for (kind, host), count in hosts.items():
         counts[kind, _NUMBER.sub("#.", decode(host))] += count
     yield counts, found
+
+
+def _names_in(texts: Iterator[bytes]) -> Iterator[list[bytes]]:
+    """Yield long lists, since each block's text pushes the counts out of the cache."""
+    names: list[bytes] = []
+    for text in texts:
+        names += _REQUEST.findall(text)
+        if len(names) >= _NAMES_AT_ONCE:
+            yield names
+            names = []
+    yield names
 
 
 def _shadow_text(piece: Piece, progress: Progress | None, findings: Findings) -> Iterator[bytes]:

@@ -88,6 +88,7 @@ def test_lines_without_a_slot_or_a_name(write):
 @pytest.mark.parametrize("processes", [1, 2, 5, 40])
 def test_real_logs(data, monkeypatch, processes):
     monkeypatch.setattr(shadow, "BLOCK_BYTES", 700)
+    monkeypatch.setattr(shadow, "_NAMES_AT_ONCE", 3)
     monkeypatch.setattr(shadow, "_MOST_NAMES", 2)
     report, warnings = hosts(data / "condor/shadow", processes=processes)
     assert warnings == []
