@@ -62,8 +62,10 @@ class DelimitedCells:
             offsets -= offsets[0]
         if size == 1:
             return text.take(offsets)
-        words: Packed = np.ndarray(len(text) - size + 1, f"<u{size}", text, 0, 1)
-        return words[offsets]
+        # NumPy picks strings twice as fast as it picks unaligned integers.
+        strings: NDArray[np.bytes_] = np.ndarray(len(text) - size + 1, f"S{size}", text, 0, 1)
+        words: Packed = strings[offsets].view(f"<u{size}")
+        return words
 
     def _cases(self, position: int) -> NDArray[np.object_]:
         """Read case numbers such as `7.0` one by one; they are too many for a memo."""
