@@ -1,6 +1,5 @@
 """The `bang` command."""
 
-import gc
 import os
 import re
 from collections.abc import Sequence
@@ -79,8 +78,6 @@ def bang(
     from .job import Job, Request
     from .output import Json, Lines, tell
 
-    gc.freeze()
-    gc.enable()
     for word in integers:
         if pilot.is_main and not _QUERY.fullmatch(word):
             hint = f"; write ./{word} for the file" if os.path.isfile(word) else ""
@@ -104,9 +101,5 @@ def _make_sample(path: str, records: int, seed: int) -> None:
 
 
 def main() -> NoReturn:
-    # bang does no linear algebra, and NumPy loads faster without a pool of threads for it.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Searching the modules for garbage, as they load and again at exit, takes a sixth of a
-    # short run. The collector rests until they are in, and then leaves them alone.
-    gc.disable()
+    entry.hasten_start_and_exit()
     entry.run(bang, "bang")

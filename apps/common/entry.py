@@ -1,7 +1,10 @@
 """Runs a click command on every rank, so that help and errors are printed once."""
 
+import atexit
 import contextlib
+import gc
 import io
+import os
 import sys
 from typing import NoReturn
 
@@ -18,6 +21,17 @@ progress_option = click.option(
     default=None,
     help="Show progress on stderr. By default it appears once a load has taken 2 seconds.",
 )
+
+
+def hasten_start_and_exit() -> None:
+    """Call this first in a program that reads files. Any program that it starts is affected too."""
+    # NumPy loads faster without a pool of threads for linear algebra.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # MPI starts faster without memory hooks, which only serve large messages from reused buffers.
+    os.environ.setdefault("UCX_MEM_EVENTS", "no")
+    # Searching the modules for garbage, as they load and at exit, is a tenth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def run(command: click.Command, name: str) -> NoReturn:

@@ -1,14 +1,11 @@
 """The condor-report command. Each report is imported when it is chosen: `hosts` needs no NumPy."""
 
-import atexit
-import gc
-import os
 import re
 
 import click
 
 import pypilot as pi
-from pypilot_apps.common.entry import progress_option, run
+from pypilot_apps.common.entry import hasten_start_and_exit, progress_option, run
 from pypilot_apps.condor.terminal import emit, warn
 
 _DAY = 86400
@@ -115,8 +112,6 @@ def usage(
         raise click.UsageError("Name a history, or a database with --db.")
     if since and until and since[0] >= until[1]:
         raise click.UsageError("--since is later than --until.")
-    # No linear algebra is done, so its threads would only slow the start of every rank.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from pypilot_apps.condor.usage import Request, report_usage
 
     period = since[0] if since else None, until[1] if until else None
@@ -124,8 +119,5 @@ def usage(
 
 
 def main() -> None:
-    # A last collection of every module's objects would take a twentieth of a typical run.
-    atexit.register(gc.freeze)
-    # So would UCX's memory hooks, which only speed up large messages from buffers that are reused.
-    os.environ.setdefault("UCX_MEM_EVENTS", "no")
+    hasten_start_and_exit()
     run(command, "condor-report")

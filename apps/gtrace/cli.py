@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
-import os
 import time
 
 import click
 
 import pypilot as pi
-from pypilot_apps.common.entry import progress_option, run
+from pypilot_apps.common.entry import hasten_start_and_exit, progress_option, run
 from pypilot_apps.gtrace.schema import EVENT_TYPES
 
 _SAMPLE_ROWS = 200_000
@@ -89,10 +86,5 @@ def _make_sample(pilot: pi.Pilot, folder: str, rows: int, seed: int, progress: b
 
 
 def main() -> None:
-    # Nothing here uses BLAS, whose threads would only slow NumPy's start in every process.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Counting makes next to no cycles, and searching the imported modules for some is a tenth
-    # of a short run: first while they load, and again at exit.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    hasten_start_and_exit()
     run(command, "gtrace")
