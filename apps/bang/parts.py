@@ -14,8 +14,17 @@ from .layout import Layout, NoTable, Row, find_layout
 from .reader import Reader
 from .tables import Table, tabulate
 
-# A block and its temporaries stay within a core's own cache.
-_BLOCK_BYTES = 1 << 19
+
+def _quickest_block_bytes() -> int:
+    """A block is best kept in a core's own cache. If that is too small, fewer blocks are best."""
+    cache_kib = 0
+    path = "/sys/devices/system/cpu/cpu0/cache/index2/size"
+    with contextlib.suppress(OSError, ValueError), open(path) as file:
+        cache_kib = int(file.read().strip().removesuffix("K"))
+    return 1 << 19 if cache_kib >= 1024 else 1 << 21
+
+
+_BLOCK_BYTES = _quickest_block_bytes()
 _SEARCH_BYTES = 1 << 14
 _DOCUMENTS = (".pdf", ".doc", ".docx", ".rtf")
 

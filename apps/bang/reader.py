@@ -44,7 +44,11 @@ class Reader:
 
     def read(self, blocks: Iterable[Block]) -> Iterator[Records]:
         for block in _with_closed_quotes(iter(blocks)):
-            yield from self._read(_without_idle_quotes(block, self._layout.delimiter))
+            block = _without_idle_quotes(block, self._layout.delimiter)
+            # The first lines go alone: a header would get each first half refused in turn.
+            start_apart = [] if self.previous else _in_two(block, block.raw, _PARSED_BYTES // 4)
+            for lines in start_apart or [block]:
+                yield from self._read(lines)
 
     def _read(self, block: Block) -> Iterator[Records]:
         if records := self._scan(block.raw):
@@ -138,16 +142,18 @@ class Reader:
 
 
 def _halves(block: Block) -> list[Block]:
-    if len(block.raw) <= _PARSED_BYTES or block.unterminated or b'"' in block.raw:
+    return _in_two(block, block.data, len(block.data) // 2)
+
+
+def _in_two(block: Block, text: bytes, before: int) -> list[Block]:
+    """Cut a block's `raw` or `data` at the last LF before an offset, unless it must stay whole."""
+    if len(text) <= _PARSED_BYTES or block.unterminated or b'"' in text:
         return []
-    data = block.data
-    middle = data.rfind(b"\n", 0, len(data) // 2) + 1
+    middle = text.rfind(b"\n", 0, before) + 1
     if not middle:
         return []
-    return [
-        Block(block.source, data[:middle], lambda: block.first_line),
-        Block(block.source, data[middle:], lambda: block.line_at(middle)),
-    ]
+    first = Block(block.source, text[:middle], lambda: block.first_line)
+    return [first, Block(block.source, text[middle:], lambda: first.line_at(len(first.data)))]
 
 
 def _without_idle_quotes(block: Block, delimiter: str) -> Block:

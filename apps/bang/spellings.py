@@ -34,6 +34,18 @@ def greatest(numbers: Packed | Numbers) -> int:
     return int(numbers[numbers.argmax()])
 
 
+def _distinct(keys: Packed) -> Packed:
+    """As `np.unique`, which is slow to load and to call."""
+    ordered = np.sort(keys)
+    return np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
+
+
+def _slots(keys: Packed) -> NDArray[np.int64]:
+    slots = keys * _MULTIPLIER
+    slots >>= _SHIFT
+    return slots.view(np.int64)
+
+
 class Memo:
     """A function of 64-bit keys, remembered in a hash table without chains."""
 
@@ -45,18 +57,17 @@ class Memo:
         self._keys[0] = 1
 
     def look_up(self, keys: Packed) -> Numbers:
-        slots = keys * _MULTIPLIER
-        slots >>= _SHIFT
-        slots = slots.view(np.int64)
+        slots = _slots(keys)
         numbers = self._numbers.take(slots)
         rows = (self._keys.take(slots) != keys).nonzero()[0]
         if len(rows):
-            missed = keys.take(rows).tolist()
-            learnt = {}
-            for key, slot in dict(zip(missed, slots.take(rows).tolist(), strict=True)).items():
-                self._numbers[slot] = learnt[key] = self._function(key)
-                self._keys[slot] = key
-            numbers[rows] = list(map(learnt.__getitem__, missed))
+            missed = keys.take(rows)
+            new = _distinct(missed)
+            learnt = np.array(list(map(self._function, new.tolist())), numbers.dtype)
+            slots = _slots(new)
+            # Of two keys with one slot, the later wins in both.
+            self._keys[slots], self._numbers[slots] = new, learnt
+            numbers[rows] = learnt.take(new.searchsorted(missed))
         return numbers
 
 
@@ -91,7 +102,7 @@ class Spellings(dict[str, int]):
     def _of_short(self, keys: Packed) -> Numbers:
         numbers = self._short.take(keys)
         if least(numbers) == _UNSEEN:
-            for key in set(keys[numbers == _UNSEEN].tolist()):
+            for key in _distinct(keys[numbers == _UNSEEN]).tolist():
                 self._short[key] = self._of_key(key)
             return self._short.take(keys)
         return numbers
