@@ -12,6 +12,8 @@ CASES = [
     ("Round trip of one %d", "int", 2, "send/recv"),
     ("Round trip of 100 doubles", "doubles", 2, "send/recv"),
     ("Round trip of 1 MiB", "megabyte", 2, "Send/Recv"),
+    ("Round trip of a small %o", "object", 2, "send/recv"),
+    ("Round trip of %d %o", "pair", 2, "send/recv"),
     ("Broadcast and reduce of one double", "small collectives", 2, "bcast, reduce"),
     *(
         (f"{work.capitalize()} of 8 MiB, P = {ranks}", work, ranks, peer)

@@ -11,6 +11,8 @@ ROUNDS = {
     "int": 50_000,
     "doubles": 10_000,
     "megabyte": 500,
+    "object": 20_000,
+    "pair": 5000,
     "small collectives": 5000,
     "broadcast": 40,
     "reduce": 40,
@@ -45,6 +47,10 @@ def with_pypilot(work):
 
         return step
 
+    def ping_pair():
+        out.write("%d %o", 7, 2.5)
+        return back.read("%d %o")
+
     def spread():
         to_all.broadcast("%^lf", big)
         return total.reduce("%+/lf", own=big[-1])
@@ -66,6 +72,8 @@ def with_pypilot(work):
             "int": echo("%d"),
             "doubles": echo("%100lf"),
             "megabyte": echo("%^lf"),
+            "object": echo("%o"),
+            "pair": lambda: back.write("%d %o", *out.read("%d %o")),
             "broadcast": lambda: total.write("%+/lf", to_all.read("%^lf")[-1]),
             "small collectives": lambda: total.write("%+/lf", to_all.read("%lf")),
             "reduce": attend_sum,
@@ -88,6 +96,8 @@ def with_pypilot(work):
             "int": ping("%d", 7),
             "doubles": ping("%100lf", big[:100]),
             "megabyte": ping("%^lf", big[:MIB]),
+            "object": ping("%o", [7, 2.5]),
+            "pair": ping_pair,
             "small collectives": iterate,
             "broadcast": spread,
             "reduce": add_up,
@@ -145,6 +155,8 @@ def with_mpi4py(work):
         "int": pickled(7),
         "doubles": pickled(big[:100]),
         "megabyte": megabyte,
+        "object": pickled([7, 2.5]),
+        "pair": pickled((7, 2.5)),
         "small collectives": lambda: comm.reduce(comm.bcast(1.5)),
         "broadcast": spread,
         "reduce": add_up,
