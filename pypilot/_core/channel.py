@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 from pypilot._core import wire
 from pypilot._core.ends import Inlet, Outlet, await_readers
-from pypilot._core.errors import ChannelClosed, FormatMismatch, PilotError
+from pypilot._core.errors import ChannelClosed, FormatError, FormatMismatch, PilotError
 from pypilot._core.place import user_place
 from pypilot._core.plan import Encoded, Plan, Signature, one_or_tuple, plan_to_read, plan_to_write
-from pypilot._core.shortcuts import Packer, Unpacker, first_item, packer_for, unpacker_for
+from pypilot._core.shortcuts import DECLINED, Packer, Unpacker, first_item, packer_for, unpacker_for
 
 if TYPE_CHECKING:
     from pypilot._core.bundle import Bundle
@@ -77,10 +77,12 @@ class Channel:
         try:
             pack, send = self._packers.get(fmt, _NO_PACKER)
             envelope = pack(*values) if pack else None
-        except Exception:
+        except FormatError:
+            raise
+        except DECLINED:
             envelope = None
         if type(envelope) is not bytes:
-            self._write(fmt, values, envelope)  # type: ignore[arg-type]
+            self._write(fmt, values, envelope if isinstance(envelope, Encoded) else None)
             return
         outlet = self._outlet
         node = outlet.node
@@ -110,7 +112,7 @@ class Channel:
         try:
             prefix, known_args, unpack, finish = self._unpackers.get(fmt, _NO_UNPACKER)
             usable = args == known_args
-        except Exception:
+        except DECLINED:
             usable = False
         if not usable:
             return self._read(fmt, args, timeout, deadline)
@@ -134,7 +136,7 @@ class Channel:
                         if inlet.taken >= inlet.mind_credit_at:
                             with self._job.unbreakable:
                                 inlet.mind_credit()
-                        # For a lone number, even that call would show.
+                        # For a lone number, even the call of `finish` would show.
                         if finish is first_item:
                             return content[0]
                         break
@@ -256,7 +258,7 @@ class Channel:
     def _take_queued(
         self, fmt: str, prefix: bytes, unpack: Callable[[bytes], Any], deadline: float | None
     ) -> Any:
-        """Return the next message's content, if the shortcut recognises it."""
+        """Wait for a message, and take its content. None leaves the rest to the general path."""
         inlet = self._inlet
         if not inlet.queue:
             inlet.await_news(("read", self._label, fmt), deadline)

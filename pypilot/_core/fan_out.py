@@ -11,7 +11,7 @@ from pypilot._core.ends import CallSite, Inlet, Outlet, await_readers
 from pypilot._core.errors import FormatError
 from pypilot._core.fields import shown
 from pypilot._core.plan import Encoded, Plan, plan_to_write
-from pypilot._core.shortcuts import Packer, packer_for
+from pypilot._core.shortcuts import DECLINED, Packer, packer_for
 
 if TYPE_CHECKING:
     from pypilot._core.channel import Channel
@@ -95,7 +95,7 @@ class Broadcaster(_FanOut):
         try:
             size, routes = self._repeats.get(fmt) or (0, [])
             envelopes = [pack(*values) for _, pack, _ in routes]
-        except Exception:
+        except DECLINED:
             return False
         if not routes or envelopes[0] is None:
             return False

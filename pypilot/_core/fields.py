@@ -77,7 +77,7 @@ class TextField(Field):
 
 
 class ObjectField(Field):
-    """The number of large buffers, a pickle without them, and the buffers themselves."""
+    """The number of large buffers if there are any, a pickle without them, and the buffers."""
 
     # For the last part of a SMALL message, which has no large buffers.
     load = staticmethod(pickle.loads)
@@ -96,7 +96,7 @@ class ObjectField(Field):
             pickled = pickle.dumps(value, 5, buffer_callback=stays_in_pickle)
         except Exception as problem:
             raise Misfit(f"{shown(value)} cannot be pickled ({problem})") from problem
-        parts += (len(buffers).to_bytes(2), pickled, *buffers)
+        parts += (len(buffers).to_bytes(2) if buffers else b"", pickled, *buffers)
         return len(pickled) + sum(map(len, buffers))
 
     def decode(self, parts: Iterator[Part]) -> Any:

@@ -56,6 +56,7 @@ class Wait:
 
 
 class Node:
+    # A slot is the quickest kind of attribute to delete and to set again.
     __slots__ = ("__dict__", "turn")
 
     def __init__(self, link: Link) -> None:

@@ -73,6 +73,7 @@ class Plan:
 
     @functools.cached_property
     def suits_shortcuts(self) -> bool:
+        """Shortcuts count on this: plain numbers, or one term, and no function for an object."""
         if len(self.fields) > 1:
             return self.numbers is not None
         return self.is_numeric or not self.fields[0].term.parameters

@@ -1,8 +1,8 @@
 """Fast ways to write and read a message like the last one of its format.
 
 The envelope of a message that took the general path is the model for the next, and comparing the
-bytes that cannot differ compares channel and format exactly. A shortcut never judges: whatever it
-does not recognise goes the general way.
+bytes that cannot differ compares channel and format exactly. Whatever a shortcut does not
+recognise goes the general way.
 
 Those for one string or object are here. The rest need NumPy, and are in `numeric_shortcuts`.
 """
@@ -12,27 +12,23 @@ from __future__ import annotations
 import operator
 import struct
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import Any, Protocol, cast
 
 from pypilot._core import wire
-from pypilot._core.fields import ObjectField, TextField
+from pypilot._core.fields import Misfit, ObjectField, TextField
 from pypilot._core.plan import Encoded, Plan
 
-if TYPE_CHECKING:
-    from pypilot._core.fields import Part
-
 Buffer = bytes | bytearray
-# Takes a write's arguments and returns the envelope. It declines by raising, by returning None, or
-# by returning what it has encoded, so that nothing is pickled twice.
+# Takes a write's arguments and returns the envelope. It declines by returning None, or by raising
+# one of DECLINED. Nothing may be pickled twice, so it can also return what it has encoded, or raise
+# the write's FormatError itself.
 Packer = Callable[..., bytes | Encoded | None]
+DECLINED = (TypeError, ValueError, ArithmeticError, LookupError, Warning, struct.error)
 # The prefix; the read's arguments; what copies the content out of an envelope with that prefix, or
 # declines with None; and what makes the result from the content, unless they are the same.
 Unpacker = tuple[bytes, tuple[Any, ...], Callable[[Buffer], Any], Callable[[Any], Any] | None]
 
 first_item = operator.itemgetter(0)
-
-_LENGTH = struct.Struct("<I")
-_PART_SIZE = struct.Struct("<Q")
 
 
 class Meter(Protocol):
@@ -50,16 +46,15 @@ def packer_for(
         return numeric_packer(plan, envelope, arguments)
     if envelope[0] != wire.SMALL:
         return None
-    address, middle, tail, overhead = _fixed_bytes(envelope)
-    pack_head = struct.Struct(f"<{len(address)}sI{len(middle)}sQ{len(tail)}s").pack
-    encode = plan.fields[0].encode
+    field, seal = plan.fields[0], wire.Outline(envelope).seal
 
     def pack(value: Any) -> bytes | Encoded:
-        parts: list[Part] = []
-        meter._last_bytes = size = encode(value, parts)
-        if size > wire.SMALL_LIMIT:
-            return Encoded(parts, size)
-        return pack_head(address, overhead + size, middle, size, tail) + parts[-1]  # type: ignore[return-value]
+        parts: list[Any] = []
+        try:
+            meter._last_bytes = size = field.encode(value, parts)
+        except Misfit as problem:
+            raise plan.misfit(field, "the value", problem) from problem.__cause__
+        return seal(parts[-1]) if size <= wire.SMALL_LIMIT else Encoded(parts, size)
 
     return pack
 
@@ -73,27 +68,10 @@ def unpacker_for(
         return numeric_unpacker(plan, envelope, arguments, values)
     if envelope[0] != wire.SMALL:
         return None
-    address, middle, _, overhead = _fixed_bytes(envelope)
-    length_at, middle_at = len(address), len(address) + _LENGTH.size
-    read_length = _LENGTH.unpack_from
+    field, outline = cast(TextField | ObjectField, plan.fields[0]), wire.Outline(envelope)
 
-    def unpack(buffer: Buffer) -> Buffer | None:
-        if not buffer.startswith(middle, middle_at):
-            return None
-        (length,) = read_length(buffer, length_at)
-        meter._last_bytes = length - overhead
-        return buffer[overhead:length]
+    def load(content: bytes) -> Any:
+        meter._last_bytes = len(content)
+        return field.load(content)
 
-    return address, arguments, unpack, cast(TextField | ObjectField, plan.fields[0]).load
-
-
-def _fixed_bytes(envelope: bytes) -> tuple[bytes, bytes, bytes, int]:
-    """Cut a SMALL envelope around its length, its last part's size and that part.
-
-    Return the three runs of bytes that remain, and the offset of the last part.
-    """
-    *earlier, last = map(len, wire.unseal(envelope)[0])
-    overhead = len(envelope) - last
-    tail_at = overhead - sum(earlier)
-    middle = envelope[wire.ADDRESS_SIZE + _LENGTH.size : tail_at - _PART_SIZE.size]
-    return envelope[: wire.ADDRESS_SIZE], middle, envelope[tail_at:overhead], overhead
+    return outline.address, arguments, outline.content_of, load

@@ -30,7 +30,9 @@ _LARGEST_ENCLOSED_PART = 512
 
 # Kind, channel (or sender, where there is no channel), the envelope's length, and a count.
 HEADER = struct.Struct("<BIIQ")
-ADDRESS_SIZE = struct.calcsize("<BI")
+_LENGTH_AT = struct.calcsize("<BI")
+_LENGTH = struct.Struct("<I")
+_PART_SIZE = struct.Struct("<Q")
 # In a message, the count is replaced by the signature's length and the number of parts.
 _MESSAGE_HEADER = struct.Struct("<BIIII")
 
@@ -82,6 +84,30 @@ def unseal(envelope: bytes) -> tuple[list[Part], list[Part]]:
             unfilled.append(_room(size))
             parts.append(unfilled[-1])
     return parts, unfilled
+
+
+class Outline:
+    """What SMALL envelopes of one channel and format share, if only their last part has content.
+
+    They differ in their length, in that part's size, and in the part itself.
+    """
+
+    def __init__(self, model: bytes) -> None:
+        self.address = model[:_LENGTH_AT]
+        self._content_at = len(model) - content_size(model)
+        self._middle_at = _LENGTH_AT + _LENGTH.size
+        self._middle = model[self._middle_at : self._content_at - _PART_SIZE.size]
+        self._pack_head = struct.Struct(f"<{_LENGTH_AT}sI{len(self._middle)}sQ").pack
+
+    def seal(self, content: bytes) -> bytes:
+        size = len(content)
+        return self._pack_head(self.address, self._content_at + size, self._middle, size) + content
+
+    def content_of(self, envelope: bytes | bytearray) -> bytes | bytearray | None:
+        """Copy the content out of an envelope with this address, unless its format differs."""
+        if not envelope.startswith(self._middle, self._middle_at):
+            return None
+        return envelope[self._content_at : _LENGTH.unpack_from(envelope, _LENGTH_AT)[0]]
 
 
 def _room(size: int) -> Part:

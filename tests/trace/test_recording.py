@@ -4,6 +4,7 @@ import json
 import sys
 import textwrap
 import time
+from pickle import dumps
 
 import pytest
 
@@ -249,10 +250,13 @@ def test_repeated_calls_keep_their_own_line_format_size_and_value(launch, tmp_pa
     assert [site.place.line - sites[0].place.line for site in sites] == 4 * [0, 1]
 
 
-def test_repeated_strings_keep_their_own_size(launch, tmp_path):
-    sizes = [3, 0, 7, 5000, 2]
-    main = f'for n in {sizes}: down.write("%s", "x" * n)'
-    assert launch(pair(main, 'for _ in range(5): down.read("%s")'), "-pisvc=j", ranks=2).status == 0
+@pytest.mark.parametrize(("fmt", "encode"), [("%s", str.encode), ("%o", dumps)])
+def test_repeated_strings_and_objects_keep_their_own_size(launch, tmp_path, fmt, encode):
+    lengths = [3, 0, 7, 5000, 2]
+    main = f'for n in {lengths}: down.write("{fmt}", "x" * n)'
+    work = f'for _ in range(5): down.read("{fmt}")'
+    assert launch(pair(main, work), "-pisvc=j", ranks=2).status == 0
+    sizes = [len(encode("x" * length)) for length in lengths]
     calls = analyse(tmp_path / "pilot.trace").trace.calls
     assert [calls.size[calls.process == rank].tolist() for rank in (0, 1)] == [sizes, sizes]
 

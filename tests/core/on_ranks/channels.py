@@ -204,15 +204,37 @@ def test_a_familiar_object_is_pickled_once_and_its_faults_cost_one_message(buffe
         for size in sizes:
             back.write("%o", (Counted(), "x" * size))
         with pytest.raises(pi.FormatError, match="cannot be pickled"):
-            back.write("%o", lambda: 0)
+            back.write("%o", (Counted(), lambda: 0))
         back.write("%o", Broken())
-        back.write("%o", "next")
+        back.write("%o", Counted())
 
     def main():
         assert [back.read("%o") for _ in sizes] == [(n, "x" * s) for n, s in enumerate(sizes, 1)]
         with pytest.raises(ValueError, match="no number"):
             back.read("%o")
-        assert back.read("%o") == "next"
+        assert back.read("%o") == len(sizes) + 2
+
+    _, back = pair(buffered, produce)
+    buffered.run(main)
+
+
+def test_a_familiar_write_lets_a_foreign_exception_through(buffered):
+    class Interrupted(str):
+        tries = 0
+
+        def encode(self, *_):
+            self.tries += 1
+            raise TimeoutError("as from an alarm")
+
+    def produce():
+        back.write("%s", "first")
+        interrupted = Interrupted()
+        with pytest.raises(TimeoutError, match="alarm"):
+            back.write("%s", interrupted)
+        back.write("%s", f"tried {interrupted.tries}")
+
+    def main():
+        assert [back.read("%s"), back.read("%s")] == ["first", "tried 1"]
 
     _, back = pair(buffered, produce)
     buffered.run(main)
