@@ -16,7 +16,7 @@ from .tables import Table, tabulate
 
 
 def _quickest_block_bytes() -> int:
-    """A block is best kept in a core's own cache. If that is too small, fewer blocks are best."""
+    """A block is best kept in the L2 cache. If that is small or unknown, few blocks are best."""
     cache_kib = 0
     path = "/sys/devices/system/cpu/cpu0/cache/index2/size"
     with contextlib.suppress(OSError, ValueError), open(path) as file:

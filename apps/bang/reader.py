@@ -2,8 +2,7 @@
 
 import contextlib
 import functools
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -16,14 +15,14 @@ from .delimited import DelimitedCells
 from .fields import INVALID, UNKNOWN, Codes, codes_within
 from .fixed import FixedCells
 from .layout import Layout, Row
+from .quotes import whole_records
 from .records import Records, starts_collision
 from .rows import as_record, check_ending
 from .spellings import Irregular, Numbers, Spellings, least
 
 # A refused block is halved down to this size, so that one odd line costs little parsing.
 _PARSED_BYTES = 1 << 14
-# An odd quote may be a mere inch mark, which nothing will ever close.
-_JOINED_BYTES = 1 << 22
+_FIRST_BYTES = 1 << 12
 
 
 @functools.cache
@@ -43,10 +42,9 @@ class Reader:
         self.previous = previous
 
     def read(self, blocks: Iterable[Block]) -> Iterator[Records]:
-        for block in _with_closed_quotes(iter(blocks)):
-            block = _without_idle_quotes(block, self._layout.delimiter)
-            # The first lines go alone: a header would get each first half refused in turn.
-            start_apart = [] if self.previous else _in_two(block, block.raw, _PARSED_BYTES // 4)
+        for block in whole_records(blocks, self._layout.delimiter):
+            # The first lines go alone, so that a header does not get the whole block refused.
+            start_apart = () if self.previous else _in_two(block, _FIRST_BYTES)
             for lines in start_apart or [block]:
                 yield from self._read(lines)
 
@@ -141,42 +139,14 @@ class Reader:
         return InputError(problem, None, lines[row], self._layout.names[position])
 
 
-def _halves(block: Block) -> list[Block]:
-    return _in_two(block, block.data, len(block.data) // 2)
+def _halves(block: Block) -> Sequence[Block]:
+    with_plain_line_ends = Block(block.source, block.data, lambda: block.first_line)
+    return () if block.unterminated else _in_two(with_plain_line_ends, len(block.data) // 2)
 
 
-def _in_two(block: Block, text: bytes, before: int) -> list[Block]:
-    """Cut a block's `raw` or `data` at the last LF before an offset, unless it must stay whole."""
-    if len(text) <= _PARSED_BYTES or block.unterminated or b'"' in text:
-        return []
-    middle = text.rfind(b"\n", 0, before) + 1
-    if not middle:
-        return []
-    first = Block(block.source, text[:middle], lambda: block.first_line)
-    return [first, Block(block.source, text[middle:], lambda: first.line_at(len(first.data)))]
-
-
-def _without_idle_quotes(block: Block, delimiter: str) -> Block:
-    """Drop the quotes if all they do is wrap plain cells, as R's do."""
-    if b'"' not in block.raw:
-        return block
-    marks = re.escape(delimiter.encode()) + rb"\r\n"
-    cell = rb'(?<![^%b])"[^"%b]*+"(?![^%b])' % (marks, marks, marks)
-    if not re.fullmatch(rb'(?:[^"]*+%b)*+[^"]*+' % cell, block.raw):
-        return block
-    return Block(block.source, block.raw.translate(None, b'"'), lambda: block.first_line)
-
-
-def _with_closed_quotes(blocks: Iterator[Block]) -> Iterator[Block]:
-    """Keep together two blocks between which a quoted cell runs on to its next line."""
-    for block in blocks:
-        while b'"' in block.raw and block.raw.count(b'"') % 2 and len(block.raw) < _JOINED_BYTES:
-            following = next(blocks, None)
-            if following is None:
-                break
-            block = _joined(block, following)
-        yield block
-
-
-def _joined(first: Block, second: Block) -> Block:
-    return Block(first.source, first.raw + second.raw, lambda: first.first_line)
+def _in_two(block: Block, before: int) -> Sequence[Block]:
+    """Cut at the last LF before an offset. Return nothing if the block must stay whole."""
+    if len(block.raw) <= _PARSED_BYTES or block.unterminated or b'"' in block.raw:
+        return ()
+    middle = block.raw.rfind(b"\n", 0, before) + 1
+    return block.cut_at(middle) if middle else ()

@@ -65,6 +65,13 @@ class Block:
         first_line = self.first_line + len(dropped)
         return Block(self.source, self.raw[sum(map(len, dropped)) :], lambda: first_line)
 
+    def cut_at(self, offset: int) -> tuple["Block", "Block"]:
+        """Return the lines before and from an offset in `raw`, at which a line must start."""
+        before = Block(self.source, self.raw[:offset], self._first_line)
+        return before, Block(
+            self.source, self.raw[offset:], lambda: before.line_at(len(before.data))
+        )
+
     def line_at(self, offset: int) -> int:
         """Return the number of the line that holds `data[offset]`."""
         return self.first_line + self.data.count(b"\n", 0, offset)

@@ -1,6 +1,6 @@
 import pytest
 
-from pypilot_apps.bang import parts, reader, tables
+from pypilot_apps.bang import parts, quotes, reader, tables
 
 
 @pytest.fixture
@@ -9,4 +9,6 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(parts, "_BLOCK_BYTES", 3000)
     monkeypatch.setattr(parts, "_SEARCH_BYTES", 300)
     monkeypatch.setattr(reader, "_PARSED_BYTES", 800)
+    monkeypatch.setattr(reader, "_FIRST_BYTES", 200)
+    monkeypatch.setattr(quotes, "_LONGEST_RECORD", 6000)
     monkeypatch.setattr(tables, "_TABLE_RECORDS", 100)
