@@ -220,10 +220,11 @@ class Channel:
                     bundle._contribute(plan, parts)
                 elif kind == wire.LARGE:
                     await_readers([outlet], call)
-            may_learn = kind != wire.MEETING and self._job.may_shortcut(plan, len(self._packers))
-            if may_learn and (packer := packer_for(plan, envelope, arguments, self)):
-                length = len(envelope) if plan.is_numeric else None
-                self._packers[fmt] = packer, outlet.node.link.sender(outlet.peer, length)
+            if kind != wire.MEETING and self._job.may_shortcut(len(self._packers)):
+                again = fmt in self._packers
+                if found := packer_for(plan, envelope, arguments, self, again=again):
+                    packer, length = found
+                    self._packers[fmt] = packer, outlet.node.link.sender(outlet.peer, length)
 
     def _read(
         self, fmt: str, args: tuple[Any, ...], timeout: float | None, deadline: float | None
@@ -242,11 +243,10 @@ class Channel:
                     parts = inlet.take()
         self._last_bytes = sum(map(len, parts))
         values = plan.decode(parts)
-        may_learn = envelope[0] != wire.MEETING and self._job.may_shortcut(
-            plan, len(self._unpackers)
-        )
-        if may_learn and (unpacker := unpacker_for(plan, envelope, args, values, self)):
-            self._unpackers[fmt] = unpacker
+        if envelope[0] != wire.MEETING and self._job.may_shortcut(len(self._unpackers)):
+            again = fmt in self._unpackers
+            if unpacker := unpacker_for(plan, envelope, args, values, self, again=again):
+                self._unpackers[fmt] = unpacker
         return one_or_tuple(values)
 
     def _finish_array(self, fmt: str, array: Array) -> None:

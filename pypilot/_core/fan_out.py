@@ -11,7 +11,7 @@ from pypilot._core.ends import CallSite, Inlet, Outlet, await_readers
 from pypilot._core.errors import FormatError
 from pypilot._core.fields import shown
 from pypilot._core.plan import Encoded, Plan, plan_to_write
-from pypilot._core.shortcuts import DECLINED, Packer, packer_for
+from pypilot._core.shortcuts import DECLINED, Packer
 
 if TYPE_CHECKING:
     from pypilot._core.channel import Channel
@@ -73,18 +73,19 @@ class Broadcaster(_FanOut):
         message = plan.encode(given)
         self._last_bytes = message.size
         envelopes = self._send(plan, [message] * len(self), may_meet=True)
-        # A shortcut would pickle an object once for each channel.
         if envelopes and envelopes[0][0] == wire.SMALL and plan.is_numeric:
             self._learn(plan, envelopes, values)
 
     def _learn(self, plan: Plan, envelopes: list[bytes], values: tuple[Any, ...]) -> None:
         """Keep a shortcut for each channel, once a format has come twice at one size."""
         previous, self._previous = self._previous, (plan, len(envelopes[0]))
-        if previous != self._previous or not self._job.may_shortcut(plan, len(self._repeats)):
+        if previous != self._previous or not self._job.may_shortcut(len(self._repeats)):
             return
+        from pypilot._core.numeric_shortcuts import numeric_packer
+
         routes = []
         for channel, envelope in zip(self, envelopes, strict=True):
-            if (pack := packer_for(plan, envelope, values, self)) is None:
+            if (pack := numeric_packer(plan, envelope, values)) is None:
                 return
             outlet = channel._outlet
             routes.append((outlet, pack, outlet.node.link.sender(outlet.peer, len(envelope))))

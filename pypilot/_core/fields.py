@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pypilot._core.fitting import Array
 
     # A part that arrived as an array of its own belongs to the reader. Any other is borrowed.
-    Part = bytes | memoryview | Array
+    Part = bytes | bytearray | memoryview | Array
 
 _SMALLEST_UNCOPIED_BUFFER = 16 * 1024
 # Each part has an entry in the envelope, whose size is limited.
@@ -35,8 +35,8 @@ def shown(value: Any) -> str:
     return reprlib.repr(value)
 
 
-def view_of(part: Part) -> bytes | memoryview:
-    return part if isinstance(part, (bytes, memoryview)) else part.data
+def view_of(part: Part) -> bytes | bytearray | memoryview:
+    return part if isinstance(part, (bytearray, bytes, memoryview)) else part.data
 
 
 class Field:
@@ -66,11 +66,7 @@ class TextField(Field):
         return len(parts[-1])
 
     def decode(self, parts: Iterator[Part]) -> str:
-        return self.load(view_of(next(parts)))
-
-    @staticmethod
-    def load(content: bytes | memoryview) -> str:
-        return str(content, "utf-8", "surrogatepass")
+        return str(view_of(next(parts)), "utf-8", "surrogatepass")
 
     def describe(self) -> str:
         return "a string"
@@ -78,9 +74,6 @@ class TextField(Field):
 
 class ObjectField(Field):
     """The number of large buffers if there are any, a pickle without them, and the buffers."""
-
-    # For the last part of a SMALL message, which has no large buffers.
-    load = staticmethod(pickle.loads)
 
     def encode(self, value: Any, parts: list[Part]) -> int:
         buffers: list[Part] = []
@@ -96,13 +89,18 @@ class ObjectField(Field):
             pickled = pickle.dumps(value, 5, buffer_callback=stays_in_pickle)
         except Exception as problem:
             raise Misfit(f"{shown(value)} cannot be pickled ({problem})") from problem
-        parts += (len(buffers).to_bytes(2) if buffers else b"", pickled, *buffers)
+        if not buffers:
+            parts += (b"", pickled)
+            return len(pickled)
+        parts += (len(buffers).to_bytes(2), pickled, *buffers)
         return len(pickled) + sum(map(len, buffers))
 
     def decode(self, parts: Iterator[Part]) -> Any:
-        count = int.from_bytes(view_of(next(parts)))
-        pickled = view_of(next(parts))
-        return pickle.loads(pickled, buffers=[next(parts) for _ in range(count)])
+        count, pickled = next(parts), view_of(next(parts))
+        if not len(count):
+            return pickle.loads(pickled)
+        buffers = [next(parts) for _ in range(int.from_bytes(view_of(count)))]
+        return pickle.loads(pickled, buffers=buffers)
 
     def describe(self) -> str:
         return "an object"

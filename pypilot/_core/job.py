@@ -18,7 +18,7 @@ from pypilot._core.graph import Graph, Process
 from pypilot._core.muster import Muster, Roll, first_difference
 from pypilot._core.node import Node
 from pypilot._core.options import Options
-from pypilot._core.plan import Plan, Signature
+from pypilot._core.plan import Signature
 from pypilot._core.signals import Signals
 from pypilot._deadlock.exchange import Exchange, seniorities
 from pypilot._deadlock.watch import Watch
@@ -105,9 +105,8 @@ class Job:
             return wire.SMALL
         return wire.MEETING if may_meet and size >= wire.MEETING_SIZE else wire.LARGE
 
-    def may_shortcut(self, plan: Plan, existing: int) -> bool:
-        is_allowed = self.has_courier and not self.options.unbuffered
-        return is_allowed and plan.suits_shortcuts and existing < _MOST_SHORTCUTS
+    def may_shortcut(self, existing: int) -> bool:
+        return self.has_courier and not self.options.unbuffered and existing < _MOST_SHORTCUTS
 
     def show_name(self) -> None:
         if self._courier:

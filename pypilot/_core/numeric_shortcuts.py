@@ -81,6 +81,6 @@ def numeric_unpacker(
 
 def _lone_array(plan: Plan) -> ArrayField | None:
     field = plan.fields[0]
-    if not isinstance(field, ArrayField):
+    if len(plan.fields) > 1 or not isinstance(field, ArrayField):
         return None
     return None if field.is_scalar or field.is_bytes or field.term.type == "m" else field

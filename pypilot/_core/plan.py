@@ -43,6 +43,7 @@ class Plan:
         self.fields = fields
         self.folds = folds
         self.is_numeric = not any(isinstance(field, (TextField, ObjectField)) for field in fields)
+        self.has_parameters = any(field.term.parameters for field in fields)
         self.signature = Signature(
             "".join(field.canonical for field in fields),
             text,
@@ -70,13 +71,6 @@ class Plan:
             return None
         layout = struct.Struct("=" + "".join(STRUCT_CODES[term.type] for term in terms))
         return layout if layout.size <= wire.SMALL_LIMIT else None
-
-    @functools.cached_property
-    def suits_shortcuts(self) -> bool:
-        """Shortcuts count on this: plain numbers, or one term, and no function for an object."""
-        if len(self.fields) > 1:
-            return self.numbers is not None
-        return self.is_numeric or not self.fields[0].term.parameters
 
     def accepts(self, packed_signature: bytes) -> bool:
         return (

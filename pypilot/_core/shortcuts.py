@@ -4,7 +4,8 @@ The envelope of a message that took the general path is the model for the next, 
 bytes that cannot differ compares channel and format exactly. Whatever a shortcut does not
 recognise goes the general way.
 
-Those for one string or object are here. The rest need NumPy, and are in `numeric_shortcuts`.
+Those here take any SMALL message of a format without parameters. `numeric_shortcuts` has quicker
+ones for messages that keep their size.
 """
 
 from __future__ import annotations
@@ -12,10 +13,9 @@ from __future__ import annotations
 import operator
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 from pypilot._core import wire
-from pypilot._core.fields import Misfit, ObjectField, TextField
 from pypilot._core.plan import Encoded, Plan
 
 Buffer = bytes | bytearray
@@ -38,40 +38,56 @@ class Meter(Protocol):
 
 
 def packer_for(
-    plan: Plan, envelope: bytes, arguments: Sequence[Any], meter: Meter
-) -> Packer | None:
-    if plan.is_numeric:
+    plan: Plan, envelope: bytes, arguments: Sequence[Any], meter: Meter, *, again: bool
+) -> tuple[Packer, int | None] | None:
+    """Return a packer, and the length of its envelopes if they all have one.
+
+    `again` says that this format has a shortcut already, which has declined.
+    """
+    if _suits_fixed_size(plan, envelope, again):
         from pypilot._core.numeric_shortcuts import numeric_packer
 
-        return numeric_packer(plan, envelope, arguments)
-    if envelope[0] != wire.SMALL:
+        if packer := numeric_packer(plan, envelope, arguments):
+            return packer, len(envelope)
+    if envelope[0] != wire.SMALL or plan.has_parameters:
         return None
-    field, seal = plan.fields[0], wire.Outline(envelope).seal
+    encode, seal = plan.encode, wire.Outline(envelope).seal
 
-    def pack(value: Any) -> bytes | Encoded:
-        parts: list[Any] = []
-        try:
-            meter._last_bytes = size = field.encode(value, parts)
-        except Misfit as problem:
-            raise plan.misfit(field, "the value", problem) from problem.__cause__
-        return seal(parts[-1]) if size <= wire.SMALL_LIMIT else Encoded(parts, size)
+    def pack(*values: Any) -> bytes | Encoded:
+        parts, meter._last_bytes = encoded = encode(values)
+        return seal(parts) if encoded[1] <= wire.SMALL_LIMIT else encoded
 
-    return pack
+    return pack, None
 
 
 def unpacker_for(
-    plan: Plan, envelope: bytes, arguments: tuple[Any, ...], values: Sequence[Any], meter: Meter
+    plan: Plan,
+    envelope: bytes,
+    arguments: tuple[Any, ...],
+    values: Sequence[Any],
+    meter: Meter,
+    *,
+    again: bool,
 ) -> Unpacker | None:
-    if plan.is_numeric:
+    if _suits_fixed_size(plan, envelope, again):
         from pypilot._core.numeric_shortcuts import numeric_unpacker
 
-        return numeric_unpacker(plan, envelope, arguments, values)
-    if envelope[0] != wire.SMALL:
+        if unpacker := numeric_unpacker(plan, envelope, arguments, values):
+            return unpacker
+    if envelope[0] != wire.SMALL or plan.has_parameters:
         return None
-    field, outline = cast(TextField | ObjectField, plan.fields[0]), wire.Outline(envelope)
+    outline, decoders = wire.Outline(envelope), [field.decode for field in plan.fields]
+    only = decoders[0] if len(decoders) == 1 else None
 
-    def load(content: bytes) -> Any:
-        meter._last_bytes = len(content)
-        return field.load(content)
+    def decode(parts: list[Any]) -> Any:
+        meter._last_bytes = sum(map(len, parts))
+        remaining = iter(parts)
+        return only(remaining) if only else tuple([decoder(remaining) for decoder in decoders])
 
-    return outline.address, arguments, outline.content_of, load
+    return outline.address, arguments, outline.parts_of, decode
+
+
+def _suits_fixed_size(plan: Plan, envelope: bytes, again: bool) -> bool:
+    """A small array whose shape has changed once will do so again."""
+    may_vary = plan.fields[0].term.size == "^" and not plan.has_parameters
+    return plan.is_numeric and not (again and may_vary and envelope[0] == wire.SMALL)

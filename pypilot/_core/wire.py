@@ -30,9 +30,7 @@ _LARGEST_ENCLOSED_PART = 512
 
 # Kind, channel (or sender, where there is no channel), the envelope's length, and a count.
 HEADER = struct.Struct("<BIIQ")
-_LENGTH_AT = struct.calcsize("<BI")
-_LENGTH = struct.Struct("<I")
-_PART_SIZE = struct.Struct("<Q")
+_ADDRESS_SIZE, _FORMAT_AT = struct.calcsize("<BI"), struct.calcsize("<BII")
 # In a message, the count is replaced by the signature's length and the number of parts.
 _MESSAGE_HEADER = struct.Struct("<BIIII")
 
@@ -87,27 +85,31 @@ def unseal(envelope: bytes) -> tuple[list[Part], list[Part]]:
 
 
 class Outline:
-    """What SMALL envelopes of one channel and format share, if only their last part has content.
-
-    They differ in their length, in that part's size, and in the part itself.
-    """
+    """What the SMALL envelopes of one channel and format share: all but length, sizes and parts."""
 
     def __init__(self, model: bytes) -> None:
-        self.address = model[:_LENGTH_AT]
-        self._content_at = len(model) - content_size(model)
-        self._middle_at = _LENGTH_AT + _LENGTH.size
-        self._middle = model[self._middle_at : self._content_at - _PART_SIZE.size]
-        self._pack_head = struct.Struct(f"<{_LENGTH_AT}sI{len(self._middle)}sQ").pack
+        _, _, _, signature_length, count = _MESSAGE_HEADER.unpack_from(model)
+        sizes_at = HEADER.size + signature_length
+        self.address = model[:_ADDRESS_SIZE]
+        self._format = model[_FORMAT_AT:sizes_at]
+        head = struct.Struct(f"<{_ADDRESS_SIZE}sI{len(self._format)}s{count}Q")
+        self._pack_head, self._parts_at = head.pack, head.size
+        self._read_sizes = struct.Struct(f"<{sizes_at}x{count}Q").unpack_from
 
-    def seal(self, content: bytes) -> bytes:
-        size = len(content)
-        return self._pack_head(self.address, self._content_at + size, self._middle, size) + content
+    def seal(self, parts: Sequence[Part]) -> bytes:
+        content = b"".join(parts)  # type: ignore[arg-type]
+        length = self._parts_at + len(content)
+        return self._pack_head(self.address, length, self._format, *map(len, parts)) + content
 
-    def content_of(self, envelope: bytes | bytearray) -> bytes | bytearray | None:
-        """Copy the content out of an envelope with this address, unless its format differs."""
-        if not envelope.startswith(self._middle, self._middle_at):
+    def parts_of(self, envelope: bytes | bytearray) -> list[bytes | bytearray] | None:
+        """Copy the parts out of an envelope with this address, unless its format differs."""
+        if not envelope.startswith(self._format, _FORMAT_AT):
             return None
-        return envelope[self._content_at : _LENGTH.unpack_from(envelope, _LENGTH_AT)[0]]
+        parts = []
+        start = self._parts_at
+        for size in self._read_sizes(envelope):
+            parts.append(envelope[start : (start := start + size)])
+        return parts
 
 
 def _room(size: int) -> Part:

@@ -5,12 +5,13 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from pypilot import FormatError
 from pypilot._core import wire
+from pypilot._core.numeric_shortcuts import numeric_packer, numeric_unpacker
 from pypilot._core.plan import one_or_tuple, plan_to_read, plan_to_write
 from pypilot._core.shortcuts import packer_for, unpacker_for
 
@@ -75,32 +76,45 @@ def test_a_shortcut_sends_only_what_the_general_path_would(model, value):
     fmt = f"%{model[0]}"
     plan, envelope, _ = seal(fmt, model[1])
     try:
-        quick = packer_for(plan, envelope, model[1:], METER)(value)
+        quick = numeric_packer(plan, envelope, model[1:])(value)
     except Exception:
         quick = None
     if quick is not None:
         assert quick == seal(fmt, value)[1]
-        prefix, _, unpack, _ = unpacker_for(plan, envelope, (), model[1:], METER)
+        prefix, _, unpack, _ = numeric_unpacker(plan, envelope, (), model[1:])
         assert quick.startswith(prefix)
         assert repr(unpack(quick)[0]) == repr(carry(fmt, value))
 
 
-@given(st.sampled_from(["%s", " %o"]), st.text(), st.integers(0, 5000), st.booleans())
-def test_a_string_or_object_shortcut_sends_what_the_general_path_would(fmt, text, length, wrap):
-    value = text + "x" * length
-    value = {"text": value} if wrap and fmt != "%s" else value
-    plan, model, _ = seal(fmt, "model")
-    quick = packer_for(plan, model, ("model",), METER)(value)
-    _, general, _ = seal(fmt, value)
+TEXTS = st.builds(lambda text, more: text + "x" * more, st.text(), st.sampled_from([0, 9, 4090]))
+VALUES = {
+    "%s": TEXTS,
+    " %o": st.none() | st.lists(TEXTS, max_size=2),
+    "%d": st.integers(-(2**31), 2**31 - 1),
+    "%^b": st.binary(),
+    "%^lf": arrays.arrays("f8", arrays.array_shapes(min_side=0, max_side=9)),
+}
+
+
+@given(st.data(), st.lists(st.sampled_from(list(VALUES)), min_size=1, max_size=3))
+def test_a_shortcut_for_any_size_does_what_the_general_path_would(data, terms):
+    fmt = "".join(terms)
+    model, values = ([data.draw(VALUES[term]) for term in terms] for _ in range(2))
+    plan, envelope, _ = seal(fmt, *model)
+    assume(envelope[0] == wire.SMALL and not plan.numbers)
+    pack, length = packer_for(plan, envelope, model, METER, again=True)
+    quick, (_, general, _) = pack(*values), seal(fmt, *values)
+    assert length is None
     if general[0] != wire.SMALL:
-        assert quick == plan.encode([value])
+        assert wire.seal(wire.LARGE, 3, plan.packed_signature, quick.parts)[0] == general
         return
     assert quick == general
-    prefix, _, unpack, finish = unpacker_for(plan, model, (), ["model"], METER)
+    prefix, _, unpack, finish = unpacker_for(plan, envelope, (), model, METER, again=True)
     assert quick.startswith(prefix)
-    assert finish(unpack(bytearray(quick + b"what the inbox held before"))) == value
-    others = [seal("%o" if fmt == "%s" else "%s", text), seal(fmt + fmt, text, text)]
-    assert [unpack(envelope) for _, envelope, _ in others] == [None, None]
+    arrived = finish(unpack(bytearray(quick + b"what the inbox held before")))
+    np.testing.assert_equal(arrived, one_or_tuple(values))
+    assert repr(arrived) == repr(carry(fmt, *values))
+    assert unpack(seal(fmt + "%s", *values, "")[1]) is None
 
 
 @given(st.sampled_from([*DTYPES, "b"]), st.integers() | st.floats() | st.floats(3.4e38, 3.41e38))
@@ -117,7 +131,7 @@ def test_a_scalar_is_judged_and_encoded_as_an_arrays_item_is(letters, number):
 def test_an_array_shortcut_declines_any_other_array():
     model = np.zeros(6)
     plan, envelope, _ = seal("%*lf", 6, model)
-    pack = packer_for(plan, envelope, (6, model), METER)
+    pack = numeric_packer(plan, envelope, (6, model))
     assert pack(6, model + 1) == seal("%*lf", 6, model + 1)[1]
     others = [(5, model), (6.0, model), (6, model[:5]), (6, model.astype(">f8")), (model,)]
     assert [pack(*other) for other in others] == [None] * len(others)

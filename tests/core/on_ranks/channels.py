@@ -240,6 +240,27 @@ def test_a_familiar_write_lets_a_foreign_exception_through(buffered):
     buffered.run(main)
 
 
+def test_familiar_formats_of_several_terms_keep_their_checks(buffered):
+    rows = [(n, "x" * size, np.arange(float(n))) for n, size in enumerate([0, 5, 9000, 2, 0])]
+
+    def produce():
+        for row in rows:
+            back.write("%d %s %^lf", *row)
+        for bad in [(1, "x"), (1, "x", [], 2), (1.5, "x", []), (1, b"x", []), (1, "x", 3.0)]:
+            with pytest.raises(pi.FormatError):
+                back.write("%d %s %^lf", *bad)
+        back.write("%u %s %^lf", *rows[1])
+
+    def main():
+        np.testing.assert_equal([back.read("%d %s %^lf") for _ in rows], rows)
+        with pytest.raises(pi.FormatMismatch):
+            back.read("%d %s %^lf")
+        np.testing.assert_equal(back.read("%u %s %^lf"), rows[1])
+
+    _, back = pair(buffered, produce)
+    buffered.run(main)
+
+
 def test_a_second_thread_is_refused(buffered):
     def main():
         first = threading.Thread(target=lambda: got.append(back.read("%d")))
