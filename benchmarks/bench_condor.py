@@ -132,7 +132,7 @@ def main() -> None:
             "condor-report, serial": hosts,
             parallel: functools.partial(hosts, ranks=harness.CORES),
         },
-        repeats=7,
+        repeats=21,
     )
     ads = made_up("history", history)
     usage = functools.partial(totals, [REPORT, "usage", "--json", ads])

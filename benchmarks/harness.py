@@ -1,5 +1,6 @@
 """Runs contenders in turn, checks that they agree, and prints medians, spreads and ratios."""
 
+import operator
 import os
 import statistics
 import subprocess
@@ -38,7 +39,7 @@ def run(command: Sequence[object], *, ranks: int | None = None, cwd: Path | None
 
 
 def compare(
-    title: str, contenders: Mapping[str, Callable[[], Sample]], *, repeats: int = 5
+    title: str, contenders: Mapping[str, Callable[[], Sample]], *, repeats: int = 9
 ) -> dict[str, float]:
     """Print each contender's time as a ratio to the first one's, and return the medians."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
@@ -52,11 +53,12 @@ def compare(
             if sample.answer != answers[0]:
                 sys.exit(f"{title}: {name} answered {sample.answer!r}, not {answers[0]!r}")
     medians = {name: statistics.median(seconds) for name, seconds in times.items()}
-    first = next(iter(medians.values()))
-    print(f"\n{title} (median of {repeats}, range, time as a ratio to the first)")
+    first = next(iter(times.values()))
+    print(f"\n{title} (median of {repeats}, range, median ratio to the first)")
     for name, seconds in times.items():
         spread = f"{_brief(min(seconds))} to {_brief(max(seconds))}"
-        ratio = medians[name] / first
+        # Runs of one turn saw much the same machine, so their ratio is steadier than the times.
+        ratio = statistics.median(map(operator.truediv, seconds, first))
         print(f"  {name:38}{_brief(medians[name]):>10}{spread:>24}{ratio:9.2f}", flush=True)
     return medians
 
