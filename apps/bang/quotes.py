@@ -11,15 +11,16 @@ _LONGEST_RECORD = 1 << 22
 
 def whole_records(blocks: Iterable[Block], delimiter: str) -> Iterator[Block]:
     """Where a block ends inside a quoted cell, move that cell's record on to the next block."""
-    marks = re.escape(delimiter.encode())
+    escaped = re.escape(delimiter.encode())
     unclosed = None
     for block in blocks:
-        whole = _without_idle_quotes(_joined(unclosed, block), marks)
-        rest = 0 if whole.unterminated else _length_of_unclosed_record(whole.raw, marks)
+        whole = _without_idle_quotes(_joined(unclosed, block), escaped)
+        rest = 0 if whole.unterminated else _length_of_unclosed_record(whole.raw, escaped)
         if not 0 < rest < _LONGEST_RECORD:
             yield whole
             unclosed = None
         elif rest < len(block.raw):
+            # An unclosed quote is not idle, so `whole` still ends with the block's own bytes.
             closed, following = block.cut_at(len(block.raw) - rest)
             yield _joined(unclosed, closed)
             unclosed = following
@@ -29,23 +30,23 @@ def whole_records(blocks: Iterable[Block], delimiter: str) -> Iterator[Block]:
         yield unclosed
 
 
-def _without_idle_quotes(block: Block, delimiter: bytes) -> Block:
+def _without_idle_quotes(block: Block, escaped_delimiter: bytes) -> Block:
     """Drop the quotes if all they do is wrap plain cells, as R's do."""
     if b'"' not in block.raw:
         return block
-    marks = delimiter + rb"\r\n"
+    marks = escaped_delimiter + rb"\r\n"
     cell = rb'(?<![^%b])"[^"%b]*+"(?![^%b])' % (marks, marks, marks)
     if not re.fullmatch(rb'(?:[^"]*+%b)*+[^"]*+' % cell, block.raw):
         return block
     return Block(block.source, block.raw.translate(None, b'"'), lambda: block.first_line)
 
 
-def _length_of_unclosed_record(text: bytes, delimiter: bytes) -> int:
+def _length_of_unclosed_record(text: bytes, escaped_delimiter: bytes) -> int:
     """As in `csv`, a quote opens only at a cell's start. Elsewhere it is an inch mark, say."""
     if b'"' not in text:
         return 0
-    cell = rb'(?: *+"(?:[^"]*+"")*+[^"]*+"|(?! *+"))[^%b\r\n]*+' % delimiter
-    record = rb"(?:\xef\xbb\xbf)?+%b(?:[%b]%b)*+" % (cell, delimiter, cell)
+    cell = rb'(?: *+"(?:[^"]*+"")*+[^"]*+"|(?! *+"))[^%b\r\n]*+' % escaped_delimiter
+    record = rb"(?:\xef\xbb\xbf)?+%b(?:[%b]%b)*+" % (cell, escaped_delimiter, cell)
     closed = re.match(rb'(?:[^"\r\n]*+[\r\n]|%b[\r\n])*+' % record, text)
     assert closed
     return len(text) - closed.end()

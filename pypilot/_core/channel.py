@@ -221,8 +221,8 @@ class Channel:
                 elif kind == wire.LARGE:
                     await_readers([outlet], call)
             if kind != wire.MEETING and self._job.may_shortcut(len(self._packers)):
-                again = fmt in self._packers
-                if found := packer_for(plan, envelope, arguments, self, again=again):
+                previous, _ = self._packers.get(fmt, _NO_PACKER)
+                if found := packer_for(plan, envelope, arguments, self, previous):
                     packer, length = found
                     self._packers[fmt] = packer, outlet.node.link.sender(outlet.peer, length)
 
@@ -244,8 +244,8 @@ class Channel:
         self._last_bytes = sum(map(len, parts))
         values = plan.decode(parts)
         if envelope[0] != wire.MEETING and self._job.may_shortcut(len(self._unpackers)):
-            again = fmt in self._unpackers
-            if unpacker := unpacker_for(plan, envelope, args, values, self, again=again):
+            _, _, previous, _ = self._unpackers.get(fmt, _NO_UNPACKER)
+            if unpacker := unpacker_for(plan, envelope, args, values, self, previous):
                 self._unpackers[fmt] = unpacker
         return one_or_tuple(values)
 

@@ -19,14 +19,17 @@ from pypilot._core import wire
 from pypilot._core.plan import Encoded, Plan
 
 Buffer = bytes | bytearray
-# Takes a write's arguments and returns the envelope. It declines by returning None, or by raising
-# one of DECLINED. Nothing may be pickled twice, so it can also return what it has encoded, or raise
-# the write's FormatError itself.
+# Takes a write's arguments and returns the envelope, or declines with None. To save pickling twice,
+# it may also return what it has encoded, or raise the write's FormatError itself.
 Packer = Callable[..., bytes | Encoded | None]
-DECLINED = (TypeError, ValueError, ArithmeticError, LookupError, Warning, struct.error)
 # The prefix; the read's arguments; what copies the content out of an envelope with that prefix, or
 # declines with None; and what makes the result from the content, unless they are the same.
 Unpacker = tuple[bytes, tuple[Any, ...], Callable[[Buffer], Any], Callable[[Any], Any] | None]
+
+# What `struct` and NumPy raise at odd arguments. The general path then says what is wrong.
+DECLINED = (TypeError, ValueError, ArithmeticError, LookupError, Warning, struct.error)
+
+_STAND_IN_CALLS = 100
 
 first_item = operator.itemgetter(0)
 
@@ -37,27 +40,38 @@ class Meter(Protocol):
     _last_bytes: int
 
 
-def packer_for(
-    plan: Plan, envelope: bytes, arguments: Sequence[Any], meter: Meter, *, again: bool
-) -> tuple[Packer, int | None] | None:
-    """Return a packer, and the length of its envelopes if they all have one.
+class _StandIn:
+    """Serves an array whose shape has changed, then declines in case the shape has settled."""
 
-    `again` says that this format has a shortcut already, which has declined.
-    """
-    if _suits_fixed_size(plan, envelope, again):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._calls = 0
+
+    def __call__(self, *arguments: Any) -> Any:
+        self._calls += 1
+        return self._function(*arguments) if self._calls <= _STAND_IN_CALLS else None
+
+
+def packer_for(
+    plan: Plan, envelope: bytes, arguments: Sequence[Any], meter: Meter, previous: Packer | None
+) -> tuple[Packer, int | None] | None:
+    """Return a packer to follow `previous`, and the length of its envelopes if they have one."""
+    if plan.is_numeric and not _needs_stand_in(plan, envelope, previous):
         from pypilot._core.numeric_shortcuts import numeric_packer
 
         if packer := numeric_packer(plan, envelope, arguments):
             return packer, len(envelope)
     if envelope[0] != wire.SMALL or plan.has_parameters:
         return None
-    encode, seal = plan.encode, wire.Outline(envelope).seal
+    count, encode, seal = len(plan.fields), plan.encode, wire.Outline(envelope).seal
 
-    def pack(*values: Any) -> bytes | Encoded:
+    def pack(*values: Any) -> bytes | Encoded | None:
+        if len(values) != count:
+            return None
         parts, meter._last_bytes = encoded = encode(values)
-        return seal(parts) if encoded[1] <= wire.SMALL_LIMIT else encoded
+        return (encoded.size <= wire.SMALL_LIMIT and seal(parts)) or encoded
 
-    return pack, None
+    return _StandIn(pack) if _is_one_shaped_array(plan) else pack, None
 
 
 def unpacker_for(
@@ -66,10 +80,9 @@ def unpacker_for(
     arguments: tuple[Any, ...],
     values: Sequence[Any],
     meter: Meter,
-    *,
-    again: bool,
+    previous: Callable[[Buffer], Any] | None,
 ) -> Unpacker | None:
-    if _suits_fixed_size(plan, envelope, again):
+    if plan.is_numeric and not _needs_stand_in(plan, envelope, previous):
         from pypilot._core.numeric_shortcuts import numeric_unpacker
 
         if unpacker := numeric_unpacker(plan, envelope, arguments, values):
@@ -84,10 +97,14 @@ def unpacker_for(
         remaining = iter(parts)
         return only(remaining) if only else tuple([decoder(remaining) for decoder in decoders])
 
-    return outline.address, arguments, outline.parts_of, decode
+    unpack = _StandIn(outline.parts_of) if _is_one_shaped_array(plan) else outline.parts_of
+    return outline.address, arguments, unpack, decode
 
 
-def _suits_fixed_size(plan: Plan, envelope: bytes, again: bool) -> bool:
-    """A small array whose shape has changed once will do so again."""
-    may_vary = plan.fields[0].term.size == "^" and not plan.has_parameters
-    return plan.is_numeric and not (again and may_vary and envelope[0] == wire.SMALL)
+def _is_one_shaped_array(plan: Plan) -> bool:
+    return len(plan.fields) == 1 and plan.fields[0].term.size == "^" and not plan.has_parameters
+
+
+def _needs_stand_in(plan: Plan, envelope: bytes, previous: object) -> bool:
+    had_fixed_shape = previous is not None and not isinstance(previous, _StandIn)
+    return had_fixed_shape and envelope[0] == wire.SMALL and _is_one_shaped_array(plan)

@@ -96,9 +96,12 @@ class Outline:
         self._pack_head, self._parts_at = head.pack, head.size
         self._read_sizes = struct.Struct(f"<{sizes_at}x{count}Q").unpack_from
 
-    def seal(self, parts: Sequence[Part]) -> bytes:
+    def seal(self, parts: Sequence[Part]) -> bytes | None:
+        """Return None if the envelope would be too long."""
         content = b"".join(parts)  # type: ignore[arg-type]
         length = self._parts_at + len(content)
+        if length > ENVELOPE_LIMIT:
+            return None
         return self._pack_head(self.address, length, self._format, *map(len, parts)) + content
 
     def parts_of(self, envelope: bytes | bytearray) -> list[bytes | bytearray] | None:

@@ -12,7 +12,7 @@ from hypothesis.extra import numpy as arrays
 from pypilot import FormatError
 from pypilot._core import wire
 from pypilot._core.numeric_shortcuts import numeric_packer, numeric_unpacker
-from pypilot._core.plan import one_or_tuple, plan_to_read, plan_to_write
+from pypilot._core.plan import Encoded, one_or_tuple, plan_to_read, plan_to_write
 from pypilot._core.shortcuts import packer_for, unpacker_for
 
 DTYPES = {
@@ -21,6 +21,7 @@ DTYPES = {
 }  # fmt: skip
 PARTICLE = np.dtype([("id", "i4"), ("at", "f8", (2,)), ("tag", "U3")])
 METER = types.SimpleNamespace()
+EARLIER = object()  # a shortcut that has declined
 
 
 def seal(fmt, *arguments, exact=False):
@@ -102,14 +103,14 @@ def test_a_shortcut_for_any_size_does_what_the_general_path_would(data, terms):
     model, values = ([data.draw(VALUES[term]) for term in terms] for _ in range(2))
     plan, envelope, _ = seal(fmt, *model)
     assume(envelope[0] == wire.SMALL and not plan.numbers)
-    pack, length = packer_for(plan, envelope, model, METER, again=True)
+    pack, length = packer_for(plan, envelope, model, METER, EARLIER)
     quick, (_, general, _) = pack(*values), seal(fmt, *values)
     assert length is None
     if general[0] != wire.SMALL:
         assert wire.seal(wire.LARGE, 3, plan.packed_signature, quick.parts)[0] == general
         return
     assert quick == general
-    prefix, _, unpack, finish = unpacker_for(plan, envelope, (), model, METER, again=True)
+    prefix, _, unpack, finish = unpacker_for(plan, envelope, (), model, METER, EARLIER)
     assert quick.startswith(prefix)
     arrived = finish(unpack(bytearray(quick + b"what the inbox held before")))
     np.testing.assert_equal(arrived, one_or_tuple(values))
@@ -126,6 +127,25 @@ def test_a_scalar_is_judged_and_encoded_as_an_arrays_item_is(letters, number):
             return None
 
     assert content(f"%{letters}", number) == content(f"%^{letters}", np.array([number], object))
+
+
+def test_an_array_whose_shape_has_settled_gets_the_quickest_shortcut_back():
+    pack, lengths = None, []
+    for array in [np.zeros(0), *[np.ones(3)] * 300]:
+        if pack is None or pack(array) is None:
+            plan, envelope, _ = seal("%^lf", array)
+            pack, length = packer_for(plan, envelope, [array], METER, pack)
+            lengths.append(length)
+    assert lengths == [len(envelope) - 24, None, len(envelope)]
+
+
+def test_a_shortcut_leaves_a_wrong_count_or_a_huge_envelope_to_the_general_path():
+    model = [np.ones(1, "i4")] * 200
+    plan, envelope, _ = seal("%^d" * 200, *model)
+    pack, _ = packer_for(plan, envelope, model, METER, None)
+    assert pack(*model) == envelope
+    assert pack("no array") is None
+    assert isinstance(pack(*[np.ones((1,) * 60, "i4")] * 200), Encoded)
 
 
 def test_an_array_shortcut_declines_any_other_array():

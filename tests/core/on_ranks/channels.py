@@ -261,6 +261,21 @@ def test_familiar_formats_of_several_terms_keep_their_checks(buffered):
     buffered.run(main)
 
 
+def test_arrays_arrive_as_their_shapes_change_and_settle(buffered):
+    sizes = [*range(250), *[7] * 250, 600, 3, 600, 3]
+
+    def produce():
+        for number, size in enumerate(sizes):
+            back.write("%^lf", np.full(size, float(number)))
+
+    def main():
+        arrived = [back.read("%^lf").tolist() for _ in sizes]
+        assert arrived == [[number] * size for number, size in enumerate(sizes)]
+
+    _, back = pair(buffered, produce)
+    buffered.run(main)
+
+
 def test_a_second_thread_is_refused(buffered):
     def main():
         first = threading.Thread(target=lambda: got.append(back.read("%d")))
