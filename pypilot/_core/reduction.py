@@ -35,6 +35,8 @@ _PLAIN: dict[str, Callable[[Any, Any], Any]] = {
     "|": operator.or_,
     "^": operator.xor,
 }
+# What NumPy's sums and items usually are, and the Python type that holds each unchanged.
+_HELD_EXACTLY: dict[type, type] = {np.float64: float, np.int64: int}
 
 
 def _check_operator(field: Field) -> None:
@@ -196,6 +198,8 @@ class _NumberFold(Fold):
             self._range = range(limits.min, limits.max + 1)
 
     def lift(self, value: Any, *, borrowed: bool) -> Any:
+        if type(value) in _HELD_EXACTLY:
+            value = _HELD_EXACTLY[type(value)](value)
         if type(value) is not self._type or (self._range and value not in self._range):
             value = self._field.fit(value).item()
         return int(value != 0) if self._logical else value

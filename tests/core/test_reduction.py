@@ -36,6 +36,19 @@ def test_numbers_reduce_alike_in_python_and_in_numpy(data, term):
     assert quick == general or (np.isnan(quick) and np.isnan(general))
 
 
+@given(st.sampled_from(FORMATS), st.integers(-(2**63), 2**63 - 1), st.floats(allow_nan=False))
+def test_numpy_scalars_are_judged_alike_at_the_hub(term, integer, real):
+    def judged(plan, value):
+        try:
+            return repr(result(plan, [value]))
+        except Misfit:
+            return "refused"
+
+    plan = plan_to_read(f"%{term[0]}/{term[1]}", (), True, False)
+    for value in (np.int64(integer), np.float64(real)):
+        assert judged(plan.for_the_hub, value) == judged(plan, value)
+
+
 def test_only_64_bits_wrap():
     for letters, expected in (("d", "too large"), ("ld", -(2**63)), ("lu", 0)):
         plan = plan_to_read(f"%+/{letters}", (), True, False)
