@@ -266,8 +266,7 @@ class Channel:
             return None
         if (content := unpack(inlet.queue[0])) is not None:
             with self._job.unbreakable:
-                inlet.queue.popleft()
-                inlet.count_taken()
+                inlet.take_envelope()
         return content
 
     def _take_array(

@@ -165,10 +165,13 @@ class Inlet(End):
             lambda: self.queue or self.closed, Wait(call, lambda: [self.need_message()], deadline)
         )
 
-    def count_taken(self) -> None:
+    def take_envelope(self) -> bytes:
+        """Take the first message, which is not LARGE, and leave it sealed."""
+        envelope = self.queue.popleft()
         self.taken += 1
         if self.taken >= self.mind_credit_at:
             self.mind_credit()
+        return envelope
 
     def mind_credit(self) -> None:
         self.node.owing_credit.add(self)
@@ -185,8 +188,7 @@ class Inlet(End):
         """Take the first message, which is SMALL or LARGE, and return its parts."""
         parts, unfilled = wire.unseal(self.queue[0])
         if self.queue[0][0] == wire.SMALL:
-            self.queue.popleft()
-            self.count_taken()
+            self.take_envelope()
         else:
             self.take_into(unfilled)
         return parts

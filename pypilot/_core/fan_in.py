@@ -92,8 +92,7 @@ class _FanIn(Bundle):
                     if envelope[0] == wire.LARGE:
                         inlet.held = envelope, inlet.take()
                     else:
-                        inlet.held = inlet.queue.popleft(), []
-                        inlet.count_taken()
+                        inlet.held = inlet.take_envelope(), []
         missing[:] = [channel for channel in missing if not channel._inlet.held]
 
 

@@ -89,13 +89,12 @@ def unpacker_for(
             return unpacker
     if envelope[0] != wire.SMALL or plan.has_parameters:
         return None
-    outline, decoders = wire.Outline(envelope), [field.decode for field in plan.fields]
-    only = decoders[0] if len(decoders) == 1 else None
+    outline = wire.Outline(envelope)
+    only = plan.fields[0].decode if len(plan.fields) == 1 else None
 
     def decode(parts: list[Any]) -> Any:
         meter._last_bytes = sum(map(len, parts))
-        remaining = iter(parts)
-        return only(remaining) if only else tuple([decoder(remaining) for decoder in decoders])
+        return only(iter(parts)) if only else tuple(plan.decode(parts))
 
     unpack = _StandIn(outline.parts_of) if _is_one_shaped_array(plan) else outline.parts_of
     return outline.address, arguments, unpack, decode
