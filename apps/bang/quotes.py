@@ -38,7 +38,7 @@ def _without_idle_quotes(block: Block, escaped_delimiter: bytes) -> Block:
     cell = rb'(?<![^%b])"[^"%b]*+"(?![^%b])' % (marks, marks, marks)
     if not re.fullmatch(rb'(?:[^"]*+%b)*+[^"]*+' % cell, block.raw):
         return block
-    return Block(block.source, block.raw.translate(None, b'"'), lambda: block.first_line)
+    return block.with_raw(block.raw.translate(None, b'"'))
 
 
 def _length_of_unclosed_record(text: bytes, escaped_delimiter: bytes) -> int:
@@ -55,4 +55,4 @@ def _length_of_unclosed_record(text: bytes, escaped_delimiter: bytes) -> int:
 def _joined(first: Block | None, second: Block) -> Block:
     if first is None:
         return second
-    return Block(first.source, first.raw + second.raw, lambda: first.first_line)
+    return first.with_raw(first.raw + second.raw)

@@ -44,7 +44,8 @@ class Reader:
     def read(self, blocks: Iterable[Block]) -> Iterator[Records]:
         for block in whole_records(blocks, self._layout.delimiter):
             # The first lines go alone, so that a header does not get the whole block refused.
-            start_apart = () if self.previous else _in_two(block, _FIRST_BYTES)
+            is_start = not self.previous and _may_cut(block)
+            start_apart = _in_two(block, _FIRST_BYTES) if is_start else ()
             for lines in start_apart or [block]:
                 yield from self._read(lines)
 
@@ -139,14 +140,16 @@ class Reader:
         return InputError(problem, None, lines[row], self._layout.names[position])
 
 
+def _may_cut(block: Block) -> bool:
+    return len(block.raw) > _PARSED_BYTES and not block.unterminated and b'"' not in block.raw
+
+
 def _halves(block: Block) -> Sequence[Block]:
-    with_plain_line_ends = Block(block.source, block.data, lambda: block.first_line)
-    return () if block.unterminated else _in_two(with_plain_line_ends, len(block.data) // 2)
+    """Give the halves plain line ends. Return nothing if the block must stay whole."""
+    return _in_two(block.with_raw(block.data), len(block.data) // 2) if _may_cut(block) else ()
 
 
 def _in_two(block: Block, before: int) -> Sequence[Block]:
-    """Cut at the last LF before an offset. Return nothing if the block must stay whole."""
-    if len(block.raw) <= _PARSED_BYTES or block.unterminated or b'"' in block.raw:
-        return ()
+    """Cut at the last LF before an offset. Return nothing if there is none."""
     middle = block.raw.rfind(b"\n", 0, before) + 1
     return block.cut_at(middle) if middle else ()

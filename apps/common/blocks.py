@@ -65,9 +65,13 @@ class Block:
         first_line = self.first_line + len(dropped)
         return Block(self.source, self.raw[sum(map(len, dropped)) :], lambda: first_line)
 
+    def with_raw(self, raw: bytes) -> "Block":
+        """Return a block of other bytes that starts at the same line."""
+        return Block(self.source, raw, self._first_line)
+
     def cut_at(self, offset: int) -> tuple["Block", "Block"]:
         """Return the lines before and from an offset in `raw`, at which a line must start."""
-        before = Block(self.source, self.raw[:offset], self._first_line)
+        before = self.with_raw(self.raw[:offset])
         return before, Block(
             self.source, self.raw[offset:], lambda: before.line_at(len(before.data))
         )
