@@ -108,6 +108,9 @@ def test_a_shortcut_for_any_size_does_what_the_general_path_would(data, terms):
     assert length is None
     if general[0] != wire.SMALL:
         assert wire.seal(wire.LARGE, 3, plan.packed_signature, quick.parts)[0] == general
+        expected = plan.encode(values)
+        assert quick.size == expected.size
+        assert list(map(bytes, quick.parts)) == list(map(bytes, expected.parts))
         return
     assert quick == general
     prefix, _, unpack, finish = unpacker_for(plan, envelope, (), model, METER, EARLIER)
@@ -116,6 +119,8 @@ def test_a_shortcut_for_any_size_does_what_the_general_path_would(data, terms):
     np.testing.assert_equal(arrived, one_or_tuple(values))
     assert repr(arrived) == repr(carry(fmt, *values))
     assert unpack(seal(fmt + "%s", *values, "")[1]) is None
+    other_last_term = "%o" if terms[-1] == "%s" else "%s"
+    assert unpack(seal("".join(terms[:-1]) + other_last_term, *values[:-1], "")[1]) is None
 
 
 @given(st.sampled_from([*DTYPES, "b"]), st.integers() | st.floats() | st.floats(3.4e38, 3.41e38))
