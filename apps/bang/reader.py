@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from pypilot_apps.common.blocks import Block, decode
+from pypilot_apps.common.blocks import Block
+from pypilot_apps.common.encodings import decode
 from pypilot_apps.common.errors import InputError, shown
 from pypilot_apps.common.tables import read_rows
 

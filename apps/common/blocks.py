@@ -8,12 +8,14 @@ import codecs
 import contextlib
 import functools
 import itertools
+import os
 from collections.abc import Callable, Generator, Iterator
 
+from pypilot_apps.common.encodings import decode
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.shares import Piece
-from pypilot_apps.common.sources import Source
+from pypilot_apps.common.sources import Source, find_sources
 from pypilot_apps.common.unpack import CUT_OFF, read_chunks
 
 BLOCK_BYTES = 1 << 20
@@ -81,15 +83,6 @@ class Block:
         return self.first_line + self.data.count(b"\n", 0, offset)
 
 
-def decode(data: bytes) -> str:
-    """Decode each line as UTF-8 if it is that, and else as CP1252, so that cuts do not matter."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        lines = data.splitlines(keepends=True)
-        return "".join(map(decode, lines)) if len(lines) > 1 else data.decode("cp1252", "replace")
-
-
 def read_blocks(
     what: Piece | Source,
     *,
@@ -129,6 +122,25 @@ def head(source: Source, size: int = _HEAD_BYTES, line_limit: int = LINE_LIMIT) 
     return Block(source, raw, lambda: 1)
 
 
+def read_text(path: str | os.PathLike[str], limit: int) -> str:
+    """Return a small file's whole text, each line ended by LF.
+
+    Raises `InputError` if it cannot be read, or as soon as it has unpacked to over `limit` bytes.
+    """
+    source, *others = find_sources([path])
+    if others:
+        raise InputError("this holds several files or sheets; unpack it first", source.path)
+    parts = []
+    length = 0
+    with contextlib.closing(read_blocks(source, line_limit=limit)) as blocks:
+        for block in blocks:
+            length += len(block.raw)
+            if length > limit:
+                raise InputError(_longer_than("file", limit), source)
+            parts.append(block.text)
+    return "".join(parts)
+
+
 @functools.cache
 def _keep_freed_memory() -> None:
     """Stop glibc from handing each block back to the kernel, only to fault the next one in.
@@ -162,7 +174,7 @@ def _whole_lines(
         else:
             rest += chunk
         if len(rest) > limit + 1:
-            raise _too_long(limit)
+            raise _LongLine(_longer_than("line", limit))
     if rest:
         yield from _within_limit(rest, limit)
 
@@ -195,14 +207,14 @@ def _within_limit(lines: bytes, limit: int) -> Iterator[bytes]:
         if not end:
             if start:
                 yield lines[:start]
-            raise _too_long(limit)
+            raise _LongLine(_longer_than("line", limit))
         start = end
     yield lines
 
 
-def _too_long(limit: int) -> _LongLine:
+def _longer_than(what: str, limit: int) -> str:
     amount = f"{limit >> 20} MiB" if limit % (1 << 20) == 0 else f"{limit} bytes"
-    return _LongLine(f"the line is longer than {amount}; is this the right file?")
+    return f"the {what} is longer than {amount}; is this the right file?"
 
 
 def _count_lines(raw: bytes) -> int:

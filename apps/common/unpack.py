@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import functools
 import io
 import os
 import re
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import IO, TYPE_CHECKING, Literal, TypeVar, cast
 
+from pypilot_apps.common.encodings import UTF_8, decode_stream, encoding_of
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.pipes import PipeReader
 
@@ -22,6 +23,7 @@ Name = TypeVar("Name")
 
 SIGNATURE_BYTES = 512
 CUT_OFF = "the compressed data is cut off; fetch the file again"
+NOT_TEXT = "the file starts as UTF-16 or UTF-32 does, but is cut off or damaged, or is no text"
 _MAX_LAYERS = 6
 _LOOK_AHEAD = 1024
 _SIGNATURES: dict[Form, re.Pattern[bytes]] = {
@@ -39,19 +41,12 @@ _UNREADABLE = {
     "a Parquet file; export it as CSV": re.compile(rb"PAR1\x15"),
     "an SQLite database, not a text file": re.compile(rb"SQLite format 3\x00"),
 }
-# A byte-order mark, or else the zeros of four ASCII characters.
-_WIDE_ENCODINGS = {
-    "utf-32": re.compile(rb"\xff\xfe\x00\x00|\x00\x00\xfe\xff"),
-    "utf-16": re.compile(rb"\xff\xfe|\xfe\xff"),
-    "utf-16-le": re.compile(rb"([^\x00]\x00){4}"),
-    "utf-16-be": re.compile(rb"(\x00[^\x00]){4}"),
-}
 
 
 def form_of(start: bytes) -> Form:
     """Tell a file's outermost form from its first bytes."""
     return _first_match(_SIGNATURES, start) or (
-        "wide text" if _first_match(_WIDE_ENCODINGS, start) else "text"
+        "text" if encoding_of(start) == UTF_8 else "wide text"
     )
 
 
@@ -71,8 +66,8 @@ def reading(source: Source | str) -> Iterator[None]:
         raise InputError(error.problem, source) from None
     except EOFError:
         raise InputError(CUT_OFF, source) from None
-    except UnicodeError as error:
-        raise InputError(f"the text is cut off or damaged ({error})", source) from None
+    except UnicodeError:
+        raise InputError(NOT_TEXT, source) from None
     except MemoryError:
         raise InputError("there is not enough memory to unpack this file", source) from None
     except Exception as error:
@@ -89,17 +84,35 @@ def read_chunks(
 
     A range applies only to a splittable source. `advance` is told of the stored bytes used.
     """
-    with reading(source), contextlib.ExitStack() as stack:
+    with reading(source):
+        if stop is not None:
+            with open(source.path, "rb") as file:
+                _refuse_unreadable(file.read(SIGNATURE_BYTES))
+                yield from _range_chunks(file, start, stop, size, advance)
+            return
+        given = 0
+        try:
+            for chunk in _unpacked_chunks(source, size, advance, quick=True):
+                given += len(chunk)
+                yield chunk
+        except EOFError:
+            # isal keeps back the last stretch before a cut, without which its line is not known.
+            for chunk in _unpacked_chunks(source, size, lambda _: None, quick=False):
+                yield chunk[given:]
+                given = max(given - len(chunk), 0)
+            raise
+
+
+def _unpacked_chunks(
+    source: Source, size: int, advance: Callable[[int], None], *, quick: bool
+) -> Iterator[bytes]:
+    with contextlib.ExitStack() as stack:
         raw = PipeReader(source.path) if source.piped else io.FileIO(source.path)
         file: io.BufferedReader = stack.enter_context(io.BufferedReader(raw))
-        if stop is not None:
-            _refuse_unreadable(file.read(SIGNATURE_BYTES))
-            yield from _range_chunks(file, start, stop, size, advance)
-            return
-        stream = _peel(file, source, stack)
+        stream = _peel(file, source, stack, quick)
         chunks = iter(functools.partial(stream.read1, size), b"")
-        if encoding := _first_match(_WIDE_ENCODINGS, stream.peek(SIGNATURE_BYTES)):
-            chunks = map(str.encode, codecs.iterdecode(chunks, encoding))
+        if (encoding := encoding_of(stream.peek(SIGNATURE_BYTES))) != UTF_8:
+            chunks = map(str.encode, decode_stream(chunks, encoding))
         used = 0
         for chunk in chunks:
             # Where a member lies in its container says nothing of how much of it is read.
@@ -131,7 +144,7 @@ def _refuse_unreadable(start: bytes) -> None:
 
 
 def _peel(
-    stream: io.BufferedReader, source: Source, stack: contextlib.ExitStack
+    stream: io.BufferedReader, source: Source, stack: contextlib.ExitStack, quick: bool
 ) -> io.BufferedReader:
     members = list(source.members)
     inner: IO[bytes] | io.BufferedIOBase
@@ -145,17 +158,19 @@ def _peel(
             file = stream if layer == 0 and not source.piped else io.BytesIO(stream.read())
             inner = _open_member(file, members.pop(0) if members else None)
         else:
-            inner = _decompress(form, stream)
+            inner = _decompress(form, stream, quick)
         # Every one of these readers has `peek` and `read1`.
         stream = cast(io.BufferedReader, stack.enter_context(inner))
     raise InputError("the file is packed too many times over; unpack it first")
 
 
-def _decompress(form: Form, file: IO[bytes]) -> io.BufferedIOBase:
+def _decompress(form: Form, file: IO[bytes], quick: bool) -> io.BufferedIOBase:
     if form == "gzip":
-        from pypilot_apps.common.gunzip import Gunzip
+        if quick and (igzip := _igzip()):
+            return cast(io.BufferedIOBase, igzip.open(file))
+        import gzip
 
-        return Gunzip(file)
+        return gzip.GzipFile(fileobj=file, mode="rb")
     if form == "bzip2":
         import bz2
 
@@ -163,6 +178,15 @@ def _decompress(form: Form, file: IO[bytes]) -> io.BufferedIOBase:
     import lzma
 
     return lzma.LZMAFile(file)
+
+
+@functools.cache
+def _igzip() -> ModuleType | None:
+    try:
+        from isal import igzip
+    except ImportError:
+        return None
+    return igzip
 
 
 def _open_member(file: IO[bytes], name: str | None) -> IO[bytes]:

@@ -15,7 +15,7 @@ from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.shares import Piece
 from pypilot_apps.common.sources import Source
-from pypilot_apps.condor.inputs import SIZE_LIMIT, Findings
+from pypilot_apps.condor.inputs import SIZE_LIMIT, Findings, objection_to
 from pypilot_apps.condor.jobs import Indices, Jobs, Mask
 from pypilot_apps.condor.parsed_ads import Ad, CutOff, ParsedAds, json_ads, xml_ads
 from pypilot_apps.condor.text_ads import (
@@ -129,7 +129,7 @@ class _Reader:
         try:
             form = _layout(piece.source).form
         except InputError as error:
-            findings.objection = error.problem
+            findings.objection = objection_to(error, _NO_HISTORY)
             return
         if form in (Form.JSON, Form.XML):
             yield from self._read_parsed(piece, form)

@@ -8,6 +8,7 @@ from typing import NoReturn
 from pypilot_apps.common.blocks import Block
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.sources import Source, find_sources
+from pypilot_apps.common.unpack import NOT_TEXT
 
 # The longest line, and the longest ad.
 SIZE_LIMIT = 64 << 20
@@ -26,6 +27,11 @@ class Findings:
         self.objection: str | None = None  # stands unless some part is recognised
         self.warnings: list[str] = []
         self.other_ads = 0  # which are no job's, or only part of one
+
+
+def objection_to(error: InputError, wrong_kind: str) -> str:
+    """Say why a file's start cannot be read. Many a binary file starts as wide text does."""
+    return f"{wrong_kind}; {NOT_TEXT}" if error.problem == NOT_TEXT else error.problem
 
 
 def find_inputs(paths: Sequence[str]) -> list[Source]:

@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from pypilot_apps.common.blocks import decode, head, read_blocks
+from pypilot_apps.common.blocks import head, read_blocks
+from pypilot_apps.common.encodings import decode
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.shares import Piece
 from pypilot_apps.common.sources import Source
-from pypilot_apps.condor.inputs import SIZE_LIMIT, Findings
+from pypilot_apps.condor.inputs import SIZE_LIMIT, Findings, objection_to
 
 GLIDE_IN, REGULAR, BARE, NAMELESS = "glide-in", "regular", "bare", "nameless"
 
@@ -71,7 +72,7 @@ def _shadow_text(piece: Piece, progress: Progress | None, findings: Findings) ->
         # Every process that has a piece of an unreadable file must judge it alike.
         head(piece.source, line_limit=SIZE_LIMIT)
     except InputError as error:
-        findings.objection = error.problem
+        findings.objection = objection_to(error, _NO_LOG)
         return
     blocks = read_blocks(piece, progress=progress, block_bytes=BLOCK_BYTES, line_limit=SIZE_LIMIT)
     for block in blocks:

@@ -12,7 +12,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from pypilot_apps.common.blocks import Block, decode
+from pypilot_apps.common.blocks import Block
+from pypilot_apps.common.encodings import decode
 from pypilot_apps.condor.inputs import SIZE_LIMIT, Findings, check_ad_length
 from pypilot_apps.condor.jobs import Indices, Numbers, read_number
 
@@ -125,7 +126,7 @@ class TextAds:
         values = self._whole_numbers(starts, ends)
         others = np.flatnonzero(np.isnan(values))
         texts = self._slices(starts[others], ends[others])
-        values[others] = [read_number(text.decode("latin-1")) for text in texts]
+        values[others] = [read_number(decode(text)) for text in texts]
         column = np.full(len(self), np.nan)
         # Where an ad repeats an attribute, NumPy keeps the last value, as HTCondor does.
         column[ads] = values

@@ -7,10 +7,9 @@ import threading
 import zlib
 
 import pytest
-from isal import isal_zlib
 
-from pypilot_apps.common import gunzip
-from pypilot_apps.common.blocks import head, read_blocks
+from pypilot_apps.common import unpack
+from pypilot_apps.common.blocks import head, read_blocks, read_text
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.sources import find_sources
 from tests.common.packing import PACKINGS, gzipped, workbook, zipped
@@ -22,9 +21,10 @@ def text_of(source, **options):
     return "".join(block.text for block in read_blocks(source, **options))
 
 
-@pytest.fixture(params=[zlib, isal_zlib], ids=["zlib", "isal"])
+@pytest.fixture(params=["zlib", "isal"])
 def either_library(request, monkeypatch):
-    monkeypatch.setattr(gunzip, "decompressobj", request.param.decompressobj)
+    if request.param == "zlib":
+        monkeypatch.setattr(unpack, "_igzip", lambda: None)
 
 
 @pytest.mark.parametrize("packing", PACKINGS)
@@ -42,17 +42,33 @@ def test_what_cat_and_dos_leave_behind_is_dropped(source_of):
     assert text_of(source_of(joined)) == TEXT * 3
 
 
+def test_utf8_and_cp1252_may_share_a_line(source_of):
+    line = "José;".encode() + "José €\n".encode("cp1252")
+    assert text_of(source_of(line + b"caf\xe9")) == "José;José €\ncafé\n"
+
+
+def test_zeros_at_the_start_do_not_make_text_wide(source_of):
+    assert text_of(source_of(bytes(9) + TEXT.encode())) == "\0" * 9 + TEXT
+
+
+def test_a_small_file_is_read_whole_up_to_a_limit(tmp_path):
+    path = tmp_path / "plan"
+    path.write_bytes(TEXT.replace("\n", "\r\n").encode("utf-16"))
+    assert read_text(path, 100) == TEXT
+    path.write_bytes(gzipped(b"\n" * 101))
+    with pytest.raises(InputError, match="plan: the file is longer than 100 bytes"):
+        read_text(path, 100)
+
+
 def test_utf16_files_joined_by_cat(source_of):
     assert text_of(source_of(TEXT.encode("utf-16") * 2)) == TEXT * 2
 
 
 @pytest.mark.usefixtures("either_library")
-def test_gzip_members_may_end_anywhere_in_a_read(source_of, monkeypatch):
+def test_gzip_members_may_end_anywhere_in_a_read(source_of):
     source = source_of(PACKINGS["gzip members"](TEXT.encode() * 40))
-    monkeypatch.setattr(gunzip, "_OUTPUT_BYTES", 50)
     for size in range(1, 70):
-        monkeypatch.setattr(gunzip, "_INPUT_BYTES", size)
-        assert text_of(source) == TEXT * 40
+        assert text_of(source, block_bytes=size) == TEXT * 40
 
 
 @pytest.mark.usefixtures("either_library")
@@ -63,6 +79,16 @@ def test_gzip_cut_at_any_byte_names_the_line_where_it_ends(source_of):
             text_of(source_of(packed[:length]))
         whole_lines = zlib.decompressobj(31).decompress(packed[:length]).count(b"\n")
         assert caught.value.line == whole_lines + 1
+
+
+@pytest.mark.usefixtures("either_library")
+def test_a_long_gzip_gives_each_line_before_its_cut_once(source_of):
+    packed = gzipped(b"".join(b"%d\n" % i**3 for i in range(9000)))[:-999]
+    lines = []
+    with pytest.raises(InputError, match="cut off"):
+        for block in read_blocks(source_of(packed), block_bytes=9000):
+            lines += block.data.splitlines()
+    assert lines == zlib.decompressobj(31).decompress(packed).split(b"\n")[:-1]
 
 
 @pytest.mark.usefixtures("either_library")
