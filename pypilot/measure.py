@@ -8,7 +8,7 @@ bytes and virtual memory are not seen, a memory limit is refused, and a command'
 are killed only when the Supervisor closes or its process dies.
 """
 
+from pypilot._base.units import parse_duration, parse_size
 from pypilot._farm.measure.supervisor import Limits, Supervisor, Usage
-from pypilot._farm.measure.units import parse_duration, parse_size
 
 __all__ = ["Limits", "Supervisor", "Usage", "parse_duration", "parse_size"]

@@ -1,5 +1,15 @@
-"""The farm's progress line, for programs that count their own work."""
+"""pypilot's progress line, tables, sizes and times, for programs that report their own work."""
 
-from pypilot._farm.progress import Progress
+from pypilot._base.progress import LoadProgress, Progress
+from pypilot._base.tables import format_table
+from pypilot._base.units import format_duration, format_size
+from pypilot._base.words import printable
 
-__all__ = ["Progress"]
+__all__ = [
+    "LoadProgress",
+    "Progress",
+    "format_duration",
+    "format_size",
+    "format_table",
+    "printable",
+]

@@ -17,6 +17,7 @@ from functools import partial
 from itertools import groupby
 from operator import attrgetter
 
+from pypilot._base.progress import Progress
 from pypilot._core.errors import PilotError
 from pypilot._farm import pickling
 from pypilot._farm.errors import warn
@@ -24,7 +25,6 @@ from pypilot._farm.ledger import LARGEST_RESULT_BYTES, Ledger
 from pypilot._farm.links import RankLink, ThreadLink
 from pypilot._farm.messages import Batch, Failure, Outcome, Reply, Setup
 from pypilot._farm.packing import Packer
-from pypilot._farm.progress import Progress
 from pypilot._farm.runner import describe
 from pypilot._farm.schedule import Scheduler, Shelf
 from pypilot._farm.tasks import Task

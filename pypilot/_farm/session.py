@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
+from pypilot._base.progress import Progress
 from pypilot._core.errors import PilotError
 from pypilot._farm import identity
 from pypilot._farm.dispatcher import Dispatcher
@@ -21,7 +22,6 @@ from pypilot._farm.links import RankLink, ThreadLink
 from pypilot._farm.mapping import Map, Results
 from pypilot._farm.messages import Settings, Setup
 from pypilot._farm.packing import Capture, Packer
-from pypilot._farm.progress import Progress
 from pypilot._farm.schedule import batch_seconds
 
 # Each MPI call gives up the GIL, and while the program computes the dispatcher waits this long

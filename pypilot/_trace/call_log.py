@@ -9,10 +9,10 @@ from pathlib import Path
 from time import perf_counter_ns as clock
 from typing import Any
 
+from pypilot._base.words import printable
 from pypilot._trace.format import POLLS, WRITES, TraceError
 from pypilot._trace.places import users_frame
 from pypilot._trace.previews import describe_all
-from pypilot._trace.words import printable
 from pypilot._trace.writer import warn, write_all
 
 _OPENING = b"# pypilot call log"

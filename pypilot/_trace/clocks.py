@@ -7,9 +7,9 @@ own messages out of order in turn, so the step is repeated. A lane never moves b
 
 import numpy as np
 
+from pypilot._base.units import format_duration
 from pypilot._trace.messages import Messages
 from pypilot._trace.model import NONE, Integers, Trace
-from pypilot._trace.words import duration
 
 # Each round carries a correction one message further; real traces settle in a few.
 _MOST_ROUNDS = 100
@@ -52,6 +52,5 @@ def _move_the_rest(trace: Trace, measured_ends: Integers) -> None:
     for process, lane in enumerate(trace.lanes):
         lane.end += shift_at(process, lane.end)
     if (largest := int(moved.max())) > trace.duration / 100:
-        trace.warnings.append(
-            f"The hosts' clocks disagreed; times were moved by up to {duration(largest / 1e9)}."
-        )
+        most = format_duration(largest / 1e9)
+        trace.warnings.append(f"The hosts' clocks disagreed; times were moved by up to {most}.")

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pypilot._base.words import listed
 from pypilot._trace.format import READS, WRITES, Outcome, Wait
 from pypilot._trace.messages import Messages, calls_by_channel
 from pypilot._trace.model import NONE, Trace
-from pypilot._trace.words import listed
 
 
 @dataclass(frozen=True)

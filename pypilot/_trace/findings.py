@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from pypilot._base.units import format_duration
 from pypilot._trace.analysis import Analysis
 from pypilot._trace.format import Place
 from pypilot._trace.model import NONE, Integers, Trace, groups
-from pypilot._trace.words import duration
 
 VERSION = 1
 _LONGEST_TABLE = 10
@@ -61,7 +61,8 @@ def explain(path: Row) -> str:
     sentence = f"{leader['name']} takes {share:.0%} of the critical path"
     for stretch in path["stretches"]:
         if stretch["rank"] == leader["rank"]:
-            return f"{sentence}; it computes for {duration(stretch['seconds'])} {stretch['where']}."
+            time = format_duration(stretch["seconds"])
+            return f"{sentence}; it computes for {time} {stretch['where']}."
     return sentence + "."
 
 

@@ -10,6 +10,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from pypilot._base.words import listed
 from pypilot._trace import fields
 from pypilot._trace.format import (
     FORMAT,
@@ -28,7 +29,6 @@ from pypilot._trace.format import (
     entries_file,
 )
 from pypilot._trace.model import Calls, Deadlock, Failure, Lane, Remark, Trace, joined
-from pypilot._trace.words import listed
 
 RECORD = np.dtype(
     [

@@ -1,11 +1,12 @@
 """Lays the findings out for a terminal."""
 
-import unicodedata
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from pypilot._base.tables import format_table
+from pypilot._base.units import format_duration, format_size
+from pypilot._base.words import counted, listed, printable, shortened
 from pypilot._trace.findings import Row, explain
-from pypilot._trace.words import counted, duration, listed, printable, size
 
 _MOST_ROWS = 20
 _LONGEST_SOURCE = 60
@@ -23,8 +24,8 @@ def _opening(found: Row) -> Iterator[str]:
     yield found["command"]
     yield (
         f"{counted(len(found['processes']), 'process', 'processes')}, "
-        f"{duration(found['seconds'])}, {counted(found['calls'], 'call')}, "
-        f"{counted(found['messages'], 'message')}, {size(found['bytes'])}, "
+        f"{format_duration(found['seconds'])}, {counted(found['calls'], 'call')}, "
+        f"{counted(found['messages'], 'message')}, {format_size(found['bytes'])}, "
         f"started {datetime.fromisoformat(found['started']).astimezone():%Y-%m-%d %H:%M:%S}"
     )
     yield ""
@@ -41,7 +42,7 @@ def _processes(found: Row) -> Iterator[str]:
     rows = []
     for process in found["processes"]:
         times = [process[f"{part}_seconds"] for part in ("busy", "waiting", "message")]
-        cells = [f"{duration(time)} {time / (found['seconds'] or 1):4.0%}" for time in times]
+        cells = [f"{format_duration(time)} {time / (found['seconds'] or 1):4.0%}" for time in times]
         rows.append([process["name"], *cells, process["waited_most_for"] or ""])
     heads = ["<process", ">busy", ">waiting", ">passing messages", "<waited most for"]
     return _table("Time by process", heads, rows, most=len(rows))
@@ -54,7 +55,7 @@ def _channels(found: Row) -> Iterator[str]:
             row["name"],
             f"{row['writer']} -> {row['reader']}",
             f"{row['messages']:,}",
-            size(row["bytes"]),
+            format_size(row["bytes"]),
             f"{row['unread']:,} unread" if row["unread"] else "",
         ]
         for row in channels
@@ -65,13 +66,13 @@ def _channels(found: Row) -> Iterator[str]:
 def _waits(found: Row) -> Iterator[str]:
     rows = [
         [
-            duration(row["waiting_seconds"]),
+            format_duration(row["waiting_seconds"]),
             f"{row['calls']:,}",
             listed(row["processes"])
             if len(row["processes"]) < 3
             else f"{len(row['processes'])} processes",
             row["at"],
-            _shortened(row["source"], _LONGEST_SOURCE) or row["call"],
+            shortened(row["source"], _LONGEST_SOURCE) or row["call"],
         ]
         for row in found["longest_waits"]
     ]
@@ -84,12 +85,12 @@ def _critical_path(found: Row) -> Iterator[str]:
         return
     shares = [(row["name"], row["seconds"]) for row in path["processes"]]
     shares.append(("(passing messages)", path["message_seconds"]))
-    yield f"Critical path: {duration(total)}"
+    yield f"Critical path: {format_duration(total)}"
     yield f"  {explain(path)}"
-    rows = [[name, duration(time), f"{time / total:.0%}"] for name, time in shares if time]
+    rows = [[name, format_duration(time), f"{time / total:.0%}"] for name, time in shares if time]
     yield from _table("", ["<process", ">time", ">share"], rows)
     rows = [
-        [row["process"], duration(row["seconds"]), f"{row['times']:,}", row["where"]]
+        [row["process"], format_duration(row["seconds"]), f"{row['times']:,}", row["where"]]
         for row in path["stretches"]
         if row["seconds"] >= total / 100
     ]
@@ -98,25 +99,10 @@ def _critical_path(found: Row) -> Iterator[str]:
 
 def _notes(found: Row) -> Iterator[str]:
     rows = [
-        [duration(row["seconds"]), row["process"], _shortened(row["text"], _LONGEST_NOTE)]
+        [format_duration(row["seconds"]), row["process"], shortened(row["text"], _LONGEST_NOTE)]
         for row in found["notes"]
     ]
     return _table("Notes", [">time", "<process", "<text"], rows)
-
-
-def _shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 3] + "..."
-
-
-def _width(text: str) -> int:
-    """Return how many columns of a terminal the text takes."""
-    letters = (letter for letter in text if not unicodedata.combining(letter))
-    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in letters)
-
-
-def _padded(text: str, alignment: str, width: int) -> str:
-    room = " " * (width - _width(text))
-    return text + room if alignment == "<" else room + text
 
 
 def _table(
@@ -125,11 +111,9 @@ def _table(
     """Each head starts with its column's alignment, < or >."""
     if not rows:
         return
-    lines = [[head[1:] for head in heads], *([printable(c) for c in row] for row in rows[:most])]
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     yield title
-    for line in lines:
-        cells = (_padded(c, h[0], w) for c, h, w in zip(line, heads, widths, strict=True))
-        yield ("  " + "  ".join(cells)).rstrip()
+    align = "".join(head[0] for head in heads)
+    table = format_table([[head[1:] for head in heads], *rows[:most]], align)
+    yield from (f"  {line}" for line in table.splitlines())
     if len(rows) > most:
         yield f"  and {len(rows) - most:,} more, which --json lists"

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import click
 
+from pypilot._base.tables import format_table
+from pypilot._base.units import format_duration
 from pypilot._cli.cores import available_cores
 from pypilot._cli.launcher import Job, choose_launcher, plan
 from pypilot._cli.scale import table
@@ -160,8 +162,8 @@ def _runs(command: Sequence[str], counts: Sequence[int], repeat: int) -> Iterato
     schedule = list(counts) * repeat
     for number, processes in enumerate(schedule, 1):
         run = _time(plan(launcher, processes, command), processes)
-        progress = f"Run {number} of {len(schedule)}, -n {processes}: {run.seconds[WALL]:.2f} s"
-        click.echo(progress, err=True)
+        took = format_duration(run.seconds[WALL])
+        click.echo(f"Run {number} of {len(schedule)}, -n {processes}: {took}", err=True)
         yield run
 
 
@@ -198,11 +200,13 @@ def _choose_phases(studies: dict[str, Study], wanted: Sequence[str]) -> list[str
 def _print(study: Study, heading: str | None) -> None:
     if heading:
         click.echo(f"{heading}:")
-    width = max(len(phase) for phase in ["Phase", *study.phases])
-    click.echo(f"{'Phase':{width}}  Processes   Seconds   Fastest   Slowest  Speedup  Efficiency")
+    rows = [["Phase", "Processes", "Seconds", "Fastest", "Slowest", "Speedup", "Efficiency"]]
     for phase, points in study.phases.items():
         for point in points:
-            times = "".join(f"{t:10.4g}" for t in (point.median, point.fastest, point.slowest))
+            times = (f"{time:.4g}" for time in (point.median, point.fastest, point.slowest))
             gain = speedup(points[0], point.median)
-            ratios = "" if math.isnan(gain) else f"{gain:9.2f}{gain / point.processes:12.0%}"
-            click.echo(f"{phase:{width}}{point.processes:11}{times}{ratios}")
+            ratios = ["", ""]
+            if not math.isnan(gain):
+                ratios = [f"{gain:.2f}", f"{gain / point.processes:.0%}"]
+            rows.append([phase, str(point.processes), *times, *ratios])
+    click.echo(format_table(rows))
