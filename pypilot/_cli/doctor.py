@@ -11,11 +11,11 @@ from collections.abc import Iterator
 
 import click
 
-from pypilot._cli.cores import available_cores
 from pypilot._cli.launcher import (
     HOW_TO_GET_MPI,
     Launcher,
     LaunchError,
+    available_cores,
     family_of,
     identify,
     launcher_for,

@@ -11,8 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from pypilot._cli.cores import available_cores
-from pypilot._cli.launcher import LaunchError, choose_launcher, plan
+from pypilot._cli.launcher import LaunchError, available_cores, choose_launcher, plan
 from pypilot._cli.supervise import supervise
 
 # Runs the cell as the main script, with lines shown as they are printed. `python -u` would do
@@ -139,7 +138,7 @@ def _traces(arguments: Sequence[str]) -> dict[Path, int]:
 
 def _show_trace(shell: Any, folder: Path) -> None:
     from pypilot._trace.format import TraceError
-    from pypilot._trace.page import render_page
+    from pypilot._trace.render.page import render_page
 
     elsewhere = f"See the timeline with: pypilot view {shlex.quote(str(folder))}"
     try:

@@ -6,9 +6,8 @@ import sys
 
 import click
 
-from pypilot._cli.cores import available_cores
-from pypilot._cli.interrupts import run_in_foreground
-from pypilot._cli.launcher import choose_launcher, plan
+from pypilot._cli.launcher import available_cores, choose_launcher, plan
+from pypilot._cli.open_mpi_signals import run_in_foreground
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

@@ -9,8 +9,8 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 
-from pypilot._cli.interrupts import INTERRUPTED, blocked_for, interrupt_ranks, shell_status
 from pypilot._cli.launcher import Job
+from pypilot._cli.open_mpi_signals import INTERRUPTED, blocked_for, interrupt_ranks, shell_status
 
 Sink = Callable[[str], object]
 

@@ -26,7 +26,7 @@ def view(trace: Path, output: Path | None) -> None:
 
     TRACE is the folder written by a run with -pisvc=j (default: pilot.trace).
     """
-    from pypilot._trace.page import render_page
+    from pypilot._trace.render.page import render_page
 
     with _clear_errors():
         page = render_page(trace)
@@ -51,9 +51,8 @@ def summary(trace: Path, as_json: bool) -> None:
 
     TRACE is the folder written by a run with -pisvc=j (default: pilot.trace).
     """
-    from pypilot._trace.analysis import analyse
-    from pypilot._trace.findings import findings
-    from pypilot._trace.summary import render_summary
+    from pypilot._trace.analyse.findings import analyse, findings
+    from pypilot._trace.render.summary import render_summary
 
     with _clear_errors():
         found = findings(analyse(trace))
@@ -72,8 +71,8 @@ def export(trace: Path, output: Path) -> None:
 
     TRACE is the folder written by a run with -pisvc=j (default: pilot.trace).
     """
-    from pypilot._trace.analysis import analyse
-    from pypilot._trace.export import write_events
+    from pypilot._trace.analyse.findings import analyse
+    from pypilot._trace.render.perfetto import write_events
 
     with _clear_errors():
         analysis = analyse(trace)

@@ -7,8 +7,7 @@ import time
 
 import pytest
 
-from pypilot._cli.cores import available_cores
-from pypilot._cli.launcher import LaunchError, family_of, launcher_for
+from pypilot._cli.launcher import LaunchError, available_cores, family_of, launcher_for
 from pypilot._transport.probe import Library, loaded_library
 from tests import support
 from tests.cli.programs import SLEEPER, SUM, WAITER, assert_gone

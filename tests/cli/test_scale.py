@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from pypilot._cli.launcher import Job
-from pypilot._cli.scale import graphs, table
+from pypilot._cli.scale import csv_file, graphs
 from pypilot._cli.scale.command import scale
 from pypilot._cli.scale.study import Run, default_phases, reported_seconds, speedup, summarise
 from pypilot._cli.supervise import supervise
@@ -56,7 +56,7 @@ def test_phases_are_timed_on_real_ranks(pypilot, tmp_path):
 def test_a_command_with_stray_bytes_can_be_drawn(pypilot, tmp_path):
     outcome = pypilot("scale", "-n", 1, "--repeat", 1, "--", "true", os.fsdecode(b"caf\xe9"))
     assert outcome.status == 0, outcome.stderr
-    assert table.read(tmp_path / "scale.csv").command == r"true 'caf\udce9'"
+    assert csv_file.read(tmp_path / "scale.csv").command == r"true 'caf\udce9'"
 
 
 def test_a_failure_keeps_the_runs_before_it(pypilot, tmp_path):
@@ -141,11 +141,11 @@ def test_saved_tables_are_drawn_together_and_text_stays_text(tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     hostile = {"phase": r"=1+$\bad{$", "command": "@SUM(A1)"}
     old, new = study(**hostile), study({2: [1.0], 8: [0.0]}, **hostile)
-    table.write(old, tmp_path / "_old.csv")
-    table.write(new, tmp_path / "new.csv")
+    csv_file.write(old, tmp_path / "_old.csv")
+    csv_file.write(new, tmp_path / "new.csv")
     assert rows(tmp_path / "new.csv")[-1]["phase"].startswith("'=")
     assert rows(tmp_path / "new.csv")[-1]["command"].startswith("'@")
-    assert table.read(tmp_path / "_old.csv") == old
+    assert csv_file.read(tmp_path / "_old.csv") == old
     result = CliRunner().invoke(scale, ["_old.csv", "new.csv", "-o", "both.svg"])
     assert result.exit_code == 0, result.output
     drawing = (tmp_path / "both.svg").read_text()
@@ -155,10 +155,10 @@ def test_saved_tables_are_drawn_together_and_text_stays_text(tmp_path, monkeypat
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_table_saved_by_a_spreadsheet(tmp_path, encoding):
-    table.write(study(), path := tmp_path / "a.csv")
+    csv_file.write(study(), path := tmp_path / "a.csv")
     saved = path.read_text().replace(",", ";").replace(".", ",").replace("\n", "\r\n;;\r\n")
     path.write_bytes(f"My runs\r\n{saved}".encode(encoding))
-    assert table.read(path) == study()
+    assert csv_file.read(path) == study()
 
 
 @pytest.mark.parametrize(
@@ -175,10 +175,10 @@ def test_a_table_saved_by_a_spreadsheet(tmp_path, encoding):
     ],
 )
 def test_a_damaged_table_is_refused(tmp_path, old, new, message):
-    table.write(study(), path := tmp_path / "a.csv")
+    csv_file.write(study(), path := tmp_path / "a.csv")
     path.write_text(path.read_text().replace(old, new))
-    with pytest.raises(table.TableError, match=message):
-        table.read(path)
+    with pytest.raises(csv_file.TableError, match=message):
+        csv_file.read(path)
 
 
 @pytest.mark.parametrize(
@@ -198,7 +198,7 @@ def test_a_damaged_table_is_refused(tmp_path, old, new, message):
 def test_misuse_is_explained_and_harms_nothing(tmp_path, monkeypatch, words, message):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "data.csv").write_text("precious")
-    table.write(study(), tmp_path / "old.csv")
+    csv_file.write(study(), tmp_path / "old.csv")
     result = CliRunner().invoke(scale, words.split())
     assert result.exit_code != 0
     assert message in result.stderr

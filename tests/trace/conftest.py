@@ -1,6 +1,6 @@
 import pytest
 
-from pypilot._trace.page import render_page
+from pypilot._trace.render.page import render_page
 from tests import support
 from tests.trace.browser import CHROMIUM, Viewer
 

@@ -4,12 +4,11 @@ import shutil
 
 import pytest
 
-from pypilot._trace.analysis import analyse
-from pypilot._trace.findings import findings
+from pypilot._trace.analyse.findings import analyse, findings
 from pypilot._trace.format import HEADER, MANIFEST, PAGE, RECORD_SIZE, TraceError
-from pypilot._trace.page import render_page
-from pypilot._trace.reader import RECORD, read_trace
-from pypilot._trace.summary import render_summary
+from pypilot._trace.read.files import RECORD, read_trace
+from pypilot._trace.render.page import render_page
+from pypilot._trace.render.summary import render_summary
 from pypilot._trace.writer import WINDOW_SIZE
 from tests.trace.story import MS, Story, circle, slow_worker
 

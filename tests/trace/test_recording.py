@@ -8,10 +8,9 @@ from pickle import dumps
 
 import pytest
 
-from pypilot._trace.analysis import analyse
-from pypilot._trace.findings import findings
+from pypilot._trace.analyse.findings import analyse, findings
 from pypilot._trace.format import HEADER, Outcome, TraceError
-from pypilot._trace.values import preview_texts
+from pypilot._trace.read.preview_text import preview_texts
 from tests import support
 
 EVERY_CALL = """
@@ -336,7 +335,7 @@ def test_a_job_can_be_read_while_it_runs_and_after_kill_9(tmp_path):
 def test_ctrl_c_leaves_the_waits_and_blames_nobody(launch, tmp_path):
     work = """
         import signal
-        from pypilot._trace.reader import read_trace
+        from pypilot._trace.read.files import read_trace
         from pathlib import Path
         while not len(read_trace(Path("pilot.trace")).calls):
             time.sleep(0.01)

@@ -12,9 +12,8 @@ import click
 
 from pypilot._base.tables import format_table
 from pypilot._base.units import format_duration
-from pypilot._cli.cores import available_cores
-from pypilot._cli.launcher import Job, choose_launcher, plan
-from pypilot._cli.scale import table
+from pypilot._cli.launcher import Job, available_cores, choose_launcher, plan
+from pypilot._cli.scale import csv_file
 from pypilot._cli.scale.study import (
     WALL,
     Run,
@@ -133,8 +132,8 @@ def _measure(
         raise click.UsageError(f"the command uses {path}, where the figures would go. Change -o.")
     if path.exists():
         try:
-            table.read(path)
-        except table.TableError as error:
+            csv_file.read(path)
+        except csv_file.TableError as error:
             raise click.ClickException(
                 f"{error.message}\nThe figures would overwrite it. Move it, or change -o."
             ) from None
@@ -145,7 +144,7 @@ def _measure(
                 runs.append(run)
                 # Saving after each run keeps what a failure or a batch job's time limit cuts short.
                 study = summarise(runs, legible(shlex.join(command)), cores)
-                table.write(study, path)
+                csv_file.write(study, path)
     except OSError as error:
         raise click.ClickException(f"cannot write {path}: {error.strerror}.") from None
     finally:
@@ -184,7 +183,7 @@ def _load(words: Sequence[str], cores: int | None) -> dict[str, Study]:
     if paths[0].suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise click.UsageError("give -n to time a command, or only CSV files to draw.")
     distinct = len({path.stem for path in paths}) == len(paths)
-    studies = {legible(path.stem if distinct else str(path)): table.read(path) for path in paths}
+    studies = {legible(path.stem if distinct else str(path)): csv_file.read(path) for path in paths}
     return {name: Study(s.command, cores or s.cores, s.phases) for name, s in studies.items()}
 
 

@@ -1,21 +1,48 @@
-"""Adds an analysis up into what a user asks: the content of `pypilot summary --json`."""
+"""Analyses a trace, and adds that up into the content of `pypilot summary --json`."""
 
 from collections import Counter
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pypilot._base.units import format_duration
-from pypilot._trace.analysis import Analysis
+from pypilot._trace.analyse.clocks import align
+from pypilot._trace.analyse.critical_path import CriticalPath, find_critical_path
+from pypilot._trace.analyse.messages import Messages, match
+from pypilot._trace.analyse.verdict import Ending, find_ending
+from pypilot._trace.analyse.waiting import Waiting, find_waiting
 from pypilot._trace.format import Place
-from pypilot._trace.model import NONE, Integers, Trace, groups
+from pypilot._trace.read.files import read_trace
+from pypilot._trace.read.model import NONE, Integers, Trace, groups
 
 VERSION = 1
 _LONGEST_TABLE = 10
 _NOTABLE_SHARE = 1 / 3
 
 Row = dict[str, Any]
+
+
+@dataclass
+class Analysis:
+    """All that is worked out from a trace, for the summary, the page and the export."""
+
+    trace: Trace
+    messages: Messages
+    waiting: Waiting
+    path: CriticalPath
+    ending: Ending
+
+
+def analyse(folder: Path) -> Analysis:
+    trace = read_trace(folder)
+    messages = match(trace)
+    align(trace, messages)
+    waiting = find_waiting(trace, messages)
+    path = find_critical_path(trace, waiting)
+    return Analysis(trace, messages, waiting, path, find_ending(trace, messages))
 
 
 def findings(analysis: Analysis) -> Row:

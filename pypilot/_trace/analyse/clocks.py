@@ -8,8 +8,8 @@ own messages out of order in turn, so the step is repeated. A lane never moves b
 import numpy as np
 
 from pypilot._base.units import format_duration
-from pypilot._trace.messages import Messages
-from pypilot._trace.model import NONE, Integers, Trace
+from pypilot._trace.analyse.messages import Messages
+from pypilot._trace.read.model import NONE, Integers, Trace
 
 # Each round carries a correction one message further; real traces settle in a few.
 _MOST_ROUNDS = 100

@@ -6,10 +6,10 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from pypilot._trace.analysis import Analysis
+from pypilot._trace.analyse.findings import Analysis
 from pypilot._trace.format import Outcome
-from pypilot._trace.model import NONE
-from pypilot._trace.values import preview_texts
+from pypilot._trace.read.model import NONE
+from pypilot._trace.read.preview_text import preview_texts
 
 Event = dict[str, Any]
 

@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pypilot._trace.analysis import Analysis, analyse
-from pypilot._trace.findings import explain, findings
+from pypilot._trace.analyse.findings import Analysis, analyse, explain, findings
 from pypilot._trace.format import READS, SELECTS, Place, Site
-from pypilot._trace.values import polling_times, preview_texts
+from pypilot._trace.read.preview_text import polling_times, preview_texts
 
 _SLOTS = re.compile(
     r'<link rel="stylesheet" href="(?P<style>[\w.]+)">'

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pypilot._base.words import listed
-from pypilot._trace import fields
 from pypilot._trace.format import (
     FORMAT,
     HEADER,
@@ -28,7 +27,8 @@ from pypilot._trace.format import (
     calls_file,
     entries_file,
 )
-from pypilot._trace.model import Calls, Deadlock, Failure, Lane, Remark, Trace, joined
+from pypilot._trace.read import json_fields
+from pypilot._trace.read.model import Calls, Deadlock, Failure, Lane, Remark, Trace, joined
 
 RECORD = np.dtype(
     [
@@ -100,8 +100,8 @@ def _read_manifest(folder: Path) -> Manifest:
         if not isinstance(found, dict) or found.get("format") != FORMAT:
             raise TraceError(f"{path} is not part of a pypilot trace")
         _check_version(path, found["version"])
-        return fields.manifest(found)
-    except fields.DAMAGE as error:
+        return json_fields.manifest(found)
+    except json_fields.DAMAGE as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise TraceError(f"{path} is damaged: {reason}") from error
 
@@ -162,36 +162,44 @@ def _read_entries(rank: _Rank, lines: list[bytes], manifest: Manifest, number: i
         if opening["run"] != manifest.run:
             rank.problem = "files are from another run or rank"
             return
-        rank.zero, rank.lane.host = fields.whole(opening["zero"]), fields.text(opening["host"])
+        rank.zero, rank.lane.host = (
+            json_fields.whole(opening["zero"]),
+            json_fields.text(opening["host"]),
+        )
         for line in filter(bytes.strip, lines[1:]):
             _read_entry(rank, json.loads(line), manifest, number)
-    except fields.DAMAGE:
+    except json_fields.DAMAGE:
         rank.problem = "files are cut off or damaged"
 
 
-def _read_entry(rank: _Rank, entry: fields.Fields, manifest: Manifest, number: int) -> None:
+def _read_entry(rank: _Rank, entry: json_fields.Fields, manifest: Manifest, number: int) -> None:
     kind, lane = entry["type"], rank.lane
     if kind == "site":
-        rank.sites.append(fields.site(entry, manifest.graph))
+        rank.sites.append(json_fields.site(entry, manifest.graph))
         return
     if kind not in ("started", "finished", "note", "failed", "deadlock"):
         return
-    moment = fields.index(max(0, fields.whole(entry["time"]) - rank.zero), _TEN_YEARS)
+    moment = json_fields.index(max(0, json_fields.whole(entry["time"]) - rank.zero), _TEN_YEARS)
     if kind == "started":
         lane.start = moment
     elif kind == "finished":
-        lane.state, rank.promised = "finished", fields.whole(entry["calls"])
+        lane.state, rank.promised = "finished", json_fields.whole(entry["calls"])
     elif kind == "deadlock":
-        waits = tuple(fields.wait(wait, manifest.graph) for wait in entry["waits"])
-        rank.deadlock = Deadlock(moment, fields.text(entry["text"]), waits)
+        waits = tuple(json_fields.wait(wait, manifest.graph) for wait in entry["waits"])
+        rank.deadlock = Deadlock(moment, json_fields.text(entry["text"]), waits)
         return
     else:
-        remark = (number, moment, fields.text(entry["text"]), fields.place(entry["place"]))
+        remark = (
+            number,
+            moment,
+            json_fields.text(entry["text"]),
+            json_fields.place(entry["place"]),
+        )
         if kind == "note":
             rank.notes.append(Remark(*remark))
         else:
             interrupted = bool(entry["interrupted"])
-            rank.failures.append(Failure(*remark, fields.text(entry["cause"]), interrupted))
+            rank.failures.append(Failure(*remark, json_fields.text(entry["cause"]), interrupted))
             lane.state = "ended" if interrupted else "failed"
     lane.end = max(lane.end, moment)
 

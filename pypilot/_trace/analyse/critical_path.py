@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pypilot._trace.analyse.waiting import Waiting
 from pypilot._trace.format import Outcome
-from pypilot._trace.model import NONE, Flags, Integers, Trace
-from pypilot._trace.waiting import Waiting
+from pypilot._trace.read.model import NONE, Flags, Integers, Trace
 
 
 @dataclass

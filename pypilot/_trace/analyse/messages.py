@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pypilot._trace.format import READS, WRITES, Outcome
-from pypilot._trace.model import NONE, Integers, Trace, groups, joined
+from pypilot._trace.read.model import NONE, Integers, Trace, groups, joined
 
 
 @dataclass

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pypilot._core.wire import MEETING_SIZE, SMALL_LIMIT, WINDOW
+from pypilot._trace.analyse.messages import Messages, calls_by_channel
 from pypilot._trace.format import POLLS, READS, SELECTS, Outcome
-from pypilot._trace.messages import Messages, calls_by_channel
-from pypilot._trace.model import NONE, Flags, Integers, Trace, groups, joined
+from pypilot._trace.read.model import NONE, Flags, Integers, Trace, groups, joined
 
 # Room is handed back in batches, so a writer can be held with fewer than a window unread.
 _MAYBE_FULL = WINDOW // 2

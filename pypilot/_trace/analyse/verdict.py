@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pypilot._base.words import listed
+from pypilot._trace.analyse.messages import Messages, calls_by_channel
 from pypilot._trace.format import READS, WRITES, Outcome, Wait
-from pypilot._trace.messages import Messages, calls_by_channel
-from pypilot._trace.model import NONE, Trace
+from pypilot._trace.read.model import NONE, Trace
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import struct
 import numpy as np
 
 from pypilot._trace.format import POLLS, PREVIEW_SIZE, REPEATS, Outcome
-from pypilot._trace.model import Integers, Trace, groups
 from pypilot._trace.previews import text_of
+from pypilot._trace.read.model import Integers, Trace, groups
 
 
 def preview_texts(trace: Trace) -> tuple[list[str], Integers]:

@@ -6,7 +6,7 @@ from datetime import datetime
 from pypilot._base.tables import format_table
 from pypilot._base.units import format_duration, format_size
 from pypilot._base.words import counted, listed, printable, shortened
-from pypilot._trace.findings import Row, explain
+from pypilot._trace.analyse.findings import Row, explain
 
 _MOST_ROWS = 20
 _LONGEST_SOURCE = 60

@@ -1,0 +1,1 @@
+"""Shows an analysis: on a terminal, as a page, and for Perfetto."""
