@@ -122,12 +122,12 @@ def head(source: Source, size: int = _HEAD_BYTES, line_limit: int = LINE_LIMIT) 
     return Block(source, raw, lambda: 1)
 
 
-def read_text(path: str | os.PathLike[str], limit: int) -> str:
+def read_text(path: str | os.PathLike[str] | Source, limit: int) -> str:
     """Return a small file's whole text, each line ended by LF.
 
     Raises `InputError` if it cannot be read, or as soon as it has unpacked to over `limit` bytes.
     """
-    source, *others = find_sources([path])
+    source, *others = [path] if isinstance(path, Source) else find_sources([path])
     if others:
         raise InputError("this holds several files or sheets; unpack it first", source.path)
     parts = []

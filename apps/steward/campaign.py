@@ -16,18 +16,18 @@ from typing import NamedTuple
 from pypilot import journal
 from pypilot.progress import Progress
 
-from . import interruption, records
+from . import records, signals
+from .archiver import Archiver
 from .estimation.allocation import MemoryAllocator
 from .estimation.estimator import Estimator
 from .execution import CHECKPOINTED, INTERRUPTED, Job, Result, Slot, run_group
 from .graph import Graph
-from .ledger import Ledger
-from .leftovers import OutputFolders
 from .ordering import ReadyQueue
+from .outputs import OutputFolders
 from .records import DONE, FAILED, RUNNING, SKIPPED, WAITING, Record
 from .report import FAILURES_SHOWN, Failure, Summary
 from .rules import Task
-from .shelving import Shelving
+from .states import TaskStates
 
 _GROUP_SECONDS = 0.1
 _CHORE_SECONDS = 0.25
@@ -64,13 +64,13 @@ class Campaign:
             if rule.auto_memory and rule.limits.memory
         }
         self._learnt: Counter[str] = Counter()
-        self._ledger = ledger = Ledger(graph)
+        self._states = states = TaskStates(graph)
         records.claim(book)
-        ledger.survey(book, self._resume)
-        self._folders = OutputFolders(ledger, book)
+        states.survey(book, self._resume)
+        self._folders = OutputFolders(states, book)
         book.commit()
         self._estimator.start_run()
-        self._reused = ledger.done.count(True, 0, len(plan))
+        self._reused = states.done.count(True, 0, len(plan))
         self._counts = Counter({DONE: self._reused})
         self._failures: list[Failure] = []
         self._tries: Counter[int] = Counter()
@@ -82,47 +82,47 @@ class Campaign:
         self._running: dict[Future[list[Result]], _Group] = {}
         # Not a SimpleQueue, whose `get` can block for ever on a very short timeout in Python 3.11.
         self._events: queue.Queue[Future[list[Result]] | None] = queue.Queue()
-        self._ready = ReadyQueue(graph, ledger.done, self._estimator)
+        self._ready = ReadyQueue(graph, states.done, self._estimator)
         self._ready.records = [self._learnt[rule.name] for rule in plan.rules]
         self._unmet = graph.before.counts.copy().data
         for node in range(graph.size):
-            for waiter in graph.after(node) if ledger.done[node] else ():
+            for waiter in graph.after(node) if states.done[node] else ():
                 self._unmet[waiter] -= 1
         for task in range(len(plan)):
-            if not (ledger.done[task] or self._unmet[task]):
+            if not (states.done[task] or self._unmet[task]):
                 self._enqueue(task)
         self._ready.refresh()
         left = max(0.0, ends_at - time.monotonic())
         self._grace = min(max(rule.limits.grace for rule in plan.rules), left / 4)
         self._stop_at = ends_at - self._grace - min(_LAST_CHORES_SECONDS, left / 10)
-        self._shelving = plan.archive and Shelving(
-            plan.archive, ledger, book, deadline=self._stop_at, wake=lambda: self._events.put(None)
+        self._archiver = plan.archive and Archiver(
+            plan.archive, states, book, deadline=self._stop_at, wake=lambda: self._events.put(None)
         )
 
     def run(self, farm: Executor, workers: int, progress: Progress | None) -> Summary:
         try:
             self._work(farm, workers, progress)
         finally:
-            if self._shelving:
-                self._shelving.close()
+            if self._archiver:
+                self._archiver.close()
         self._chores(workers, progress)
         self._counts[WAITING] = len(self._plan) - self._counts.total()
-        problem = self._shelving.error if self._shelving else None
-        unarchived = self._shelving.backlog if self._shelving else 0
+        problem = self._archiver.error if self._archiver else None
+        unarchived = self._archiver.backlog if self._archiver else 0
         return Summary(self._counts, self._failures, problem, unarchived, self._signal)
 
     def _work(self, farm: Executor, workers: int, progress: Progress | None) -> None:
         chores_at = 0.0
         while True:
-            self._heed(interruption.received())
-            if self._shelving:
-                self._shelving.advance(last=not (self._running or self._ready))
+            self._heed(signals.received())
+            if self._archiver:
+                self._archiver.advance(last=not (self._running or self._ready))
             while len(self._running) < workers and (group := self._next_group(workers)):
                 slot = Slot(self._stop_at - time.monotonic(), self._grace)
                 future = farm.submit(run_group, str(self._plan.folder), group.jobs, slot)
                 self._running[future] = group
                 future.add_done_callback(self._events.put)
-            if not (self._running or (self._shelving and self._shelving.busy)):
+            if not (self._running or (self._archiver and self._archiver.busy)):
                 return
             if (now := time.monotonic()) >= chores_at:
                 self._chores(workers, progress)
@@ -138,8 +138,8 @@ class Campaign:
         """Start nothing more once any rank has had a signal."""
         if signal and not self._signal:
             self._signal, self._stop_at = signal, -math.inf
-            if self._shelving:
-                self._shelving.stop()
+            if self._archiver:
+                self._archiver.stop()
             print("steward: stopping; waiting for the running tasks to end", file=sys.stderr)
 
     def _chores(self, workers: int, progress: Progress | None) -> None:
@@ -164,8 +164,8 @@ class Campaign:
             self._learn(row.name, record)
 
     def _next_group(self, workers: int) -> _Group | None:
-        shelving = self._shelving
-        if time.monotonic() >= self._stop_at or (shelving and shelving.error):
+        archiver = self._archiver
+        if time.monotonic() >= self._stop_at or (archiver and archiver.error):
             return None
         numbers: list[int] = []
         seconds = 0.0
@@ -177,7 +177,7 @@ class Campaign:
             trusted = self._ready.records[self._plan.rule_number(task)]
             if numbers and (seconds > _GROUP_SECONDS or len(numbers) >= trusted):
                 break
-            if shelving and not (shelving.admit(task) and shelving.bring_back(task)):
+            if archiver and not (archiver.admit(task) and archiver.bring_back(task)):
                 break
             self._ready.pop()
             numbers.append(task)
@@ -195,7 +195,7 @@ class Campaign:
         memory = rule.limits.memory
         if rule.auto_memory and task not in self._outgrown:
             memory = self._allocators[rule.name].allocation()
-        return Job(self._plan.task(task), rule.limits, memory, task in self._ledger.checkpoints)
+        return Job(self._plan.task(task), rule.limits, memory, task in self._states.checkpoints)
 
     def _receive(self, group: _Group, results: list[Result]) -> None:
         for number, job, result in zip(group.numbers, group.jobs, results, strict=False):
@@ -203,21 +203,21 @@ class Campaign:
             self._settle(number, job, result)
         for number in group.numbers[len(results) :]:
             self._enqueue(number)
-        if self._shelving:
+        if self._archiver:
             for number in group.numbers:
-                self._shelving.came_back(number)
+                self._archiver.came_back(number)
 
     def _settle(self, number: int, job: Job, result: Result) -> None:
         task, usage, rule = job.task, result.usage, self._plan.rule(number)
         outgrew = bool(usage and usage.limit == "memory" and job.memory != job.limits.memory)
         if result.outcome == CHECKPOINTED and not outgrew:
             result = self._count_checkpoint(number, task, result)
-        inputs, input_bytes = self._ledger.inputs(number)
+        inputs, input_bytes = self._states.inputs(number)
         self._journal.add(_attempt(job, result, input_bytes))
-        continued = number in self._ledger.checkpoints
+        continued = number in self._states.checkpoints
         if result.rejected:
-            self._ledger.checkpoints.pop(number, None)
-        earlier = self._ledger.checkpoints.get(number, Record())
+            self._states.checkpoints.pop(number, None)
+        earlier = self._states.checkpoints.get(number, Record())
         peak = usage.peak_memory_bytes if usage else 0
         record = Record(
             records.command_digest(task),
@@ -236,14 +236,14 @@ class Campaign:
             # Peaks vary a little, and the next try's alone could keep the allocation too small.
             self._outgrown[number] = peak
         if result.outcome == CHECKPOINTED:
-            self._ledger.checkpoints[number] = record._replace(checkpointed=True)
+            self._states.checkpoints[number] = record._replace(checkpointed=True)
         elif result.outcome != INTERRUPTED and not outgrew:
             self._tries[number] += 1
             if self._tries[number] > rule.retries:
                 self._give_up(number, task, record._replace(checkpointed=earlier.checkpointed))
                 return
         self._put(number, task.key, task.name, WAITING)
-        if continued != (number in self._ledger.checkpoints):
+        if continued != (number in self._states.checkpoints):
             # After a crash, only the journal can tell a checkpoint from leftovers.
             self._journal.commit()
         self._enqueue(number)
@@ -267,8 +267,8 @@ class Campaign:
     def _succeed(self, number: int, task: Task, record: Record) -> None:
         self._end(number, DONE)
         self._journal.put(record.row(task.key, task.name, DONE))
-        self._ledger.checkpoints.pop(number, None)
-        self._ledger.finish(number, task, record.outputs)
+        self._states.checkpoints.pop(number, None)
+        self._states.finish(number, task, record.outputs)
         self._learn(task.name, record)
         self._ready.records[self._plan.rule_number(number)] += 1
         for needed in self._graph.after(number):
@@ -302,10 +302,10 @@ class Campaign:
         self._outgrown.pop(task, None)
 
     def _enqueue(self, task: int) -> None:
-        self._ready.push(task, self._ledger.inputs(task)[1])
+        self._ready.push(task, self._states.inputs(task)[1])
 
     def _put(self, task: int, key: str, name: str, state: str) -> None:
-        checkpoint = self._ledger.checkpoints.get(task)
+        checkpoint = self._states.checkpoints.get(task)
         row = checkpoint.row(key, name, state) if checkpoint else journal.Task(key, name, state)
         self._journal.put(row)
 

@@ -16,13 +16,13 @@ from pypilot.progress import Progress
 from pypilot_apps.common import entry
 from pypilot_apps.common.errors import InputError
 
-from . import interruption
+from . import signals
 from .estimation.commands import estimate, evaluate, stats
 from .execution import CHECKPOINT_STATUS
+from .job_filter import JobFilter
 from .monitor import monitor
 from .plan import load_plan
 from .records import FAILED, WAITING
-from .selection import Selection
 
 _DURATION: dict[str, Any] = {"type": parse_duration, "metavar": "DURATION"}
 _SIZE: dict[str, Any] = {"type": parse_size, "metavar": "SIZE"}
@@ -44,7 +44,7 @@ def run(path: Path, max_time: float | None, progress: bool) -> int:
     The status is 0 if all are done, 1 if any failed, and 85 if time ran out first.
     """
     ends_at = time.monotonic() + (max_time or math.inf)
-    interruption.listen()
+    signals.listen()
     return pi.Farm(progress=False).run(lambda farm: _lead(farm, path, ends_at, progress)) or 0
 
 
@@ -131,7 +131,7 @@ def monitor_command(
         limits = Limits(time=seconds, memory=memory, disk=disk, grace=grace)
     except ValueError as error:
         raise click.UsageError(str(error)) from error
-    sys.exit(monitor(command, limits, Selection(user, executable, percent, skip_restarted), report))
+    sys.exit(monitor(command, limits, JobFilter(user, executable, percent, skip_restarted), report))
 
 
 def main() -> None:

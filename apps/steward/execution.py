@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 from pypilot.measure import Limits, Supervisor, Usage
 
-from . import interruption, leftovers
+from . import outputs as leftovers
+from . import signals
 from .records import DONE, FAILED, Output, look_at
 from .rules import Task
 
@@ -89,7 +90,7 @@ class _Try:
         self._cut_short = False
 
     def result(self) -> Result:
-        if interruption.received():
+        if signals.received():
             return self._end(INTERRUPTED)
         kept = [] if self._job.continues else self._old_folders()
         result = self._verdict()
@@ -165,13 +166,13 @@ class _Try:
                 keep_stderr=True,
             )
         while not (usage := supervisor.wait(_SIGNAL_CHECK_SECONDS)):
-            if interruption.received():
+            if signals.received():
                 supervisor.stop()
         return usage
 
     def _failure(self, subject: str, usage: Usage) -> Result | None:
         # A batch system signals commands too, and some exit with 0 half-way when it does.
-        if interruption.received() or (usage.limit == "time" and self._cut_short):
+        if signals.received() or (usage.limit == "time" and self._cut_short):
             return self._end(INTERRUPTED)
         if not (usage.status or usage.limit):
             if not usage.cut_off:
@@ -182,5 +183,5 @@ class _Try:
         return self._end(outcome, subject + usage.ending, usage.stderr_tail)
 
     def _end(self, outcome: str, error: str = "", stderr: str = "") -> Result:
-        host, signal = socket.gethostname(), interruption.received()
+        host, signal = socket.gethostname(), signals.received()
         return Result(outcome, host, self._started, self._usage, error, stderr, signal=signal)

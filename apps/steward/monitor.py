@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import NoReturn, TextIO
 
 from pypilot.measure import Limits, Supervisor, Usage
+from pypilot_apps.common.errors import InputError
 
 from .estimation.display import amount
-from .selection import Selection, read_job_ad
+from .job_filter import JobFilter, read_job_ad
 
 _JSON_FORMAT = 1
 _OVER_LIMIT, _CANNOT_RUN, _NOT_FOUND = 124, 126, 127
@@ -29,7 +30,7 @@ _JOB_ATTRIBUTES = {"owner": "user", "globaljobid": "job"}
 
 
 def monitor(
-    command: Sequence[str], limits: Limits, selection: Selection, report: Path | None
+    command: Sequence[str], limits: Limits, job_filter: JobFilter, report: Path | None
 ) -> int:
     """Run the command exactly once, measured if it is picked and measuring can start."""
     _undo_pythons_locale()
@@ -38,12 +39,12 @@ def monitor(
     with contextlib.ExitStack() as stack:
         try:
             ad = read_job_ad(os.environ)
-            if not selection.picks(command[0], ad):
+            if not job_filter.picks(command[0], ad):
                 _become(command)
             supervisor = stack.enter_context(Supervisor(environment=os.environ, foreground=True))
             supervisor.prepare()
             record = stack.enter_context(_open_report(report)) if report else None
-        except (OSError, KeyError) as error:
+        except (OSError, KeyError, InputError) as error:
             _say(f"running {command[0]} unmeasured: {error}")
             stack.close()
             _become(command)

@@ -57,6 +57,10 @@ class Record(NamedTuple):
         return cls(*values)
 
 
+def is_stewards(reader: journal.JournalReader) -> bool:
+    return bool(reader.note(_FORMAT_NOTE) == _FORMAT)
+
+
 def check_format(reader: journal.JournalReader) -> None:
     found = reader.note(_FORMAT_NOTE)
     if found is None and next(reader.tasks(), None):
@@ -73,7 +77,7 @@ def claim(writer: journal.Journal) -> None:
     writer.set_note(_FORMAT_NOTE, _FORMAT)
 
 
-class Possessions:
+class OwnPaths:
     """The paths of one kind that the campaign has made, and so may remove or replace."""
 
     def __init__(self, book: journal.Journal, kind: str) -> None:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from pypilot_apps.common.text import printable
+from pypilot.progress import printable
 
 from .records import FAILED, STATES
 

@@ -6,10 +6,10 @@ from pypilot import journal
 
 from . import records
 from .graph import Graph
-from .ledger import Ledger
 from .plan import Plan
 from .records import FAILED, SKIPPED, WAITING, Record
 from .report import Failure, Summary
+from .states import TaskStates
 
 
 def read_status(plan: Plan) -> Summary:
@@ -35,6 +35,6 @@ def read_status(plan: Plan) -> Summary:
                     if row.key in keys:
                         count(row, row.state)
             else:
-                Ledger(Graph(plan)).survey(reader, count_as_found)
+                TaskStates(Graph(plan)).survey(reader, count_as_found)
     counts[WAITING] += len(plan) - counts.total()
     return Summary(counts, failures)

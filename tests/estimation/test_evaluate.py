@@ -20,10 +20,18 @@ def saved(folder, scale, encode=str.encode):
 
 def test_a_trace_becomes_a_graph_that_holds_no_size_of_an_output():
     run = parse_trace(trace())
-    half = Node("count", 0, ((0, 0.5),))
-    assert run.nodes == [Node("split", 2000), half, half]
+    halves = [Node("count", 0, ((0, (place,)),)) for place in (0, 1)]
+    assert run.nodes == [Node("split", 2000, outputs=2), *halves]
+    assert run.output_sizes == [[1000, 1000], [10], [10]]
     assert run.input_bytes == [2000, 1000, 1000]
     assert run.usages == [Usage(1, 2000), Usage(3, 10), Usage(3, 10)]
+
+
+def test_version_1_6_and_its_metrics_read_as_1_5_does():
+    document = trace() | {"schemaVersion": "1.6"}
+    document["workflow"]["specification"]["metrics"] = {"numberOfTasks": 3}
+    document["workflow"]["execution"]["metrics"] = {"sumTaskRuntimesInSeconds": 7}
+    assert parse_trace(document) == parse_trace(trace())
 
 
 @pytest.mark.parametrize(("program", "kind"), [("wc", "wc"), ("set -e\nwc half1", "count")])
@@ -74,13 +82,13 @@ def test_checkpointed_attempts_add_up_to_one_task():
         attempt("sim", 60, "checkpointed", peak_memory_bytes=900, started=0),
         attempt("sim", 30, wrote=7, peak_memory_bytes=500, started=61),
     ]
-    assert run_of(slices).usages == [Usage(90, 7, 900)]
+    assert run_of(slices, {}).usages == [Usage(90, 7, 900)]
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"1.5"', '"2.0"', "this is WfFormat 2.0, and steward reads 1.5"),
+        ('"1.5"', '"2.0"', "this is WfFormat 2.0, and steward reads 1.5 and 1.6"),
         ('"schemaVersion"', '"version"', "schemaVersion is missing"),
         ('"execution"', '"other"', "workflow.execution is missing"),
         ('Seconds": 1', 'Seconds": -1', r"tasks\[2\].runtimeInSeconds must be a number.*not -1"),

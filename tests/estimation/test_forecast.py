@@ -90,6 +90,32 @@ def test_a_real_campaign_teaches_its_next_run(plan):
     assert 0 < report["runs"][0]["seconds_left"] < report["runs"][0]["seconds"]
 
 
+def test_each_output_has_an_estimate_of_its_own(tmp_path):
+    text = """
+        [[task]]
+        name = "solve"
+        command = ["sh", "-c", "seq 1000 > field; echo ok > note"]
+        outputs = ["field", "note"]
+        [[task]]
+        name = "report"
+        command = ["cat", "note"]
+        inputs = ["note"]
+        stdout = "report"
+    """
+    for name in ("trial", "real"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "plan.toml").write_text(text)
+    steward("run", "plan.toml", folder=tmp_path / "trial")
+    report = call_json(
+        estimate, tmp_path / "real/plan.toml", "--history", tmp_path / "trial/plan.db"
+    )
+    assert [task["outputs"] for task in report["tasks"]] == [
+        {"field": 3893, "note": 3},
+        {"report": 3},
+    ]
+    assert [task["input_bytes"] for task in report["tasks"]] == [0, 3]
+
+
 @pytest.mark.long
 def test_the_example_in_the_docs_runs(tmp_path):
     page = (support.ROOT / "docs" / "estimation.md").read_text(encoding="utf-8")

@@ -48,18 +48,28 @@ def test_errors_are_averaged_within_a_run_then_over_runs_then_over_kinds():
 
 def test_estimated_outputs_become_the_next_input():
     nodes = [
-        Node("a", 10),
+        Node("a", 10, outputs=2),
         Node("a", 20),
-        Node(FILES, 1, ((0, 0.5), (1, 1))),
-        Node("a", 0, ((2, 1),)),
+        Node(FILES, 1, ((0, (1,)), (1, (0,)))),
+        Node("a", 0, ((2, (0,)),)),
     ]
-    sizes = [size for size, _ in propagate(nodes, lambda _, size: Usage(1, 2 * size))]
-    assert sizes == [10, 20, 51, 51]
+
+    def input_sizes(*estimate_outputs):
+        estimates = propagate(nodes, lambda _, size: Usage(1, 2 * size), *estimate_outputs)
+        return [estimate.input_bytes for estimate in estimates]
+
+    assert input_sizes() == [10, 20, 51, 51]
+    assert input_sizes(lambda _kind, _size, count: [17, 3] if count == 2 else []) == [
+        10,
+        20,
+        44,
+        44,
+    ]
 
 
 def test_the_longest_path_goes_first_and_files_take_no_worker():
-    nodes = [Node("short", 0)] * 3 + [Node("first", 0), Node(FILES, 0, ((3, 1),))]
-    nodes += [Node("long", 0, ((4, 1),))] * 2
+    nodes = [Node("short", 0)] * 3 + [Node("first", 0), Node(FILES, 0, ((3, (0,)),))]
+    nodes += [Node("long", 0, ((4, (0,)),))] * 2
     seconds = [1, 1, 1, 1, 0, 5, 5]
     lengths = path_lengths(nodes, seconds)
     assert lengths == [1, 1, 1, 6, 5, 5, 5]

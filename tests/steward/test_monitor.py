@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from pypilot_apps.steward.selection import Selection, read_job_ad
+from pypilot_apps.steward.job_filter import JobFilter, read_job_ad
 from tests import support
 from tests.measure.processes import eventually, gone, pids_in
 from tests.steward.conftest import STEWARD
@@ -95,25 +95,25 @@ def test_as_a_wrapper_it_records_the_jobs_that_it_picks(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("selection", "more", "picked"),
+    ("job_filter", "more", "picked"),
     [
-        (Selection(executables=["blast*"]), "", True),
-        (Selection(executables=["gmx"]), "", False),
-        (Selection(skip_restarted=True), "", True),
-        (Selection(skip_restarted=True), "NumJobStarts = 2\n", False),
-        (Selection(skip_restarted=True), "JobLastStartDate = 1798176355\n", False),
-        (Selection(percent=0), "", False),
+        (JobFilter(executables=["blast*"]), "", True),
+        (JobFilter(executables=["gmx"]), "", False),
+        (JobFilter(skip_restarted=True), "", True),
+        (JobFilter(skip_restarted=True), "NumJobStarts = 2\n", False),
+        (JobFilter(skip_restarted=True), "JobLastStartDate = 1798176355\n", False),
+        (JobFilter(percent=0), "", False),
     ],
 )
-def test_selection(tmp_path, selection, more, picked):
+def test_selection(tmp_path, job_filter, more, picked):
     (tmp_path / "ad").write_text(AD + more)
     ad = read_job_ad({"_CONDOR_JOB_AD": str(tmp_path / "ad")})
-    assert selection.picks("/scratch/condor_exec.exe", ad) is picked
+    assert job_filter.picks("/scratch/condor_exec.exe", ad) is picked
 
 
 def test_a_percentage_picks_about_that_share():
     ads = [{"globaljobid": f"host#{job}.0#9"} for job in range(2000)]
-    assert sum(Selection(percent=10).picks("x", ad) for ad in ads) == pytest.approx(200, abs=40)
+    assert sum(JobFilter(percent=10).picks("x", ad) for ad in ads) == pytest.approx(200, abs=40)
 
 
 def test_the_command_keeps_the_terminal_and_gets_one_ctrl_c(tmp_path):

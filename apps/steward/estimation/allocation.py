@@ -6,7 +6,7 @@ tasks and T(a) the time of those with a peak above `a`. Between two observed pea
 rises, so the best `a` is one of them.
 """
 
-from .refit import RefitSchedule
+from .curve import RefitSchedule
 
 # Peaks that agree in this many leading bits (within 0.8%) count as the largest of them.
 _PEAK_BITS = 8

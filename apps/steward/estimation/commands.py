@@ -76,17 +76,17 @@ def estimate(
     Tasks are estimated from the records of their name in the plan's journal. Nothing is run.
     """
     from ..plan import load_plan
-    from . import forecast_report
+    from . import reports
     from .forecast import Forecast
 
     forecast = Forecast(load_plan(plan), history)
     processes = processes or sorted({1, os.cpu_count() or 1})
     if as_csv:
-        forecast_report.print_csv(forecast)
+        reports.print_forecast_csv(forecast)
     elif as_json:
-        forecast_report.print_json(forecast, processes)
+        reports.print_forecast_json(forecast, processes)
     else:
-        forecast_report.print_text(forecast, processes, every_task)
+        reports.print_forecast(forecast, processes, every_task)
 
 
 @click.command()
@@ -105,11 +105,11 @@ def evaluate(traces: Sequence[str], workers: int | None, as_json: bool) -> None:
     Each TRACE is one run of the same workflow: a journal, or a WfFormat file, which may be
     compressed. Each run is estimated from the others, by steward and by the dV/dt baseline.
     """
-    from . import evaluation, history, replay
+    from . import history, replay, reports
 
     _refuse_repeats(traces)
     runs = history.read_runs(traces)
-    report = evaluation.print_json if as_json else evaluation.print_text
+    report = reports.print_scores_json if as_json else reports.print_scores
     report(runs, *replay.leave_one_out(runs, workers))
 
 

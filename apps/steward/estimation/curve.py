@@ -14,14 +14,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .refit import RefitSchedule
-
 _CLASS_WIDTH = math.log(2) / 4
 _NEIGHBOURS = 8
 _RECORDS_KEPT = 64
 _RUNS_KEPT = 8
 _CURRENT_RUN_WEIGHT = 4.0
 _STEEPEST = 2.0
+_REFIT_GROWTH = 16
+_LONGEST_REFIT_GAP = 4096
+
+
+class RefitSchedule:
+    """Due after every record at first, then whenever they have grown by a sixteenth.
+
+    So fitting costs little for each record, however many there are.
+    """
+
+    def __init__(self) -> None:
+        self._records = 0
+        self._due = 1
+
+    def count(self) -> bool:
+        """Count one more record, and say whether the fit is now out of date."""
+        self._records += 1
+        if self._records < self._due:
+            return False
+        self._due += min(1 + self._records // _REFIT_GROWTH, _LONGEST_REFIT_GAP)
+        return True
 
 
 class _Batch:

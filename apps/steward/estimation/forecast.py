@@ -7,14 +7,13 @@ from typing import NamedTuple
 from pypilot_apps.common.errors import InputError
 
 from ..graph import Graph
-from ..ledger import Ledger
 from ..plan import Plan
 from ..records import DONE, Record, check_format
+from ..states import TaskStates
 from . import history
 from .estimator import Estimator
 from .replay import trained_on
-from .usage import Usage
-from .workflow import FILES, Node, path_lengths, propagate, simulate
+from .workflow import FILES, Estimate, Node, path_lengths, propagate, simulate
 
 
 class TaskForecast(NamedTuple):
@@ -41,35 +40,40 @@ class Forecast:
     def __init__(self, plan: Plan, earlier: Sequence[str]) -> None:
         self._plan = plan
         graph = Graph(plan)
-        ledger = Ledger(graph)
+        states = TaskStates(graph)
         estimator = trained_on(history.read_runs(earlier))
         try:
-            measured = _read_own_journal(ledger, estimator) if plan.journal.exists() else {}
+            measured = _read_own_journal(states, estimator) if plan.journal.exists() else {}
         except OSError as error:
             raise InputError(str(error)) from error
         self._places = [0] * graph.size
         for place, node in enumerate(graph.order):
             self._places[node] = place
-        self._nodes = [self._node(ledger, node) for node in graph.order]
-        self._done = [bool(ledger.done[node]) for node in graph.order]
-        self._estimates = list(propagate(self._nodes, estimator.estimate))
+        self._nodes = [self._node(states, node) for node in graph.order]
+        self._done = [bool(states.done[node]) for node in graph.order]
+        self._estimates = propagate(self._nodes, estimator.estimate, estimator.output_sizes)
         self._seconds = [
             0.0 if node.kind == FILES else estimator.expected_seconds(node.kind, size) or 0.0
-            for node, (size, _) in zip(self._nodes, self._estimates, strict=True)
+            for node, (size, _, _) in zip(self._nodes, self._estimates, strict=True)
         ]
-        for task, usage in measured.items():
-            place = self._places[task]
-            self._estimates[place] = self._estimates[place][0], usage
-            self._seconds[place] = usage.runtime or 0.0
+        for task, estimate in measured.items():
+            self._estimates[self._places[task]] = estimate
+            self._seconds[self._places[task]] = estimate.usage.runtime or 0.0
 
     def tasks(self) -> Iterator[TaskForecast]:
         """In the plan's order."""
         for key, place in zip(self._plan.keys(), self._places, strict=False):
-            size, (runtime, written, memory) = self._estimates[place]
+            size, (runtime, written, memory), _ = self._estimates[place]
             name, done = self._nodes[place].kind, self._done[place]
             yield TaskForecast(
                 key, name, done, round(size), runtime, _whole(written), _whole(memory)
             )
+
+    def outputs(self, task: int) -> dict[str, int | None]:
+        """The size of each of a task's outputs, by its path."""
+        _, usage, sizes = self._estimates[self._places[task]]
+        files = zip(self._plan.task(task).outputs, sizes, strict=True)
+        return {path: None if usage.written is None else round(size) for path, size in files}
 
     def run(self, processes: int) -> RunForecast:
         if not any(self._seconds):
@@ -88,33 +92,33 @@ class Forecast:
         events = simulate(self._nodes, seconds, workers, path_lengths(self._nodes, seconds))
         return max(event.time for event in events)
 
-    def _node(self, ledger: Ledger, node: int) -> Node:
+    def _node(self, states: TaskStates, node: int) -> Node:
         """A task starts from the files that exist; its inputs add those that are yet to come."""
-        graph = ledger.graph
+        graph = states.graph
         if node < len(self._plan):
-            inputs = tuple((self._places[needed], 1.0) for needed in graph.before(node))
-            return Node(self._plan.rule(node).name, ledger.inputs(node)[1], inputs)
-        shares: dict[int, float] = {}
-        for maker, _ in graph.made(node):
-            outputs = graph.first_slot[maker + 1] - graph.first_slot[maker]
-            place = self._places[maker]
-            shares[place] = shares.get(place, 0.0) + (0.0 if ledger.done[maker] else 1 / outputs)
-        return Node(FILES, 0, tuple(shares.items()))
+            inputs = tuple((self._places[needed], (0,)) for needed in graph.before(node))
+            outputs = graph.first_slot[node + 1] - graph.first_slot[node]
+            return Node(self._plan.rule(node).name, states.inputs(node)[1], inputs, outputs)
+        reads: dict[int, list[int]] = {maker: [] for maker in graph.before(node)}
+        for maker, output in graph.made(node):
+            if not states.done[maker]:
+                reads[maker].append(output)
+        return Node(FILES, 0, tuple((self._places[m], tuple(read)) for m, read in reads.items()))
 
 
-def _read_own_journal(ledger: Ledger, estimator: Estimator) -> dict[int, Usage]:
-    """Bring the ledger and the estimator up to date, and return what the done tasks used."""
+def _read_own_journal(states: TaskStates, estimator: Estimator) -> dict[int, Estimate]:
+    """Bring the states and the estimator up to date, and return what the done tasks used."""
     measured = {}
 
     def visit(task: int, _row: object, record: Record, state: str) -> None:
         if state == DONE:
-            measured[task] = record.usage
+            sizes = [output.size for output in record.outputs]
+            measured[task] = Estimate(states.inputs(task)[1], record.usage, sizes)
 
-    with history.open_journal(ledger.plan.journal) as journal:
+    with history.open_journal(states.plan.journal) as journal:
         check_format(journal)
-        ledger.survey(journal, visit)
-        for record in history.run_of(journal.attempts()).records():
-            estimator.learn(*record)
+        states.survey(journal, visit)
+        history.read_journal(journal).teach(estimator)
     return measured
 
 

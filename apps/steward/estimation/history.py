@@ -3,22 +3,22 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pypilot.journal import Attempt, JournalError, JournalReader
-from pypilot_apps.common.blocks import read_blocks
+from pypilot_apps.common.blocks import read_text
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.sources import Source, find_sources
 
+from ..records import DONE, Record, is_stewards
 from .replay import Run
 from .usage import Usage
 from .wfformat import parse_trace
 from .workflow import Node
 
 _SQLITE_SIGNATURE = b"SQLite format 3\0"
-# JSON is often saved as a single line.
-_LONGEST_LINE = 1 << 31
+_LARGEST_TRACE = 2**28
 
 
 @contextlib.contextmanager
@@ -35,7 +35,7 @@ def read_runs(paths: Sequence[str]) -> list[Run]:
     for path in paths:
         if _is_database(path):
             with open_journal(path) as journal:
-                runs.append(run_of(journal.attempts()))
+                runs.append(read_journal(journal))
             if not runs[-1].nodes:
                 raise InputError("no task in this journal has succeeded", path)
         else:
@@ -43,9 +43,20 @@ def read_runs(paths: Sequence[str]) -> list[Run]:
     return runs
 
 
-def run_of(attempts: Iterable[Attempt]) -> Run:
-    """The attempts that succeeded, each joined with the checkpointed ones that led up to it."""
-    nodes, usages, starts = [], [], []
+def read_journal(journal: JournalReader) -> Run:
+    sizes = {}
+    for row in journal.tasks(state=DONE) if is_stewards(journal) else ():
+        if len(outputs := Record.of(row).outputs) > 1:
+            sizes[row.key] = [output.size for output in outputs]
+    return run_of(journal.attempts(), sizes)
+
+
+def run_of(attempts: Iterable[Attempt], latest_sizes: Mapping[str, Sequence[int]]) -> Run:
+    """The attempts that succeeded, each joined with the checkpointed ones that led up to it.
+
+    `latest_sizes` has the size of each output of a task, which a journal keeps for its last run.
+    """
+    nodes, usages, starts, output_sizes = [], [], [], []
     begun: dict[str, Attempt] = {}
     for attempt in attempts:
         if attempt.outcome not in ("done", "checkpointed"):
@@ -55,13 +66,17 @@ def run_of(attempts: Iterable[Attempt]) -> Run:
         if attempt.outcome == "checkpointed":
             begun[attempt.key] = attempt
             continue
-        nodes.append(Node(attempt.name, attempt.extra.get("input_bytes") or 0))
         written = attempt.extra.get("output_bytes")
+        sizes = latest_sizes.get(attempt.key, ())
+        output_sizes.append(sizes if sum(sizes) == written else ())
+        input_bytes = attempt.extra.get("input_bytes") or 0
+        nodes.append(Node(attempt.name, input_bytes, outputs=len(output_sizes[-1])))
         usages.append(Usage(attempt.wall_seconds, written, attempt.peak_memory_bytes or None))
         if attempt.started is not None:
             starts.append(attempt.started)
-    sizes = [node.source_bytes for node in nodes]
-    return Run(nodes, sizes, usages, starts=starts if len(starts) == len(nodes) else None)
+    known_starts = starts if len(starts) == len(nodes) else None
+    inputs = [node.source_bytes for node in nodes]
+    return Run(nodes, inputs, usages, starts=known_starts, output_sizes=output_sizes)
 
 
 def _joined(earlier: Attempt, later: Attempt) -> Attempt:
@@ -86,7 +101,7 @@ def _json_files(names: list[str]) -> list[str]:
 
 
 def _read_trace(source: Source) -> Run:
-    text = "".join(block.text for block in read_blocks(source, line_limit=_LONGEST_LINE))
+    text = read_text(source, _LARGEST_TRACE)
     try:
         return parse_trace(json.loads(text))
     except json.JSONDecodeError as error:

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from pypilot.progress import printable
 from pypilot_apps.common.errors import InputError
-from pypilot_apps.common.text import printable
 
 from . import display
 from .resources import Statistics

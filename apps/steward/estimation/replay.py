@@ -18,16 +18,21 @@ from .workflow import Event, Node, propagate, simulate
 
 @dataclass(frozen=True)
 class Run:
-    """A recorded run. Its sequences have an item for each task; `starts` may be unknown."""
+    """A recorded run. Its sequences have an item for each task; the last two may be unknown."""
 
     nodes: Sequence[Node]
     input_bytes: Sequence[float]
     usages: Sequence[Usage]
     workers: int = 1
     starts: Sequence[float] | None = None
+    output_sizes: Sequence[Sequence[float]] = ()
 
     def records(self) -> Iterator[tuple[str, float, Usage]]:
         return zip((node.kind for node in self.nodes), self.input_bytes, self.usages, strict=True)
+
+    def teach(self, estimator: Estimator) -> None:
+        for task, record in enumerate(self.records()):
+            estimator.learn(*record, self.output_sizes[task] if self.output_sizes else ())
 
     def events(self, workers: int | None = None) -> Iterator[Event]:
         """The recorded order if there is one and no `workers`, else a simulated one."""
@@ -79,10 +84,11 @@ def leave_one_out(runs: Sequence[Run], workers: int | None = None) -> tuple[Scor
     for index, run in enumerate(runs):
         others = [*runs[:index], *runs[index + 1 :]]
         baseline = Baseline(record for other in others for record in other.records())
-        theirs.offline.add(run, [usage for _, usage in propagate(run.nodes, baseline.estimate)])
+        theirs.offline.add(run, [e.usage for e in propagate(run.nodes, baseline.estimate)])
         theirs.online.add(run, [baseline.estimate(kind, size) for kind, size, _ in run.records()])
         estimator = trained_on(others)
-        ours.offline.add(run, [usage for _, usage in propagate(run.nodes, estimator.estimate)])
+        estimates = propagate(run.nodes, estimator.estimate, estimator.output_sizes)
+        ours.offline.add(run, [estimate.usage for estimate in estimates])
         ours.online.add(run, estimate_online(run, estimator, workers))
     return ours, theirs
 
@@ -90,8 +96,7 @@ def leave_one_out(runs: Sequence[Run], workers: int | None = None) -> tuple[Scor
 def trained_on(runs: Sequence[Run]) -> Estimator:
     estimator = Estimator()
     for run in runs:
-        for record in run.records():
-            estimator.learn(*record)
+        run.teach(estimator)
         estimator.start_run()
     return estimator
 

@@ -9,6 +9,7 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 
 from pypilot.journal import Attempt
+from pypilot.progress import format_table
 
 from . import display
 from .summary import Histogram, Summary, summarise
@@ -90,7 +91,7 @@ def print_text(statistics: Statistics, encoding: str) -> None:
             )
         if number:
             print()
-        display.print_table(rows, left=(0, len(_COLUMNS) + 1))
+        print(format_table(rows, "<" + ">" * len(_COLUMNS) + "<"))
 
 
 def print_json(statistics: Statistics) -> None:

@@ -3,14 +3,13 @@
 import graphlib
 import math
 import re
-from collections import Counter
 from typing import Any
 
 from .replay import Run
 from .usage import Usage
 from .workflow import Node
 
-_VERSION = "1.5"
+_VERSIONS = ("1.5", "1.6")
 _REQUIRED: Any = object()
 _TYPE_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
@@ -75,9 +74,9 @@ class _Part:
 
 def parse_trace(document: object) -> Run:
     root = _Part(document, "")
-    if (version := root.text("schemaVersion")) != _VERSION:
+    if (version := root.text("schemaVersion")) not in _VERSIONS:
         raise TraceError(
-            f"this is WfFormat {version}, and steward reads {_VERSION}; "
+            f"this is WfFormat {version}, and steward reads {' and '.join(_VERSIONS)}; "
             "WfFormat's wfcommons-migrate-instance.py converts older traces"
         )
     workflow = root.part("workflow")
@@ -88,29 +87,31 @@ def parse_trace(document: object) -> Run:
     files = specification.by_id("files", [])
     sizes = {name: file.amount("sizeInBytes") for name, file in files.items()}
     inputs = {name: task.ids("inputFiles", sizes, "file") for name, task in tasks.items()}
-    outputs = {name: task.ids("outputFiles", sizes, "file") for name, task in tasks.items()}
+    # A trace lists files in any order. By name, like files of like tasks get the same place.
+    outputs = {name: sorted(task.ids("outputFiles", sizes, "file")) for name, task in tasks.items()}
     parents = _parents(tasks)
     numbers = {name: number for number, name in enumerate(_in_order(parents))}
     makers = {file: name for name in numbers for file in outputs[name]}
+    places = {file: place for name in numbers for place, file in enumerate(outputs[name])}
 
-    nodes, input_bytes, usages = [], [], []
+    nodes, input_bytes, usages, output_sizes = [], [], [], []
     for name, number in numbers.items():
         if name not in records:
             raise TraceError(f"{execution.place}.tasks has no record of the task {name!r}")
         record = records[name]
         made = {file for file in inputs[name] if numbers[makers.get(file, name)] < number}
-        reads = Counter(dict.fromkeys(parents[name], 0))
-        reads.update(makers[file] for file in inputs[name] if file in made)
-        # A parent's files count as equal: their true proportions are not known before it runs.
-        shares = [(numbers[p], count / (len(outputs[p]) or 1)) for p, count in reads.items()]
+        reads: dict[str, list[int]] = {parent: [] for parent in parents[name]}
+        for file in filter(made.__contains__, inputs[name]):
+            reads.setdefault(makers[file], []).append(places[file])
+        links = tuple((numbers[parent], tuple(read)) for parent, read in reads.items())
         source_bytes = sum(sizes[file] for file in inputs[name] if file not in made)
-        nodes.append(Node(_kind(tasks[name], record), source_bytes, tuple(shares)))
+        nodes.append(Node(_kind(tasks[name], record), source_bytes, links, len(outputs[name])))
         input_bytes.append(sum(sizes[file] for file in inputs[name]))
-        written = sum(sizes[file] for file in outputs[name])
+        output_sizes.append([sizes[file] for file in outputs[name]])
         memory = record.amount("memoryInBytes", 0) or None
-        usages.append(Usage(record.amount("runtimeInSeconds"), written, memory))
+        usages.append(Usage(record.amount("runtimeInSeconds"), sum(output_sizes[-1]), memory))
     cores = sum(m.part("cpu", {}).amount("coreCount", 1) for m in execution.parts("machines", []))
-    return Run(nodes, input_bytes, usages, workers=max(math.floor(cores), 1))
+    return Run(nodes, input_bytes, usages, max(math.floor(cores), 1), output_sizes=output_sizes)
 
 
 def _parents(tasks: dict[str, _Part]) -> dict[str, list[str]]:

@@ -18,12 +18,19 @@ class Node(NamedTuple):
     """What is known of a task before anything has run.
 
     `source_bytes` is the size of the inputs that exist already. `parents` pairs each task that
-    it waits for with the share of that task's output files that it reads.
+    it waits for with the places, among that task's `outputs` files, of those that it reads.
     """
 
     kind: str
     source_bytes: float
-    parents: tuple[tuple[int, float], ...] = ()
+    parents: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    outputs: int = 1
+
+
+class Estimate(NamedTuple):
+    input_bytes: float
+    usage: Usage
+    output_sizes: Sequence[float]
 
 
 class Event(NamedTuple):
@@ -33,15 +40,25 @@ class Event(NamedTuple):
 
 
 def propagate(
-    nodes: Sequence[Node], estimate: Callable[[str, float], Usage]
-) -> Iterator[tuple[float, Usage]]:
-    """Yield each task's input size and needs, with estimated outputs standing in for files."""
-    written: list[float] = []
-    for node in nodes:
-        size = node.source_bytes + sum(written[parent] * share for parent, share in node.parents)
-        usage = Usage(0.0, size) if node.kind == FILES else estimate(node.kind, size)
-        written.append(usage.written or 0.0)
-        yield size, usage
+    nodes: Sequence[Node],
+    estimate: Callable[[str, float], Usage],
+    estimate_outputs: Callable[[str, float, int], Sequence[float]] = lambda *_: (),
+) -> list[Estimate]:
+    """Estimate each task, with estimated outputs standing in for the files that it reads.
+
+    Where `estimate_outputs` gives nothing, a task's outputs share its bytes written equally.
+    """
+    estimates: list[Estimate] = []
+    for kind, size, parents, outputs in nodes:
+        for parent, places in parents:
+            size += sum([estimates[parent].output_sizes[place] for place in places])
+        usage = Usage(0.0, size) if kind == FILES else estimate(kind, size)
+        if sizes := estimate_outputs(kind, size, outputs):
+            usage = usage._replace(written=sum(sizes))
+        elif outputs:
+            sizes = ((usage.written or 0.0) / outputs,) * outputs
+        estimates.append(Estimate(size, usage, sizes))
+    return estimates
 
 
 def path_lengths(nodes: Sequence[Node], seconds: Sequence[float]) -> list[float]:

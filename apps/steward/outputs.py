@@ -12,21 +12,21 @@ from pathlib import Path
 from pypilot.journal import Journal
 
 from .archive import remove
-from .ledger import Ledger
-from .records import Possessions, digest
+from .records import OwnPaths, digest
 from .rules import Task
+from .states import TaskStates
 
 
 class OutputFolders:
     """Knows which output folders are the campaign's, and refuses a plan that names another."""
 
-    def __init__(self, ledger: Ledger, journal: Journal) -> None:
+    def __init__(self, states: TaskStates, journal: Journal) -> None:
         self._journal = journal
-        self._own = Possessions(journal, "folder")
-        plan = ledger.plan
+        self._own = OwnPaths(journal, "folder")
+        plan = states.plan
         for rule, first in zip(plan.rules, plan.starts, strict=False):
             for number in range(first, first + len(rule)) if rule.folder_places else ():
-                for path in () if ledger.done[number] else plan.task(number).folders:
+                for path in () if states.done[number] else plan.task(number).folders:
                     if _holds_anything(plan.folder / path) and path not in self._own:
                         problem = (
                             f"{plan.task(number).key} would begin by removing {path!r}, which "

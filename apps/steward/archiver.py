@@ -9,34 +9,34 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pypilot.journal import Journal
 
 from .archive import Archive, DamagedCopy
-from .ledger import Ledger
 from .plan import ArchiveSettings
-from .records import DONE, WAITING, Possessions, Record
+from .records import DONE, WAITING, OwnPaths, Record
 from .rules import Task
+from .states import TaskStates
 
 Batch = list[tuple[Task, Record]]
 
 _BATCHES_IN_WORKING_STORAGE = 2
 
 
-class Shelving:
+class Archiver:
     """Copies one batch at a time on a thread of its own. All else happens on the caller's."""
 
     def __init__(
         self,
         settings: ArchiveSettings,
-        ledger: Ledger,
+        states: TaskStates,
         journal: Journal,
         *,
         deadline: float,
         wake: Callable[[], None],
     ) -> None:
         self.error: str | None = None
-        self._archive = Archive(ledger.plan.folder, settings.folder)
+        self._archive = Archive(states.plan.folder, settings.folder)
         self._batch = settings.batch
-        self._ledger = ledger
+        self._states = states
         self._journal = journal
-        self._stored = Possessions(journal, "archived")
+        self._stored = OwnPaths(journal, "archived")
         self._deadline = deadline
         self._wake = wake
         self._thread = ThreadPoolExecutor(1, "archive")
@@ -45,8 +45,8 @@ class Shelving:
         self._promised: set[int] = set()
         self._brought_back: set[int] = set()
         self._held = 0
-        graph, done = ledger.graph, ledger.done
-        tasks = len(ledger.plan)
+        graph, done = states.graph, states.done
+        tasks = len(states.plan)
         # For an input, its readers that are not done; for a task, its inputs that have such.
         self._wanted = [0] * graph.size
         for node in range(tasks, graph.size):
@@ -56,7 +56,7 @@ class Shelving:
         for task in range(tasks):
             self._offer(task)
         try:
-            for path in ledger.archived_folders:
+            for path in states.archived_folders:
                 self._archive.tidy(path)
             self._archive.prepare()
         except OSError as error:
@@ -73,7 +73,7 @@ class Shelving:
 
     def admit(self, task: int) -> bool:
         """Keep room for a task's result, if there is any."""
-        slots = self._ledger.graph.first_slot
+        slots = self._states.graph.first_slot
         if self._wanted[task] or slots[task] == slots[task + 1]:
             return True
         if self._held + len(self._promised) >= _BATCHES_IN_WORKING_STORAGE * self._batch:
@@ -84,9 +84,9 @@ class Shelving:
     def came_back(self, task: int) -> None:
         """Take note of a task that was admitted, done or not."""
         self._promised.discard(task)
-        if not self._ledger.done[task]:
+        if not self._states.done[task]:
             return
-        graph = self._ledger.graph
+        graph = self._states.graph
         self._offer(task)
         for node in graph.before(task):
             self._wanted[node] -= 1
@@ -96,9 +96,9 @@ class Shelving:
 
     def bring_back(self, task: int) -> bool:
         """Restore a task's inputs from the archive. False: that failed, or time ran out."""
-        ledger = self._ledger
-        for node in set(ledger.graph.before(task)) - self._brought_back:
-            for maker in filter(ledger.archived.__getitem__, ledger.graph.before(node)):
+        states = self._states
+        for node in set(states.graph.before(task)) - self._brought_back:
+            for maker in filter(states.archived.__getitem__, states.graph.before(node)):
                 if time.monotonic() > self._deadline or not self._restore(maker):
                     return False
             self._brought_back.add(node)
@@ -128,12 +128,12 @@ class Shelving:
         self._thread.shutdown()
 
     def _offer(self, task: int) -> None:
-        if self._ledger.working[task] and not self._wanted[task]:
+        if self._states.working[task] and not self._wanted[task]:
             self._unneeded.append(task)
             self._held += 1
 
     def _records(self, numbers: list[int]) -> Batch:
-        tasks = [self._ledger.plan.task(number) for number in numbers]
+        tasks = [self._states.plan.task(number) for number in numbers]
         rows = self._journal.find([task.key for task in tasks])
         return [(task, Record.of(rows[task.key])) for task in tasks]
 
@@ -186,7 +186,7 @@ class Shelving:
         except OSError as error:
             self._fail(error)
             return False
-        self._ledger.archived[maker], self._ledger.working[maker] = False, True
+        self._states.archived[maker], self._states.working[maker] = False, True
         return True
 
     def _fail(self, error: OSError) -> None:

@@ -21,7 +21,7 @@ _DIGESTS = 2**63
 _UNKNOWN = -1
 
 
-class Ledger:
+class TaskStates:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.plan = plan = graph.plan

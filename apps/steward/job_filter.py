@@ -7,13 +7,15 @@ import random
 import re
 import zlib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
+from pypilot_apps.common.blocks import read_text
+
+_LARGEST_AD = 2**24
 _ATTRIBUTE = re.compile(r'^(\w+)\s*=\s*"?(.*?)"?\s*$', re.MULTILINE)
 
 
-class Selection(NamedTuple):
+class JobFilter(NamedTuple):
     users: Sequence[str] = ()
     executables: Sequence[str] = ()
     percent: float = 100.0
@@ -39,7 +41,7 @@ class Selection(NamedTuple):
 def read_job_ad(environment: Mapping[str, str]) -> dict[str, str]:
     """Return the job's attributes by lower-case name; none outside HTCondor."""
     path = environment.get("_CONDOR_JOB_AD")
-    text = Path(path).read_text(encoding="utf-8", errors="replace") if path else ""
+    text = read_text(path, _LARGEST_AD) if path else ""
     return {name.lower(): value for name, value in _ATTRIBUTE.findall(text)}
 
 
