@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests import support
+from tests.uses_mpi import uses_mpi
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -21,6 +22,18 @@ def pytest_configure():
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m chooses.
+def pytest_collection_modifyitems(items):
+    for item in filter(uses_mpi, items):
+        item.add_marker("uses_mpi")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    has_twin_on_ranks = "ranks" in getattr(item, "fixturenames", ())
+    support.ranks_allowed = has_twin_on_ranks or bool(item.get_closest_marker("uses_mpi"))
 
 
 @pytest.fixture(scope="session")

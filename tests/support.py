@@ -16,6 +16,10 @@ from pypilot._transport.environment import without_launcher
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
 OPEN_MPI = (BIN / "ompi_info").exists()
+_CROWD = 5
+
+# conftest.py sets this for each test.
+ranks_allowed = True
 
 
 @dataclass
@@ -41,6 +45,8 @@ def environment(**extra):
     variables.pop("PYTHONUNBUFFERED", None)
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
     variables["PATH"] = f"{BIN}{os.pathsep}{variables.get('PATH', '')}"
+    # NumPy's idle threads would spin for 0.1 s in each process, on cores that other tests need.
+    variables["OPENBLAS_THREAD_TIMEOUT"] = "4"
     if OPEN_MPI:
         variables |= {
             "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -53,7 +59,13 @@ def environment(**extra):
 
 def start(command, *, ranks=None, cwd=None, env=None, **options):
     """Start a command, under mpiexec if `ranks` is given."""
-    launcher = [BIN / "mpiexec", "-n", ranks] if ranks else []
+    launcher = []
+    if ranks:
+        assert ranks_allowed, "mark this test `uses_mpi`, so that it runs on Open MPI too"
+        launcher = [BIN / "mpiexec", "-n", ranks]
+        # A job of many ranks must not starve a test that runs beside it against a time limit.
+        if int(ranks) >= _CROWD and "PYTEST_XDIST_WORKER" in os.environ:
+            launcher = ["nice", "-n", 5, *launcher]
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(
         [str(word) for word in [*launcher, *command]],
