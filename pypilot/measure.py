@@ -9,6 +9,6 @@ are killed only when the Supervisor closes or its process dies.
 """
 
 from pypilot._base.units import parse_duration, parse_size
-from pypilot._farm.measure.supervisor import Limits, Supervisor, Usage
+from pypilot._measure.supervisor import Limits, Supervisor, Usage
 
 __all__ = ["Limits", "Supervisor", "Usage", "parse_duration", "parse_size"]

@@ -51,7 +51,7 @@ def configure(
     if previous := hooks.job:
         if previous.phase in (Phase.RUNNING, Phase.FINISHING):
             raise PilotError("configure() was called while a job is running. Call it once, first.")
-        if previous.workers_exit:
+        if previous.workers_exit and previous.size > 1:
             raise PilotError(
                 "configure() was called after a `with` block that ended the workers. To run one "
                 "job after another, use run() in place of the block: it returns on every rank."

@@ -6,12 +6,6 @@ from typing import Any
 from pypilot._core.errors import PilotError
 
 
-class JournalError(PilotError):
-    """A journal cannot be opened, read or written."""
-
-    __module__ = "pypilot.journal"
-
-
 class TaskError(PilotError):
     """A task failed. Its own exception is the `__cause__`, where that could be brought back."""
 

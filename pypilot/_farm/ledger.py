@@ -7,10 +7,11 @@ import sqlite3
 import time
 from itertools import islice
 
-from pypilot._farm import identity, journal
+from pypilot._farm import identity
 from pypilot._farm.errors import warn
 from pypilot._farm.messages import Cost, Failure
 from pypilot._farm.tasks import Backlog, Task, take_first
+from pypilot._journal import store as journal
 
 # SQLite refuses a row of a billion bytes.
 LARGEST_RESULT_BYTES = 999_000_000

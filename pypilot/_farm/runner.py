@@ -8,10 +8,10 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from pypilot._farm.measure.meter import Meter
 from pypilot._farm.messages import Failure, Outcome, Recipe, Setup
 from pypilot._farm.pickling import LOADERS, NUMBERS
 from pypilot._farm.script import Script
+from pypilot._measure.meter import Meter
 
 INITIALIZING = "in the initializer"
 LOADING = "while loading its function"

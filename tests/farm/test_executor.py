@@ -112,7 +112,7 @@ def test_map_is_lazy_but_skips_nothing(passes, ranks):
 def test_map_bounds_large_inputs_and_large_results(passes):
     passes(
         """
-        from pypilot._farm.measure.meter import Meter
+        from pypilot._measure.meter import Meter
 
         with pi.Farm() as farm:
             meter = Meter()

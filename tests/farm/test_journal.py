@@ -1,6 +1,7 @@
 """The journal as a file, without a farm."""
 
 import contextlib
+import functools
 import sqlite3
 
 import pytest
@@ -89,3 +90,56 @@ def test_a_journal_whose_job_died_at_once_is_empty(path):
     path.touch()
     with JournalReader(path) as reader:
         assert reader.counts() == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("[" * 501 + "]" * 501, "allows JSON of 500 levels"),
+        ('{"a":' * 10**6, "allows JSON of 500 levels"),
+        ("{nonsense", "has bad JSON"),
+        (b"\xff", "has no JSON text"),
+    ],
+    ids=["deep", "endless", "malformed", "bytes"],
+)
+def test_bad_json_is_refused_with_its_place(path, text, complaint):
+    with Journal(path) as journal:
+        journal.add(Attempt("k", "fit", "done"))
+        journal.set_note("plan", 1)
+    with contextlib.closing(sqlite3.connect(path)) as database, database:
+        database.execute("UPDATE attempts SET extra = ?", [text])
+        database.execute("UPDATE notes SET value = ?", [text])
+    with JournalReader(path) as reader:
+        with pytest.raises(JournalError, match=f"{complaint}.* the note 'plan'"):
+            reader.note("plan")
+        with pytest.raises(JournalError, match=f"{complaint}.* the task 'k'"):
+            list(reader.attempts())
+
+
+def test_what_could_not_be_read_is_not_written(path):
+    def nested(levels):
+        return functools.reduce(lambda inner, _: [inner], range(levels), '"[' * 600)
+
+    with Journal(path) as journal:
+        journal.set_note("fits", nested(500))
+        for levels in (501, 5000):
+            with pytest.raises(JournalError, match="500 levels"):
+                journal.set_note("deep", nested(levels))
+        journal.commit()
+        assert journal.note("fits") == nested(500)
+
+
+def test_an_old_sqlite_with_few_variables_will_do(path, monkeypatch):
+    def connect(*args, plain=sqlite3.connect, **options):
+        database = plain(*args, **options)
+        database.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
+        return database
+
+    monkeypatch.setattr(sqlite3, "connect", connect)
+    keys = [str(number) for number in range(1200)]
+    with Journal(path) as journal:
+        for key in keys:
+            journal.put(Task(key, "fit", "done"))
+            journal.add(Attempt(key, "fit", "done"))
+        journal.commit()
+        assert len(journal.find(keys)) == len(list(journal.attempts())) == 1200

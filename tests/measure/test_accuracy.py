@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from pypilot._farm.measure.meter import Meter
+from pypilot._measure.meter import Meter
 
 MIB = 2**20
 PYTHON = [sys.executable, "-I", "-S", "-c"]

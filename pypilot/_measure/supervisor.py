@@ -15,10 +15,21 @@ from typing import Any, Self, overload
 
 from pypilot._transport.environment import without_launcher
 
-from . import procfs, wire
+from . import messages, procfs
 
 # Importing this package by its last name spares the keeper the rest of pypilot.
-_KEEPER = "import sys; sys.path.append(sys.argv[1]); from measure.keeper import main; main()"
+_KEEPER = "import sys; sys.path.append(sys.argv[1]); from _measure.keeper import main; main()"
+
+
+def require_unix(purpose: str) -> None:
+    """Raise OSError where a keeper cannot run."""
+    try:
+        import fcntl  # noqa: F401
+        import resource  # noqa: F401
+    except ImportError as error:
+        raise OSError(
+            f"{purpose} needs a Unix system, and this Python has no module {error.name}"
+        ) from None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +96,7 @@ class Supervisor:
     def __init__(
         self, *, environment: Mapping[str, str] | None = None, foreground: bool = False
     ) -> None:
+        require_unix("measuring a command")
         self._environment = None if environment is None else dict(environment)
         self._foreground = foreground
         self._keeper: subprocess.Popen[bytes] | None = None
@@ -135,10 +147,10 @@ class Supervisor:
             "tail": keep_stderr,
         }
         self.prepare()
-        wire.send(self._link, request, list(files.values()))
+        messages.send(self._link, request, list(files.values()))
         # If the keeper dies now the command may have run, so `wait` is left to report it.
         with contextlib.suppress(EOFError):
-            if refusal := wire.receive(self._link)[0]:
+            if refusal := messages.receive(self._link)[0]:
                 number, reason, name = refusal
                 raise OSError(number, reason, name and os.fsdecode(name))
         self._began = time.monotonic()
@@ -168,11 +180,11 @@ class Supervisor:
         """Signal the command's first process. SIGKILL goes to its whole tree."""
         if self._began is not None:
             with contextlib.suppress(OSError):
-                wire.send(self._link, int(number))
+                messages.send(self._link, int(number))
 
     def stop(self) -> None:
         """Treat the command as over its time limit: SIGTERM now, and SIGKILL after the grace."""
-        self.send_signal(wire.TIME_IS_UP)
+        self.send_signal(messages.TIME_IS_UP)
 
     def kill(self) -> Usage:
         """Kill the whole tree and return its usage."""
@@ -197,7 +209,7 @@ class Supervisor:
     def _collect(self) -> Usage:
         began = self._running_since()
         try:
-            usage = Usage(**wire.receive(self._link)[0])
+            usage = Usage(**messages.receive(self._link)[0])
         except EOFError:
             self.close()
             usage = Usage(status=-signal.SIGKILL, wall_seconds=time.monotonic() - began)
@@ -224,8 +236,8 @@ class Supervisor:
             on_failure.pop_all()
         self._link = ours
         try:
-            wire.send(ours, (variables, os.getpgrp() if self._foreground else None))
-            wire.receive(ours)
+            messages.send(ours, (variables, os.getpgrp() if self._foreground else None))
+            messages.receive(ours)
         except (EOFError, ConnectionError):
             self.close()
             raise ChildProcessError("the measuring process could not start") from None

@@ -5,14 +5,20 @@ its holder dies, so it is never stale. The file is never removed: two jobs could
 different file of the same name.
 """
 
-import fcntl
 import os
 import socket
 import time
 from pathlib import Path
 from typing import TextIO
 
-from pypilot._farm.errors import JournalError
+from pypilot._journal.errors import JournalError
+
+try:
+    import fcntl
+except ImportError:
+    _HAS_LOCKS = False
+else:
+    _HAS_LOCKS = True
 
 # A job that was just killed, or a reader's probe, holds the lock for a moment.
 _PATIENCE_SECONDS = 1.0
@@ -20,6 +26,7 @@ _PATIENCE_SECONDS = 1.0
 
 def acquire(journal: Path) -> TextIO:
     """Lock a journal for writing. Closing the returned file unlocks it."""
+    _require_locks(journal)
     path = _beside(journal)
     try:
         lock = path.open("a+", encoding="utf-8", errors="replace")
@@ -43,12 +50,21 @@ def acquire(journal: Path) -> TextIO:
 
 
 def is_held(journal: Path) -> bool:
+    _require_locks(journal)
     try:
         with _beside(journal).open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
+
+
+def _require_locks(journal: Path) -> None:
+    if not _HAS_LOCKS:
+        raise JournalError(
+            f"the journal {journal} needs file locks, and this system's Python has no fcntl\n"
+            "Do without a journal, or run the program on Linux or macOS."
+        )
 
 
 def _beside(journal: Path) -> Path:

@@ -8,21 +8,25 @@ writer gathers changes in memory and readers fetch a page at a time: nobody hold
 import contextlib
 import json
 import os
+import re
 import sqlite3
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self, TypeVar
 
-from pypilot._farm import lockfile
-from pypilot._farm.errors import JournalError, warn
+from pypilot._journal import lock
+from pypilot._journal.errors import JournalError
 
 SCHEMA_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"PiJl")
 _BUSY_SECONDS = 10.0
 _PAGE_ROWS = 500
 _CACHE_KIB = 16384
+_DEEPEST_JSON = 500
+_JSON_MARKS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', re.DOTALL)
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE tasks (
@@ -103,21 +107,27 @@ class JournalReader:
     def attempts(self, *, key: str | None = None, name: str | None = None) -> Iterator[Attempt]:
         """Yield attempts in the order in which they were added. Any filter reads them all."""
         for *fields, extra in self._scan("attempts", key=key, name=name):
-            yield Attempt._make([*fields, json.loads(extra) if extra else {}])
+            place = f"an attempt of the task {fields[0]!r:.80}"
+            details = self._from_json(extra, place) if extra else {}
+            if not isinstance(details, dict):
+                raise JournalError(f"the journal {self.path} has no JSON object in {place}")
+            yield Attempt._make([*fields, details])
 
     def counts(self) -> dict[str, int]:
         """Return the number of tasks in each state."""
         return dict(self._query("SELECT state, count(*) FROM tasks GROUP BY state"))
 
     def note(self, name: str, default: Any = None) -> Any:
+        """Return what `Journal.set_note` has kept under a name, or else the default."""
         rows = self._query("SELECT value FROM notes WHERE name = ?", [name])
-        return json.loads(rows[0][0]) if rows else default
+        return self._from_json(rows[0][0], f"the note {name!r}") if rows else default
 
     def in_use(self) -> bool:
         """Say whether a living job has the journal open for writing."""
-        return lockfile.is_held(self.path)
+        return lock.is_held(self.path)
 
     def close(self) -> None:
+        """Close the file."""
         self._database.close()
 
     def __enter__(self) -> Self:
@@ -171,6 +181,24 @@ class JournalReader:
             last = rows[-1][0]
             yield from (row[1:] for row in rows)
 
+    def _from_json(self, text: object, place: str) -> Any:
+        if not isinstance(text, str):
+            raise JournalError(f"the journal {self.path} has no JSON text in {place}")
+        if _is_too_deep(text):
+            raise self._too_deep(place)
+        try:
+            return json.loads(text)
+        except ValueError as error:
+            raise JournalError(
+                f"the journal {self.path} has bad JSON in {place}: {error}"
+            ) from None
+
+    def _too_deep(self, place: str) -> JournalError:
+        return JournalError(
+            f"the journal {self.path} allows JSON of {_DEEPEST_JSON} levels, "
+            f"and {place} is nested more deeply"
+        )
+
     def _query(self, query: str, values: Sequence[object] = ()) -> list[Any]:
         with self._explaining("read"):
             return self._database.execute(query, values).fetchall()
@@ -199,7 +227,7 @@ class Journal(JournalReader):
         self._tasks: dict[str, Task | None] = {}
         self._attempts: list[tuple[object, ...]] = []
         self._notes: dict[str, str] = {}
-        self._lock = lockfile.acquire(self.path)
+        self._lock = lock.acquire(self.path)
         try:
             self._connect("rwc")
             self._query("PRAGMA journal_mode = DELETE")
@@ -218,15 +246,17 @@ class Journal(JournalReader):
         self._tasks[key] = None
 
     def add(self, attempt: Attempt) -> None:
-        extra = json.dumps(dict(attempt.extra), separators=(",", ":")) if attempt.extra else None
+        """Add an attempt."""
+        extra = self._to_json(dict(attempt.extra), "an attempt") if attempt.extra else None
         key, name, *fields, error, _ = attempt
         self._attempts.append((key, _text(name), *fields, _text(error), extra))
 
     def set_note(self, name: str, value: Any) -> None:
         """Keep anything JSON can hold about the job as a whole."""
-        self._notes[name] = json.dumps(value)
+        self._notes[name] = self._to_json(value, f"the note {name!r}")
 
     def commit(self) -> None:
+        """Make all changes durable. Waits while another program holds a query open."""
         if not (self._tasks or self._attempts or self._notes):
             return
         with self._explaining("write"), self._database as database:
@@ -250,6 +280,12 @@ class Journal(JournalReader):
     def _begin_blank(self) -> None:
         self._database.executescript(_SCHEMA)
 
+    def _to_json(self, value: object, place: str) -> str:
+        with contextlib.suppress(RecursionError):
+            if not _is_too_deep(text := json.dumps(value, separators=(",", ":"))):
+                return text
+        raise self._too_deep(place)
+
     def _patiently(self, statement: str) -> None:
         """Outwait a reader that keeps a query open: giving up would throw finished work away."""
         told = False
@@ -261,7 +297,8 @@ class Journal(JournalReader):
                 if _code(error) != sqlite3.SQLITE_BUSY:
                     raise
             if not told:
-                warn(f"waiting for a program that holds a query open on {self.path}")
+                cause = f"a program that holds a query open on {self.path}"
+                print(f"pypilot: waiting for {cause}", file=sys.stderr, flush=True)
                 told = True
 
 
@@ -271,9 +308,9 @@ def result_sizes(journal: JournalReader, keys: Sequence[str]) -> dict[str, int]:
     return {key: size for key, size in journal._query(query, keys) if size is not None}
 
 
-def pages(items: Iterable[_Item]) -> Iterator[list[_Item]]:
+def pages(items: Iterable[_Item], size: int = _PAGE_ROWS) -> Iterator[list[_Item]]:
     remaining = iter(items)
-    while page := list(islice(remaining, _PAGE_ROWS)):
+    while page := list(islice(remaining, size)):
         yield page
 
 
@@ -289,9 +326,23 @@ def insert(
     `executemany` gives up the GIL for each row, and beside a thread that computes it waits
     milliseconds to get it back.
     """
-    for page in pages(rows):
+    # Before version 3.32, SQLite allows only 999 variables in a statement.
+    most_rows = database.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(Attempt._fields)
+    for page in pages(rows, min(most_rows, _PAGE_ROWS)):
         values = ",".join([marks(page[0])] * len(page))
         database.execute(f"INSERT INTO {table} VALUES {values} {ending}", [*chain(*page)])
+
+
+def _is_too_deep(text: str) -> bool:
+    """Look before parsing, since the parser's own limit varies and can overflow the stack."""
+    if text.count("[") + text.count("{") <= _DEEPEST_JSON:
+        return False
+    depth = 0
+    for mark in _JSON_MARKS.finditer(text):
+        depth += bool(mark[1]) - bool(mark[2])
+        if depth > _DEEPEST_JSON:
+            return True
+    return False
 
 
 def _open(uri: str) -> sqlite3.Connection:

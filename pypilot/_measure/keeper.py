@@ -20,7 +20,7 @@ import select
 import sys
 import time
 
-from . import procfs, wire
+from . import messages, procfs
 from .disk import DiskUse, output_being_written
 
 TYPE_CHECKING = False
@@ -44,7 +44,7 @@ _NEVER = float("inf")
 class Keeper:
     def __init__(self, link: _socket.socket) -> None:
         self.link = link
-        (self.environment, self.group), _ = wire.receive(link)
+        (self.environment, self.group), _ = messages.receive(link)
         self.tree = procfs.Tree()
         self.io = procfs.ReapedIO()
         self.lifeline: int | None = None
@@ -65,22 +65,22 @@ class Keeper:
             fcntl.fcntl(self.lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
     def serve(self) -> None:
-        wire.send(self.link, None)
+        messages.send(self.link, None)
         while True:
-            request, files = wire.receive(self.link)
+            request, files = messages.receive(self.link)
             if isinstance(request, int):
                 continue  # a signal for a command that has just ended
             try:
                 run = Run(self, request, files)
             except OSError as error:
-                wire.send(self.link, (error.errno, error.strerror, error.filename))
+                messages.send(self.link, (error.errno, error.strerror, error.filename))
                 continue
             try:
-                wire.send(self.link, None)
+                messages.send(self.link, None)
                 run.watch()
             finally:
                 run.kill()
-            wire.send(self.link, run.report())
+            messages.send(self.link, run.report())
 
     def spawn(self, command: list[bytes], folder: bytes, files: dict[int, int]) -> int:
         os.chdir(folder)
@@ -167,7 +167,7 @@ class Run:
                 os.read(keeper.wakeups, 4096)
                 self._reap()
             if keeper.link.fileno() in ready:
-                self._obey(wire.receive(keeper.link)[0])
+                self._obey(messages.receive(keeper.link)[0])
 
     def kill(self) -> None:
         if self._alive and self._status is not None:
@@ -204,7 +204,7 @@ class Run:
         }
 
     def _obey(self, number: int) -> None:
-        if number == wire.TIME_IS_UP:
+        if number == messages.TIME_IS_UP:
             self._stop("time")
         elif number == signal.SIGKILL or self._status is not None:
             self._kill_at = 0

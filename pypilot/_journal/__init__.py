@@ -1,0 +1,1 @@
+"""The SQLite file of tasks and attempts that the farm and steward keep."""

@@ -1,0 +1,9 @@
+"""What a journal raises."""
+
+from pypilot._core.errors import PilotError
+
+
+class JournalError(PilotError):
+    """A journal cannot be opened, read or written."""
+
+    __module__ = "pypilot.journal"
