@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
+import click
+
 from pypilot._cli.launcher import LaunchError, available_cores, choose_launcher, plan
 from pypilot._cli.supervise import supervise
 
@@ -117,7 +119,8 @@ def _stream(stream: TextIO, text: str) -> None:
 
 
 def _hint(errors: str, variables: dict[str, object]) -> str:
-    for name in re.findall(r"NameError: name '(\w+)' is not defined", errors):
+    # In a notebook, Python 3.13 and later colour their tracebacks.
+    for name in re.findall(r"NameError: name '(\w+)' is not defined", click.unstyle(errors)):
         if name in variables:
             return (
                 f"\nThe cell is a program of its own, and does not see the notebook's {name!r}. "

@@ -24,6 +24,7 @@ from pypilot._farm.functions import digest
 _CLASS_NOISE = {
     *("__dict__", "__weakref__", "__slotnames__", "__annotations__", "__firstlineno__", "__doc__"),
     *("_abc_impl", "__dataclass_fields__", "__dataclass_params__", "_value2member_map_"),
+    *("__annotate_func__", "__annotations_cache__"),
 }
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 
+import click
 import nbclient
 import nbformat
 import pytest
@@ -95,7 +96,7 @@ def test_an_interrupt_gives_pypilots_report(notebook):
 def test_a_failure_fails_the_cell_and_names_its_line(notebook):
     notebook.run("outside = 1")
     shown = notebook.run("%%pilot -n 1\ninside = 1\nprint(outside)")
-    assert 'cell.py", line 3' in shown["stderr"]
+    assert 'cell.py", line 3' in click.unstyle(shown["stderr"])
     assert "ended with status 1" in shown["error"]
     assert "does not see the notebook's 'outside'" in shown["error"]
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import pytest
 
@@ -55,7 +56,10 @@ def test_a_farms_journals(release, head, tmp_path):
     for ranks in None, 2:
         again = head.python(PROGRAMS / "sweep.py", ranks=ranks, cwd=tmp_path)
         assert (again.stdout, again.stderr) == (first.stdout, "")
-        assert not (tmp_path / "computed.txt").exists()
+        # On 3.14 the release gave a dataclass a new key in each run, and so recomputed too.
+        if sys.version_info < (3, 14) or ranks:
+            assert not (tmp_path / "computed.txt").exists()
+        (tmp_path / "computed.txt").unlink(missing_ok=True)
 
 
 @pytest.mark.parametrize(("ending", "status"), [("finished", 0), ("deadlock", 24)])
