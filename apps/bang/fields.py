@@ -33,6 +33,7 @@ PEDESTRIANS = 99
 ALL_YEARS = 9999
 YEARS = range(1000, ALL_YEARS)
 
+_MOST_DIGITS = 40
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,40})(?:\.0*|,0+)?")
 _SCIENTIFIC = re.compile(r"([0-9])(?:[.,]([0-9]*))?([eE])\+([0-9]{1,3})")
 _GROUPED = re.compile(r"[0-9]{1,3}([,.'\s])[0-9]{3}(?:\1[0-9]{3})*")
@@ -66,7 +67,8 @@ def case_number(cell: str) -> str:
     text = cell if cell.isdigit() else canonical(cell)
     if not text.isdigit() and (grouped := _GROUPED.fullmatch(text)):
         text = text.replace(grouped[1], "")
-    return (text.lstrip("0") or "0") if text.isascii() and text.isdigit() else ""
+    digits = text.lstrip("0") or text[:1]
+    return digits if digits.isascii() and digits.isdigit() and len(digits) <= _MOST_DIGITS else ""
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,25 @@
 """The parallel program.
 
 MAIN broadcasts the cuts, and every process loads its part. Once all have reported, MAIN
-broadcasts the years, then each query's number; tallies come back through a reducer. Closing
+broadcasts the years and the sources whose cases are scattered, each of which one process loads
+again. Then it broadcasts each query's number; tallies come back through a reducer. Closing
 the broadcaster stops the workers. With one process the bundles are empty and nothing is sent.
 """
 
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pypilot as pi
 from pypilot_apps.common.errors import ErrorRelay, InputError
 from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.shares import Piece
-from pypilot_apps.common.sources import Source, find_sources
+from pypilot_apps.common.sources import Source
 
 from . import parts
 from .output import Output, tell
-from .queries import QUERIES, Years, years_in
+from .queries import QUERIES, years_in
 from .tables import Table
 
 
@@ -36,7 +38,7 @@ class Job:
     def __init__(self, pilot: pi.Pilot, request: Request) -> None:
         self._pilot = pilot
         self._request = request
-        self._tables: list[Table] = []
+        self._loaded: parts.Tables = {}
         workers = [
             pilot.process(self._work, index, name=f"worker {index}")
             for index in range(1, pilot.size)
@@ -58,18 +60,22 @@ class Job:
             raise fault
 
     def _lead(self, output: Output) -> None:
-        sources = find_sources(self._request.paths)
+        sources = parts.find_each_once(self._request.paths, _warn)
         cuts = parts.cut(sources, self._pilot.size)
         self._orders.broadcast("%o", cuts)
         own_receipt, fault = self._load(0, cuts[0])
         fault = self._errors.earliest(fault)
         receipts = [own_receipt, *self._receipts.gather("%o")]
-        records, collisions = self._totals.reduce("%+/ld %+/ld", own=self._counts())
         if fault:
             raise fault
         self._check(sources, receipts)
         years = self._request.years or sorted({y for receipt in receipts for y in receipt.years})
-        self._orders.broadcast("%o", years)
+        scattered = parts.find_scattered(receipts, _warn)
+        self._orders.broadcast("%o %o", years, scattered)
+        fault = self._errors.earliest(self._load_again(0, scattered))
+        records, collisions = self._totals.reduce("%+/ld %+/ld", own=self._counts())
+        if fault:
+            raise fault
         loaded = self._pilot.elapsed()
         output.loaded(records, collisions, loaded)
 
@@ -77,7 +83,7 @@ class Job:
             began = self._pilot.elapsed()
             query = QUERIES[number]
             self._orders.broadcast("%d", number)
-            own = query.tally_all(self._tables, years)
+            own = query.tally_all(self._tables(), years)
             total = self._totals.reduce(f"%{query.operator}/*ld", len(own), own=own)
             output.answered(number, query.answer(total, years), self._pilot.elapsed() - began)
         output.finished(self._pilot.elapsed() - loaded)
@@ -87,32 +93,50 @@ class Job:
             receipt, fault = self._load(index, self._orders.read("%o")[index])
             self._errors.report(fault)
             self._receipts.write("%o", receipt)
-            self._totals.write("%+/ld %+/ld", *self._counts())
-            years: Years = self._orders.read("%o")
+            years, scattered = self._orders.read("%o %o")
         except pi.ChannelClosed:
             return  # the input was refused
+        self._errors.report(self._load_again(index, scattered))
+        self._totals.write("%+/ld %+/ld", *self._counts())
         for number in self._orders.messages("%d"):
             query = QUERIES[number]
-            tally = query.tally_all(self._tables, years)
+            tally = query.tally_all(self._tables(), years)
             self._totals.write(f"%{query.operator}/*ld", len(tally), tally)
 
     def _load(self, index: int, part: Sequence[Piece]) -> tuple[parts.Receipt, InputError | None]:
         if self._request.verbose:
             pieces = ", ".join(map(str, part)) or "nothing"
             tell(f"process {index} on {os.uname().nodename} loads {pieces}")
-        show = self._request.progress if self._pilot.is_main else False
         try:
-            with Progress("bang: loading", sum(piece.size for piece in part), show) as progress:
-                self._tables, receipt = parts.load(part, self._request.years, progress)
+            with self._progress("loading", sum(piece.size for piece in part)) as progress:
+                self._loaded, receipt = parts.load(part, self._request.years, progress)
         except InputError as error:
             return parts.Receipt(), error
-        receipt.years = years_in(self._tables)
+        receipt.years = years_in(self._tables())
         return receipt, None
+
+    def _load_again(self, index: int, scattered: Sequence[Source]) -> InputError | None:
+        for turn, source in enumerate(scattered):
+            self._loaded.pop(source, None)
+            if index == (0 if source.piped else turn % self._pilot.size):
+                try:
+                    with self._progress("sorting by case", source.size) as progress:
+                        table = parts.load_scattered(source, self._request.years, progress)
+                except InputError as error:
+                    return error
+                self._loaded[source] = [table]
+        return None
+
+    def _progress(self, task: str, total: int) -> Progress:
+        return Progress(f"bang: {task}", total, self._pilot.is_main and self._request.progress)
+
+    def _tables(self) -> Iterator[Table]:
+        return itertools.chain.from_iterable(self._loaded.values())
 
     def _counts(self) -> tuple[int, int]:
         return (
-            sum(len(table.sex) for table in self._tables),
-            sum(len(table.year) for table in self._tables),
+            sum(len(table.sex) for table in self._tables()),
+            sum(len(table.year) for table in self._tables()),
         )
 
     def _check(self, sources: Sequence[Source], receipts: Sequence[parts.Receipt]) -> None:
@@ -123,4 +147,8 @@ class Job:
         for source in sorted(tableless, key=lambda source: source.number):
             if source.path not in with_tables:
                 raise InputError("no file or sheet in it has a header or a record", source.path)
-            tell(f"warning: {source} has no header and no record, and is skipped")
+            _warn(f"{source} has no header and no record, and is skipped")
+
+
+def _warn(text: str) -> None:
+    tell(f"warning: {text}")

@@ -124,4 +124,7 @@ def _positions(names: Row, source: Source, line: int) -> dict[str, int]:
     for column in needed:
         if columns.count(column) > 1:
             raise InputError("the header has this column twice", source, line, column)
+    # It shows whether rows are in their published order, which matters only without C_CASE.
+    if "P_ID" in columns and "C_CASE" not in columns:
+        needed.append("P_ID")
     return {column: columns.index(column) for column in needed}

@@ -1,30 +1,26 @@
 """Cuts the input into one part for each process, and loads a part."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import copy
+import os
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pypilot_apps.common.blocks import Block, read_blocks
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.shares import Piece, divide
-from pypilot_apps.common.sources import Source
+from pypilot_apps.common.sources import Source, find_sources
 
-from .layout import Layout, NoTable, Row, find_layout
+from .layout import Layout, NoTable, find_layout
+from .order import Order, cases_are_scattered, doubt_about
 from .reader import Reader
+from .records import Records, sorted_by_case, whole_collisions
 from .tables import Table, tabulate
 
+Tables = dict[Source, list[Table]]
 
-def _quickest_block_bytes() -> int:
-    """A block is best kept in the L2 cache. If that is small or unknown, few blocks are best."""
-    cache_kib = 0
-    path = "/sys/devices/system/cpu/cpu0/cache/index2/size"
-    with contextlib.suppress(OSError, ValueError), open(path) as file:
-        cache_kib = int(file.read().strip().removesuffix("K"))
-    return 1 << 19 if cache_kib >= 1024 else 1 << 21
-
-
-_BLOCK_BYTES = _quickest_block_bytes()
+_BLOCK_BYTES = 1 << 20
 _SEARCH_BYTES = 1 << 14
 _DOCUMENTS = (".pdf", ".doc", ".docx", ".rtf")
 
@@ -36,6 +32,17 @@ class Receipt:
     pieces: list[Piece] = field(default_factory=list)  # with `stop` where reading really ended
     tableless: list[Source] = field(default_factory=list)
     years: set[int] = field(default_factory=set)
+    orders: list[tuple[Source, Order]] = field(default_factory=list)
+
+
+def find_each_once(paths: Sequence[str], warn: Callable[[str], None]) -> list[Source]:
+    """List the sources, without any that is another name for an earlier one."""
+    sources: dict[tuple[str, ...], Source] = {}
+    for source in find_sources(paths):
+        key = os.path.realpath(source.path), *source.members
+        if sources.setdefault(key, source) is not source:
+            warn(f"{source} is given more than once, and counts once")
+    return list(sources.values())
 
 
 def cut(sources: Sequence[Source], processes: int) -> list[list[Piece]]:
@@ -48,56 +55,80 @@ def _next_collision(source: Source, offset: int) -> int:
     Faults are left to the process that loads them, which knows whether another comes first.
     """
     with contextlib.suppress(InputError):
-        layout = find_layout(source)
-        previous = None
+        reader = Reader(find_layout(source), None)
         for block in read_blocks(Piece(source, offset, source.size), block_bytes=_SEARCH_BYTES):
             # Only a huge collision fills a block, but line by line that would take minutes.
-            if previous and (last := _last_if_no_start(block, layout, previous)):
-                previous = last
+            if reader.has_begun and _holds_no_start(block, ahead := copy.copy(reader)):
+                reader = ahead
                 offset += len(block.raw)
                 continue
             faults = 0
             for line in block.raw.splitlines(keepends=True):
-                reader = Reader(layout, None, previous)
+                had_begun = reader.has_begun
                 try:
                     records = reader.parse(Block(source, line, lambda: 1))
                 except InputError:
                     # The line may be part of a quoted cell.
-                    previous = None
+                    reader.restart()
                     faults += 1
                 else:
-                    if previous and records and records.starts[0]:
+                    if had_begun and records and records.starts[0]:
                         return offset
-                    previous = reader.previous
                 offset += len(line)
             if faults > 1:
                 break
     return source.size
 
 
-def _last_if_no_start(block: Block, layout: Layout, previous: Row) -> Row | None:
-    reader = Reader(layout, None, previous)
-    with contextlib.suppress(InputError):
-        if not any(
-            batch.starts.any() for batch in reader.read([Block(block.source, block.raw, lambda: 1)])
-        ):
-            return reader.previous
-    return None
+def _holds_no_start(block: Block, reader: Reader) -> bool:
+    try:
+        batches = reader.read([Block(block.source, block.raw, lambda: 1)])
+        return not any(batch.starts.any() for batch in batches)
+    except InputError:
+        return False
 
 
-def load(
-    part: Sequence[Piece], years: range | None, progress: Progress
-) -> tuple[list[Table], Receipt]:
-    tables: list[Table] = []
+def load(part: Sequence[Piece], years: range | None, progress: Progress) -> tuple[Tables, Receipt]:
+    """Load a part as if each collision's records were together. The receipt shows if they are."""
+    tables: Tables = {}
     receipt = Receipt()
     for piece in part:
-        if layout := _layout_unless_aside(piece.source):
-            blocks = _counted_blocks(piece, progress, receipt)
-            tables += tabulate(Reader(layout, years).read(blocks))
-        else:
+        layout = _layout_unless_aside(piece.source)
+        if layout is None:
             receipt.pieces.append(piece)
             receipt.tableless.append(piece.source)
+            continue
+        order = Order()
+        blocks = _counted_blocks(piece, progress, receipt)
+        for records in whole_collisions(Reader(layout, years).read(blocks)):
+            table = tabulate(records)
+            order.note(records, table.first_record)
+            tables.setdefault(piece.source, []).append(table)
+        receipt.orders.append((piece.source, order))
     return tables, receipt
+
+
+def find_scattered(receipts: Sequence[Receipt], warn: Callable[[str], None]) -> list[Source]:
+    """Return the sources to sort by C_CASE, and warn of those that would need it but have none."""
+    orders: dict[Source, list[Order]] = {}
+    for receipt in receipts:
+        for source, order in receipt.orders:
+            orders.setdefault(source, []).append(order)
+    scattered = []
+    for source in sorted(orders, key=lambda source: source.number):
+        if cases_are_scattered(orders[source]):
+            scattered.append(source)
+        elif doubt := doubt_about(orders[source]):
+            warn(f"{source}: {doubt}")
+    return scattered
+
+
+def load_scattered(source: Source, years: range | None, progress: Progress) -> Table:
+    """Load the whole of a source in which a case's records may stand anywhere."""
+    piece = Piece(source, 0, source.size if source.splittable else None)
+    blocks = read_blocks(piece, progress=progress, block_bytes=_BLOCK_BYTES)
+    batches = whole_collisions(Reader(find_layout(source), years).read(blocks))
+    return tabulate(sorted_by_case(Records.join(list(batches))))
 
 
 def _layout_unless_aside(source: Source) -> Layout | None:

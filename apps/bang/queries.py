@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .fields import ALL_YEARS, KILLED, MAN, OTHER_ROAD, UNKNOWN, WOMAN
-from .spellings import Numbers
+from .records import Numbers
 from .tables import Table
 
 Tally = NDArray[np.int64]

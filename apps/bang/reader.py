@@ -1,156 +1,188 @@
-"""Turns blocks of lines into records, by the fastest view that accepts them."""
+"""Turns blocks of lines into records.
 
-import contextlib
+The compiled scanner reads plain, valid lines. Where it stops, or if there is none, the `csv`
+module parses the next few records. Only the parser reports faults.
+"""
+
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pypilot_apps.common import compiled
 from pypilot_apps.common.blocks import Block
 from pypilot_apps.common.encodings import decode
 from pypilot_apps.common.errors import InputError, shown
 from pypilot_apps.common.tables import read_rows
 
-from .cells import Cells, ParsedCells, rows_differ
-from .delimited import DelimitedCells
-from .fields import INVALID, UNKNOWN, Codes, codes_within
-from .fixed import FixedCells
+from .columns import Field, case_keys, case_numbers, coded_fields, compared_fields
+from .fields import INVALID, UNKNOWN
 from .layout import Layout, Row
-from .quotes import whole_records
-from .records import Records, starts_collision
+from .records import Numbers, Records, starts_collision
 from .rows import as_record, check_ending
-from .spellings import Irregular, Numbers, Spellings, least
 
-# A refused block is halved down to this size, so that one odd line costs little parsing.
-_PARSED_BYTES = 1 << 14
-_FIRST_BYTES = 1 << 12
+if TYPE_CHECKING:
+    from pypilot_apps.common._scanner import Scanner
 
-
-@functools.cache
-def _meanings(years: range | None) -> dict[str, tuple[Codes, Spellings]]:
-    return {
-        name: (codes, Spellings(codes.decode, np.int16 if codes.numbers.stop > 128 else np.int8))
-        for name, codes in codes_within(years).items()
-    }
+_PARSED_RECORDS = 256
+# Beyond this, a quote is taken to be left open, and the parser says so.
+_LONGEST_RECORD = 1 << 22
+_BAD_CASE = "is not a case number with all its digits"
 
 
 class Reader:
-    """Reads consecutive blocks of one source. `previous` is the last record it has seen."""
+    """Reads consecutive blocks of one source. A copy goes on from the same record."""
 
-    def __init__(self, layout: Layout, years: range | None, previous: Row | None = None) -> None:
+    def __init__(self, layout: Layout, years: range | None) -> None:
         self._layout = layout
-        self._meanings = _meanings(years)
-        self.previous = previous
+        self._coded = coded_fields(layout, years)
+        self._fields = self._coded + compared_fields(layout)
+        self._scanner = self._make_scanner()
+        self._some_records = some_records(layout.delimiter, _PARSED_RECORDS)
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget the last record, so that the next one starts a collision."""
+        self._last_identity: Numbers | None = None
+        self._last_record: Row | Block | None = None
+
+    @property
+    def has_begun(self) -> bool:
+        return self._last_record is not None
 
     def read(self, blocks: Iterable[Block]) -> Iterator[Records]:
-        for block in whole_records(blocks, self._layout.delimiter):
-            # The first lines go alone, so that a header does not get the whole block refused.
-            is_start = not self.previous and _may_cut(block)
-            start_apart = _in_two(block, _FIRST_BYTES) if is_start else ()
-            for lines in start_apart or [block]:
-                yield from self._read(lines)
-
-    def _read(self, block: Block) -> Iterator[Records]:
-        if records := self._scan(block.raw):
+        unclosed = None
+        for block in blocks:
+            if unclosed:
+                block, unclosed = unclosed.with_raw(unclosed.raw + block.raw), None
+            offset, end = 0, len(block.raw)
+            while offset < end:
+                records, offset = self._scan(block, offset)
+                if records:
+                    yield records
+                whole = self._some_records.match(block.raw, offset)
+                if not whole and not block.unterminated and 0 < end - offset < _LONGEST_RECORD:
+                    unclosed = block.between(offset, end)
+                    break
+                stop = whole.end() if whole else end
+                if offset < stop and (records := self.parse(block.between(offset, stop))):
+                    yield records
+                offset = stop
+        if unclosed and (records := self.parse(unclosed)):
             yield records
-            return
-        halves = _halves(block)
-        for half in halves:
-            yield from self._read(half)
-        if not halves and (records := self.parse(block)):
-            yield records
 
-    def _scan(self, lines: bytes) -> Records | None:
-        """Read plain, valid lines with NumPy alone. Leave anything else to `parse`."""
-        if not lines.endswith(b"\n"):
+    def _make_scanner(self) -> "Scanner | None":
+        layout = self._layout
+        scanner_class = compiled.scanner_class(layout.delimiter)
+        if not scanner_class:
             return None
-        for view in (FixedCells, DelimitedCells):
-            with contextlib.suppress(Irregular):
-                cells = view(lines, self._layout)
-                codes = self._codes(cells)
-                # A row of empty cells is no record, and has no year.
-                if least(codes["C_YEAR"]) == UNKNOWN:
-                    return None
-                first = self._split(lines[: lines.index(b"\n")])
-                last = self._split(lines[lines.rfind(b"\n", 0, -1) + 1 :])
-                # A title such as `2001,,,` passes for a record if its header is in the next block.
-                if last in self._layout.preamble:
-                    return None
-                return self._records(cells, codes, first, last)
-        return None
+        # A title such as `2001,,,` could pass for a record where `cat` has repeated it.
+        if any(self._could_be_scanned(row) for row in layout.preamble):
+            return None
+        year, *others = self._fields
+        fields = [(year.position, functools.partial(_known_meaning, year))]
+        fields += [(field.position, functools.partial(_meaning, field)) for field in others]
+        return scanner_class(layout.delimiter, layout.width, fields, layout.positions.get("C_CASE"))
 
-    def _split(self, line: bytes) -> Row:
-        return list(map(str.strip, decode(line).split(self._layout.delimiter)))
+    def _could_be_scanned(self, row: Row) -> bool:
+        year = self._fields[0]
+        return len(row) == self._layout.width and year.meaning(row[year.position]) > UNKNOWN
+
+    def _scan(self, block: Block, offset: int) -> tuple[Records | None, int]:
+        """Return the records that the scanner takes from `offset` on, and where it stopped."""
+        if not self._scanner:
+            return None, offset
+        room = (len(block.raw) - offset) // self._layout.width
+        codes, cases = np.empty((len(self._fields), room), np.int16), np.empty(room, np.uint64)
+        count, last, stop = self._scanner.read(block.raw, offset, codes, cases)
+        if not count:
+            return None, stop
+        self._last_record = block.between(last, stop)
+        return self._records(codes[:, :count], cases[:count]), stop
 
     def parse(self, block: Block) -> Records | None:
-        """Read any lines. Only here are faults reported, the first in the file first."""
+        """Read any whole records. Raises `InputError` at the first fault among them."""
         rows: list[Row] = []
         lines: list[int] = []
         records = fault = None
         line = 0
         try:
-            # Lines count from the block's start: its own number costs a pass over the file.
-            unnumbered = Block(block.source, block.raw, lambda: 1)
-            for line, row in read_rows([unnumbered], self._layout.delimiter):
+            for line, row in self._rows(block):
                 if record := as_record(row, self._layout):
                     rows.append(record)
                     lines.append(line)
-            if rows and block.unterminated and (above := [self.previous, *rows][-2]):
+            if rows and block.unterminated and (above := [self._last_record, *rows][-2]):
+                above = next(self._rows(above))[1] if isinstance(above, Block) else above
                 check_ending(rows[-1], above, self._layout)
         except InputError as error:
             fault = InputError(error.problem, None, error.line or line, error.column)
-        if rows:
-            cells = ParsedCells(rows, self._layout)
-            records = self._records(cells, self._codes(cells), rows[0], rows[-1])
-            fault = self._first_invalid(cells, records, rows, lines) or fault
+        try:
+            records = self._decode(rows, lines) if rows else None
+        except InputError as error:
+            fault = error
         if fault:
             line = block.first_line + (fault.line or 1) - 1
             raise InputError(fault.problem, block.source, line, fault.column)
         return records
 
-    def _codes(self, cells: Cells) -> dict[str, Numbers]:
-        return {name: cells.values(name, memo) for name, (_, memo) in self._meanings.items()}
+    def _rows(self, block: Block) -> Iterator[tuple[int, Row]]:
+        # Lines count from the block's start: its own number costs a pass over the file.
+        return read_rows([Block(block.source, block.raw, lambda: 1)], self._layout.delimiter)
 
-    def _records(self, cells: Cells, codes: dict[str, Numbers], first: Row, last: Row) -> Records:
-        ids, has_case = codes["V_ID"], self._layout.has_case
+    def _decode(self, rows: list[Row], lines: list[int]) -> Records:
+        columns = list(zip(*rows, strict=True))
+        codes = [list(map(field.meaning, columns[field.position])) for field in self._fields]
+        faults = [
+            (column.index(INVALID), field.position, field.complaint)
+            for field, column in zip(self._fields, codes, strict=True)
+            if INVALID in column
+        ]
+        cases: Numbers = np.empty(0)
+        if (position := self._layout.positions.get("C_CASE")) is not None:
+            if isinstance(found := case_numbers(columns[position]), int):
+                faults.append((found, position, _BAD_CASE))
+            else:
+                cases = found
+        if faults:
+            row, position, complaint = min(faults)
+            problem = f"{shown(rows[row][position])} {complaint}"
+            raise InputError(problem, None, lines[row], self._layout.names[position])
+        self._last_record = rows[-1]
+        return self._records(np.array(codes, np.int16), cases)
+
+    def _records(self, matrix: Numbers, cases: Numbers) -> Records:
+        codes = {field.name: column for field, column in zip(self._coded, matrix, strict=False)}
+        if self._layout.has_case:
+            identities = codes["C_CASE"] = case_keys(codes["C_YEAR"], cases)
+        else:
+            identities = matrix[len(self._coded) :]
+        ids = codes["V_ID"]
         starts = np.ones(len(ids), bool)
-        starts[1:] = starts_collision(cells.differ, ids[1:], has_case=has_case)
-        if self.previous:
-            across = functools.partial(rows_differ, self.previous, first, self._layout)
-            starts[0] = starts_collision(across, ids[0], has_case=has_case)
-        self.previous = last
+        starts[1:] = starts_collision(identities[..., :-1], identities[..., 1:], ids[1:])
+        if self._last_identity is not None:
+            starts[:1] = starts_collision(self._last_identity, identities[..., :1], ids[:1])
+        self._last_identity = identities[..., -1:]
         return Records(starts, codes)
 
-    def _first_invalid(
-        self, cells: ParsedCells, records: Records, rows: list[Row], lines: list[int]
-    ) -> InputError | None:
-        positions = self._layout.positions
-        checks = [
-            (records.codes[name] == INVALID, name, f"is not {codes.expected}, nor unknown")
-            for name, (codes, _) in self._meanings.items()
-        ]
-        if self._layout.has_case:
-            checks.append((cells.cases == "", "C_CASE", "is not a case number with all its digits"))
-        faults = [
-            (int(bad.argmax()), positions[name], why) for bad, name, why in checks if bad.any()
-        ]
-        if not faults:
-            return None
-        row, position, why = min(faults)
-        problem = f"{shown(rows[row][position])} {why}"
-        return InputError(problem, None, lines[row], self._layout.names[position])
+
+def _meaning(field: Field, cell: bytes) -> int:
+    return field.meaning(decode(cell))
 
 
-def _may_cut(block: Block) -> bool:
-    return len(block.raw) > _PARSED_BYTES and not block.unterminated and b'"' not in block.raw
+def _known_meaning(field: Field, cell: bytes) -> int:
+    """Leave a row with no year to the parser: it may be empty, and then it is no record."""
+    code = _meaning(field, cell)
+    return INVALID if code == UNKNOWN else code
 
 
-def _halves(block: Block) -> Sequence[Block]:
-    """Give the halves plain line ends. Return nothing if the block must stay whole."""
-    return _in_two(block.with_raw(block.data), len(block.data) // 2) if _may_cut(block) else ()
+def some_records(delimiter: str, most: int) -> re.Pattern[bytes]:
+    """Return a pattern for up to `most` records, which end where `csv` would say that they do.
 
-
-def _in_two(block: Block, before: int) -> Sequence[Block]:
-    """Cut at the last LF before an offset. Return nothing if there is none."""
-    middle = block.raw.rfind(b"\n", 0, before) + 1
-    return block.cut_at(middle) if middle else ()
+    A quote opens only at a cell's start. Elsewhere it is an inch mark, say.
+    """
+    escaped = re.escape(delimiter.encode())
+    cell = rb'(?: *+"(?:[^"]*+"")*+[^"]*+"|(?! *+"))[^%b\r\n]*+' % escaped
+    record = rb"(?:\xef\xbb\xbf)?+%b(?:[%b]%b)*+" % (cell, escaped, cell)
+    return re.compile(rb'(?:(?:[^"\r\n]*+|%b)(?:\r\n?|\n)){1,%d}+' % (record, most))

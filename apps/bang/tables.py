@@ -1,17 +1,12 @@
 """What a process keeps in memory: its collisions, vehicles and people, a column to an array."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .fields import PEDESTRIANS, UNKNOWN
-from .records import Records
-from .spellings import Numbers
-
-# Large enough to hide the cost of a NumPy call, small enough for temporaries to stay in cache.
-_TABLE_RECORDS = 1 << 16
+from .records import Numbers, Records
 
 
 @dataclass(frozen=True)
@@ -33,37 +28,22 @@ class Table:
     injury: Numbers
 
 
-def tabulate(batches: Iterable[Records]) -> Iterator[Table]:
-    """Fold consecutive batches of records into tables, cutting only where a collision starts."""
-    waiting: list[Records] = []
-    count = 0
-    for batch in batches:
-        count += len(batch)
-        if count > _TABLE_RECORDS and batch.starts[1:].any():
-            cut = len(batch) - 1 - int(batch.starts[::-1].argmax())
-            yield _table(Records.join([*waiting, batch[:cut]]))
-            waiting, count = [batch[cut:]], len(batch) - cut
-        else:
-            waiting.append(batch)
-    if count:
-        yield _table(Records.join(waiting))
-
-
-def _table(records: Records) -> Table:
+def tabulate(records: Records) -> Table:
+    """Make a table of whole collisions."""
     codes = records.codes
     collisions = np.flatnonzero(records.starts)
     vehicles = _first_of_each_vehicle(records.starts, codes["V_ID"])
     return Table(
         first_record=collisions.astype(np.int32),
         year=codes["C_YEAR"].take(collisions),
-        month=codes["C_MNTH"].take(collisions),
-        weekday=codes["C_WDAY"].take(collisions),
-        vehicle_count=codes["C_VEHS"].take(collisions),
-        road=codes["C_RCFG"].take(collisions),
+        month=codes["C_MNTH"].take(collisions).astype(np.int8),
+        weekday=codes["C_WDAY"].take(collisions).astype(np.int8),
+        vehicle_count=codes["C_VEHS"].take(collisions).astype(np.int8),
+        road=codes["C_RCFG"].take(collisions).astype(np.int8),
         collision_year=codes["C_YEAR"].take(vehicles),
         model_year=codes["V_YEAR"].take(vehicles),
-        sex=codes["P_SEX"],
-        injury=codes["P_ISEV"],
+        sex=codes["P_SEX"].astype(np.int8),
+        injury=codes["P_ISEV"].astype(np.int8),
     )
 
 

@@ -71,11 +71,12 @@ class Block:
         """Return a block of other bytes that starts at the same line."""
         return Block(self.source, raw, self._first_line)
 
-    def cut_at(self, offset: int) -> tuple["Block", "Block"]:
-        """Return the lines before and from an offset in `raw`, at which a line must start."""
-        before = self.with_raw(self.raw[:offset])
-        return before, Block(
-            self.source, self.raw[offset:], lambda: before.line_at(len(before.data))
+    def between(self, start: int, stop: int) -> "Block":
+        """Return the lines between two offsets in `raw`, at each of which a line must start."""
+        return Block(
+            self.source,
+            self.raw[start:stop],
+            lambda: self.first_line + _count_lines(self.raw[:start]),
         )
 
     def line_at(self, offset: int) -> int:

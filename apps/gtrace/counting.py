@@ -2,8 +2,10 @@
 
 import itertools
 import re
+from array import array
 from collections.abc import Callable, Iterable
 
+from pypilot_apps.common import compiled
 from pypilot_apps.common.blocks import Block, read_blocks
 from pypilot_apps.common.errors import InputError, shown
 from pypilot_apps.common.progress import Progress
@@ -17,10 +19,10 @@ from pypilot_apps.gtrace.layout import (
     published_layout,
     wrong_width,
 )
-from pypilot_apps.gtrace.scan import count_plain_rows
 from pypilot_apps.gtrace.schema import EVENT_TYPES, Table
 
 _EVENT_TYPE = re.compile(r"0*([0-8])([.,]0*)?")
+_PLAIN_TYPES = {b"%d" % number: number for number in range(len(EVENT_TYPES))}
 
 
 class Tally:
@@ -52,14 +54,28 @@ class Tally:
         for block in itertools.chain([first], blocks):
             rows = block.from_line(layout.first_line) if offset < layout.top_bytes else block
             offset += len(block.raw)
-            counts = count_plain_rows(rows.data, layout) or count_any_rows(rows, layout)
-            self.counts = [total + count for total, count in zip(self.counts, counts, strict=True)]
+            plain, rest = count_plain_rows(rows, layout)
+            others = count_any_rows(rest, layout)
+            self.counts = list(map(sum, zip(self.counts, plain, others, strict=True)))
         return True
+
+
+def count_plain_rows(block: Block, layout: Layout) -> tuple[list[int], Block]:
+    """Count as far as the compiled scanner goes, and return the lines that are left."""
+    counts = array("Q", [0] * len(EVENT_TYPES))
+    stop = 0
+    if scanner_class := compiled.scanner_class(layout.delimiter):
+        fields = [(layout.type_column, lambda cell: _PLAIN_TYPES.get(cell, -1))]
+        # A header that numbers the columns must not pass for a row.
+        numbering = ",".join(map(str, range(1, layout.width + 1)))
+        scanner = scanner_class(layout.delimiter, layout.width, fields, shortest=len(numbering) + 1)
+        stop = scanner.count(block.raw, counts)
+    return counts.tolist(), block.between(stop, len(block.raw))
 
 
 def count_any_rows(block: Block, layout: Layout) -> list[int]:
     counts = [0] * len(EVENT_TYPES)
-    for line, cells in read_rows([block], layout.delimiter, multiline=False):
+    for line, cells in read_rows([block] if block.raw else [], layout.delimiter, multiline=False):
         if layout.repeats_top(cells):
             continue
         if len(cells) != layout.width:

@@ -1,14 +1,13 @@
 import pytest
 
-from pypilot_apps.bang import parts, quotes, reader, tables
+from pypilot_apps.bang import parts, reader, records
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    """Shrink every unit, so that a small file has many seams and reaches the NumPy views."""
+    """Shrink every unit, so that a small file has many seams and reaches the scanner."""
     monkeypatch.setattr(parts, "_BLOCK_BYTES", 3000)
     monkeypatch.setattr(parts, "_SEARCH_BYTES", 300)
-    monkeypatch.setattr(reader, "_PARSED_BYTES", 800)
-    monkeypatch.setattr(reader, "_FIRST_BYTES", 200)
-    monkeypatch.setattr(quotes, "_LONGEST_RECORD", 6000)
-    monkeypatch.setattr(tables, "_TABLE_RECORDS", 100)
+    monkeypatch.setattr(reader, "_PARSED_RECORDS", 3)
+    monkeypatch.setattr(reader, "_LONGEST_RECORD", 6000)
+    monkeypatch.setattr(records, "_BATCH_RECORDS", 100)

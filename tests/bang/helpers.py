@@ -23,14 +23,17 @@ def results(outcome):
     return [line for line in outcome.stdout.splitlines() if not line.startswith("$T")]
 
 
-def solve(paths, processes=1, years=None):
+def solve(paths, processes=1, years=None, warn=print):
     """Load each process's part in turn, and return what bang would print."""
     sources = find_sources(paths)
-    loads = [
-        parts.load(part, years, Progress("", 0, False)) for part in parts.cut(sources, processes)
-    ]
-    assert parts.uncovered(sources, [receipt for _, receipt in loads]) is None
-    tables = [table for tables, _ in loads for table in tables]
+    quiet = Progress("", 0, False)
+    loads = [parts.load(part, years, quiet) for part in parts.cut(sources, processes)]
+    receipts = [receipt for _, receipt in loads]
+    assert parts.uncovered(sources, receipts) is None
+    scattered = parts.find_scattered(receipts, warn)
+    tables = [parts.load_scattered(source, years, quiet) for source in scattered]
+    for loaded, _ in loads:
+        tables += [table for source in loaded.keys() - scattered for table in loaded[source]]
     years = years or sorted(years_in(tables))
     records, collisions = sum(len(t.sex) for t in tables), sum(len(t.year) for t in tables)
     return [f"{records} records, {collisions} collisions"] + [

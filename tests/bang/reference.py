@@ -60,18 +60,19 @@ def starts_collision(record, before):
 
     if before is None:
         return True
-    if "C_CASE" in record:
-        return differ(["C_CASE", "C_YEAR"])
     return differ(NAMES[:12]) or (record["V_ID"] == 1 and differ(NAMES[12:15]))
 
 
 def collisions_of(records):
-    collisions = []
+    collisions = {}
+    key = 0
     for record, before in zip(records, [None, *records], strict=False):
-        if starts_collision(record, before):
-            collisions.append([])
-        collisions[-1].append({name: known(record, name) for name in LEGAL})
-    return collisions
+        if "C_CASE" in record:
+            key = known(record, "C_YEAR"), record["C_CASE"]
+        else:
+            key += starts_collision(record, before)
+        collisions.setdefault(key, []).append({name: known(record, name) for name in LEGAL})
+    return list(collisions.values())
 
 
 def commonest(counts, candidates):

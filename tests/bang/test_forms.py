@@ -4,6 +4,8 @@ import pytest
 
 from pypilot_apps.bang import parts
 from pypilot_apps.bang.reader import Reader
+from pypilot_apps.common import compiled
+from tests import support
 from tests.bang import reference
 from tests.bang.forms import FORMS, halves
 from tests.bang.helpers import ALL_QUERIES, bang, results, solve, table, write
@@ -46,7 +48,17 @@ def test_form_alone_on_real_ranks(tmp_path, form):
 @pytest.mark.parametrize(
     "form",
     [
-        *("quoted", "r-csv", "floats", "spaces", "mixed-spellings", "column-added"),
+        *(
+            "quoted",
+            "r-csv",
+            "cr",
+            "wide-spaces",
+            "mixed-line-ends",
+            "floats",
+            "spaces",
+            "mixed-spellings",
+            "column-added",
+        ),
         *("clean", "lf", "semicolons", "tabs", "zeros-stripped", "pandas", "lower-case"),
         *("reordered", "reordered-stripped", "padded-case", "empty-vehicle-counts", "french", "gz"),
     ],
@@ -54,11 +66,12 @@ def test_form_alone_on_real_ranks(tmp_path, form):
 def test_only_the_top_of_a_plain_file_is_parsed(
     tmp_path, small_blocks, monkeypatch, form, with_case
 ):
+    support.need(compiled.scanner_class(), "the scanner is not compiled")
     parsed = []
     parse = Reader.parse
     monkeypatch.setattr(Reader, "parse", lambda *args: parsed.append(args) or parse(*args))
     solve([write(tmp_path / "form", FORMS[form](table(100, with_case=with_case)))])
-    assert len(parsed) == 1
+    assert sum(len(block.raw.splitlines()) for _, block in parsed) <= 6
 
 
 def test_a_repeated_title_is_no_record_wherever_a_block_ends(tmp_path, monkeypatch):

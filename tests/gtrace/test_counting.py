@@ -6,13 +6,14 @@ import tracemalloc
 
 import pytest
 
+from pypilot_apps.common import compiled
 from pypilot_apps.common.blocks import Block
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.shares import divide
-from pypilot_apps.gtrace.counting import Tally, count_any_rows
+from pypilot_apps.gtrace.counting import Tally, count_any_rows, count_plain_rows
 from pypilot_apps.gtrace.layout import published_layout
 from pypilot_apps.gtrace.parts import find_parts
-from pypilot_apps.gtrace.scan import count_plain_rows
+from tests import support
 from tests.common.packing import gzipped, workbook, zipped
 from tests.gtrace.forms import FORMS, HEADER, counts_of, job_rows, task_rows, text
 
@@ -156,12 +157,15 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
 
 
 def test_clean_rows_take_the_fast_path_and_both_paths_agree():
+    support.need(compiled.scanner_class(), "the scanner is not compiled")
     short = [[*row[:4], "u", "0", "", ""] for row in ROWS]
     for rows, column in [(ROWS, 3), (short, 3), (task_rows(60), 5)]:
         data = text(rows).encode()
         layout = published_layout(data)
-        assert count_plain_rows(data, layout) == counts_of(rows, column)
-        assert count_any_rows(Block(None, data, lambda: 1), layout) == counts_of(rows, column)
+        block = Block(None, data, lambda: 1)
+        counts, rest = count_plain_rows(block, layout)
+        assert (counts, rest.raw) == (counts_of(rows, column), b"")
+        assert count_any_rows(block, layout) == counts_of(rows, column)
 
 
 def reference(data):
@@ -189,6 +193,14 @@ def damage(data, chance):
         put = chance.choice([b"", *(bytes([byte]) for byte in b',;"\n\r 079x\0\xe9\xff')])
         data = data[:place] + put + data[place + lost :]
     return data
+
+
+def test_plain_python_gives_the_same_counts_and_messages(count, monkeypatch):
+    files = [form(ROWS) for name, form in FORMS.items() if "long" not in name]
+    files += [damage(text(ROWS).encode(), random.Random(seed)) for seed in range(100)]
+    scanned = [count(data, [2]) for data in files]
+    monkeypatch.setenv("PYPILOT_PLAIN", "1")
+    assert [count(data, [2]) for data in files] == scanned
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,73 @@
+"""The compiled scanner takes only lines that the parser reads in the same way."""
+
+import random
+from array import array
+
+import numpy as np
+import pytest
+
+from pypilot_apps.common import compiled
+from pypilot_apps.common.blocks import Block
+from pypilot_apps.common.encodings import decode
+from pypilot_apps.common.tables import read_rows
+from tests import support
+
+PLAIN = ["", "1", "07", "UU", " a ", "1999", "é", "\0", "7 bytes", "8  bytes", "long" * 20]
+PLAIN += ['""', '"1"', '",1"', '"a;b,\t"', f'"{"x," * 40}"']
+ODD = ['6" pipe', ' "a"', '"a" ', '"a""b"', '"a\nb"', '"a\rb"', '"', "bad", "a,;\tb", "\ufeff1"]
+
+
+@pytest.fixture
+def scanner_class():
+    support.need(compiled.scanner_class(), "the scanner is not compiled")
+    return compiled.scanner_class()
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_it_reads_every_plain_line_and_misreads_no_other(scanner_class, delimiter):
+    spellings = {}
+
+    def meaning(cell):
+        return -1 if cell == b"bad" else spellings.setdefault(decode(cell).strip(), len(spellings))
+
+    for seed in range(300):
+        chance = random.Random(seed)
+        width = chance.choice([1, 2, 5, 40])
+        rows = [
+            [f"{chance.randrange(10 ** chance.randint(1, 15))}", *chance.choices(PLAIN, k=width)]
+            for _ in range(chance.choice([1, 3, 150]))
+        ]
+        odd_row = chance.randrange(2 * len(rows))
+        if odd_row < len(rows):
+            rows[odd_row][chance.randint(0, width)] = chance.choice(ODD)
+        ends = chance.choices(["\n", "\r\n", "\r", "\n\n"], k=len(rows))
+        text = "".join(map(str.__add__, map(delimiter.join, rows), ends)).encode()
+
+        scanner = scanner_class(delimiter, width + 1, [(n + 1, meaning) for n in range(width)], 0)
+        codes, numbers = np.empty((width, 200), np.int16), np.empty(200, np.uint64)
+        count, last, stop = scanner.read(text, 0, codes, numbers)
+        assert count >= min(odd_row, len(rows)), seed
+        texts = list(spellings)
+        found = [[str(numbers[n]), *(texts[code] for code in codes[:, n])] for n in range(count)]
+        for start, expected in ((0, found), (last, found[-1:])):
+            parsed = read_rows([Block(None, text[start:stop], lambda: 1)], delimiter)
+            assert [cells for _, cells in parsed] == expected, seed
+
+
+def test_more_spellings_than_it_remembers(scanner_class):
+    scanner = scanner_class(",", 2, [(1, int)])
+    counts = array("Q", [0] * 5000)
+    text = b"".join(b"x,%d\n" % (n % 5000) for n in range(15000))
+    assert scanner.count(text + b"x,1", counts) == len(text)
+    assert set(counts) == {3}
+
+
+@pytest.mark.parametrize(
+    ("cell", "number"),
+    [("007", 7), (" 7 ", 7), ("7.0", 7), ('"7"', 7), ("9" * 15, 10**15 - 1)]
+    + [(cell, None) for cell in ("", ".0", "7.5", "-7", "7 7", "1" * 16)],
+)
+def test_numbers(scanner_class, cell, number):
+    codes, numbers = np.empty((0, 1), np.int16), np.zeros(1, np.uint64)
+    count, _, _ = scanner_class(",", 2, [], 1).read(f"x,{cell}\n".encode(), 0, codes, numbers)
+    assert (numbers[0] if count else None) == number
