@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pypilot as pi
+from pypilot.progress import LoadProgress
 from pypilot_apps.common.errors import ErrorRelay, InputError
-from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.shares import Piece
 from pypilot_apps.common.sources import Source
 
@@ -127,8 +127,8 @@ class Job:
                 self._loaded[source] = [table]
         return None
 
-    def _progress(self, task: str, total: int) -> Progress:
-        return Progress(f"bang: {task}", total, self._pilot.is_main and self._request.progress)
+    def _progress(self, task: str, total: int) -> LoadProgress:
+        return LoadProgress(f"bang: {task}", total, self._pilot.is_main and self._request.progress)
 
     def _tables(self) -> Iterator[Table]:
         return itertools.chain.from_iterable(self._loaded.values())

@@ -4,14 +4,14 @@ from typing import Any, Protocol
 
 import click
 
-from pypilot_apps.common import progress
-from pypilot_apps.common.text import printable
+from pypilot.progress import printable
+from pypilot_apps.common import text
 
 from .queries import QUERIES, Answer
 
 
-def tell(text: str) -> None:
-    progress.tell(f"bang: {printable(text)}\n")
+def tell(message: str) -> None:
+    text.tell(f"bang: {printable(message)}\n")
 
 
 class Output(Protocol):

@@ -6,9 +6,9 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from pypilot.progress import LoadProgress
 from pypilot_apps.common.blocks import Block, read_blocks
 from pypilot_apps.common.errors import InputError
-from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.shares import Piece, divide
 from pypilot_apps.common.sources import Source, find_sources
 
@@ -88,7 +88,9 @@ def _holds_no_start(block: Block, reader: Reader) -> bool:
         return False
 
 
-def load(part: Sequence[Piece], years: range | None, progress: Progress) -> tuple[Tables, Receipt]:
+def load(
+    part: Sequence[Piece], years: range | None, progress: LoadProgress
+) -> tuple[Tables, Receipt]:
     """Load a part as if each collision's records were together. The receipt shows if they are."""
     tables: Tables = {}
     receipt = Receipt()
@@ -123,7 +125,7 @@ def find_scattered(receipts: Sequence[Receipt], warn: Callable[[str], None]) -> 
     return scattered
 
 
-def load_scattered(source: Source, years: range | None, progress: Progress) -> Table:
+def load_scattered(source: Source, years: range | None, progress: LoadProgress) -> Table:
     """Load the whole of a source in which a case's records may stand anywhere."""
     piece = Piece(source, 0, source.size if source.splittable else None)
     blocks = read_blocks(piece, progress=progress, block_bytes=_BLOCK_BYTES)
@@ -141,7 +143,7 @@ def _layout_unless_aside(source: Source) -> Layout | None:
     return None
 
 
-def _counted_blocks(piece: Piece, progress: Progress, receipt: Receipt) -> Iterator[Block]:
+def _counted_blocks(piece: Piece, progress: LoadProgress, receipt: Receipt) -> Iterator[Block]:
     reached = piece.start
     for block in read_blocks(piece, progress=progress, block_bytes=_BLOCK_BYTES):
         reached += len(block.raw)

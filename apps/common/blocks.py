@@ -11,9 +11,9 @@ import itertools
 import os
 from collections.abc import Callable, Generator, Iterator
 
+from pypilot.progress import LoadProgress, format_size
 from pypilot_apps.common.encodings import decode
 from pypilot_apps.common.errors import InputError
-from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.shares import Piece
 from pypilot_apps.common.sources import Source, find_sources
 from pypilot_apps.common.unpack import CUT_OFF, read_chunks
@@ -87,7 +87,7 @@ class Block:
 def read_blocks(
     what: Piece | Source,
     *,
-    progress: Progress | None = None,
+    progress: LoadProgress | None = None,
     block_bytes: int = BLOCK_BYTES,
     line_limit: int = LINE_LIMIT,
 ) -> Generator[Block, None, None]:
@@ -214,8 +214,7 @@ def _within_limit(lines: bytes, limit: int) -> Iterator[bytes]:
 
 
 def _longer_than(what: str, limit: int) -> str:
-    amount = f"{limit >> 20} MiB" if limit % (1 << 20) == 0 else f"{limit} bytes"
-    return f"the {what} is longer than {amount}; is this the right file?"
+    return f"the {what} is longer than {format_size(limit)}; is this the right file?"
 
 
 def _count_lines(raw: bytes) -> int:

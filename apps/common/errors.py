@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import pypilot as pi
-from pypilot_apps.common.text import printable
+from pypilot.progress import printable
 
 if TYPE_CHECKING:
     from pypilot_apps.common.sources import Source

@@ -1,13 +1,17 @@
-"""Keeps a user's text as text, on a terminal and in a spreadsheet."""
+"""Writes notes to a terminal, and keeps a user's text as text in a spreadsheet."""
+
+import contextlib
+import sys
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def printable(text: str) -> str:
-    """Spell out control characters, which could forge a line or drive the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+def tell(text: str) -> None:
+    """Write to stderr in one piece. A closed stderr is no reason to lose the answer."""
+    if sys.stderr is not None:
+        with contextlib.suppress(OSError):
+            sys.stderr.write(text)
+            sys.stderr.flush()
 
 
 def as_cell(text: str) -> str:

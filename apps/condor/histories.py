@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pypilot.progress import LoadProgress
 from pypilot_apps.common.blocks import Block, head, read_blocks
 from pypilot_apps.common.errors import InputError
-from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.shares import Piece
 from pypilot_apps.common.sources import Source
 from pypilot_apps.condor.inputs import SIZE_LIMIT, Findings, objection_to
@@ -94,7 +94,7 @@ def next_ad(source: Source, offset: int) -> int:
 
 
 def read_histories(
-    names: Sequence[str], pieces: list[Piece], progress: Progress | None
+    names: Sequence[str], pieces: list[Piece], progress: LoadProgress | None
 ) -> Iterator[Jobs | dict[Source, Findings]]:
     """Yield batches of jobs, and at last what was found in each source."""
     reader = _Reader(names, progress)
@@ -104,19 +104,19 @@ def read_histories(
     yield reader.findings
 
 
-def _blocks(piece: Piece, form: Form, progress: Progress | None) -> Iterator[Block]:
+def _blocks(piece: Piece, form: Form, progress: LoadProgress | None) -> Iterator[Block]:
     size = min(BLOCK_BYTES, _XML_BLOCK_BYTES) if form is Form.XML else BLOCK_BYTES
     return read_blocks(piece, progress=progress, block_bytes=size, line_limit=SIZE_LIMIT)
 
 
-def _parsed_ads(piece: Piece, form: Form, progress: Progress | None) -> Iterator[Ad]:
+def _parsed_ads(piece: Piece, form: Form, progress: LoadProgress | None) -> Iterator[Ad]:
     return (json_ads if form is Form.JSON else xml_ads)(_blocks(piece, form, progress))
 
 
 class _Reader:
     """Gathers text from many files into one batch, since a per-job file holds a single ad."""
 
-    def __init__(self, names: Sequence[str], progress: Progress | None) -> None:
+    def __init__(self, names: Sequence[str], progress: LoadProgress | None) -> None:
         self.findings: dict[Source, Findings] = {}
         self._names = names
         self._progress = progress

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 import pypilot as pi
+from pypilot.progress import printable
 from pypilot_apps.common.shares import Piece, divide
 from pypilot_apps.common.sources import Source
-from pypilot_apps.common.text import printable
 from pypilot_apps.condor.inputs import Findings, Warn, counted, find_inputs, review
 from pypilot_apps.condor.shadow import BARE, GLIDE_IN, NAMELESS, REGULAR, HostCounts, read_logs
 from pypilot_apps.condor.sharing import read_shared

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NoReturn
 
+from pypilot.progress import format_size
 from pypilot_apps.common.blocks import Block
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.sources import Source, find_sources
@@ -92,7 +93,7 @@ def review(paths: Sequence[str], shares: Iterable[Mapping[Source, Findings]], wa
 
 def check_ad_length(length: int, block: Block) -> None:
     if length > SIZE_LIMIT:
-        problem = f"an ad is longer than {SIZE_LIMIT >> 20} MiB; is this a job history?"
+        problem = f"an ad is longer than {format_size(SIZE_LIMIT)}; is this a job history?"
         raise InputError(problem, block.source, block.first_line)
 
 

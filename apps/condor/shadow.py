@@ -4,11 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from pypilot.progress import LoadProgress
+from pypilot_apps.common import compiled
 from pypilot_apps.common.blocks import head, read_blocks
 from pypilot_apps.common.encodings import decode
 from pypilot_apps.common.errors import InputError
-from pypilot_apps.common.progress import Progress
-from pypilot_apps.common.shares import Piece
+from pypilot_apps.common.shares import Piece, line_start
 from pypilot_apps.common.sources import Source
 from pypilot_apps.condor.inputs import SIZE_LIMIT, Findings, objection_to
 
@@ -22,14 +23,22 @@ BLOCK_BYTES = 1 << 19
 _NAMES_AT_ONCE = 20_000
 _MOST_NAMES = 100_000
 
+_OPENING = b"Request to run "
+# A terminal or a mail program may have wrapped the line anywhere from its name on.
+_WRAPPED_BYTES = 1 << 12
+_WAS_ACCEPTED = rb"[ \r\n]++".join(
+    rb"[\r\n]*+".join(bytes([letter]) for letter in word) for word in (b"was", b"ACCEPTED")
+)
 # Captures an accepted request's name with the space before it, or from its first @ if a plain slot
 # comes before that, which leaves far fewer distinct names. The oldest versions gave no name, or
 # not even an address. A refusal is matched too, to the end of its line, so that its reason cannot
-# pass for a message. For speed, the search is for one rare letter, and `[^ ]` excludes no more.
+# pass for a message. For speed, the search is for one rare letter.
 _REQUEST = re.compile(
     rb"q(?<=Req)uest to run (?:"
-    rb"(?:on slot[0-9_]*+(?=@)|on(?= )|a(?= job))(.[^ ]*+)(?: ++[^ ]*+|) was ACCEPTED[ \t]*+[\r\n]"
-    rb"|on (?:[^ \r\n]*+ ){1,2}was (?:REFUSED|DELAYED)[^\r\n]*+)"
+    rb"(?:on slot[0-9_]*+(?=@)|on(?= )|a(?= job))"
+    rb"(.[^ \r\n]*+(?:[\r\n]{1,2}+[^ <\r\n]{1,255}+(?=[ \r\n]++<))?)"
+    rb"(?:(?<! )[ \r\n]++<[^<>]{0,2000}+>[ \r\n]++%b|(?: ++[^ \r\n]*+|) was ACCEPTED)[ \t]*+[\r\n]"
+    rb"|on (?:[^ \r\n]*+ ){1,2}was (?:REFUSED|DELAYED)[^\r\n]*+)" % _WAS_ACCEPTED
 )
 _SIGN_OF_A_SHADOW = re.compile(rb"\) \(\d+(?:>\d+)?\): |\*\* condor_shadow|Request to run ")
 _NUMBER = re.compile(r"(?<![0-9])[0-9]++\.")
@@ -37,7 +46,7 @@ _NO_LOG = "this is no HTCondor ShadowLog: no line in it comes from condor_shadow
 
 
 def read_logs(
-    pieces: list[Piece], progress: Progress | None
+    pieces: list[Piece], progress: LoadProgress | None
 ) -> Iterator[tuple[HostCounts, dict[Source, Findings]]]:
     hosts: Counter[tuple[str, bytes]] = Counter()
     names: Counter[bytes] = Counter()
@@ -59,15 +68,20 @@ def read_logs(
 def _names_in(texts: Iterator[bytes]) -> Iterator[list[bytes]]:
     """Yield long lists, since each block's text pushes the counts out of the cache."""
     names: list[bytes] = []
+    fast = compiled.module("condor._requests")
     for text in texts:
-        names += _REQUEST.findall(text)
+        plain, others = fast.plain_requests(text) if fast else ([], text)
+        names += plain
+        names += _REQUEST.findall(others)
         if len(names) >= _NAMES_AT_ONCE:
             yield names
             names = []
     yield names
 
 
-def _shadow_text(piece: Piece, progress: Progress | None, findings: Findings) -> Iterator[bytes]:
+def _shadow_text(
+    piece: Piece, progress: LoadProgress | None, findings: Findings
+) -> Iterator[bytes]:
     try:
         # Every process that has a piece of an unreadable file must judge it alike.
         head(piece.source, line_limit=SIZE_LIMIT)
@@ -75,6 +89,7 @@ def _shadow_text(piece: Piece, progress: Progress | None, findings: Findings) ->
         findings.objection = objection_to(error, _NO_LOG)
         return
     blocks = read_blocks(piece, progress=progress, block_bytes=BLOCK_BYTES, line_limit=SIZE_LIMIT)
+    held = b""
     for block in blocks:
         # The pattern allows for any line end, which saves a pass over the text.
         data = block.data if block.unterminated else block.raw
@@ -85,14 +100,36 @@ def _shadow_text(piece: Piece, progress: Progress | None, findings: Findings) ->
             findings.warnings.append(
                 "the last line is cut off, as in a file still being written, and is skipped"
             )
-        yield data
+        text = held + data
+        end = _open_request(text)
+        held = text[end:]
+        yield text[:end]
+    yield held + _continuation(piece) if held else b""
+
+
+def _open_request(text: bytes) -> int:
+    """Return where the line starts of a last request that may go on, or else the text's length."""
+    start = text.rfind(_OPENING, max(len(text) - _WRAPPED_BYTES, 0))
+    if start < 0 or _REQUEST.search(text, start):
+        return len(text)
+    line = text.rfind(b"\n", 0, start) + 1
+    return text.rfind(b"\r", line, start) + 1 or line
+
+
+def _continuation(piece: Piece) -> bytes:
+    """Return what follows a piece, short of the next request, which is another process's."""
+    if piece.stop is None:
+        return b""
+    source = piece.source
+    stop = line_start(source, piece.stop + _WRAPPED_BYTES)
+    blocks = read_blocks(Piece(source, piece.stop, stop), line_limit=SIZE_LIMIT)
+    return b"".join(block.data for block in blocks).partition(_OPENING)[0]
 
 
 def _move_to_hosts(names: Counter[bytes], hosts: Counter[tuple[str, bytes]]) -> None:
     for name, count in names.items():
-        # A refusal has no name, and a name with a line end is the remains of two lines.
-        if name.splitlines() == [name]:
-            hosts[_classify(name)] += count
+        if name:  # a refusal has none
+            hosts[_classify(name.translate(None, b"\r\n"))] += count
     names.clear()
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import pypilot as pi
+from pypilot.progress import LoadProgress
 from pypilot_apps.common.errors import InputError
-from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.shares import Piece
 
 Result = TypeVar("Result")
@@ -29,7 +29,7 @@ def _parcels(results: Iterator[Result]) -> Iterator[list[Result]]:
 def read_shared(
     pilot: pi.Pilot,
     plan: Callable[[int], list[list[Piece]]],
-    read: Callable[[list[Piece], Progress | None], Iterator[Result]],
+    read: Callable[[list[Piece], LoadProgress | None], Iterator[Result]],
     collect: Callable[[Result], None],
     show_progress: bool | None,
 ) -> None:
@@ -39,7 +39,9 @@ def read_shared(
     `read` should yield often. Of several input errors, the earliest in the files is raised.
     """
 
-    def results(pieces: list[Piece], progress: Progress | None) -> Iterator[Result | InputError]:
+    def results(
+        pieces: list[Piece], progress: LoadProgress | None
+    ) -> Iterator[Result | InputError]:
         try:
             yield from read(pieces, progress)
         except InputError as error:
@@ -82,7 +84,7 @@ def read_shared(
             own, others = [], [[] for _ in workers]
         shares.scatter("%o", others)
         total = sum(piece.size for piece in own)
-        with Progress("condor-report: reading", total, show_progress) as progress:
+        with LoadProgress("condor-report: reading", total, show_progress) as progress:
             for result in results(own, progress):
                 take(result)
                 receive(inbox.try_select)

@@ -4,7 +4,8 @@ import csv
 import io
 import json
 
-from pypilot_apps.common.text import as_cell, printable
+from pypilot.progress import format_table, printable
+from pypilot_apps.common.text import as_cell
 from pypilot_apps.condor.accounting import FIGURES, Summary
 
 _TOTAL = "TOTAL"
@@ -12,12 +13,8 @@ _TOTAL = "TOTAL"
 
 def as_table(summary: Summary) -> str:
     named = [*summary.groups().items(), (_TOTAL, summary.total())]
-    rows = [[summary.by, *FIGURES]]
-    rows += [[printable(name), *map(str, figures.values())] for name, figures in named]
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = [
-        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
-    ]
+    rows = [[name, *figures.values()] for name, figures in named]
+    lines = [format_table([[summary.by, *FIGURES], *rows], align="<>")]
     if summary.suspects:
         lines += ["", "SUSPECT (kept out of the seconds)"]
         lines += [f"{printable(job)}: {why}" for job, why in sorted(summary.suspects.items())]

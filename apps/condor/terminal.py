@@ -4,9 +4,9 @@ import os
 import sys
 from collections.abc import Iterable
 
+from pypilot.progress import printable
 from pypilot_apps.common.errors import InputError
-from pypilot_apps.common.progress import tell
-from pypilot_apps.common.text import printable
+from pypilot_apps.common.text import tell
 
 _BROKEN_PIPE = 141
 

@@ -5,10 +5,10 @@ import re
 from array import array
 from collections.abc import Callable, Iterable
 
+from pypilot.progress import LoadProgress
 from pypilot_apps.common import compiled
 from pypilot_apps.common.blocks import Block, read_blocks
 from pypilot_apps.common.errors import InputError, shown
-from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.shares import Piece
 from pypilot_apps.common.sources import Source
 from pypilot_apps.common.tables import read_rows
@@ -33,7 +33,7 @@ class Tally:
         self.first_sources: dict[Table, Source] = {}
 
     def add(
-        self, pieces: Iterable[Piece], progress: Progress | None, warn: Callable[[str], None]
+        self, pieces: Iterable[Piece], progress: LoadProgress | None, warn: Callable[[str], None]
     ) -> None:
         for piece in pieces:
             if is_sheet_of_notes(piece.source):
@@ -41,7 +41,7 @@ class Tally:
             elif not self._add_piece(piece, progress) and piece.start == 0:
                 warn(f"{piece.source} is empty")
 
-    def _add_piece(self, piece: Piece, progress: Progress | None) -> bool:
+    def _add_piece(self, piece: Piece, progress: LoadProgress | None) -> bool:
         blocks = read_blocks(piece, progress=progress)
         first = next(blocks, None)
         if first is None:

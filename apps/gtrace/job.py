@@ -6,16 +6,18 @@ import zlib
 from collections.abc import Sequence
 
 import pypilot as pi
+from pypilot.progress import LoadProgress
 from pypilot_apps.common.errors import ErrorRelay, InputError
-from pypilot_apps.common.progress import Progress, tell
 from pypilot_apps.common.shares import Piece, divide
 from pypilot_apps.common.sources import Source
+from pypilot_apps.common.text import tell
 from pypilot_apps.gtrace.counting import Tally
 from pypilot_apps.gtrace.parts import find_parts
 from pypilot_apps.gtrace.schema import EVENT_TYPES, TABLES
 
 # The counts; the first source of each table; the least and the greatest checksum of the listing.
-_TOTALS = f"%+/{len(EVENT_TYPES)}ld %min/{len(TABLES)}ld %min/ld %max/ld"
+# As scalars they need no NumPy, which takes as long to load as the trace takes to scan.
+_TOTALS = "%+/ld " * len(EVENT_TYPES) + "%min/ld " * len(TABLES) + "%min/ld %max/ld"
 _NO_SOURCE = sys.maxsize
 
 
@@ -38,8 +40,9 @@ def count_events(
 
     with pilot.start():
         own = count(0)
-        counts, first_numbers, least, greatest = totals.reduce(_TOTALS, own=own.terms())
+        *sums, least, greatest = map(int, totals.reduce(_TOTALS, own=own.terms()))
         error = relay.earliest(own.error)
+    counts, first_numbers = sums[: len(EVENT_TYPES)], sums[len(EVENT_TYPES) :]
 
     if least != greatest and error is None:
         raise InputError(
@@ -51,7 +54,7 @@ def count_events(
         raise earliest
     if not any(counts):
         _warn("there are no events in the input")
-    return [int(count) for count in counts]
+    return counts
 
 
 class _Share:
@@ -68,17 +71,17 @@ class _Share:
             pieces = divide(self.sources, size)[index]
             if verbose:
                 _note(f"process {index} of {size} on {os.uname().nodename}: {_describe(pieces)}")
-            with Progress("gtrace: counting", sum(p.size for p in pieces), progress) as meter:
+            with LoadProgress("gtrace: counting", sum(p.size for p in pieces), progress) as meter:
                 self._tally.add(pieces, meter, _warn)
         except InputError as error:
             self.error = error
 
-    def terms(self) -> tuple[list[int], list[int], int, int]:
+    def terms(self) -> tuple[int, ...]:
         firsts = self._tally.first_sources
         numbers = [firsts[table].number if table in firsts else _NO_SOURCE for table in TABLES]
         # Shares fit together only if every process worked them out from the same listing.
         listing = zlib.crc32(ascii(self.sources).encode())
-        return self._tally.counts, numbers, listing, listing
+        return *self._tally.counts, *numbers, listing, listing
 
 
 def _mixture(sources: list[Source], first_numbers: Sequence[int]) -> InputError | None:

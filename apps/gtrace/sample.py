@@ -8,8 +8,8 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from pypilot.progress import LoadProgress
 from pypilot_apps.common.errors import InputError
-from pypilot_apps.common.progress import Progress
 from pypilot_apps.gtrace.parts import PART_NAME
 
 _MOST_PARTS = 500
@@ -54,7 +54,10 @@ def write_sample(folder: Path, rows: int, seed: int, progress: bool | None = Non
         if any(map(PART_NAME.fullmatch, os.listdir(folder))):
             raise InputError("this folder already holds parts; name a new one", str(folder))
         # Compression is most of the work, and it lets other threads run.
-        with ThreadPoolExecutor(4) as pool, Progress("gtrace: writing", parts, progress) as meter:
+        with (
+            ThreadPoolExecutor(4) as pool,
+            LoadProgress("gtrace: writing", parts, progress) as meter,
+        ):
             for _ in pool.map(write_part, range(parts)):
                 meter.advance(1)
     except OSError as error:

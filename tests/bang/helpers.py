@@ -2,9 +2,9 @@
 
 import random
 
+from pypilot.progress import LoadProgress
 from pypilot_apps.bang import parts
 from pypilot_apps.bang.queries import QUERIES, years_in
-from pypilot_apps.common.progress import Progress
 from pypilot_apps.common.sources import find_sources
 from tests import support
 from tests.bang.reference import NAMES
@@ -26,7 +26,7 @@ def results(outcome):
 def solve(paths, processes=1, years=None, warn=print):
     """Load each process's part in turn, and return what bang would print."""
     sources = find_sources(paths)
-    quiet = Progress("", 0, False)
+    quiet = LoadProgress("", 0, False)
     loads = [parts.load(part, years, quiet) for part in parts.cut(sources, processes)]
     receipts = [receipt for _, receipt in loads]
     assert parts.uncovered(sources, receipts) is None

@@ -73,7 +73,7 @@ def test_the_line_limit_is_exact(source_of, block_bytes, ending):
         return list(read_blocks(source, block_bytes=block_bytes, line_limit=100))
 
     assert b"x" * 100 in b"".join(block.raw for block in read(100))
-    with pytest.raises(InputError, match="line 3: the line is longer than 100 bytes"):
+    with pytest.raises(InputError, match="line 3: the line is longer than 100 B"):
         read(101)
 
 

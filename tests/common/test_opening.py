@@ -56,7 +56,7 @@ def test_a_small_file_is_read_whole_up_to_a_limit(tmp_path):
     path.write_bytes(TEXT.replace("\n", "\r\n").encode("utf-16"))
     assert read_text(path, 100) == TEXT
     path.write_bytes(gzipped(b"\n" * 101))
-    with pytest.raises(InputError, match="plan: the file is longer than 100 bytes"):
+    with pytest.raises(InputError, match="plan: the file is longer than 100 B"):
         read_text(path, 100)
 
 

@@ -1,11 +1,14 @@
 import bz2
 import gzip
 import lzma
+import random
 
 import pytest
 
+from pypilot_apps.common import compiled
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.condor import shadow
+from tests import support
 from tests.condor.made_up import history, hosts, job
 
 PREFIX = "03/01/26 12:00:00 (7.0) (123): "
@@ -59,6 +62,36 @@ def test_odd_lines_count_alike_wherever_the_cuts_fall(write, processes):
     ]
     expected = {"glideins": {}, "regular": {"h": 4}}
     assert hosts(write("".join(log)), processes=processes) == (expected, [])
+
+
+@pytest.mark.parametrize("processes", [1, 2, 300])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_wrapped_line_counts_wherever_the_cuts_fall(write, monkeypatch, processes, end):
+    monkeypatch.setattr(shadow, "BLOCK_BYTES", 50)
+    line, refused = request("slot1@glidein_1@host"), request("slot1@host", "REFUSED")
+    places = range(line.index("slot1"), len(line) - 1)
+    log = "".join(text[:at] + end + text[at:] for at in places for text in (line, refused))
+    log += line.replace("9618", f"96{end}18").replace("alias", f"ali{end}  as")
+    expected = {"glideins": {"host": len(places) + 1}, "regular": {}}
+    assert hosts(write(log), processes=processes) == (expected, [])
+
+
+def test_plain_python_counts_the_same(write, monkeypatch):
+    support.need(compiled.module("condor._requests"), "the search is not compiled")
+    chance = random.Random(1)
+    names = ["slot1@h", "slot1_2@glidein_3@g", "slot@q", "slots@k", "slot1", "", "(null)", "<a>"]
+    log = ""
+    for _ in range(3000):
+        line = request(chance.choice(names), chance.choice(["ACCEPTED"] * 3 + ["REFUSED"]))
+        at = chance.randrange(len(line))
+        put = chance.choice(["", "", "", " ", "\n", "\r", "q", "<", ">", "@", line])
+        log += line[:at] + put + line[at + chance.choice([0, 0, 0, 1, 9, 99]) :]
+    path = write(log)
+    found = hosts(path, bare_hosts=True)
+    assert found[0]["glideins"]["g"] > 100
+    assert hosts(path, bare_hosts=True, processes=97) == found
+    monkeypatch.setenv("PYPILOT_PLAIN", "1")
+    assert hosts(path, bare_hosts=True) == found
 
 
 @pytest.mark.parametrize("processes", [1, 2, 5])
