@@ -19,7 +19,6 @@ def page_name(page):
     return page.name
 
 
-@pytest.mark.uses_mpi
 @pytest.mark.parametrize("page", [p for p in PAGES if "# file: " in p.read_text()], ids=page_name)
 def test_programs_print_what_the_page_shows(page, tmp_path):
     commands = 0
