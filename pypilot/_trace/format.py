@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
-VERSION = 1
+VERSION = 2
+READABLE_VERSIONS = (1, 2)
 FORMAT = "pypilot-trace"
 MANIFEST = "pypilot-trace.json"
 PAGE = "pypilot-trace.html"  # left by `pypilot view`
@@ -16,6 +17,7 @@ MAGIC = b"pypilot-trace\0\0\0"
 # Magic, version, rank, run, whether recording stopped early, and when it was last seen alive.
 HEADER = struct.Struct("<16sII16s?7xq8x")
 STOPPED_AT = 40
+CRASH_AT = 41  # one byte: the signal by which the process crashed, or 0
 ALIVE = struct.Struct("<q")
 ALIVE_AT = 48
 
@@ -32,12 +34,21 @@ ARRAY = struct.Struct("<ccBBII")
 ARRAY_MARK = b"\xff"
 # An empty poll's preview counts its repeats, and gives the time from the first to the last.
 REPEATS = struct.Struct("<qq")
+# The preview of a read from a queue: which item it took, counting the queue's sends from 1.
+ITEM = struct.Struct("<q")
 
-WRITES = frozenset({"write", "broadcast", "scatter"})
-READS = frozenset({"read", "gather", "reduce"})
+# These only begin a write. The next END_WRITE on their channel completes it.
+EARLY_WRITES = frozenset({"writing", "sending"})
+END_WRITE = "end_write"
+WRITES = frozenset({"write", "send", "broadcast", "scatter"}) | EARLY_WRITES
+READS = frozenset({"read", "receive", "gather", "reduce"})
 SELECTS = frozenset({"select", "try_select", "has_data"})
 POLLS = frozenset({"try_select", "has_data"})
-CALLS = WRITES | READS | SELECTS | {"close"}
+# A call on a team may have any name.
+CALLS = WRITES | READS | SELECTS | {"close", END_WRITE}
+
+TEAM, QUEUE = "team", "queue"
+BUNDLE_KINDS = ("broadcaster", "scatterer", "gatherer", "reducer", "selector", TEAM, QUEUE)
 
 
 class TraceError(Exception):
@@ -64,10 +75,14 @@ class Channel:
 
 @dataclass(frozen=True)
 class Bundle:
+    """A team and a queue have members in place of channels."""
+
     name: str
-    kind: str  # broadcaster, scatterer, gatherer, reducer or selector
-    hub: int
+    kind: str  # one of BUNDLE_KINDS
+    hub: int  # of a team, its first member; of a queue, its writer
     channels: tuple[int, ...]
+    members: tuple[int, ...] = ()  # of a team, in order; of a queue, its readers
+    capacity: int | None = None  # of a queue
 
 
 @dataclass(frozen=True)
@@ -116,6 +131,7 @@ class Site:
     format: str
     place: Place
     numbers: str = ""  # the preview's struct codes, or empty where the preview is text
+    neighbours: tuple[int, ...] | None = None  # the ranks that a team's call meets, if not all
 
 
 @dataclass(frozen=True)

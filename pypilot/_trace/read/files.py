@@ -18,6 +18,7 @@ from pypilot._trace.format import (
     MANIFEST,
     PREVIEW_SIZE,
     RANK_FILE,
+    READABLE_VERSIONS,
     RECORD_SIZE,
     VERSION,
     Manifest,
@@ -107,10 +108,10 @@ def _read_manifest(folder: Path) -> Manifest:
 
 
 def _check_version(path: Path, version: object) -> None:
-    if version != VERSION:
+    if version not in READABLE_VERSIONS:
         raise TraceError(
             f"{path} is in version {version!r} of the trace format, and this pypilot reads "
-            f"version {VERSION}. Open it with the pypilot that recorded it, or a newer one."
+            f"up to version {VERSION}. Open it with the pypilot that recorded it, or a newer one."
         )
 
 

@@ -1,12 +1,14 @@
 """Builds the format's records from JSON, refusing whatever does not fit them."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from pypilot._trace.format import (
+    BUNDLE_KINDS,
     CALLS,
     PREVIEW_SIZE,
+    TEAM,
     Bundle,
     Channel,
     Graph,
@@ -21,7 +23,6 @@ T = TypeVar("T")
 # What the functions here raise for damaged input.
 DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError, struct.error)
 
-_KINDS = ("broadcaster", "scatterer", "gatherer", "reducer", "selector")
 _LAST_SECOND = 253_402_000_000  # the year 9999
 
 
@@ -38,9 +39,11 @@ def manifest(fields: Fields) -> Manifest:
     bundles = tuple(
         Bundle(
             text(b["name"]),
-            _KINDS[_KINDS.index(b["kind"])],
+            BUNDLE_KINDS[BUNDLE_KINDS.index(b["kind"])],
             index(b["hub"], len(processes)),
             tuple(index(channel, len(channels)) for channel in b["channels"]),
+            _ranks(b.get("members", ()), len(processes)),
+            None if b.get("capacity") is None else index(b["capacity"], 2**62),
         )
         for b in graph["bundles"]
     )
@@ -58,17 +61,20 @@ def manifest(fields: Fields) -> Manifest:
 def site(fields: Fields, graph: Graph) -> Site:
     call, channel, bundle = fields["call"], fields["channel"], fields["bundle"]
     numbers = text(fields["numbers"])
-    if call not in CALLS or (channel is None) == (bundle is None):
+    on_team = bundle is not None and graph.bundles[index(bundle, len(graph.bundles))].kind == TEAM
+    neighbours = fields.get("neighbours")
+    if not (on_team or call in CALLS) or (channel is None) == (bundle is None):
         raise ValueError(f"{call!r} is not a call on one channel or bundle")
     if numbers.strip("qQd") or struct.calcsize("<" + numbers) > PREVIEW_SIZE:
         raise ValueError(f"{numbers!r} does not describe a preview")
     return Site(
-        call=call,
+        call=text(call),
         channel=None if channel is None else index(channel, len(graph.channels)),
-        bundle=None if bundle is None else index(bundle, len(graph.bundles)),
+        bundle=bundle,
         format=text(fields["format"]),
         place=place(fields["place"]),
         numbers=numbers,
+        neighbours=None if neighbours is None else _ranks(neighbours, len(graph.processes)),
     )
 
 
@@ -79,7 +85,11 @@ def place(fields: Fields) -> Place:
 
 def wait(fields: Fields, graph: Graph) -> Wait:
     count = len(graph.processes)
-    return Wait(index(fields["process"], count), tuple(index(p, count) for p in fields["peers"]))
+    return Wait(index(fields["process"], count), _ranks(fields["peers"], count))
+
+
+def _ranks(values: Iterable[object], count: int) -> tuple[int, ...]:
+    return tuple(dict.fromkeys(index(value, count) for value in values))
 
 
 def text(value: object) -> str:
