@@ -36,11 +36,11 @@ def fresh_folder() -> Path:
     return FOLDER
 
 
-def with_steward() -> harness.Sample:
+def with_steward(*options: str, ranks: int | None = None) -> harness.Sample:
     plan = fresh_folder() / "true.toml"
     sweep = f"{{ i = {list(range(COMMANDS))} }}"
     plan.write_text(f'[[task]]\nname = "true"\nsweep = {sweep}\ncommand = ["true", "{{i}}"]\n')
-    seconds = harness.run([STEWARD, "run", plan], ranks=WORKERS + 1).seconds
+    seconds = harness.run([STEWARD, "run", plan, *options], ranks=ranks).seconds
     status = json.loads(harness.run([STEWARD, "status", plan, "--json"]).answer)
     return harness.Sample(seconds, status["done"])
 
@@ -66,7 +66,10 @@ def start_a_million(label: str, sweep: str) -> None:
 
 
 def main() -> None:
-    contenders = {"steward, measured and journalled": with_steward}
+    contenders = {
+        f"steward -j{WORKERS}": lambda: with_steward(f"-j{WORKERS}"),
+        "steward under a launcher": lambda: with_steward(ranks=WORKERS + 1),
+    }
     if shutil.which("parallel"):
         contenders[f"GNU parallel -j{WORKERS}"] = with_parallel
     else:

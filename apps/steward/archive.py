@@ -14,6 +14,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from .listing import HIDDEN_PREFIX
 from .records import Output, digest, files_in, look_at
 
 
@@ -52,7 +53,7 @@ class Archive:
             raise FileExistsError(errno.EEXIST, problem, str(target))
         if not (checksum == recorded.checksum and _holds(target, checksum)):
             _copy(source, target, checksum)
-        return found._replace(checksum=checksum)
+        return found._replace(checksum=checksum, target=recorded.target)
 
     def flush(self, paths: Iterable[str]) -> None:
         """Make the names of stored outputs durable."""
@@ -111,7 +112,7 @@ def _copy(source: Path, target: Path, checksum: str, modified_ns: int | None = N
 
 
 def _temporary(path: Path) -> Path:
-    return path.with_name(f".steward-{digest(path.name):x}")
+    return path.with_name(f"{HIDDEN_PREFIX}{digest(path.name):x}")
 
 
 def _sync(path: str | Path) -> None:

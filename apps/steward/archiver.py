@@ -3,14 +3,13 @@
 import collections
 import math
 import time
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from pypilot.journal import Journal
 
 from .archive import Archive, DamagedCopy
 from .plan import ArchiveSettings
-from .records import DONE, WAITING, OwnPaths, Record
+from .records import DONE, WAITING, Record, add_own_path, is_own_path
 from .rules import Task
 from .states import TaskStates
 
@@ -23,22 +22,14 @@ class Archiver:
     """Copies one batch at a time on a thread of its own. All else happens on the caller's."""
 
     def __init__(
-        self,
-        settings: ArchiveSettings,
-        states: TaskStates,
-        journal: Journal,
-        *,
-        deadline: float,
-        wake: Callable[[], None],
+        self, settings: ArchiveSettings, states: TaskStates, journal: Journal, deadline: float
     ) -> None:
         self.error: str | None = None
         self._archive = Archive(states.plan.folder, settings.folder)
         self._batch = settings.batch
         self._states = states
         self._journal = journal
-        self._stored = OwnPaths(journal, "archived")
         self._deadline = deadline
-        self._wake = wake
         self._thread = ThreadPoolExecutor(1, "archive")
         self._copying: Future[Batch] | None = None
         self._unneeded: collections.deque[int] = collections.deque()
@@ -115,9 +106,9 @@ class Archiver:
             count = min(self._batch, len(self._unneeded))
             self._journal.commit()
             batch = self._records([self._unneeded.popleft() for _ in range(count)])
-            ours = {path for task, _ in batch for path in task.outputs if path in self._stored}
+            paths = [path for task, _ in batch for path in task.outputs]
+            ours = {path for path in paths if is_own_path(self._journal, "archived", path)}
             self._copying = self._thread.submit(self._copy, batch, ours)
-            self._copying.add_done_callback(lambda _: self._wake())
 
     def stop(self) -> None:
         """Begin no further copy."""
@@ -161,7 +152,7 @@ class Archiver:
         for task, record in copied:
             self._journal.put(record.row(task.key, task.name, DONE))
             for path in task.outputs:
-                self._stored.add(path)
+                add_own_path(self._journal, "archived", path)
         self._journal.commit()
         try:
             for task, _ in copied:

@@ -1,37 +1,39 @@
-"""Feeds a plan's tasks to a farm until all have ended, and keeps the journal.
+"""Hands a plan's tasks to the workers until all have ended, and keeps the journal.
 
 The journal never says "done" of a task that may be running: what has to run again is marked,
 and that is committed, before anything starts. Results are committed in groups, so a crash may
 cost a second's finished work, but never makes unfinished work count.
 """
 
+import contextlib
 import math
-import queue
 import sys
 import time
 from collections import Counter
-from concurrent.futures import Executor, Future
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from pypilot import journal
-from pypilot.progress import Progress
+from pypilot.progress import Progress, format_size
 
-from . import records, signals
+from . import outputs, records, signals, upgrade
 from .archiver import Archiver
-from .estimation.allocation import MemoryAllocator
+from .auto_limits import AutoLimits
 from .estimation.estimator import Estimator
-from .execution import CHECKPOINTED, INTERRUPTED, Job, Result, Slot, run_group
+from .execution import CHECKPOINTED, INTERRUPTED, Job, Order, Result
 from .graph import Graph
+from .hosts import Host, Need, Placement
 from .ordering import ReadyQueue
-from .outputs import OutputFolders
 from .records import DONE, FAILED, RUNNING, SKIPPED, WAITING, Record
-from .report import FAILURES_SHOWN, Failure, Summary
 from .rules import Task
 from .states import TaskStates
+from .status import FAILURES_SHOWN, Failure, Summary
+from .workers import Workers
 
 _GROUP_SECONDS = 0.1
 _CHORE_SECONDS = 0.25
 _CHORE_SHARE = 0.1  # of the time, at most
+_ARCHIVE_CHECK_SECONDS = 0.005
 _HISTORY = 2000  # records of each rule that the estimates start from
 _LAST_CHORES_SECONDS = 1.0
 # Running again gives a task new time, but seldom brings it under these limits.
@@ -51,24 +53,37 @@ class _Group(NamedTuple):
 
 
 class Campaign:
-    """`ends_at`, on the monotonic clock, is when the whole run has to be over."""
+    """One run. Making it finds what is left to do, and starts nothing.
 
-    def __init__(self, graph: Graph, book: journal.Journal, ends_at: float = math.inf) -> None:
+    `hosts` has each worker's host. `ends_at`, on the monotonic clock, is when the run has to be
+    over. Tasks in `forced` run even if they are done.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        book: journal.Journal,
+        hosts: Sequence[Host],
+        *,
+        ends_at: float,
+        forced: Container[int],
+    ) -> None:
         self._graph = graph
         self._plan = plan = graph.plan
         self._journal = book
+        self._workspace = outputs.Workspace.of(plan)
+        self._worker_count = len(hosts)
+        self._placement = Placement(hosts)
         self._estimator = Estimator()
-        self._allocators = {
-            rule.name: MemoryAllocator(rule.limits.memory)
-            for rule in plan.rules
-            if rule.auto_memory and rule.limits.memory
-        }
+        self._auto = AutoLimits(plan.rules)
         self._learnt: Counter[str] = Counter()
         self._states = states = TaskStates(graph)
-        records.claim(book)
-        states.survey(book, self._resume)
-        self._folders = OutputFolders(states, book)
+        self._upgrading = upgrade.is_old(book)
+        states.survey(book, self._resume, forced)
+        upgrade.mark_upgraded(book)
         book.commit()
+        outputs.check_folders(states, book)
+        self._check_cores()
         self._estimator.start_run()
         self._reused = states.done.count(True, 0, len(plan))
         self._counts = Counter({DONE: self._reused})
@@ -77,11 +92,9 @@ class Campaign:
         self._checkpoints: Counter[int] = Counter()
         self._forced_checkpoints: Counter[int] = Counter()
         self._signal = 0
-        self._outgrown: dict[int, int] = {}
+        self._told_of_room: set[str] = set()
         self._skipped = bytearray(graph.size)
-        self._running: dict[Future[list[Result]], _Group] = {}
-        # Not a SimpleQueue, whose `get` can block for ever on a very short timeout in Python 3.11.
-        self._events: queue.Queue[Future[list[Result]] | None] = queue.Queue()
+        self._running: dict[int, _Group] = {}
         self._ready = ReadyQueue(graph, states.done, self._estimator)
         self._ready.records = [self._learnt[rule.name] for rule in plan.rules]
         self._unmet = graph.before.counts.copy().data
@@ -95,44 +108,59 @@ class Campaign:
         left = max(0.0, ends_at - time.monotonic())
         self._grace = min(max(rule.limits.grace for rule in plan.rules), left / 4)
         self._stop_at = ends_at - self._grace - min(_LAST_CHORES_SECONDS, left / 10)
-        self._archiver = plan.archive and Archiver(
-            plan.archive, states, book, deadline=self._stop_at, wake=lambda: self._events.put(None)
-        )
+        self._archiver = plan.archive and Archiver(plan.archive, states, book, self._stop_at)
 
-    def run(self, farm: Executor, workers: int, progress: Progress | None) -> Summary:
+    def run(self, workers: Workers, progress: Progress | None) -> Summary:
+        """Run all that can be, until a signal or the end of the time."""
+        self._plan.tries.mkdir(exist_ok=True)
         try:
-            self._work(farm, workers, progress)
+            self._show_checkpoints()
+            self._work(workers, progress)
         finally:
             if self._archiver:
                 self._archiver.close()
-        self._chores(workers, progress)
+        self._chores(progress)
+        with contextlib.suppress(OSError):  # It stays if it has a checkpoint's note.
+            self._plan.tries.rmdir()
         self._counts[WAITING] = len(self._plan) - self._counts.total()
         problem = self._archiver.error if self._archiver else None
         unarchived = self._archiver.backlog if self._archiver else 0
         return Summary(self._counts, self._failures, problem, unarchived, self._signal)
 
-    def _work(self, farm: Executor, workers: int, progress: Progress | None) -> None:
+    def _check_cores(self) -> None:
+        most = self._placement.most_cores
+        for rule, first in zip(self._plan.rules, self._plan.starts, strict=False):
+            if rule.cores > most and not all(self._states.done[first : first + len(rule)]):
+                problem = (
+                    f"it needs {rule.cores} cores, but no host gives this job more than {most}"
+                )
+                raise self._plan.error(first, "cores", problem)
+
+    def _show_checkpoints(self) -> None:
+        """Put back the checkpoints that were hidden while the plan was being worked out."""
+        for number, record in self._states.checkpoints.items():
+            if not record.error:
+                task = self._plan.task(number)
+                outputs.Guard(self._workspace, task.key).begin(task, continues=True)
+
+    def _work(self, workers: Workers, progress: Progress | None) -> None:
         chores_at = 0.0
         while True:
             self._heed(signals.received())
             if self._archiver:
                 self._archiver.advance(last=not (self._running or self._ready))
-            while len(self._running) < workers and (group := self._next_group(workers)):
-                slot = Slot(self._stop_at - time.monotonic(), self._grace)
-                future = farm.submit(run_group, str(self._plan.folder), group.jobs, slot)
-                self._running[future] = group
-                future.add_done_callback(self._events.put)
-            if not (self._running or (self._archiver and self._archiver.busy)):
+            self._start_groups(workers)
+            archiving = self._archiver and self._archiver.busy
+            if not (self._running or archiving):
                 return
             if (now := time.monotonic()) >= chores_at:
-                self._chores(workers, progress)
+                self._chores(progress)
                 chores_at = now + max(_CHORE_SECONDS, (time.monotonic() - now) / _CHORE_SHARE)
-            try:
-                ended = self._events.get(timeout=max(0.0, chores_at - time.monotonic()))
-            except queue.Empty:
-                continue
-            if ended:
-                self._receive(self._running.pop(ended), ended.result())
+            pause = max(0.0, chores_at - time.monotonic())
+            if reply := workers.receive(min(pause, _ARCHIVE_CHECK_SECONDS) if archiving else pause):
+                worker, results = reply
+                self._placement.release(worker)
+                self._receive(self._running.pop(worker), results)
 
     def _heed(self, signal: int) -> None:
         """Start nothing more once any rank has had a signal."""
@@ -142,7 +170,7 @@ class Campaign:
                 self._archiver.stop()
             print("steward: stopping; waiting for the running tasks to end", file=sys.stderr)
 
-    def _chores(self, workers: int, progress: Progress | None) -> None:
+    def _chores(self, progress: Progress | None) -> None:
         self._journal.commit()
         self._ready.refresh()
         if progress:
@@ -154,28 +182,63 @@ class Campaign:
                 total=len(self._plan),
                 running=len(running),
                 reused=self._reused,
-                seconds_left=self._ready.seconds_left(workers, running),
+                seconds_left=self._ready.seconds_left(self._worker_count, running),
             )
 
-    def _resume(self, task: int, row: journal.Task, record: Record, state: str) -> None:
-        if row.state != state:
-            self._put(task, row.key, row.name, state)
+    def _resume(self, task: int, row: journal.Task, record: Record, reason_to_run: str) -> None:
+        if not reason_to_run:
+            if self._upgrading and record != Record.of(row):
+                self._journal.put(record.row(row.key, row.name, DONE))
+        elif row.state != WAITING or record.checkpointed:
+            self._put(task, row.key, row.name, WAITING)
         if row.state == DONE and self._learnt[row.name] < _HISTORY:
             self._learn(row.name, record)
 
-    def _next_group(self, workers: int) -> _Group | None:
+    def _start_groups(self, workers: Workers) -> None:
+        archiver, placement = self._archiver, self._placement
+        placement.begin_round()
+        while placement.idle and (head := self._ready.peek()):
+            if time.monotonic() >= self._stop_at or (archiver and archiver.error):
+                break
+            name, need = self._plan.rule(head[0]).name, self._need(head[0])
+            if (worker := placement.find(name, need)) is None:
+                self._tell_of_room(name, need)
+                self._ready.pass_over()
+                continue
+            if not (numbers := self._next_group(need)):
+                break
+            jobs = [self._job(task) for task in numbers]
+            outputs.claim_folders(self._journal, (job.task for job in jobs))
+            self._put(numbers[0], jobs[0].task.key, name, RUNNING)
+            placement.take(worker, name, need)
+            self._running[worker] = _Group(numbers, jobs, now := time.monotonic())
+            workers.send(worker, Order(self._workspace, jobs, self._stop_at - now, self._grace))
+        self._ready.recall()
+
+    def _need(self, task: int) -> Need:
+        return self._auto.need(task, self._plan.rule(task))
+
+    def _tell_of_room(self, name: str, need: Need) -> None:
+        """A memory limit may have been meant as a mere guard, so say what it costs."""
+        memory = self._placement.most_memory(need.cores)
+        if name not in self._told_of_room and need.memory * self._placement.most_workers > memory:
+            self._told_of_room.add(name)
+            sizes = f"{format_size(need.memory)} of a host's {format_size(memory)}"
+            print(f"steward: workers wait, as each task {name!r} may use {sizes}", file=sys.stderr)
+
+    def _next_group(self, need: Need) -> list[int]:
+        """Take the next tasks that have this need, as many as are quickly done."""
         archiver = self._archiver
-        if time.monotonic() >= self._stop_at or (archiver and archiver.error):
-            return None
         numbers: list[int] = []
         seconds = 0.0
-        share = math.ceil(len(self._ready) / workers)
-        while len(numbers) < share:
-            task, expected = self._ready.peek()
+        share = math.ceil(len(self._ready) / self._worker_count)
+        while len(numbers) < share and (head := self._ready.peek()):
+            task, expected = head
             seconds += expected
             # One quick task says little, so groups grow with the number of records.
             trusted = self._ready.records[self._plan.rule_number(task)]
-            if numbers and (seconds > _GROUP_SECONDS or len(numbers) >= trusted):
+            full = seconds > _GROUP_SECONDS or len(numbers) >= trusted
+            if numbers and (full or self._need(task) != need):
                 break
             if archiver and not (archiver.admit(task) and archiver.bring_back(task)):
                 break
@@ -183,19 +246,12 @@ class Campaign:
             numbers.append(task)
             if not trusted:
                 break
-        if not numbers:
-            return None
-        jobs = [self._job(task) for task in numbers]
-        self._folders.claim(job.task for job in jobs)
-        self._put(numbers[0], jobs[0].task.key, jobs[0].task.name, RUNNING)
-        return _Group(numbers, jobs, time.monotonic())
+        return numbers
 
     def _job(self, task: int) -> Job:
         rule = self._plan.rule(task)
-        memory = rule.limits.memory
-        if rule.auto_memory and task not in self._outgrown:
-            memory = self._allocators[rule.name].allocation()
-        return Job(self._plan.task(task), rule.limits, memory, task in self._states.checkpoints)
+        limits, continues = self._auto.limits(task, rule), task in self._states.checkpoints
+        return Job(self._plan.task(task), limits, rule.limits, rule.cores, continues)
 
     def _receive(self, group: _Group, results: list[Result]) -> None:
         for number, job, result in zip(group.numbers, group.jobs, results, strict=False):
@@ -209,32 +265,31 @@ class Campaign:
 
     def _settle(self, number: int, job: Job, result: Result) -> None:
         task, usage, rule = job.task, result.usage, self._plan.rule(number)
-        outgrew = bool(usage and usage.limit == "memory" and job.memory != job.limits.memory)
+        outgrew = self._auto.note_outgrown(number, rule, job.limits, usage)
         if result.outcome == CHECKPOINTED and not outgrew:
             result = self._count_checkpoint(number, task, result)
         inputs, input_bytes = self._states.inputs(number)
         self._journal.add(_attempt(job, result, input_bytes))
-        continued = number in self._states.checkpoints
-        if result.rejected:
-            self._states.checkpoints.pop(number, None)
+        if job.continues and result.rejected:
+            self._drop_checkpoint(number, task)
         earlier = self._states.checkpoints.get(number, Record())
         peak = usage.peak_memory_bytes if usage else 0
+        written = usage and "disk" in rule.auto and usage.written_bytes
         record = Record(
             records.command_digest(task),
             inputs,
             outputs=result.outputs,
             input_bytes=input_bytes,
             seconds=earlier.seconds + (usage.wall_seconds if usage else 0.0),
-            peak_memory_bytes=max(peak, earlier.peak_memory_bytes, self._outgrown.get(number, 0)),
+            # Peaks vary a little, and this try's alone could keep the allocation too small.
+            peak_memory_bytes=max(peak, earlier.peak_memory_bytes, self._auto.peak(number)),
             error=result.error,
             stderr=result.stderr,
+            disk_bytes=earlier.disk_bytes + (written or 0),
         )
         if result.outcome == DONE:
             self._succeed(number, task, record)
             return
-        if outgrew:
-            # Peaks vary a little, and the next try's alone could keep the allocation too small.
-            self._outgrown[number] = peak
         if result.outcome == CHECKPOINTED:
             self._states.checkpoints[number] = record._replace(checkpointed=True)
         elif result.outcome != INTERRUPTED and not outgrew:
@@ -243,10 +298,16 @@ class Campaign:
                 self._give_up(number, task, record._replace(checkpointed=earlier.checkpointed))
                 return
         self._put(number, task.key, task.name, WAITING)
-        if continued != (number in self._states.checkpoints):
-            # After a crash, only the journal can tell a checkpoint from leftovers.
+        if result.outcome == CHECKPOINTED and not job.continues:
+            # After a crash, only the journal can tell a checkpoint from a fragment.
             self._journal.commit()
         self._enqueue(number)
+
+    def _drop_checkpoint(self, number: int, task: Task) -> None:
+        del self._states.checkpoints[number]
+        self._put(number, task.key, task.name, WAITING)
+        self._journal.commit()
+        outputs.Guard(self._workspace, task.key).drop_checkpoint()
 
     def _count_checkpoint(self, number: int, task: Task, result: Result) -> Result:
         """Keep a task that only ever checkpoints from running for ever unnoticed."""
@@ -261,6 +322,7 @@ class Campaign:
         self._forced_checkpoints[number] += 1
         if self._forced_checkpoints[number] < _MOST_FORCED_CHECKPOINTS:
             return result
+        outputs.Guard(self._workspace, task.key).undo(keep_checkpoint=True)
         error = f"{usage.ending} {self._forced_checkpoints[number]} times in a row"
         return result._replace(outcome=usage.limit, error=error, stderr=usage.stderr_tail)
 
@@ -299,7 +361,7 @@ class Campaign:
         self._counts[state] += 1
         self._ready.close(task)
         del self._tries[task], self._checkpoints[task], self._forced_checkpoints[task]
-        self._outgrown.pop(task, None)
+        self._auto.forget(task)
 
     def _enqueue(self, task: int) -> None:
         self._ready.push(task, self._states.inputs(task)[1])
@@ -312,15 +374,14 @@ class Campaign:
     def _learn(self, name: str, record: Record) -> None:
         self._estimator.learn(name, record.input_bytes, record.usage)
         self._learnt[name] += 1
-        if allocator := self._allocators.get(name):
-            allocator.learn(record.peak_memory_bytes, record.seconds)
+        self._auto.learn(name, record)
 
 
 def _attempt(job: Job, result: Result, input_bytes: int) -> journal.Attempt:
     extra: dict[str, object] = {"input_bytes": input_bytes}
     if result.outcome == DONE:
         extra["output_bytes"] = sum(output.size for output in result.outputs)
-    given = {"time": job.limits.time, "memory": job.memory, "disk": job.limits.disk}
+    given = {"time": job.limits.time, "memory": job.limits.memory, "disk": job.limits.disk}
     if limits := {name: value for name, value in given.items() if value}:
         extra["limits"] = limits
     attempt = journal.Attempt(

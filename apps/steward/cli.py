@@ -1,28 +1,24 @@
 """The `steward` command."""
 
 import math
-import signal
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 import pypilot as pi
-from pypilot.journal import Journal, JournalError
+from pypilot.journal import JournalError
 from pypilot.measure import Limits, parse_duration, parse_size
-from pypilot.progress import Progress
 from pypilot_apps.common import entry
 from pypilot_apps.common.errors import InputError
 
 from . import signals
 from .estimation.commands import estimate, evaluate, stats
-from .execution import CHECKPOINT_STATUS
 from .job_filter import JobFilter
 from .monitor import monitor
-from .plan import load_plan
-from .records import FAILED, WAITING
 
 _DURATION: dict[str, Any] = {"type": parse_duration, "metavar": "DURATION"}
 _SIZE: dict[str, Any] = {"type": parse_size, "metavar": "SIZE"}
@@ -36,46 +32,48 @@ def steward() -> None:
 
 @steward.command()
 @_plan_argument
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1, 100_000),
+    metavar="N",
+    help="Run up to N tasks at once on this machine, with no launcher.  [default: 1]",
+)
+@click.option("--dry-run", is_flag=True, help="Only say what would run, and why.")
+@click.option(
+    "--force",
+    multiple=True,
+    metavar="NAME",
+    help="Run the tasks of this name again, and all that wait for them; may be repeated.",
+)
 @click.option("--max-time", **_DURATION, help="Stop cleanly within this time, such as 3h50m.")
 @click.option("--progress/--no-progress", default=True, help="Show progress on stderr.")
-def run(path: Path, max_time: float | None, progress: bool) -> int:
+@click.pass_obj
+def run(
+    pilot: pi.Pilot,
+    path: Path,
+    jobs: int | None,
+    dry_run: bool,
+    force: Sequence[str],
+    max_time: float | None,
+    progress: bool,
+) -> int:
     """Run the tasks of PLAN that are not done yet.
 
     The status is 0 if all are done, 1 if any failed, and 85 if time ran out first.
     """
     ends_at = time.monotonic() + (max_time or math.inf)
+    # Each command imports its own work, so that `steward monitor` starts quickly.
+    from . import running
+    from .workers import Ranks, Threads
+
+    if dry_run:
+        return running.dry_run(path, force) if pilot.is_main else 0
+    if jobs and pilot.size > 1:
+        raise click.UsageError("-j is for a run with no launcher; under one, the ranks do the work")
     signals.listen()
-    return pi.Farm(progress=False).run(lambda farm: _lead(farm, path, ends_at, progress)) or 0
-
-
-def _lead(farm: pi.Farm, path: Path, ends_at: float, show_progress: bool) -> int:
-    # These bring NumPy, which workers and `steward monitor` are better off without.
-    from .campaign import Campaign
-    from .graph import Graph
-
-    try:
-        graph = Graph(load_plan(path))
-        graph.plan.journal.parent.mkdir(parents=True, exist_ok=True)
-        with Journal(graph.plan.journal) as journal:
-            campaign = Campaign(graph, journal, ends_at)
-            progress = Progress("steward") if show_progress else None
-            summary = campaign.run(farm, farm.workers, progress)
-    except (InputError, JournalError, OSError) as error:
-        click.echo(f"steward: {error}", err=True)
-        return 1
-    if progress:
-        progress.close()
-    for line in summary.failure_lines():
-        click.echo(line, err=True)
-    click.echo(f"steward: {summary.counts_line()}", err=True)
-    if summary.archive_error:
-        click.echo(f"steward: {summary.archive_error}", err=True)
-        return 1
-    if summary.counts[WAITING] or summary.unarchived:
-        cause = signal.Signals(summary.signal).name if summary.signal else "--max-time"
-        click.echo(f"steward: stopped for {cause}; run again to go on", err=True)
-        return 128 + summary.signal if summary.signal else CHECKPOINT_STATUS
-    return 1 if summary.counts[FAILED] else 0
+    workers = Ranks(pilot) if pilot.size > 1 else Threads(jobs or 1)
+    return pilot.run(running.run, workers, path, force, ends_at, progress) or 0
 
 
 @steward.command()
@@ -84,6 +82,7 @@ def _lead(farm: pi.Farm, path: Path, ends_at: float, show_progress: bool) -> int
 @click.pass_obj
 def status(pilot: pi.Pilot, path: Path, as_json: bool) -> None:
     """Count the tasks of PLAN by state and list the failures, also while it runs."""
+    from .plan import load_plan
     from .status import read_status
 
     if not pilot.is_main:

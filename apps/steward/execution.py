@@ -1,21 +1,19 @@
-"""One try at a task, on a worker: clear its outputs, run it, and judge what it left."""
+"""One try at a task, on a worker: clear its way, run it, and judge what it left."""
 
-import atexit
 import contextlib
 import dataclasses
-import functools
 import math
 import os
 import socket
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from pypilot.measure import Limits, Supervisor, Usage
+from pypilot_apps.common.encodings import decode
 
-from . import outputs as leftovers
 from . import signals
+from .outputs import Guard, Workspace, is_kept_folder
 from .records import DONE, FAILED, Output, look_at
 from .rules import Task
 
@@ -26,15 +24,29 @@ INTERRUPTED = "interrupted"
 # A group that turns out slow hands back its rest, for other workers to take.
 _LONGEST_GROUP_SECONDS = 0.3
 _SIGNAL_CHECK_SECONDS = 0.1
+_TAIL_BYTES = 2000
+_THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class Job(NamedTuple):
     task: Task
     limits: Limits
-    memory: int | None
-    """The command's own memory limit, which "auto" makes less than that of `limits`."""
+    """The command's, which "auto" makes less than `full_limits`."""
+    full_limits: Limits
+    cores: int
     continues: bool
-    """Whether it has checkpointed, so that its outputs so far must stay."""
+    """Whether it has checkpointed, so that it starts with its outputs so far."""
+
+
+class Order(NamedTuple):
+    """Tasks for one worker, to be run in turn."""
+
+    workspace: Workspace
+    jobs: list[Job]
+    seconds: float
+    """The time until a running task gets SIGTERM."""
+    grace: float
+    """The time from then until it is killed."""
 
 
 class Result(NamedTuple):
@@ -51,40 +63,28 @@ class Result(NamedTuple):
     """The signal that has asked this worker to stop."""
 
 
-class Slot(NamedTuple):
-    """The seconds until running tasks get SIGTERM, and from then until they are killed."""
-
-    seconds: float = math.inf
-    grace: float = math.inf
-
-
-def run_group(folder: str, jobs: list[Job], slot: Slot) -> list[Result]:
+def run_group(order: Order, supervisor: Supervisor) -> list[Result]:
     """Run the first job, and more while that is quick."""
     began = time.monotonic()
     results = []
-    for job in jobs:
-        results.append(result := _Try(folder, job, began + slot.seconds, slot.grace).result())
-        slow = time.monotonic() - began > min(_LONGEST_GROUP_SECONDS, slot.seconds)
-        # Until the journal has a checkpoint, a crash would have its outputs taken for leftovers.
+    for job in order.jobs:
+        results.append(result := _Try(job, order, began + order.seconds, supervisor).result())
+        slow = time.monotonic() - began > min(_LONGEST_GROUP_SECONDS, order.seconds)
+        # Until the journal has a checkpoint, a crash would have it taken for a fragment.
         if slow or result.signal or result.outcome == CHECKPOINTED:
             break
     return results
 
 
-@functools.cache
-def _supervisor() -> Supervisor:
-    supervisor = Supervisor()
-    atexit.register(supervisor.close)
-    return supervisor
-
-
 class _Try:
-    def __init__(self, folder: str, job: Job, stop_at: float, grace: float) -> None:
-        self._folder = folder
+    def __init__(self, job: Job, order: Order, stop_at: float, supervisor: Supervisor) -> None:
         self._job = job
-        self._paths = [os.path.join(folder, path) for path in job.task.outputs]
+        self._folder = order.workspace.folder
+        self._paths = [os.path.join(self._folder, path) for path in job.task.outputs]
+        self._guard = Guard(order.workspace, job.task.key)
         self._stop_at = stop_at
-        self._grace = grace
+        self._grace = order.grace
+        self._supervisor = supervisor
         self._started = time.time()
         self._usage: Usage | None = None
         self._cut_short = False
@@ -92,36 +92,41 @@ class _Try:
     def result(self) -> Result:
         if signals.received():
             return self._end(INTERRUPTED)
-        kept = [] if self._job.continues else self._old_folders()
-        result = self._verdict()
+        task, continues = self._job.task, self._job.continues
+        outputs = () if continues else zip(task.outputs, self._paths, strict=True)
+        kept = [name for name, path in outputs if is_kept_folder(task, name, path)]
+        try:
+            result = self._attempt()
+        except (OSError, ValueError) as error:
+            result = self._end(FAILED, self._explain(error))
         if kept and result.outcome == FAILED:
             hint = f"the old folder {kept[0]} was kept, as its name does not end with '/'"
             result = result._replace(error=f"{result.error} ({hint})")
-        # A later try would take an old file that came back for part of a checkpoint.
-        restore = not self._job.continues and result.outcome not in (DONE, CHECKPOINTED)
-        for path in self._paths:
-            leftovers.settle(path, restore=restore)
+        if result.outcome == CHECKPOINTED or (continues and result.outcome == INTERRUPTED):
+            return result
+        try:
+            if result.outcome == DONE:
+                self._guard.accept()
+            else:
+                self._guard.undo(keep_checkpoint=continues)
+        except OSError as error:
+            problem = f"its outputs cannot be put in order: {self._explain(error)}"
+            return self._end(FAILED, f"{result.error}; {problem}".lstrip("; "), result.stderr)
         return result
 
-    def _old_folders(self) -> list[str]:
-        task = self._job.task
-        outputs = zip(task.outputs, self._paths, strict=True)
-        return [name for name, path in outputs if name not in task.folders and os.path.isdir(path)]
-
-    def _verdict(self) -> Result:
-        try:
-            return self._attempt()
-        except OSError as error:
-            name = str(error.filename or "").removeprefix(os.path.join(self._folder, ""))
-            return self._end(FAILED, f"{name}: {error.strerror}" if name else str(error))
-        except ValueError as error:
-            return self._end(FAILED, str(error))
+    def _explain(self, error: Exception) -> str:
+        if not (isinstance(error, OSError) and error.filename):
+            return str(error)
+        name = str(error.filename).removeprefix(os.path.join(self._folder, ""))
+        return f"{name}: {error.strerror}"
 
     def _attempt(self) -> Result:
         task, paths = self._job.task, self._paths
-        for output, path in zip(task.outputs, paths, strict=True):
-            self._prepare(path, output in task.folders)
-        usage = self._usage = self._run(task.command, task.stdout, self._job.memory)
+        for path in [*paths, os.path.join(self._folder, task.stderr)] if task.stderr else paths:
+            if not os.path.isdir(parent := os.path.dirname(path)):
+                os.makedirs(parent, exist_ok=True)
+        self._guard.begin(task, continues=self._job.continues)
+        usage = self._usage = self._run_command()
         if usage.status == CHECKPOINT_STATUS:
             return self._end(CHECKPOINTED)
         if failure := self._failure("", usage):
@@ -130,7 +135,7 @@ class _Try:
             if not os.path.exists(path):
                 return self._end(FAILED, f"did not make {output}", usage.stderr_tail)
         if task.validate:
-            verdict = self._run(task.validate, None, self._job.limits.memory)
+            verdict = self._run(task.validate, self._job.full_limits, {})
             if failure := self._failure("validation ", verdict):
                 return failure._replace(rejected=failure.outcome == FAILED)
         outputs = [output for output in map(look_at, paths) if output]
@@ -138,36 +143,49 @@ class _Try:
             return self._end(FAILED, "validation removed an output")
         return self._end(DONE)._replace(outputs=outputs)
 
-    def _prepare(self, path: str, is_folder: bool) -> None:
-        if not self._job.continues:
-            leftovers.clear(path, is_folder=is_folder)
-        if not os.path.isdir(parent := os.path.dirname(path)):
-            os.makedirs(parent, exist_ok=True)
+    def _run_command(self) -> Usage:
+        task = self._job.task
+        streams = (
+            (task.stdin, "rb"),
+            (task.stdout, "ab"),
+            (task.stderr, "ab" if self._job.continues else "wb"),
+        )
+        with contextlib.ExitStack() as stack:
+            files: dict[int, int] = {}
+            for number, (name, mode) in enumerate(streams):
+                if name and number == 2 and name == task.stdout:
+                    files[2] = files[1]
+                elif name:
+                    file = stack.enter_context(open(os.path.join(self._folder, name), mode))
+                    files[number] = file.fileno()
+            usage = self._run(task.command, self._job.limits, files)
+        if not task.stderr:
+            return usage
+        return dataclasses.replace(
+            usage, stderr_tail=_tail(os.path.join(self._folder, task.stderr))
+        )
 
-    def _run(self, command: Sequence[str], stdout: str | None, memory: int | None) -> Usage:
-        limits = dataclasses.replace(self._job.limits, memory=memory)
+    def _run(self, command: Sequence[str], limits: Limits, files: dict[int, int]) -> Usage:
         left = max(self._stop_at - time.monotonic(), 0.001)
         self._cut_short = left < (limits.time or math.inf)
         if left < (limits.time or math.inf) + limits.grace:
             seconds = min(left, limits.time or math.inf)
             grace = min(limits.grace, self._grace + left - seconds)
             limits = dataclasses.replace(limits, time=seconds, grace=grace)
-        supervisor = _supervisor()
-        with contextlib.ExitStack() as stack:
-            files = {}
-            if stdout:
-                files[1] = stack.enter_context(Path(self._folder, stdout).open("ab")).fileno()
-            supervisor.start(
-                command,
-                cwd=self._folder,
-                limits=limits,
-                files=files,
-                outputs=self._job.task.outputs,
-                keep_stderr=True,
-            )
-        while not (usage := supervisor.wait(_SIGNAL_CHECK_SECONDS)):
+        cores = self._job.cores
+        threads = dict.fromkeys(_THREAD_COUNTS if cores else (), str(cores))
+        self._supervisor.start(
+            command,
+            cwd=self._folder,
+            limits=limits,
+            files=files,
+            outputs=self._job.task.outputs,
+            keep_stderr=2 not in files,
+            variables=threads | dict(self._job.task.env),
+        )
+        while not (usage := self._supervisor.wait(_SIGNAL_CHECK_SECONDS)):
             if signals.received():
-                supervisor.stop()
+                self._supervisor.stop()
         return usage
 
     def _failure(self, subject: str, usage: Usage) -> Result | None:
@@ -185,3 +203,11 @@ class _Try:
     def _end(self, outcome: str, error: str = "", stderr: str = "") -> Result:
         host, signal = socket.gethostname(), signals.received()
         return Result(outcome, host, self._started, self._usage, error, stderr, signal=signal)
+
+
+def _tail(path: str) -> str:
+    # The command may have removed its own log.
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        file.seek(max(0, os.path.getsize(path) - _TAIL_BYTES))
+        return decode(file.read(_TAIL_BYTES))
+    return ""

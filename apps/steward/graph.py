@@ -1,23 +1,23 @@
-"""Which task waits for which, as their files say.
+"""Which task waits for which, as their files and `after` say.
 
-The first nodes are the plan's tasks. The rest are its distinct inputs, each a file or a pattern.
-Tasks wait for inputs and inputs for the tasks that make them, so a thousand readers of a pattern
-that a thousand tasks write cost two thousand edges. A *slot* is one output of one task.
-Everything per node is kept in arrays, since plans have millions.
+The first nodes are the plan's tasks. The rest are its distinct inputs, each a file, a pattern or
+a name in `after`. Tasks wait for inputs and inputs for the tasks that make them, so a thousand
+readers of a pattern that a thousand tasks write cost two thousand edges. Everything per node is
+kept in arrays, since plans have millions.
 """
 
 import glob
-import os
-import stat
+import sys
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from pypilot_apps.common.errors import InputError
 
-from .patterns import Listing, PathIndex, folders_above
+from .files import Files
 from .plan import Plan
+from .rules import Rule
 
 _SHOWN_IN_CYCLE = 8
 
@@ -37,110 +37,52 @@ class Edges:
 
 class Graph:
     def __init__(self, plan: Plan) -> None:
+        """Raises `InputError` for a cycle, a missing input, or an output that is not its own."""
         self.plan = plan
-        self.first_slot = array("q", [0])
-        self._owner = array("q")
-        self._slot_of: dict[str, int] = {}
+        self.files = Files(plan)
+        self.first_slot = self.files.first_slot
+        self.linked: dict[int, set[int]] = {}
+        """For an input with links on its way, the slots that only links lead to."""
         self._inputs: list[str] = []
         self._patterns: set[int] = set()
-        self._listing = Listing(plan.folder)
-        self._root = os.path.join(plan.folder, "")
-        own = [plan.journal, *([plan.archive.folder] if plan.archive else [])]
-        self._journal, *self._archive = (str(path).removeprefix(self._root) for path in own)
+        self._warned: set[Rule] = set()
         self._earlier, self._later = array("q"), array("q")
         self._fed, self._feeding = array("q"), array("q")
-        declared_folders = self._add_outputs()
-        self._check_outputs()
-        self._outputs, self._folders = PathIndex(self._slot_of), PathIndex(declared_folders)
-        self._has_folders = bool(declared_folders)
         self._add_inputs()
+        self._add_afters()
         self.size = len(plan) + len(self._inputs)
         self.before = Edges(self._later, self._earlier, self.size)
         self.after = Edges(self._earlier, self._later, self.size)
         self.slots = Edges(self._fed, self._feeding, self.size)
-        del self._earlier, self._later, self._fed, self._feeding, self._outputs, self._folders
-        if not self._patterns:
-            self._slot_of = {}
+        del self._earlier, self._later, self._fed, self._feeding
         self.order = self._sort()
         """Every node, each after those that it waits for."""
 
+    def text(self, node: int) -> str:
+        """An input's path or pattern. It is empty for a name in `after`."""
+        return self._inputs[node - len(self.plan)]
+
+    def is_pattern(self, node: int) -> bool:
+        return node in self._patterns
+
     def made(self, node: int) -> list[tuple[int, int]]:
         """Return the tasks that make an input's files, each with the place among its outputs."""
-        owners = [(self._owner[slot], slot) for slot in self.slots(node)]
+        owners = [(self.files.owner[slot], slot) for slot in self.slots(node)]
         return [(task, slot - self.first_slot[task]) for task, slot in owners]
 
-    def given(self, node: int, *, afresh: bool = False) -> list[str]:
+    def given(self, node: int, *, afresh: bool = False) -> Iterable[str]:
         """Return an input's files that no task declares. `afresh` reads their folders again."""
-        text = self._inputs[node - len(self.plan)]
-        if node not in self._patterns:
-            return [] if self.slots(node) else [text]
-        listing = Listing(self.plan.folder) if afresh else self._listing
-        return [path for path in dict.fromkeys(listing.match(text)) if self._is_given(path, text)]
-
-    def _is_given(self, path: str, pattern: str) -> bool:
-        if path in self._slot_of or self._is_journal(path):
-            return False
-        return not any(
-            folder in self._slot_of or (folder in self._archive and not pattern.startswith(folder))
-            for folder in folders_above(path)
-        )
-
-    def _is_journal(self, path: str) -> bool:
-        return path in (self._journal, f"{self._journal}.lock", f"{self._journal}-journal")
-
-    def _add_outputs(self) -> list[str]:
-        folders = []
-        for rule, first in zip(self.plan.rules, self.plan.starts, strict=False):
-            for task, row in enumerate(rule.sweep, first):
-                paths = rule.paths("outputs", row)
-                for path in paths:
-                    slot = len(self._owner)
-                    self._owner.append(task)
-                    if self._slot_of.setdefault(path, slot) != slot:
-                        raise self._bad_output(task, path, f"which {self._maker(path)} makes too")
-                self.first_slot.append(len(self._owner))
-                folders += [paths[place] for place in rule.folder_places]
-        return folders
-
-    def _check_outputs(self) -> None:
-        """Outputs are removed before a try and moved afterwards, so they must be a task's own."""
-        plan = self.plan
-        vital = {".", "/", *self._archive, self._journal, plan.path.name}
-        vital.update(str(path).removeprefix(self._root) for path in plan.sweep_files)
-        vital.update(*(folders_above(path) for path in [*vital, self._root]))
-        checked = set()
-        for path, slot in self._slot_of.items():
-            task = self._owner[slot]
-            if path in vital or path.endswith("..") or self._is_journal(path):
-                raise self._bad_output(
-                    task, path, "which is or holds the plan, a sweep, the journal or the archive"
-                )
-            if path.startswith("/dev/") and not path.startswith("/dev/shm/"):
-                raise self._bad_output(task, path, "which is a device, not a file")
-            if (parent := path.rpartition("/")[0]) in checked and not path.startswith("/"):
-                continue
-            checked.add(parent)
-            if plan.archive and path.startswith(("/", "../")):
-                raise self._bad_output(task, path, "but only the plan's folder can be archived")
-            for folder in folders_above(path):
-                if folder in self._slot_of:
-                    raise self._bad_output(task, path, f"inside an output of {self._maker(folder)}")
-                if folder in self._archive:
-                    raise self._bad_output(task, path, "which is inside the archive")
-
-    def _bad_output(self, task: int, path: str, problem: str) -> InputError:
-        key = self.plan.task(task).key
-        return self.plan.error(task, "outputs", f"{key} makes {path!r}, {problem}")
-
-    def _maker(self, path: str) -> str:
-        return self.plan.task(self._owner[self._slot_of[path]]).key
+        if node in self._patterns:
+            return self.files.given(self.text(node), afresh=afresh)
+        return [] if self.before(node) else [self.text(node)]
 
     def _add_inputs(self) -> None:
         nodes: dict[str, int] = {}
         matched_own: set[str] = set()
         for rule, first in zip(self.plan.rules, self.plan.starts, strict=False):
-            for task, row in enumerate(rule.sweep if rule.templates["inputs"] else (), first):
-                for text in dict.fromkeys(rule.paths("inputs", row)):
+            reads = rule.templates["inputs"] or rule.globs
+            for task, row in enumerate(rule.sweep if reads else (), first):
+                for text in dict.fromkeys(texts := rule.inputs(row)):
                     node = nodes.get(text)
                     if node is None:
                         node, shared = self._add_input(text, task, text not in matched_own)
@@ -148,6 +90,8 @@ class Graph:
                             nodes[text] = node
                         else:
                             matched_own.add(text)
+                    if node in self._patterns and self.text(node) == text:
+                        self._check_wildcards(task, text, texts.index(text))
                     self._earlier.append(node)
                     self._later.append(task)
 
@@ -157,43 +101,55 @@ class Graph:
         A pattern passes over its reader's own outputs. If two readers both match it, they wait
         for each other, and the second is left to show up as a cycle.
         """
-        node = len(self.plan) + len(self._inputs)
-        paths, pattern, exists = self._resolve(text)
-        slots = [self._slot_of[path] for path in paths]
-        self._inputs.append(pattern or text)
-        shared = True
-        if pattern:
-            self._patterns.add(node)
-            others = [slot for slot in slots if self._owner[slot] != reader]
-            if may_match_own and len(others) < len(slots):
-                slots, shared = others, False
-        if not (slots or exists or (pattern and self.given(node))):
+        try:
+            slots, log_writers, pattern, exists, linked = self.files.find(text)
+        except ValueError as error:
+            raise self.plan.error(reader, "inputs", str(error)) from None
+        owner = self.files.owner
+        makers = dict.fromkeys([owner[slot] for slot in slots] + log_writers)
+        shared = not (pattern and may_match_own and reader in makers)
+        if not shared:
+            del makers[reader]
+            slots = [slot for slot in slots if owner[slot] != reader]
+        if not (makers or exists or (pattern and any(self.files.given(pattern)))):
             problem = f"{self.plan.task(reader).key} needs {text!r}, which no task makes"
             raise self.plan.error(reader, "inputs", f"{problem} and which does not exist")
-        for maker in dict.fromkeys([self._owner[slot] for slot in slots]):
-            self._earlier.append(maker)
-            self._later.append(node)
+        node = self._add_node(pattern or text, makers)
+        if pattern:
+            self._patterns.add(node)
+        if linked is not None:
+            self.linked[node] = linked
         self._fed.extend([node] * len(slots))
         self._feeding.extend(slots)
         return node, shared
 
-    def _resolve(self, text: str) -> tuple[list[str], str | None, bool]:
-        """Return the outputs that an input means, its pattern if any, and whether it exists."""
-        if text in self._slot_of:
-            return [text], None, False
-        if holders := [folder for folder in folders_above(text) if folder in self._slot_of]:
-            return holders, None, False
-        try:
-            mode = os.stat(os.path.join(self._root, text)).st_mode
-        except OSError:
-            mode = None
-        if mode is not None and not stat.S_ISDIR(mode):
-            return [], None, True
-        pattern = text if mode is None else "**" if text == "." else glob.escape(text)
-        paths = self._outputs.match(pattern, inside=True)
-        for above in folders_above(pattern) if self._has_folders else ():
-            paths += self._folders.match(above)
-        return list(dict.fromkeys(paths)), pattern, mode is not None
+    def _check_wildcards(self, task: int, text: str, place: int) -> None:
+        """Tell, once for each name, of a value that was probably not meant as a pattern."""
+        rule = self.plan.rule(task)
+        if rule in self._warned or not glob.has_magic(text):
+            return
+        if not glob.has_magic(rule.templates["inputs"][place].word):
+            self._warned.add(rule)
+            problem = f"there is no file {text!r}, so the sweep's value is taken for a pattern"
+            print(f"steward: warning: {self.plan.error(task, 'inputs', problem)}", file=sys.stderr)
+
+    def _add_afters(self) -> None:
+        nodes: dict[str, int] = {}
+        for rule in self.plan.rules:
+            for name in rule.after:
+                if name not in nodes:
+                    nodes[name] = self._add_node("", self.plan.tasks_named(name))
+                waiters = self.plan.tasks_named(rule.name)
+                self._earlier.extend([nodes[name]] * len(waiters))
+                self._later.extend(waiters)
+
+    def _add_node(self, text: str, makers: Iterable[int]) -> int:
+        node = len(self.plan) + len(self._inputs)
+        self._inputs.append(text)
+        for maker in makers:
+            self._earlier.append(maker)
+            self._later.append(node)
+        return node
 
     def _sort(self) -> Sequence[int]:
         unmet = self.before.counts.copy().data
@@ -218,10 +174,12 @@ class Graph:
         if node >= tasks:
             cycle = cycle[1:] + cycle[:1]
         steps = [
-            f"{self.plan.task(task).key} needs {self._inputs[needed - tasks]!r} from"
+            f"{self.plan.task(task).key} "
+            + (f"needs {self.text(needed)!r} from" if self.text(needed) else "comes after")
             for task, needed in zip(cycle[::2], cycle[1::2], strict=True)
         ]
         if len(steps) > _SHOWN_IN_CYCLE:
             steps[_SHOWN_IN_CYCLE:] = [f"({len(steps) - _SHOWN_IN_CYCLE:,} more) ..."]
         chain = " ".join([*steps, self.plan.task(cycle[0]).key])
-        return self.plan.error(cycle[0], "inputs", f"these tasks form a cycle: {chain}")
+        key = "inputs" if self.text(cycle[1]) else "after"
+        return self.plan.error(cycle[0], key, f"these tasks form a cycle: {chain}")

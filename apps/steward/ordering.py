@@ -40,6 +40,7 @@ class ReadyQueue:
         # A task and its size are one number, which sorts by falling size and then by the plan.
         self._queues: dict[int, list[int]] = {}
         self._heads: list[tuple[float, int, int]] = []
+        self._passed_over: list[tuple[float, int, int]] = []
         self._size = 0
         self.refresh()
 
@@ -55,13 +56,22 @@ class ReadyQueue:
         if queue[0] == entry:
             heapq.heappush(self._heads, self._head(shape))
 
-    def peek(self) -> tuple[int, float]:
+    def peek(self) -> tuple[int, float] | None:
         """Return the task that should start next, and how long it should take."""
-        while True:
+        while self._heads:
             _, entry, shape = self._heads[0]
             if shape in self._queues and self._queues[shape][0] == entry:
                 return entry % self._tasks, self._seconds(shape, entry)
             heapq.heappop(self._heads)
+        return None
+
+    def pass_over(self) -> None:
+        """Hide the task that `peek` has just given, and the others of its shape, until `recall`."""
+        self._passed_over.append(heapq.heappop(self._heads))
+
+    def recall(self) -> None:
+        while self._passed_over:
+            heapq.heappush(self._heads, self._passed_over.pop())
 
     def pop(self) -> None:
         """Take out the task that `peek` has just given."""

@@ -1,13 +1,12 @@
-"""Shell patterns, matched against files that exist and files that are yet to be made."""
+"""Shell patterns, matched against paths whether or not their files exist."""
 
 import bisect
 import fnmatch
-import glob
-import os
 import re
 from collections.abc import Collection, Iterator
-from pathlib import Path
 
+LONGEST_PATH = 4096
+_MOST_WILDCARDS = 100
 _WILDCARD = re.compile(r"(\*+|\?|\[!?\]?[^\]/]*\])")
 _LAST_CHARACTER = chr(0x10FFFF)
 
@@ -45,41 +44,12 @@ class PathIndex:
         return self._forwards[low:high]
 
 
-class Listing:
-    """The files on disk. It reads each folder once, so make a new one to see changes."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = str(root)
-        self._folders: dict[str, PathIndex] = {}
-
-    def match(self, pattern: str) -> Iterator[str]:
-        """Yield the files that match, and those in folders that match."""
-        found = ["/" if pattern.startswith("/") else ""]
-        for segment in pattern.lstrip("/").split("/"):
-            found = [path for folder in found for path in self._step(folder, segment)]
-        for path in found:
-            if os.path.isdir(self._full(path)):
-                for folder, _, names in os.walk(self._full(path)):
-                    inner = folder.removeprefix(self._full(""))
-                    yield from (os.path.normpath(os.path.join(inner, name)) for name in names)
-            elif os.path.exists(self._full(path)):
-                yield path
-
-    def _step(self, folder: str, segment: str) -> list[str]:
-        if segment == "**":
-            inner = glob.glob("**/", root_dir=self._full(folder), recursive=True)
-            return [folder, *(os.path.join(folder, path[:-1]) for path in inner)]
-        if not glob.has_magic(segment):
-            return [os.path.join(folder, segment)]
-        if folder not in self._folders:
-            try:
-                self._folders[folder] = PathIndex(os.listdir(self._full(folder)))
-            except OSError:
-                return []
-        return [os.path.join(folder, name) for name in self._folders[folder].match(segment)]
-
-    def _full(self, path: str) -> str:
-        return os.path.join(self._root, path)
+def check_pattern(pattern: str) -> None:
+    """Raise ValueError for a pattern that is past the limits."""
+    if len(pattern) > LONGEST_PATH:
+        raise ValueError(f"a pattern is longer than {LONGEST_PATH:,} characters")
+    if len(_WILDCARD.findall(pattern)) > _MOST_WILDCARDS:
+        raise ValueError(f"a pattern has more than {_MOST_WILDCARDS} wildcards")
 
 
 def folders_above(path: str) -> Iterator[str]:
@@ -95,20 +65,35 @@ def _expression(pattern: str) -> str:
     segments = pattern.split("/")
     if segments[-1] == "**":
         segments.append("*")
-    parts = []
-    for segment in segments:
+    runs = [""]
+    for place, segment in enumerate(segments, 1):
         if segment == "**":
-            parts.append(r"(?:[^./][^/]*/)*")
-            continue
-        pieces = _WILDCARD.split(segment)
-        # As in a shell, a wildcard does not match a name's leading dot.
-        parts.append(r"(?!\.)" if len(pieces) > 1 and not pieces[0] else "")
-        for place, piece in enumerate(pieces):
-            if not place % 2:
-                parts.append(re.escape(piece))
-            elif piece[0] == "*":
-                parts.append("[^/]*")
-            else:
-                parts.append("(?!/)" + fnmatch.translate(piece)[:-2])  # less its end-of-text mark
-        parts.append("/")
-    return "".join(parts[:-1])
+            runs.append("")
+        else:
+            runs[-1] += _segment(segment) + ("/" if place < len(segments) else "")
+    return _joined(runs, r"(?:[^./][^/]*/)*")
+
+
+def _segment(segment: str) -> str:
+    pieces = _WILDCARD.split(segment)
+    # As in a shell, a wildcard does not match a name's leading dot.
+    runs = [r"(?!\.)" if len(pieces) > 1 and not pieces[0] else ""]
+    for place, piece in enumerate(pieces):
+        if not place % 2:
+            runs[-1] += re.escape(piece)
+        elif piece[0] == "*":
+            runs.append("")
+        else:
+            runs[-1] += "(?!/)" + fnmatch.translate(piece)[:-2]  # less its end-of-text mark
+    return f"(?>{_joined(runs, '[^/]*')}(?![^/]))"
+
+
+def _joined(runs: list[str], gap: str) -> str:
+    """Match the runs with gaps between them.
+
+    A run in the middle may as well take its first place. Never trying another keeps the time
+    from growing by a factor with each gap.
+    """
+    if len(runs) == 1:
+        return runs[0]
+    return runs[0] + "".join(f"(?>{gap}?{run})" for run in runs[1:-1]) + gap + runs[-1]

@@ -1,35 +1,47 @@
 """A campaign's plan: its tasks, numbered from 0, and where their records and results go."""
 
 import bisect
-import dataclasses
 import itertools
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from pypilot.measure import Limits, parse_duration, parse_size
+from pypilot.progress import format_size
 from pypilot_apps.common.errors import InputError, shown
 
 from . import planfile
+from .globs import Globber
+from .hosts import physical_memory
+from .listing import holds
+from .patterns import LONGEST_PATH
 from .planfile import Section
-from .rules import Rule, Task
-from .sweeps import Grid, Table, read_table
-from .templates import Value, fields
+from .rules import PATH_PARTS, Rule, Task
+from .sweeps import MOST_TASKS, Grid, Matches, Range, Table, read_table
+from .templates import fields
 
 _PLAN_KEYS = ("journal", "limits", "task", "archive")
 _TASK_KEYS = (
-    *("name", "sweep", "command", "inputs", "outputs", "stdout"),
-    *("validate", "retries", "limits"),
+    *("name", "sweep", "command", "inputs", "outputs", "after"),
+    *("stdin", "stdout", "stderr", "env", "validate", "retries", "cores", "limits"),
 )
+_PARSERS = {"time": parse_duration, "memory": parse_size, "disk": parse_size}
 _AUTO = "auto"
 _DEFAULT_BATCH = 1000
-_MOST_TASKS = 10**8
+_MOST_TEXT_IN_A_TASK = 2**26
+_MOST_TEXT_IN_PATHS = 2**32
 
 
 class ArchiveSettings(NamedTuple):
     folder: Path
     batch: int
+
+
+class _Budget(NamedTuple):
+    limits: Limits
+    auto: frozenset[str] = frozenset()
 
 
 class Plan:
@@ -39,20 +51,26 @@ class Plan:
         self.path = path
         self.folder = Path(os.path.abspath(path.parent))
         self.journal = self._place(top.get("journal", planfile.text, f"{path.stem}.db"))
+        self.tries = Path(f"{self.journal}.tries")
+        """The folder that lists the tries whose outputs are not whole."""
+        journal = self.relative(self.journal)
+        self._journal_files = {f"{journal}{end}" for end in ("", ".lock", "-journal", ".tries")}
+        self._tries_prefix = f"{journal}.tries/"
         self.archive: ArchiveSettings | None = None
+        self._archive_name = None
         if "archive" in top.values:
             self.archive = self._read_archive(top.table("archive"))
+            self._archive_name = self.relative(self.archive.folder)
         self.sweep_files: list[Path] = []
         self._sections = top.tables("task")
         if not self._sections:
             raise top.error("there is no [[task]] in this plan")
-        shared = _read_limits(top.table("limits"), _Budget(Limits(), auto=False))
-        self.rules = [self._read_rule(section, shared) for section in self._sections]
-        names = set()
-        for rule, section in zip(self.rules, self._sections, strict=True):
-            if rule.name in names:
-                raise section.error("an earlier task has this name", "name")
-            names.add(rule.name)
+        self._numbers = self._read_names()
+        self._shared = _read_limits(top.table("limits"), _Budget(Limits()))
+        self.rules = self._read_rules()
+        if any(rule.globs for rule in self.rules):
+            # Only now is it known which of the files on disk are the plan's own work.
+            self.rules = self._read_rules(self.rules)
         self.starts = [0, *itertools.accumulate(map(len, self.rules))]
         """The number of each rule's first task, and last the number of tasks."""
 
@@ -72,9 +90,35 @@ class Plan:
     def keys(self) -> Iterator[str]:
         return itertools.chain.from_iterable(map(Rule.keys, self.rules))
 
+    def tasks_named(self, name: str) -> Sequence[int]:
+        """Return all the tasks of a name, or the one with a key. Raises `InputError` for none."""
+        rule_name = re.split(r"[\[#]", name)[0]
+        if (number := self._numbers.get(rule_name)) is None:
+            raise InputError(self._no_such_name(rule_name), str(self.path))
+        tasks = range(self.starts[number], self.starts[number + 1])
+        if name == rule_name:
+            return tasks
+        for task, key in zip(tasks, self.rules[number].keys(), strict=True):
+            if key == name:
+                return [task]
+        problem = f"there is no task {shown(name, 200)}; the first is {self.task(tasks[0]).key}"
+        raise InputError(problem, str(self.path))
+
     def error(self, task: int, key: str, problem: str) -> InputError:
         """An error at one key of the `[[task]]` that a task comes from."""
         return self._sections[self.rule_number(task)].error(problem, key)
+
+    def relative(self, path: Path) -> str:
+        return str(path).removeprefix(os.path.join(self.folder, ""))
+
+    def is_journal(self, path: str) -> bool:
+        return path in self._journal_files or path.startswith(self._tries_prefix)
+
+    def is_bookkeeping(self, path: str, pattern: str) -> bool:
+        """Whether a match is the journal's, or in the archive though the pattern is not."""
+        archive = self._archive_name
+        in_archive = archive and holds(archive, path) and not pattern.startswith(archive)
+        return bool(in_archive) or self.is_journal(path)
 
     def _place(self, path: str) -> Path:
         return Path(os.path.normpath(self.folder / os.path.expanduser(path)))
@@ -82,96 +126,167 @@ class Plan:
     def _read_archive(self, section: Section) -> ArchiveSettings:
         section.allow(("to", "batch"))
         folder = self._place(section.require("to", planfile.text))
-        if folder.resolve() == self.folder.resolve():
+        if os.path.realpath(folder) == os.path.realpath(self.folder):
             raise section.error("the archive cannot be the plan's own folder", "to")
         return ArchiveSettings(folder, section.get("batch", planfile.count(1), _DEFAULT_BATCH))
 
-    def _read_rule(self, section: Section, shared: "_Budget") -> Rule:
-        if name := section.get("name", planfile.text, ""):
-            section.label = f"task {name!r}"
-        section.allow(_TASK_KEYS)
-        if not name or "[" in name or "#" in name:
-            raise section.error("it needs a 'name', without '[' or '#' in it", "name")
-        stdout = section.get("stdout", lambda value: [planfile.text(value)], list[str]())
-        outputs = section.get("outputs", planfile.paths, list[str]())
-        words = {
-            "command": section.require("command", planfile.words),
-            "validate": section.get("validate", planfile.words, list[str]()),
-            "inputs": section.get("inputs", planfile.paths, list[str]()),
-            "stdout": stdout,
-            "outputs": list(
-                dict.fromkeys(outputs + [path for path in stdout if path != os.devnull])
-            ),
-        }
-        budget = _read_limits(section.table("limits"), shared)
-        rule = Rule(
+    def _read_names(self) -> dict[str, int]:
+        numbers: dict[str, int] = {}
+        for section in self._sections:
+            if name := section.get("name", planfile.text, ""):
+                section.label = f"task {shown(name)}"
+            section.allow(_TASK_KEYS)
+            if not name or "[" in name or "#" in name or len(name) > LONGEST_PATH:
+                raise section.error("it needs a short 'name', without '[' or '#' in it", "name")
+            if name in numbers:
+                raise section.error("an earlier task has this name", "name")
+            numbers[name] = len(numbers)
+        return numbers
+
+    def _no_such_name(self, name: str) -> str:
+        return f"no task is named {shown(name)}; {planfile.hint(name, self._numbers, 'names')}"
+
+    def _read_rules(self, drafts: Sequence[Rule] = ()) -> list[Rule]:
+        globber = Globber(self.folder, self.is_bookkeeping, drafts)
+        rules: list[Rule] = []
+        tasks = path_text = 0
+        for name, number in self._numbers.items():
+            section = self._sections[number]
+            if drafts and not drafts[number].globs:
+                rule = drafts[number]
+            else:
+                words = _read_words(section)
+                sweep = self._read_sweep(section, words, globber, rules)
+                rule = self._read_rule(name, section, words, sweep)
+            if (tasks := tasks + len(rule)) > MOST_TASKS:
+                raise section.error(f"this makes the plan's tasks over {MOST_TASKS:,}", "sweep")
+            path_text += len(rule) * _check_text(rule, section)
+            if path_text > _MOST_TEXT_IN_PATHS:
+                most = format_size(_MOST_TEXT_IN_PATHS)
+                raise section.error(f"this makes the plan's paths longer than {most}", "sweep")
+            rules.append(rule)
+        return rules
+
+    def _read_rule(
+        self, name: str, section: Section, words: dict[str, list[str]], sweep: Table
+    ) -> Rule:
+        after = section.get("after", planfile.texts, list[str]())
+        for other in after:
+            if other not in self._numbers:
+                raise section.error(f"after: {self._no_such_name(other)}", "after")
+        budget = _read_limits(section.table("limits"), self._shared)
+        return Rule(
             name,
             words,
-            self._read_sweep(section, words),
+            sweep,
             folder=str(self.folder),
+            variables=list(section.table("env").values),
+            after=list(dict.fromkeys(after)),
             retries=section.get("retries", planfile.count(0), 0),
+            cores=section.get("cores", planfile.count(1), 0),
             limits=budget.limits,
-            auto_memory=budget.auto,
+            auto=budget.auto,
         )
-        _check_formats(rule, section)
-        return rule
 
-    def _read_sweep(self, section: Section, words: dict[str, list[str]]) -> Table:
+    def _read_sweep(
+        self, section: Section, words: dict[str, list[str]], globber: Globber, above: list[Rule]
+    ) -> Table:
         if isinstance(section.values.get("sweep"), str):
             used = list(fields(itertools.chain(*words.values())))
             required = {name for name, certain in used if certain}
             path = self.path.parent / section.require("sweep", planfile.text)
             self.sweep_files.append(Path(os.path.abspath(path)))
             return read_table(path, required, {name for name, _ in used})
+
+        def read_glob(value: object) -> Matches:
+            return globber.matches(planfile.text(value), above, words["outputs"])
+
         sweep = section.table("sweep")
-        grid = Grid({name: sweep.require(name, planfile.words) for name in sweep.values})
-        if grid.size > _MOST_TASKS:
-            raise sweep.error(f"this makes {grid.size:,} tasks; the most is {_MOST_TASKS:,}")
-        for part, part_words in words.items():
-            for name, certain in fields(part_words):
-                if certain and name not in grid.columns:
-                    hint = f"for that text itself, write {{{{{name}}}}}"
-                    raise section.error(f"the sweep has no {{{name}}}; {hint}", part)
+        columns: dict[str, Sequence[str]] = {}
+        for name, value in sweep.values.items():
+            if name == "glob" and isinstance(value, str):
+                raise sweep.error('give the files a name: { file = { glob = "..." } }', name)
+            if not isinstance(value, dict):
+                columns[name] = sweep.require(name, planfile.words)
+                continue
+            source = sweep.table(name)
+            source.allow(("glob", "range"))
+            if len(value) != 1:
+                raise source.error("give either 'glob' or 'range'")
+            [kind] = value
+            columns[name] = source.require(kind, read_glob if kind == "glob" else Range)
+        try:
+            grid = Grid(columns)
+        except ValueError as error:
+            raise sweep.error(str(error)) from None
+        _check_names(section, words, columns)
         return grid
 
 
 def load_plan(path: str | os.PathLike[str]) -> Plan:
+    """Raises `InputError`, with the line, for whatever is wrong in the plan's own text."""
     return Plan(Path(path))
 
 
-class _Budget(NamedTuple):
-    limits: Limits
-    auto: bool
+def _read_words(section: Section) -> dict[str, list[str]]:
+    """Return the words that a sweep fills in, by their key."""
+    words = {
+        "command": section.require("command", planfile.words),
+        "validate": section.get("validate", planfile.words, list[str]()),
+    }
+    for stream in ("stdin", "stdout", "stderr"):
+        words[stream] = section.get(stream, lambda value: [planfile.text(value)], list[str]())
+    for part, stream in (("inputs", "stdin"), ("outputs", "stdout")):
+        paths = section.get(part, planfile.texts, list[str]())
+        paths += [path for path in words[stream] if path != os.devnull]
+        words[part] = list(dict.fromkeys(paths))
+    env = section.table("env")
+    for name in env.values:
+        if not name or "=" in name or "\0" in name:
+            raise env.error(f"{shown(name)} cannot be the name of a variable", name)
+    words["env"] = [env.require(name, planfile.word) for name in env.values]
+    return words
 
 
 def _read_limits(section: Section, outer: _Budget) -> _Budget:
-    section.allow(("time", "memory", "disk", "grace"))
-    inherited = outer.limits
-    auto = section.values.get("memory", _AUTO if outer.auto else None) == _AUTO
-    if auto:
-        memory = inherited.memory or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limits = dataclasses.replace(
-        inherited,
-        time=section.get("time", parse_duration, inherited.time),
-        disk=section.get("disk", parse_size, inherited.disk),
-        grace=section.get("grace", parse_duration, inherited.grace),
-    )
-    size = memory if auto else section.get("memory", parse_size, inherited.memory)
+    section.allow((*_PARSERS, "grace"))
+    values = dict(vars(outer.limits))
+    values["grace"] = section.get("grace", parse_duration, outer.limits.grace)
+    auto = set(outer.auto)
+    for name, parse in _PARSERS.items():
+        if section.values.get(name) == _AUTO:
+            auto.add(name)
+        elif name in section.values:
+            auto.discard(name)
+            values[name] = section.require(name, parse)
+    if "memory" in auto:
+        values["memory"] = values["memory"] or physical_memory()
     try:
-        return _Budget(dataclasses.replace(limits, memory=size), auto)
+        return _Budget(Limits(**values), frozenset(auto))
     except ValueError as error:
         raise section.error(str(error), "memory") from None
 
 
-def _check_formats(rule: Rule, section: Section) -> None:
-    for name, column in rule.sweep.columns.items():
-        if any("\0" in value for value in column):
-            raise section.error(f"a value of {name!r} has a NUL character", "sweep")
+def _check_names(section: Section, words: dict[str, list[str]], names: Collection[str]) -> None:
+    for part, part_words in words.items():
+        for name, certain in fields(part_words):
+            if certain and name not in names:
+                hint = f"for that text itself, write {{{{{name}}}}}"
+                raise section.error(f"the sweep has no {{{name}}}; {hint}", part)
+
+
+def _check_text(rule: Rule, section: Section) -> int:
+    """Refuse what cannot be filled in, or would be huge. Return the length of a task's paths."""
+    lengths = {}
     for part, templates in rule.templates.items():
-        for name, spec in {field for t in templates for field in t.numeric_names.items()}:
-            for value in rule.sweep.columns[name]:
-                try:
-                    format(Value(value), spec)
-                except ValueError:
-                    problem = f"{shown(value)} is not a number that fits {{{name}:{spec}}}"
-                    raise section.error(problem, part) from None
+        try:
+            longest = [template.longest(rule.sweep.width) for template in templates]
+        except ValueError as error:
+            raise section.error(str(error), part) from None
+        if part in PATH_PARTS and max(longest, default=0) > LONGEST_PATH:
+            raise section.error(f"a path is longer than {LONGEST_PATH:,} characters", part)
+        lengths[part] = sum(longest)
+        if sum(lengths.values()) > _MOST_TEXT_IN_A_TASK:
+            most = format_size(_MOST_TEXT_IN_A_TASK)
+            raise section.error(f"filled in, a task's words are longer than {most}", part)
+    return sum(lengths[part] for part in PATH_PARTS)

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-import codecs
 import difflib
 import re
+import reprlib
+import textwrap
 import tomllib
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pypilot_apps.common.errors import InputError
+from pypilot_apps.common.blocks import read_text
+from pypilot_apps.common.errors import InputError, shown
 
 T = TypeVar("T")
 
+_LARGEST_PLAN = 2**25
+_DEEPEST = 32
+_MOST_DIGITS = 1000
+_LARGEST_NUMBER = 10**_MOST_DIGITS
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_LONG_KEY = re.compile(rf"(?m)(?:^|[{{,\[])[ \t]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{_DEEPEST}}}")
 _HEADING = re.compile(r"""\s*\[\[?\s*["']?([\w-]+)["']?\s*\]\]?\s*(#.*)?$""")
 
 
@@ -31,19 +39,21 @@ class Section:
 
     @classmethod
     def read(cls, path: Path) -> Section:
+        text = read_text(path, _LARGEST_PLAN)
+        # tomllib's time grows with the square of a key's parts.
+        if match := _LONG_KEY.search(text):
+            line = text.count("\n", 0, match.start()) + 1
+            raise InputError(f"a dotted key has more than {_DEEPEST} parts", str(path), line)
         try:
-            data = path.read_bytes()
-            wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            text = data.decode("utf-16" if wide else "utf-8-sig")
-            text = text.replace("\r\n", "\n").replace("\r", "\n")
             values = tomllib.loads(text)
-        except OSError as error:
-            raise InputError(error.strerror or str(error), str(path)) from None
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-            raise InputError("this is not UTF-8 text, as TOML must be", str(path), line) from None
+            _check_sizes(values, 0)
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"this is not valid TOML: {error}", str(path)) from None
+        except RecursionError:
+            problem = f"lists or tables are nested more than {_DEEPEST} deep"
+            raise InputError(problem, str(path)) from None
+        except ValueError:
+            raise InputError(f"a number has more than {_MOST_DIGITS} digits", str(path)) from None
         lines = text.split("\n")
         return cls(values, "", path, lines, range(len(lines)))
 
@@ -54,16 +64,14 @@ class Section:
     def allow(self, keys: Collection[str]) -> None:
         for key in self.values:
             if key not in keys:
-                near = difflib.get_close_matches(key.lower(), keys, 1)
-                hint = f"did you mean {near[0]!r}?" if near else f"the keys are {', '.join(keys)}"
-                raise self.error(f"unknown key {key!r}; {hint}", key)
+                raise self.error(f"unknown key {shown(key)}; {hint(key, keys, 'keys')}", key)
 
     def get(self, key: str, parse: Callable[[Any], T], default: T) -> T:
         if key not in self.values:
             return default
         try:
             return parse(self.values[key])
-        except ValueError as error:
+        except (ValueError, OverflowError) as error:
             raise self.error(f"{key}: {error}", key) from None
 
     def require(self, key: str, parse: Callable[[Any], T]) -> T:
@@ -105,34 +113,54 @@ class Section:
         return next((i for i in self._lines if pattern.match(self._text[i])), self._lines.start)
 
 
+def _check_sizes(value: object, depth: int) -> None:
+    """Raise as tomllib does at Python's own limits, which are higher and vary."""
+    if depth > _DEEPEST:
+        raise RecursionError
+    if isinstance(value, int) and abs(value) >= _LARGEST_NUMBER:
+        raise ValueError
+    if isinstance(value, list | dict):
+        for inner in value.values() if isinstance(value, dict) else value:
+            _check_sizes(inner, depth + 1)
+
+
+def hint(wrong: str, known: Collection[str], noun: str) -> str:
+    """Say what may have been meant, or else what there is."""
+    if near := difflib.get_close_matches(wrong[:100].lower(), known, 1):
+        return f"did you mean {near[0]!r}?"
+    return f"the {noun} are {textwrap.shorten(', '.join(known), 200, placeholder=' ...')}"
+
+
 def text(value: object) -> str:
     if not isinstance(value, str) or not value:
-        raise ValueError(f"expected some text in quotes, not {value!r}")
+        raise ValueError(f"expected some text in quotes, not {reprlib.repr(value)}")
     return word(value)
 
 
 def word(value: object) -> str:
     if isinstance(value, list | dict):
-        raise ValueError(f"expected text or a number, not {value!r}")
+        raise ValueError(f"expected text or a number, not {reprlib.repr(value)}")
     if isinstance(value, str) and "\0" in value:
-        raise ValueError(f"{value!r} has a NUL character, which no command can be given")
+        raise ValueError(
+            f"{reprlib.repr(value)} has a NUL character, which no command can be given"
+        )
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def words(value: object) -> list[str]:
     if not isinstance(value, list) or not value:
-        raise ValueError(f'expected a list such as ["a", "b"], not {value!r}')
+        raise ValueError(f'expected a list such as ["a", "b"], not {reprlib.repr(value)}')
     return [word(item) for item in value]
 
 
-def paths(value: object) -> list[str]:
+def texts(value: object) -> list[str]:
     return [text(item) for item in (value if isinstance(value, list) else [value])]
 
 
 def count(least: int) -> Callable[[object], int]:
     def parse(value: object) -> int:
         if isinstance(value, bool) or not isinstance(value, int) or value < least:
-            raise ValueError(f"expected a whole number from {least} up, not {value!r}")
+            raise ValueError(f"expected a whole number from {least} up, not {reprlib.repr(value)}")
         return value
 
     return parse

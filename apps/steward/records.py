@@ -4,15 +4,19 @@ import hashlib
 import json
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 from pypilot import journal
 
 from .estimation.usage import Usage
+from .listing import holds, walk
 from .rules import Task
 
 DONE, FAILED, SKIPPED, WAITING, RUNNING = STATES = "done", "failed", "skipped", "waiting", "running"
+
+DIGESTS = 2**63
+"""Digests of files are added, so that their order does not matter, modulo this."""
 
 _FORMAT_NOTE = "steward format"
 _FORMAT = 1
@@ -24,10 +28,15 @@ class Output(NamedTuple):
     size: int
     modified_ns: int
     checksum: str | None = None
+    target: tuple[int, int] | None = None
+    """If it is or holds links, the size and latest change of what they lead to."""
 
 
 class Record(NamedTuple):
-    """The `result` of a task's row, as a JSON list in this order."""
+    """The `result` of a task's row, as a JSON list in this order.
+
+    `disk_bytes`, and an output's `target`, are left out where they are not set.
+    """
 
     command: int = 0
     """The digests of the command and inputs that it was last run with."""
@@ -39,6 +48,8 @@ class Record(NamedTuple):
     peak_memory_bytes: int = 0
     error: str = ""
     stderr: str = ""
+    disk_bytes: int = 0
+    """All that it wrote, if its disk limit is "auto"."""
 
     @property
     def usage(self) -> Usage:
@@ -46,15 +57,20 @@ class Record(NamedTuple):
         return Usage(self.seconds, written, self.peak_memory_bytes or None)
 
     def row(self, key: str, name: str, state: str) -> journal.Task:
-        return journal.Task(key, name, state, result=json.dumps(self).encode())
+        values = list(self if self.disk_bytes else self[:-1])
+        values[3] = [output if output.target else output[:-1] for output in self.outputs]
+        return journal.Task(key, name, state, result=json.dumps(values).encode())
 
     @classmethod
     def of(cls, row: journal.Task) -> Self:
         if not row.result:
             return cls()
-        values = json.loads(row.result.decode())
-        values[3] = [Output(*output) for output in values[3]]
-        return cls(*values)
+        try:
+            values = json.loads(row.result)
+            values[3] = [Output(*output) for output in values[3]]
+            return cls(*values)
+        except (ValueError, TypeError, LookupError, RecursionError):
+            raise journal.JournalError(f"the journal's record of {row.key} is damaged") from None
 
 
 def is_stewards(reader: journal.JournalReader) -> bool:
@@ -77,19 +93,14 @@ def claim(writer: journal.Journal) -> None:
     writer.set_note(_FORMAT_NOTE, _FORMAT)
 
 
-class OwnPaths:
-    """The paths of one kind that the campaign has made, and so may remove or replace."""
+def is_own_path(reader: journal.JournalReader, kind: str, path: str) -> bool:
+    """Whether the campaign made this path, and so may remove or replace it."""
+    return bool(reader.note(f"{kind} {path}"))
 
-    def __init__(self, book: journal.Journal, kind: str) -> None:
-        self._journal = book
-        self._kind = kind
 
-    def __contains__(self, path: str) -> bool:
-        return bool(self._journal.note(f"{self._kind} {path}"))
-
-    def add(self, path: str) -> None:
-        """This counts from the journal's next commit."""
-        self._journal.set_note(f"{self._kind} {path}", True)
+def add_own_path(writer: journal.Journal, kind: str, path: str) -> None:
+    """This counts from the journal's next commit."""
+    writer.set_note(f"{kind} {path}", True)
 
 
 def digest(*values: object) -> int:
@@ -99,19 +110,49 @@ def digest(*values: object) -> int:
 
 
 def command_digest(task: Task) -> int:
-    return digest(len(task.command), *task.command, task.stdout or "", *task.outputs)
+    extras = [json.dumps([task.stdin, sorted(task.env)])] if task.stdin or task.env else []
+    return digest(len(task.command), *task.command, task.stdout or "", *task.outputs, *extras)
+
+
+def file_digest(root: str, path: str) -> tuple[int, int]:
+    """Return the digest and the size of an input file; both are 0 if it has gone."""
+    try:
+        status = os.stat(os.path.join(root, path))
+    except OSError:
+        return 0, 0
+    return digest(path, status.st_size, status.st_mtime_ns), status.st_size
 
 
 def look_at(path: str) -> Output | None:
     """Return an output's size and time of change, or None if it is not there."""
     try:
         status = os.lstat(path)
-        if not stat.S_ISDIR(status.st_mode):
+        if stat.S_ISREG(status.st_mode):
             return Output(status.st_size, status.st_mtime_ns)
-        files = [os.lstat(file) for file in files_in(path)]
+        files = {file: os.lstat(file) for file in files_in(path)}
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return Output(sum(f.st_size for f in files), max((f.st_mtime_ns for f in files), default=0))
+    links = [file for file, status in files.items() if stat.S_ISLNK(status.st_mode)]
+    if stat.S_ISDIR(status.st_mode):
+        inside = os.path.realpath(path)
+        links = [link for link in links if not holds(inside, os.path.realpath(link))]
+    return Output(*_totals(files.values()), target=look_behind(links))
+
+
+def look_behind(links: Iterable[str]) -> tuple[int, int] | None:
+    """Return the size and latest change of the files that paths lead to, if there are any."""
+    files = []
+    for link in links:
+        if not os.path.isdir(link):
+            files.append(link)
+        elif not holds(os.path.realpath(link), os.path.realpath(os.path.dirname(link))):
+            files += [entry.path for entry in walk("", link) if not entry.is_folder]
+    found = [os.stat(file) for file in files if os.path.isfile(file)]
+    return _totals(found) if found else None
+
+
+def _totals(files: Collection[os.stat_result]) -> tuple[int, int]:
+    return sum(f.st_size for f in files), max((f.st_mtime_ns for f in files), default=0)
 
 
 def files_in(path: str) -> Iterator[str]:

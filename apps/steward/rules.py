@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from pypilot.measure import Limits
 
-from .sweeps import Grid, Row, Table
+from .sweeps import Grid, Matches, Row, Table
 from .templates import Template
 
+PATH_PARTS = ("inputs", "outputs", "stdin", "stdout", "stderr")
 _PLAIN = re.compile(r"[\w.+/:@-]+")
 
 
@@ -21,15 +22,19 @@ class Task(NamedTuple):
     key: str
     name: str
     command: tuple[str, ...]
-    inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     validate: tuple[str, ...]
+    stdin: str | None
     stdout: str | None
+    stderr: str | None
+    env: tuple[tuple[str, str], ...]
     folders: tuple[str, ...]
     """The outputs that are declared to be folders."""
 
 
 class Rule:
+    """`words` are those of each key, unfilled. `variables` names the words of `env`."""
+
     def __init__(
         self,
         name: str,
@@ -37,20 +42,34 @@ class Rule:
         sweep: Table,
         *,
         folder: str,
+        variables: Sequence[str],
+        after: Sequence[str],
         retries: int,
+        cores: int,
         limits: Limits,
-        auto_memory: bool,
+        auto: frozenset[str],
     ) -> None:
         self.name = name
         self.sweep = sweep
         self.retries = retries
         self.limits = limits
-        self.auto_memory = auto_memory
-        """Whether `limits.memory` is only for a task that outgrows a smaller first allocation."""
+        self.auto = auto
+        """The `limits` that are only for a task that outgrows a smaller first guess."""
+        self.cores = cores
+        """0 if the plan does not say."""
+        self.after = after
+        self._variables = variables
         self._prefix = os.path.join(folder, "")
         names = list(sweep.columns)
+        self.globs = {
+            name: column for name, column in sweep.columns.items() if isinstance(column, Matches)
+        }
+        self._glob_places = [(names.index(name), m.inputs) for name, m in self.globs.items()]
         self.templates = {
-            part: [Template(word, names, pattern=part == "inputs") for word in part_words]
+            part: [
+                Template(word, names, paths=self.globs, pattern=part == "inputs")
+                for word in part_words
+            ]
             for part, part_words in words.items()
         }
         self.folder_places = [i for i, word in enumerate(words["outputs"]) if word.endswith("/")]
@@ -67,10 +86,12 @@ class Rule:
             self.key(index, row),
             self.name,
             self._words("command", row),
-            self.paths("inputs", row),
             outputs,
             self._words("validate", row),
-            next(iter(self.paths("stdout", row)), None),
+            self.stream("stdin", row),
+            self.stream("stdout", row),
+            self.stream("stderr", row),
+            tuple(zip(self._variables, self._words("env", row), strict=True)),
             tuple([outputs[place] for place in self.folder_places]),
         )
 
@@ -86,6 +107,14 @@ class Rule:
     def paths(self, part: str, row: Row) -> tuple[str, ...]:
         templates = self.templates[part]
         return tuple([os.path.normpath(t.fill(row)).removeprefix(self._prefix) for t in templates])
+
+    def inputs(self, row: Row) -> tuple[str, ...]:
+        """Those that the plan lists, in its order, and then the files that globs gave."""
+        swept = [row[place] for place, inputs in self._glob_places if row[place] in inputs]
+        return (*self.paths("inputs", row), *swept)
+
+    def stream(self, part: str, row: Row) -> str | None:
+        return self.paths(part, row)[0] if self.templates[part] else None
 
     def _words(self, part: str, row: Row) -> tuple[str, ...]:
         return tuple([template.fill(row) for template in self.templates[part]])

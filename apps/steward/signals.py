@@ -3,10 +3,17 @@
 A launcher or a batch system signals every rank, so each keeps its own note of it.
 """
 
+import contextlib
 import signal
+from collections.abc import Iterator
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _received: list[int] = []
+_at_once: list[bool] = []
+
+
+class Stopped(BaseException):
+    """A signal came while there was nothing to wait for."""
 
 
 def listen() -> None:
@@ -20,8 +27,23 @@ def received() -> int:
     return _received[0] if _received else 0
 
 
+@contextlib.contextmanager
+def stopping_at_once() -> Iterator[None]:
+    """Raise `Stopped` in the block as soon as a signal comes, or has come."""
+    _at_once.append(True)
+    try:
+        if _received:
+            raise Stopped
+        yield
+    finally:
+        _at_once.clear()
+
+
 def _note(number: int, _frame: object) -> None:
     _received.append(number)
     # A batch system and its launcher may both send SIGTERM, so only a second Ctrl-C is fatal.
     if number == signal.SIGINT:
         signal.signal(number, signal.SIG_DFL)
+    if _at_once:
+        _at_once.clear()
+        raise Stopped

@@ -1,15 +1,59 @@
-"""The state of a campaign, whether or not it is running."""
+"""How far a campaign has come, whether or not it is running, and what a run would do next."""
 
+import contextlib
+import json
+import shlex
 from collections import Counter
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from pypilot import journal
+from pypilot.progress import printable
 
 from . import records
 from .graph import Graph
+from .outputs import check_folders
 from .plan import Plan
-from .records import FAILED, SKIPPED, WAITING, Record
-from .report import Failure, Summary
-from .states import TaskStates
+from .records import DONE, FAILED, SKIPPED, STATES, WAITING, Record
+from .rules import Task
+from .states import NOT_RUN, TaskStates
+
+FAILURES_SHOWN = 20
+_STDERR_LINES = 5
+_JSON_FORMAT = 1
+
+
+class Failure(NamedTuple):
+    task: str
+    error: str
+    stderr: str
+
+
+class Summary(NamedTuple):
+    counts: Mapping[str, int]
+    failures: Sequence[Failure]
+    archive_error: str | None = None
+    unarchived: int = 0
+    signal: int = 0
+
+    def counts_line(self) -> str:
+        return ", ".join(f"{self.counts[state]:,} {state}" for state in STATES)
+
+    def failure_lines(self) -> list[str]:
+        lines = []
+        for failure in self.failures[:FAILURES_SHOWN]:
+            lines.append(f"failed: {failure.task}: {failure.error}")
+            lines += [
+                f"    {line}" for line in failure.stderr.rstrip().splitlines()[-_STDERR_LINES:]
+            ]
+        if (more := self.counts[FAILED] - FAILURES_SHOWN) > 0:
+            lines.append(f"and {more:,} more; `steward status --json` lists them all")
+        return [printable(line.expandtabs()) for line in lines]
+
+    def json(self) -> str:
+        counts = {state: self.counts[state] for state in STATES}
+        failures = [failure._asdict() for failure in self.failures]
+        return json.dumps({"format": _JSON_FORMAT, **counts, "failures": failures}, indent=2)
 
 
 def read_status(plan: Plan) -> Summary:
@@ -22,7 +66,8 @@ def read_status(plan: Plan) -> Summary:
             record = Record.of(row)
             failures.append(Failure(row.key, record.error, record.stderr))
 
-    def count_as_found(_task: int, row: journal.Task, _record: Record, state: str) -> None:
+    def count_as_found(_task: int, row: journal.Task, _record: Record, reason: str) -> None:
+        state = WAITING if reason else DONE
         count(row, row.state if row.state in (FAILED, SKIPPED) else state)
 
     if plan.journal.exists():
@@ -38,3 +83,35 @@ def read_status(plan: Plan) -> Summary:
                 TaskStates(Graph(plan)).survey(reader, count_as_found)
     counts[WAITING] += len(plan) - counts.total()
     return Summary(counts, failures)
+
+
+def dry_run(plan: Plan, forced: Container[int]) -> Iterator[str]:
+    """Yield lines that say what would run, why, and with what command. Nothing is written."""
+    states = TaskStates(Graph(plan))
+    reasons: dict[int, str] = {}
+    with contextlib.ExitStack() as stack:
+        reader = None
+        if plan.journal.exists():
+            reader = stack.enter_context(journal.JournalReader(plan.journal))
+            records.check_format(reader)
+            states.survey(reader, lambda task, _, __, why: reasons.update({task: why}), forced)
+        check_folders(states, reader)
+    count = 0
+    for number in states.graph.order:
+        if number < len(plan) and not states.done[number]:
+            count += 1
+            task = plan.task(number)
+            yield printable(f"{task.key}: {reasons.get(number, NOT_RUN)}")
+            yield printable(f"    {_as_in_a_shell(task)}")
+    yield f"{count:,} would run, {len(plan) - count:,} done"
+
+
+def _as_in_a_shell(task: Task) -> str:
+    words = [f"{name}={shlex.quote(value)}" for name, value in task.env]
+    words.append(shlex.join(task.command))
+    for sign, path in (("<", task.stdin), (">", task.stdout), ("2>", task.stderr)):
+        if path:
+            words.append(
+                "2>&1" if sign == "2>" and path == task.stdout else f"{sign} {shlex.quote(path)}"
+            )
+    return " ".join(words)

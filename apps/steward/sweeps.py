@@ -5,18 +5,64 @@ import math
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
-from pypilot_apps.common.blocks import head, read_blocks
+from pypilot.progress import format_size
+from pypilot_apps.common.blocks import Block, head, read_blocks
 from pypilot_apps.common.errors import InputError, shown
 from pypilot_apps.common.sources import Source, find_sources
 from pypilot_apps.common.tables import read_rows, sniff_delimiter
 
+from .templates import widest
+
 Row = tuple[str, ...]
 
+MOST_TASKS = 10**7
+_LARGEST_FILE = 2**28
 _TITLE_LINES = 30
 _NO_DELIMITER = "\x1f"
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+
+
+class Range(Sequence[str]):
+    """The values of `{ range = [start, stop, step] }`. Raises ValueError for a bad or huge one."""
+
+    def __init__(self, numbers: object) -> None:
+        if not (
+            isinstance(numbers, list)
+            and len(numbers) in (2, 3)
+            and all(type(n) is int or (type(n) is float and math.isfinite(n)) for n in numbers)
+        ):
+            raise ValueError("expected the numbers [start, stop] or [start, stop, step]")
+        start, stop, step = [*numbers, 1][:3]
+        if not step:
+            raise ValueError("the step cannot be 0")
+        self._spelling: type = int if type(start) is type(step) is int else float
+        # Exact, so that the fourth step of 0.1 is 0.3.
+        first, end, stride = (Fraction(str(number)) for number in (start, stop, step))
+        self._count = math.ceil((end - first) / stride)
+        self._first: Fraction | int = first if self._spelling is float else start
+        self._stride: Fraction | int = stride if self._spelling is float else step
+        if self._count <= 0:
+            raise ValueError("there is no value in it; the stop is left out")
+        if self._count > MOST_TASKS:
+            raise ValueError(f"it has more than {MOST_TASKS:,} values")
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        return str(self._spelling(self._first + range(self._count)[index] * self._stride))
+
+
+class Matches(list[str]):
+    """The values of `{ glob = "..." }`. Those in `inputs` are an input of their task."""
+
+    def __init__(self, paths: list[str], inputs: set[str]) -> None:
+        super().__init__(paths)
+        self.inputs = inputs
 
 
 class Table:
@@ -25,6 +71,7 @@ class Table:
     def __init__(self, columns: Mapping[str, Sequence[str]], size: int) -> None:
         self.columns = columns
         self.size = size
+        self._widths: dict[tuple[str, str], int] = {}
 
     def __len__(self) -> int:
         return self.size
@@ -37,12 +84,25 @@ class Table:
             return itertools.repeat((), self.size)
         return zip(*self.columns.values(), strict=True)
 
+    def width(self, name: str, spec: str) -> int:
+        """The length of a column's longest value in a format. Raises ValueError for a misfit."""
+        if (name, spec) not in self._widths:
+            column = self.columns[name]
+            # A range's ends stand for the rest, of which there may be millions.
+            values = (column[0], column[-1]) if isinstance(column, Range) else column
+            self._widths[name, spec] = widest(name, spec, values)
+        return self._widths[name, spec]
+
 
 class Grid(Table):
-    """One task for each combination of the columns' values."""
+    """One task for each combination of the columns' values. Raises ValueError for too many."""
 
     def __init__(self, columns: Mapping[str, Sequence[str]]) -> None:
-        super().__init__(columns, math.prod(map(len, columns.values())))
+        size = 1
+        for column in columns.values():
+            if (size := size * len(column)) > MOST_TASKS:
+                raise ValueError(f"this makes more than {MOST_TASKS:,} tasks")
+        super().__init__(columns, size)
 
     def __getitem__(self, index: int) -> Row:
         row = []
@@ -61,7 +121,7 @@ def read_table(path: Path, required: set[str], optional: set[str]) -> Table:
     if others:
         raise InputError("this holds several sheets or files; a sweep needs just one", str(path))
     header_line, delimiter = _find_header(source, required)
-    rows = (row for row in read_rows(read_blocks(source), delimiter) if row[0] >= header_line)
+    rows = (row for row in read_rows(_blocks(source), delimiter) if row[0] >= header_line)
     _, header = next(rows)
     places = {}
     for name in required | optional:
@@ -84,10 +144,27 @@ def read_table(path: Path, required: set[str], optional: set[str]) -> Table:
     if not size:
         raise InputError("there is no row below the header", source, header_line)
     for name, column in columns.items():
+        if any("\0" in value for value in column):
+            raise InputError("a value has a NUL character", source, column=name)
         if value := next(filter(_DECIMAL_COMMA.fullmatch, column), None):
             warning = f"{shown(value)} reaches the command as it is, comma included"
             print(f"steward: {InputError(warning, source, column=name)}", file=sys.stderr)
     return Table(columns, size)
+
+
+def _blocks(source: Source) -> list[Block]:
+    """Read all before parsing any, which is far slower, so that a huge file is refused at once."""
+    blocks = []
+    size = lines = 0
+    for block in read_blocks(source):
+        size += len(block.raw)
+        lines += block.data.count(b"\n")
+        if size > _LARGEST_FILE:
+            raise InputError(f"this sweep is longer than {format_size(_LARGEST_FILE)}", source)
+        if lines > MOST_TASKS + _TITLE_LINES:
+            raise InputError(f"this sweep has more than {MOST_TASKS:,} lines", source)
+        blocks.append(block)
+    return blocks
 
 
 def _find_header(source: Source, required: set[str]) -> tuple[int, str]:

@@ -48,8 +48,6 @@ class Keeper:
         self.tree = procfs.Tree()
         self.io = procfs.ReapedIO()
         self.lifeline: int | None = None
-        # posix_spawnp searches this process's PATH.
-        os.environb[b"PATH"] = self.environment.get(b"PATH", os.defpath.encode())
         self.wakeups, alarm = os.pipe()
         os.set_blocking(alarm, False)
         signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
@@ -82,9 +80,12 @@ class Keeper:
                 run.kill()
             messages.send(self.link, run.report())
 
-    def spawn(self, command: list[bytes], folder: bytes, files: dict[int, int]) -> int:
+    def spawn(self, request: dict[str, Any], files: dict[int, int]) -> int:
+        command, folder = request["command"], request["cwd"]
         os.chdir(folder)
-        environment = self.environment
+        environment = self.environment | request["variables"]
+        # posix_spawnp searches this process's PATH.
+        os.environb[b"PATH"] = environment.get(b"PATH", os.defpath.encode())
         # Programs such as make believe PWD, so it must not name another folder.
         if b"PWD" in environment and not _is_here(environment[b"PWD"]):
             environment = {**environment, b"PWD": folder}
@@ -136,7 +137,7 @@ class Run:
             files.append(given[2])
         try:
             self._began = self._ended = time.monotonic()
-            self._pid = keeper.spawn(request["command"], request["cwd"], given)
+            self._pid = keeper.spawn(request, given)
         except OSError:
             self._close_stderr()
             raise

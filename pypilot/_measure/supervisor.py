@@ -123,12 +123,14 @@ class Supervisor:
         files: Mapping[int, int] | None = None,
         outputs: Sequence[str] = (),
         keep_stderr: bool = False,
+        variables: Mapping[str, str] | None = None,
     ) -> None:
         """Start a command. If this raises OSError, the command has not run.
 
         `files` maps the command's file descriptors to this process's. `outputs` are files and
         folders that count towards the disk limit even if no poll sees them open. With
         `keep_stderr`, the end of stderr goes to `Usage.stderr_tail` and the rest is dropped.
+        `variables` are added to this command's environment.
         """
         if self._began is not None:
             raise RuntimeError("this Supervisor's last command has not been waited for")
@@ -145,6 +147,7 @@ class Supervisor:
             "files": list(files),
             "outputs": [os.fsencode(output) for output in outputs],
             "tail": keep_stderr,
+            "variables": {os.fsencode(k): os.fsencode(v) for k, v in (variables or {}).items()},
         }
         self.prepare()
         messages.send(self._link, request, list(files.values()))

@@ -1,14 +1,21 @@
 import json
+import math
 import textwrap
 
 import pytest
 
 from pypilot.journal import JournalReader
+from pypilot_apps.steward import running
 from pypilot_apps.steward.plan import load_plan
 from pypilot_apps.steward.status import read_status
+from pypilot_apps.steward.workers import Threads
 from tests import support
 
 STEWARD = support.BIN / "steward"
+
+
+def script(name, text, rest=""):
+    return f'[[task]]\nname = "{name}"\ncommand = ["sh", "-c", {json.dumps(text)}]\n{rest}\n'
 
 
 class Folder:
@@ -36,10 +43,27 @@ class Folder:
         assert "Traceback" not in outcome.stderr
         return outcome
 
+    def run_here(self, *, status=0, jobs=1, force=()):
+        """Run in this process, which is quicker, and return the keys of the tasks tried."""
+        before = len(self.attempts())
+        assert running.run(Threads(jobs), self.plan, force, math.inf, False) == status
+        return sorted(attempt.key for attempt in self.attempts()[before:])
+
+    def add(self, files):
+        for name, text in files.items():
+            (self / name).parent.mkdir(parents=True, exist_ok=True)
+            (self / name).write_text(text)
+        return self
+
+    def outcomes(self, name):
+        return [attempt.outcome for attempt in self.attempts() if attempt.name == name]
+
     def status(self):
         return json.loads(read_status(load_plan(self.plan)).json())
 
     def attempts(self):
+        if not (self / "plan.db").exists():
+            return []
         with JournalReader(self / "plan.db") as reader:
             return list(reader.attempts())
 

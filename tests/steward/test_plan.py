@@ -1,3 +1,7 @@
+import fnmatch
+import gzip
+import random
+
 import pytest
 
 from pypilot_apps.common.errors import InputError
@@ -112,6 +116,20 @@ def test_a_bad_csv_is_refused(folder, data, message):
         (TASK + 'outputs = ["/dev/stdout"]', 4, "is a device"),
         (TASK + 'outputs = ["o/", "o/p"]', 4, "inside an output of a"),
         (TASK + 'outputs = ["../o"]\n[archive]\nto = "z"', 4, "only the plan's folder"),
+        (TASK + 'after = ["aa"]', 4, "no task is named 'aa'; did you mean 'a'?"),
+        (TASK + 'after = "b"\n' + OTHER + 'after = "a"', 4, "a comes after b comes after a"),
+        (TASK + 'stdin = "nothing"', 1, "a needs 'nothing', which no task makes"),
+        (TASK + 'stderr = "log"\nsweep = { x = [1, 2] }', 4, "which a[x=1] makes too"),
+        (TASK + 'env = { "A=B" = "c" }', 4, "cannot be the name of a variable"),
+        (TASK + 'env = { A = "{b}" }', 4, "the sweep has no {b}"),
+        (TASK + "cores = 0", 4, "whole number from 1"),
+        (TASK + "sweep = { x = { range = [1, 1] } }", 4, "the stop is left out"),
+        (TASK + "sweep = { x = { range = [1, 5, 0] } }", 4, "the step cannot be 0"),
+        (TASK + "sweep = { x = { range = [1, inf] } }", 4, "expected the numbers"),
+        (TASK + "sweep = { x = { rnage = [1, 5] } }", 4, "did you mean 'range'?"),
+        (TASK + 'sweep = { x = { glob = "*.dat" } }', 4, "'*.dat' matches no file"),
+        (TASK + 'sweep = { glob = "*.dat" }', 4, "give the files a name"),
+        (TASK + 'outputs = ["{x:base}"]\nsweep.x.glob = "*.toml"', 4, "is none of :name, :stem"),
         (TASK + '[archive]\nto = "."', 5, "the plan's own folder"),
         (
             TASK + 'inputs = ["q"]\noutputs = ["p"]\n' + OTHER + 'inputs = ["p"]\noutputs = ["q"]',
@@ -141,8 +159,8 @@ def test_stdout_may_be_thrown_away(folder):
 def test_a_tasks_own_limits_win(folder):
     text = f'[limits]\ntime = "1h"\nmemory = "2G"\n{TASK}limits = {{time = 5, memory = "auto"}}\n'
     own, shared = load_plan(folder.write(text + OTHER).plan).rules
-    assert (own.limits.time, own.limits.memory, own.auto_memory) == (5, 2**31, True)
-    assert (shared.limits.time, shared.auto_memory) == (3600, False)
+    assert (own.limits.time, own.limits.memory, own.auto) == (5, 2**31, {"memory"})
+    assert (shared.limits.time, shared.auto) == (3600, set())
 
 
 def test_files_give_the_dependencies(folder):
@@ -170,3 +188,104 @@ def test_the_index_finds_what_a_scan_finds(inside):
         found = sorted(index.match(pattern, inside=inside))
         assert found == sorted(PathIndex(paths).match(pattern, inside=inside))
         assert len(found) == count
+
+
+def test_patterns_match_as_a_plain_search_does():
+    def matches(segments, names):
+        if not segments or not names:
+            return not segments and not names
+        visible = not names[0].startswith(".")
+        if segments[0] == "**":
+            return matches(segments[1:], names) or (visible and matches(segments, names[1:]))
+        allowed = visible or segments[0][0] not in "*?["
+        return (
+            allowed
+            and fnmatch.fnmatchcase(names[0], segments[0])
+            and matches(segments[1:], names[1:])
+        )
+
+    draw = random.Random(1)
+
+    def path(pieces):
+        words = ["".join(draw.choices(pieces, k=draw.randint(1, 3))) for _ in range(4)]
+        return words[: draw.randint(1, 4)]
+
+    paths = {"/".join(path("aab.")) for _ in range(200)}
+    for _ in range(200):
+        *folders, name = path(["a", "b", ".", "*", "*", "?", "[!a]"])
+        segments = [
+            *(draw.choice([folder, "**"]) for folder in folders),
+            "*" if name == "**" else name,
+        ]
+        expected = {each for each in paths if matches(segments, each.split("/"))}
+        assert set(PathIndex(paths).match("/".join(segments))) == expected
+
+
+@pytest.mark.parametrize("pattern", ["*a" * 40 + "b", "**/a/" * 40 + "b"])
+def test_many_wildcards_take_no_longer_than_few(pattern):
+    assert PathIndex(["a" * 200, "a/" * 100 + "c"]).match(pattern, inside=True) == []
+
+
+def test_a_value_is_text_before_it_is_a_pattern(folder, capsys):
+    reader = TASK + 'sweep = { f = ["run[1]", "set[2]"] }\ninputs = ["data/{f}"]\n'
+    maker = OTHER + 'outputs = ["data/set[2]/part"]'
+    folder.add({"data/run[1]": "", "data/run1": "", "data/set2": ""})
+    graph = Graph(load_plan(folder.write(reader + maker).plan))
+    assert [list(graph.given(node)) for node in (3, 4)] == [["data/run[1]"], []]
+    assert list(graph.before(4)) == [2] and not capsys.readouterr().err
+    (folder / "data/run[1]").unlink()
+    assert list(Graph(load_plan(folder.plan)).given(3)) == ["data/run1"]
+    assert "no file 'data/run[1]', so the sweep's value is taken for a" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("sweep", "values"),
+    [
+        ("x.range = [0, 3]", "0 1 2"),
+        ("x.range = [10, 0, -5]", "10 5"),
+        ("x.range = [0, 0.4, 0.1]", "0.0 0.1 0.2 0.3"),
+        ("x.range = [1, 2.5]", "1 2"),
+        ("x = [7]\nrange = [1, 9, 2]", "7 7 7"),
+    ],
+)
+def test_a_range_leaves_its_stop_out(folder, sweep, values):
+    found = tasks(folder, TASK.replace("true", "{x}") + f"[task.sweep]\n{sweep}")
+    assert [task.command[0] for task in found] == values.split()
+
+
+HUNDRED = f"{list(range(100))}"
+PAST_A_LIMIT = {
+    "nested more than 32 deep": "x = " + "[" * 5000 + "]" * 5000,
+    "tables are nested more than 32": "x = " + "{a=" * 40 + "1" + "}" * 40,
+    "dotted key has more than 32 parts": ".".join("a" * 30_000) + " = 1",
+    "line 4: a dotted key": "[" + " . ".join(['"a"'] * 30_000) + "]",
+    "more than 1000 digits": "retries = " + "9" * 100_000,
+    "a number has more than": "retries = 0x" + "f" * 100_000,
+    "too large": "limits.time = " + "9" * 400,
+    "is wider than 999": 'sweep.x = [1]\nstdout = "{x:09999999999d}{x:02d}"',
+    "wider than": 'sweep.x = [1]\nvalidate = ["{x:.9999999999f}"]',
+    "more than 10,000,000 tasks": "\n".join(f"sweep.{name} = {HUNDRED}" for name in "abcd"),
+    "more than 10,000,000 values": "sweep.x.range = [0, 1e300]",
+    "tasks over 10,000,000": f"sweep.x.range = [0, 9e6]\n{OTHER}sweep.x.range = [0, 9e6]",
+    "words are longer than 64 MiB": f'sweep.x = ["{"a" * 10**4}"]\nenv.A = "{"{x}" * 10**4}"',
+    "paths longer than 4 GiB": f'sweep.x.range = [0, 9e6]\nstderr = "{"a/" * 1000}{{x}}"',
+    "a path is longer than 4,096": f'inputs = ["{"a" * 5000}"]',
+    "more than 100 wildcards": f'inputs = ["{"*a" * 101}"]',
+}
+
+
+@pytest.mark.parametrize("message", PAST_A_LIMIT)
+def test_what_is_past_a_limit_is_refused(folder, message):
+    with pytest.raises(InputError, match=message):
+        Graph(load_plan(folder.write(TASK + PAST_A_LIMIT[message]).plan))
+
+
+def test_huge_files_are_refused_unread(folder):
+    (folder / "s.csv").write_bytes(gzip.compress(b"x\n" * 2**19) * 4096)
+    with pytest.raises(InputError, match="more than 10,000,000 lines"):
+        tasks(folder, CSV_TASK)
+    with folder.plan.open("wb") as file:
+        file.write(b"# a comment\n" * 3_000_000)
+        file.truncate(2**32)
+    with pytest.raises(InputError, match="longer than 32 MiB"):
+        load_plan(folder.plan)

@@ -13,7 +13,7 @@ from pypilot.journal import Journal, JournalReader, Task
 from pypilot_apps.steward.records import Record
 from tests import support
 from tests.measure.processes import eventually, gone, pids_in
-from tests.steward.conftest import STEWARD
+from tests.steward.conftest import STEWARD, script
 
 CHAIN = """
     [[task]]
@@ -31,19 +31,14 @@ CHAIN = """
 """
 
 
-def script(name, text, rest=""):
-    return f'[[task]]\nname = "{name}"\ncommand = ["sh", "-c", {json.dumps(text)}]\n{rest}\n'
-
-
-def outcomes(folder, name):
-    return [attempt.outcome for attempt in folder.attempts() if attempt.name == name]
-
-
 @pytest.mark.parametrize("ranks", [pytest.param(None, marks=pytest.mark.long), 3])
 def test_the_example_runs_as_the_docs_say(tmp_path, ranks):
     page = (support.ROOT / "docs" / "steward.md").read_text()
-    commands = re.findall(r"^\$ (.*steward .*campaign\.toml)", page, re.MULTILINE)
-    assert commands[:2] == ["steward run campaign.toml", "mpiexec -n 3 steward run campaign.toml"]
+    commands = re.findall(r"^\$ (.*steward .*campaign\.toml.*)", page, re.MULTILINE)
+    assert commands[:2] == [
+        "steward run campaign.toml -j 2",
+        "mpiexec -n 3 steward run campaign.toml",
+    ]
     here = shutil.copytree(support.ROOT / "examples" / "campaign", tmp_path / "campaign")
     outcome = support.run(shlex.split(commands[bool(ranks)]), cwd=here)
     assert outcome.status == 1
@@ -76,50 +71,24 @@ def test_failures_are_retried_and_listed_and_the_rest_go_on(folder):
         + script("invalid", "touch z", 'outputs = ["z"]\nvalidate = ["test", "-s", "z"]')
         + script("slow", "sleep 99", "limits = { time = 0.1 }")
         + script("large", "seq 9999 > big", 'outputs = ["big"]\nlimits = { disk = "1K" }')
-        + script("tree", "mkdir tree && false", 'outputs = ["tree"]\nretries = 1')
         + '[[task]]\nname = "absent"\ncommand = ["./absent"]'
     ).run(status=1, ranks=3)
     assert (
         "failed: bad: exited with status 3\n    5\n    6\n    7\n    8\n    9\n" in outcome.stderr
     )
-    assert outcomes(folder, "flaky") == ["failed", "done"]
-    assert outcomes(folder, "bad") == ["failed"] * 3
-    assert outcomes(folder, "slow") == ["time"]
+    assert folder.outcomes("flaky") == ["failed", "done"]
+    assert folder.outcomes("bad") == ["failed"] * 3
+    assert folder.outcomes("slow") == ["time"]
     status = json.loads(support.run([STEWARD, "status", folder.plan, "--json"]).stdout)
-    assert [status[state] for state in ("done", "failed", "skipped", "waiting")] == [1, 7, 2, 0]
+    assert [status[state] for state in ("done", "failed", "skipped", "waiting")] == [1, 6, 2, 0]
     assert {failure["task"]: failure["error"] for failure in status["failures"]} == {
         "bad": "exited with status 3",
         "lazy": "did not make stale",
         "invalid": "validation exited with status 1",
         "slow": "went over its time limit",
         "large": "went over its disk limit",
-        "tree": "exited with status 1 "
-        "(the old folder tree was kept, as its name does not end with '/')",
         "absent": "./absent: No such file or directory",
     }
-
-
-def test_a_file_that_a_failed_task_did_not_replace_is_kept(folder):
-    for name in ("edited", "replaced"):
-        (folder / name).write_text("mine\n")
-    folder.write(
-        script("edit", "sed -i s/m/w/ edited", 'outputs = ["edited"]\nretries = 1')
-        + script("replace", "echo new >> replaced", 'outputs = ["replaced"]')
-    ).run(status=1)
-    assert folder.files() == {"edited": "mine\n", "replaced": "new\n"}
-
-
-def test_only_a_folder_that_the_campaign_made_is_removed(folder):
-    (folder / "results").mkdir()
-    (folder / "results/thesis").write_text("mine")
-    text = "mkdir results; echo step >> results/new; test -e go"
-    folder.write(script("a", text, 'outputs = ["results/"]'))
-    assert "line 4: task 'a': a would begin by removing 'results'" in folder.run(status=1).stderr
-    (folder / "results/thesis").rename(folder / "thesis")
-    folder.run(status=1)
-    (folder / "go").touch()
-    folder.run()
-    assert folder.files() == {"thesis": "mine", "go": "", "results/new": "step\n"}
 
 
 def test_running_again_does_only_what_changed(folder):
@@ -147,7 +116,7 @@ def test_a_checkpoint_uses_no_retry_and_keeps_the_output(folder):
     text = "trap 'exit 85' TERM; echo step >> out; case $(wc -l < out) in "
     text += "1) exit 85;; 2) sleep 99 & wait;; esac"
     folder.write(script("long", text, 'outputs = ["out"]\nlimits = { time = 1 }')).run()
-    assert outcomes(folder, "long") == ["checkpointed", "checkpointed", "done"]
+    assert folder.outcomes("long") == ["checkpointed", "checkpointed", "done"]
     assert (folder / "out").read_text() == "step\n" * 3
 
 
@@ -155,7 +124,7 @@ def test_what_fails_validation_is_not_continued(folder):
     text = "test -e out || { echo first > out; exit 85; }; echo second >> out"
     check = 'validate = ["sh", "-c", "test -e seen || { touch seen; exit 1; }"]'
     folder.write(script("a", text, f'outputs = ["out"]\nretries = 1\n{check}')).run()
-    assert outcomes(folder, "a") == ["checkpointed", "failed", "checkpointed", "done"]
+    assert folder.outcomes("a") == ["checkpointed", "failed", "checkpointed", "done"]
     assert (folder / "out").read_text() == "first\nsecond\n"
 
 
@@ -203,7 +172,7 @@ def test_endless_checkpoints_end_or_are_reported(folder):
         script("large", large, 'outputs = ["big"]\nlimits = { disk = "1K" }')
         + script("many", "echo >> count; test $(wc -l < count) -gt 100 || exit 85")
     ).run(status=1)
-    assert outcomes(folder, "large") == ["checkpointed"] * 9 + ["disk"]
+    assert folder.outcomes("large") == ["checkpointed"] * 9 + ["disk"]
     assert "large: went over its disk limit 10 times in a row" in outcome.stderr
     assert "many has exited with status 85 100 times" in outcome.stderr
     assert folder.status()["done"] == 1

@@ -8,7 +8,7 @@ from pypilot_apps.common.errors import InputError
 
 from ..graph import Graph
 from ..plan import Plan
-from ..records import DONE, Record, check_format
+from ..records import Record, check_format
 from ..states import TaskStates
 from . import history
 from .estimator import Estimator
@@ -110,8 +110,8 @@ def _read_own_journal(states: TaskStates, estimator: Estimator) -> dict[int, Est
     """Bring the states and the estimator up to date, and return what the done tasks used."""
     measured = {}
 
-    def visit(task: int, _row: object, record: Record, state: str) -> None:
-        if state == DONE:
+    def visit(task: int, _row: object, record: Record, reason_to_run: str) -> None:
+        if not reason_to_run:
             sizes = [output.size for output in record.outputs]
             measured[task] = Estimate(states.inputs(task)[1], record.usage, sizes)
 

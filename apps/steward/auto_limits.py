@@ -1,0 +1,82 @@
+"""The limits of each try, where a plan leaves them to steward with "auto".
+
+A first try gets what the records of its name suggest. If it outgrows that, it runs again with the
+plan's own limit on that resource.
+"""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+from pypilot.measure import Limits, Usage
+
+from .estimation.allocation import MemoryAllocator
+from .hosts import Need, physical_memory
+from .records import Record
+from .rules import Rule
+
+# Time and disk are not shared out as memory is, so a tight limit would gain nothing. These only
+# stop a try that has run away.
+_HEADROOM = 3
+_LEAST = {"time": 1.0, "disk": 4096}
+
+
+class AutoLimits:
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self._allocators = {
+            rule.name: MemoryAllocator(rule.limits.memory)
+            for rule in rules
+            if "memory" in rule.auto and rule.limits.memory
+        }
+        self._largest: dict[tuple[str, str], float] = {}
+        self._outgrown: dict[int, set[str]] = {}
+        self._peaks: dict[int, int] = {}
+        self._whole_machine = physical_memory()
+
+    def learn(self, name: str, record: Record) -> None:
+        """Take note of a task that succeeded."""
+        if allocator := self._allocators.get(name):
+            allocator.learn(record.peak_memory_bytes, record.seconds)
+        disk = max(record.disk_bytes, sum(output.size for output in record.outputs))
+        for resource, used in (("time", record.seconds), ("disk", disk)):
+            self._largest[name, resource] = max(used, self._largest.get((name, resource), 0))
+
+    def limits(self, task: int, rule: Rule) -> Limits:
+        """The limits for a task's next try."""
+        if not rule.auto:
+            return rule.limits
+        values: dict[str, Any] = {}
+        for resource in rule.auto.difference(self._outgrown.get(task, ())):
+            if resource == "memory":
+                values[resource] = self._allocators[rule.name].allocation()
+            elif (largest := self._largest.get((rule.name, resource))) is not None:
+                guess = max(_HEADROOM * largest, _LEAST[resource])
+                values[resource] = min(guess, getattr(rule.limits, resource) or guess)
+        return dataclasses.replace(rule.limits, **values)
+
+    def need(self, task: int, rule: Rule) -> Need:
+        """What the next try holds on its host."""
+        memory = self.limits(task, rule).memory or 0
+        # That limit only says that the plan gives no size, and would have each task run alone.
+        if "memory" in rule.auto and memory == self._whole_machine:
+            memory = _HEADROOM * self.peak(task)
+        return Need(rule.cores, memory)
+
+    def note_outgrown(self, task: int, rule: Rule, given: Limits, usage: Usage | None) -> bool:
+        """Say whether a try went over a limit that was only a guess, and lift it if so."""
+        if not (usage and usage.limit):
+            return False
+        if getattr(given, usage.limit) == getattr(rule.limits, usage.limit):
+            return False
+        self._outgrown.setdefault(task, set()).add(usage.limit)
+        if usage.limit == "memory":
+            self._peaks[task] = usage.peak_memory_bytes
+        return True
+
+    def peak(self, task: int) -> int:
+        """The memory with which a task outgrew its first allocation, or 0."""
+        return self._peaks.get(task, 0)
+
+    def forget(self, task: int) -> None:
+        self._outgrown.pop(task, None)
+        self._peaks.pop(task, None)

@@ -1,0 +1,112 @@
+"""MAIN's part of `steward run`, from reading the plan to the last line and the exit status."""
+
+import contextlib
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from pypilot.journal import Journal, JournalError
+from pypilot.progress import Progress
+from pypilot_apps.common.errors import InputError
+
+from . import outputs, records, signals, status
+from .campaign import Campaign
+from .execution import CHECKPOINT_STATUS
+from .graph import Graph
+from .hosts import Host
+from .plan import Plan, load_plan
+from .records import FAILED, WAITING
+from .workers import Workers
+
+_REFUSALS = (InputError, JournalError, OSError, MemoryError)
+
+
+def run(
+    workers: Workers, path: Path, force: Sequence[str], ends_at: float, show_progress: bool
+) -> int:
+    """Run a plan, report on stderr, and return the exit status."""
+    hosts = workers.open()
+    try:
+        with contextlib.ExitStack() as stack:
+            with signals.stopping_at_once():
+                campaign = _prepare(stack, path, hosts, force, ends_at)
+            progress = Progress("steward") if show_progress else None
+            summary = campaign.run(workers, progress)
+    except signals.Stopped:
+        code = _stopped(signals.received())
+    except _REFUSALS as error:
+        code = _refuse(error)
+    else:
+        if progress:
+            progress.close()
+        code = _report(summary)
+    workers.close()
+    return code
+
+
+def dry_run(path: Path, force: Sequence[str]) -> int:
+    """Print what a run would do, and return the exit status."""
+    try:
+        plan = load_plan(path)
+        for line in status.dry_run(plan, _forced(plan, force)):
+            print(line)
+    except BrokenPipeError:
+        raise
+    except _REFUSALS as error:
+        return _refuse(error)
+    return 0
+
+
+def _prepare(
+    stack: contextlib.ExitStack,
+    path: Path,
+    hosts: Sequence[Host],
+    force: Sequence[str],
+    ends_at: float,
+) -> Campaign:
+    plan = load_plan(path)
+    # A bad plan is refused before a journal is made for it. But while an earlier run's tries
+    # are open, their fragments would be taken for files of the user's.
+    graph = None if plan.tries.exists() else Graph(plan)
+    forced = _forced(plan, force)
+    plan.journal.parent.mkdir(parents=True, exist_ok=True)
+    journal = stack.enter_context(Journal(plan.journal))
+    records.claim(journal)
+    if outputs.undo_unfinished(plan, journal) and any(rule.globs for rule in plan.rules):
+        plan, graph = load_plan(path), None
+        forced = _forced(plan, force)
+    return Campaign(graph or Graph(plan), journal, hosts, ends_at=ends_at, forced=forced)
+
+
+def _forced(plan: Plan, names: Sequence[str]) -> set[int]:
+    return {task for name in names for task in plan.tasks_named(name)}
+
+
+def _report(summary: status.Summary) -> int:
+    for line in summary.failure_lines():
+        print(line, file=sys.stderr)
+    _say(summary.counts_line())
+    if summary.archive_error:
+        _say(summary.archive_error)
+        return 1
+    if summary.counts[WAITING] or summary.unarchived:
+        return _stopped(summary.signal)
+    return 1 if summary.counts[FAILED] else 0
+
+
+def _stopped(number: int) -> int:
+    cause = signal.Signals(number).name if number else "--max-time"
+    _say(f"stopped for {cause}; run again to go on")
+    return 128 + number if number else CHECKPOINT_STATUS
+
+
+def _refuse(error: Exception) -> int:
+    _say(
+        "there is not enough memory for this plan" if isinstance(error, MemoryError) else str(error)
+    )
+    return 1
+
+
+def _say(text: str) -> None:
+    print(f"steward: {text}", file=sys.stderr)

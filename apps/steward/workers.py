@@ -1,0 +1,118 @@
+"""Those who run the tasks: the other ranks under a launcher, and threads without one.
+
+Unlike a farm, MAIN chooses the worker, since a task may start only on a host with room for it.
+Threads are enough because a command runs, and is measured, in processes of its own.
+"""
+
+import queue
+import threading
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+import pypilot as pi
+from pypilot.measure import Supervisor
+
+from .execution import Order, Result, run_group
+from .hosts import Host, this_host
+
+
+class Workers(Protocol):
+    def open(self) -> list[Host]:
+        """Return each worker's host. Call this first, once."""
+
+    def send(self, worker: int, order: Order) -> None:
+        """Give an idle worker its next tasks."""
+
+    def receive(self, timeout: float) -> tuple[int, list[Result]] | None:
+        """Wait up to `timeout` seconds for a worker that has finished its order."""
+
+    def close(self) -> None:
+        """Wait for the workers that are still busy, and let all of them go."""
+
+
+class Ranks:
+    """Make this on every rank, while configuring."""
+
+    def __init__(self, pilot: pi.Pilot) -> None:
+        processes = [
+            pilot.process(self._work, worker, name=f"worker {worker + 1}")
+            for worker in range(pilot.size - 1)
+        ]
+        self._hosts = pilot.gatherer(processes, pi.MAIN, name="hosts")
+        self._orders = [pilot.channel(pi.MAIN, p, name=f"tasks of {p.name}") for p in processes]
+        results = [pilot.channel(p, pi.MAIN, name=f"results of {p.name}") for p in processes]
+        self._results = pilot.selector(results, name="results")
+        self._busy: set[int] = set()
+
+    def open(self) -> list[Host]:
+        hosts: list[Host] = self._hosts.gather("%o")
+        return hosts
+
+    def send(self, worker: int, order: Order) -> None:
+        self._orders[worker].write("%o", order)
+        self._busy.add(worker)
+
+    def receive(self, timeout: float) -> tuple[int, list[Result]] | None:
+        try:
+            worker = self._results.select(timeout)
+        except TimeoutError:
+            return None
+        self._busy.remove(worker)
+        return worker, self._results[worker].read("%o")
+
+    def close(self) -> None:
+        for worker in self._busy:
+            self._results[worker].read("%o")
+        for channel in self._orders:
+            channel.close()
+
+    def _work(self, worker: int) -> None:
+        self._hosts.write("%o", this_host())
+        orders = self._orders[worker].messages("%o")
+        _serve(orders, lambda results: self._results[worker].write("%o", results))
+
+
+class Threads:
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._threads: dict[int, tuple[threading.Thread, queue.Queue[Order | None]]] = {}
+        # Not a SimpleQueue, whose `get` can block for ever on a very short timeout in Python 3.11.
+        self._results: queue.Queue[tuple[int, list[Result]] | Exception] = queue.Queue()
+
+    def open(self) -> list[Host]:
+        return [this_host()] * self._count
+
+    def send(self, worker: int, order: Order) -> None:
+        if worker not in self._threads:
+            orders: queue.Queue[Order | None] = queue.Queue()
+            thread = threading.Thread(target=self._work, args=(worker, orders), daemon=True)
+            thread.start()
+            self._threads[worker] = thread, orders
+        self._threads[worker][1].put(order)
+
+    def receive(self, timeout: float) -> tuple[int, list[Result]] | None:
+        try:
+            reply = self._results.get(timeout=timeout)
+        except queue.Empty:
+            return None
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def close(self) -> None:
+        for _, orders in self._threads.values():
+            orders.put(None)
+        for thread, _ in self._threads.values():
+            thread.join()
+
+    def _work(self, worker: int, orders: queue.Queue[Order | None]) -> None:
+        try:
+            _serve(iter(orders.get, None), lambda results: self._results.put((worker, results)))
+        except Exception as error:
+            self._results.put(error)
+
+
+def _serve(orders: Iterable[Order], reply: Callable[[list[Result]], None]) -> None:
+    with Supervisor() as supervisor:
+        for order in orders:
+            reply(run_group(order, supervisor))
