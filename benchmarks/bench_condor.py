@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks import harness
+from benchmarks.peers.condor_usage import FIGURES
 
 LOG_BYTES = 400_000_000
 ADS = 100_000
@@ -118,7 +119,8 @@ def history(rng: random.Random) -> Iterator[str]:
 
 def totals(command: list[object], ranks: int | None = None) -> harness.Sample:
     sample = harness.run(command, ranks=ranks)
-    return harness.Sample(sample.seconds, json.loads(str(sample.answer))["total"])
+    figures = json.loads(str(sample.answer))["total"]
+    return harness.Sample(sample.seconds, {name: figures[name] for name in FIGURES})
 
 
 def main() -> None:

@@ -163,21 +163,21 @@ def _whole_lines(
     piece: Piece, size: int, limit: int, advance: Callable[[int], None] = _ignore
 ) -> Iterator[bytes]:
     """Yield runs of whole lines. Those before a fault come first, so that it has its place."""
-    rest = b""
+    rest = bytearray()
     for chunk in _at_least(size, read_chunks(*piece, size, advance)):
         # A CR at the very end may yet get its LF.
         end = chunk.rfind(b"\n") + 1
         end = max(end, chunk.rfind(b"\r", end, -1) + 1)
         if end or rest.endswith(b"\r"):
             lines = b"".join((rest, memoryview(chunk)[:end])) if rest else chunk[:end]
-            rest = chunk[end:]
+            rest = bytearray(chunk[end:])
             yield from _within_limit(lines, limit)
         else:
             rest += chunk
         if len(rest) > limit + 1:
             raise _LongLine(_longer_than("line", limit))
     if rest:
-        yield from _within_limit(rest, limit)
+        yield from _within_limit(bytes(rest), limit)
 
 
 def _at_least(size: int, chunks: Iterator[bytes]) -> Iterator[bytes]:

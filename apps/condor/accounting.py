@@ -1,26 +1,36 @@
 """What each job used, which jobs cannot be believed, and the sums for each group."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from pypilot_apps.condor.jobs import COMPLETED, REMOVED, Indices, Jobs, Mask, Numbers, factorize
+from pypilot_apps.condor.jobs import (
+    COMPLETED,
+    REMOVED,
+    YEAR_10000,
+    Indices,
+    Jobs,
+    Mask,
+    Numbers,
+    factorize,
+    first_date,
+)
+from pypilot_apps.condor.runs import Runs
 
-COUNTS = ("jobs", "removed", "restarted")
-TIMES = ("running_seconds", "core_seconds", "charged_seconds")
-FIGURES = (*COUNTS, *TIMES, "suspect")
+# Later figures go at the end, where they disturb no program that reads the CSV.
+FIGURES = (
+    *("jobs", "removed", "restarted", "running_seconds", "core_seconds", "charged_seconds"),
+    *("suspect", "runs", "evictions", "lost_seconds", "eviction_rate"),
+)
 UNKNOWN = "(unknown)"
 
+_SUMMED = FIGURES[:-1]
 _DURATIONS = ("RemoteWallClockTime", "CumulativeSuspensionTime")
 _DATES = ("QDate", "JobCurrentStartDate", "CompletionDate", "EnteredCurrentStatus")
-_YEAR_10000 = 253402300800
 _MOST_CORES = 2**31
+_PARALLEL_UNIVERSES = (8, 11)
 _DAY = 86400
-
-
-def is_date(values: Numbers) -> Mask:
-    """Old versions write 0 for a date that has not come."""
-    return (values > 0) & (values < _YEAR_10000)
 
 
 def _plain(number: float) -> float:
@@ -39,8 +49,8 @@ def host_of(slot: str) -> str:
 def end_dates(jobs: Jobs) -> Numbers:
     """Return the moment that places each job in a day: its end, or else its latest news."""
     completion = np.where(jobs["JobStatus"] == REMOVED, np.nan, jobs["CompletionDate"])
-    written = np.where(jobs.finished(), np.nan, jobs["EpochWriteDate"])
-    return _first_date(completion, written, jobs["EnteredCurrentStatus"], jobs["CompletionDate"])
+    written = np.where(jobs.finished(), np.nan, jobs.epoch_dates())
+    return first_date(completion, written, jobs["EnteredCurrentStatus"], jobs["CompletionDate"])
 
 
 def within(jobs: Jobs, since: float | None, before: float | None) -> Jobs:
@@ -51,10 +61,6 @@ def within(jobs: Jobs, since: float | None, before: float | None) -> Jobs:
     return jobs
 
 
-def _first_date(*candidates: Numbers) -> Numbers:
-    return np.select([is_date(dates) for dates in candidates], candidates, np.nan)
-
-
 class Usage:
     """The figures of each of some jobs. `reasons` explains the suspect ones, by row."""
 
@@ -62,16 +68,19 @@ class Usage:
     def __init__(self, jobs: Jobs) -> None:
         self.jobs = jobs
         self.ended = end_dates(jobs)
-        wall, suspended = (np.nan_to_num(jobs[name]) for name in _DURATIONS)
-        self.wall: Numbers = wall
-        self.running: Numbers = wall - suspended
+        self.runs = Runs(jobs, self.ended)
+        self.wall = self.runs.wall
+        self.running: Numbers = self.wall - np.nan_to_num(jobs["CumulativeSuspensionTime"])
 
         provisioned, requested = jobs["CpusProvisioned"], jobs["RequestCpus"]
         usable = [(cores > 0) & (cores < _MOST_CORES) for cores in (provisioned, requested)]
-        self.cores: Numbers = np.select(usable, [provisioned, requested], 1.0)
+        hosts = jobs["MaxHosts"]
+        parallel = np.isin(jobs["JobUniverse"], _PARALLEL_UNIVERSES)
+        self.hosts: Numbers = np.where(parallel & (hosts > 1) & (hosts < _MOST_CORES), hosts, 1.0)
+        self.cores: Numbers = np.select(usable, [provisioned, requested], 1.0) * self.hosts
         self.cores_guessed: Mask = ~usable[0] & np.isinf(requested) & (self.running > 0)
 
-        last_attempt = self.ended - _first_date(jobs["JobCurrentStartDate"])
+        last_attempt = self.ended - first_date(jobs["JobCurrentStartDate"])
         completed = jobs["JobStatus"] == COMPLETED
         self.charged: Numbers = np.where(completed, np.nan_to_num(last_attempt), 0.0)
 
@@ -81,12 +90,25 @@ class Usage:
         self.suspect: Mask = np.zeros(len(jobs), bool)
         self.suspect[list(self.reasons)] = True
 
+    def lacking(self) -> dict[tuple[str, str], Mask]:
+        """Return, by attribute and the figures that need it, the jobs whose ads lack it."""
+        jobs = self.jobs
+        untimed = np.isnan(jobs["RemoteWallClockTime"]) & (self.wall == 0)
+        to_charge = (jobs["JobStatus"] == COMPLETED) & (self.wall > 0)
+        return {
+            ("RemoteWallClockTime", "running or core"): untimed & (jobs["NumJobStarts"] != 0),
+            ("JobCurrentStartDate", "charged"): to_charge & np.isnan(jobs["JobCurrentStartDate"]),
+            ("CompletionDate", "charged"): to_charge & np.isnan(self.ended),
+            ("JobStatus", "charged"): np.isnan(jobs["JobStatus"]),
+            ("NumJobStarts", "lost"): self.runs.starts_unknown,
+        }
+
     def _check_attributes(self) -> None:
         for name in (*_DURATIONS, *_DATES):
             values = self.jobs[name]
             self._accuse(np.isinf(values), f"{name} is not a plain number")
             self._accuse(values < 0, f"{name} is negative ({{}})", values)
-            self._accuse(values >= _YEAR_10000, f"{name} is impossibly large ({{}})", values)
+            self._accuse(values >= YEAR_10000, f"{name} is impossibly large ({{}})", values)
 
     def _check_times(self) -> None:
         jobs = self.jobs
@@ -103,8 +125,8 @@ class Usage:
         )
         # A removed job holds its machine until it has vacated, and only then leaves the queue.
         left = np.where(jobs["JobStatus"] == REMOVED, jobs["JobFinishedHookDone"], np.nan)
-        last_seen = np.fmax(self.ended, _first_date(left))
-        existed = last_seen - _first_date(jobs["QDate"])
+        last_seen = np.fmax(self.ended, first_date(left, jobs.epoch_dates()))
+        existed = last_seen - first_date(jobs["QDate"])
         self._accuse(existed < 0, "negative lifetime: it ended {} s before its QDate", -existed)
         for what, seconds in (("RemoteWallClockTime", self.wall), ("charged time", self.charged)):
             reason = f"{what} of {{}} s is longer than the {{}} s that the job existed"
@@ -124,26 +146,36 @@ class Summary:
     suspects: dict[str, str] = field(default_factory=dict)
     unfinished: int = 0
     cores_guessed: int = 0
+    lacking: Counter[tuple[str, str]] = field(default_factory=Counter)
     _sums: dict[str, list[int]] = field(default_factory=dict)
 
     def add(self, usage: Usage) -> None:
         jobs = usage.jobs
-        running, charged = (np.where(usage.suspect, 0, s) for s in (usage.running, usage.charged))
+        runs = usage.runs
+        running, charged, starts, evictions, lost = (
+            np.where(usage.suspect, 0, figure)
+            for figure in (usage.running, usage.charged, runs.starts, runs.evictions, runs.lost)
+        )
         weights = (
             None,
             jobs["JobStatus"] == REMOVED,
             np.isfinite(jobs["NumJobStarts"]) & (jobs["NumJobStarts"] > 1),
             *(np.rint(seconds * 1000) for seconds in (running, running * usage.cores, charged)),
             usage.suspect,
+            starts,
+            evictions,
+            np.rint(lost * 1000),
         )
-        names, group = _groups(usage, self.by)
+        names, group = groups_of(usage, self.by)
         table = np.column_stack([np.bincount(group, weight) for weight in weights])
         for name, row in zip(names, table.tolist(), strict=True):
-            sums = self._sums.setdefault(name or UNKNOWN, [0] * len(FIGURES))
+            sums = self._sums.setdefault(name or UNKNOWN, [0] * len(_SUMMED))
             sums[:] = (old + int(new) for old, new in zip(sums, row, strict=True))
         self.suspects |= {jobs["GlobalJobId"][row]: why for row, why in usage.reasons.items()}
         self.unfinished += int(np.count_nonzero(~jobs.finished()))
         self.cores_guessed += int(np.count_nonzero(usage.cores_guessed & ~usage.suspect))
+        for what, which in usage.lacking().items():
+            self.lacking[what] += int(np.count_nonzero(which & ~usage.suspect))
 
     def groups(self) -> dict[str, dict[str, float]]:
         return {name: _figures([sums]) for name, sums in sorted(self._sums.items())}
@@ -153,11 +185,15 @@ class Summary:
 
 
 def _figures(rows: list[list[int]]) -> dict[str, float]:
-    sums = {name: sum(row[place] for row in rows) for place, name in enumerate(FIGURES)}
-    return {name: _plain(value / 1000) if name in TIMES else value for name, value in sums.items()}
+    sums = {name: sum(row[place] for row in rows) for place, name in enumerate(_SUMMED)}
+    figures = {
+        name: _plain(value / 1000) if name.endswith("_seconds") else value
+        for name, value in sums.items()
+    }
+    return figures | {"eviction_rate": _plain(round(sums["evictions"] / (sums["runs"] or 1), 4))}
 
 
-def _groups(usage: Usage, by: str) -> tuple[list[str], Indices]:
+def groups_of(usage: Usage, by: str) -> tuple[list[str], Indices]:
     """Return names, which may repeat, and the place of each job's name."""
     if by == "owner":
         return factorize(usage.jobs["Owner"].tolist())

@@ -32,6 +32,19 @@ def _period(_: click.Context, __: click.Parameter, value: str | None) -> tuple[f
     return seconds, seconds + length
 
 
+def _plot_path(_: click.Context, __: click.Parameter, path: str | None) -> str | None:
+    """Refuse before the histories are read what would fail after it."""
+    if path is None:
+        return None
+    from importlib.util import find_spec
+
+    if not path.lower().endswith((".png", ".svg", ".pdf")):
+        raise click.BadParameter(f"{path!r} does not end in .png, .svg or .pdf")
+    if not find_spec("matplotlib"):
+        raise click.BadParameter("plots need the 'plot' extra: pip install 'pypilot[plot]'")
+    return path
+
+
 @click.group()
 @click.version_option(package_name="pypilot")
 def command() -> None:
@@ -85,6 +98,12 @@ def hosts(
 @click.option(
     "--db", metavar="FILE", help="Add the jobs to this SQLite file, and report on all it holds."
 )
+@click.option(
+    "--plot",
+    metavar="FILE",
+    callback=_plot_path,
+    help="Also draw evictions against job length, as .png, .svg or .pdf.",
+)
 @progress_option
 @click.pass_obj
 def usage(
@@ -95,10 +114,11 @@ def usage(
     since: tuple[float, float] | None,
     until: tuple[float, float] | None,
     db: str | None,
+    plot: str | None,
     progress: bool | None,
     **forms: bool,
 ) -> None:
-    """Sum running, core and charged time from job histories.
+    """Sum running, core and charged time, and evictions, from job histories.
 
     Reads history, epoch and per-job files, and what condor_history prints with -long, -json,
     -jsonl or -xml. A job counts once, however many files hold it.
@@ -115,7 +135,7 @@ def usage(
     from pypilot_apps.condor.usage import Request, report_usage
 
     period = since[0] if since else None, until[1] if until else None
-    report_usage(pilot, Request(histories, by, *period, form, db, progress))
+    report_usage(pilot, Request(histories, by, *period, form, db, progress, plot))
 
 
 def main() -> None:

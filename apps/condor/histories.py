@@ -15,7 +15,8 @@ from pypilot_apps.common.blocks import Block, head, read_blocks
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.shares import Piece
 from pypilot_apps.common.sources import Source
-from pypilot_apps.condor.inputs import SIZE_LIMIT, Findings, objection_to
+from pypilot_apps.condor import strangers
+from pypilot_apps.condor.inputs import LINE_LIMIT, Findings, objection_to
 from pypilot_apps.condor.jobs import Indices, Jobs, Mask
 from pypilot_apps.condor.parsed_ads import Ad, CutOff, ParsedAds, json_ads, xml_ads
 from pypilot_apps.condor.text_ads import (
@@ -24,6 +25,7 @@ from pypilot_apps.condor.text_ads import (
     SEPARATOR,
     Fragments,
     TextAds,
+    last_attributes,
     whole_ads,
 )
 
@@ -33,6 +35,7 @@ _BATCH_ADS = 1000
 # The elements of a larger block live long enough to keep the garbage collector busy.
 _XML_BLOCK_BYTES = 1 << 15
 _HEAD_BYTES = 1 << 18
+_UNCLOSED = "the list of ads is not closed, so the export is cut off and may lack later jobs"
 _NO_HISTORY = "this is no HTCondor job history: it holds no job ad"
 
 
@@ -49,6 +52,9 @@ class Layout(NamedTuple):
     form: Form
     # An ad can start where a match of this ends. With none, one process reads the whole file.
     cut: re.Pattern[bytes] | None = None
+    # How it ends if it is whole: with a closing mark, or in `-long` as one of its first ads does.
+    endings: frozenset[bytes] = frozenset()
+    objection: str = _NO_HISTORY  # unless it holds a job
 
 
 # JSON and XML are cut only in the layouts that show, line by line, what is nested and what is not.
@@ -61,19 +67,25 @@ _LAYOUTS = {
     ),
     rb"<(?s:.*?)(?<=<)(?:classads|c)\b": Layout(Form.XML),
 }
+_ENCLOSURES = {rb"\[": b"]", rb"(?:<[?!].*\n)*+<classads>": b"</classads>"}
 
 
 @functools.lru_cache(maxsize=1)
 def _layout(source: Source) -> Layout:
-    start = head(source, _HEAD_BYTES, SIZE_LIMIT).data.lstrip()
+    start = head(source, _HEAD_BYTES, LINE_LIMIT).data.lstrip()
     if not start:
         return Layout(Form.EMPTY if source.size < _HEAD_BYTES else Form.LONG, SEPARATOR)
+    if kind := strangers.other_kind(start, strangers.SHADOW_LOG):
+        return Layout(Form.FOREIGN, objection=f"this is no HTCondor job history, but {kind}")
     if start.startswith((b"[", b"{", b"<")):
         known = (layout for pattern, layout in _LAYOUTS.items() if re.match(pattern, start))
-        return next(known, Layout(Form.FOREIGN))
+        endings = (end for opening, end in _ENCLOSURES.items() if re.match(opening, start))
+        return next(known, Layout(Form.FOREIGN))._replace(endings=frozenset(endings))
     if not ATTRIBUTE.search(start):
         return Layout(Form.FOREIGN)
-    return Layout(Form.BANNERED if b"\n***" in start else Form.LONG, SEPARATOR)
+    if b"\n***" in start:
+        return Layout(Form.BANNERED, SEPARATOR)
+    return Layout(Form.LONG, SEPARATOR, last_attributes(start))
 
 
 def next_ad(source: Source, offset: int) -> int:
@@ -83,7 +95,7 @@ def next_ad(source: Source, offset: int) -> int:
         cut = _layout(source).cut
         if cut is None:
             return source.size
-        for block in read_blocks(rest, block_bytes=1 << 14, line_limit=SIZE_LIMIT):
+        for block in read_blocks(rest, block_bytes=1 << 14, line_limit=LINE_LIMIT):
             if found := cut.search(block.raw):
                 return offset + found.end()
             offset += len(block.raw)
@@ -106,11 +118,11 @@ def read_histories(
 
 def _blocks(piece: Piece, form: Form, progress: LoadProgress | None) -> Iterator[Block]:
     size = min(BLOCK_BYTES, _XML_BLOCK_BYTES) if form is Form.XML else BLOCK_BYTES
-    return read_blocks(piece, progress=progress, block_bytes=size, line_limit=SIZE_LIMIT)
+    return read_blocks(piece, progress=progress, block_bytes=size, line_limit=LINE_LIMIT)
 
 
-def _parsed_ads(piece: Piece, form: Form, progress: LoadProgress | None) -> Iterator[Ad]:
-    return (json_ads if form is Form.JSON else xml_ads)(_blocks(piece, form, progress))
+def _parsed_ads(form: Form, blocks: Iterator[Block]) -> Iterator[Ad]:
+    return json_ads(blocks) if form is Form.JSON else xml_ads(blocks)
 
 
 class _Reader:
@@ -127,17 +139,18 @@ class _Reader:
     def read(self, piece: Piece) -> Iterator[Jobs]:
         findings = self.findings.setdefault(piece.source, Findings())
         try:
-            form = _layout(piece.source).form
+            layout = _layout(piece.source)
         except InputError as error:
             findings.objection = objection_to(error, _NO_HISTORY)
             return
+        form = layout.form
         if form in (Form.JSON, Form.XML):
-            yield from self._read_parsed(piece, form)
+            yield from self._read_parsed(piece, layout)
         elif form is not Form.EMPTY:
-            findings.objection = _NO_HISTORY
+            findings.objection = layout.objection
             if form is not Form.FOREIGN:
                 blocks = _blocks(piece, form, self._progress)
-                runs = whole_ads(blocks, form is Form.BANNERED, findings)
+                runs = whole_ads(blocks, form is Form.BANNERED, layout.endings, findings)
                 yield from self._read_text(piece.source, runs)
 
     def flush(self) -> Iterator[Jobs]:
@@ -165,20 +178,33 @@ class _Reader:
             if self._offsets[-1] >= BATCH_BYTES:
                 yield from self.flush()
 
-    def _read_parsed(self, piece: Piece, form: Form) -> Iterator[Jobs]:
+    def _read_parsed(self, piece: Piece, layout: Layout) -> Iterator[Jobs]:
         findings = self.findings[piece.source]
+        form = layout.form
+        is_last = piece.stop in (None, piece.source.size)
+        ending = b""
+
+        def watched_blocks() -> Iterator[Block]:
+            nonlocal ending
+            for block in _blocks(piece, form, self._progress):
+                ending = block.data.rstrip() or ending
+                yield block
 
         def complete_ads() -> Iterator[Ad]:
             try:
-                yield from _parsed_ads(piece, form, self._progress)
+                yield from _parsed_ads(form, watched_blocks())
             except CutOff:
-                if piece.stop not in (None, piece.source.size):
+                if not is_last:
                     # Read on, to name the fault that a single process would meet.
-                    for _ in _parsed_ads(piece._replace(stop=piece.source.size), form, None):
+                    rest = piece._replace(stop=piece.source.size)
+                    for _ in _parsed_ads(form, _blocks(rest, form, None)):
                         pass
                     raise
                 findings.warnings.append(CUT_OFF)
                 findings.recognised = True
+            else:
+                if is_last and not all(map(ending.endswith, layout.endings)):
+                    findings.warnings.append(_UNCLOSED)
 
         complete = complete_ads()
         while batch := list(itertools.islice(complete, _BATCH_ADS)):

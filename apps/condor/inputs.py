@@ -11,8 +11,9 @@ from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.sources import Source, find_sources
 from pypilot_apps.common.unpack import NOT_TEXT
 
-# The longest line, and the longest ad.
-SIZE_LIMIT = 64 << 20
+# A JSON export may have all its ads on one line.
+LINE_LIMIT = 64 << 20
+AD_LIMIT = 8 << 20
 
 Warn = Callable[[str], None]
 
@@ -92,8 +93,8 @@ def review(paths: Sequence[str], shares: Iterable[Mapping[Source, Findings]], wa
 
 
 def check_ad_length(length: int, block: Block) -> None:
-    if length > SIZE_LIMIT:
-        problem = f"an ad is longer than {format_size(SIZE_LIMIT)}; is this a job history?"
+    if length > AD_LIMIT:
+        problem = f"an ad is longer than {format_size(AD_LIMIT)}; is this a job history?"
         raise InputError(problem, block.source, block.first_line)
 
 

@@ -17,7 +17,8 @@ Numbers = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
-REMOVED, COMPLETED = 3, 4
+RUNNING, REMOVED, COMPLETED = 2, 3, 4
+YEAR_10000 = 253402300800
 
 # In the order in which they decide between ads of one job. What only some reports read comes
 # last, so that every report picks ads with the same figures.
@@ -36,6 +37,14 @@ ESSENTIAL = (
     "JobStatus",
     "QDate",
     "Owner",
+    "ActivationDuration",
+    "CommittedTime",
+    "LastRemoteWallClockTime",
+    "NumShadowStarts",
+    "NumJobCompletions",
+    "JobUniverse",
+    "MaxHosts",
+    "ServerTime",
 )
 WITH_HOST = (*ESSENTIAL, "LastRemoteHost")
 EVERYTHING = (
@@ -51,6 +60,8 @@ EVERYTHING = (
     "JobBatchName",
     "ProjectName",
     "AcctGroup",
+    "CumulativeRemoteUserCpu",
+    "CumulativeRemoteSysCpu",
 )
 TEXTS = frozenset(
     {"GlobalJobId", "Owner", "LastRemoteHost", "User", "JobBatchName", "ProjectName", "AcctGroup"}
@@ -113,6 +124,13 @@ class Jobs:
     def finished(self) -> Mask:
         return np.isin(self["JobStatus"], (REMOVED, COMPLETED))
 
+    def epoch_dates(self) -> Numbers:
+        """Return when each epoch ad was written, and NaN for other ads."""
+        # Early versions wrote no date. Only condor_q's ads, which have a ServerTime, look alike.
+        undated = (self["JobStatus"] == RUNNING) & np.isnan(self["ServerTime"])
+        run_ended = first_date(self["JobCurrentStartDate"]) + self["ActivationDuration"]
+        return first_date(self["EpochWriteDate"], np.where(undated, run_ended, np.nan))
+
     def latest(self) -> Indices:
         """Return the row of each job's latest ad; of equal ads, the first.
 
@@ -133,6 +151,16 @@ class Jobs:
             leading = rank == best[job]
             rows, job = rows[leading], job[leading]
         return rows
+
+
+def is_date(values: Numbers) -> Mask:
+    """Old versions write 0 for a date that has not come."""
+    return (values > 0) & (values < YEAR_10000)
+
+
+def first_date(*candidates: Numbers) -> Numbers:
+    """Return for each job the first of the candidates that is a date, or else NaN."""
+    return np.select([is_date(dates) for dates in candidates], candidates, np.nan)
 
 
 def factorize(values: list[Any]) -> tuple[list[Any], Indices]:

@@ -26,8 +26,10 @@ _EXPRESSION = re.compile(r"/Expr\((.*)\)/", re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _BETWEEN_OBJECTS = re.compile(r"[\s\[\],]*")
 _UNFINISHED_TOKEN = re.compile(r"[\w.+\\-]*\s*\Z")
-_XML_WRAPPING = re.compile(r"<\?xml[^>\n]*>|<!DOCTYPE[^>\[\n]*>|</?classads\b[^>\n]*>")
+_XML_WRAPPING = re.compile(r"<\?xml[^<>\n]*>|<!DOCTYPE[^<>\[\n]*>|</?classads\b[^<>\n]*>")
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_XML_STEP = 1 << 16
+_MOST_ELEMENTS = 100_000
 
 
 class CutOff(InputError):
@@ -80,7 +82,9 @@ def json_ads(blocks: Iterable[Block]) -> Iterator[Ad]:
             while (position := _next_object(text, position)) < len(text):
                 if text[position] != "{":
                     raise json.JSONDecodeError("Expecting an object", text, position)
-                ad, position = decoder.raw_decode(text, position)
+                ad, end = decoder.raw_decode(text, position)
+                check_ad_length(end - position, block)
+                position = end
                 yield {small: value for key, value in ad.items() if (small := key.lower()) in _KEPT}
         except json.JSONDecodeError as error:
             unfinished = error.msg.startswith("Unterminated") and "\n" not in text[error.pos : -1]
@@ -116,18 +120,19 @@ def xml_ads(blocks: Iterable[Block]) -> Iterator[Ad]:
     parser.feed("<parts><part>")
     _, (_, part) = parser.read_events()
     first = None
-    depth = length = 0
+    depth = length = elements = 0
 
     def finished_ads() -> Iterator[Ad]:
-        nonlocal depth, length, part
+        nonlocal depth, length, elements, part
         for event, element in parser.read_events():
             depth += 1 if event == "start" else -1
+            elements += event == "start"
             if depth == 0 and event == "start":
                 part = element
             elif depth == 0:
                 yield _xml_ad(element)
                 part.clear()
-                length = 0
+                length = elements = 0
 
     for block in blocks:
         first = first or block
@@ -135,16 +140,22 @@ def xml_ads(blocks: Iterable[Block]) -> Iterator[Ad]:
             line = block.line_at(block.data.index(b"<!ENTITY"))
             problem = "the XML declares entities, which HTCondor never does; none is expanded"
             raise InputError(problem, block.source, line)
-        length += len(block.data)
         try:
             text = _XML_WRAPPING.sub("</part><part>", _as_written(block))
-            parser.feed(NOT_XML.sub("\ufffd", text))
-            yield from finished_ads()
+            # The limits are checked within a long line too.
+            for start in range(0, len(text), _XML_STEP):
+                step = text[start : start + _XML_STEP]
+                length += len(step)
+                parser.feed(NOT_XML.sub("\ufffd", step))
+                yield from finished_ads()
+                check_ad_length(length, block)
+                if elements > _MOST_ELEMENTS:
+                    problem = f"an ad has over {_MOST_ELEMENTS:,} elements; is this a job history?"
+                    raise InputError(problem, block.source, block.first_line)
         except ParseError as error:
             line = first.first_line + error.position[0] - 1
             problem = f"the XML is damaged ({ErrorString(error.code)})"
             raise InputError(problem, block.source, line) from None
-        check_ad_length(length, block)
     # Expat may hold the last of its input back until it is closed.
     with contextlib.suppress(ParseError):
         parser.feed("</part></parts>")

@@ -11,7 +11,8 @@ from pypilot_apps.common.encodings import decode
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.shares import Piece, line_start
 from pypilot_apps.common.sources import Source
-from pypilot_apps.condor.inputs import SIZE_LIMIT, Findings, objection_to
+from pypilot_apps.condor import strangers
+from pypilot_apps.condor.inputs import LINE_LIMIT, Findings, objection_to
 
 GLIDE_IN, REGULAR, BARE, NAMELESS = "glide-in", "regular", "bare", "nameless"
 
@@ -84,18 +85,22 @@ def _shadow_text(
 ) -> Iterator[bytes]:
     try:
         # Every process that has a piece of an unreadable file must judge it alike.
-        head(piece.source, line_limit=SIZE_LIMIT)
+        start = head(piece.source, line_limit=LINE_LIMIT).raw
     except InputError as error:
         findings.objection = objection_to(error, _NO_LOG)
         return
-    blocks = read_blocks(piece, progress=progress, block_bytes=BLOCK_BYTES, line_limit=SIZE_LIMIT)
+    blocks = read_blocks(piece, progress=progress, block_bytes=BLOCK_BYTES, line_limit=LINE_LIMIT)
     held = b""
     for block in blocks:
         # The pattern allows for any line end, which saves a pass over the text.
         data = block.data if block.unterminated else block.raw
         if not findings.recognised and block.data.strip():
             findings.recognised = bool(_SIGN_OF_A_SHADOW.search(data))
-            findings.objection = _NO_LOG
+            if not findings.recognised and not findings.objection:
+                kind = strangers.other_kind(start, strangers.HISTORY)
+                findings.objection = (
+                    f"this is no HTCondor ShadowLog, but {kind}" if kind else _NO_LOG
+                )
         if block.unterminated and not data.rstrip().endswith(b" was ACCEPTED"):
             findings.warnings.append(
                 "the last line is cut off, as in a file still being written, and is skipped"
@@ -122,7 +127,7 @@ def _continuation(piece: Piece) -> bytes:
         return b""
     source = piece.source
     stop = line_start(source, piece.stop + _WRAPPED_BYTES)
-    blocks = read_blocks(Piece(source, piece.stop, stop), line_limit=SIZE_LIMIT)
+    blocks = read_blocks(Piece(source, piece.stop, stop), line_limit=LINE_LIMIT)
     return b"".join(block.data for block in blocks).partition(_OPENING)[0]
 
 

@@ -18,7 +18,8 @@ from pypilot_apps.common.errors import InputError
 from pypilot_apps.condor.jobs import EVERYTHING, TEXTS, Jobs
 
 APPLICATION_ID = int.from_bytes(b"pyCR")
-# A release that changes the table raises this and upgrades older files in `_prepare`.
+# A new attribute needs no new version: a file that lacks its column gets it at the next write, and
+# older releases pass over it. Any other change raises this, and upgrades files in `_prepare`.
 SCHEMA_VERSION = 1
 LOCK_WAIT_SECONDS = 30.0
 
@@ -31,7 +32,9 @@ class Store:
     def __init__(self, connection: sqlite3.Connection, names: Sequence[str]) -> None:
         self._connection = connection
         self._names = names
-        self._select = f"SELECT {', '.join(names)} FROM jobs"
+        stored = _columns(connection)
+        selected = (name if name in stored or name in TEXTS else "NULL" for name in names)
+        self._select = f"SELECT {', '.join(selected)} FROM jobs"
 
     def add(self, jobs: Jobs) -> None:
         """Keep the latest ad of each job, whether that is the stored one or a new one."""
@@ -122,6 +125,15 @@ def _prepare(connection: sqlite3.Connection, path: str, write: bool) -> None:
             f"{SCHEMA_VERSION}. Use a newer pypilot.",
             path,
         )
+    elif write:
+        stored = _columns(connection)
+        for name in EVERYTHING:
+            if name not in stored and name not in TEXTS:
+                connection.execute(f"ALTER TABLE jobs ADD COLUMN {name} REAL")
+
+
+def _columns(connection: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in connection.execute("SELECT name FROM pragma_table_info('jobs')")}
 
 
 def _table(names: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 
 from pypilot_apps.common.blocks import Block
 from pypilot_apps.common.encodings import decode
-from pypilot_apps.condor.inputs import SIZE_LIMIT, Findings, check_ad_length
+from pypilot_apps.condor.inputs import AD_LIMIT, Findings, check_ad_length
 from pypilot_apps.condor.jobs import Indices, Numbers, read_number
 
 Fragments = list[bytes | memoryview]
@@ -22,7 +22,9 @@ Fragments = list[bytes | memoryview]
 SEPARATOR = re.compile(rb"^[ \t]*(?:\*\*\*.*)?\r?\n", re.MULTILINE)
 ATTRIBUTE = re.compile(rb"^[ \t]*[A-Za-z_][\w.]*[ \t]*=", re.MULTILINE)
 CUT_OFF = "the last record is cut off, as in a file still being written, and is skipped"
+_MAY_BE_CUT_OFF = "the last ad counts, but may be cut off: it stops early, with no empty line"
 
+_LAST_NAME = re.compile(rb"^[ \t]*+([a-z_][\w.]*+)[ \t]*+=.*+\n[ \t]*+\n", re.MULTILINE)
 _THROUGH_LAST_SEPARATOR = re.compile(rb"(?s:.*)" + SEPARATOR.pattern, re.MULTILINE)
 _LANDMARK = re.compile(
     rb"\n[ \t]*(clusterid|globaljobid|jobstatus|jobcurrentstartdate|remotewallclocktime)[ \t]*="
@@ -45,14 +47,24 @@ _SMALL = 0x2020202020202020
 _MIXER = 0x9E3779B97F4A7C15
 
 
-def whole_ads(blocks: Iterable[Block], bannered: bool, findings: Findings) -> Iterator[Fragments]:
-    """Yield the text in runs of whole ads, each run ending in a separator."""
+def last_attributes(text: bytes) -> frozenset[bytes]:
+    """Return the names, in small letters, with which the ads end that an empty line follows."""
+    return frozenset(_LAST_NAME.findall(text.lower()))
+
+
+def whole_ads(
+    blocks: Iterable[Block], bannered: bool, endings: frozenset[bytes], findings: Findings
+) -> Iterator[Fragments]:
+    """Yield the text in runs of whole ads, each run ending in a separator.
+
+    `endings` are the `last_attributes` of the file's start.
+    """
     held: Fragments = []
     for block in blocks:
         data = block.data
         found = _THROUGH_LAST_SEPARATOR.match(data)
         end = found.end() if found else 0
-        if (length := sum(map(len, held))) + len(data) > SIZE_LIMIT:
+        if (length := sum(map(len, held))) + len(data) > AD_LIMIT:
             first = SEPARATOR.search(data)
             check_ad_length(length + (first.start() if first else len(data)), block)
         if end:
@@ -60,7 +72,10 @@ def whole_ads(blocks: Iterable[Block], bannered: bool, findings: Findings) -> It
             held = []
         held.append(data[end:])
     if last := b"".join(held):
+        # `-long` ends every ad with an empty line, but an editor or a shell may drop the last.
         if not bannered and _is_whole(last, block.unterminated):
+            if _stops_early(last, endings):
+                findings.warnings.append(_MAY_BE_CUT_OFF)
             yield [last, b"\n"]
         else:
             findings.warnings.append(CUT_OFF)
@@ -74,6 +89,14 @@ def _is_whole(ad: bytes, unterminated: bool) -> bool:
     names = _landmarks(ad)
     timed = b"remotewallclocktime" in names or b"jobcurrentstartdate" not in names
     return timed and b"jobstatus" in names and bool(names & {b"globaljobid", b"clusterid"})
+
+
+def _stops_early(ad: bytes, endings: frozenset[bytes]) -> bool:
+    """Whether an ad ends unlike the others or, being alone, early in the alphabet of `-long`."""
+    names = [name.strip(b" \t=") for name in ATTRIBUTE.findall(ad.lower())]
+    if endings:
+        return names[-1] not in endings
+    return names == sorted(names) and names[-1] < b"requestcpus"
 
 
 def _landmarks(ad: bytes) -> set[bytes]:

@@ -5,15 +5,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
+import numpy as np
+
 import pypilot as pi
 from pypilot_apps.common.shares import Piece, divide
 from pypilot_apps.common.sources import Source
 from pypilot_apps.condor import tables
-from pypilot_apps.condor.accounting import Summary, Usage, within
+from pypilot_apps.condor.accounting import Summary, Usage, end_dates, within
 from pypilot_apps.condor.histories import next_ad, read_histories
 from pypilot_apps.condor.inputs import Findings, counted, find_inputs, review
 from pypilot_apps.condor.jobs import ESSENTIAL, EVERYTHING, WITH_HOST, Jobs
 from pypilot_apps.condor.ledger import Ledger
+from pypilot_apps.condor.lengths import ByLength
 from pypilot_apps.condor.sharing import read_shared
 from pypilot_apps.condor.store import open_store, temporary_store
 from pypilot_apps.condor.terminal import emit, warn
@@ -29,6 +32,7 @@ class Request(NamedTuple):
     form: str
     database: str | None
     progress: bool | None
+    plot: str | None
 
     @property
     def attributes(self) -> Sequence[str]:
@@ -66,12 +70,21 @@ def report_usage(pilot: pi.Pilot, request: Request) -> None:
 
 
 def _write(ledger: Ledger, request: Request) -> None:
-    summary = Summary(request.by)
+    summary, by_length = Summary(request.by), ByLength(request.by)
+    undated = partly_timed = 0
 
     def usages() -> Iterator[Usage]:
+        nonlocal undated, partly_timed
         for jobs in ledger.batches():
+            if request.since is not None or request.before is not None:
+                undated += int(np.isnan(end_dates(jobs)).sum())
             usage = Usage(within(jobs, request.since, request.before))
             summary.add(usage)
+            if request.plot:
+                by_length.add(usage)
+            if request.form == "ur":
+                timed = np.isfinite(usage.jobs["RemoteUserCpu"]) & ~usage.suspect
+                partly_timed += int((timed & np.isnan(usage.runs.cpu_seconds("User"))).sum())
             yield usage
 
     if request.form == "ur":
@@ -86,11 +99,28 @@ def _write(ledger: Ledger, request: Request) -> None:
     if request.form in ("csv", "ur"):
         for job, reason in sorted(summary.suspects.items()):
             warn(f"suspect job {job} is set aside: {reason}")
-    if summary.unfinished:
-        jobs = counted(summary.unfinished, "job")
-        warn(
-            f"{jobs} had not ended when last recorded; the time until then is counted, not charged"
+    _warn_of_gaps(summary, undated, partly_timed)
+    if request.plot:
+        from pypilot_apps.condor import plot
+
+        plot.save(plot.draw(by_length, request.by), request.plot)
+
+
+def _warn_of_gaps(summary: Summary, undated: int, partly_timed: int) -> None:
+    gaps = {
+        "{} had not ended when last recorded; the time until then is counted, not charged": (
+            summary.unfinished
+        ),
+        "one core is assumed for {} with an expression as RequestCpus": summary.cores_guessed,
+        "left out {} with no CompletionDate or EnteredCurrentStatus to select by": undated,
+        "no CpuDuration is given for {} that ran more than once, for want of "
+        "CumulativeRemoteUserCpu; RemoteUserCpu covers only the last run": partly_timed,
+    }
+    for (attribute, kind), count in summary.lacking.items():
+        advice = "export whole ads, without -attributes"
+        gaps[f"{attribute} is missing for {{}}, for which no {kind} seconds count; {advice}"] = (
+            count
         )
-    if summary.cores_guessed:
-        jobs = counted(summary.cores_guessed, "job")
-        warn(f"one core is assumed for {jobs} with an expression as RequestCpus")
+    for text, count in gaps.items():
+        if count:
+            warn(text.format(counted(count, "job")))

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pypilot_apps.condor.accounting import Usage, host_of, is_date, schedd_of
+from pypilot_apps.condor.accounting import Usage, host_of, schedd_of
+from pypilot_apps.condor.jobs import is_date
 from pypilot_apps.condor.parsed_ads import NOT_XML
 
 _NAMESPACE = "http://schema.ogf.org/urf/2003/09/urf"
@@ -30,6 +31,9 @@ def usage_records(batches: Iterable[Usage]) -> Iterator[str]:
             "running": usage.running,
             "charged": usage.charged,
             "cores": usage.cores,
+            "hosts": usage.hosts,
+            "user": usage.runs.cpu_seconds("User"),
+            "system": usage.runs.cpu_seconds("Sys"),
             "started": np.where(is_date(started), started, np.nan),
             "ended": np.where(usage.jobs.finished(), usage.ended, np.nan),
         }
@@ -60,8 +64,9 @@ def _elements(job: dict[str, Any]) -> Iterator[str]:
     yield _element("Status", _STATUS.get(job["JobStatus"], "started"))
     yield _element("TimeDuration", _duration(job["running"]), 'urf:type="running"')
     yield _element("WallDuration", _duration(job["wall"]))
-    yield _element("CpuDuration", _duration(job["RemoteUserCpu"]), 'urf:usageType="user"')
-    yield _element("CpuDuration", _duration(job["RemoteSysCpu"]), 'urf:usageType="system"')
+    yield _element("CpuDuration", _duration(job["user"]), 'urf:usageType="user"')
+    yield _element("CpuDuration", _duration(job["system"]), 'urf:usageType="system"')
+    yield _element("NodeCount", str(math.ceil(job["hosts"])) if job["hosts"] > 1 else "")
     yield _element("Processors", str(math.ceil(job["cores"])))
     yield _element("EndTime", _instant(job["ended"]))
     yield _element("StartTime", _instant(job["started"]))

@@ -25,6 +25,10 @@ REAL_TOTAL = {
     "core_seconds": 116,
     "charged_seconds": 90,
     "suspect": 0,
+    "runs": 32,
+    "evictions": 2,
+    "lost_seconds": 10,
+    "eviction_rate": 0.0625,
 }
 
 
@@ -124,6 +128,11 @@ def total(*paths, **options):
     summary, warnings = summarise(*paths, **options)
     assert warnings == []
     return summary.total()
+
+
+def counts_and_seconds(figures):
+    """The figures up to `suspect`, as a list."""
+    return list(figures.values())[:7]
 
 
 def hosts(*paths, processes=1, bare_hosts=False):

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from pypilot_apps.condor import ledger
-from tests.condor.made_up import NOON, history, job, summarise, total
+from tests.condor.made_up import NOON, counts_and_seconds, history, job, summarise, total
 
 
 @pytest.mark.parametrize(
@@ -13,6 +13,8 @@ from tests.condor.made_up import NOON, history, job, summarise, total
         ({"CumulativeSuspensionTime": 9}, [91, 91, 60]),
         ({"RequestCpus": 2}, [100, 200, 60]),
         ({"RequestCpus": 2, "CpusProvisioned": 4}, [100, 400, 60]),
+        ({"RequestCpus": 8, "JobUniverse": 11, "MaxHosts": 4}, [100, 3200, 60]),
+        ({"RequestCpus": 8, "JobUniverse": 5, "MaxHosts": 4}, [100, 800, 60]),
         ({"RequestCpus": None}, [100, 100, 60]),
         ({"RemoteWallClockTime": 70.25}, [70.25, 70.25, 60]),
         ({"RemoteWallClockTime": 1000.0}, [1000, 1000, 60]),
@@ -25,7 +27,7 @@ from tests.condor.made_up import NOON, history, job, summarise, total
     ],
 )
 def test_seconds(write, changes, seconds):
-    *figures, suspect = total(write(history([job(**changes)]))).values()
+    *figures, suspect = counts_and_seconds(total(write(history([job(**changes)]))))
     assert (figures[3:], suspect) == (seconds, 0)
 
 
@@ -50,7 +52,7 @@ def test_seconds(write, changes, seconds):
 def test_a_suspect_is_explained_and_adds_no_time(write, changes, reason):
     summary, _ = summarise(write(history([job(1), job(2, **changes)])), by="day")
     assert reason in summary.suspects[job(2)["GlobalJobId"]]
-    figures = list(summary.total().values())
+    figures = counts_and_seconds(summary.total())
     assert (figures[0], figures[3:]) == (2, [100, 100, 60, 1])
 
 
@@ -88,4 +90,4 @@ def test_the_latest_ad_wins_in_any_order(write, monkeypatch, rows_in_memory):
     ]
     paths = [write(history([ad]), str(number)) for number, ad in enumerate(ads)]
     for order in itertools.permutations(paths):
-        assert list(total(*order, processes=4).values()) == [1, 0, 0, 100, 200, 60, 0]
+        assert counts_and_seconds(total(*order, processes=4)) == [1, 0, 0, 100, 200, 60, 0]

@@ -76,6 +76,25 @@ def test_a_log_given_twice_under_two_names_gets_a_warning(write, tmp_path):
     assert f"{log} is given 2 times" in outcome.stderr
 
 
+def test_attributes_left_out_of_an_export_are_named(write):
+    ads = [job(1, RemoteWallClockTime=None), job(2, JobCurrentStartDate=None), job(3)]
+    outcome = report("usage", write(FORMS["json"](ads)))
+    assert outcome.status == 0
+    assert re.findall(
+        r"(\w+) is missing for 1 job, for which no ([\w ]+) seconds", outcome.stderr
+    ) == [
+        ("RemoteWallClockTime", "running or core"),
+        ("JobCurrentStartDate", "charged"),
+    ]
+
+
+def test_a_plot_beside_the_report(write, tmp_path):
+    path = write(history([job(1, NumJobStarts=2), job(2, Owner="$bob^$")]))
+    output = printed("usage", path, "--json", "--plot", tmp_path / "evictions.svg", ranks=2)
+    assert json.loads(output)["groups"]["ada"]["eviction_rate"] == 0.5
+    assert "$bob^$" in (tmp_path / "evictions.svg").read_text()
+
+
 def test_a_closed_output_is_explained(write):
     path = write(history([job()]))
     outcome = support.run(["sh", "-c", 'condor-report usage "$0" >&-', path])
@@ -94,6 +113,7 @@ def test_a_missing_file_is_named(tmp_path):
     [
         ([], "Name a history"),
         (["h", "--json", "--csv"], "Choose one"),
+        (["h", "--plot", "evictions.gif"], "does not end in .png"),
         (["h", "--since", "01/02/2026"], "no date like"),
         (["h", "--since", "2026-03", "--until", "2026-02"], "later than"),
     ],
@@ -108,7 +128,8 @@ def test_warnings_leave_a_piped_report_whole(write):
     ads = [job(1, Owner="müller"), job(2, Owner="müller", RemoteWallClockTime=-1)]
     with write(history(ads) + "Args").open() as file:
         outcome = report("usage", "--csv", "-", stdin=file, env={"PYTHONIOENCODING": "ascii"})
-    assert (outcome.status, outcome.stdout.splitlines()[1]) == (0, "müller,2,0,0,100,100,60,1")
+    assert outcome.status == 0
+    assert outcome.stdout.splitlines()[1] == "müller,2,0,0,100,100,60,1,1,0,0,0"
     assert "standard input: the last record is cut off" in outcome.stderr
     assert "suspect job submit.example.org#2.0" in outcome.stderr
 

@@ -16,6 +16,7 @@ from tests.condor.made_up import (
     REAL_TOTAL,
     XML_START,
     Expression,
+    counts_and_seconds,
     history,
     job,
     lines,
@@ -95,7 +96,7 @@ def test_old_style_ads(write):
     old += "ExitBySignal = FALSE\n***\n"
     summary, _ = summarise(write(old))
     assert summary.groups() == {
-        "ada": dict(zip(REAL_TOTAL, [2, 1, 0, 180, 180, 60, 0], strict=True))
+        "ada": dict(zip(REAL_TOTAL, [2, 1, 0, 180, 180, 60, 0, 2, 0, 0, 0], strict=True))
     }
     [jobs], _ = read_jobs(write(old))
     assert jobs["ExitBySignal"].tolist() == [1, 0]
@@ -175,10 +176,10 @@ def test_a_huge_ad(write, form):
 
 @every_form
 def test_an_ad_over_the_limit_is_refused(write, small_blocks, monkeypatch, form):
-    for module in (histories, inputs, text_ads):
-        monkeypatch.setattr(module, "SIZE_LIMIT", 2000)
+    for module in (inputs, text_ads):
+        monkeypatch.setattr(module, "AD_LIMIT", 2000)
     assert ids_read(write(FORMS[form](map(job, range(20)))))[0] == list(range(20))
-    with pytest.raises(InputError, match=r"input(, line \d+: an ad|: the line) is longer than"):
+    with pytest.raises(InputError, match=r"input, line \d+: an ad is longer than"):
         ids_read(write(FORMS[form]([job(**{f"A{n}": n for n in range(900)})])))
 
 
@@ -212,11 +213,11 @@ def test_an_epoch_file(write):
         "".join(f"{lines(ad)}*** {kind} ClusterId=1\n" for kind, ad in records), "epochs"
     )
     summary, warnings = summarise(epochs)
-    assert list(summary.total().values()) == [1, 0, 0, 99, 99, 0, 0]
+    assert counts_and_seconds(summary.total()) == [1, 0, 0, 99, 99, 0, 0]
     assert summary.unfinished == 1
     assert warnings == [f"{epochs}: left out 1 ad with no job id or no JobStatus"]
     summary, _ = summarise(write(history([job()])), epochs)
-    assert list(summary.total().values()) == [1, 0, 0, 100, 100, 60, 0]
+    assert counts_and_seconds(summary.total()) == [1, 0, 0, 100, 100, 60, 0]
 
 
 def test_ads_that_run_together_are_not_mixed(write):
@@ -286,3 +287,44 @@ def test_another_kind_of_file_is_named(write, tmp_path, content):
     numbers, [warning] = ids_read(tmp_path)
     assert numbers == [1]
     assert warning.startswith(f"skipped {other}")
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [
+        ("000 (007.000.000) 2026-03-01 12:00:00 Job submitted\n...\n", "event log.*condor_history"),
+        ('{"Cluster": 7, "EventTypeNumber": 0}\n', "event log"),
+        ("JobID|User|Elapsed|State\n7|ada|00:01:00|COMPLETED\n", "sacct.*sreport"),
+        (" ID     OWNER          SUBMITTED   RUN_TIME\n", "add -long"),
+        ("03/01/26 12:00:00 ** condor_shadow STARTING UP\n", "ShadowLog.*condor-report hosts"),
+    ],
+)
+def test_a_known_stranger_comes_with_advice(write, content, advice):
+    with pytest.raises(InputError, match=f"input: this is no HTCondor job history, but .*{advice}"):
+        ids_read(write(content), 2)
+
+
+@pytest.mark.parametrize(("form", "closing"), [("json", "]"), ("xml", "</classads>")])
+@pytest.mark.parametrize("processes", [1, 3, 200])
+def test_an_export_cut_off_between_ads_is_noticed(write, form, closing, processes):
+    text = FORMS[form](map(job, range(3))).rpartition(closing)[0]
+    numbers, [warning] = ids_read(write(text), processes)
+    assert numbers == [0, 1, 2]
+    assert "not closed" in warning
+
+
+def test_long_output_cut_off_at_a_late_line_is_noticed(write):
+    text = FORMS["long"](job(n, RequestCpus=8) for n in range(3))
+    assert ids_read(write(text.rstrip() + "\n")) == ([0, 1, 2], [])
+    numbers, [warning] = ids_read(write(text.rpartition("RequestCpus")[0]))
+    assert numbers == [0, 1, 2]
+    assert "may be cut off" in warning
+
+
+@pytest.mark.parametrize(
+    ("start", "repeated", "cause"),
+    [('{"A": ', "[", "nested"), ("<classads><c>", "<l>", "over 100,000 elements")],
+)
+def test_deep_nesting_is_refused(write, start, repeated, cause):
+    with pytest.raises(InputError, match=cause):
+        ids_read(write(start + repeated * 200_000 + "\n"))

@@ -41,10 +41,14 @@ def texts(document, path):
 def test_table(write):
     summary, _ = summarise(write(history([job(1), job(2, Owner="bob", RemoteWallClockTime=-1)])))
     assert tables.as_table(summary).splitlines() == [
-        "owner  jobs  removed  restarted  running_seconds  core_seconds  charged_seconds  suspect",
-        "ada       1        0          0              100           100               60        0",
-        "bob       1        0          0                0             0                0        1",
-        "TOTAL     2        0          0              100           100               60        1",
+        "owner  jobs  removed  restarted  running_seconds  core_seconds  charged_seconds  suspect"
+        "  runs  evictions  lost_seconds  eviction_rate",
+        "ada       1        0          0              100           100               60        0"
+        "     1          0             0              0",
+        "bob       1        0          0                0             0                0        1"
+        "     0          0             0              0",
+        "TOTAL     2        0          0              100           100               60        1"
+        "     1          0             0              0",
         "",
         "SUSPECT (kept out of the seconds)",
         "submit.example.org#2.0#1772365400: RemoteWallClockTime is negative (-1)",
@@ -93,3 +97,18 @@ def test_awkward_usage_records_are_valid(awkward, write, schema):
     assert texts(document, "Resource") == ["a.example.org", "under_score"]
     assert texts(document, "Status") == ["completed", "completed", "queued"]
     assert texts(document, "EndTime") == ["2026-03-01T12:00:00Z"] * 2
+
+
+def test_cpu_time_covers_the_same_runs_as_wall_time(write, schema):
+    last = {"RemoteUserCpu": 50.0, "RemoteSysCpu": 5.0}
+    all_runs = {"CumulativeRemoteUserCpu": 80.0, "CumulativeRemoteSysCpu": 8.0}
+    ads = [
+        job(1, **last, JobUniverse=11, MaxHosts=4),
+        job(2, **last, **all_runs, NumJobStarts=2),
+        job(3, **last, NumJobStarts=2),
+    ]
+    document = records(write(history(ads)))
+    schema.assertValid(document)
+    assert texts(document, "WallDuration") == ["PT100S"] * 3
+    assert texts(document, "CpuDuration") == ["PT50S", "PT5S", "PT80S", "PT8S"]
+    assert texts(document, "NodeCount") == ["4"]

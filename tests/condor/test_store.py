@@ -7,7 +7,7 @@ from pypilot_apps.common.errors import InputError
 from pypilot_apps.condor import store
 from pypilot_apps.condor.accounting import Summary, Usage
 from pypilot_apps.condor.store import open_store
-from tests.condor.made_up import Expression, history, job, read_jobs
+from tests.condor.made_up import Expression, counts_and_seconds, history, job, read_jobs
 
 # A file as the first release wrote it. Every release must read it, so this text never changes.
 VERSION_1 = """
@@ -46,7 +46,7 @@ def stored(database):
     with open_store(str(database), write=False) as opened:
         for jobs in opened.batches():
             summary.add(Usage(jobs))
-    return {owner: list(figures.values()) for owner, figures in summary.groups().items()}
+    return {owner: counts_and_seconds(figures) for owner, figures in summary.groups().items()}
 
 
 def execute(database, script):
@@ -73,8 +73,20 @@ def test_values_survive(add, database):
     assert stored(database) == {owner: [1, 0, 0, 0, 0, 0, 1], "007": [1, 0, 0, 100, 100, 60, 0]}
 
 
+def test_a_row_stored_without_later_attributes_gains_them_from_its_ad(add, database):
+    parallel = job(JobUniverse=11, MaxHosts=4)
+    add(parallel)
+    execute(database, "ALTER TABLE jobs DROP JobUniverse; ALTER TABLE jobs DROP MaxHosts;")
+    assert stored(database)["ada"][4] == 100
+    add(parallel)
+    assert stored(database) == {"ada": [1, 0, 0, 100, 400, 60, 0]}
+
+
 def test_version_1_opens_and_takes_more(add, database):
     execute(database, VERSION_1)
+    before = database.read_bytes()
+    assert stored(database) == {"eve": [1, 0, 1, 40, 80, 30, 0]}
+    assert database.read_bytes() == before
     add(job())
     assert stored(database) == {"eve": [1, 0, 1, 40, 80, 30, 0], "ada": [1, 0, 0, 100, 100, 60, 0]}
 
