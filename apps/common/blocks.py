@@ -20,6 +20,9 @@ from pypilot_apps.common.unpack import CUT_OFF, read_chunks
 
 BLOCK_BYTES = 1 << 20
 LINE_LIMIT = 1 << 20
+# A spreadsheet may save a million empty rows, which is a third of this.
+EMPTY_LIMIT = 64 << 20
+_EMPTY_ROW_BYTES = b"\r\n \t,;|"
 _HEAD_BYTES = 1 << 16
 _DOS_END_OF_FILE = b"\x1a"
 
@@ -97,7 +100,7 @@ def read_blocks(
     numbers = _LineNumbers(piece, block_bytes, line_limit)
     advance = progress.advance if progress else _ignore
     try:
-        for raw in _whole_lines(piece, block_bytes, line_limit, advance):
+        for raw in _not_endlessly_empty(_whole_lines(piece, block_bytes, line_limit, advance)):
             yield Block(piece.source, raw, functools.partial(numbers.first_line, numbers.blocks))
             numbers.passed(raw)
     except InputError as error:
@@ -178,6 +181,26 @@ def _whole_lines(
             raise _LongLine(_longer_than("line", limit))
     if rest:
         yield from _within_limit(bytes(rest), limit)
+
+
+def _not_endlessly_empty(runs: Iterator[bytes]) -> Iterator[bytes]:
+    """Hold back runs of empty rows until they end, so that too many are refused unparsed."""
+    held: list[bytes] = []
+    length = 0
+    try:
+        for lines in runs:
+            held.append(lines)
+            length += len(lines)
+            if lines[0] not in _EMPTY_ROW_BYTES or lines.translate(None, _EMPTY_ROW_BYTES):
+                yield from held
+                held, length = [], 0
+            elif length > EMPTY_LIMIT:
+                held = []
+                raise InputError(_longer_than("run of empty lines", EMPTY_LIMIT))
+    except InputError:
+        yield from held
+        raise
+    yield from held
 
 
 def _at_least(size: int, chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -3,15 +3,23 @@
 import csv
 import functools
 import io
+import re
 import zipfile
 from collections.abc import Iterable
 from types import ModuleType
 from typing import IO
 
+from pypilot.progress import format_size
 from pypilot_apps.common.errors import InputError
 
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}
 _ENCRYPTED = 0x1
+# A sheet with as many rows of the collision database as Excel allows has under half of these.
+SHEET_LIMIT = 2 << 30
+CELL_LIMIT = 50_000_000
+_SCAN_BYTES = 1 << 16
+_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})([0-9]{1,9})"')
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"[^<>]*+(?<!/)><(?!/)')
 
 
 class Archive:
@@ -102,4 +110,45 @@ def open_container(file: IO[bytes]) -> Archive | Workbook:
     if file.read(2) != b"PK":
         return Workbook(file)
     archive = zipfile.ZipFile(file)
-    return Archive(archive) if _WORKBOOK_PARTS.isdisjoint(archive.namelist()) else Workbook(file)
+    if _WORKBOOK_PARTS.isdisjoint(archive.namelist()):
+        return Archive(archive)
+    for part in archive.infolist():
+        _check_size(archive, part)
+    return Workbook(file)
+
+
+def _check_size(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> None:
+    """Refuse a sheet on which calamine would abort: it allocates the rectangle round all cells."""
+    if part.file_size > SHEET_LIMIT:
+        raise InputError(f"a sheet unpacks to over {format_size(SHEET_LIMIT)}; save it as CSV")
+    if not re.fullmatch(r"xl/worksheets/[^/]*\.xml", part.filename):
+        return
+    with archive.open(part) as sheet:
+        # The stated corner also takes in cells that are only formatted, so it cannot convict.
+        stated = _CORNER.findall(sheet.read(_SCAN_BYTES))
+        if stated and _area(stated) <= CELL_LIMIT:
+            return
+        sheet.seek(0)
+        cells: list[tuple[bytes, bytes]] = []
+        rest = b""
+        while chunk := sheet.read(_SCAN_BYTES):
+            text = rest + chunk
+            cells, rest = _outermost(cells + _FILLED_CELL.findall(text)), text[-200:]
+            if _area(cells) > CELL_LIMIT:
+                places = " and ".join(dict.fromkeys(b"".join(cell).decode() for cell in cells))
+                raise InputError(
+                    f"a sheet reaches as far as {places}, which makes over {CELL_LIMIT:,} cells; "
+                    "delete any stray ones, or save it as CSV"
+                )
+
+
+def _outermost(cells: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+    """Of cells in a sheet's order, as letters and digits, return the rightmost and the last."""
+    return cells and [max(cells, key=lambda cell: (len(cell[0]), cell[0])), cells[-1]]
+
+
+def _area(outermost: list[tuple[bytes, bytes]]) -> int:
+    if not outermost:
+        return 0
+    columns = functools.reduce(lambda n, letter: 26 * n + letter - ord("A") + 1, outermost[0][0], 0)
+    return columns * int(outermost[-1][1])

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import IO, TYPE_CHECKING, Literal, TypeVar, cast
 
+from pypilot.progress import format_size
 from pypilot_apps.common.encodings import UTF_8, decode_stream, encoding_of
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.pipes import PipeReader
@@ -24,6 +25,7 @@ Name = TypeVar("Name")
 SIGNATURE_BYTES = 512
 CUT_OFF = "the compressed data is cut off; fetch the file again"
 NOT_TEXT = "the file starts as UTF-16 or UTF-32 does, but is cut off or damaged, or is no text"
+NESTED_LIMIT = 512 << 20
 _MAX_LAYERS = 6
 _LOOK_AHEAD = 1024
 _SIGNATURES: dict[Form, re.Pattern[bytes]] = {
@@ -155,13 +157,24 @@ def _peel(
             _refuse_unreadable(start)
             return stream
         if form == "container":
-            file = stream if layer == 0 and not source.piped else io.BytesIO(stream.read())
+            file = stream if layer == 0 and not source.piped else _in_memory(stream)
             inner = _open_member(file, members.pop(0) if members else None)
         else:
             inner = _decompress(form, stream, quick)
         # Every one of these readers has `peek` and `read1`.
         stream = cast(io.BufferedReader, stack.enter_context(inner))
     raise InputError("the file is packed too many times over; unpack it first")
+
+
+def _in_memory(stream: IO[bytes]) -> IO[bytes]:
+    """A zip is read from its end, which a pipe or a decompressor cannot do."""
+    content = stream.read(NESTED_LIMIT + 1)
+    if len(content) > NESTED_LIMIT:
+        raise InputError(
+            f"a zip or workbook in a pipe or in another file may have {format_size(NESTED_LIMIT)}; "
+            "save it as a file of its own"
+        )
+    return io.BytesIO(content)
 
 
 def _decompress(form: Form, file: IO[bytes], quick: bool) -> io.BufferedIOBase:

@@ -6,9 +6,10 @@ import tarfile
 import threading
 import zlib
 
+import openpyxl
 import pytest
 
-from pypilot_apps.common import unpack
+from pypilot_apps.common import blocks, containers, unpack
 from pypilot_apps.common.blocks import head, read_blocks, read_text
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.sources import find_sources
@@ -186,3 +187,33 @@ def test_paths_that_are_no_files(tmp_path):
         with pytest.raises(InputError) as caught:
             find_sources([path], choose)
         assert str(caught.value).startswith(f"{path}: {problem}")
+
+
+def test_a_stray_cell_far_out_in_a_sheet_is_named(source_of):
+    book = openpyxl.Workbook()
+    book.active["A1"] = "a"
+    book.active["CQ1048576"].number_format = "0.00"
+    book.save(formatted := io.BytesIO())
+    assert text_of(source_of(formatted.getvalue())) == "a\n"
+    book.active["CQ2"] = book.active["B1048576"] = 1
+    book.save(stray := io.BytesIO())
+    with pytest.raises(InputError, match="input: a sheet reaches as far as CQ2 and B1048576"):
+        source_of(stray.getvalue())
+
+
+def test_what_is_held_in_memory_has_a_limit(source_of, monkeypatch):
+    monkeypatch.setattr(containers, "SHEET_LIMIT", 20_000)
+    with pytest.raises(InputError, match="input: a sheet unpacks to over"):
+        source_of(workbook({"data": [[1, 2]] * 1000}))
+    monkeypatch.setattr(unpack, "NESTED_LIMIT", 50)
+    with pytest.raises(InputError, match="input: a zip or workbook in a pipe or in another file"):
+        text_of(source_of(gzipped(zipped({"a": b"1,2"}))))
+
+
+@pytest.mark.parametrize("row", ["\n", ",,,\n"])
+def test_empty_rows_have_a_limit(source_of, monkeypatch, row):
+    monkeypatch.setattr(blocks, "EMPTY_LIMIT", 1000)
+    text = ("a\n" + row * 200) * 9
+    assert text_of(source_of(text.encode()), block_bytes=10) == text
+    with pytest.raises(InputError, match=r"input, line \d+: the run of empty lines is longer than"):
+        text_of(source_of((text + row * 2000).encode()), block_bytes=10)
