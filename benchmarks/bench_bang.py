@@ -52,7 +52,14 @@ def write_repeated(source, target, times):
                 shutil.copyfileobj(file, out)
 
 
-def measure(original, today, tenfold):
+def write_quoted(source, target):
+    """Put every cell in quotes, as many exporters do."""
+    with source.open("rb") as file, target.open("wb") as out:
+        while lines := file.read(1 << 20) + file.readline():
+            out.write(b'"' + lines.replace(b",", b'","').replace(b"\r\n", b'"\r\n"')[:-1])
+
+
+def measure(original, today, quoted, tenfold):
     every_core = f"bang, P = {harness.CORES}"
     small = harness.compare(
         "bang, original layout",
@@ -62,25 +69,28 @@ def measure(original, today, tenfold):
             "Polars, all cores": timed(peer("polars", original)),
             "DuckDB, all cores": timed(peer("duckdb", original)),
         },
+        repeats=3,
     )
     harness.compare(
-        "bang, today's layout",
+        "bang, today's layout (targets: Polars 3 or above, quoted 2 or below)",
         {
             every_core: timed(bang(today), harness.CORES),
             "bang, serial": timed(bang(today)),
+            f"{every_core}, every cell quoted": timed(bang(quoted), harness.CORES),
             "Polars, all cores": timed(peer("polars", today)),
         },
+        repeats=7,
     )
     large = harness.compare(
         "bang, original layout, ten times the size",
         {"bang, P = 2": timed(bang(tenfold), 2), "bang, serial": timed(bang(tenfold))},
+        repeats=3,
     )
     peaks = {
         "bang, original layout": peak_mib(bang(original)),
         "bang, today's layout": peak_mib(bang(today)),
         "bang, ten times the size": peak_mib(bang(tenfold)),
         "Polars, original layout": peak_mib(peer("polars", original)),
-        "DuckDB, original layout": peak_mib(peer("duckdb", original)),
     }
     print("\nPeak resident memory of one process")
     for name, peak in peaks.items():
@@ -95,13 +105,15 @@ def measure(original, today, tenfold):
 def main():
     folder = harness.SCRATCH / "bang"
     folder.mkdir(parents=True, exist_ok=True)
-    original, today, tenfold = (folder / f"{name}.csv" for name in ("original", "today", "tenfold"))
+    names = "original", "today", "quoted", "tenfold"
+    original, today, quoted, tenfold = (folder / f"{name}.csv" for name in names)
     try:
         write_sample(original, RECORDS, 0)
         write_sample(today, RECORDS, 0, with_case=True)
+        write_quoted(today, quoted)
         write_repeated(original, tenfold, 10)
         # Otherwise the kernel writes these files out while the contenders run.
         os.sync()
-        measure(original, today, tenfold)
+        measure(original, today, quoted, tenfold)
     finally:
         shutil.rmtree(folder)
