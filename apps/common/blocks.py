@@ -134,6 +134,8 @@ def read_text(path: str | os.PathLike[str] | Source, limit: int) -> str:
     source, *others = [path] if isinstance(path, Source) else find_sources([path])
     if others:
         raise InputError("this holds several files or sheets; unpack it first", source.path)
+    if source.splittable and source.size > limit:
+        raise InputError(_longer_than("file", limit), source)
     parts = []
     length = 0
     with contextlib.closing(read_blocks(source, line_limit=limit)) as blocks:
@@ -141,8 +143,8 @@ def read_text(path: str | os.PathLike[str] | Source, limit: int) -> str:
             length += len(block.raw)
             if length > limit:
                 raise InputError(_longer_than("file", limit), source)
-            parts.append(block.text)
-    return "".join(parts)
+            parts.append(block)
+    return "".join(block.text for block in parts)
 
 
 @functools.cache

@@ -186,6 +186,8 @@ class Campaign:
             )
 
     def _resume(self, task: int, row: journal.Task, record: Record, reason_to_run: str) -> None:
+        if self._upgrading and row.state == FAILED:
+            upgrade.remove_fragments(self._plan, self._plan.task(task), record)
         if not reason_to_run:
             if self._upgrading and record != Record.of(row):
                 self._journal.put(record.row(row.key, row.name, DONE))

@@ -28,6 +28,7 @@ _plan_argument = click.argument("path", metavar="PLAN", type=click.Path(path_typ
 @click.group(commands=[estimate, evaluate, stats])
 def steward() -> None:
     """Run a campaign of commands to the end, and learn what they need."""
+    signals.end_quietly()
 
 
 @steward.command()

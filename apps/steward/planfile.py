@@ -17,6 +17,7 @@ from pypilot_apps.common.errors import InputError, shown
 T = TypeVar("T")
 
 _LARGEST_PLAN = 2**25
+_MOST_COMMAS = 10**7
 _DEEPEST = 32
 _MOST_DIGITS = 1000
 _LARGEST_NUMBER = 10**_MOST_DIGITS
@@ -40,6 +41,9 @@ class Section:
     @classmethod
     def read(cls, path: Path) -> Section:
         text = read_text(path, _LARGEST_PLAN)
+        if text.count(",") > _MOST_COMMAS:
+            problem = f"this has more than {_MOST_COMMAS:,} commas; put long sweeps in CSV files"
+            raise InputError(problem, str(path))
         # tomllib's time grows with the square of a key's parts.
         if match := _LONG_KEY.search(text):
             line = text.count("\n", 0, match.start()) + 1

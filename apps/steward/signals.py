@@ -16,6 +16,12 @@ class Stopped(BaseException):
     """A signal came while there was nothing to wait for."""
 
 
+def end_quietly() -> None:
+    """Have SIGTERM end this process without pypilot's dump of its stack, until `listen`."""
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 def listen() -> None:
     for number in _SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:

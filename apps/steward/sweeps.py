@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,12 @@ MOST_TASKS = 10**7
 _LARGEST_FILE = 2**28
 _TITLE_LINES = 30
 _NO_DELIMITER = "\x1f"
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_NO_TEXT = ' \t,;"'
+_NUMBER = re.compile(r"[-+]?\.?\d[\d.,]*([eE][-+]?\d+)?")
+_SEPARATED_NUMBER = re.compile(
+    r"[-+]?(\d+,\d+([eE][-+]?\d+)?|\d{1,3}([.,\s]\d{3})+[.,]\d+|\d{1,3}(\s\d{3})+)"
+)
+_TOTAL = re.compile(r"(?i)(grand )?(total|sum)s?:?")
 
 
 class Range(Sequence[str]):
@@ -49,9 +54,15 @@ class Range(Sequence[str]):
             raise ValueError("there is no value in it; the stop is left out")
         if self._count > MOST_TASKS:
             raise ValueError(f"it has more than {MOST_TASKS:,} values")
+        if self._spelling is float and max(abs(start), abs(stop)) > sys.float_info.max:
+            raise ValueError("its ends are too large for values that are not whole")
 
     def __len__(self) -> int:
         return self._count
+
+    def __iter__(self) -> Iterator[str]:
+        values = itertools.islice(itertools.count(self._first, self._stride), self._count)
+        return map(str, map(self._spelling, values))
 
     def __getitem__(self, index: Any) -> Any:
         return str(self._spelling(self._first + range(self._count)[index] * self._stride))
@@ -131,7 +142,8 @@ def read_table(path: Path, required: set[str], optional: set[str]) -> Table:
             places[name] = found[0]
     columns: dict[str, list[str]] = {name: [] for name in sorted(places, key=places.__getitem__)}
     needed = max(places.values(), default=0) + 1
-    size = 0
+    size = first_line = last_line = 0
+    last_cells = header
     for line, cells in rows:
         if len(cells) != len(header) and (len(cells) < needed or any(cells[len(header) :])):
             problem = f"this row has {len(cells)} cells, but the header has {len(header)}"
@@ -139,6 +151,7 @@ def read_table(path: Path, required: set[str], optional: set[str]) -> Table:
         if cells == header and len(header) > 1:
             continue
         size += 1
+        first_line, last_line, last_cells = first_line or line, line, cells
         for name, column in columns.items():
             column.append(sys.intern(cells[places[name]]))
     if not size:
@@ -146,10 +159,27 @@ def read_table(path: Path, required: set[str], optional: set[str]) -> Table:
     for name, column in columns.items():
         if any("\0" in value for value in column):
             raise InputError("a value has a NUL character", source, column=name)
-        if value := next(filter(_DECIMAL_COMMA.fullmatch, column), None):
-            warning = f"{shown(value)} reaches the command as it is, comma included"
-            print(f"steward: {InputError(warning, source, column=name)}", file=sys.stderr)
+        if value := next(filter(_SEPARATED_NUMBER.fullmatch, column), None):
+            mark = "comma" if "," in value else "separator"
+            warning = f"{shown(value)} reaches the command as it is, {mark} included"
+            _warn(InputError(warning, source, column=name))
+    if size > 2 and _starts_with_units(columns.values()):
+        _warn(InputError("this row looks like units, but is run as a task", source, first_line))
+    if size > 1 and _TOTAL.fullmatch(next(filter(None, last_cells))):
+        _warn(InputError("this row looks like totals, but is run as a task", source, last_line))
     return Table(columns, size)
+
+
+def _starts_with_units(columns: Collection[list[str]]) -> bool:
+    """Whether there are columns of numbers, and the first row has a number in none of them."""
+    firsts = [column[0] for column in columns if _NUMBER.fullmatch(column[1])]
+    if not firsts or any(map(_NUMBER.fullmatch, firsts)):
+        return False
+    return any(all(map(_NUMBER.fullmatch, column[1:])) for column in columns)
+
+
+def _warn(doubt: InputError) -> None:
+    print(f"steward: warning: {doubt}", file=sys.stderr)
 
 
 def _blocks(source: Source) -> list[Block]:
@@ -171,6 +201,8 @@ def _find_header(source: Source, required: set[str]) -> tuple[int, str]:
     block = head(source)
     nearest: tuple[int, int, list[str]] | None = None
     for number, text in enumerate(block.text.split("\n")[:_TITLE_LINES], 1):
+        if not text.strip(_NO_TEXT):
+            continue
         delimiter = sniff_delimiter(text)
         # In a file of one column, commas and semicolons belong to the values.
         delimiter = delimiter if delimiter in text else _NO_DELIMITER

@@ -1,7 +1,8 @@
-"""Keeps done what version 0.1 did with inputs that lie behind links.
+"""Takes over a campaign from version 0.1.
 
-It did not look into a linked folder, through an output that is a link, or from a link to the task
-that makes its target. So it has another digest for the same files.
+That version left a failed task's fragments under the outputs' names. And it did not look into a
+linked folder, through an output that is a link, or from a link to the task that makes its target,
+so it has another digest for the same files.
 """
 
 import functools
@@ -12,7 +13,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pypilot.journal import Journal, JournalReader
 
 from .graph import Graph
-from .records import DIGESTS, file_digest
+from .plan import Plan
+from .records import DIGESTS, Record, command_digest, file_digest
+from .rules import Task
 
 _NOTE = "steward follows links"
 
@@ -24,6 +27,14 @@ def is_old(journal: JournalReader) -> bool:
 def mark_upgraded(journal: Journal) -> None:
     """Call this once the records have their new digests."""
     journal.set_note(_NOTE, True)
+
+
+def remove_fragments(plan: Plan, task: Task, record: Record) -> None:
+    """Remove the files of a task that failed, which would pass for good old outputs."""
+    if record.command == command_digest(task) and not record.checkpointed:
+        for path in map(plan.folder.joinpath, task.outputs):
+            if path.is_file():
+                path.unlink()
 
 
 class OldDigests:

@@ -25,6 +25,15 @@ def test_inputs_behind_links_are_computed_again_only_if_they_changed(release, tm
     assert folder.add({"far/f": "other"}).run_here() == ["t0", "t5", "t6"]
 
 
+def test_a_failed_tasks_fragment_does_not_pass_for_an_old_output(release, tmp_path):
+    plan = script("t", "echo {x}; test {x} = a", 'sweep.x = ["a", "b"]\nstdout = "{x}"')
+    folder = Folder(tmp_path / "campaign").write(plan)
+    release.command("steward", "run", folder.plan, status=1, cwd=tmp_path)
+    assert folder.files() == {"a": "a\n", "b": "b\n"}
+    assert folder.run_here(status=1) == ["t[x=b]"]
+    assert folder.files() == {"a": "a\n"}
+
+
 def test_a_checkpoint_is_continued(release, tmp_path):
     text = "echo step >> out; case $(wc -l < out) in 1) exit 85;; 2|3) exit 1;; esac"
     folder = Folder(tmp_path / "campaign").write(script("t", text, 'outputs = ["out"]'))

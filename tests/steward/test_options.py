@@ -138,10 +138,10 @@ def test_auto_stops_a_try_far_above_the_records_and_retries_at_the_limit(folder,
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("ranks", [None, 2])
-def test_sigterm_ends_planning(folder, ranks):
+@pytest.mark.parametrize(("ranks", "options"), [(None, []), (2, []), (None, ["--dry-run"])])
+def test_sigterm_ends_planning(folder, ranks, options):
     rest = 'sweep.i.range = [0, 9_000_000]\noutputs = ["{i}"]'
-    job = folder.write(script("t", "true", rest)).start(ranks=ranks)
+    job = folder.write(script("t", "true", rest)).start(*options, ranks=ranks)
 
     def planner():
         processes = [psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)]
@@ -150,5 +150,8 @@ def test_sigterm_ends_planning(folder, ranks):
     eventually(planner)
     planner().send_signal(signal.SIGTERM)
     outcome = support.finish(job)
-    assert outcome.status == 143 and "stopped for SIGTERM" in outcome.stderr
+    if options:
+        assert (outcome.status, outcome.stderr) == (-signal.SIGTERM, "")
+    else:
+        assert outcome.status == 143 and "stopped for SIGTERM" in outcome.stderr
     assert not (folder / "plan.db").exists()

@@ -72,6 +72,22 @@ def test_a_spreadsheets_csv_is_a_sweep(folder, data):
     assert commands == [('é; "b"', "007"), ("$c", "")]
 
 
+@pytest.mark.parametrize(
+    ("rows", "warning"),
+    [
+        ("a,1\ntotal,2\nc,3", ""),
+        ("a,low\nb,2\nc,high", ""),
+        (",kg\na,1\nb,2", "line 2: this row looks like units"),
+        ("a,1\nb,2\nTotal,3", "line 4: this row looks like totals"),
+        ("a,1\nb,2\nc,1 300", "'1 300' reaches the command as it is"),
+    ],
+)
+def test_a_doubtful_row_runs_with_a_warning(folder, capsys, rows, warning):
+    assert len(tasks(folder.add({"s.csv": f"label,x\n{rows}"}), CSV_TASK)) == 3
+    told = capsys.readouterr().err
+    assert warning in told and told.count("\n") == bool(warning)
+
+
 def test_one_column_keeps_its_commas_and_semicolons(folder, capsys):
     (folder / "s.csv").write_text('x\na;b\n0,5\n"c,d"\nx\n')
     assert [task.command[1] for task in tasks(folder, CSV_TASK)] == ["a;b", "0,5", "c,d", "x"]
@@ -251,6 +267,7 @@ def test_a_value_is_text_before_it_is_a_pattern(folder, capsys):
 def test_a_range_leaves_its_stop_out(folder, sweep, values):
     found = tasks(folder, TASK.replace("true", "{x}") + f"[task.sweep]\n{sweep}")
     assert [task.command[0] for task in found] == values.split()
+    assert list(load_plan(folder.plan).keys()) == [task.key for task in found]
 
 
 HUNDRED = f"{list(range(100))}"
@@ -266,6 +283,8 @@ PAST_A_LIMIT = {
     "wider than": 'sweep.x = [1]\nvalidate = ["{x:.9999999999f}"]',
     "more than 10,000,000 tasks": "\n".join(f"sweep.{name} = {HUNDRED}" for name in "abcd"),
     "more than 10,000,000 values": "sweep.x.range = [0, 1e300]",
+    "ends are too large": f"sweep.x.range = [0.5, {10**900}, {10**899}]",
+    "more than 10,000,000 commas": f"sweep.x = [{'1,' * 10**7}1,]",
     "tasks over 10,000,000": f"sweep.x.range = [0, 9e6]\n{OTHER}sweep.x.range = [0, 9e6]",
     "words are longer than 64 MiB": f'sweep.x = ["{"a" * 10**4}"]\nenv.A = "{"{x}" * 10**4}"',
     "paths longer than 4 GiB": f'sweep.x.range = [0, 9e6]\nstderr = "{"a/" * 1000}{{x}}"',

@@ -109,5 +109,7 @@ def _read_trace(source: Source) -> Run:
         raise InputError(problem, source, error.lineno, error.colno) from None
     except RecursionError:
         raise InputError("this JSON is nested too deeply to be a trace", source) from None
+    except MemoryError:
+        raise InputError("there is not enough memory to read this trace", source) from None
     except ValueError as error:
         raise InputError(str(error), source) from None
