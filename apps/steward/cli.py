@@ -1,5 +1,6 @@
 """The `steward` command."""
 
+import io
 import math
 import sys
 import time
@@ -29,6 +30,9 @@ _plan_argument = click.argument("path", metavar="PLAN", type=click.Path(path_typ
 def steward() -> None:
     """Run a campaign of commands to the end, and learn what they need."""
     signals.end_quietly()
+    # A task's name may hold letters that the locale lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @steward.command()

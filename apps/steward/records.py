@@ -11,7 +11,7 @@ from pypilot import journal
 
 from .estimation.usage import Usage
 from .listing import holds, walk
-from .rules import Task
+from .rules import Task, storable
 
 DONE, FAILED, SKIPPED, WAITING, RUNNING = STATES = "done", "failed", "skipped", "waiting", "running"
 
@@ -95,12 +95,12 @@ def claim(writer: journal.Journal) -> None:
 
 def is_own_path(reader: journal.JournalReader, kind: str, path: str) -> bool:
     """Whether the campaign made this path, and so may remove or replace it."""
-    return bool(reader.note(f"{kind} {path}"))
+    return bool(reader.note(f"{kind} {storable(path)}"))
 
 
 def add_own_path(writer: journal.Journal, kind: str, path: str) -> None:
     """This counts from the journal's next commit."""
-    writer.set_note(f"{kind} {path}", True)
+    writer.set_note(f"{kind} {storable(path)}", True)
 
 
 def digest(*values: object) -> int:

@@ -134,7 +134,12 @@ class Rule:
         return repeats
 
 
+def storable(text: str) -> str:
+    """Spell out the bytes of a file's name that are not UTF-8, which SQLite would refuse."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def _quoted(value: str) -> str:
     if value.isalnum() or _PLAIN.fullmatch(value):
         return value
-    return json.dumps(value, ensure_ascii=False)
+    return storable(json.dumps(value, ensure_ascii=False))

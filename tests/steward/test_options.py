@@ -1,5 +1,6 @@
 """The options of `steward run`, and the keys that shape a command's surroundings."""
 
+import os
 import signal
 
 import psutil
@@ -65,6 +66,17 @@ def test_a_glob_gives_the_same_tasks_after_a_run_as_before(folder, archive):
     assert folder.run_here() == ["last", "make", 'pack[f="a [1].txt"]', "pack[f=made.txt]"]
     assert (folder / ("archive/last.txt" if archive else "last.txt")).read_text() == "given\nmade\n"
     assert folder.run_here() == []
+
+
+def test_a_glob_takes_files_of_any_name(folder):
+    names = ["a b", "x[1]", "*", "new\nline", "{f}", "Zoë", os.fsdecode(b"caf\xe9")]
+    folder.add({f"in/{name}": "1" for name in names})
+    folder.write(CHAIN.replace("cat {f}", "echo 1") + '[archive]\nto = "kept"')
+    assert len(folder.run_here()) == len(names) + 1
+    assert folder.run_here() == []
+    assert sorted(os.listdir(folder / "kept/out")) == sorted(names)
+    ascii_only = {"PYTHONIOENCODING": "ascii"}
+    assert "Zo\\xeb" in folder.run("--dry-run", "--force", "copy", env=ascii_only).stdout
 
 
 def test_a_glob_of_folders_lets_tasks_write_in_them(folder):
