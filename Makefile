@@ -33,7 +33,7 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff format --check .
 	mkdir -p build/typed && ln -sfn ../../apps build/typed/pypilot_apps
 	MYPYPATH=build/typed $(BIN)/mypy --strict -p pypilot -p pypilot_apps
-	if grep -q '^\[tool.importlinter]' pyproject.toml; then PYTHONPATH=build/typed $(BIN)/lint-imports; fi
+	PYTHONPATH=build/typed $(BIN)/lint-imports
 
 bench: $(VENV)/.has-bench $(VENV)/.compiled
 	$(BIN)/python -m benchmarks $(BENCH)

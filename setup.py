@@ -1,6 +1,7 @@
 """Builds the compiled modules. Each has a plain Python form, so a failure is only a warning.
 
-A `.pyx` file is compiled as it is. A `.py` file is compiled if a `.pxd` beside it gives its types.
+A `.pyx` file is compiled as it is, and stands in for a `.py` file of its name. Any other `.py` file
+is compiled if a `.pxd` beside it gives its types.
 """
 
 import os
@@ -8,26 +9,47 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 PACKAGES = {"pypilot": "pypilot", "apps": "pypilot_apps"}
 DIRECTIVES = {
     "language_level": 3,
     # Annotations are for mypy. As C types they would refuse subclasses.
     "annotation_typing": False,
+    "auto_pickle": False,
 }
+# These build in half the time of Python's own -O3 -g, and run no slower. CFLAGS replaces them.
+FLAGS = [] if "CFLAGS" in os.environ else ["-O2", "-g0"]
 
 
 def extensions() -> list[Extension]:
     found = []
     for folder, package in PACKAGES.items():
-        typed = (path.with_suffix(".py") for path in Path(folder).rglob("*.pxd"))
-        for path in sorted({*Path(folder).rglob("*.pyx"), *filter(Path.exists, typed)}):
-            name = ".".join([package, *path.with_suffix("").parts[1:]])
-            found.append(Extension(name, [str(path)]))
+        typed = [path.with_suffix(".py") for path in Path(folder).rglob("*.pxd")]
+        sources = {path.with_suffix(""): path for path in typed if path.exists()}
+        sources |= {path.with_suffix(""): path for path in Path(folder).rglob("*.pyx")}
+        for stem, path in sorted(sources.items()):
+            name = ".".join([package, *stem.parts[1:]])
+            found.append(Extension(name, [str(path)], extra_compile_args=FLAGS))
     return found
+
+
+class AllOrNothing(build_ext):
+    """Compiled modules call one another's C functions, so some without the rest would not load."""
+
+    def build_extensions(self) -> None:
+        super().build_extensions()
+        outputs = [Path(self.get_ext_fullpath(module.name)) for module in self.extensions]
+        if not all(map(Path.exists, outputs)):
+            for output in outputs:
+                output.unlink(missing_ok=True)
 
 
 modules = cythonize(extensions(), compiler_directives=DIRECTIVES, build_dir="build/cython")
 for module in modules:
     module.optional = True
-setup(ext_modules=modules, options={"build_ext": {"parallel": os.cpu_count()}})
+setup(
+    ext_modules=modules,
+    cmdclass={"build_ext": AllOrNothing},
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

@@ -1,40 +1,62 @@
-"""Channels and bundles, with every check on, against plain mpi4py."""
+"""Channels and bundles, with every check on, against plain mpi4py in the same job."""
 
-import functools
 import json
+import os
+import statistics
+import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.harness import CORES, Sample, compare, run
+from benchmarks.harness import BIN, CORES, SCRATCH, brief, run
 
-PROGRAM = Path(__file__).parent / "peers" / "messages.py"
+PEERS = Path(__file__).parent / "peers"
+PLAIN = ["env", "PYPILOT_PLAIN=1"]
+# A title, the work, the ranks and the turns.
 CASES = [
-    ("Round trip of one %d", "int", 2, "send/recv"),
-    ("Round trip of 100 doubles", "doubles", 2, "send/recv"),
-    ("Round trip of 1 MiB", "megabyte", 2, "Send/Recv"),
-    ("Round trip of a small %o", "object", 2, "send/recv"),
-    ("Round trip of %d %o", "pair", 2, "send/recv"),
-    ("Broadcast and reduce of one double", "small collectives", 2, "bcast, reduce"),
+    ("%d against send, recv", "int", 2, 101),
+    ("%d %lf %s against send, recv", "terms", 2, 101),
+    ("A small %o against send, recv", "object", 2, 101),
+    ("100 doubles of changing length against Send, Recv", "doubles", 2, 101),
+    ("1 MiB against Send, Recv", "megabyte", 2, 101),
+    ("Broadcast and reduce of a double against bcast, reduce", "iterate", 2, 101),
     *(
-        (f"{work.capitalize()} of 8 MiB, P = {ranks}", work, ranks, peer)
+        (f"{work.capitalize()} of 8 MiB against {peer}, P = {ranks}", work, ranks, 9)
         for ranks in sorted({max(CORES, 2), 8})
         for work, peer in (("broadcast", "Bcast"), ("reduce", "Reduce"))
     ),
-    ("Two ranks compute while six wait", "idle", 8, "blocking"),
+    ("Two ranks compute while six wait, against blocking calls", "idle", 8, 5),
 ]
 
 
-def measure(library: str, work: str, ranks: int) -> Sample:
-    printed = run([sys.executable, PROGRAM, library, work], ranks=ranks).answer
-    return Sample(*json.loads(str(printed)))
+def report(title: str, work: str, ranks: int, turns: int, *, before=(), after=()) -> None:
+    command = [*before, sys.executable, PEERS / "messages.py", work, turns, *after]
+    times = json.loads(str(run(command, ranks=ranks, cwd=SCRATCH).answer))
+    peer = times.pop("mpi4py")
+    print(f"\n{title} (median of {turns} turns; ratio, and its quartiles)")
+    print(f"  {'mpi4py':10}{brief(statistics.median(peer)):>10}")
+    for name, seconds in times.items():
+        ratios = [ours / theirs for ours, theirs in zip(seconds, peer, strict=True)]
+        low, middle, high = statistics.quantiles(ratios, n=4)
+        time = brief(statistics.median(seconds))
+        print(f"  {name:10}{time:>10}{middle:8.2f}   {low:.2f} to {high:.2f}", flush=True)
+
+
+def build_bare_loop() -> Path:
+    library = SCRATCH / "bare_loop.so"
+    compiler = BIN / "mpicc" if (BIN / "mpicc").exists() else "mpicc"
+    options = ["-O2", "-shared", "-fPIC", "-o", library]
+    subprocess.run([compiler, *options, PEERS / "bare_loop.c"], check=True)
+    return library
 
 
 def main() -> None:
-    for title, work, ranks, peer in CASES:
-        compare(
-            title,
-            {
-                f"mpi4py {peer}": functools.partial(measure, "mpi4py", work, ranks),
-                "pypilot": functools.partial(measure, "pypilot", work, ranks),
-            },
-        )
+    SCRATCH.mkdir(parents=True, exist_ok=True)
+    chosen = os.environ.get("WORK", "").split()
+    for case in CASES:
+        title, work, *counts = case
+        if chosen and work not in chosen:
+            continue
+        report(*case, before=["env", f"BARE_LOOP={build_bare_loop()}"] if work == "int" else [])
+        if work in ("int", "object", "doubles"):
+            report(f"{title}, with -pisvc=j", work, 2, 41, after=["-pisvc=j"])
+            report(f"{title}, with nothing compiled", work, *counts, before=PLAIN)

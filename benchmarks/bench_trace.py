@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks import harness
 from pypilot._trace.folder import begin_trace
 from pypilot._trace.format import Channel, Graph, Manifest, Outcome, Place, Site
-from pypilot._trace.writer import Writer
+from pypilot._trace.record.writer import Writer
 
 FOLDER = harness.SCRATCH / "trace"
 ROUND_TRIPS = {"%d": 30_000, "%^lf": 15_000, "%o": 3_000}

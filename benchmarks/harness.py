@@ -56,14 +56,14 @@ def compare(
     first = next(iter(times.values()))
     print(f"\n{title} (median of {repeats}, range, median ratio to the first)")
     for name, seconds in times.items():
-        spread = f"{_brief(min(seconds))} to {_brief(max(seconds))}"
+        spread = f"{brief(min(seconds))} to {brief(max(seconds))}"
         # Runs of one turn saw much the same machine, so their ratio is steadier than the times.
         ratio = statistics.median(map(operator.truediv, seconds, first))
-        print(f"  {name:38}{_brief(medians[name]):>10}{spread:>24}{ratio:9.2f}", flush=True)
+        print(f"  {name:38}{brief(medians[name]):>10}{spread:>24}{ratio:9.2f}", flush=True)
     return medians
 
 
-def _brief(seconds: float) -> str:
+def brief(seconds: float) -> str:
     for unit, scale in (("s", 1.0), ("ms", 1e-3)):
         if seconds >= scale:
             return f"{seconds / scale:.3g} {unit}"

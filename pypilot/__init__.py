@@ -1,47 +1,51 @@
 """Pilot-style processes, channels and bundles for Python, over MPI."""
 
 import importlib as _importlib
+import os as _os
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from pypilot._core.bundle import Bundle as Bundle
-    from pypilot._core.channel import Channel as Channel
-    from pypilot._core.errors import ChannelClosed as ChannelClosed
-    from pypilot._core.errors import FormatError as FormatError
-    from pypilot._core.errors import FormatMismatch as FormatMismatch
-    from pypilot._core.errors import PilotError as PilotError
-    from pypilot._core.fan_in import Gatherer as Gatherer
-    from pypilot._core.fan_in import Reducer as Reducer
-    from pypilot._core.fan_out import Broadcaster as Broadcaster
-    from pypilot._core.fan_out import Scatterer as Scatterer
-    from pypilot._core.graph import MAIN as MAIN
-    from pypilot._core.graph import Process as Process
-    from pypilot._core.pilot import Pilot as Pilot
-    from pypilot._core.pilot import configure as configure
-    from pypilot._core.selector import Selector as Selector
+    from pypilot._api.bundle import Bundle as Bundle
+    from pypilot._api.channel import Channel as Channel
+    from pypilot._api.fan_in import Gatherer as Gatherer
+    from pypilot._api.fan_in import Reducer as Reducer
+    from pypilot._api.fan_out import Broadcaster as Broadcaster
+    from pypilot._api.fan_out import Scatterer as Scatterer
+    from pypilot._api.graph import MAIN as MAIN
+    from pypilot._api.graph import Process as Process
+    from pypilot._api.selector import Selector as Selector
+    from pypilot._base.errors import ChannelClosed as ChannelClosed
+    from pypilot._base.errors import FormatError as FormatError
+    from pypilot._base.errors import FormatMismatch as FormatMismatch
+    from pypilot._base.errors import PilotError as PilotError
     from pypilot._farm.errors import TaskError as TaskError
     from pypilot._farm.executor import Farm as Farm
+    from pypilot._job.pilot import Pilot as Pilot
+    from pypilot._job.pilot import configure as configure
 
 # Each name is imported on first use, so that a program pays only for what it needs.
 _HOMES = {
-    "MAIN": "_core.graph",
-    "Broadcaster": "_core.fan_out",
-    "Bundle": "_core.bundle",
-    "Channel": "_core.channel",
-    "ChannelClosed": "_core.errors",
+    "MAIN": "_api.graph",
+    "Broadcaster": "_api.fan_out",
+    "Bundle": "_api.bundle",
+    "Channel": "_api.channel",
+    "ChannelClosed": "_base.errors",
     "Farm": "_farm.executor",
-    "FormatError": "_core.errors",
-    "FormatMismatch": "_core.errors",
-    "Gatherer": "_core.fan_in",
-    "Pilot": "_core.pilot",
-    "PilotError": "_core.errors",
-    "Process": "_core.graph",
-    "Reducer": "_core.fan_in",
-    "Scatterer": "_core.fan_out",
-    "Selector": "_core.selector",
+    "FormatError": "_base.errors",
+    "FormatMismatch": "_base.errors",
+    "Gatherer": "_api.fan_in",
+    "Pilot": "_job.pilot",
+    "PilotError": "_base.errors",
+    "Process": "_api.graph",
+    "Reducer": "_api.fan_in",
+    "Scatterer": "_api.fan_out",
+    "Selector": "_api.selector",
     "TaskError": "_farm.errors",
-    "configure": "_core.pilot",
+    "configure": "_job.pilot",
 }
+
+if _os.environ.get("PYPILOT_PLAIN", "") not in ("", "0"):
+    _importlib.import_module("pypilot._base.compiled").prefer_sources()
 
 if not _typing.TYPE_CHECKING:
     __all__ = list(_HOMES)

@@ -10,19 +10,22 @@ import typing as _typing
 from collections.abc import Callable as _Callable
 from collections.abc import Sequence as _Sequence
 
-from pypilot._core import fan_in as _fan_in
-from pypilot._core import fan_out as _fan_out
-from pypilot._core import graph as _graph
-from pypilot._core import pilot as _core
-from pypilot._core.bundle import Bundle as PI_BUNDLE
-from pypilot._core.channel import Channel as PI_CHANNEL
-from pypilot._core.errors import PilotError as _PilotError
-from pypilot._core.graph import MAIN as PI_MAIN
-from pypilot._core.graph import Process as PI_PROCESS
-from pypilot._core.place import user_place as _user_place
-from pypilot._core.plan import plan_to_write as _plan_to_write
-from pypilot._core.plan import roles_of as _roles_of
-from pypilot._core.selector import Selector as _Selector
+from pypilot._api import declarations as _declarations
+from pypilot._api import fan_in as _fan_in
+from pypilot._api import fan_out as _fan_out
+from pypilot._api.bundle import Bundle as PI_BUNDLE
+from pypilot._api.channel import Channel as PI_CHANNEL
+from pypilot._api.graph import MAIN as PI_MAIN
+from pypilot._api.graph import Process as PI_PROCESS
+from pypilot._api.graph import as_list as _as_list
+from pypilot._api.selector import Selector as _Selector
+from pypilot._base.errors import PilotError as _PilotError
+from pypilot._base.place import user_place as _user_place
+from pypilot._base.quoting import shown as _shown
+from pypilot._format import lookup as _lookup
+from pypilot._job import launch as _launch
+from pypilot._job.pilot import Pilot as _Pilot
+from pypilot._runtime.job import Job as _Job
 
 _Any = _typing.Any
 _B = _typing.TypeVar("_B", bound=PI_BUNDLE)
@@ -61,27 +64,31 @@ _KINDS: dict[int, type[PI_BUNDLE]] = {
 
 class _State:
     comm: _Any = None
-    pilot: _core.Pilot | None = None
+    job: _Job | None = None
     block: _typing.ContextManager[None] | None = None
     timer_began: float | None = None
 
 
-def _pilot() -> _core.Pilot:
-    if _State.pilot is None:
+def _job() -> _Job:
+    if _State.job is None:
         raise _PilotError("PI_Configure() must be called first.")
-    return _State.pilot
+    return _State.job
+
+
+def _pilot() -> _Pilot:
+    return _Pilot(_job())
 
 
 def _channel(given: object) -> PI_CHANNEL:
     if not isinstance(given, PI_CHANNEL):
-        raise _PilotError(f"this call takes a channel from PI_CreateChannel, not {given!r}.")
+        raise _PilotError(f"this call takes a channel from PI_CreateChannel, not {_shown(given)}.")
     return given
 
 
 def _bundle(given: object, kind: type[_B]) -> _B:
     if not isinstance(given, kind):
         raise _PilotError(
-            f"this call takes a {kind.__name__.lower()} from PI_CreateBundle, not {given!r}. "
+            f"this call takes a {kind.__name__.lower()} from PI_CreateBundle, not {_shown(given)}. "
             "Check the bundle's usage."
         )
     return given
@@ -93,8 +100,8 @@ def PI_SetCommWorld(comm: _Any) -> None:
 
 def PI_Configure(argv: list[str] | None = None) -> int:
     """Return the number of processes that the job can hold, MAIN included."""
-    _State.pilot = _core.configure(argv, comm=_State.comm, check=PI_CheckLevel)
-    return _State.pilot.size
+    _State.job = _launch.new_job(argv, _State.comm, PI_CheckLevel)
+    return _pilot().size
 
 
 def PI_CreateProcess(
@@ -109,8 +116,8 @@ def PI_CreateChannel(writer: PI_PROCESS | None, reader: PI_PROCESS | None) -> PI
 
 def PI_CopyChannels(direction: int, channels: _Sequence[PI_CHANNEL]) -> list[PI_CHANNEL]:
     if direction not in (PI_SAME, PI_REVERSE):
-        raise _PilotError(f"the direction must be PI_SAME or PI_REVERSE, not {direction!r}.")
-    ends = [(c.writer, c.reader) for c in map(_channel, _graph.as_list(channels, "channels"))]
+        raise _PilotError(f"the direction must be PI_SAME or PI_REVERSE, not {_shown(direction)}.")
+    ends = [(c.writer, c.reader) for c in map(_channel, _as_list(channels, "channels"))]
     return [PI_CreateChannel(*(pair if direction == PI_SAME else pair[::-1])) for pair in ends]
 
 
@@ -118,28 +125,28 @@ def PI_CreateBundle(usage: int, channels: _Sequence[PI_CHANNEL]) -> PI_BUNDLE:
     if usage not in _KINDS:
         raise _PilotError(
             "the usage must be PI_BROADCAST, PI_SCATTER, PI_GATHER, PI_REDUCE or PI_SELECT, "
-            f"not {usage!r}."
+            f"not {_shown(usage)}."
         )
-    bundle = _pilot()._bundle(_KINDS[usage], _graph.as_list(channels, "channels"), None)
-    bundle._name += f"@P{bundle._members[0]}"
+    context = _job().context
+    bundle = _declarations.bundle_of_channels(context, _KINDS[usage], channels, None)
+    hub = context.graph.bundles[-1].hub or PI_MAIN
+    _declarations.rename(bundle, f"{bundle.name}@P{hub.rank}")
     return bundle
 
 
 def PI_SetName(thing: PI_PROCESS | PI_CHANNEL | PI_BUNDLE, name: str | None) -> None:
-    _pilot()._job.require_configuring("PI_SetName()")
+    _job().context.require_configuring("PI_SetName()")
     if thing is PI_MAIN or not isinstance(thing, (PI_PROCESS, PI_CHANNEL, PI_BUNDLE)):
-        raise _PilotError(f"PI_SetName() takes a worker, channel or bundle, not {thing!r}.")
-    thing._name = _graph.chosen_name(name, "")
-    for channel in _pilot()._graph.channels:
-        vars(channel).pop("_label", None)
+        raise _PilotError(f"PI_SetName() takes a worker, channel or bundle, not {_shown(thing)}.")
+    _declarations.rename(thing, name)
 
 
 def PI_GetName(thing: PI_PROCESS | PI_CHANNEL | PI_BUNDLE | None = None) -> str:
     """Return a name: with no argument, the calling process's."""
-    job = _pilot()._job
-    if thing is PI_MAIN or (thing is None and job.rank == 0):
+    context = _job().context
+    if thing is PI_MAIN or (thing is None and context.rank == 0):
         return "main"
-    return job.graph.name_of(job.rank) if thing is None else thing.name
+    return context.graph.name_of(context.rank) if thing is None else thing.name
 
 
 def PI_StartAll() -> int:
@@ -150,11 +157,10 @@ def PI_StartAll() -> int:
 
 def PI_StopMain(status: int = 0) -> None:
     """Wait for the workers. The status goes only to the log, as in C."""
-    pilot = _pilot()
-    pilot._job.require_running("PI_StopMain()")
+    _job().context.require_running("PI_StopMain()")
     if _State.block is None:
         raise _PilotError("only MAIN calls PI_StopMain(). A worker returns from its function.")
-    pilot.log(f"PI_StopMain({status})")
+    PI_Log(f"PI_StopMain({status})")
     _State.block.__exit__(None, None, None)
 
 
@@ -177,14 +183,23 @@ def PI_Broadcast(bundle: PI_BUNDLE, fmt: str, *values: _Any) -> None:
 def PI_Scatter(bundle: PI_BUNDLE, fmt: str, *values: _Any) -> None:
     """Each term takes one share a channel, or as in C one flat array of them all."""
     scatterer = _bundle(bundle, _fan_out.Scatterer)
-    fields = iter(_plan_to_write(fmt, values, False, False)[0].fields)
-    arguments = []
-    for role, value in zip(_roles_of(fmt), values, strict=True):
-        count = getattr(next(fields), "count", None) if role == "value" else None
-        if count and count > 1 and len(value) == count * len(scatterer):
-            value = [value[start : start + count] for start in range(0, len(value), count)]
-        arguments.append(value)
+    fields = iter(_lookup.codec_to_write(fmt, values, False, False)[0].fields)
+    arguments = [
+        _shares(value, next(fields), len(scatterer)) if role == "value" else value
+        for role, value in zip(_lookup.roles_of(fmt), values, strict=True)
+    ]
     scatterer.scatter(fmt, *arguments)
+
+
+def _shares(value: _Any, field: _Any, rim: int) -> _Any:
+    """Cut a flat array into a share for each channel. Leave anything else as it is."""
+    count = field.count if field.term.size else None
+    if not count or not hasattr(value, "__len__") or len(value) != count * rim:
+        return value
+    # With one item each, a list of texts is as long as the flat array would be.
+    if isinstance(value, (list, tuple)) and any(isinstance(item, (str, bytes)) for item in value):
+        return value
+    return [value[start : start + count] for start in range(0, len(value), count)]
 
 
 def PI_Gather(bundle: PI_BUNDLE, fmt: str, *args: _Any) -> _Any:
@@ -230,7 +245,7 @@ def PI_EndTime() -> float:
 
 
 def PI_IsLogging() -> int:
-    return int(_pilot()._job.options.recording)
+    return int(_job().context.options.recording)
 
 
 def PI_Log(text: str) -> None:
@@ -240,5 +255,5 @@ def PI_Log(text: str) -> None:
 def PI_Abort(
     code: int, text: str = "", file: str | None = None, line: int | None = None
 ) -> _typing.NoReturn:
-    pilot = _State.pilot or _core.configure([], comm=_State.comm)
-    pilot._abort(text, code, _user_place() if file is None else f"{file}:{line}")
+    job = _State.job or _launch.new_job([], _State.comm)
+    _launch.abort(job, text, code, _user_place() if file is None else f"{file}:{line}")

@@ -1,171 +1,207 @@
-"""One kind of exchange, timed on MAIN: `messages.py pypilot|mpi4py WORK` prints JSON."""
+"""One kind of exchange, through pypilot and its peers in turns: `messages.py WORK TURNS`.
 
+All contenders run in the one job, so that each turn's times saw the same machine. MAIN prints them
+as JSON: the seconds a round, for each contender and turn.
+"""
+
+import ctypes
+import itertools
 import json
+import os
 import sys
 import time
 
 import numpy as np
+from mpi4py import MPI
+
+import pypilot as pi
 
 MIB = 2**20 // 8
-ROUNDS = {
-    "int": 50_000,
-    "doubles": 10_000,
-    "megabyte": 500,
-    "object": 20_000,
-    "pair": 5000,
-    "small collectives": 5000,
-    "broadcast": 40,
-    "reduce": 40,
-    "idle": 1,
-}
+BIG = np.arange(8 * MIB, dtype=float)
+# Around 100 doubles, and never the same number twice running.
+ROWS = [BIG[: 95 + step] for step in range(11)]
+RECORD = {"id": 7, "energy": 2.5, "name": "sample"}
+
+comm = MPI.COMM_WORLD
+rank = comm.Get_rank()
+
+
+def pickled(value):
+    def ping(rounds):
+        for _ in range(rounds):
+            comm.send(value, 1)
+            answer = comm.recv(source=1)
+        return answer
+
+    def echo(rounds):
+        for _ in range(rounds):
+            comm.send(comm.recv(source=0), 0)
+
+    return echo if rank else ping
+
+
+def one_term(fmt, value):
+    def ping(rounds):
+        for _ in range(rounds):
+            out.write(fmt, value)
+            answer = back.read(fmt)
+        return answer
+
+    def echo(rounds):
+        for _ in range(rounds):
+            back.write(fmt, out.read(fmt))
+
+    return echo if rank else ping
+
+
+def three_terms(rounds):
+    for _ in range(rounds):
+        if rank:
+            number, real, text = out.read("%d %lf %s")
+            back.write("%d %lf %s", number, real, text)
+        else:
+            out.write("%d %lf %s", 7, 2.5, "sample")
+            answer = back.read("%d %lf %s")
+    return None if rank else answer
+
+
+def arrays_by_pypilot(arrays):
+    def ping(rounds):
+        for array in itertools.islice(itertools.cycle(arrays), rounds):
+            out.write("%^lf", array)
+            answer = back.read("%^lf")
+        return answer
+
+    return one_term("%^lf", None) if rank else ping
+
+
+def arrays_by_mpi4py(arrays):
+    """Both ends know each length, which spares this peer a probe."""
+
+    def exchange(rounds):
+        for array in itertools.islice(itertools.cycle(arrays), rounds):
+            answer = np.empty(len(array))
+            if rank:
+                comm.Recv(answer, 0)
+                comm.Send(answer, 0)
+            else:
+                comm.Send(array, 1)
+                comm.Recv(answer, 1)
+        return answer
+
+    return exchange
+
+
+def bare_c(rounds):
+    library = ctypes.CDLL(os.environ["BARE_LOOP"])
+    return library.round_trips(rounds, ctypes.c_void_p(MPI._addressof(comm)))
+
+
+def repeated(step):
+    def loop(rounds):
+        for _ in range(rounds):
+            answer = step()
+        return answer
+
+    return loop
+
+
+# Each collective is followed or led by a tiny one, so that rounds cannot overlap.
+def iterate_by_pypilot():
+    if rank:
+        return total.write("%+/lf", to_all.read("%lf"))
+    to_all.broadcast("%lf", 1.5)
+    return total.reduce("%+/lf", own=1.5)
+
+
+def spread_by_pypilot():
+    if rank:
+        return total.write("%+/lf", to_all.read("%^lf")[-1])
+    to_all.broadcast("%^lf", BIG)
+    return total.reduce("%+/lf", own=BIG[-1])
+
+
+def spread_by_mpi4py():
+    array = np.empty_like(BIG) if rank else BIG
+    comm.Bcast(array)
+    return comm.reduce(float(array[-1]))
+
+
+def add_up_by_pypilot():
+    if rank:
+        to_all.read("%d")
+        return total.write("%+/*lf", BIG.size, BIG)
+    to_all.broadcast("%d", 0)
+    return total.reduce("%+/*lf", BIG.size, own=BIG)
+
+
+def add_up_by_mpi4py():
+    comm.bcast(0)
+    result = None if rank else np.empty_like(BIG)
+    comm.Reduce(BIG, result)
+    return result
 
 
 def compute():
-    return sum(i * i % 7 for i in range(6_000_000))
+    return sum(i * i % 7 for i in range(3_000_000))
 
 
-def timed(step, rounds):
-    """Return the seconds a round and the last answer. A tenth as many rounds warm up."""
-    for _ in range(rounds // 10):
-        step()
-    began = time.perf_counter()
-    for _ in range(rounds):
-        answer = step()
-    return (time.perf_counter() - began) / rounds, answer
+def share_work_by_pypilot():
+    if rank == 1:
+        back.write("%d", compute())
+    if rank:
+        return to_all.read("%d")
+    answer = compute() + back.read("%d")
+    to_all.broadcast("%d", 0)
+    return answer
 
 
-def with_pypilot(work):
-    import pypilot as pi
-
-    def echo(fmt):
-        return lambda: back.write(fmt, out.read(fmt))
-
-    def ping(fmt, value):
-        def step():
-            out.write(fmt, value)
-            return back.read(fmt)
-
-        return step
-
-    def ping_pair():
-        out.write("%d %o", 7, 2.5)
-        return back.read("%d %o")
-
-    def spread():
-        to_all.broadcast("%^lf", big)
-        return total.reduce("%+/lf", own=big[-1])
-
-    def add_up():
-        to_all.broadcast("%d", 0)
-        return total.reduce("%+/*lf", big.size, own=big)
-
-    def iterate():
-        to_all.broadcast("%lf", 1.5)
-        return total.reduce("%+/lf", own=1.5)
-
-    def attend_sum():
-        to_all.read("%d")
-        total.write("%+/*lf", big.size, big)
-
-    def serve(rank):
-        step = {
-            "int": echo("%d"),
-            "doubles": echo("%100lf"),
-            "megabyte": echo("%^lf"),
-            "object": echo("%o"),
-            "pair": lambda: back.write("%d %o", *out.read("%d %o")),
-            "broadcast": lambda: total.write("%+/lf", to_all.read("%^lf")[-1]),
-            "small collectives": lambda: total.write("%+/lf", to_all.read("%lf")),
-            "reduce": attend_sum,
-            "idle": lambda: (rank == 1 and back.write("%d", compute()), to_all.read("%d")),
-        }[work]
-        timed(step, ROUNDS[work])
-
-    def share_work():
-        answer = compute() + back.read("%d")
-        to_all.broadcast("%d", 0)
-        return answer
-
-    big = np.arange(8 * MIB, dtype=float)
-    pilot = pi.configure()
-    workers = [pilot.process(serve, rank) for rank in range(1, pilot.size)]
-    out, back = pilot.channel(pi.MAIN, workers[0]), pilot.channel(workers[0], pi.MAIN)
-    to_all, total = pilot.broadcaster(pi.MAIN, workers), pilot.reducer(workers, pi.MAIN)
-    with pilot.start():
-        step = {
-            "int": ping("%d", 7),
-            "doubles": ping("%100lf", big[:100]),
-            "megabyte": ping("%^lf", big[:MIB]),
-            "object": ping("%o", [7, 2.5]),
-            "pair": ping_pair,
-            "small collectives": iterate,
-            "broadcast": spread,
-            "reduce": add_up,
-            "idle": share_work,
-        }[work]
-        return timed(step, ROUNDS[work])
+def share_work_by_mpi4py():
+    answer = compute() if rank < 2 else None
+    if rank == 1:
+        comm.send(answer, 0)
+    if rank == 0:
+        answer += comm.recv(source=1)
+    comm.bcast(0)
+    return answer
 
 
-def with_mpi4py(work):
-    from mpi4py import MPI
+# The rounds in a turn; then mpi4py's way and pypilot's.
+WORKS = {
+    "int": (5000, pickled(7), one_term("%d", 7)),
+    "terms": (5000, pickled((7, 2.5, "sample")), three_terms),
+    "object": (5000, pickled(RECORD), one_term("%o", RECORD)),
+    "doubles": (5000, arrays_by_mpi4py(ROWS), arrays_by_pypilot(ROWS)),
+    "megabyte": (100, arrays_by_mpi4py([BIG[:MIB]]), arrays_by_pypilot([BIG[:MIB]])),
+    "iterate": (3000, repeated(lambda: comm.reduce(comm.bcast(1.5))), repeated(iterate_by_pypilot)),
+    "broadcast": (10, repeated(spread_by_mpi4py), repeated(spread_by_pypilot)),
+    "reduce": (10, repeated(add_up_by_mpi4py), repeated(add_up_by_pypilot)),
+    "idle": (1, repeated(share_work_by_mpi4py), repeated(share_work_by_pypilot)),
+}
 
-    comm = MPI.COMM_WORLD
-    rank = comm.Get_rank()
-    big = np.arange(8 * MIB, dtype=float)
 
-    def pickled(value):
-        def ping():
-            comm.send(value, 1)
-            return comm.recv(source=1)
-
-        return (lambda: comm.send(comm.recv(source=0), 0)) if rank else ping
-
-    def megabyte():
-        array = np.empty(MIB)
-        if rank:
-            comm.Recv(array, 0)
-            comm.Send(array, 0)
-        else:
-            comm.Send(big[:MIB], 1)
-            comm.Recv(array, 1)
-        return array
-
-    # Each collective is followed or led by a tiny one, so that rounds cannot overlap.
-    def spread():
-        array = np.empty_like(big) if rank else big
-        comm.Bcast(array)
-        return comm.reduce(float(array[-1]))
-
-    def add_up():
-        comm.bcast(0)
-        result = None if rank else np.empty_like(big)
-        comm.Reduce(big, result)
-        return result
-
-    def share_work():
-        answer = compute() if rank < 2 else None
-        if rank == 1:
-            comm.send(answer, 0)
+def take_turns():
+    rounds, peer, ours = WORKS[sys.argv[1]]
+    contenders = {"mpi4py": peer, "pypilot": ours}
+    if "BARE_LOOP" in os.environ:
+        contenders["C"] = bare_c
+    times = {name: [] for name in contenders}
+    # The first turn warms up.
+    for _ in range(1 + int(sys.argv[2])):
+        answers = []
+        for name, contender in contenders.items():
+            comm.Barrier()
+            began = time.perf_counter()
+            answers.append(contender(rounds))
+            times[name].append((time.perf_counter() - began) / rounds)
         if rank == 0:
-            answer += comm.recv(source=1)
-        comm.bcast(0)
-        return answer
-
-    step = {
-        "int": pickled(7),
-        "doubles": pickled(big[:100]),
-        "megabyte": megabyte,
-        "object": pickled([7, 2.5]),
-        "pair": pickled((7, 2.5)),
-        "small collectives": lambda: comm.reduce(comm.bcast(1.5)),
-        "broadcast": spread,
-        "reduce": add_up,
-        "idle": share_work,
-    }[work]
-    comm.Barrier()
-    result = timed(step, ROUNDS[work])
-    return None if rank else result
+            np.testing.assert_equal(answers, answers[:1] * len(answers))
+    return {name: seconds[1:] for name, seconds in times.items()}
 
 
-if result := {"pypilot": with_pypilot, "mpi4py": with_mpi4py}[sys.argv[1]](sys.argv[2]):
-    print(json.dumps([result[0], float(np.sum(result[1]))]))
+pilot = pi.configure()
+workers = [pilot.process(take_turns) for _ in range(1, pilot.size)]
+out, back = pilot.channel(pi.MAIN, workers[0]), pilot.channel(workers[0], pi.MAIN)
+to_all, total = pilot.broadcaster(pi.MAIN, workers), pilot.reducer(workers, pi.MAIN)
+with pilot.start():
+    print(json.dumps(take_turns()))

@@ -17,8 +17,8 @@ from functools import partial
 from itertools import groupby
 from operator import attrgetter
 
+from pypilot._base.errors import PilotError
 from pypilot._base.progress import Progress
-from pypilot._core.errors import PilotError
 from pypilot._farm import pickling
 from pypilot._farm.errors import warn
 from pypilot._farm.ledger import LARGEST_RESULT_BYTES, Ledger

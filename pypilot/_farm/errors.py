@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from pypilot._core.errors import PilotError
+from pypilot._base.errors import PilotError
 
 
 class TaskError(PilotError):

@@ -8,10 +8,11 @@ from types import TracebackType
 from typing import Any, ParamSpec, Self, TypeVar
 
 import pypilot as pi
+from pypilot._base.units import parse_duration, parse_size
 from pypilot._farm.links import RankLink, ThreadLink
 from pypilot._farm.mapping import Results
 from pypilot._farm.session import Options, Session
-from pypilot.measure import Limits, parse_duration, parse_size
+from pypilot._measure.supervisor import Limits
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")

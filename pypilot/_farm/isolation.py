@@ -19,7 +19,7 @@ from typing import Any
 from pypilot._farm import child
 from pypilot._farm.messages import Failure, Outcome, Recipe, Setup
 from pypilot._farm.runner import INITIALIZING, LOADING
-from pypilot.measure import Limits, Supervisor
+from pypilot._measure.supervisor import Limits, Supervisor
 
 _PROGRAM = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); del json, sys; "

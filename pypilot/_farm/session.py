@@ -10,8 +10,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
+from pypilot._base.errors import PilotError
 from pypilot._base.progress import Progress
-from pypilot._core.errors import PilotError
 from pypilot._farm import identity
 from pypilot._farm.dispatcher import Dispatcher
 from pypilot._farm.errors import TaskError, warn

@@ -1,6 +1,6 @@
 """What a journal raises."""
 
-from pypilot._core.errors import PilotError
+from pypilot._base.errors import PilotError
 
 
 class JournalError(PilotError):

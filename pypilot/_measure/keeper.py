@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 else:
     import _signal as signal  # The same functions, without the enums that cost 1 MB.
 
-MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _PR_SET_CHILD_SUBREAPER = 36
 _FIRST_POLL = 0.005
 _POLL = 0.05
@@ -263,7 +262,7 @@ class Run:
             self._user += usage.ru_utime
             self._system += usage.ru_stime
             self._faults += usage.ru_minflt + usage.ru_majflt
-            self._largest = max(self._largest, usage.ru_maxrss * MAXRSS_UNIT)
+            self._largest = max(self._largest, usage.ru_maxrss * procfs.MAXRSS_UNIT)
             if pid == self._pid:
                 self._status = os.waitstatus_to_exitcode(status)
                 # What it left running may still be writing its output.

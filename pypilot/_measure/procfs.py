@@ -7,6 +7,7 @@ import os
 import stat
 import sys
 
+MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 AVAILABLE = sys.platform == "linux" and os.path.exists("/proc/self/status")
 
 

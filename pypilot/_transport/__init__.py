@@ -1,1 +1,1 @@
-"""Moves bytes between ranks. No other package imports mpi4py."""
+"""Moves bytes between ranks, and owns waiting and time. No other package imports mpi4py."""

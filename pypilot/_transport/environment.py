@@ -18,6 +18,7 @@ _RANK_VARIABLES = (
     "MPIRUN_RANK",
 )
 _SIGNS_OF_A_LAUNCHER = (*_SIZE_VARIABLES, *_RANK_VARIABLES, "PMI_FD", "PMI_PORT")
+_WAYS_TO_THE_LAUNCHER = ("PMI_FD", "PMI_PORT", "PMIX_NAMESPACE", "PMIX_SERVER_")
 _CLAIM = "_PYPILOT_LAUNCH"
 _LAUNCHER_PREFIXES = ("PMI_", "PMIX_", "OMPI_", "PRTE_", "OPAL_", "HYDI_", "MPI_LOCAL")
 
@@ -26,28 +27,23 @@ def is_launched(environment: Mapping[str, str]) -> bool:
     """Return whether this process is a rank, and not alone or a rank's child."""
     if not any(name in environment for name in _SIGNS_OF_A_LAUNCHER):
         return False
-    claimed_variables, _, claimed_socket = environment.get(_CLAIM, "").rpartition(" ")
-    # A launcher that a rank started can give the same variables, but not the same socket.
-    is_same_socket = _launcher_socket(environment) in ("", claimed_socket)
-    return not (claimed_variables == _launch_variables(environment) and is_same_socket)
+    return environment.get(_CLAIM) != _launch_variables(environment)
 
 
 def claim_launch(environment: MutableMapping[str, str]) -> None:
-    """Mark the launcher's variables as used, so that a child that inherits them runs serially."""
-    environment[_CLAIM] = f"{_launch_variables(environment)} {_launcher_socket(environment)}"
+    """Once MPI has started, keep the children that inherit this environment out of the job.
+
+    Without the way to the launcher, a child that starts MPI is a job of its own. The rank and size
+    stay for the program to read, and the claim tells a pypilot child that they are not its own.
+    """
+    for name in [name for name in environment if name.startswith(_WAYS_TO_THE_LAUNCHER)]:
+        del environment[name]
+    environment[_CLAIM] = _launch_variables(environment)
 
 
 def _launch_variables(environment: Mapping[str, str]) -> str:
     names = (*_SIGNS_OF_A_LAUNCHER, "PMIX_NAMESPACE", "SLURM_STEP_ID")
     return ",".join(environment.get(name, "") for name in names)
-
-
-def _launcher_socket(environment: Mapping[str, str]) -> str:
-    with contextlib.suppress(OSError, ValueError):
-        status = os.fstat(int(environment.get("PMI_FD", "")))
-        if stat.S_ISSOCK(status.st_mode):
-            return str(status.st_ino)
-    return ""
 
 
 def open_launchers_stderr() -> int | None:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import functools
 import os
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from pypilot._core.errors import PilotError
+from pypilot._base.errors import PilotError
+from pypilot._base.quoting import shown
 from pypilot._transport.environment import claim_launch, is_launched, launched_rank, launched_size
+from pypilot._transport.interface import SerialTransport, Transport
 
 if TYPE_CHECKING:
-    from pypilot._transport.link import Link, PrivateComm
+    from pypilot._transport.mpi import PrivateComm
 
 _ADVICE = (
     "Start the program with `pypilot run -n N`, which picks the launcher that matches the "
@@ -26,38 +29,47 @@ class WrongLauncher(PilotError):
     __qualname__ = "PilotError"
 
 
-def connect(comm: Any, inbox_size: int) -> Link | None:
-    """Return this rank's link to the others, or None if it is alone."""
+def connect(comm: Any) -> Transport:
+    """Return this rank's transport, over `comm` or else over the whole job."""
     # Loading MPI takes longer than many a serial run, and there may be none to load.
     if comm is None and not is_launched(os.environ) and "mpi4py.MPI" not in sys.modules:
-        return None
+        return SerialTransport()
     if not _start_mpi():
-        return None
+        return SerialTransport()
     claim_launch(os.environ)
     from mpi4py import MPI
 
-    from pypilot._transport.link import Link, duplicate
+    from pypilot._transport.mpi import MpiTransport, duplicate
 
     if comm is not None and (not isinstance(comm, MPI.Intracomm) or comm == MPI.COMM_NULL):
-        raise PilotError(f"comm must be an mpi4py communicator that holds this rank, not {comm!r}.")
+        raise PilotError(
+            f"comm must be an mpi4py communicator that holds this rank, not {shown(comm)}."
+        )
     if (MPI.COMM_WORLD if comm is None else comm).Get_size() == 1:
-        return None
+        return SerialTransport()
     if comm is None:
-        return Link(_private_world(), inbox_size, lasting=True)
-    return Link(duplicate(comm), inbox_size, lasting=False)
+        return MpiTransport(_private_world(), is_lasting=True)
+    return MpiTransport(duplicate(comm), is_lasting=False)
+
+
+def before_finalize(owner: str, callback: Callable[[], None]) -> None:
+    """Run `callback`, while channels still work, if the program itself finalizes MPI."""
+    from pypilot._transport.mpi import finalize_callbacks
+
+    finalize_callbacks()[owner] = callback
 
 
 @functools.cache
 def _private_world() -> PrivateComm:
     from mpi4py import MPI
 
-    from pypilot._transport.link import duplicate
+    from pypilot._transport.mpi import duplicate
 
     return duplicate(MPI.COMM_WORLD)
 
 
 def _start_mpi() -> bool:
-    variable, expected = launched_size(os.environ) or ("", 1)
+    variable, expected = (is_launched(os.environ) and launched_size(os.environ)) or ("", 1)
     try:
         import mpi4py
 
@@ -83,7 +95,9 @@ def _start_mpi() -> bool:
             raise WrongLauncher(
                 f"the launcher is Open MPI's, but the MPI library is {vendor}. {_ADVICE}"
             )
-        MPI.Init_thread(MPI.THREAD_MULTIPLE)
+        # On import, mpi4py has put what its environment variables ask for into `rc` too.
+        level = str(mpi4py.rc.thread_level if mpi4py.rc.threads else "single")
+        MPI.Init_thread(getattr(MPI, f"THREAD_{level.upper()}", MPI.THREAD_MULTIPLE))
     if expected > 1 and MPI.COMM_WORLD.Get_size() == 1:
         cause = (
             "srun needs --mpi=pmi2 for MPICH, or --mpi=pmix for Open MPI"

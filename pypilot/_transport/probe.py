@@ -18,6 +18,8 @@ class Library:
     vendor: str
     version: str
     path: Path
+    # Whether messages take the compiled path with this library, in words.
+    message_path: str = ""
 
     def __str__(self) -> str:
         return f"{self.vendor} {self.version} ({self.path})"
@@ -38,8 +40,8 @@ def loaded_library() -> Library:
     )
     if child.returncode:
         raise NoLibrary(child.stderr.strip() or f"loading it ended with status {child.returncode}")
-    vendor, version, path = json.loads(child.stdout.splitlines()[-1])
-    return Library(vendor, version, Path(path).resolve())
+    vendor, version, path, message_path = json.loads(child.stdout.splitlines()[-1])
+    return Library(vendor, version, Path(path).resolve(), message_path)
 
 
 def _describe() -> None:
@@ -50,8 +52,11 @@ def _describe() -> None:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         sys.exit(str(error))
+    from pypilot._transport.mpi import best_mailbox
+
     vendor, version = MPI.get_vendor()
-    print(json.dumps([vendor, ".".join(map(str, version)), _library_behind(MPI.__file__)]))
+    path = _library_behind(MPI.__file__)
+    print(json.dumps([vendor, ".".join(map(str, version)), path, best_mailbox()[1]]))
 
 
 def _library_behind(extension: str) -> str:

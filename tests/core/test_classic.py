@@ -1,4 +1,9 @@
+import sys
+from pathlib import Path
+
 import pytest
+
+from tests import support
 
 EVERY_CALL = """
 from pypilot.classic import *
@@ -73,3 +78,9 @@ PI_StartAll()
 """
     outcome = launch(source, ranks=2)
     assert outcome.status == status and words in outcome.stderr
+
+
+def test_a_flat_array_is_scattered_in_shares_of_any_length():
+    program = Path(__file__).parent / "programs" / "flat_scatter.py"
+    outcome = support.run([sys.executable, program], ranks=3)
+    assert (outcome.status, outcome.stderr) == (0, "")

@@ -1,42 +1,42 @@
 import pickle
-import types
+from collections import deque
 from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from pypilot import FormatError
-from pypilot._core import wire
-from pypilot._core.numeric_shortcuts import numeric_packer, numeric_unpacker
-from pypilot._core.plan import Encoded, one_or_tuple, plan_to_read, plan_to_write
-from pypilot._core.shortcuts import packer_for, unpacker_for
+from pypilot._format.layout import rooms_for, split
+from pypilot._format.lookup import codec_to_read, codec_to_write
 
 DTYPES = {
     "hhu": "u1", "hd": "i2", "hu": "u2", "d": "i4", "u": "u4", "ld": "i8", "lu": "u8",
     "f": "f4", "lf": "f8",
 }  # fmt: skip
 PARTICLE = np.dtype([("id", "i4"), ("at", "f8", (2,)), ("tag", "U3")])
-METER = types.SimpleNamespace()
-EARLIER = object()  # a shortcut that has declined
 
 
 def seal(fmt, *arguments, exact=False):
-    plan, values = plan_to_write(fmt, arguments, False, exact)
-    parts, size = plan.encode(values)
-    kind = wire.SMALL if size <= wire.SMALL_LIMIT else wire.LARGE
-    return plan, *wire.seal(kind, 3, plan.packed_signature, parts)
+    codec, values = codec_to_write(fmt, arguments, False, exact)
+    return codec, *codec.encode(values)[:2]
+
+
+def received(content, separate):
+    """Return the separate parts as a reader gets them."""
+    rooms = rooms_for(content)
+    for room, part in zip(rooms, separate, strict=True):
+        room[:] = np.frombuffer(part, "u1")
+    return rooms
 
 
 def carry(fmt, *arguments, exact=False):
-    plan, envelope, separate = seal(fmt, *arguments, exact=exact)
-    parts, unfilled = wire.unseal(envelope)
-    for room, part in zip(unfilled, separate, strict=True):
-        room[:] = np.frombuffer(part, "u1")
-    return one_or_tuple(plan.decode(parts))
+    codec, content, separate = seal(fmt, *arguments, exact=exact)
+    assert codec.accepts(content)
+    return codec.decode(content, received(content, separate))
 
 
 @st.composite
@@ -64,102 +64,15 @@ def test_arrays_keep_values_and_shape_whatever_their_layout(data, letters, order
     assert not np.shares_memory(arrived, sent)
 
 
-anything = st.one_of(
-    st.integers(), st.floats(), st.booleans(), st.none(), st.text(max_size=2), st.decimals(),
-    st.complex_numbers().map(np.complex128), st.floats(width=32).map(np.float32),
-    st.sampled_from([np.longdouble("1e4000"), np.array([1]), np.array(2.5)]),
-    st.just(np.timedelta64(1, "s")),
-)  # fmt: skip
-
-
-@given(scalars(), anything)
-def test_a_shortcut_sends_only_what_the_general_path_would(model, value):
-    fmt = f"%{model[0]}"
-    plan, envelope, _ = seal(fmt, model[1])
-    try:
-        quick = numeric_packer(plan, envelope, model[1:])(value)
-    except Exception:
-        quick = None
-    if quick is not None:
-        assert quick == seal(fmt, value)[1]
-        prefix, _, unpack, _ = numeric_unpacker(plan, envelope, (), model[1:])
-        assert quick.startswith(prefix)
-        assert repr(unpack(quick)[0]) == repr(carry(fmt, value))
-
-
-TEXTS = st.builds(lambda text, more: text + "x" * more, st.text(), st.sampled_from([0, 9, 4090]))
-VALUES = {
-    "%s": TEXTS,
-    " %o": st.none() | st.lists(TEXTS, max_size=2),
-    "%d": st.integers(-(2**31), 2**31 - 1),
-    "%^b": st.binary(),
-    "%^lf": arrays.arrays("f8", arrays.array_shapes(min_side=0, max_side=9)),
-}
-
-
-@given(st.data(), st.lists(st.sampled_from(list(VALUES)), min_size=1, max_size=3))
-def test_a_shortcut_for_any_size_does_what_the_general_path_would(data, terms):
-    fmt = "".join(terms)
-    model, values = ([data.draw(VALUES[term]) for term in terms] for _ in range(2))
-    plan, envelope, _ = seal(fmt, *model)
-    assume(envelope[0] == wire.SMALL and not plan.numbers)
-    pack, length = packer_for(plan, envelope, model, METER, EARLIER)
-    quick, (_, general, _) = pack(*values), seal(fmt, *values)
-    assert length is None
-    if general[0] != wire.SMALL:
-        assert wire.seal(wire.LARGE, 3, plan.packed_signature, quick.parts)[0] == general
-        expected = plan.encode(values)
-        assert quick.size == expected.size
-        assert list(map(bytes, quick.parts)) == list(map(bytes, expected.parts))
-        return
-    assert quick == general
-    prefix, _, unpack, finish = unpacker_for(plan, envelope, (), model, METER, EARLIER)
-    assert quick.startswith(prefix)
-    arrived = finish(unpack(bytearray(quick + b"what the inbox held before")))
-    np.testing.assert_equal(arrived, one_or_tuple(values))
-    assert repr(arrived) == repr(carry(fmt, *values))
-    assert unpack(seal(fmt + "%s", *values, "")[1]) is None
-    other_last_term = "%o" if terms[-1] == "%s" else "%s"
-    assert unpack(seal("".join(terms[:-1]) + other_last_term, *values[:-1], "")[1]) is None
-
-
 @given(st.sampled_from([*DTYPES, "b"]), st.integers() | st.floats() | st.floats(3.4e38, 3.41e38))
 def test_a_scalar_is_judged_and_encoded_as_an_arrays_item_is(letters, number):
     def content(fmt, value):
         try:
-            return bytes(plan_to_read(fmt, (), False, False).encode([value]).parts[-1])
+            return bytes(split(*seal(fmt, value)[1:])[-1])
         except FormatError:
             return None
 
     assert content(f"%{letters}", number) == content(f"%^{letters}", np.array([number], object))
-
-
-def test_an_array_whose_shape_has_settled_gets_the_quickest_shortcut_back():
-    pack, lengths = None, []
-    for array in [np.zeros(0), *[np.ones(3)] * 300]:
-        if pack is None or pack(array) is None:
-            plan, envelope, _ = seal("%^lf", array)
-            pack, length = packer_for(plan, envelope, [array], METER, pack)
-            lengths.append(length)
-    assert lengths == [len(envelope) - 24, None, len(envelope)]
-
-
-def test_a_shortcut_leaves_a_wrong_count_or_a_huge_envelope_to_the_general_path():
-    model = [np.ones(1, "i4")] * 200
-    plan, envelope, _ = seal("%^d" * 200, *model)
-    pack, _ = packer_for(plan, envelope, model, METER, None)
-    assert pack(*model) == envelope
-    assert pack("no array") is None
-    assert isinstance(pack(*[np.ones((1,) * 60, "i4")] * 200), Encoded)
-
-
-def test_an_array_shortcut_declines_any_other_array():
-    model = np.zeros(6)
-    plan, envelope, _ = seal("%*lf", 6, model)
-    pack = numeric_packer(plan, envelope, (6, model))
-    assert pack(6, model + 1) == seal("%*lf", 6, model + 1)[1]
-    others = [(5, model), (6.0, model), (6, model[:5]), (6, model.astype(">f8")), (model,)]
-    assert [pack(*other) for other in others] == [None] * len(others)
 
 
 @pytest.mark.parametrize(
@@ -282,5 +195,93 @@ def test_check_level_three_refuses_other_dtypes():
     ],
 )
 def test_which_formats_are_equal(one, other, match):
-    reader, writer = (plan_to_read(fmt, rest, False, False) for fmt, *rest in (one, other))
-    assert reader.accepts(writer.packed_signature) is match
+    reader, writer = (codec_to_read(fmt, rest, False, False) for fmt, *rest in (one, other))
+    assert reader.accepts(writer.encode(tuple(map(blank, writer.fields)))[0]) is match
+
+
+def blank(field):
+    if hasattr(field, "dtype") and not (field.is_scalar and field.is_bytes):
+        return np.zeros(() if field.is_scalar else field.count or 0, field.dtype)
+    return "x" if field.term.type in "sc" else 0
+
+
+class Wrapper:
+    def __init__(self, array):
+        self.array = array
+
+    def __array__(self, dtype=None, copy=None):
+        return self.array
+
+
+MASKED = np.ma.masked_equal([1, -999], -999)
+
+
+@pytest.mark.parametrize(
+    ("fmt", "good", "bad"),
+    [
+        (("%d",), 1, np.ma.masked_equal(-999, -999)),
+        (("%lf",), 1.0, np.ma.masked),
+        (("%m", "c16"), 1j, np.ma.masked_equal(-999, -999)),
+        (("%2d",), [1, 2], MASKED),
+        (("%2lf",), [1, 2], [1.0, np.ma.masked]),
+        (("%^ld",), MASKED.data, MASKED),
+        (("%^ld",), [[1, 2]], deque([MASKED])),
+        (("%^ld",), [[[1, 2]]], ([MASKED],)),
+        (("%^ld",), Wrapper(MASKED.data), Wrapper(MASKED)),
+        (("%^ld",), [Wrapper(MASKED.data)], [Wrapper(MASKED)]),
+        (("%^lf",), np.array([1.0], object), np.fromiter([np.ma.masked], object)),
+        (("%m", [("a", "i4")]), (1,), (np.ma.masked,)),
+        (("%^m", [("a", "i4")]), [(1,)], np.ma.array([(1,)], dtype=[("a", "i4")], mask=[(True,)])),
+    ],
+)
+def test_a_masked_item_is_refused_however_it_is_wrapped(fmt, good, bad):
+    for _ in range(2):
+        with pytest.raises(FormatError, match="mask"):
+            seal(*fmt, bad)
+        seal(*fmt, good)
+
+
+def test_a_masked_array_with_nothing_masked_is_an_array():
+    assert carry("%^ld", np.ma.masked_equal([1, 2], -999)).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("fmt", "value", "warnings"),
+    [
+        ("%f", 1766680000.5, 1),
+        ("%f", 2**24 + 1, 1),
+        ("%^f", np.array([0.5, np.pi]), 1),
+        ("%2f", [0.5, 1 / 3], 1),
+        ("%f", 0.1, 0),
+        ("%f", np.float32(np.pi), 0),
+        ("%^f", [0.1, 2.5e10, np.nan, np.inf], 0),
+    ],
+)
+def test_digits_lost_to_32_bits_are_warned_of_once(capsys, request, fmt, value, warnings):
+    # The spaces make it a format that no other test has used.
+    fmt += " " * (100 + request.node.callspec.indices["fmt"])
+    for _ in range(3):
+        seal(fmt, value)
+    said = capsys.readouterr().err
+    assert said.count("32 bits, so") == said.count("lf at both ends") == warnings
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("%d" * 4097, *[1] * 4097), "4,097 terms"),
+        (("%d" + " " * 10**7, 1), "the limit is 65,536"),
+        (("%" + "9" * 5000 + "d", 1), "no size"),
+        (("%" + "x" * 5000 + "/d", 1), "no operator"),
+        (("%d", "x" * 10**7), "not an integer"),
+        (("%d", 10**100_000), "outside"),
+        (("%s", [[list(range(999))] * 999] * 999), "not a str"),
+        (("%m", "x" * 10**6, 1), "takes a NumPy dtype"),
+        (("%d" * 4096, *[1] * 4095, "x"), "term 4096"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_error_stays_short_whatever_it_quotes(arguments, words):
+    with pytest.raises(FormatError, match=words) as caught:
+        seal(*arguments)
+    assert len(str(caught.value)) < 800

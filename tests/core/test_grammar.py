@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pypilot import FormatError
-from pypilot._core.grammar import OPERATORS, Term, parse
+from pypilot._format.grammar import OPERATORS, Term, parse
 
 NUMERIC = ["c", "b", "hhu", "hd", "hu", "d", "u", "ld", "lu", "f", "lf", "Lf", "m"]
 sizes = st.none() | st.just("*") | st.integers(2, 2**40)

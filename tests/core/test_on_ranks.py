@@ -6,8 +6,7 @@ import pytest
 
 from tests import support
 
-# Without capture, the report of a rank that ends the job is not lost with it.
-PYTEST_OPTIONS = ["--with-mpi", "-xsq", "-p", "no:cacheprovider"]
+PYTEST_OPTIONS = ["--with-mpi", "-xq", "-p", "no:cacheprovider"]
 
 
 @pytest.mark.parametrize(

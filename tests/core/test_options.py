@@ -1,7 +1,7 @@
 import pytest
 
 from pypilot import PilotError
-from pypilot._core.options import Options, take_options
+from pypilot._base.options import Options, take_options
 
 
 def test_options_are_removed_in_place_and_override_keywords():

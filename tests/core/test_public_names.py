@@ -1,7 +1,9 @@
 """Whatever is public must work in every later release, so nothing becomes public by accident."""
 
+import ast
 import pkgutil
 import re
+from collections import defaultdict
 
 import pytest
 
@@ -11,8 +13,8 @@ from tests.support import ROOT
 
 RIM = "close has_data messages name read write"
 MEMBERS = {
-    "Pilot": "abort broadcaster channel elapsed gatherer is_main log process reducer run scatterer "
-    "selector size start",
+    "Pilot": "abort allows_threads broadcaster channel elapsed gatherer is_main log process "
+    "reducer run scatterer selector size start",
     "Process": "name rank",
     "Channel": f"{RIM} reader writer",
     "Bundle": RIM,
@@ -68,3 +70,34 @@ def test_a_serial_program_loads_no_mpi(launch):
             print([name for name in ("mpi4py", "numpy") if name in sys.modules])
     """)
     assert (outcome.status, outcome.stdout, outcome.stderr) == (0, "[]\n", "")
+
+
+def layer_of(path):
+    return path.relative_to(ROOT / "pypilot").parts[0]
+
+
+def is_private(name):
+    return name.startswith("_") and not name.startswith("__")
+
+
+def test_no_layer_uses_a_private_name_of_another():
+    defined, used = defaultdict(set), []
+    for path in (ROOT / "pypilot").rglob("*.py"):
+        layer = layer_of(path)
+        for node in ast.walk(ast.parse(path.read_text())):
+            match node:
+                case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+                    defined[name].add(layer)
+                case ast.Name(id=name, ctx=ast.Store()):
+                    defined[name].add(layer)
+                case ast.Attribute(value=ast.Name(id="self"), attr=name, ctx=ast.Store()):
+                    defined[name].add(layer)
+                case ast.Attribute(attr=name):
+                    used.append((path, name))
+                case ast.ImportFrom(module=str(module), names=names) if module != "pypilot":
+                    used += [(path, alias.name) for alias in names]
+    # These two are also the standard library's: `os._exit`, and a named tuple's.
+    del defined["_exit"], defined["_fields"]
+    ours = [(path, name) for path, name in used if is_private(name) and defined[name]]
+    foreign = [(path.name, name) for path, name in ours if layer_of(path) not in defined[name]]
+    assert ours and foreign == []

@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from pypilot._core.fields import Misfit
-from pypilot._core.grammar import OPERATORS
-from pypilot._core.plan import plan_to_read
+from pypilot._format.fields import Misfit
+from pypilot._format.grammar import OPERATORS
+from pypilot._format.lookup import codec_to_read
+from pypilot._format.reduction import Reduction
 from tests.core.test_encoding import DTYPES
 
 FORMATS = [
@@ -18,9 +19,14 @@ FORMATS = [
 ]
 
 
-def result(plan, values):
-    [fold] = plan.folds
-    lifted = [fold.lift(value, borrowed=False) for value in values]
+def folds(name, letters):
+    """Return the fold that a hub uses alone, and the one that the members of a meeting use."""
+    codec = codec_to_read(f"%{name}/{letters}", (), True, False)
+    return [Reduction(codec, at_hub_only).folds[0] for at_hub_only in (True, False)]
+
+
+def result(fold, values):
+    lifted = [fold.lift(value, borrowed=True) for value in values]
     try:
         return fold.lower(functools.reduce(fold.combine, lifted), borrowed=False)
     except Misfit:
@@ -29,28 +35,26 @@ def result(plan, values):
 
 @given(st.data(), st.sampled_from(FORMATS))
 def test_numbers_reduce_alike_in_python_and_in_numpy(data, term):
-    plan = plan_to_read(f"%{term[0]}/{term[1]}", (), True, False)
     values = data.draw(arrays.arrays(DTYPES[term[1]], st.integers(1, 5))).tolist()
-    quick, general = result(plan.for_the_hub, values), result(plan, values)
+    quick, general = (result(fold, values) for fold in folds(*term))
     assert type(quick) is type(general)
     assert quick == general or (np.isnan(quick) and np.isnan(general))
 
 
 @given(st.sampled_from(FORMATS), st.integers(-(2**63), 2**63 - 1), st.floats(allow_nan=False))
 def test_numpy_scalars_are_judged_alike_at_the_hub(term, integer, real):
-    def judged(plan, value):
+    def judged(fold, value):
         try:
-            return repr(result(plan, [value]))
+            return repr(result(fold, [value]))
         except Misfit:
             return "refused"
 
-    plan = plan_to_read(f"%{term[0]}/{term[1]}", (), True, False)
+    quick, general = folds(*term)
     for value in (np.int64(integer), np.float64(real)):
-        assert judged(plan.for_the_hub, value) == judged(plan, value)
+        assert judged(quick, value) == judged(general, value)
 
 
 def test_only_64_bits_wrap():
     for letters, expected in (("d", "too large"), ("ld", -(2**63)), ("lu", 0)):
-        plan = plan_to_read(f"%+/{letters}", (), True, False)
         values = [int(np.iinfo(DTYPES[letters]).max), 1]
-        assert result(plan, values) == result(plan.for_the_hub, values) == expected
+        assert [result(fold, values) for fold in folds("+", letters)] == [expected] * 2

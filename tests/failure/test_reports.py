@@ -44,7 +44,7 @@ def test_an_uncaught_mismatch_exits_with_32(launch):
     assert outcome.status == 32
     assert outcome.stderr.startswith("pypilot: format mismatch in process 'A' (rank 1)\n")
     assert f'"%lf"  one float64, at {places["A"]}' in outcome.stderr
-    assert "_core" not in outcome.stderr
+    assert "pypilot/_" not in outcome.stderr
 
 
 def test_an_error_in_a_meeting_ends_the_job_even_if_caught(launch):

@@ -182,9 +182,9 @@ def test_run_returns_on_every_rank_and_a_second_block_is_refused(launch, ranks):
         ranks=ranks,
     )
     others = ["False None"] * (4 if ranks else 0)
-    assert sorted(outcome.stdout.splitlines()) == [*others, "True 14", "True 36"]
-    assert outcome.status != 0
-    assert "run(" in outcome.stderr
+    second_block = [] if ranks else ["entered"]
+    assert sorted(outcome.stdout.splitlines()) == [*others, "True 14", "True 36", *second_block]
+    assert (outcome.status != 0) == ("run(" in outcome.stderr) == bool(ranks)
 
 
 def test_it_runs_on_part_of_an_mpi4py_program(passes):

@@ -4,7 +4,7 @@ import time
 
 from pypilot._trace.folder import begin_trace
 from pypilot._trace.format import Bundle, Channel, Graph, Manifest, Outcome, Place, Site
-from pypilot._trace.writer import Writer
+from pypilot._trace.record.writer import Writer
 
 RUN = "0123456789abcdef" * 2
 MS = 1_000_000

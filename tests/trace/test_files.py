@@ -7,9 +7,9 @@ import pytest
 from pypilot._trace.analyse.findings import analyse, findings
 from pypilot._trace.format import HEADER, MANIFEST, PAGE, RECORD_SIZE, TraceError
 from pypilot._trace.read.files import RECORD, read_trace
+from pypilot._trace.record.writer import WINDOW_SIZE
 from pypilot._trace.render.page import render_page
 from pypilot._trace.render.summary import render_summary
-from pypilot._trace.writer import WINDOW_SIZE
 from tests.trace.story import MS, Story, circle, slow_worker
 
 

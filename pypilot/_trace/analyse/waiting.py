@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pypilot._core.wire import MEETING_SIZE, SMALL_LIMIT, WINDOW
+from pypilot._format.layout import SMALL_LIMIT
+from pypilot._protocol.envelopes import MEETING_SIZE, WINDOW
 from pypilot._trace.analyse.messages import Messages, calls_by_channel
 from pypilot._trace.format import POLLS, READS, SELECTS, Outcome
 from pypilot._trace.read.model import NONE, Flags, Integers, Trace, groups, joined

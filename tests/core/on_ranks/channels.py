@@ -91,7 +91,7 @@ def test_a_stream_on_any_hosts(on_any_hosts):
 
 def test_transfers_are_cut_into_pieces(on_any_hosts, monkeypatch):
     pilot = on_any_hosts
-    monkeypatch.setattr("pypilot._transport.link.PIECE_BYTES", 1001)
+    monkeypatch.setattr("pypilot._transport.mpi.PIECE_BYTES", 1001)
     array = np.arange(20_000.0)
     worker = pilot.process(lambda: total.write("%+/*lf", 20_000, out.read("%^lf") + to.read("%o")))
     out, to = pilot.channel(pi.MAIN, worker), pilot.broadcaster(pi.MAIN, [worker])
@@ -280,7 +280,7 @@ def test_a_second_thread_is_refused(buffered):
     def main():
         first = threading.Thread(target=lambda: got.append(back.read("%d")))
         first.start()
-        while not buffered._job.node.current_wait:
+        while not buffered._job.context.node.current_wait:
             time.sleep(0.001)
         with pytest.raises(pi.PilotError, match="one thread at a time"):
             out.write("%d", 1)

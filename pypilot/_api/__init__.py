@@ -1,0 +1,1 @@
+"""What a program declares and calls: processes, channels and bundles."""

@@ -1,0 +1,17 @@
+cimport cython
+
+from pypilot._protocol.node cimport Node
+
+
+@cython.final
+cdef class Context:
+    cdef readonly object transport, rank, graph, options, phase
+    cdef readonly Node node
+    cdef readonly list observers
+    cdef readonly bint is_running, is_tended
+    cdef readonly dict turn
+    cdef object _tending, _break_off
+
+    cpdef take_turn(self)
+    cpdef settle(self, object error)
+    cpdef object deadline_after(self, object timeout)

@@ -1,0 +1,151 @@
+"""What all the calls of one job share on a rank: its phase, its node, and the turn to use that.
+
+The turn belongs to the program during a call, and otherwise to whoever tends the node. So it also
+refuses a second thread of the program.
+"""
+
+import enum
+import numbers
+import threading
+from collections.abc import Callable
+from types import TracebackType
+from typing import NoReturn
+
+from pypilot._api.graph import Graph, Process
+from pypilot._api.observer import Observer
+from pypilot._base.errors import PilotError
+from pypilot._base.options import Options
+from pypilot._base.quoting import shown
+from pypilot._protocol.node import Node
+from pypilot._transport.interface import Transport
+
+
+class Phase(enum.Enum):
+    CONFIGURING = enum.auto()
+    RUNNING = enum.auto()
+    FINISHING = enum.auto()
+    OVER = enum.auto()
+
+
+class Context:
+    """`with context:` holds the turn."""
+
+    def __init__(
+        self, transport: Transport, break_off: Callable[[BaseException], NoReturn]
+    ) -> None:
+        """`break_off` ends the job for an exception from a call that cannot be taken back."""
+        self.transport = transport
+        self.rank = transport.rank
+        self.node = Node(transport)
+        self.graph = Graph()
+        self.options = Options()
+        self.observers: list[Observer] = []
+        self.phase = Phase.CONFIGURING
+        self.is_running = False
+        self.is_tended = transport.allows_helper_thread
+        # To take the turn is to delete this entry. That is atomic, much quicker than a lock, and,
+        # being no call, lets no signal's handler raise before the `try` that follows.
+        self.turn = {None: None}
+        self._tending = threading.Lock()
+        self._break_off = break_off
+
+    def set_options(self, options: Options) -> None:
+        self.options = options
+        self.node.is_unbuffered = options.unbuffered
+
+    def set_phase(self, phase: Phase) -> None:
+        self.phase, self.is_running = phase, phase is Phase.RUNNING
+
+    @property
+    def who(self) -> str:
+        if self.rank < len(self.graph.processes):
+            return f"process {self.graph.name_of(self.rank)!r} (rank {self.rank})"
+        return f"rank {self.rank}"
+
+    def take_turn(self) -> None:
+        try:
+            del self.turn[None]
+        except KeyError:
+            self._await_turn()
+
+    def _await_turn(self) -> None:
+        with self._tending:
+            try:
+                del self.turn[None]
+            except KeyError:
+                raise PilotError(
+                    "another thread of this process is inside a pypilot call. Use the channels "
+                    "from one thread at a time."
+                ) from None
+
+    def give_up_turn(self) -> None:
+        self.turn[None] = None
+
+    def settle(self, error: BaseException | None) -> None:
+        """End a call that has raised, or any call where nobody tends the node. Keep the turn."""
+        if error is not None and self.node.is_committed:
+            # If the program caught this and went on, it would strand other ranks, or change data
+            # that is still in transit.
+            self._break_off(error)
+        if not self.is_tended:
+            self.node.finish_sending()
+
+    def __enter__(self) -> None:
+        self.take_turn()
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        try:
+            self.settle(error)
+        finally:
+            self.turn[None] = None
+
+    def tend(self) -> bool:
+        """Do what is due, unless the program is in a call. Return whether more may follow."""
+        with self._tending:
+            try:
+                del self.turn[None]
+            except KeyError:
+                return False
+            try:
+                return self.node.tend()
+            finally:
+                self.turn[None] = None
+
+    def deadline_after(self, timeout: float | None) -> float | None:
+        if timeout is None:
+            return None
+        if not (type(timeout) is float or isinstance(timeout, numbers.Real)) or not timeout >= 0:
+            raise PilotError(
+                f"a timeout is a number of seconds, 0 or more, or None; not {shown(timeout)}."
+            )
+        return None if timeout == float("inf") else self.transport.now() + float(timeout)
+
+    def require_configuring(self, call: str) -> None:
+        if self.phase is not Phase.CONFIGURING:
+            raise PilotError(
+                f"{call} belongs to the configuration phase, which is over. Call it between "
+                "pi.configure() and pilot.start() or pilot.run()."
+            )
+
+    def require_running(self, call: str) -> None:
+        if not self.is_running:
+            when = "has not started" if self.phase is Phase.CONFIGURING else "has finished"
+            raise PilotError(
+                f"{call} belongs to the running phase, and the job {when}. Call it in a "
+                "process's function, or inside `with pilot.start():`."
+            )
+
+    def wrong_caller(
+        self, call: str, subject: object, role: str, owner: Process | None
+    ) -> PilotError:
+        self.require_running(f"{call}() on {subject}")
+        assert owner
+        return PilotError(
+            f"{self.graph.name_of(self.rank)} called {call}() on {subject}, but only {role}, "
+            f"{owner.name}, may. Check which end each process holds: writers come first."
+        )

@@ -1,0 +1,146 @@
+"""Adds processes, channels and bundles to a job's graph, and refuses those that cannot work."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from pypilot._api.bundle import Bundle
+from pypilot._api.channel import Channel
+from pypilot._api.context import Context
+from pypilot._api.graph import (
+    BUNDLE_KINDS,
+    BundleSpec,
+    ChannelSpec,
+    Process,
+    as_list,
+    chosen_name,
+)
+from pypilot._base.errors import PilotError
+from pypilot._base.quoting import shown
+
+B = TypeVar("B", bound=Bundle)
+
+
+def process(
+    context: Context, function: Callable[..., object], args: tuple[Any, ...], name: str | None
+) -> Process:
+    context.require_configuring("pilot.process()")
+    if not callable(function):
+        raise PilotError(
+            f"pilot.process() takes a function, not {shown(function)}. Pass the function and its "
+            "arguments apart: pilot.process(work, 1)."
+        )
+    if _is_lazy(function):
+        raise PilotError(
+            f"{shown(function)} is a generator or async function, so calling it would run none of "
+            "its body. Give pilot.process() an ordinary function."
+        )
+    graph, size = context.graph, context.transport.size
+    rank = len(graph.processes)
+    if rank >= size:
+        raise PilotError(
+            f"too few ranks: the job has {size}, and with MAIN this is process number "
+            f"{rank + 1}. Start it with `mpiexec -n N`, where N counts MAIN and every other "
+            "process, or make only pilot.size - 1 processes."
+        )
+    graph.processes.append(Process(rank, chosen_name(name, f"P{rank}")))
+    graph.work[rank] = function, args
+    return graph.processes[-1]
+
+
+def _is_lazy(function: Callable[..., object]) -> bool:
+    # The flags of generators, coroutines and async generators. `inspect` is slow to import.
+    return bool(getattr(getattr(function, "__code__", None), "co_flags", 0) & 0x2A0)
+
+
+def channel(context: Context, writer: Process, reader: Process, name: str | None) -> Channel:
+    context.require_configuring("pilot.channel()")
+    _check_ends(context, writer, reader)
+    specs = context.graph.channels
+    specs.append(ChannelSpec(len(specs), chosen_name(name, f"C{len(specs) + 1}"), writer, reader))
+    return Channel(context, specs[-1])
+
+
+def _check_ends(context: Context, writer: Process, reader: Process) -> None:
+    if context.graph.member(writer, "writer") is context.graph.member(reader, "reader"):
+        raise PilotError(
+            f"a channel cannot lead from {writer.name} to itself, and so a hub cannot be on "
+            "its own rim. Name two different processes."
+        )
+
+
+def bundle_of_processes(
+    context: Context, kind: type[B], hub: Process, rim: Iterable[Process], name: str | None
+) -> B:
+    """Make a bundle, and a new channel for each process of its rim."""
+    context.require_configuring(f"pilot.{kind._kind}()")
+    hub_writes, _ = BUNDLE_KINDS[kind._kind]
+    rim = as_list(rim, "rim")
+    context.graph.member(hub, "hub")
+    name = _bundle_name(context, name)
+    ends = [(hub, other) if hub_writes else (other, hub) for other in rim]
+    for writer, reader in ends:
+        _check_ends(context, writer, reader)
+    _check_rim(rim, f"{kind._kind} {name!r}")
+    channels = [
+        channel(context, writer, reader, f"{name}[{index}]")
+        for index, (writer, reader) in enumerate(ends)
+    ]
+    return _bundle(context, kind, hub, channels, name)
+
+
+def bundle_of_channels(
+    context: Context, kind: type[B], channels: Iterable[Channel], name: str | None
+) -> B:
+    channels = as_list(channels, "channels")
+    context.require_configuring(f"pilot.{kind._kind}()")
+    hub_writes, _ = BUNDLE_KINDS[kind._kind]
+    for given in channels:
+        if not isinstance(given, Channel) or given._context is not context:
+            raise PilotError(f"a {kind._kind} takes this job's channels, not {shown(given)}.")
+    hubs = list(dict.fromkeys(c.writer if hub_writes else c.reader for c in channels))
+    if len(hubs) > 1:
+        raise PilotError(
+            f"the channels of a {kind._kind} need one {'writer' if hub_writes else 'reader'}, "
+            f"but these have {hubs[0].name} and {hubs[1].name}. Make one {kind._kind} for each."
+        )
+    name = _bundle_name(context, name)
+    label = f"{kind._kind} {name!r}"
+    if kind._kind != "selector":
+        _check_rim([c.reader if hub_writes else c.writer for c in channels], label)
+    seen = set()
+    for given in channels:
+        if given._spec.bundle or given in seen:
+            raise PilotError(
+                f"{given._spec} is already in {given._spec.bundle or label}, and can be in one "
+                "bundle only. Make another channel."
+            )
+        seen.add(given)
+    return _bundle(context, kind, hubs[0] if hubs else None, channels, name)
+
+
+def _check_rim(rim: list[Process], label: str) -> None:
+    if len(set(rim)) < len(rim):
+        twice = next(member for place, member in enumerate(rim) if member in rim[:place])
+        raise PilotError(f"{twice.name} is on the rim of {label} twice. List it once.")
+
+
+def _bundle_name(context: Context, name: str | None) -> str:
+    return chosen_name(name, f"B{len(context.graph.bundles) + 1}")
+
+
+def _bundle(
+    context: Context, kind: type[B], hub: Process | None, channels: list[Channel], name: str
+) -> B:
+    specs = [given._spec for given in channels]
+    spec = BundleSpec(len(context.graph.bundles), name, kind._kind, hub, specs)
+    context.graph.bundles.append(spec)
+    for member in specs:
+        member.bundle = spec
+    return kind(context, spec, channels)
+
+
+def rename(thing: Process | Channel | Bundle, name: str | None) -> None:
+    if isinstance(thing, Process):
+        thing._name = chosen_name(name, "")
+    else:
+        thing._spec.name = chosen_name(name, "")

@@ -1,0 +1,149 @@
+"""The bundles whose hub reads from the whole rim: gatherer and reducer."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from pypilot._api.bundle import Bundle
+from pypilot._api.channel import Channel
+from pypilot._api.observer import Call
+from pypilot._api.port import next_message
+from pypilot._base.errors import FormatError, PilotError
+from pypilot._format.codec import Codec
+from pypilot._format.layout import Part, size_of
+from pypilot._format.reduction import Reduction
+from pypilot._protocol import collectives
+from pypilot._protocol.ends import await_any
+from pypilot._protocol.envelopes import MEETING
+
+_MOST_NAMED = 8
+
+
+class _NothingType:
+    def __repr__(self) -> str:
+        return "<nothing>"
+
+
+_NOTHING = _NothingType()
+
+
+class _FanIn(Bundle):
+    def _collect(
+        self, call: Call, codec: Codec, timeout: float | None
+    ) -> list[tuple[int, bytes, Sequence[Part]]]:
+        """Return one message from each channel, in the rim's order.
+
+        Messages are taken as they come, so that no writer waits for another. The inlets hold them
+        until all have come, so that a timeout or a mismatch loses none.
+        """
+        context = self._context
+        deadline = context.deadline_after(timeout)
+        with context:
+            missing = []
+            for channel in self._channels:
+                if not (held := channel._inlet.held):
+                    missing.append(channel)
+                elif not codec.accepts(held[1]):
+                    raise channel._mismatch(held[1], codec)
+            if missing:
+                missing[0]._inlet.look_for_news()
+            while missing := _still_missing(missing, codec):
+                site = (call.name, self._spec, codec.note.text)
+                if not await_any([channel._inlet for channel in missing], site, deadline, True):
+                    late = ", ".join(channel.writer.name for channel in missing[:_MOST_NAMED])
+                    raise TimeoutError(
+                        f"on {self._spec}, nothing came from {late} within {timeout} s."
+                    )
+            messages = []
+            for channel in self._channels:
+                if held := channel._inlet.held:
+                    channel._inlet.held = None
+                    messages.append(held)
+        if context.observers:
+            call.size = sum(size_of(content) for _, content, _ in messages)
+        return messages
+
+
+def _still_missing(channels: list[Channel], codec: Codec) -> list[Channel]:
+    """Take the message of each channel that has one, and return the other channels."""
+    missing = []
+    for channel in channels:
+        inlet = channel._inlet
+        if inlet.queue or inlet.closed:
+            next_message(channel, codec)
+            inlet.hold_next()
+        else:
+            missing.append(channel)
+    return missing
+
+
+class Gatherer(_FanIn):
+    """Collects one message from each process of the rim. `Pilot.gatherer` makes it."""
+
+    _kind = "gatherer"
+
+    def gather(self, fmt: str, *args: Any, timeout: float | None = None) -> Any:
+        """Wait for a message from each process of the rim, and return their values in a list.
+
+        Several terms give a tuple of such lists. It raises as `Channel.read` does.
+        """
+        with self._hub_call("gather", fmt, args) as call:
+            codec = self._codecs.to_read(fmt, args)
+            messages = self._collect(call, codec, timeout)
+            rows = [codec.decode(content, separate) for _, content, separate in messages]
+            if codec.count == 1:
+                call.result = rows
+            else:
+                call.result = tuple([row[term] for row in rows] for term in range(codec.count))
+        return call.result
+
+
+class Reducer(_FanIn):
+    """Combines one message from each process of the rim. `Pilot.reducer` makes it."""
+
+    _kind = "reducer"
+
+    def reduce(
+        self, fmt: str, *args: Any, own: Any = _NOTHING, timeout: float | None = None
+    ) -> Any:
+        """Wait for a message from each process of the rim, and combine them term by term.
+
+        `own` comes first, if it is given, and then the rim's values in order. It raises as
+        `Channel.read` does, and `FormatError` if the result does not fit its term.
+        """
+        with self._hub_call("reduce", fmt, args) as call:
+            codec = self._codecs.to_read(fmt, args)
+            reduction = _reduction_for(codec, self._context.node.is_unbuffered)
+            totals = self._lift_own(codec, reduction, own)
+            messages = self._collect(call, codec, timeout)
+            if messages and messages[0][0] == MEETING:
+                inlets = [channel._inlet for channel in self._channels]
+                with self._context:
+                    totals = collectives.lead_reduce(inlets, reduction, totals, self._members)
+            else:
+                for _, content, separate in messages:
+                    totals = reduction.add(totals, codec.decode(content, separate))
+            assert totals is not None
+            call.result = reduction.lower(totals, self._spec, borrowed=not messages)
+        return call.result
+
+    def _lift_own(self, codec: Codec, reduction: Reduction, own: Any) -> list[Any] | None:
+        if own is _NOTHING:
+            if not self._channels:
+                raise PilotError(
+                    f"{self._spec} has an empty rim, so there is nothing to reduce. "
+                    "Pass the hub's contribution as own=, or run with more processes."
+                )
+            return None
+        if codec.count > 1 and not (isinstance(own, (tuple, list)) and len(own) == codec.count):
+            raise FormatError(
+                f'own= takes a tuple of {codec.count} values for "{codec.note.text}".'
+            )
+        return reduction.lift(own, borrowed=True)
+
+
+@functools.lru_cache(maxsize=1024)
+def _reduction_for(codec: Codec, is_unbuffered: bool) -> Reduction:
+    # Plain numbers are too few for a meeting, unless every message counts as large.
+    only_numbers = all(field.python_type for field in codec.fields)
+    return Reduction(codec, at_hub_only=only_numbers and not is_unbuffered)

@@ -1,0 +1,131 @@
+"""What a program has declared, as plain data that the layers below may read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from pypilot._base.errors import PilotError
+from pypilot._base.quoting import shown
+
+
+class Process:
+    """One rank's part in the program. `Pilot.process` makes it."""
+
+    def __init__(self, rank: int, name: str) -> None:
+        self._rank = rank
+        self._name = name
+
+    @property
+    def rank(self) -> int:
+        """The rank that runs it: 0 for MAIN, and then in the order of declaration."""
+        return self._rank
+
+    @property
+    def name(self) -> str:
+        """Its name in errors, reports and traces."""
+        return self._name
+
+    def __repr__(self) -> str:
+        return f"<process {self._name!r}, rank {self._rank}>"
+
+
+MAIN = Process(0, "MAIN")
+
+
+class ChannelSpec:
+    def __init__(self, number: int, name: str, writer: Process, reader: Process) -> None:
+        self.number = number
+        self.name = name
+        self.writer = writer
+        self.reader = reader
+        self.bundle: BundleSpec | None = None
+
+    def __str__(self) -> str:
+        return f"channel {self.name!r} ({self.writer.name} -> {self.reader.name})"
+
+
+class BundleSpec:
+    def __init__(
+        self, number: int, name: str, kind: str, hub: Process | None, channels: list[ChannelSpec]
+    ) -> None:
+        self.number = number
+        self.name = name
+        self.kind = kind
+        # Only a selector of no channels has no hub.
+        self.hub = hub
+        self.channels = channels
+        self.hub_writes, self.hub_call = BUNDLE_KINDS[kind]
+        self.rim = [channel.reader if self.hub_writes else channel.writer for channel in channels]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name!r}"
+
+
+# Whether the hub writes, and its call.
+BUNDLE_KINDS = {
+    "broadcaster": (True, "broadcast"),
+    "scatterer": (True, "scatter"),
+    "gatherer": (False, "gather"),
+    "reducer": (False, "reduce"),
+    "selector": (False, "select"),
+}
+
+
+class Graph:
+    """Each object's number is its place in its list. A process's is also its rank."""
+
+    def __init__(self) -> None:
+        self.processes: list[Process] = [MAIN]
+        # Each worker's function and arguments, by rank.
+        self.work: dict[int, tuple[Callable[..., object], tuple[Any, ...]]] = {}
+        self.channels: list[ChannelSpec] = []
+        self.bundles: list[BundleSpec] = []
+
+    def member(self, process: object, role: str) -> Process:
+        if not isinstance(process, Process):
+            raise PilotError(
+                f"the {role} must be pi.MAIN or come from pilot.process(), but is {shown(process)}."
+            )
+        if self.processes[process.rank : process.rank + 1] != [process]:
+            raise PilotError(f"the {role}, {process!r}, belongs to an earlier configure().")
+        return process
+
+    def name_of(self, rank: int) -> str:
+        return self.processes[rank].name if rank < len(self.processes) else f"spare rank {rank}"
+
+    def outline(self) -> list[str]:
+        """Return lines that are equal on two ranks if they built the same graph."""
+        return [
+            *(
+                f"{self.processes[rank]!r} running {_function_name(function)}"
+                for rank, (function, _) in self.work.items()
+            ),
+            *(
+                f"<{channel}> from rank {channel.writer.rank} to rank {channel.reader.rank}"
+                for channel in self.channels
+            ),
+            *(
+                f"<{bundle}> over channels {[channel.number + 1 for channel in bundle.channels]}"
+                for bundle in self.bundles
+            ),
+        ]
+
+
+def _function_name(function: object) -> str:
+    return getattr(function, "__qualname__", type(function).__qualname__)
+
+
+def chosen_name(name: str | None, default: str) -> str:
+    if name is not None and not isinstance(name, str):
+        raise PilotError(f"a name must be a str, not {shown(name)}.")
+    return name or default
+
+
+def as_list(items: Iterable[Any], role: str) -> list[Any]:
+    if not isinstance(items, Iterable):
+        raise PilotError(
+            f"the {role} must be a list, but is {shown(items)}. Check the order of the arguments: "
+            "writers come first."
+        )
+    return list(items)

@@ -1,0 +1,74 @@
+"""The one hook through which a job's calls and events are observed, as a trace does."""
+
+from collections.abc import Mapping
+from types import TracebackType
+from typing import Any
+
+from pypilot._api.graph import BundleSpec, ChannelSpec
+from pypilot._deadlock.analysis import Snapshot
+
+
+class Call:
+    """One call on a channel or bundle. As a context manager, it tells the observers of itself."""
+
+    def __init__(
+        self,
+        observers: list["Observer"],
+        name: str,
+        subject: ChannelSpec | BundleSpec,
+        fmt: object,
+        arguments: tuple[Any, ...],
+    ) -> None:
+        self.name = name
+        self.subject = subject
+        # These two are as the program gave them, and not yet checked.
+        self.format = fmt
+        self.arguments = arguments
+        # The bytes of data that it has moved, or -1 until it has moved a message.
+        self.size = -1
+        self.result: Any = None
+        self.error: Exception | None = None
+        self._observers = observers
+        self._tokens: list[Any] = []
+
+    def __enter__(self) -> "Call":
+        for observer in self._observers:
+            self._tokens.append(observer.begin(self))
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        # After Ctrl-C a call stays open, which shows who was waiting for whom.
+        if error is None or isinstance(error, Exception):
+            self.error = error
+            for index, observer in enumerate(self._observers):
+                observer.end(self, self._tokens[index])
+
+
+class Observer:
+    """Every rank has its own. Whatever goes wrong in one, the job must carry on."""
+
+    def begin(self, call: Call) -> Any:
+        """A call is about to be made, and may never return. What this returns is given to `end`."""
+
+    def end(self, call: Call, token: Any) -> None:
+        """The call has returned, or raised."""
+
+    def note(self, text: str) -> None:
+        """The program called `pilot.log`."""
+
+    def failed(self, report: str) -> None:
+        """This process is ending the job. Any thread may say so."""
+
+    def deadlocked(self, stuck: Mapping[int, Snapshot], report: str) -> None:
+        """This process found a deadlock, and is the one that reports it."""
+
+    def finished(self) -> None:
+        """This process's function has returned, or MAIN has left its block."""
+
+    def close(self) -> None:
+        """All processes have finished."""

@@ -1,0 +1,211 @@
+"""The path of every message on a channel: the checks, the codec, the turn and the end."""
+
+from typing import Any, cast
+
+from pypilot._api.context import Context
+from pypilot._api.graph import ChannelSpec
+from pypilot._api.observer import Call
+from pypilot._base.errors import ChannelClosed, FormatMismatch, PilotError
+from pypilot._base.place import user_place
+from pypilot._format.codec import Codec
+from pypilot._format.layout import note_of, size_of
+from pypilot._format.lookup import codec_to_read, codec_to_write
+from pypilot._protocol.collectives import Members, attend_broadcast, attend_reduce
+from pypilot._protocol.ends import Inlet, Outlet
+from pypilot._protocol.envelopes import MEETING
+
+_MOST_CODECS = 256
+
+
+class Codecs:
+    """Finds the codec for a call. That of a format with no parameters takes one look."""
+
+    def __init__(self, context: Context, reducing: bool) -> None:
+        self._context = context
+        self._reducing = reducing
+        self._known: dict[str, Codec] = {}
+
+    def to_write(self, fmt: str, arguments: tuple[Any, ...]) -> tuple[Codec, tuple[Any, ...]]:
+        """Return the codec, and the values that stood among its parameters."""
+        codec = self._known.get(fmt) if type(fmt) is str else None
+        if codec is not None and codec.count == len(arguments):
+            return codec, arguments
+        exact = self._context.options.exact_dtypes
+        codec, values = codec_to_write(fmt, arguments, self._reducing, exact)
+        if len(values) == len(arguments):
+            self._keep(fmt, codec)
+        return codec, values
+
+    def to_read(self, fmt: str, parameters: tuple[Any, ...]) -> Codec:
+        codec = self._known.get(fmt) if type(fmt) is str and not parameters else None
+        if codec is None:
+            exact = self._context.options.exact_dtypes
+            codec = codec_to_read(fmt, parameters, self._reducing, exact)
+            if not parameters:
+                self._keep(fmt, codec)
+        return codec
+
+    def _keep(self, fmt: str, codec: Codec) -> None:
+        if len(self._known) == _MOST_CODECS:
+            self._known.clear()
+        self._known[fmt] = codec
+
+
+class Port:
+    """A rank's access to a channel. `Channel` adds the calls that move no message."""
+
+    def __init__(self, context: Context, spec: ChannelSpec) -> None:
+        self._context = context
+        self._spec = spec
+        self._codecs = Codecs(context, False)
+        # Only the end that this process holds is set.
+        self._outlet = cast(Outlet, None)
+        self._inlet = cast(Inlet, None)
+        if spec.writer.rank == context.rank:
+            self._outlet = Outlet(context.node, spec.number, spec.reader.rank)
+        elif spec.reader.rank == context.rank:
+            self._inlet = Inlet(context.node, spec.number, spec.writer.rank)
+        # In any bundle but a selector: who meets, and whether only the bundle may use this end.
+        self._members = cast(Members, None)
+        self._is_hubs = False
+        self._reduces = False
+
+    def _join(self, members: Members, reduces: bool) -> None:
+        self._members = members
+        self._is_hubs = members.ranks[0] == self._context.rank
+        self._reduces = reduces
+        self._codecs = Codecs(self._context, reduces)
+
+    def write(self, fmt: str, *values: Any) -> None:
+        """Send one message, which holds a value for each term of the format.
+
+        Up to 4 KiB of data, this returns at once unless 64 messages are unread. Above that, it
+        waits until the message has been read. Raises `FormatError` if a value does not fit, and
+        `ChannelClosed` after `close`.
+        """
+        require_writer(self, "write")
+        if not self._context.observers:
+            self._write(fmt, values)
+            return
+        with Call(self._context.observers, "write", self._spec, fmt, values) as call:
+            call.size = self._write(fmt, values)
+
+    def read(self, fmt: str, *args: Any, timeout: float | None = None) -> Any:
+        """Wait for the next message, and return its value, or a tuple for several terms.
+
+        Raises `TimeoutError` if no message begins within `timeout` seconds, `FormatMismatch` if it
+        was written with another format, and `ChannelClosed` after the last. None loses a message.
+        """
+        require_reader(self, "read")
+        if not self._context.observers:
+            return self._read(fmt, args, timeout, None)
+        with Call(self._context.observers, "read", self._spec, fmt, args) as call:
+            call.result = self._read(fmt, args, timeout, call)
+        return call.result
+
+    # These two spell out `with context`, which costs more than the rest of a small message.
+
+    def _write(self, fmt: str, arguments: tuple[Any, ...]) -> int:
+        context, outlet = self._context, self._outlet
+        if outlet.closed:
+            raise self._closed_to("write")
+        if self._is_hubs:
+            raise self._kept_for_the_bundle("write")
+        codec, values = self._codecs.to_write(fmt, arguments)
+        message = codec.encode(values)
+        site = ("write", self._spec, fmt)
+        context.take_turn()
+        try:
+            if self._reduces and self._meets(codec, message[2]):
+                attend_reduce(outlet, codec, message, self._members, site)
+            else:
+                outlet.write(message, site)
+            if not context.is_tended:
+                context.settle(None)
+        except BaseException as error:
+            context.settle(error)
+            raise
+        finally:
+            context.turn[None] = None
+        return message[2]
+
+    def _read(
+        self, fmt: str, args: tuple[Any, ...], timeout: float | None, call: Call | None
+    ) -> Any:
+        context, inlet = self._context, self._inlet
+        if self._is_hubs:
+            raise self._kept_for_the_bundle("read")
+        deadline = None if timeout is None else context.deadline_after(timeout)
+        codec = self._codecs.to_read(fmt, args)
+        site = ("read", self._spec, fmt)
+        context.take_turn()
+        try:
+            if not inlet.await_news(site, deadline):
+                raise TimeoutError(f"no message came on {self._spec} within {timeout} s.")
+            kind, content = next_message(self, codec)
+            if kind == MEETING:
+                separate = attend_broadcast(inlet, self._members, site)
+            else:
+                separate = inlet.take()
+            if not context.is_tended:
+                context.settle(None)
+        except BaseException as error:
+            context.settle(error)
+            raise
+        finally:
+            context.turn[None] = None
+        if call is not None:
+            call.size = size_of(content)
+        return codec.decode(content, separate)
+
+    def _meets(self, codec: Codec, size: int) -> bool:
+        if self._context.node.kind_of_message(size, True) != MEETING:
+            return False
+        # Only arrays can be combined on the way to the hub.
+        return "object" not in [field.form for field in codec.fields]
+
+    def _closed_to(self, call: str) -> ChannelClosed:
+        return ChannelClosed(f"{self._spec} is closed. Call close() after the last {call}().")
+
+    def _kept_for_the_bundle(self, call: str) -> PilotError:
+        bundle = self._spec.bundle
+        assert bundle
+        return PilotError(
+            f"the hub cannot {call} one channel of {bundle}. Call {bundle.hub_call}(), "
+            "or make a plain channel."
+        )
+
+    def _mismatch(self, content: bytes, codec: Codec) -> FormatMismatch:
+        theirs, ours = note_of(content), codec.note
+        who = f"{self._spec.writer.name} wrote", f"{self._spec.reader.name} reads"
+        texts = f'"{theirs.text}"', f'"{ours.text}"'
+        left, middle = max(map(len, who)), max(map(len, texts))
+        return FormatMismatch(
+            f"format mismatch on {self._spec}\n"
+            f"  {who[0]:{left}}  {texts[0]:{middle}}  {theirs.description}\n"
+            f"  {who[1]:{left}}  {texts[1]:{middle}}  {ours.description}, at {user_place()}\n"
+            "Use the same format at both ends."
+        )
+
+
+# As methods, these would be looked up on each call, in case a subclass had its own.
+
+
+def next_message(port: Port, codec: Codec) -> tuple[int, bytes]:
+    """Return the first message of an inlet that has news, if the codec accepts it."""
+    if not port._inlet.queue:
+        raise ChannelClosed(f"{port._spec} is closed, and all its messages have been read.")
+    message = port._inlet.queue[0]
+    if not codec.accepts(message[1]):
+        raise port._mismatch(message[1], codec)
+    return message
+
+
+def require_writer(port: Port, call: str) -> None:
+    if port._outlet is None or not port._context.is_running:
+        raise port._context.wrong_caller(call, port._spec, "its writer", port._spec.writer)
+
+
+def require_reader(port: Port, call: str) -> None:
+    if port._inlet is None or not port._context.is_running:
+        raise port._context.wrong_caller(call, port._spec, "its reader", port._spec.reader)

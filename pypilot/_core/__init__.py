@@ -1,1 +1,0 @@
-"""Formats, the process graph, channels, bundles, and the start and end of a job."""

@@ -1,0 +1,196 @@
+"""The terms that need NumPy: flat arrays, arrays that carry their shape, and rare scalars."""
+
+from __future__ import annotations
+
+import operator
+import struct
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pypilot._base.place import user_place
+from pypilot._base.quoting import clipped, shown
+from pypilot._format.fields import Field, Misfit
+from pypilot._format.fitting import Array, DType, fit_array, fit_number, lost_digits
+from pypilot._format.grammar import Term
+from pypilot._format.layout import Part
+
+_DTYPES: dict[str, DType] = {
+    "c": np.dtype("u1"),
+    "b": np.dtype("u1"),
+    "hhu": np.dtype("u1"),
+    "hd": np.dtype("i2"),
+    "hu": np.dtype("u2"),
+    "d": np.dtype("i4"),
+    "u": np.dtype("u4"),
+    "ld": np.dtype("i8"),
+    "lu": np.dtype("u8"),
+    "f": np.dtype("f4"),
+    "lf": np.dtype("f8"),
+    "Lf": np.dtype(np.longdouble),
+}
+_BYTE = _DTYPES["b"]
+
+
+def raw_bytes(array: Array) -> Part:
+    return array.ravel().view(_BYTE)
+
+
+class ArrayField(Field):
+    """A scalar, or a flat array whose length both ends know."""
+
+    def __init__(
+        self,
+        term: Term,
+        function: Callable[[Any, Any], Any] | None,
+        dtype: DType,
+        count: int | None,
+        exact: bool,
+    ) -> None:
+        super().__init__(term, function)
+        self.dtype = dtype
+        self.kind = dtype.kind
+        self.count = count
+        self.is_scalar = term.size is None
+        self.is_bytes = term.type in ("b", "c")
+        self._exact = exact
+        self.watches_digits = term.type == "f"
+        if not self.is_scalar and not self.is_bytes and term.type != "m":
+            self.form = "flat"
+        size = "^" if count is None else count if count > 1 else None
+        self.canonical = str(Term(term.operator, size, term.type))  # type: ignore[arg-type]
+        if term.type == "m":
+            self.canonical += f"[{_layout(dtype)}]"
+
+    def encode(self, value: Any, parts: list[Part]) -> int:
+        array = self.fit(value)
+        parts.append(raw_bytes(array))
+        return array.nbytes
+
+    def decode(self, parts: Iterator[Part]) -> Any:
+        return self.present(self.array_from(next(parts)))
+
+    def fit(self, value: Any) -> Array:
+        """Return the value as a flat array, which may share its memory."""
+        array = self._fit_scalar(value) if self.is_scalar else self._fit_array(value)
+        if array.size != self.count:
+            raise Misfit(f"it takes {self.count} item{'s' * (self.count != 1)}, not {array.size}")
+        return array.ravel()
+
+    def array_from(self, part: Part) -> Array:
+        if isinstance(part, np.ndarray):
+            return part.view(self.dtype)
+        return np.frombuffer(part, self.dtype).copy()
+
+    def present(self, array: Array) -> Any:
+        """Return an array in the form in which the program gets this term."""
+        if not self.is_scalar:
+            return array.tobytes() if self.is_bytes else array
+        if self.term.type == "c":
+            return chr(array[0])
+        return array.item() if self.dtype.kind in "biufc" else array[0]
+
+    def describe(self) -> str:
+        noun = {"b": "byte", "c": "character"}.get(self.term.type)
+        if self.is_scalar:
+            return f"one {noun or self.dtype}"
+        plural = f"{noun}s" if noun else self.dtype
+        return f"an array of {self.count} {plural}" if self.count else f"an array of {plural}"
+
+    def _fit_scalar(self, value: Any) -> Array:
+        if self.term.type == "c":
+            if not (isinstance(value, (str, bytes)) and len(value) == 1 and value.isascii()):
+                raise Misfit(f"{shown(value)} is not one ASCII character")
+            value = ord(value)
+        elif self.is_bytes and isinstance(value, bytes) and len(value) == 1:
+            value = value[0]
+        if self.dtype.kind in "iuf" and self.term.type != "m":
+            return self._watch_digits(value, np.array(fit_number(value, self.dtype)))
+        return fit_array(value, self.dtype, self._exact)
+
+    def _fit_array(self, value: Any) -> Array:
+        if self.term.type == "c" and isinstance(value, str):
+            if not value.isascii():
+                raise Misfit(f"{shown(value)} is not ASCII; %s carries any text")
+            value = value.encode()
+        array = fit_array(value, self.dtype, self._exact)
+        if array.ndim == 0 and not isinstance(value, np.ndarray):
+            raise Misfit(f"{shown(value)} is not an array")
+        return self._watch_digits(value, array)
+
+    def _watch_digits(self, value: Any, array: Array) -> Array:
+        # To printf, %f is a double, so people reach for it without meaning 32 bits.
+        if self.watches_digits and (lost := lost_digits(value, array)):
+            self.watches_digits = False
+            wider = self.term._replace(type="lf")
+            sys.stderr.write(
+                f"pypilot: warning: {self.term} at {user_place()} is a float of 32 bits, so "
+                f"{lost[0]!r} arrives as {lost[1]!r}. Use {wider} at both ends to keep every "
+                "digit, or give it np.float32 to say that 32 bits are meant.\n"
+            )
+        return array
+
+
+class ShapedField(ArrayField):
+    """An array of any shape: the shape, then the items."""
+
+    part_count = 2
+
+    def __init__(self, term: Term, dtype: DType, exact: bool) -> None:
+        super().__init__(term, None, dtype, None, exact)
+        self.form = self.form and "shaped"
+
+    def encode(self, value: Any, parts: list[Part]) -> int:
+        array = self._fit_array(value)
+        parts += (struct.pack(f"={array.ndim}Q", *array.shape), raw_bytes(array))
+        return array.nbytes
+
+    def decode(self, parts: Iterator[Part]) -> Any:
+        packed = next(parts)
+        shape = struct.unpack(f"={len(packed) // 8}Q", packed)
+        array = self.array_from(next(parts))
+        return self.present(array if len(shape) == 1 else array.reshape(shape))
+
+
+def array_field(term: Term, parameters: dict[str, Any], exact: bool) -> ArrayField:
+    function = parameters.get("function")
+    dtype = _dtype(parameters["dtype"]) if term.type == "m" else _DTYPES[term.type]
+    if term.size == "^":
+        return ShapedField(term, dtype, exact)
+    count = _length(parameters["length"]) if term.size == "*" else term.size or 1
+    return ArrayField(term, function, dtype, count, exact)
+
+
+def _layout(dtype: DType) -> object:
+    if dtype.fields:
+        fields = [
+            (name, _layout(kind), offset) for name, (kind, offset, *_) in dtype.fields.items()
+        ]
+        return fields, dtype.itemsize
+    return (_layout(dtype.base), dtype.shape) if dtype.shape else dtype.str
+
+
+def _length(given: Any) -> int:
+    try:
+        length = operator.index(given)
+    except TypeError:
+        raise Misfit(f"* takes an integer length before the value, not {shown(given)}") from None
+    if length < 1:
+        raise Misfit(f"* takes a length of 1 or more, not {shown(length)}; ^ takes an empty array")
+    return length
+
+
+def _dtype(given: Any) -> DType:
+    try:
+        dtype: DType | None = None if given is None else np.dtype(given)
+    except (TypeError, ValueError):
+        dtype = None
+    if dtype is None:
+        raise Misfit(f"m takes a NumPy dtype before the value, not {shown(given)}")
+    if dtype.hasobject or not dtype.itemsize:
+        raise Misfit(f"items of {clipped(dtype)} have no fixed bytes; %o carries them")
+    if dtype.shape:
+        raise Misfit(f"{dtype} is an array itself; give {dtype.base}, and the term a size")
+    return dtype if dtype.isnative else dtype.newbyteorder("=")

@@ -1,0 +1,99 @@
+"""How the values of a message lie in its bytes.
+
+Each value is one or more parts of raw bytes. A message's content holds, in this order:
+
+    key      the format's canonical form and a zero byte; equal keys mean equal formats
+    size     the bytes of data in all parts (8 bytes)
+    lengths  their number (4 bytes), and the length of each part (8 bytes)
+    parts    those that are enclosed
+    note     the writer's own spelling and its meaning in words, for errors; its length (2 bytes)
+
+Up to SMALL_LIMIT bytes of data, all parts are enclosed. Above it, the longer ones are separate:
+they travel straight from the writer's memory. Numbers are in the host's byte order.
+"""
+
+import functools
+import struct
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pypilot._format.grammar import too_long
+
+# Bytes, or a flat array of bytes. An array that arrived as a separate part belongs to the reader.
+Part = Any
+# The content, the separate parts, and the size.
+Message = tuple[bytes, Sequence[Part], int]
+
+SMALL_LIMIT = 4096
+LONGEST_ENCLOSED_PART = 512
+LONGEST_CONTENT = 64 * 1024
+COUNTS = struct.Struct("=QI")
+_NOTE_LENGTH = struct.Struct("=H")
+
+
+class Note(NamedTuple):
+    text: str
+    description: str
+
+    def pack(self) -> bytes:
+        packed = "\0".join(self).encode(errors="replace")
+        return packed + _NOTE_LENGTH.pack(len(packed))
+
+
+def note_of(content: bytes) -> Note:
+    end = len(content) - _NOTE_LENGTH.size
+    [length] = _NOTE_LENGTH.unpack_from(content, end)
+    return Note(*content[end - length : end].decode().split("\0", 1))
+
+
+def size_of(content: bytes) -> int:
+    size: int = COUNTS.unpack_from(content, content.index(0) + 1)[0]
+    return size
+
+
+@functools.lru_cache(maxsize=256)
+def _table(count: int) -> struct.Struct:
+    return struct.Struct(f"{COUNTS.format}{count}Q")
+
+
+def join(key: bytes, parts: Sequence[Part], size: int, note: bytes) -> Message:
+    table = _table(len(parts)).pack(size, len(parts), *map(len, parts))
+    separate: Sequence[Part] = ()
+    if size > SMALL_LIMIT:
+        separate = [part for part in parts if len(part) > LONGEST_ENCLOSED_PART]
+        parts = [part for part in parts if len(part) <= LONGEST_ENCLOSED_PART]
+    content = b"".join((key, table, *parts, note))
+    if len(content) > LONGEST_CONTENT:
+        raise too_long(note_of(content).text, "too many terms for one message")
+    return content, separate, size
+
+
+def split(content: bytes, separate: Sequence[Part]) -> list[Part]:
+    """Return all the parts of a message, in order."""
+    at = content.index(0) + 1
+    table = _table(COUNTS.unpack_from(content, at)[1])
+    size, _, *lengths = table.unpack_from(content, at)
+    at += table.size
+    apart = iter(separate)
+    parts = []
+    for length in lengths:
+        if length <= LONGEST_ENCLOSED_PART or size <= SMALL_LIMIT:
+            parts.append(content[at : (at := at + length)])
+        else:
+            parts.append(next(apart))
+    return parts
+
+
+def rooms_for(content: bytes) -> list[Part]:
+    """Return an empty buffer for each separate part."""
+    at = content.index(0) + 1
+    size, count = COUNTS.unpack_from(content, at)
+    lengths = _table(count).unpack_from(content, at)[2:] if size > SMALL_LIMIT else ()
+    return [_room(length) for length in lengths if length > LONGEST_ENCLOSED_PART]
+
+
+def _room(length: int) -> Part:
+    # An empty array is quicker than zeroed bytes, but not by the time that NumPy takes to load.
+    empty = getattr(sys.modules.get("numpy"), "empty", None)
+    return empty(length, "u1") if empty else bytearray(length)

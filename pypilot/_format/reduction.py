@@ -1,0 +1,79 @@
+"""Combines the contributions to a reduce, term by term."""
+
+from typing import Any
+
+from pypilot._format.codec import Codec
+from pypilot._format.fields import Field, Misfit
+from pypilot._format.folds import Fold, NumberFold, ObjectFold
+from pypilot._format.numbers import NumberField
+
+
+def check_operator(field: Field) -> None:
+    name = field.term.operator
+    if name == "mop":
+        return
+    if name in ("+", "*"):
+        kinds, wanted = "iufc", "numbers"
+    elif name in ("max", "min"):
+        kinds, wanted = "iuf", "real numbers"
+    else:
+        kinds, wanted = "biu", "integers"
+    suits = field.kind in kinds
+    if field.term.type == "c" or (field.term.type == "b" and name not in ("&", "|", "^")):
+        suits = False
+    if not suits:
+        raise Misfit(f"{name} works on {wanted}, not on {field.describe()}; mop takes any type")
+
+
+def _fold_for(field: Field, at_hub_only: bool) -> Fold:
+    if field.form == "object":
+        return ObjectFold(field)
+    if at_hub_only and isinstance(field, NumberField) and field.form != "f" and not field.function:
+        return NumberFold(field)
+    from pypilot._format.array_folds import BuiltInFold, FunctionFold
+
+    array: Any = field.as_array if isinstance(field, NumberField) else field
+    return FunctionFold(array) if field.function else BuiltInFold(array)
+
+
+class Reduction:
+    """Combines the contributions to all the terms of a format."""
+
+    def __init__(self, codec: Codec, at_hub_only: bool) -> None:
+        """Where other members combine too, the working forms are arrays, which can travel."""
+        self._fields = codec.fields
+        self.folds = [_fold_for(field, at_hub_only) for field in codec.fields]
+
+    def lift(self, value: Any, *, borrowed: bool) -> list[Any]:
+        """Return a contribution, which is a tuple for several terms, in its working form."""
+        values = (value,) if len(self.folds) == 1 else value
+        lifted = []
+        for term, fold in enumerate(self.folds):
+            try:
+                lifted.append(fold.lift(values[term], borrowed=borrowed))
+            except Misfit as problem:
+                raise self._fields[term].error(problem) from None
+        return lifted
+
+    def add(self, totals: list[Any] | None, received: Any) -> list[Any]:
+        lifted = self.lift(received, borrowed=False)
+        if totals is not None:
+            for term, total in enumerate(totals):
+                lifted[term] = self.combine(term, total, lifted[term])
+        return lifted
+
+    def combine(self, term: int, left: Any, right: Any) -> Any:
+        try:
+            return self.folds[term].combine(left, right)
+        except Misfit as problem:
+            raise self._fields[term].error(problem, "what the function returned") from None
+
+    def lower(self, totals: list[Any], of: object, *, borrowed: bool) -> Any:
+        """Return the result, as a read would. `of` names the reducer in an error."""
+        results = []
+        for term, fold in enumerate(self.folds):
+            try:
+                results.append(fold.lower(totals[term], borrowed=borrowed))
+            except Misfit as problem:
+                raise self._fields[term].error(problem, f"the result of {of}") from None
+        return results[0] if len(results) == 1 else tuple(results)

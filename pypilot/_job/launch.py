@@ -1,0 +1,104 @@
+"""Begins a job, starts it, and runs each process's part to its end."""
+
+import os
+import sys
+from types import TracebackType
+from typing import Any, NoReturn
+
+from pypilot._api.context import Phase
+from pypilot._base.errors import PilotError
+from pypilot._base.options import take_options
+from pypilot._runtime.exit_hooks import hooks
+from pypilot._runtime.failure import Failure, failing_status, is_success, leave_forked_child
+from pypilot._runtime.job import Job
+from pypilot._transport.library import connect
+
+
+def new_job(
+    argv: list[str] | None,
+    comm: Any = None,
+    check: int | None = None,
+    services: str | None = None,
+    log: str | os.PathLike[str] | None = None,
+) -> Job:
+    if previous := hooks.job:
+        if previous.context.phase in (Phase.RUNNING, Phase.FINISHING):
+            raise PilotError("configure() was called while a job is running. Call it once, first.")
+        if previous.workers_exit and not previous.is_alone:
+            raise PilotError(
+                "configure() was called after a `with` block that ended the workers. To run one "
+                "job after another, use run() in place of the block: it returns on every rank."
+            )
+        if previous.is_active:
+            previous.close()
+        previous.release()
+    hooks.install()
+    hooks.job = None
+    job = hooks.job = Job(connect(comm))
+    options = take_options(argv, check, services, log)
+    job.context.set_options(options)
+    if options.ignored and job.context.rank == 0:
+        sys.stderr.write(
+            f"pypilot: warning: ignoring {' '.join(options.ignored)}; the options are "
+            "-picheck=, -pisvc= and -pilog=.\n"
+        )
+    return job
+
+
+def start(job: Job, call: str) -> None:
+    context = job.context
+    context.require_configuring(call)
+    hooks.forget_exit()
+    job.meet_the_others()
+    if context.options.recording:
+        from pypilot._trace.record.recorder import start_recording
+
+        context.observers.extend(start_recording(context))
+    context.set_phase(Phase.RUNNING)
+    for text in job.early_notes:
+        job.log(text)
+
+
+def work(job: Job) -> None:
+    """Run this rank's process, if it has one, and wait for the end of the job."""
+    with Running(job):
+        function, args = job.context.graph.work.get(job.context.rank, (lambda: None, ()))
+        try:
+            function(*args)
+        except SystemExit as request:
+            if not is_success(request.code) or os.getpid() != job.pid:
+                raise
+
+
+def abort(job: Job, message: str, code: int, place: str) -> NoReturn:
+    event = f"aborted the job at {place}: {message}"
+    job.aborter.fail(Failure(f"pypilot: {job.context.who} {event}", failing_status(code), event))
+
+
+class Running:
+    """Ends a process's part in the job, cleanly or by ending the whole job."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def __enter__(self) -> None:
+        self._job.context.require_running("the `with` block")
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        job = self._job
+        if os.getpid() != job.pid:
+            leave_forked_child(error)
+        if error is not None and not (isinstance(error, SystemExit) and is_success(error.code)):
+            job.fail(error)
+            return
+        try:
+            if error is None:
+                hooks.forget_exit()
+            job.finish()
+        except BaseException as interruption:
+            job.aborter.on_exception(interruption)

@@ -1,0 +1,141 @@
+"""`configure`, and the `Pilot` through which a program declares and runs its processes."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from typing import Any, NoReturn, TypeVar
+
+from pypilot._api import declarations
+from pypilot._api.channel import Channel
+from pypilot._api.fan_in import Gatherer, Reducer
+from pypilot._api.fan_out import Broadcaster, Scatterer
+from pypilot._api.graph import Process
+from pypilot._api.selector import Selector
+from pypilot._base.errors import PilotError
+from pypilot._base.place import user_place
+from pypilot._base.quoting import shown
+from pypilot._job import launch
+from pypilot._runtime.job import Job
+
+T = TypeVar("T")
+
+
+def configure(
+    argv: list[str] | None = None,
+    *,
+    comm: Any = None,
+    check: int | None = None,
+    services: str | None = None,
+    log: str | os.PathLike[str] | None = None,
+) -> "Pilot":
+    """Begin the configuration phase. Every rank must call it, and it may wait for the others.
+
+    The -pi options are removed from `argv` (by default `sys.argv`), and override the keywords.
+    `comm` is an mpi4py communicator to use in place of the whole job. Raises `PilotError` for a bad
+    option, for a launcher that does not match the MPI library, and while another job is running.
+    """
+    return Pilot(launch.new_job(argv, comm, check, services, log))
+
+
+class Pilot:
+    """A program's processes, channels and bundles. `configure` makes it.
+
+    Every rank must declare the same things in the same order. A declaration never waits. It raises
+    `PilotError` if it cannot work, or if the job has started.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._context = job.context
+
+    def __repr__(self) -> str:
+        return f"<Pilot of {self.size}, on {self._context.who}>"
+
+    @property
+    def size(self) -> int:
+        """The number of processes that the job can hold, MAIN included."""
+        return self._job.transport.size
+
+    @property
+    def is_main(self) -> bool:
+        """Whether this rank is the one that runs MAIN."""
+        return self._context.rank == 0
+
+    @property
+    def allows_threads(self) -> bool:
+        """Whether MPI lets a thread other than the one that started it use the channels."""
+        return self._job.transport.allows_threads
+
+    def elapsed(self) -> float:
+        """Return the seconds since `configure`."""
+        return time.perf_counter() - self._job.began
+
+    def log(self, text: str) -> None:
+        """Put a note in the trace and the call log, if there is one."""
+        self._job.log(str(text))
+
+    def abort(self, message: str, code: int = 1) -> NoReturn:
+        """End every process at once. The status is `code`, or 1 if that would mean success."""
+        launch.abort(self._job, message, code, user_place())
+
+    def process(
+        self, function: Callable[..., object], *args: Any, name: str | None = None
+    ) -> Process:
+        """Declare that the next rank will run `function(*args)`."""
+        process = declarations.process(self._context, function, args, name)
+        self._job.show_name()
+        return process
+
+    def channel(self, writer: Process, reader: Process, name: str | None = None) -> Channel:
+        """Declare a channel on which `writer` sends messages to `reader`, in order."""
+        return declarations.channel(self._context, writer, reader, name)
+
+    def broadcaster(
+        self, hub: Process, rim: Iterable[Process], name: str | None = None
+    ) -> Broadcaster:
+        """Declare a bundle on which `hub` sends the same message to each process of `rim`."""
+        return declarations.bundle_of_processes(self._context, Broadcaster, hub, rim, name)
+
+    def scatterer(self, hub: Process, rim: Iterable[Process], name: str | None = None) -> Scatterer:
+        """Declare a bundle on which `hub` sends each process of `rim` its own share."""
+        return declarations.bundle_of_processes(self._context, Scatterer, hub, rim, name)
+
+    def gatherer(self, rim: Iterable[Process], hub: Process, name: str | None = None) -> Gatherer:
+        """Declare a bundle on which `hub` collects a message from each process of `rim`."""
+        return declarations.bundle_of_processes(self._context, Gatherer, hub, rim, name)
+
+    def reducer(self, rim: Iterable[Process], hub: Process, name: str | None = None) -> Reducer:
+        """Declare a bundle on which `hub` combines a message from each process of `rim`."""
+        return declarations.bundle_of_processes(self._context, Reducer, hub, rim, name)
+
+    def selector(self, channels: Iterable[Channel], name: str | None = None) -> Selector:
+        """Bundle existing channels that have one reader, who can then wait for any of them."""
+        return declarations.bundle_of_channels(self._context, Selector, channels, name)
+
+    def start(self) -> AbstractContextManager[None, None]:
+        """Start the processes. Use it as `with pilot.start():`, which only MAIN enters or passes.
+
+        It waits for all ranks, and raises `PilotError` if their graphs differ. The workers run
+        their functions and exit. Leaving the block waits for them.
+        """
+        launch.start(self._job, "pilot.start()")
+        self._job.workers_exit = True
+        if not self.is_main:
+            launch.work(self._job)
+            raise SystemExit(0)
+        return launch.Running(self._job)
+
+    def run(self, function: Callable[..., T], *args: Any) -> T | None:
+        """Start the processes, with `function(*args)` as MAIN, and wait for all of them.
+
+        Returns on every rank: the function's result on MAIN, and None elsewhere.
+        """
+        if not callable(function):
+            raise PilotError(f"pilot.run() takes MAIN's function, not {shown(function)}.")
+        launch.start(self._job, "pilot.run()")
+        if not self.is_main:
+            launch.work(self._job)
+            return None
+        with launch.Running(self._job):
+            return function(*args)

@@ -1,0 +1,116 @@
+"""Joins the exchange to a rank's waits, and asks all ranks where they are for a report."""
+
+from collections.abc import Callable
+from typing import NamedTuple, NoReturn
+
+from pypilot._deadlock.analysis import Snapshot, stuck_ranks
+from pypilot._deadlock.exchange import Answer, Exchange, Question
+from pypilot._protocol.node import Node, Wait
+
+# Shorter waits cost no control message. Ranks are staggered over a further span, so that of many
+# in one plight only the first asks all the others.
+_PATIENCE = 0.25
+_STAGGER = 0.2
+_REPLY_TIME = 0.4
+# The share of a waiting rank's time that the analysis may take.
+_REVIEW_SHARE = 0.03
+
+
+class _WhereAreYou(NamedTuple):
+    pass
+
+
+class Whereabouts(NamedTuple):
+    waiting: Snapshot | None
+    may_be_stuck: bool
+    finished: bool
+
+
+class DeadlockWatch:
+    def __init__(
+        self,
+        node: Node,
+        exchange: Exchange,
+        on_deadlock: Callable[[dict[int, Snapshot]], NoReturn],
+        seconds_to_alarm: Callable[[], float],
+    ) -> None:
+        """`seconds_to_alarm` says how soon something outside the job may end a wait, or gives 0."""
+        self._node = node
+        self._transport = node.transport
+        self._exchange = exchange
+        self._seconds_to_alarm = seconds_to_alarm
+        self._on_deadlock = on_deadlock
+        self.delay = _STAGGER * node.transport.rank / node.transport.size
+        self._next_review = 0.0
+        self._last_asked = -float("inf")
+        self._replies: dict[int, Whereabouts] = {}
+        node.listeners[Question] = node.listeners[Answer] = exchange.receive
+        node.listeners[_WhereAreYou] = self._tell_whereabouts
+        node.listeners[Whereabouts] = self._replies.__setitem__
+        node.on_long_wait = self._review
+
+    @property
+    def another_is_reporting(self) -> bool:
+        return self._transport.now() < self._last_asked + 2 * _REPLY_TIME
+
+    def locate_all(self, receive: Callable[[], object]) -> dict[int, Whereabouts]:
+        """Ask every rank where it is. One inside a long C call may not answer in time."""
+        node = self._node
+        self._replies.clear()
+        self._replies[node.transport.rank] = self._whereabouts()
+        node.notify_all(_WhereAreYou())
+
+        def all_replied() -> bool:
+            receive()
+            return len(self._replies) == node.transport.size
+
+        self._transport.wait(all_replied, self._transport.now() + _REPLY_TIME)
+        return dict(self._replies)
+
+    def _review(self, wait: Wait, now: float) -> None:
+        assert wait.began is not None
+        if now < max(wait.began + _PATIENCE + self.delay, self._next_review):
+            return
+        if not self._is_endless(wait):
+            return
+        began = self._transport.processor_time()
+        for rank, message in self._exchange.review(self._node.snapshot(wait)):
+            self._node.notify(rank, message)
+        self._next_review = now + (self._transport.processor_time() - began) / _REVIEW_SHARE
+        if self._exchange.stuck and not self.another_is_reporting:
+            self._confirm()
+
+    def _is_endless(self, wait: Wait) -> bool:
+        now = self._transport.now()
+        # Only the first alarm counts, or a handler that sets the next would hide a deadlock.
+        if wait.excused_until is None:
+            wait.excused_until = now + self._seconds_to_alarm()
+        return wait.deadline is None and now >= wait.excused_until
+
+    def _confirm(self) -> None:
+        """Widen the stuck core to all who are stuck with it."""
+        snapshots = dict(self._exchange.stuck)
+        for rank, reply in self.locate_all(self._node.receive).items():
+            if reply.waiting and reply.may_be_stuck:
+                snapshots[rank] = reply.waiting
+            else:
+                snapshots.pop(rank, None)
+        if stuck := stuck_ranks(snapshots):
+            self._on_deadlock({rank: snapshots[rank] for rank in sorted(stuck)})
+        # Only an exception from a signal handler takes a member out of a stuck set.
+        self._exchange.forget(
+            [rank for rank, old in self._exchange.stuck.items() if snapshots.get(rank) != old]
+        )
+
+    def _tell_whereabouts(self, caller: int, _: _WhereAreYou) -> None:
+        self._last_asked = self._transport.now()
+        self._node.notify(caller, self._whereabouts())
+
+    def _whereabouts(self) -> Whereabouts:
+        node = self._node
+        if node.current_wait:
+            endless = self._is_endless(node.current_wait)
+            return Whereabouts(node.snapshot(node.current_wait), endless, False)
+        # The caller may now discard this rank's snapshot, though a gather will take it up again.
+        node.outdate_snapshot()
+        return Whereabouts(node.interrupted_wait, False, node.has_finished)

@@ -1,0 +1,49 @@
+cimport cython
+
+from pypilot._protocol.node cimport End, Node
+
+cdef int SMALL, LARGE, CLOSE, CREDIT, GO, KIND_BITS, WINDOW, CREDIT_BATCH
+
+
+cdef class ChannelEnd(End):
+    cdef readonly Node node
+    cdef readonly bint closed
+    cdef readonly long long go_aheads_sent, go_aheads_received
+    cdef long long _go_aheads_used
+
+    cdef signal(self, int kind, object count)
+
+
+@cython.final
+cdef class Outlet(ChannelEnd):
+    cdef readonly long long sent, taken
+    cdef list _bulk
+
+    @cython.locals(kind=int)
+    cpdef write(self, tuple message, tuple site)
+
+    @cython.locals(node=Node)
+    cpdef post(self, int kind, tuple message, tuple site)
+
+
+@cython.final
+cdef class Inlet(ChannelEnd):
+    cdef readonly list queue
+    cdef public tuple held
+    cdef readonly long long taken
+    cdef long long _credited, _mind_credit_at
+    cdef int _polls
+
+    @cython.locals(node=Node, polls=int)
+    cpdef bint look_for_news(self) except -1
+
+    cpdef bint await_news(self, tuple site, object deadline) except -1
+
+    @cython.locals(kind=int)
+    cpdef object take(self)
+
+    @cython.locals(node=Node)
+    cdef object _take_large(self, bytes content)
+
+    cpdef hold_next(self)
+    cdef _mind_credit(self)

@@ -1,0 +1,32 @@
+cimport cython
+
+from pypilot._transport.mailbox cimport Mailbox
+
+cdef int SMALL, LARGE, MEETING, FINISHED, KIND_BITS
+cdef Py_ssize_t SMALL_LIMIT, MEETING_SIZE
+
+
+cdef class End:
+    cdef readonly long long channel
+    cdef readonly int peer
+    cdef readonly list arrivals
+
+
+@cython.final
+cdef class Node:
+    cdef readonly object transport
+    cdef readonly Mailbox mailbox
+    cdef public bint is_unbuffered, is_committed, has_finished
+    cdef readonly dict ends, listeners
+    cdef readonly set owing_credit, finished_peers
+    cdef public object on_long_wait, current_wait, interrupted_wait
+    cdef unsigned long long _arrivals
+    cdef list _moving
+    cdef object _moved_at, _notices, _edition, _versions
+
+    cpdef int kind_of_message(self, Py_ssize_t size, bint may_meet)
+
+    @cython.locals(mailbox=Mailbox, content=bytes, number=cython.longlong, kind=int, end=End)
+    cpdef sort_arrival(self)
+
+    cpdef bint receive(self) except -1

@@ -1,0 +1,271 @@
+"""A rank at run time: it sorts what arrives in its mailbox, and does all its waiting.
+
+An exception may come at any point. Between messages it does no harm: an envelope leaves the mailbox
+only as it is stored. But once other ranks count on the rest of a call, the call cannot be taken
+back. `is_committed` is true from then to the call's end, and the caller must look at it.
+"""
+
+import itertools
+import pickle
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pypilot._base.place import user_place
+from pypilot._deadlock.analysis import Call, Counter, Need, Snapshot
+from pypilot._format.layout import SMALL_LIMIT
+from pypilot._protocol.envelopes import (
+    FINISHED,
+    KIND_BITS,
+    LARGE,
+    MEETING,
+    MEETING_SIZE,
+    NOTICE_END,
+    NOTICE_PART,
+    SMALL,
+)
+from pypilot._transport.interface import Transfer, Transport
+
+# The call's name, what it was called on, and its format.
+CallSite = tuple[str, object, str | None]
+
+# A transfer that finishes no piece for this long has a stopped peer, and is waited for asleep.
+_STALLED_AFTER = 2.0
+_NOTICE_BYTES = 4000
+# With more, testing them all after each arrival costs more than emptying the mailbox first.
+_FEW_ENDS = 16
+
+
+class End:
+    """What a node knows of a channel's end. `ends` has the two kinds."""
+
+    def __init__(self, channel: int, peer: int) -> None:
+        self.channel = channel
+        self.peer = peer
+        self.arrivals: list[tuple[int, bytes]] = []
+
+    def hear(self, kind: int, count: int) -> None:
+        """Take in an envelope that is no message. Hearing it twice must do no harm."""
+        raise NotImplementedError
+
+    def counts(self, is_taking: bool) -> dict[Counter, int]:
+        """Return what this end has done for the other, or will have done without waking."""
+        raise NotImplementedError
+
+    def send_credit(self) -> None:
+        raise NotImplementedError
+
+
+class Wait:
+    """What a call is waiting for. `needs` is asked only if the wait grows long."""
+
+    def __init__(
+        self,
+        site: CallSite,
+        needs: Callable[[], Sequence[Need]],
+        deadline: float | None = None,
+        *,
+        any_suffices: bool = False,
+        takes: Sequence[End] = (),
+    ) -> None:
+        self.site = site
+        self.needs = needs
+        self.deadline = deadline
+        self.any_suffices = any_suffices
+        # The ends from which the call takes a message as it comes, though it goes on waiting.
+        self.takes = takes
+        self.began: float | None = None
+        # Until then, something outside the job may end the wait.
+        self.excused_until: float | None = None
+        self.snapshot: tuple[int, Snapshot] | None = None
+
+
+class Node:
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+        self.mailbox = transport.mailbox
+        self.is_unbuffered = False
+        self.is_committed = False
+        self.ends: dict[int, End] = {}
+        self.owing_credit: set[End] = set()
+        self.finished_peers: set[int] = set()
+        self.has_finished = False
+        self.listeners: dict[type, Callable[[int, Any], object]] = {}
+        self.on_long_wait: Callable[[Wait, float], None] | None = None
+        self.current_wait: Wait | None = None
+        self.interrupted_wait: Snapshot | None = None
+        self._arrivals = 0
+        self._moving: list[Transfer] = []
+        self._moved_at = 0.0
+        self._notices: dict[int, list[bytes]] = defaultdict(list)
+        self._edition = 0
+        self._versions = itertools.count(1)
+
+    def kind_of_message(self, size: int, may_meet: bool) -> int:
+        if size <= SMALL_LIMIT and not self.is_unbuffered:
+            return SMALL
+        return MEETING if may_meet and (size >= MEETING_SIZE or self.is_unbuffered) else LARGE
+
+    def sort_arrival(self) -> None:
+        """Store the envelope that the mailbox holds."""
+        mailbox = self.mailbox
+        content = mailbox.content
+        assert content is not None
+        number = mailbox.label >> KIND_BITS
+        kind = mailbox.label - (number << KIND_BITS)
+        self._arrivals += 1
+        if kind <= MEETING:
+            end = self.ends[number]
+            # Python runs a signal's handler only after a call, so none comes between these two.
+            mailbox.content = None
+            end.arrivals.append((kind, content))
+        elif kind < FINISHED:
+            self.ends[number].hear(kind, int.from_bytes(content))
+            mailbox.content = None
+        elif kind == FINISHED:
+            self.finished_peers.add(number)
+            self.outdate_snapshot()
+            mailbox.content = None
+        else:
+            pieces = self._notices[number]
+            mailbox.content = None
+            pieces.append(content)
+            if kind == NOTICE_END:
+                notice = pickle.loads(b"".join(self._notices.pop(number)))
+                if listener := self.listeners.get(type(notice)):
+                    listener(number, notice)
+
+    def receive(self) -> bool:
+        """Sort everything that has arrived, and return whether there was anything."""
+        before = self._arrivals
+        while self.mailbox.poll(False):
+            self.sort_arrival()
+        return self._arrivals != before
+
+    def catch_up(self) -> None:
+        """Receive for a caller who will not wait. MPI may need two polls to hand over a message."""
+        self.receive()
+        self.receive()
+
+    def tend(self) -> bool:
+        """Do what is due while the program computes. Return whether more may follow."""
+        is_busy = self.receive() | bool(self.owing_credit)
+        self.pay_credits()
+        return self.transport.is_sending() or is_busy
+
+    def notify(self, rank: int, notice: object) -> None:
+        """Hand an object to the listener for its type on another rank."""
+        pickled = pickle.dumps(notice)
+        for start in range(0, len(pickled), _NOTICE_BYTES):
+            stop = start + _NOTICE_BYTES
+            kind = NOTICE_PART if stop < len(pickled) else NOTICE_END
+            label = self.transport.rank << KIND_BITS | kind
+            self.transport.send_confirmed(rank, label, pickled[start:stop])
+
+    def notify_all(self, notice: object) -> None:
+        for rank in range(self.transport.size):
+            if rank != self.transport.rank:
+                self.notify(rank, notice)
+
+    def pay_credits(self) -> None:
+        for end in list(self.owing_credit):
+            end.send_credit()
+
+    def wait(self, ready: Callable[[], object], wait: Wait) -> bool:
+        """Wait until an arrival makes `ready` true. Return False if the deadline comes first."""
+        if ready():
+            return True
+        seen = self._arrivals
+
+        def done() -> object:
+            nonlocal seen
+            while self.mailbox.poll(False):
+                self.sort_arrival()
+                if len(self.ends) <= _FEW_ENDS and ready():
+                    return True
+            if seen == self._arrivals:
+                return False
+            seen = self._arrivals
+            return ready()
+
+        self.current_wait, self.interrupted_wait = wait, None
+        try:
+            return self.transport.wait(done, wait.deadline, self._idle, self._is_moving)
+        except KeyboardInterrupt:
+            self.interrupted_wait = self.snapshot(wait)
+            raise
+        finally:
+            self.current_wait = None
+
+    def serve_until(self, done: Callable[[], object]) -> None:
+        """Wait for something that no deadlock can hold up, and answer others meanwhile."""
+        self.transport.wait(
+            lambda: done() or (self.receive() and done()), None, self._idle, self._is_moving
+        )
+
+    def finish_sending(self) -> None:
+        self.pay_credits()
+        if self.transport.is_sending():
+            self.serve_until(lambda: not self.transport.is_sending())
+
+    def set_moving(self, transfers: Sequence[Transfer]) -> None:
+        """Note transfers that both ends have begun. No wait sleeps until they are done."""
+        self._moving += transfers
+        self._moved_at = self.transport.now()
+
+    def complete(self, transfers: Sequence[Transfer] = ()) -> None:
+        """Wait until these transfers, and all others that are moving, are done."""
+        self.set_moving(transfers)
+        if not self._has_arrived():
+            self.transport.wait(self._has_arrived, None, lambda _: self.receive(), self._is_moving)
+
+    def _has_arrived(self) -> bool:
+        moving = self._moving
+        while moving and moving[0]():
+            del moving[0]
+            if moving:
+                self._moved_at = self.transport.now()
+        return not moving
+
+    def _is_moving(self, now: float) -> bool:
+        return not self._has_arrived() and now < self._moved_at + _STALLED_AFTER
+
+    def _idle(self, now: float) -> None:
+        self.pay_credits()
+        wait = self.current_wait
+        if wait and wait.deadline is None and self.on_long_wait:
+            if wait.began is None:
+                wait.began = now
+            self.on_long_wait(wait, now)
+
+    def outdate_snapshot(self) -> None:
+        self._edition += 1
+
+    def snapshot(self, wait: Wait) -> Snapshot:
+        """Describe a wait, under the same version until that is outdated."""
+        if wait.snapshot is None:
+            name, subject, fmt = wait.site
+            call = Call(name, str(subject), fmt, user_place())
+        elif wait.snapshot[0] != self._edition:
+            call = wait.snapshot[1].call
+        else:
+            return wait.snapshot[1]
+        counts: dict[Counter, int] = {}
+        taking = set(wait.takes)
+        for end in self.ends.values():
+            counts.update(end.counts(end in taking))
+        needs = [need._replace(hopeless=need.peer in self.finished_peers) for need in wait.needs()]
+        version = next(self._versions)
+        rank = self.transport.rank
+        snapshot = Snapshot(rank, version, tuple(needs), wait.any_suffices, counts, call)
+        wait.snapshot = self._edition, snapshot
+        return snapshot
+
+    def finish(self) -> None:
+        """Tell each peer that nothing more will come, and wait until each has said the same."""
+        self.pay_credits()
+        self.has_finished = True
+        peers = {end.peer for end in self.ends.values()}
+        for peer in peers:
+            self.mailbox.send(peer, self.transport.rank << KIND_BITS | FINISHED, b"")
+        self.serve_until(lambda: len(self.finished_peers) == len(peers))

@@ -1,0 +1,145 @@
+"""Ends the whole job after a failure, with each distinct report printed once.
+
+A failing rank tells all others, who flush their output. It then listens for a moment, and leaves
+the printing to a lower rank that has failed in the same way.
+"""
+
+import sys
+import threading
+import zlib
+from typing import NamedTuple, NoReturn
+
+from pypilot._api.context import Context, Phase
+from pypilot._base.place import user_place
+from pypilot._deadlock.analysis import Snapshot
+from pypilot._deadlock.report import Names, deadlock_report, listed, waits_report
+from pypilot._protocol.deadlock_watch import DeadlockWatch
+from pypilot._runtime.failure import (
+    DEADLOCK_STATUS,
+    INTERRUPT_STATUS,
+    Failure,
+    failure_of,
+    users_stack,
+)
+from pypilot._runtime.output import print_last_words, rescue_output
+from pypilot._runtime.signals import Signals, mute_handlers
+
+_GRACE = 0.12
+# If the rank that was to end the job has not done so by then, another does.
+_TAKE_OVER_AFTER = 1.5
+
+
+class _Notice(NamedTuple):
+    digest: int
+
+
+class Aborter:
+    def __init__(self, context: Context, signals: Signals) -> None:
+        self.watch: DeadlockWatch | None = None
+        self._context = context
+        self._transport = context.transport
+        self._signals = signals
+        self._under_way = threading.RLock()
+        self._lowest_with: dict[int, int] = {}
+        context.node.listeners[_Notice] = self._on_notice
+
+    def on_exception(self, error: BaseException) -> NoReturn:
+        mute_handlers()
+        failure = failure_of(error, self._context.who)
+        if isinstance(error, KeyboardInterrupt):
+            self._on_interrupt(failure)
+        self.fail(failure)
+
+    def on_overdue_interrupt(self) -> NoReturn:
+        frame = sys._current_frames()[threading.main_thread().ident or 0]
+        report = f"pypilot: {self._context.who} was interrupted in a long call"
+        self._on_interrupt(
+            Failure(f"{report}\n{users_stack(frame)}", INTERRUPT_STATUS, "interrupt")
+        )
+
+    def on_deadlock(self, stuck: dict[int, Snapshot]) -> NoReturn:
+        mute_handlers()
+        report = deadlock_report(stuck, self._names(), self._context.options.unbuffered)
+        # The wait that found the deadlock holds the turn, and will never return.
+        self._context.give_up_turn()
+        self._end(Failure(report, DEADLOCK_STATUS, "deadlock"), stuck)
+
+    def on_c_exit(self, status: int) -> None:
+        event = (
+            f"was ended by a call of C's exit({status}) under {user_place()}. Fortran's STOP makes "
+            "that call. Let the routine return instead."
+        )
+        report = f"pypilot: {self._context.who} {event}"
+        if status % 256 == 0:
+            self.fail(Failure(report, 1, event))
+        # The launcher ends the job for this status, and the caller may be MPI itself.
+        for observer in self._context.observers:
+            observer.failed(report)
+        print_last_words(report)
+
+    def fail(self, failure: Failure) -> NoReturn:
+        for observer in self._context.observers:
+            observer.failed(failure.report)
+        self._end(failure)
+
+    @property
+    def _others_listen(self) -> bool:
+        return self._transport.size > 1 and self._context.phase is not Phase.OVER
+
+    def _on_interrupt(self, failure: Failure) -> NoReturn:
+        """Add where the others were. Ctrl-C reaches all ranks, and one of them speaks for all."""
+        if self.watch and self._others_listen:
+            self._linger(self.watch.delay)
+            if self.watch.another_is_reporting:
+                self._linger(_TAKE_OVER_AFTER)
+            replies = self.watch.locate_all(self._context.tend)
+            waiting = {rank: reply.waiting for rank, reply in replies.items() if reply.waiting}
+            finished = [rank for rank, reply in replies.items() if reply.finished]
+            busy = [r for r in range(self._transport.size) if r not in (*waiting, *finished)]
+            names = self._names()
+            lines = [failure.report, "Where the processes were:", *waits_report(waiting, names)]
+            for state, ranks in (("computing", busy), ("finished", sorted(finished))):
+                if ranks:
+                    lines.append(f"  {state}: {listed([names.processes[r] for r in ranks])}")
+            failure = failure._replace(report="\n".join(lines))
+        self.fail(failure)
+
+    def _end(self, failure: Failure, stuck: dict[int, Snapshot] | None = None) -> NoReturn:
+        mute_handlers()
+        self._under_way.acquire()
+        try:
+            self._signals.prepare_for_abort()
+            rescue_output()
+            if self._others_listen and self._another_reports(failure.gist):
+                self._linger(_TAKE_OVER_AFTER)
+            for observer in self._context.observers if stuck else ():
+                observer.deadlocked(stuck or {}, failure.report)
+        finally:
+            print_last_words(failure.report)
+            self._transport.abort(failure.status)
+
+    def _another_reports(self, gist: str) -> bool:
+        digest = zlib.crc32(gist.encode(errors="replace"))
+        self._context.tend()
+        if digest in self._lowest_with:
+            return True
+        self._context.node.notify_all(_Notice(digest))
+        self._linger(_GRACE)
+        return self._lowest_with.get(digest, self._transport.size) < self._transport.rank
+
+    def _on_notice(self, sender: int, notice: _Notice) -> None:
+        self._lowest_with[notice.digest] = min(sender, self._lowest_with.get(notice.digest, sender))
+        self._signals.prepare_for_abort()
+        rescue_output()
+
+    def _linger(self, seconds: float) -> None:
+        self._transport.wait(
+            lambda: False, self._transport.now() + seconds, lambda _: self._context.tend()
+        )
+
+    def _names(self) -> Names:
+        graph = self._context.graph
+        return Names(
+            [graph.name_of(rank) for rank in range(self._transport.size)],
+            [channel.name for channel in graph.channels],
+        )

@@ -1,0 +1,160 @@
+"""One configuration's life on this rank: configuring, running, and the clean end."""
+
+import os
+import sys
+import time
+from typing import NoReturn
+
+from pypilot._api.context import Context, Phase
+from pypilot._deadlock.exchange import Exchange, seniorities
+from pypilot._format.layout import note_of
+from pypilot._protocol.deadlock_watch import DeadlockWatch
+from pypilot._protocol.ends import Inlet
+from pypilot._runtime.abort import Aborter
+from pypilot._runtime.failure import Failure, failure_of, with_callers
+from pypilot._runtime.helper_thread import HelperThread
+from pypilot._runtime.output import buffer_by_line, flush_output, usage
+from pypilot._runtime.signals import Signals, mute_handlers, seconds_to_alarm
+from pypilot._runtime.start_check import StartCheck, Verdict, first_difference
+from pypilot._transport.interface import Transport
+
+
+class Job:
+    def __init__(self, transport: Transport) -> None:
+        self.began = time.perf_counter()
+        self.pid = os.getpid()
+        self.transport = transport
+        self.context = Context(transport, self._break_off)
+        # A rank that is alone has no others to end, so its errors reach the program as usual.
+        self.is_alone = transport.size == 1
+        # After `start`, unlike `run`, the workers are gone for good.
+        self.workers_exit = False
+        self.early_notes: list[str] = []
+        self.signals = Signals(watch_interrupts=transport.allows_helper_thread)
+        self.aborter = Aborter(self.context, self.signals)
+        self._helper: HelperThread | None = None
+        if transport.allows_helper_thread:
+            self._helper = HelperThread(self._chores, self.context.who)
+            transport.before_shutdown(self._helper.retire)
+        buffer_by_line()
+        if not self.is_alone:
+            usage.watch()
+            self.signals.watch_c_exit(self._on_c_exit)
+
+    @property
+    def is_active(self) -> bool:
+        return self.context.phase is not Phase.OVER
+
+    def show_name(self) -> None:
+        if self._helper:
+            self._helper.relabel(self.context.who)
+
+    def log(self, text: str) -> None:
+        if self.context.phase is Phase.CONFIGURING and self.context.options.recording:
+            self.early_notes.append(text)
+        for observer in self.context.observers:
+            observer.note(text)
+
+    def meet_the_others(self) -> None:
+        """Wait until all ranks are about to start, and refuse unless they have the same graph."""
+        context, options = self.context, self.context.options
+        usage.release()
+        ends = [(channel.writer.rank, channel.reader.rank) for channel in context.graph.channels]
+        exchange = Exchange(context.rank, seniorities(self.transport.size, ends))
+        self.aborter.watch = DeadlockWatch(
+            context.node, exchange, self.aborter.on_deadlock, seconds_to_alarm
+        )
+        self.show_name()
+
+        outline = [
+            *context.graph.outline(),
+            f"the options d={options.unbuffered}, j={options.trace}, c={options.call_log}, "
+            f"log={options.log_name is not None}",
+        ]
+        check = StartCheck(self.transport, outline)
+        with context:
+            context.node.serve_until(check.is_complete)
+        verdict = check.verdict()
+        if verdict.leaver is not None:
+            self.aborter.fail(self.early_exit(verdict))
+        if verdict.graphs_differ:
+            # The phase stays, so that if this error is not caught it is printed once.
+            raise first_difference(self.transport, outline)
+
+    def early_exit(self, verdict: Verdict) -> Failure:
+        name = self.context.graph.name_of(verdict.leaver or 0)
+        report = (
+            f"pypilot: process {name!r} (rank {verdict.leaver}) exited during configuration, while "
+            "others went on to start. Every rank must reach pilot.start() or pilot.run()."
+        )
+        return Failure(report, verdict.leaver_status or 1, "early exit")
+
+    def finish(self) -> None:
+        """Wait for all processes, so that nothing is in flight when MPI ends."""
+        context, node = self.context, self.context.node
+        for observer in context.observers:
+            observer.finished()
+        context.set_phase(Phase.FINISHING)
+        flush_output()
+        with context:
+            node.finish()
+            self._warn_of_unread_messages()
+            node.finish_sending()
+            node.serve_until(self.transport.start_maximum([0])[0])
+        self.close()
+
+    def fail(self, error: BaseException) -> None:
+        """End the job for an exception. Only a rank that is alone returns, to raise it."""
+        if not self.is_alone:
+            self.aborter.on_exception(error)
+        for observer in self.context.observers:
+            observer.failed(failure_of(error, self.context.who).report)
+        self.close()
+
+    def close(self) -> None:
+        self.context.set_phase(Phase.OVER)
+        usage.release()
+        while self.context.observers:
+            self.context.observers.pop().close()
+        if self._helper:
+            self._helper.retire()
+        if self.transport.is_usable():
+            self.transport.close()
+        # A crash after the job is reported too, unless pypilot was a guest in another program.
+        if not self.workers_exit and not self.transport.is_lasting:
+            self.release()
+
+    def release(self) -> None:
+        """Give the process back as it was found."""
+        self.signals.restore()
+        if self._helper:
+            self._helper.dismiss()
+
+    def _break_off(self, error: BaseException) -> NoReturn:
+        mute_handlers()
+        # The call that holds the turn will never return.
+        self.context.give_up_turn()
+        self.aborter.on_exception(with_callers(error))
+
+    def _on_c_exit(self, status: int) -> None:
+        if self.is_active:
+            self.aborter.on_c_exit(status)
+
+    def _chores(self) -> bool:
+        try:
+            if self.signals.interrupt_is_overdue():
+                self.aborter.on_overdue_interrupt()
+            return self.context.tend()
+        except Exception as error:
+            self.aborter.on_exception(error)
+
+    def _warn_of_unread_messages(self) -> None:
+        for channel in self.context.graph.channels:
+            end = self.context.node.ends.get(channel.number)
+            if isinstance(end, Inlet) and (unread := end.unread()):
+                what = "1 message" if len(unread) == 1 else f"{len(unread)} messages"
+                sys.stderr.write(
+                    f"pypilot: warning: {what} on {channel} went unread; "
+                    f"{'it' if len(unread) == 1 else 'the first'} has the format "
+                    f'"{note_of(unread[0]).text}".\n'
+                )

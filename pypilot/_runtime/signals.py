@@ -1,0 +1,124 @@
+"""Makes crashes, SIGTERM, Ctrl-C and an exit from C leave a report."""
+
+import contextlib
+import faulthandler
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from types import FrameType
+
+from pypilot._runtime.output import real_stderr
+from pypilot._transport.environment import open_launchers_stderr
+
+# An alarm that is further off is a guard against hanging, and no part of the program's logic.
+_FURTHEST_ALARM = 10.0
+_INTERRUPT_PATIENCE = 0.5
+
+
+class Signals:
+    """Takes over only what the program has left at its default, and gives it back."""
+
+    def __init__(self, watch_interrupts: bool) -> None:
+        self._undo = contextlib.ExitStack()
+        self._wakeups: int | None = None
+        self._interrupts_seen = 0
+        self._interrupts_handled = 0
+        self._unhandled_since: float | None = None
+        self._stop_watching_c_exit: Callable[[], None] = lambda: None
+        is_default = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        self._dumps_on_sigterm = is_default and hasattr(faulthandler, "register")
+        stderr = real_stderr()
+        if not faulthandler.is_enabled():
+            faulthandler.enable(stderr)
+            self._undo.callback(faulthandler.disable)
+        if self._dumps_on_sigterm:
+            # A Python handler could not run during a long C call. This one is C's, and fatal.
+            direct = open_launchers_stderr()
+            faulthandler.register(signal.SIGTERM, direct or stderr, chain=True)
+            if direct:
+                self._undo.callback(os.close, direct)
+        is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        if watch_interrupts and is_default and _in_main_thread():
+            self._watch_interrupts()
+
+    def watch_c_exit(self, on_exit: Callable[[int], None]) -> None:
+        from pypilot._runtime.c_exit import watch_c_exit
+
+        self._stop_watching_c_exit = watch_c_exit(on_exit)
+
+    def restore(self) -> None:
+        self.prepare_for_abort()
+        self._wakeups = None
+        if _in_main_thread():
+            self._undo.close()
+
+    def prepare_for_abort(self) -> None:
+        """MPI ends ranks with SIGTERM or `exit`, and words about that would bury the report."""
+        self._stop_watching_c_exit()
+        # Unregistering puts back the default, which must not replace a handler set since.
+        if self._dumps_on_sigterm and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            faulthandler.unregister(signal.SIGTERM)
+        self._dumps_on_sigterm = False
+
+    def interrupt_is_overdue(self) -> bool:
+        """Return whether a long C call is keeping Ctrl-C from the main thread."""
+        if self._wakeups is None:
+            return False
+        with contextlib.suppress(BlockingIOError):
+            self._interrupts_seen += os.read(self._wakeups, 256).count(signal.SIGINT)
+        is_ours = signal.getsignal(signal.SIGINT) == self._on_interrupt
+        if not is_ours or self._interrupts_handled:
+            self._interrupts_seen = self._interrupts_handled = 0
+        if not self._interrupts_seen:
+            self._unhandled_since = None
+            return False
+        self._unhandled_since = self._unhandled_since or time.monotonic()
+        return time.monotonic() > self._unhandled_since + _INTERRUPT_PATIENCE
+
+    def _watch_interrupts(self) -> None:
+        signal.signal(signal.SIGINT, self._on_interrupt)
+        self._undo.callback(self._restore_interrupts)
+        reader, writer = os.pipe()
+        for descriptor in (reader, writer):
+            os.set_blocking(descriptor, False)
+            self._undo.callback(os.close, descriptor)
+        previous = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        self._undo.callback(signal.set_wakeup_fd, previous)
+        if previous == -1:
+            self._wakeups = reader
+        else:
+            signal.set_wakeup_fd(previous)
+
+    def _restore_interrupts(self) -> None:
+        if signal.getsignal(signal.SIGINT) == self._on_interrupt:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def _on_interrupt(self, number: int, frame: FrameType | None) -> None:
+        self._interrupts_handled += 1
+        raise KeyboardInterrupt
+
+
+def seconds_to_alarm() -> float:
+    """Return when a single alarm's handler will have run, if that is soon, and otherwise 0."""
+    remaining, interval = signal.getitimer(signal.ITIMER_REAL)
+    is_handled = callable(signal.getsignal(signal.SIGALRM))
+    is_soon = 0 < remaining <= _FURTHEST_ALARM
+    return remaining + 0.1 if is_handled and is_soon and not interval else 0
+
+
+def mute_handlers() -> None:
+    """Keep Ctrl-C, or the program's own handlers, from raising into the end of the job."""
+    while True:
+        try:
+            for number in signal.valid_signals() if _in_main_thread() else ():
+                if callable(signal.getsignal(number)):
+                    signal.signal(number, lambda *_: None)
+            return
+        except BaseException:
+            continue
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

@@ -1,0 +1,1 @@
+"""Writes the trace and the call log of a running job."""

@@ -1,0 +1,134 @@
+"""Joins a job to its trace and its call log. Whatever goes wrong with them, the job carries on."""
+
+import os
+import platform
+import re
+import secrets
+import shlex
+import sys
+import time
+import traceback
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from time import perf_counter_ns as clock
+from typing import NamedTuple
+
+from pypilot._api.context import Context
+from pypilot._api.observer import Observer
+from pypilot._deadlock.analysis import Snapshot, is_unmet
+from pypilot._trace.folder import begin_trace
+from pypilot._trace.format import Bundle, Channel, Graph, Manifest, TraceError
+from pypilot._trace.record.call_log import CallLog, begin_log
+from pypilot._trace.record.call_records import CallRecords
+from pypilot._trace.record.places import place_of, place_of_error, users_frame
+from pypilot._trace.record.writer import Writer, warn
+
+
+class _Plan(NamedTuple):
+    """What MAIN decides for all. A path is None if it is not wanted or cannot be written."""
+
+    run: str
+    folder: Path | None
+    log: Path | None
+
+
+def start_recording(context: Context) -> list[Observer]:
+    """Return this rank's observers. All ranks must call it, as the job starts."""
+    rank, processes = context.rank, context.graph.processes
+    offset = context.transport.clock_offset(clock)
+    mine = _prepare(context) if rank == 0 else None
+    everyone = context.transport.allgather((mine, clock(), platform.node()))
+    plan, began, _ = everyone[0]
+    assert plan
+    zero = began - offset
+
+    observers: list[Observer] = []
+    if plan.folder and rank < len(processes):
+        writer = Writer(plan.folder, plan.run, rank, zero)
+        # A serial program has nobody to wait for, and may rely on having only one thread.
+        if len(processes) > 1:
+            writer.start_pulse(clock)
+        writer.enter("started", clock())
+        observers.append(_Trace(writer))
+    if plan.log and rank < len(processes):
+        across_hosts = len({host for _, _, host in everyone}) > 1
+        name = processes[rank].name
+        observers.append(CallLog(plan.log, name, zero, across_hosts, context.options.call_log))
+    return observers
+
+
+class _Trace(CallRecords):
+    def note(self, text: str) -> None:
+        place = place_of(users_frame(sys._getframe()))
+        self.writer.enter("note", clock(), text=text, place=vars(place))
+
+    def failed(self, report: str) -> None:
+        self.writer.enter("failed", clock(), text=report, **_explain(report))
+
+    def deadlocked(self, stuck: Mapping[int, Snapshot], report: str) -> None:
+        waits = [
+            {"process": rank, "peers": sorted({n.peer for n in one.needs if is_unmet(n, stuck)})}
+            for rank, one in stuck.items()
+        ]
+        self.writer.enter("deadlock", clock(), text=report, waits=waits)
+
+    def finished(self) -> None:
+        self.writer.finish(clock())
+
+    def close(self) -> None:
+        self.writer.close()
+
+
+def _prepare(context: Context) -> _Plan:
+    options, run = context.options, secrets.token_hex(16)
+    name = re.sub(r"\.(log|trace|clog2)/?$", "", options.log_name or "pilot")
+    command = shlex.join([os.path.basename(word) for word in sys.argv[:1]] + sys.argv[1:])
+    manifest = Manifest(run, command, time.time(), options.unbuffered, _graph_of(context))
+    # As in C Pilot, -pilog= alone gives a log of the notes.
+    wants_log = options.call_log or not options.trace
+    return _Plan(
+        run,
+        _begun(f"{name}.trace", lambda path: begin_trace(path, manifest))
+        if options.trace
+        else None,
+        _begun(f"{name}.log", begin_log) if wants_log else None,
+    )
+
+
+def _begun(name: str, begin: Callable[[Path], None]) -> Path | None:
+    try:
+        # A shell leaves the ~ in -pilog=~/run alone.
+        path = Path(os.path.expanduser(name)).absolute()
+        begin(path)
+    except (OSError, TraceError) as error:
+        warn(f"nothing is recorded in {name}: {error}. The program carries on.")
+        return None
+    return path
+
+
+def _graph_of(context: Context) -> Graph:
+    graph = context.graph
+    return Graph(
+        tuple(process.name for process in graph.processes),
+        tuple(Channel(c.name, c.writer.rank, c.reader.rank) for c in graph.channels),
+        tuple(
+            Bundle(b.name, b.kind, b.hub.rank if b.hub else 0, tuple(c.number for c in b.channels))
+            for b in graph.bundles
+        ),
+    )
+
+
+def _explain(report: str) -> dict[str, object]:
+    """Return where a failure happened and its cause in one line."""
+    opening = report.partition("\n")[0].removeprefix("pypilot: ")
+    cause, place = opening, place_of(users_frame(sys._getframe()))
+    error = sys.exception() or getattr(sys, "last_value", None)
+    if isinstance(error, SystemExit):
+        place = place_of_error(error)
+    # The report of an abort inside an `except` block is not about the exception being handled.
+    elif error is not None and type(error).__name__ in report.partition("\n")[2]:
+        last = traceback.format_exception_only(error)
+        cause = next(line for line in last if not line.startswith(" ")).partition("\n")[0]
+        place = place_of_error(error)
+    interrupted = re.search(r"\) was interrupted( in a long call)?$", opening) is not None
+    return {"cause": cause, "place": vars(place), "interrupted": interrupted}

@@ -1,0 +1,74 @@
+"""Gives a number to each line that makes a call, so that a record need hold no more than that."""
+
+import struct
+from collections.abc import Sequence
+from types import FrameType
+
+from pypilot._api.graph import ChannelSpec
+from pypilot._api.observer import Call
+from pypilot._base.errors import FormatError
+from pypilot._base.quoting import clipped
+from pypilot._format.grammar import Term, parse
+from pypilot._trace.format import BEGIN, POLLS, PREVIEW_SIZE, WRITES, Site
+from pypilot._trace.record.places import place_of
+from pypilot._trace.record.writer import Writer
+
+# How each type that is a plain number is kept in a preview.
+_NUMBERS = dict.fromkeys(["b", "hhu", "hd", "hu", "d", "u", "ld"], "q")
+_NUMBERS |= {"lu": "Q", "f": "d", "lf": "d"}
+
+
+class KnownSite:
+    """A site, and what recording a call from there takes."""
+
+    def __init__(self, writer: Writer, call: Call, frame: FrameType, as_text: bool) -> None:
+        self.name, self.format = call.name, _text_of(call.format)
+        self.is_poll, self.is_write = call.name in POLLS, call.name in WRITES
+        terms = _terms_of(self.format)
+        # A lone term's value comes after its `*` length, dtype or function.
+        self.has_one_term = len(terms) == 1
+        codes = ""
+        if not as_text and call.name in ("write", "broadcast") and 8 * len(terms) <= PREVIEW_SIZE:
+            codes = _plain_numbers(terms)
+        layout = BEGIN.format.replace(
+            f"{PREVIEW_SIZE}s", f"{codes}{PREVIEW_SIZE - 8 * len(codes)}x"
+        )
+        self.begin_with_numbers = struct.Struct(layout).pack_into if codes else None
+
+        number = call.subject.number
+        channel, bundle = (
+            (number, None) if isinstance(call.subject, ChannelSpec) else (None, number)
+        )
+        site = Site(call.name, channel, bundle, clipped(self.format), place_of(frame), codes)
+        self.number = writer.define(site)
+
+
+class Sites:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._known: dict[tuple[object, ...], KnownSite] = {}
+
+    def find(self, call: Call, frame: FrameType, as_text: bool = False) -> KnownSite:
+        """`as_text` is for values that turn out not to be the numbers that the format asks."""
+        line = frame.f_code.co_filename, frame.f_lineno
+        key = (call.subject, call.name, _text_of(call.format), line, as_text)
+        if key not in self._known:
+            self._known[key] = KnownSite(self._writer, call, frame, as_text)
+        return self._known[key]
+
+
+def _text_of(fmt: object) -> str:
+    return str(fmt) if isinstance(fmt, str) else "?"
+
+
+def _terms_of(fmt: str) -> Sequence[Term]:
+    try:
+        return parse(fmt)
+    except FormatError:
+        return ()
+
+
+def _plain_numbers(terms: Sequence[Term]) -> str:
+    if any(term.size or term.parameters or term.type not in _NUMBERS for term in terms):
+        return ""
+    return "".join(_NUMBERS[term.type] for term in terms)

@@ -1,0 +1,182 @@
+"""Writes one rank's two files, so that whatever was written outlives the process.
+
+Calls go into a window of a mapped file. Touching a mapped page that the disk has no room for
+raises SIGBUS, so each window's room is claimed before it is mapped. Rarer entries are appended as
+lines of JSON, unbuffered. After any failure the writer warns once and writes to scratch memory, so
+its callers never need to check.
+"""
+
+import _thread
+import contextlib
+import dataclasses
+import json
+import mmap
+import os
+import platform
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from time import sleep
+
+from pypilot._trace.folder import make_way
+from pypilot._trace.format import (
+    ALIVE,
+    ALIVE_AT,
+    BEGIN,
+    END,
+    END_AT,
+    FORMAT,
+    HEADER,
+    MAGIC,
+    RECORD_SIZE,
+    STOPPED_AT,
+    VERSION,
+    Site,
+    TraceError,
+    calls_file,
+    entries_file,
+)
+from pypilot._trace.record.locks import hold_while_alive
+
+WINDOW_SIZE = 256 * 1024
+_PULSE_SECONDS = 0.25
+
+Window = mmap.mmap | bytearray
+
+
+def warn(text: str) -> None:
+    # The disk that is full may be the one that takes stderr.
+    with contextlib.suppress(OSError):
+        sys.stderr.write(f"pypilot: warning: {text}\n")
+        sys.stderr.flush()
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
+class Writer:
+    """`window[offset:]` is free for records; once it is used up, `advance` maps the next.
+
+    Times are on the rank's own clock, which reads `zero` at time 0 of the trace.
+    """
+
+    def __init__(self, folder: Path, run: str, rank: int, zero: int) -> None:
+        self.window: Window = bytearray(WINDOW_SIZE)
+        self.offset = HEADER.size
+        self._folder = folder
+        self._rank = rank
+        self._sites = 0
+        self._window_at = 0
+        self._calls: int | None = None
+        self._entries: int | None = None
+        try:
+            self._calls = _create(calls_file(folder, rank))
+            hold_while_alive(self._calls, True)
+            header = HEADER.pack(MAGIC, VERSION, rank, bytes.fromhex(run), False, zero)
+            write_all(self._calls, header)
+            self._entries = _create(entries_file(folder, rank))
+            self._append({"format": FORMAT, "run": run, "zero": zero, "host": platform.node()})
+            if self._calls is not None:
+                self.window = _map_window(self._calls, 0)
+        except (OSError, TraceError) as error:
+            self._stop(error)
+
+    @property
+    def count(self) -> int:
+        return (self._window_at + self.offset - HEADER.size) // RECORD_SIZE
+
+    def start_pulse(self, clock: Callable[[], int]) -> None:
+        """Keep the time in the header, since a process that is killed cannot say when it was.
+
+        Call this before any record is written, while the window still holds the header.
+        """
+
+        def pulse(header: Window) -> None:
+            while self._calls is not None:
+                ALIVE.pack_into(header, ALIVE_AT, clock())
+                sleep(_PULSE_SECONDS)
+
+        # A bare thread stays out of the program's list of threads, and is one line in a stack dump.
+        with contextlib.suppress(RuntimeError):
+            _thread.start_new_thread(pulse, (self.window,))
+
+    def define(self, site: Site) -> int:
+        """Return the number, from 1, by which records name this site."""
+        self._sites += 1
+        self._append({"type": "site", **dataclasses.asdict(site)})
+        return self._sites
+
+    def enter(self, kind: str, time: int, **fields: object) -> None:
+        self._append({"type": kind, "time": time, **fields})
+
+    def finish(self, time: int) -> None:
+        self.enter("finished", time, calls=self.count)
+
+    def begin(self, site: int, time: int, preview: bytes = b"") -> tuple[Window, int]:
+        if self.offset == WINDOW_SIZE:
+            self.advance()
+        window, offset = self.window, self.offset
+        self.offset = offset + RECORD_SIZE
+        BEGIN.pack_into(window, offset, time, preview, site)
+        return window, offset
+
+    @staticmethod
+    def end(record: tuple[Window, int], time: int, outcome: int, size: int = 0) -> None:
+        END.pack_into(record[0], record[1] + END_AT, outcome, size, time)
+
+    def advance(self) -> None:
+        self.offset = 0
+        self._window_at += WINDOW_SIZE
+        if self._calls is not None:
+            try:
+                self.window = _map_window(self._calls, self._window_at)
+            except OSError as error:
+                self._stop(error)
+
+    def close(self) -> None:
+        if self._calls is not None:
+            self.window = bytearray(WINDOW_SIZE)
+            with contextlib.suppress(OSError):
+                os.ftruncate(self._calls, self._window_at + self.offset)
+        self._release()
+
+    def _append(self, entry: dict[str, object]) -> None:
+        if self._entries is not None:
+            try:
+                write_all(self._entries, json.dumps(entry).encode() + b"\n")
+            except OSError as error:
+                self._stop(error)
+
+    def _stop(self, error: Exception) -> None:
+        warn(
+            f"rank {self._rank} stops recording in {self._folder}: {error}. The program carries on."
+        )
+        if self._calls is not None:
+            with contextlib.suppress(OSError):
+                os.pwrite(self._calls, b"\1", STOPPED_AT)
+        self.window = bytearray(WINDOW_SIZE)
+        self._release()
+
+    def _release(self) -> None:
+        calls, entries, self._calls, self._entries = self._calls, self._entries, None, None
+        if calls is not None:
+            # A mapping or a forked child may share the lock, so closing would not be enough.
+            hold_while_alive(calls, False)
+        for descriptor in (calls, entries):
+            if descriptor is not None:
+                with contextlib.suppress(OSError):
+                    os.close(descriptor)
+
+
+def _create(path: Path) -> int:
+    make_way(path)
+    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+
+
+def _map_window(descriptor: int, start: int) -> mmap.mmap:
+    # Unlike fallocate, zeros work anywhere, and make the first touch of each page cheaper.
+    end = os.lseek(descriptor, 0, os.SEEK_END)
+    write_all(descriptor, bytes(start + WINDOW_SIZE - end))
+    return mmap.mmap(descriptor, WINDOW_SIZE, offset=start)

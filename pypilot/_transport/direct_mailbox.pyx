@@ -1,0 +1,153 @@
+"""The compiled twin of `mpi_mailbox.MpiMailbox`. It calls the library that mpi4py has loaded."""
+
+cimport cython
+from cpython.bytearray cimport PyByteArray_AS_STRING
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from libc.stdint cimport uint32_t, uintptr_t
+from libc.string cimport memcpy
+from posix.dlfcn cimport RTLD_LAZY, dlopen, dlsym
+
+from pypilot._transport.mailbox cimport Mailbox
+
+import os
+
+from mpi4py import MPI
+
+from pypilot._transport import mpi_mailbox
+
+
+cdef extern from "mpi_calls.h" nogil:
+    ctypedef struct Request:
+        pass
+
+    ctypedef struct Mpi:
+        bint is_wide
+        uintptr_t comm, byte_type
+        void *isend
+        void *irecv
+        void *iprobe
+        void *start
+        void *test
+
+    Request request_from(Mpi *mpi, uintptr_t handle)
+    uintptr_t handle_of(Mpi *mpi, Request request)
+    int begin_transfer(Mpi *mpi, void *function, void *bytes, int length, int rank, int tag,
+                       Request *request)
+    int probe(Mpi *mpi, int rank, int tag, int *found, void *status)
+    int start(Mpi *mpi, Request *request)
+    int test(Mpi *mpi, Request *request, int *done, void *status)
+
+
+cdef int TAG = mpi_mailbox.TAG, HEAD_SIZE = mpi_mailbox.HEAD.size, ANY_SOURCE = MPI.ANY_SOURCE
+# A poll here takes half as long as one through mpi4py.
+cdef int PATIENT_POLLS = 2 * mpi_mailbox.PATIENT_POLLS
+_HANDLE_SIZES = {"MPICH": sizeof(int), "Open MPI": sizeof(void *)}
+
+
+cdef Mpi find_library() except *:
+    cdef Mpi mpi
+    vendor = MPI.get_vendor()[0]
+    if {MPI._sizeof(MPI.Comm), MPI._sizeof(MPI.Request)} != {_HANDLE_SIZES.get(vendor)}:
+        raise ImportError(f"the compiled code does not know the handles of {vendor}")
+    mpi.is_wide = vendor == "Open MPI"
+    mpi.comm, mpi.byte_type = 0, MPI.BYTE.handle
+    # A search from mpi4py's own module finds the functions that it calls.
+    cdef void *module = dlopen(os.fsencode(MPI.__file__), RTLD_LAZY)
+    if module == NULL:
+        raise ImportError("the compiled code cannot open mpi4py's module")
+    mpi.isend, mpi.irecv = dlsym(module, b"MPI_Isend"), dlsym(module, b"MPI_Irecv")
+    mpi.start, mpi.test = dlsym(module, b"MPI_Start"), dlsym(module, b"MPI_Test")
+    mpi.iprobe = dlsym(module, b"MPI_Iprobe")
+    if not (mpi.isend and mpi.irecv and mpi.start and mpi.test and mpi.iprobe):
+        raise ImportError(f"the compiled code cannot find the functions of {vendor}")
+    return mpi
+
+
+cdef Mpi LIBRARY = find_library()
+
+
+cdef inline int check(int error) except -1:
+    if error:
+        raise MPI.Exception(error)
+    return 0
+
+
+@cython.final
+cdef class DirectMailbox(Mailbox):
+    cdef Mpi _mpi
+    cdef Request _receive
+    cdef bint _is_standing, _is_receiving
+    cdef object _inbox, _outbox
+    cdef bytearray _buffer
+    cdef void *_status
+
+    def __init__(self, comm, inbox, outbox):
+        Mailbox.__init__(self)
+        self._mpi = LIBRARY
+        self._mpi.comm = comm.handle
+        self._inbox, self._outbox = inbox, outbox
+        self._buffer = inbox.buffer
+        self._status = <void *><uintptr_t>MPI._addressof(inbox.status)
+        self._is_standing = inbox.standing is not None
+        if self._is_standing:
+            self._receive = request_from(&self._mpi, inbox.standing.handle)
+
+    cpdef send(self, int rank, long long label, bytes content):
+        cdef uint32_t length = HEAD_SIZE + len(content)
+        cdef bytes sent = PyBytes_FromStringAndSize(NULL, length)
+        cdef char *at = PyBytes_AS_STRING(sent)
+        cdef Request request
+        cdef int error, done = 0
+        memcpy(at, &length, sizeof(length))
+        memcpy(at + sizeof(length), &label, sizeof(label))
+        memcpy(at + HEAD_SIZE, PyBytes_AS_STRING(content), len(content))
+        # Another thread inside MPI may hold its lock and need the interpreter's.
+        with nogil:
+            error = begin_transfer(&self._mpi, self._mpi.isend, at, length, rank, TAG, &request)
+            if not error:
+                error = test(&self._mpi, &request, &done, self._status)
+        check(error)
+        if not done:
+            self._outbox.finish_soon(MPI.Request.fromhandle(handle_of(&self._mpi, request)), sent)
+
+    cpdef bint poll(self, bint patient) except -1:
+        cdef int error = 0, done = 0, tries = PATIENT_POLLS if patient else 1
+        cdef char *at = PyByteArray_AS_STRING(self._buffer)
+        cdef uint32_t length
+        if self.content is not None:
+            return True
+        if not self.is_open or not (self._is_standing or self._is_receiving or self._probe(tries)):
+            return False
+        with nogil:
+            if not self._is_receiving:
+                self._is_receiving = True
+                error = start(&self._mpi, &self._receive)
+            while tries and not (done or error):
+                error = test(&self._mpi, &self._receive, &done, self._status)
+                tries -= 1
+        check(error)
+        if done:
+            memcpy(&length, at, sizeof(length))
+            memcpy(&self.label, at + sizeof(length), sizeof(self.label))
+            if not HEAD_SIZE <= <Py_ssize_t>length <= len(self._buffer):
+                raise ValueError("a frame is damaged")
+            self.content = at[HEAD_SIZE:length]
+            self._is_receiving = False
+        return done
+
+    cdef bint _probe(self, int tries) except -1:
+        cdef int error = 0, found = 0, source, room = len(self._buffer)
+        cdef char *at = PyByteArray_AS_STRING(self._buffer)
+        with nogil:
+            while tries and not (found or error):
+                error = probe(&self._mpi, ANY_SOURCE, TAG, &found, self._status)
+                tries -= 1
+        check(error)
+        if found:
+            source = self._inbox.status.source
+            with nogil:
+                error = begin_transfer(
+                    &self._mpi, self._mpi.irecv, at, room, source, TAG, &self._receive
+                )
+            self._is_receiving = not check(error)
+        return found

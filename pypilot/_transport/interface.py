@@ -1,0 +1,122 @@
+"""What the layers below ask of a transport, and the transport of a rank that is alone.
+
+Nothing below this layer reads a clock or sleeps in order to wait. So a transport that keeps its
+own time, or lets ranks run in turns, can carry the same protocol.
+"""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TypeVar
+
+from pypilot._transport.mailbox import Mailbox
+from pypilot._transport.waiting import wait_until
+
+T = TypeVar("T")
+# Data on its way. Calling it moves the data on, and returns whether all has arrived.
+Transfer = Callable[[], bool]
+
+
+class Transport:
+    """One rank's connection to the others. Buffers are flat, and hold bytes."""
+
+    rank = 0
+    size = 1
+    # Whether a thread other than the first may use it, and whether one may do so at any time,
+    # beside the program's own use of MPI.
+    allows_threads = True
+    allows_helper_thread = False
+    # Whether `reduce` moves less over a network than a tree of `send_bulk` would.
+    has_own_reduce = False
+    # Whether the same ranks meet again for the program's next job, or else to exit.
+    is_lasting = False
+
+    def __init__(self, mailbox: Mailbox) -> None:
+        self.mailbox = mailbox
+
+    def now(self) -> float:
+        """Return the seconds on the clock by which deadlines pass."""
+        return time.monotonic()
+
+    def processor_time(self) -> float:
+        return time.thread_time()
+
+    def wait(
+        self,
+        done: Callable[[], object],
+        deadline: float | None = None,
+        on_idle: Callable[[float], object] | None = None,
+        is_moving: Callable[[float], bool] | None = None,
+    ) -> bool:
+        """Wait until `done` is true, or return False at the deadline. See `wait_until`."""
+        return wait_until(done, deadline, on_idle, is_moving)
+
+    def send_confirmed(self, rank: int, label: int, content: bytes) -> None:
+        """Send an envelope from any thread. `is_sending` stays true until it has arrived."""
+        raise NotImplementedError
+
+    def is_sending(self) -> bool:
+        """Move on the envelopes that have not left this rank, and return whether any remain."""
+        return False
+
+    def send_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Transfer]:
+        """Start sending to a rank that calls `receive_bulk` with buffers of the same lengths."""
+        raise NotImplementedError
+
+    def receive_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Transfer]:
+        raise NotImplementedError
+
+    def broadcast(self, buffers: Sequence[Any], members: tuple[int, ...]) -> list[Transfer]:
+        """Start a broadcast from the first member. All members must be about to call this."""
+        raise NotImplementedError
+
+    def reduce(
+        self, contribution: Any, result: Any, operator: str, members: tuple[int, ...]
+    ) -> list[Transfer]:
+        """Start to reduce arrays into the first member's `result`, like `broadcast`."""
+        raise NotImplementedError
+
+    def start_maximum(self, numbers: Sequence[int]) -> tuple[Transfer, Sequence[int]]:
+        """Start finding each number's maximum over all ranks, which is then in the sequence."""
+        raise NotImplementedError
+
+    def allgather(self, value: T) -> list[T]:
+        """May not sleep, so it is for moments when all ranks are known to be here."""
+        raise NotImplementedError
+
+    def share(self, value: T, source: int) -> T:
+        """Return the value of `source` on every rank. It waits as `allgather` does."""
+        raise NotImplementedError
+
+    def clock_offset(self, clock: Callable[[], int]) -> int:
+        """Return what to add to this host's clock to get rank 0's. All ranks must call it."""
+        return 0
+
+    def before_shutdown(self, callback: Callable[[], None]) -> None:
+        """Run `callback`, in place of any earlier one, if the program itself ends MPI."""
+
+    def is_usable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        self.mailbox.is_open = False
+
+    def abort(self, status: int) -> NoReturn:
+        """End every rank of the job."""
+        os._exit(status)
+
+
+class SerialTransport(Transport):
+    """A job of one rank. It has no channels, so nothing is ever sent."""
+
+    def __init__(self) -> None:
+        super().__init__(Mailbox())
+
+    def start_maximum(self, numbers: Sequence[int]) -> tuple[Transfer, Sequence[int]]:
+        return lambda: True, numbers
+
+    def allgather(self, value: T) -> list[T]:
+        return [value]
+
+    def share(self, value: T, source: int) -> T:
+        return value

@@ -1,0 +1,223 @@
+"""The transport over MPI.
+
+Envelopes go to each rank's one mailbox. Bulk data goes from the writer's memory to the reader's,
+under its channel's own tag.
+"""
+
+import array
+import contextlib
+import functools
+import importlib
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn, TypeVar
+
+from mpi4py import MPI
+
+from pypilot._base.compiled import is_compiled
+from pypilot._transport import mailbox, mpi_mailbox
+from pypilot._transport.interface import Transfer, Transport
+from pypilot._transport.mpi_mailbox import Inbox, MpiMailbox, Outbox
+from pypilot._transport.waiting import wait_until
+
+T = TypeVar("T")
+
+_GROUP_TAG, _CLOCK_TAG, _FIRST_BULK_TAG = range(mpi_mailbox.TAG + 1, mpi_mailbox.TAG + 4)
+_BULK_TAGS = 32000  # the standard promises no tag above 32767
+# Open MPI refuses 2 GiB at once, and finished pieces show that a transfer is alive.
+PIECE_BYTES = 64 * 1024 * 1024
+_CLOCK_ROUNDS = 20
+_OPERATORS = {
+    "+": MPI.SUM,
+    "*": MPI.PROD,
+    "max": MPI.MAX,
+    "min": MPI.MIN,
+    "&": MPI.BAND,
+    "|": MPI.BOR,
+    "^": MPI.BXOR,
+}
+
+
+# A compiled module that has refused to load cannot be tried again.
+@functools.cache
+def best_mailbox() -> tuple[type[MpiMailbox], str]:
+    """Return the quickest mailbox that works here, and in words how messages then travel."""
+    if not is_compiled(mailbox):
+        return MpiMailbox, "plain Python"
+    try:
+        direct = importlib.import_module("pypilot._transport.direct_mailbox")
+    except ImportError as problem:
+        return MpiMailbox, f"plain Python where it calls MPI, since {problem}"
+    return direct.DirectMailbox, "compiled"
+
+
+class PrivateComm(NamedTuple):
+    comm: MPI.Intracomm
+    is_on_one_host: bool
+
+
+def duplicate(comm: MPI.Intracomm) -> PrivateComm:
+    copy, request = comm.Idup()
+    wait_until(request.Test)
+    return PrivateComm(copy, is_on_one_host(copy))
+
+
+def is_on_one_host(comm: MPI.Intracomm) -> bool:
+    """Blocks until all ranks have called it."""
+    neighbours = comm.Split_type(MPI.COMM_TYPE_SHARED)
+    try:
+        return neighbours.Get_size() == comm.Get_size()
+    finally:
+        neighbours.Free()
+
+
+class MpiTransport(Transport):
+    def __init__(self, private: PrivateComm, is_lasting: bool) -> None:
+        self._comm = comm = private.comm
+        self._inbox, self._outbox = Inbox(*private), Outbox()
+        super().__init__(best_mailbox()[0](comm, self._inbox, self._outbox))
+        self.rank = comm.Get_rank()
+        self.size = comm.Get_size()
+        self.allows_threads = MPI.Query_thread() >= MPI.THREAD_SERIALIZED
+        self.allows_helper_thread = MPI.Query_thread() == MPI.THREAD_MULTIPLE
+        # MPI's algorithms spare the network, but on one host a plain tree is quicker.
+        self.has_own_reduce = not private.is_on_one_host
+        self.is_lasting = is_lasting
+        self._maxima: Sequence[int] = ()
+        self._groups: dict[tuple[int, ...], MPI.Intracomm] = {}
+
+    def send_confirmed(self, rank: int, label: int, content: bytes) -> None:
+        sent = mpi_mailbox.frame(label, content)
+        self._outbox.hold(self._comm.Issend(sent, rank, mpi_mailbox.TAG), sent)
+
+    def is_sending(self) -> bool:
+        return self._outbox.is_sending()
+
+    def send_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Transfer]:
+        tag = _FIRST_BULK_TAG + channel % _BULK_TAGS
+        return [self._comm.Isend([piece, MPI.BYTE], rank, tag).Test for piece in _pieces(buffers)]
+
+    def receive_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Transfer]:
+        tag = _FIRST_BULK_TAG + channel % _BULK_TAGS
+        return [self._comm.Irecv([piece, MPI.BYTE], rank, tag).Test for piece in _pieces(buffers)]
+
+    # mpi4py does not keep a collective's buffers alive. The callers of these two do.
+    def broadcast(self, buffers: Sequence[Any], members: tuple[int, ...]) -> list[Transfer]:
+        group = self._group(members)
+        return [group.Ibcast([piece, MPI.BYTE], 0).Test for piece in _pieces(buffers)]
+
+    def reduce(
+        self, contribution: Any, result: Any, operator: str, members: tuple[int, ...]
+    ) -> list[Transfer]:
+        group = self._group(members)
+        step = max(PIECE_BYTES // contribution.itemsize, 1)
+        pieces = [slice(start, start + step) for start in range(0, len(contribution), step)]
+        return [
+            group.Ireduce(
+                contribution[piece], None if result is None else result[piece], _OPERATORS[operator]
+            ).Test
+            for piece in pieces
+        ]
+
+    def _group(self, members: tuple[int, ...]) -> MPI.Intracomm:
+        # Made on first use, since MPICH has only about 2,000 communicators.
+        if members not in self._groups:
+            everyone = self._comm.Get_group()
+            chosen = everyone.Incl(members)
+            self._groups[members] = self._comm.Create_group(chosen, _GROUP_TAG)
+            chosen.Free()
+            everyone.Free()
+        return self._groups[members]
+
+    def start_maximum(self, numbers: Sequence[int]) -> tuple[Transfer, Sequence[int]]:
+        result = array.array("q", numbers)
+        # mpi4py's request does not keep the buffer alive, and the caller may drop it.
+        self._maxima = result
+        return self._comm.Iallreduce(MPI.IN_PLACE, result, MPI.MAX).Test, result
+
+    def allgather(self, value: T) -> list[T]:
+        return self._comm.allgather(value)
+
+    def share(self, value: T, source: int) -> T:
+        shared: T = self._comm.bcast(value, source)
+        return shared
+
+    def clock_offset(self, clock: Callable[[], int]) -> int:
+        hosts = self.allgather(os.uname().nodename)
+        speakers = {host: rank for rank, host in reversed(list(enumerate(hosts)))}
+        offset = 0
+        if self.rank == 0:
+            for rank in sorted(speakers.values())[1:]:
+                for _ in range(_CLOCK_ROUNDS):
+                    self._comm.recv(None, rank, _CLOCK_TAG)
+                    self._comm.send(clock(), rank, _CLOCK_TAG)
+        elif self.rank in speakers.values():
+            # The quickest round trip leaves the least room for error.
+            offset = min(self._ask_the_time(clock) for _ in range(_CLOCK_ROUNDS))[1]
+        return self.allgather(offset)[speakers[hosts[self.rank]]]
+
+    def _ask_the_time(self, clock: Callable[[], int]) -> tuple[int, int]:
+        before = clock()
+        self._comm.send(None, 0, _CLOCK_TAG)
+        there = self._comm.recv(None, 0, _CLOCK_TAG)
+        after = clock()
+        return after - before, there - (before + after) // 2
+
+    def close(self) -> None:
+        super().close()
+        self._inbox.close()
+        for group in self._groups.values():
+            group.Free()
+        if not self.is_lasting:
+            self._comm.Free()
+
+    def before_shutdown(self, callback: Callable[[], None]) -> None:
+        finalize_callbacks()["the job"] = callback
+
+    def is_usable(self) -> bool:
+        return not MPI.Is_finalized()
+
+    def abort(self, status: int) -> NoReturn:
+        _remove_shared_memory()
+        # The launcher needs a moment to pass the report on. MPI's own remarks would only bury it.
+        time.sleep(0.05)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        if not MPI.Is_finalized():
+            MPI.COMM_WORLD.Abort(status)
+            # MPICH's Abort can return before the launcher has acted on it.
+            time.sleep(1)
+        os._exit(status)
+
+
+@functools.cache
+def finalize_callbacks() -> dict[str, Callable[[], None]]:
+    """Return, by owner, what runs if the program finalizes MPI. The latest owner's runs first."""
+    callbacks: dict[str, Callable[[], None]] = {}
+
+    def run_all(*_: object) -> None:
+        for callback in reversed(list(callbacks.values())):
+            callback()
+
+    # MPI deletes this communicator's attributes first, while all else still works.
+    key = MPI.Comm.Create_keyval(delete_fn=run_all)
+    MPI.COMM_SELF.Set_attr(key, True)
+    return callbacks
+
+
+def _pieces(buffers: Sequence[Any]) -> Sequence[Any]:
+    if len(buffers) == 1 and len(buffers[0]) <= PIECE_BYTES:
+        return buffers
+    views = [memoryview(buffer) for buffer in buffers]
+    return [
+        view[at : at + PIECE_BYTES] for view in views for at in range(0, len(view), PIECE_BYTES)
+    ]
+
+
+def _remove_shared_memory() -> None:
+    """Remove this job's files in /dev/shm, which MPICH leaves behind after an abort."""
+    with contextlib.suppress(OSError), open("/proc/self/maps", errors="replace") as mappings:
+        for path in {line.split()[-1] for line in mappings}:
+            if path.startswith("/dev/shm/mpich_"):
+                with contextlib.suppress(OSError):
+                    os.unlink(path)

@@ -1,0 +1,122 @@
+"""The mailbox over mpi4py's methods. `direct_mailbox.pyx` is its compiled twin.
+
+An envelope travels as a frame: its length, its label and its content. A rank receives the frames of
+all others into one buffer, which holds the longest, since Open MPI overruns one that is too small.
+
+On one host a standing receive waits for the next frame, which halves the cost of a small message.
+On MPICH 5.0 with UCX such a receive stops delivering once frames have come both through shared
+memory and over the network. So across hosts the mailbox probes, and then receives from the rank
+that it saw. Nothing else receives under its tag, so it needs no matched probe, which some MPIs
+lack.
+"""
+
+import contextlib
+import struct
+import time
+from collections import deque
+
+from mpi4py import MPI
+
+from pypilot._transport.mailbox import LONGEST_CONTENT, Mailbox
+from pypilot._transport.waiting import wait_until
+
+TAG = 0
+HEAD = struct.Struct("=Iq")
+PATIENT_POLLS = 100
+# On MPICH an unfinished send has not left this process, and the helper thread cannot move it while
+# a C call holds the interpreter. The receiver's helper usually makes room within this time.
+_PATIENCE = 0.0 if MPI.get_vendor()[0] == "Open MPI" else 0.03
+_TRIES = (range(1), range(PATIENT_POLLS))
+
+
+def frame(label: int, content: bytes) -> bytes:
+    return HEAD.pack(HEAD.size + len(content), label) + content
+
+
+class Inbox:
+    """What a mailbox receives with."""
+
+    def __init__(self, comm: MPI.Intracomm, is_on_one_host: bool) -> None:
+        self.buffer = bytearray(HEAD.size + LONGEST_CONTENT)
+        self.status = MPI.Status()
+        self.standing = comm.Recv_init(self.buffer, MPI.ANY_SOURCE, TAG) if is_on_one_host else None
+
+    def close(self) -> None:
+        if self.standing is not None:
+            if not self.standing.Test():
+                self.standing.Cancel()
+                self.standing.Wait()
+            self.standing.Free()
+
+
+class Outbox:
+    """Holds each unfinished send, and so its memory, until it is done."""
+
+    def __init__(self) -> None:
+        self._unfinished: deque[tuple[MPI.Request, bytes]] = deque()
+        self._sweep_at = 16
+
+    def finish_soon(self, request: MPI.Request, sent: bytes) -> None:
+        is_worth_waiting = _PATIENCE and not self.is_sending()
+        if not (is_worth_waiting and wait_until(request.Test, time.monotonic() + _PATIENCE)):
+            self.hold(request, sent)
+
+    def hold(self, request: MPI.Request, sent: bytes) -> None:
+        self._unfinished.append((request, sent))
+        if len(self._unfinished) >= self._sweep_at:
+            self.is_sending()
+
+    def is_sending(self) -> bool:
+        if not self._unfinished:
+            return False
+        # A failing thread may send meanwhile. Taking sends out keeps each with one thread.
+        taken = []
+        with contextlib.suppress(IndexError):
+            while True:
+                taken.append(self._unfinished.popleft())
+        finished = set(MPI.Request.Testsome([request for request, _ in taken]) or ())
+        self._unfinished.extend(send for index, send in enumerate(taken) if index not in finished)
+        self._sweep_at = 2 * len(self._unfinished) + 16
+        return bool(self._unfinished)
+
+
+class MpiMailbox(Mailbox):
+    def __init__(self, comm: MPI.Intracomm, inbox: Inbox, outbox: Outbox) -> None:
+        super().__init__()
+        self._comm = comm
+        self._inbox = inbox
+        self._outbox = outbox
+        self._view = memoryview(inbox.buffer)
+        self._receive = MPI.Request() if inbox.standing is None else inbox.standing
+        self._is_receiving = False
+
+    def send(self, rank: int, label: int, content: bytes) -> None:
+        sent = frame(label, content)
+        request = self._comm.Isend(sent, rank, TAG)
+        if not request.Test():
+            self._outbox.finish_soon(request, sent)
+
+    def poll(self, patient: bool) -> bool:
+        if self.content is not None:
+            return True
+        if not self.is_open or not (self._is_receiving or self._start_receiving(patient)):
+            return False
+        test = self._receive.Test
+        for _ in _TRIES[patient]:
+            if test():
+                length, self.label = HEAD.unpack_from(self._view)
+                self.content = self._view[HEAD.size : length].tobytes()
+                self._is_receiving = False
+                return True
+        return False
+
+    def _start_receiving(self, patient: bool) -> bool:
+        # A signal's handler runs only after a call, so each flag is set before its call.
+        inbox = self._inbox
+        if inbox.standing is not None:
+            self._is_receiving = True
+            inbox.standing.Start()
+        elif any(self._comm.Iprobe(MPI.ANY_SOURCE, TAG, inbox.status) for _ in _TRIES[patient]):
+            self._is_receiving = True
+            self._receive = self._comm.Irecv(inbox.buffer, inbox.status.source, TAG)
+        return self._is_receiving
