@@ -1,4 +1,4 @@
-"""What tracing adds to a round trip, and how the viewer copes with a million calls."""
+"""How the viewer copes with a million calls."""
 
 import shutil
 import statistics
@@ -14,39 +14,8 @@ from pypilot._trace.format import Channel, Graph, Manifest, Outcome, Place, Site
 from pypilot._trace.record.writer import Writer
 
 FOLDER = harness.SCRATCH / "trace"
-ROUND_TRIPS = {"%d": 30_000, "%^lf": 15_000, "%o": 3_000}
 LANES = 16
 CALLS = 1_000_000
-
-# The time is taken over the whole loop, so it includes page faults and mapping each new window.
-PING_PONG = """
-import sys, time
-import numpy as np
-import pypilot as pi
-
-pilot = pi.configure()
-fmt, count = sys.argv[1], int(sys.argv[2])
-value = {"%d": 7, "%^lf": np.arange(100.0), "%o": {"step": 7}}[fmt]
-
-def echo():
-    for _ in range(count + 1000):
-        pong.write(fmt, ping.read(fmt))
-
-def play(times):
-    began = time.perf_counter()
-    for _ in range(times):
-        ping.write(fmt, value)
-        answer = pong.read(fmt)
-    return (time.perf_counter() - began) / times, answer
-
-peer = pilot.process(echo)
-ping, pong = pilot.channel(pi.MAIN, peer), pilot.channel(peer, pi.MAIN)
-with pilot.start():
-    play(1000)
-    seconds, answer = play(count)
-    loaded = any(name.startswith("pypilot._trace") for name in sys.modules)
-    print(seconds, loaded, np.asarray(answer).tolist())
-"""
 
 # Each step is timed until the frame that shows it has been handed to the screen.
 FRAMES = """
@@ -70,14 +39,6 @@ async () => {
   return times;
 }
 """
-
-
-def round_trip(fmt: str, *options: str) -> harness.Sample:
-    command = [sys.executable, "ping_pong.py", fmt, ROUND_TRIPS[fmt], *options]
-    seconds, loaded, answer = str(harness.run(command, ranks=2, cwd=FOLDER).answer).split(" ", 2)
-    if loaded != str(bool(options)):
-        sys.exit("tracing's code should be loaded if, and only if, tracing is on")
-    return harness.Sample(float(seconds), answer)
 
 
 def write_ring(folder: Path) -> None:
@@ -137,13 +98,6 @@ def measure_page() -> None:
 
 def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
-    (FOLDER / "ping_pong.py").write_text(PING_PONG)
-    for fmt in ROUND_TRIPS:
-        contenders = {
-            "tracing off (its code is not loaded)": lambda fmt=fmt: round_trip(fmt),
-            "-pisvc=j": lambda fmt=fmt: round_trip(fmt, "-pisvc=j"),
-        }
-        harness.compare(f'Round trip of a small "{fmt}"', contenders)
     measure_page()
     shutil.rmtree(FOLDER)
 

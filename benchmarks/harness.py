@@ -13,6 +13,12 @@ from pathlib import Path
 BIN = Path(sys.executable).parent
 CORES = os.cpu_count() or 1
 SCRATCH = Path(__file__).resolve().parent.parent / "build" / "bench"
+# Open MPI otherwise refuses root, as in a container, and more ranks than cores.
+OPEN_MPI_SETTINGS = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ def run(command: Sequence[object], *, ranks: int | None = None, cwd: Path | None
     # Users' programs run with cached bytecode and buffered output.
     dropped = ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED")
     environment = {name: value for name, value in os.environ.items() if name not in dropped}
+    environment |= OPEN_MPI_SETTINGS
     words = [str(word) for word in [*launcher, *command]]
     began = time.perf_counter()
     done = subprocess.run(

@@ -10,7 +10,7 @@ from pypilot._api.observer import Call
 from pypilot._api.port import next_message
 from pypilot._base.errors import FormatError, PilotError
 from pypilot._format.codec import Codec
-from pypilot._format.layout import Part, size_of
+from pypilot._format.layout import Part
 from pypilot._format.reduction import Reduction
 from pypilot._protocol import collectives
 from pypilot._protocol.ends import await_any
@@ -60,7 +60,7 @@ class _FanIn(Bundle):
                     channel._inlet.held = None
                     messages.append(held)
         if context.observers:
-            call.size = sum(size_of(content) for _, content, _ in messages)
+            call.size = sum(codec.size_of(content) for _, content, _ in messages)
         return messages
 
 

@@ -8,3 +8,14 @@ cdef class Call:
     cdef public Py_ssize_t size
     cdef public object result, error
     cdef list _observers, _tokens
+
+    @cython.locals(observer=Observer)
+    cpdef Call begin(self)
+
+    @cython.locals(observer=Observer, index=Py_ssize_t)
+    cpdef end(self, object error)
+
+
+cdef class Observer:
+    cpdef object begin(self, Call call)
+    cpdef end(self, Call call, object token)

@@ -31,10 +31,20 @@ class Call:
         self._observers = observers
         self._tokens: list[Any] = []
 
-    def __enter__(self) -> "Call":
+    def begin(self) -> "Call":
         for observer in self._observers:
             self._tokens.append(observer.begin(self))
         return self
+
+    def end(self, error: BaseException | None) -> None:
+        # After Ctrl-C a call stays open, which shows who was waiting for whom.
+        if error is None or isinstance(error, Exception):
+            self.error = error
+            for index, observer in enumerate(self._observers):
+                observer.end(self, self._tokens[index])
+
+    def __enter__(self) -> "Call":
+        return self.begin()
 
     def __exit__(
         self,
@@ -42,11 +52,7 @@ class Call:
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        # After Ctrl-C a call stays open, which shows who was waiting for whom.
-        if error is None or isinstance(error, Exception):
-            self.error = error
-            for index, observer in enumerate(self._observers):
-                observer.end(self, self._tokens[index])
+        self.end(error)
 
 
 class Observer:

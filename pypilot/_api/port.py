@@ -8,7 +8,7 @@ from pypilot._api.observer import Call
 from pypilot._base.errors import ChannelClosed, FormatMismatch, PilotError
 from pypilot._base.place import user_place
 from pypilot._format.codec import Codec
-from pypilot._format.layout import note_of, size_of
+from pypilot._format.layout import note_of
 from pypilot._format.lookup import codec_to_read, codec_to_write
 from pypilot._protocol.collectives import Members, attend_broadcast, attend_reduce
 from pypilot._protocol.ends import Inlet, Outlet
@@ -155,7 +155,7 @@ class Port:
         finally:
             context.turn[None] = None
         if call is not None:
-            call.size = size_of(content)
+            call.size = codec.size_of(content)
         return codec.decode(content, separate)
 
     def _meets(self, codec: Codec, size: int) -> bool:

@@ -20,14 +20,12 @@ cdef class Codec:
     cdef bytes _key, _packed_note
     cdef Slot *_slots
     cdef tuple _dtypes
-    cdef bytes _blank
-    cdef Py_ssize_t _numbers_at
-    cdef object _numbers_size
+    cdef Py_ssize_t _part_count
     cdef object __weakref__
 
     cpdef tuple encode(self, tuple values)
     cpdef bint accepts(self, bytes content) except -1
+    cpdef Py_ssize_t size_of(self, bytes content) except? -1
     cpdef object decode(self, bytes content, object separate)
-    cdef bytes _fill_blank(self, tuple values)
-    cdef Py_ssize_t _add_parts(self, Py_ssize_t index, object value, list parts) except -1
+    cdef tuple _encode_the_rest(self, tuple values, Py_ssize_t first, list parts, object size)
     cdef object _decode_field(self, Py_ssize_t index, const char **parts, Py_ssize_t *lengths)

@@ -4,12 +4,13 @@
 except for values that plainly need no conversion, and tests hold the two to the same results.
 """
 
+import pickle
 import struct
 from collections.abc import Sequence
 from typing import Any
 
 from pypilot._format.fields import Field, Misfit
-from pypilot._format.layout import SMALL_LIMIT, Message, Note, Part, join, split
+from pypilot._format.layout import COUNTS, SMALL_LIMIT, Message, Note, Part, join, split
 
 
 class Codec:
@@ -30,31 +31,50 @@ class Codec:
             self._head = join(self._key, zeros, self._size, b"")[0][: -self._size]
             self._pack = struct.Struct(f"={len(self._head)}s{codes}{len(self._packed_note)}s").pack
             self._unpack = struct.Struct(f"={len(self._head)}x{codes}").unpack_from
+        # So does the pickle of a lone object, unless it is large.
+        self._is_one_object = self.count == 1 and fields[0].form == "object"
+        self._object_head = struct.Struct(f"={len(self._key)}s{COUNTS.format[1:]}2Q")
 
     def encode(self, values: tuple[Any, ...]) -> Message:
         """Raises `FormatError` if a value does not fit. There must be one for each field."""
-        if self._types and self._types == [*map(type, values)]:
+        if self._types and (
+            self._types[0] is type(values[0])
+            if self.count == 1
+            else self._types == [*map(type, values)]
+        ):
             try:
                 return self._pack(self._head, *values, self._packed_note), (), self._size
             except struct.error:
                 pass
         parts: list[Part] = []
         size = 0
-        for index, field in enumerate(self.fields):
-            try:
-                size += field.encode(values[index], parts)
-            except Misfit as problem:
-                raise field.error(problem) from problem.__cause__
+        index = 0
+        try:
+            for value in values:
+                size += self.fields[index].encode(value, parts)
+                index += 1
+        except Misfit as problem:
+            raise self.fields[index].error(problem) from problem.__cause__
+        if self._is_one_object and size <= SMALL_LIMIT:
+            head = self._object_head.pack(self._key, size, 2, 0, size)
+            return head + parts[1] + self._packed_note, (), size
         return join(self._key, parts, size, self._packed_note)
 
     def accepts(self, content: bytes) -> bool:
         """Return whether the message was written with an equal format."""
         return content.startswith(self._key)
 
+    def size_of(self, content: bytes) -> int:
+        """Return the bytes of data in an accepted message."""
+        size: int = COUNTS.unpack_from(content, len(self._key))[0]
+        return size
+
     def decode(self, content: bytes, separate: Sequence[Part]) -> Any:
         """Return the value of an accepted message, or a tuple if there are several."""
         if self._types:
             return self._unpack(content)[0] if self.count == 1 else self._unpack(content)
+        if self._is_one_object and not separate:
+            return pickle.loads(content[self._object_head.size :])
         parts = iter(split(content, separate))
         if self.count == 1:
             return self.fields[0].decode(parts)

@@ -8,7 +8,6 @@ from cpython.buffer cimport (
     PyBuffer_Release,
     PyObject_GetBuffer,
 )
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport Py_INCREF
@@ -24,7 +23,6 @@ from pypilot._format import layout
 from pypilot._format.fields import Misfit, Uncopied, unpicklable
 
 cdef Py_ssize_t SMALL_LIMIT = layout.SMALL_LIMIT
-cdef Py_ssize_t LONGEST_CONTENT = layout.LONGEST_CONTENT
 cdef Py_ssize_t COUNTS_SIZE = layout.COUNTS.size
 cdef dict FORMS = {
     **dict.fromkeys("hiq", SIGNED),
@@ -35,9 +33,23 @@ cdef dict FORMS = {
     "flat": FLAT,
     "shaped": SHAPED,
 }
-cdef object _dumps = dumps, _loads = loads, _Uncopied = Uncopied
+cdef object _dumps = dumps, _loads = loads, _Uncopied = Uncopied, spare_buffers = None
 # These are set once a format has an array, which has loaded NumPy.
 cdef object ndarray = None, empty = None
+
+
+cdef enum:
+    DRAFT_SIZE = 6 * 1024
+
+
+# The table and the parts of a small message, as far as they are written.
+cdef struct Draft:
+    char *table
+    char *next_length
+    char *parts
+    char *next_part
+    char *end
+    int64_t size
 
 
 cdef union Number:
@@ -66,76 +78,72 @@ cdef class Codec:
         if self._slots == NULL:
             raise MemoryError
 
-        zeros = []
         for index, field in enumerate(self.fields):
             slot = &self._slots[<Py_ssize_t>index]
             slot.form = FORMS.get(field.form, OTHER)
             slot.part_count = field.part_count
+            self._part_count += slot.part_count
             if SIGNED <= slot.form <= DOUBLE:
                 slot.width = struct.calcsize(f"={field.form}")
-                zeros.append(bytes(slot.width))
             elif slot.form >= FLAT:
                 from numpy import empty, ndarray
 
                 slot.width = field.dtype.itemsize
                 slot.items = min(field.count or 0, SMALL_LIMIT + 1)
 
-        # Numbers alone always lie in the same places, so they are written into a copy of a blank.
-        size = sum(map(len, zeros))
-        if len(zeros) == self.count and size <= SMALL_LIMIT:
-            self._blank = layout.join(self._key, zeros, size, self._packed_note)[0]
-            self._numbers_at = len(self._blank) - len(self._packed_note) - size
-            self._numbers_size = size
-
     def __dealloc__(self):
         PyMem_Free(self._slots)
 
     cpdef tuple encode(self, tuple values):
-        cdef Py_ssize_t index, size = 0
-        cdef bytes content
-        if self._blank is not None and (content := self._fill_blank(values)) is not None:
-            return content, (), self._numbers_size
-        cdef list parts = []
+        """Values go straight into a draft. From the first that cannot, the fields take over."""
+        cdef char content[DRAFT_SIZE]
+        cdef Draft draft
+        cdef Slot *slot
+        cdef Py_ssize_t index, table_at = len(self._key) + COUNTS_SIZE
+        cdef Py_ssize_t parts_at = table_at + 8 * self._part_count
+        cdef Py_ssize_t note_at = DRAFT_SIZE - len(self._packed_note)
+        cdef uint32_t count = self._part_count
+        if parts_at > note_at:
+            return self._encode_the_rest(values, 0, [], 0)
+        draft.table = draft.next_length = content + table_at
+        draft.parts = draft.next_part = content + parts_at
+        draft.end, draft.size = content + note_at, 0
+
         for index in range(self.count):
+            slot, value = &self._slots[index], values[index]
+            if slot.form == OBJECT:
+                try:
+                    left_over = add_object(&draft, value)
+                except Misfit as problem:
+                    raise self.fields[index].error(problem) from problem.__cause__
+                if left_over is not None:
+                    size = draft.size + sum(map(len, left_over[1:]))
+                    parts = parts_of(&draft) + left_over
+                    return self._encode_the_rest(values, index + 1, parts, size)
+            elif not add_value(&draft, slot, value, self._dtypes[index]):
+                return self._encode_the_rest(values, index, parts_of(&draft), draft.size)
+
+        put(put(put(content, <char *>self._key, len(self._key)), &draft.size, 8), &count, 4)
+        draft.end = put(draft.next_part, <char *>self._packed_note, len(self._packed_note))
+        return content[: draft.end - content], (), draft.size
+
+    cdef tuple _encode_the_rest(self, tuple values, Py_ssize_t first, list parts, object size):
+        for index in range(first, self.count):
             try:
-                size += self._add_parts(index, values[index], parts)
+                size += self.fields[index].encode(values[index], parts)
             except Misfit as problem:
                 raise self.fields[index].error(problem) from problem.__cause__
-        return join(self._key, parts, size, self._packed_note)
-
-    cdef bytes _fill_blank(self, tuple values):
-        cdef Py_ssize_t index
-        cdef bytes content = PyBytes_FromStringAndSize(self._blank, len(self._blank))
-        cdef char *at = PyBytes_AS_STRING(content) + self._numbers_at
-        for index in range(self.count):
-            if not put_number(&self._slots[index], values[index], at):
-                return None
-            at += self._slots[index].width
-        return content
-
-    cdef Py_ssize_t _add_parts(self, Py_ssize_t index, object value, list parts) except -1:
-        cdef Slot *slot = &self._slots[index]
-        cdef Number number
-        cdef Py_ssize_t size
-        cdef bytes part
-        if SIGNED <= slot.form <= DOUBLE and put_number(slot, value, <char *>&number):
-            parts.append(PyBytes_FromStringAndSize(<char *>&number, slot.width))
-            return slot.width
-        if slot.form == TEXT and type(value) is str:
-            part = PyUnicode_AsEncodedString(value, NULL, b"surrogatepass")
-            parts.append(part)
-            return len(part)
-        if slot.form == OBJECT:
-            return add_object(value, parts)
-        if slot.form >= FLAT and type(value) is ndarray and value.dtype is self._dtypes[index]:
-            size = add_small_array(slot, value, parts)
-            if size >= 0:
-                return size
-        return self.fields[index].encode(value, parts)
+        return layout.join(self._key, parts, size, self._packed_note)
 
     cpdef bint accepts(self, bytes content) except -1:
         cdef Py_ssize_t length = len(self._key)
         return len(content) >= length and not memcmp(<char *>content, <char *>self._key, length)
+
+    cpdef Py_ssize_t size_of(self, bytes content) except? -1:
+        cdef uint64_t size
+        require(len(content) >= len(self._key) + COUNTS_SIZE)
+        memcpy(&size, <char *>content + len(self._key), 8)
+        return size
 
     cpdef object decode(self, bytes content, object separate):
         if separate:
@@ -241,46 +249,86 @@ cdef object number_at(Slot *slot, const char *at):
     return widened(slot, number)
 
 
-cdef Py_ssize_t add_object(object value, list parts) except -1:
-    buffers = _Uncopied()
+cdef bint add_value(Draft *draft, Slot *slot, object value, object dtype) except -1:
+    """Add a value that needs no conversion and has room, or else return false."""
+    cdef Number number
+    cdef bytes text
+    if SIGNED <= slot.form <= DOUBLE:
+        return put_number(slot, value, <char *>&number) and add_data(draft, &number, slot.width)
+    if slot.form == TEXT and type(value) is str:
+        text = PyUnicode_AsEncodedString(value, NULL, b"surrogatepass")
+        return add_data(draft, <char *>text, len(text))
+    if slot.form >= FLAT and type(value) is ndarray and value.dtype is dtype:
+        return add_array(draft, slot, value)
+    return False
+
+
+cdef list add_object(Draft *draft, object value):
+    """Return the object's parts if they have no room, since it must not be pickled twice."""
+    global spare_buffers
     cdef bytes pickled
+    # It is taken while in use, since pickling may run code that writes a message.
+    buffers, spare_buffers = _Uncopied() if spare_buffers is None else spare_buffers, None
     try:
         pickled = _dumps(value, 5, buffer_callback=buffers)
     except Exception as problem:
         raise unpicklable(value, problem) from problem
-    parts.append(len(buffers).to_bytes(2) if buffers else b"")
-    parts.append(pickled)
-    if not buffers:
-        return len(pickled)
-    parts.extend(buffers)
-    return len(pickled) + sum(map(len, buffers))
+    if len(buffers):
+        return [len(buffers).to_bytes(2), pickled, *buffers]
+    spare_buffers = buffers
+    if not has_room(draft, len(pickled), 0):
+        return [b"", pickled]
+    add_part(draft, <char *>pickled, 0)
+    add_data(draft, <char *>pickled, len(pickled))
+    return None
 
 
-cdef Py_ssize_t add_small_array(Slot *slot, object array, list parts) except -2:
-    """Copy an array that has the term's dtype. Return -1 if it is not small and in order."""
+cdef bint add_array(Draft *draft, Slot *slot, object array) except -1:
     cdef Py_buffer view
+    cdef uint64_t shape[64]
+    cdef int axis
     PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
     try:
-        if view.len > SMALL_LIMIT or not PyBuffer_IsContiguous(&view, b"C"):
-            return -1
-        if slot.form == FLAT and view.len != slot.items * slot.width:
-            return -1
+        if not has_room(draft, view.len, 8 * view.ndim) or not PyBuffer_IsContiguous(&view, b"C"):
+            return False
+        if view.ndim > 64 or (slot.form == FLAT and view.len != slot.items * slot.width):
+            return False
         if slot.form == SHAPED:
-            parts.append(shape_bytes(view.shape, view.ndim))
-        parts.append(PyBytes_FromStringAndSize(<char *>view.buf, view.len))
-        return view.len
+            for axis in range(view.ndim):
+                shape[axis] = view.shape[axis]
+            add_part(draft, shape, 8 * view.ndim)
+        return add_data(draft, view.buf, view.len)
     finally:
         PyBuffer_Release(&view)
 
 
-cdef bytes shape_bytes(Py_ssize_t *shape, int dimensions):
-    cdef bytes packed = PyBytes_FromStringAndSize(NULL, 8 * dimensions)
+cdef inline bint has_room(Draft *draft, Py_ssize_t data, Py_ssize_t other) noexcept:
+    return data <= SMALL_LIMIT - draft.size and data + other <= draft.end - draft.next_part
+
+
+cdef inline bint add_data(Draft *draft, const void *source, Py_ssize_t length) noexcept:
+    if not has_room(draft, length, 0):
+        return False
+    add_part(draft, source, length)
+    draft.size += length
+    return True
+
+
+cdef inline void add_part(Draft *draft, const void *source, uint64_t length) noexcept:
+    draft.next_length = put(draft.next_length, &length, 8)
+    draft.next_part = put(draft.next_part, source, length)
+
+
+cdef list parts_of(Draft *draft):
     cdef uint64_t length
-    cdef int axis
-    for axis in range(dimensions):
-        length = shape[axis]
-        memcpy(PyBytes_AS_STRING(packed) + 8 * axis, &length, 8)
-    return packed
+    cdef char *at = draft.parts
+    cdef Py_ssize_t index
+    parts = []
+    for index in range((draft.next_length - draft.table) // 8):
+        memcpy(&length, draft.table + 8 * index, 8)
+        parts.append(at[:length])
+        at += length
+    return parts
 
 
 cdef object shape_at(const char *at, Py_ssize_t length):
@@ -301,30 +349,6 @@ cdef object array_of(object shape, object dtype, const char *items, Py_ssize_t l
     finally:
         PyBuffer_Release(&view)
     return array
-
-
-cdef tuple join(bytes key, list parts, Py_ssize_t size, bytes note):
-    cdef uint64_t length, total = size
-    cdef uint32_t count = len(parts)
-    cdef Py_ssize_t enclosed = 0
-    for part in parts:
-        if type(part) is not bytes:
-            return layout.join(key, parts, size, note)
-        enclosed += len(<bytes>part)
-    enclosed += len(key) + COUNTS_SIZE + 8 * len(parts) + len(note)
-    if size > SMALL_LIMIT or enclosed > LONGEST_CONTENT:
-        return layout.join(key, parts, size, note)
-
-    cdef bytes content = PyBytes_FromStringAndSize(NULL, enclosed)
-    cdef char *at = put(PyBytes_AS_STRING(content), <char *>key, len(key))
-    at = put(put(at, &total, 8), &count, 4)
-    for part in parts:
-        length = len(<bytes>part)
-        at = put(at, &length, 8)
-    for part in parts:
-        at = put(at, PyBytes_AS_STRING(part), len(<bytes>part))
-    put(at, <char *>note, len(note))
-    return content, (), size
 
 
 cdef inline char *put(char *at, const void *source, Py_ssize_t length) noexcept:

@@ -47,11 +47,6 @@ def note_of(content: bytes) -> Note:
     return Note(*content[end - length : end].decode().split("\0", 1))
 
 
-def size_of(content: bytes) -> int:
-    size: int = COUNTS.unpack_from(content, content.index(0) + 1)[0]
-    return size
-
-
 @functools.lru_cache(maxsize=256)
 def _table(count: int) -> struct.Struct:
     return struct.Struct(f"{COUNTS.format}{count}Q")

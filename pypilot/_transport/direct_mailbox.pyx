@@ -1,8 +1,8 @@
 """The compiled twin of `mpi_mailbox.MpiMailbox`. It calls the library that mpi4py has loaded."""
 
 cimport cython
-from cpython.bytearray cimport PyByteArray_AS_STRING
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
+from cpython.bytes cimport PyBytes_AS_STRING
 from libc.stdint cimport uint32_t, uintptr_t
 from libc.string cimport memcpy
 from posix.dlfcn cimport RTLD_LAZY, dlopen, dlsym
@@ -39,8 +39,7 @@ cdef extern from "mpi_calls.h" nogil:
 
 
 cdef int TAG = mpi_mailbox.TAG, HEAD_SIZE = mpi_mailbox.HEAD.size, ANY_SOURCE = MPI.ANY_SOURCE
-# A poll here takes half as long as one through mpi4py.
-cdef int PATIENT_POLLS = 2 * mpi_mailbox.PATIENT_POLLS
+cdef uint32_t SPARE_SIZE = 1024
 _HANDLE_SIZES = {"MPICH": sizeof(int), "Open MPI": sizeof(void *)}
 
 
@@ -76,9 +75,10 @@ cdef inline int check(int error) except -1:
 cdef class DirectMailbox(Mailbox):
     cdef Mpi _mpi
     cdef Request _receive
+    cdef int _patient_polls
     cdef bint _is_standing, _is_receiving
     cdef object _inbox, _outbox
-    cdef bytearray _buffer
+    cdef bytearray _buffer, _spare
     cdef void *_status
 
     def __init__(self, comm, inbox, outbox):
@@ -87,6 +87,8 @@ cdef class DirectMailbox(Mailbox):
         self._mpi.comm = comm.handle
         self._inbox, self._outbox = inbox, outbox
         self._buffer = inbox.buffer
+        # A poll here takes half as long as one through mpi4py.
+        self._patient_polls = 2 * inbox.patient_polls
         self._status = <void *><uintptr_t>MPI._addressof(inbox.status)
         self._is_standing = inbox.standing is not None
         if self._is_standing:
@@ -94,10 +96,13 @@ cdef class DirectMailbox(Mailbox):
 
     cpdef send(self, int rank, long long label, bytes content):
         cdef uint32_t length = HEAD_SIZE + len(content)
-        cdef bytes sent = PyBytes_FromStringAndSize(NULL, length)
-        cdef char *at = PyBytes_AS_STRING(sent)
+        cdef bytearray sent = self._spare
         cdef Request request
         cdef int error, done = 0
+        if sent is None or length > SPARE_SIZE:
+            sent = PyByteArray_FromStringAndSize(NULL, max(length, SPARE_SIZE))
+        self._spare = None
+        cdef char *at = PyByteArray_AS_STRING(sent)
         memcpy(at, &length, sizeof(length))
         memcpy(at + sizeof(length), &label, sizeof(label))
         memcpy(at + HEAD_SIZE, PyBytes_AS_STRING(content), len(content))
@@ -107,11 +112,13 @@ cdef class DirectMailbox(Mailbox):
             if not error:
                 error = test(&self._mpi, &request, &done, self._status)
         check(error)
-        if not done:
+        if done:
+            self._spare = sent
+        else:
             self._outbox.finish_soon(MPI.Request.fromhandle(handle_of(&self._mpi, request)), sent)
 
     cpdef bint poll(self, bint patient) except -1:
-        cdef int error = 0, done = 0, tries = PATIENT_POLLS if patient else 1
+        cdef int error = 0, done = 0, tries = self._patient_polls if patient else 1
         cdef char *at = PyByteArray_AS_STRING(self._buffer)
         cdef uint32_t length
         if self.content is not None:

@@ -54,20 +54,20 @@ def best_mailbox() -> tuple[type[MpiMailbox], str]:
 
 class PrivateComm(NamedTuple):
     comm: MPI.Intracomm
-    is_on_one_host: bool
+    ranks_on_host: int
 
 
 def duplicate(comm: MPI.Intracomm) -> PrivateComm:
     copy, request = comm.Idup()
     wait_until(request.Test)
-    return PrivateComm(copy, is_on_one_host(copy))
+    return PrivateComm(copy, ranks_on_host(copy))
 
 
-def is_on_one_host(comm: MPI.Intracomm) -> bool:
+def ranks_on_host(comm: MPI.Intracomm) -> int:
     """Blocks until all ranks have called it."""
     neighbours = comm.Split_type(MPI.COMM_TYPE_SHARED)
     try:
-        return neighbours.Get_size() == comm.Get_size()
+        return neighbours.Get_size()
     finally:
         neighbours.Free()
 
@@ -82,7 +82,7 @@ class MpiTransport(Transport):
         self.allows_threads = MPI.Query_thread() >= MPI.THREAD_SERIALIZED
         self.allows_helper_thread = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         # MPI's algorithms spare the network, but on one host a plain tree is quicker.
-        self.has_own_reduce = not private.is_on_one_host
+        self.has_own_reduce = private.ranks_on_host < self.size
         self.is_lasting = is_lasting
         self._maxima: Sequence[int] = ()
         self._groups: dict[tuple[int, ...], MPI.Intracomm] = {}

@@ -11,6 +11,7 @@ lack.
 """
 
 import contextlib
+import os
 import struct
 import time
 from collections import deque
@@ -22,21 +23,25 @@ from pypilot._transport.waiting import wait_until
 
 TAG = 0
 HEAD = struct.Struct("=Iq")
-PATIENT_POLLS = 100
+_HEAD_SIZE, _pack_head, _unpack_head = HEAD.size, HEAD.pack, HEAD.unpack_from
+# Where ranks share cores, one that polls keeps its peer from running.
+_PATIENT_POLLS, _CROWDED_POLLS = 400, 10
 # On MPICH an unfinished send has not left this process, and the helper thread cannot move it while
 # a C call holds the interpreter. The receiver's helper usually makes room within this time.
 _PATIENCE = 0.0 if MPI.get_vendor()[0] == "Open MPI" else 0.03
-_TRIES = (range(1), range(PATIENT_POLLS))
 
 
 def frame(label: int, content: bytes) -> bytes:
-    return HEAD.pack(HEAD.size + len(content), label) + content
+    return _pack_head(_HEAD_SIZE + len(content), label) + content
 
 
 class Inbox:
     """What a mailbox receives with."""
 
-    def __init__(self, comm: MPI.Intracomm, is_on_one_host: bool) -> None:
+    def __init__(self, comm: MPI.Intracomm, ranks_on_host: int) -> None:
+        is_on_one_host = ranks_on_host == comm.Get_size()
+        is_crowded = ranks_on_host > (os.cpu_count() or 1)
+        self.patient_polls = _CROWDED_POLLS if is_crowded else _PATIENT_POLLS
         self.buffer = bytearray(HEAD.size + LONGEST_CONTENT)
         self.status = MPI.Status()
         self.standing = comm.Recv_init(self.buffer, MPI.ANY_SOURCE, TAG) if is_on_one_host else None
@@ -89,9 +94,10 @@ class MpiMailbox(Mailbox):
         self._view = memoryview(inbox.buffer)
         self._receive = MPI.Request() if inbox.standing is None else inbox.standing
         self._is_receiving = False
+        self._tries = range(1), range(inbox.patient_polls)
 
     def send(self, rank: int, label: int, content: bytes) -> None:
-        sent = frame(label, content)
+        sent = _pack_head(_HEAD_SIZE + len(content), label) + content
         request = self._comm.Isend(sent, rank, TAG)
         if not request.Test():
             self._outbox.finish_soon(request, sent)
@@ -102,21 +108,21 @@ class MpiMailbox(Mailbox):
         if not self.is_open or not (self._is_receiving or self._start_receiving(patient)):
             return False
         test = self._receive.Test
-        for _ in _TRIES[patient]:
+        for _ in self._tries[patient]:
             if test():
-                length, self.label = HEAD.unpack_from(self._view)
-                self.content = self._view[HEAD.size : length].tobytes()
+                length, self.label = _unpack_head(self._view)
+                self.content = self._view[_HEAD_SIZE:length].tobytes()
                 self._is_receiving = False
                 return True
         return False
 
     def _start_receiving(self, patient: bool) -> bool:
         # A signal's handler runs only after a call, so each flag is set before its call.
-        inbox = self._inbox
+        inbox, probe = self._inbox, self._comm.Iprobe
         if inbox.standing is not None:
             self._is_receiving = True
             inbox.standing.Start()
-        elif any(self._comm.Iprobe(MPI.ANY_SOURCE, TAG, inbox.status) for _ in _TRIES[patient]):
+        elif any(probe(MPI.ANY_SOURCE, TAG, inbox.status) for _ in self._tries[patient]):
             self._is_receiving = True
             self._receive = self._comm.Irecv(inbox.buffer, inbox.status.source, TAG)
         return self._is_receiving

@@ -27,6 +27,7 @@ EDGES = [sign * 2**bits + by for bits in (0, 7, 8, 15, 16, 31, 32, 53, 63, 64) f
          for by in (-1, 0, 1)]  # fmt: skip
 REALS = [0.0, -0.0, 0.1, 1e300, 3.5e38, 5e-324, float("inf"), float("nan")]
 LENGTHS = [0, 1, 2, 3, 64, 65, 511, 512, 513, 1024, 4096, 4097, 20_000]
+SHAPED = np.ones((1, 1, 2), "i4")
 
 
 class Whole(int):
@@ -49,11 +50,15 @@ ODD = [
 ]  # fmt: skip
 
 
-def codec_class_in(path):
-    spec = importlib.util.spec_from_file_location("pypilot._format.codec", path)
+def module_in(path, name):
+    spec = importlib.util.spec_from_file_location(name, path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    return module.Codec
+    return module
+
+
+def codec_class_in(path):
+    return module_in(path, "pypilot._format.codec").Codec
 
 
 def plain_codec_class():
@@ -89,6 +94,11 @@ def some_term(chance):
 
 
 def some_case(chance):
+    if chance.random() < 0.02:
+        # So many that their table and data come near the end of the compiled codec's draft.
+        fmt, value = chance.choice([("%d", 7), ("%s", "abc"), ("%o", None), ("%^d", SHAPED)])
+        count = chance.randrange(100, 900)
+        return fmt * count, (value,) * count
     terms = [some_term(chance) for _ in range(chance.choice([1, 1, 2, 3, 9]))]
     values = [chance.choice(ODD) if chance.random() < 0.15 else value for _, value in terms]
     return "".join(term for term, _ in terms), tuple(values)
@@ -104,8 +114,12 @@ def outcome(codec, values):
     rooms = [np.frombuffer(part, "u1").copy() for part in separate]
     decoded = codec.decode(content, rooms)
     each = decoded if codec.count > 1 else [decoded]
-    writable = [value.flags.writeable for value in each if isinstance(value, np.ndarray)]
-    assert codec.accepts(content) and all(writable)
+    # As an object, NumPy's one masked constant arrives as itself.
+    arrays = [
+        value for value in each if isinstance(value, np.ndarray) and value is not np.ma.masked
+    ]
+    writable = [array.flags.writeable for array in arrays]
+    assert codec.accepts(content) and codec.size_of(content) == size and all(writable)
     return content, [bytes(part) for part in separate], size, [pickle.dumps(v) for v in each]
 
 

@@ -1,12 +1,15 @@
 """The compiled modules do what their plain Python forms do."""
 
 import importlib.machinery
+import random
 import shutil
 import subprocess
 import sys
 import sysconfig
+import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests import support
@@ -29,6 +32,37 @@ def compiled_codec():
 def test_the_codecs_give_the_same_bytes_values_and_errors(compiled_codec, seeds):
     carried = sum(1 for _ in codec_cases.compare(codec_cases.codec_class_in(compiled_codec), seeds))
     assert len(seeds) / 2 < carried < len(seeds)
+
+
+def stamped(stamps, seed):
+    """Return a record without its two times, or None if its numbers are refused."""
+    chance, window = random.Random(seed), bytearray(b"\xff" * 192)
+    codes = "".join(chance.choices("qQd", k=chance.randrange(5))).encode()
+    choices = [*codec_cases.EDGES, *codec_cases.REALS, True, np.int32(5), np.float32(0.1), "x"]
+    values = tuple(chance.choices(choices, k=len(codes) + (chance.random() < 0.1)))
+    before = time.perf_counter_ns()
+    if not codes:
+        stamps.stamp_begin(window, 64, chance.randbytes(chance.randrange(40)), seed)
+    else:
+        try:
+            stamps.stamp_numbers(window, 64, codes, values, seed)
+        except Exception:
+            return None
+    stamps.stamp_end(window, 64, chance.randrange(-4, 9), chance.getrandbits(63))
+    began, ended = (int.from_bytes(window[at : at + 8], "little") for at in (64, 120))
+    assert before <= began <= ended <= time.perf_counter_ns()
+    return window[:64] + window[72:120] + window[128:]
+
+
+def test_a_trace_has_the_same_records_from_either_form(compiled_codec):
+    path = support.ROOT / "pypilot" / "_trace" / "record" / "stamps.py"
+    plain, compiled = (
+        codec_cases.module_in(path.with_suffix(suffix), "pypilot._trace.record.stamps")
+        for suffix in (".py", importlib.machinery.EXTENSION_SUFFIXES[0])
+    )
+    records = [stamped(plain, seed) for seed in range(3000)]
+    assert records == [stamped(compiled, seed) for seed in range(3000)]
+    assert 500 < records.count(None) < 2500
 
 
 @pytest.mark.long

@@ -1,90 +1,100 @@
 """Makes a record of each call. The start of a call is in the file before the call can block."""
 
-import sys
+from sys import _getframe as _current_frame
 from time import perf_counter_ns as clock
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any
 
 from pypilot._api.observer import Call, Observer
 from pypilot._base.errors import ChannelClosed
-from pypilot._trace.format import (
-    BEGIN,
-    END,
-    END_AT,
-    PREVIEW_AT,
-    PREVIEW_SIZE,
-    READS,
-    RECORD_SIZE,
-    REPEATS,
-    Outcome,
-)
+from pypilot._trace.format import PREVIEW_AT, PREVIEW_SIZE, READS, RECORD_SIZE, REPEATS, Outcome
 from pypilot._trace.previews import preview_of
 from pypilot._trace.record.places import is_library, users_frame
 from pypilot._trace.record.sites import KnownSite, Sites
-from pypilot._trace.record.writer import WINDOW_SIZE, Window, Writer
+from pypilot._trace.record.stamps import Window, stamp_begin, stamp_end, stamp_numbers
+from pypilot._trace.record.writer import WINDOW_SIZE, Writer
 
-_begin, _end = BEGIN.pack_into, END.pack_into
 _DONE = int(Outcome.DONE)
+
+
+class _Recent:
+    """A site, and the code in which it was last found."""
+
+    def __init__(self, site: KnownSite, code: CodeType) -> None:
+        self.code = code
+        self.name, self.format, self.number = site.name, site.format, site.number
+        self.is_poll, self.is_write = site.is_poll, site.is_write
+        self.has_one_term, self.codes = site.has_one_term, site.codes.encode()
 
 
 class CallRecords(Observer):
     def __init__(self, writer: Writer) -> None:
         self.writer = writer
         self._sites = Sites(writer)
-        # The last site found for each subject and place in the bytecode.
-        self._recent: dict[tuple[object, int], tuple[CodeType, KnownSite]] = {}
+        # For each subject and place in the bytecode.
+        self._recent: dict[tuple[object, int], _Recent] = {}
         # While no poll finds anything, each site has one record, which counts its repeats.
         self._fruitless: dict[int, tuple[Window, int, int, int]] = {}
         self._count_after_last_poll = 0
 
-    def begin(self, call: Call) -> tuple[Window | None, int, KnownSite]:
-        """Return where the record is, or for a poll, which has none yet, None and the time."""
-        frame: FrameType = sys._getframe()
-        code, site = self._recent.get((call.subject, frame.f_lasti), (None, None))
-        if code is not frame.f_code:
-            frame = users_frame(frame)
-            code, site = self._recent.get((call.subject, frame.f_lasti), (None, None))
-        if site is None or code is not frame.f_code or not _is_from(site, call):
-            site = self._sites.find(call, frame)
-            if not is_library(frame.f_code.co_filename):
-                self._recent[call.subject, frame.f_lasti] = frame.f_code, site
+    def begin(self, call: Call) -> tuple[Window | None, int, int]:
+        """Return the record's place and site. A poll has no record yet, and gives the time."""
+        site = self._site_of(call)
         if site.is_poll:
-            return None, clock(), site
+            return None, clock(), site.number
 
         writer = self.writer
-        if writer.offset == WINDOW_SIZE:
+        offset = writer.offset
+        if offset == WINDOW_SIZE:
             writer.advance()
-        window, offset = writer.window, writer.offset
-        writer.offset = offset + RECORD_SIZE
+            offset = 0
+        window, writer.offset = writer.window, offset + RECORD_SIZE
         values = call.arguments
         if not site.is_write:
-            _begin(window, offset, clock(), b"", site.number)
-        elif site.begin_with_numbers is None:
+            stamp_begin(window, offset, b"", site.number)
+        elif not site.codes:
             preview = preview_of(values[-1:] if site.has_one_term else values)
-            _begin(window, offset, clock(), preview, site.number)
+            stamp_begin(window, offset, preview, site.number)
         else:
             try:
-                site.begin_with_numbers(window, offset, clock(), *values, site.number)
+                stamp_numbers(window, offset, site.codes, values, site.number)
             except Exception:
-                site = self._sites.find(call, frame, as_text=True)
-                _begin(window, offset, clock(), preview_of(values), site.number)
-        return window, offset, site
+                as_text = self._sites.find(call, users_frame(_current_frame()), as_text=True)
+                stamp_begin(window, offset, preview_of(values), as_text.number)
+        return window, offset, site.number
+
+    def _site_of(self, call: Call) -> _Recent:
+        frame = _current_frame()
+        site = self._recent.get((call.subject, frame.f_lasti))
+        if site is None or site.code is not frame.f_code:
+            frame = users_frame(frame)
+            site = self._recent.get((call.subject, frame.f_lasti))
+            if site is not None and site.code is not frame.f_code:
+                site = None
+        # A format that is built for each call is equal to the last, though not the same object.
+        is_text = type(call.format) is str
+        if site is not None and is_text and site.name == call.name and site.format == call.format:
+            return site
+        site = _Recent(self._sites.find(call, frame), frame.f_code)
+        if not is_library(frame.f_code.co_filename):
+            self._recent[call.subject, frame.f_lasti] = site
+        return site
 
     def end(self, call: Call, token: Any) -> None:
         window, offset, site = token
         if window is None:
-            self._end_poll(call, site.number, offset)
+            self._end_poll(call, site, offset)
         elif call.error is not None:
-            _end(window, offset + END_AT, _outcome_of(call), 0, clock())
+            stamp_end(window, offset, _outcome_of(call), 0)
         elif call.size < 0:
             # A select's outcome is its index.
-            _end(window, offset + END_AT, call.result or _DONE, 0, clock())
+            stamp_end(window, offset, call.result or _DONE, 0)
         else:
             # A value is previewed by its writer, and no writer has a reduce's.
             if call.name == "reduce":
                 preview = preview_of((call.result,))[:PREVIEW_SIZE]
                 window[offset + PREVIEW_AT : offset + PREVIEW_AT + len(preview)] = preview
-            _end(window, offset + END_AT, _DONE, call.size, clock())
+            stamp_end(window, offset, _DONE, call.size)
 
     def _end_poll(self, call: Call, site: int, start: int) -> None:
         writer, found = self.writer, call.result
@@ -104,11 +114,6 @@ class CallRecords(Observer):
             writer.end(record, clock(), Outcome.NOTHING)
             self._fruitless[site] = *record, start, 0
             self._count_after_last_poll = writer.count
-
-
-def _is_from(site: KnownSite, call: Call) -> bool:
-    # A format that is built for each call is equal to the last, though not the same object.
-    return site.name == call.name and type(call.format) is str and site.format == call.format
 
 
 def _outcome_of(call: Call) -> Outcome:

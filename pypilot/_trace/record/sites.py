@@ -1,6 +1,5 @@
 """Gives a number to each line that makes a call, so that a record need hold no more than that."""
 
-import struct
 from collections.abc import Sequence
 from types import FrameType
 
@@ -9,7 +8,7 @@ from pypilot._api.observer import Call
 from pypilot._base.errors import FormatError
 from pypilot._base.quoting import clipped
 from pypilot._format.grammar import Term, parse
-from pypilot._trace.format import BEGIN, POLLS, PREVIEW_SIZE, WRITES, Site
+from pypilot._trace.format import POLLS, PREVIEW_SIZE, WRITES, Site
 from pypilot._trace.record.places import place_of
 from pypilot._trace.record.writer import Writer
 
@@ -30,10 +29,7 @@ class KnownSite:
         codes = ""
         if not as_text and call.name in ("write", "broadcast") and 8 * len(terms) <= PREVIEW_SIZE:
             codes = _plain_numbers(terms)
-        layout = BEGIN.format.replace(
-            f"{PREVIEW_SIZE}s", f"{codes}{PREVIEW_SIZE - 8 * len(codes)}x"
-        )
-        self.begin_with_numbers = struct.Struct(layout).pack_into if codes else None
+        self.codes = codes
 
         number = call.subject.number
         channel, bundle = (

@@ -37,11 +37,10 @@ from pypilot._trace.format import (
     entries_file,
 )
 from pypilot._trace.record.locks import hold_while_alive
+from pypilot._trace.record.stamps import Window
 
 WINDOW_SIZE = 256 * 1024
 _PULSE_SECONDS = 0.25
-
-Window = mmap.mmap | bytearray
 
 
 def warn(text: str) -> None:

@@ -14,7 +14,7 @@ def on_any_hosts(request, monkeypatch):
     from mpi4py.MPI import COMM_WORLD
 
     if not request.param:
-        monkeypatch.setattr("pypilot._transport.mpi.is_on_one_host", lambda comm: False)
+        monkeypatch.setattr("pypilot._transport.mpi.ranks_on_host", lambda comm: 1)
     return pi.configure([], comm=COMM_WORLD)
 
 
