@@ -3,27 +3,23 @@
 import contextlib
 import dis
 import functools
-import gc
-import hashlib
 import sys
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
-from typing import Any, cast
+from typing import Any
 
 import cloudpickle
 
-ATOMS = frozenset({int, float, complex, bool, str, bytes, type(None)})
+NUMBERS = frozenset({int, float, complex, bool, type(None)})
+ATOMS = NUMBERS | {str, bytes}
 CACHED_FUNCTION = type(functools.cache(len))
-_LONGEST_SNAPSHOT = 200
-_LONGEST_OUTLINE = 500
-_WIDEST_OUTLINE = 100
-_SAMPLED_ITEMS = 1000
+_DISPATCHING_CODE = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
+_MOST_PARTS = 200
 _GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
 
 
-def digest(data: bytes) -> bytes:
-    return hashlib.sha256(data).digest()[:16]
+class Unchanging:
+    """The base of the farm's own classes whose objects no task can change."""
 
 
 def is_script(module: str | None) -> bool:
@@ -44,16 +40,26 @@ def is_importable(thing: Any) -> bool:
     return found is thing
 
 
+def registry_of(thing: Any) -> dict[type, Any] | None:
+    """Return the implementations of a `singledispatch` function or method."""
+    if type(thing) is functools.singledispatchmethod:
+        thing = thing.dispatcher
+    if type(thing) is FunctionType and thing.__code__ is _DISPATCHING_CODE:
+        return dict(vars(thing)["registry"])
+    return None
+
+
+def random_module_of(method: Any) -> str | None:
+    """Return the module whose global generator has this method, as after `from random import`."""
+    for module in ("random", "numpy.random"):
+        if getattr(sys.modules.get(module), getattr(method, "__name__", ""), None) is method:
+            return module
+    return None
+
+
 @functools.lru_cache(maxsize=4096)
 def global_names(code: CodeType) -> tuple[str, ...]:
-    return tuple(
-        dict.fromkeys(
-            step.argval
-            for body in _nested(code)
-            for step in dis.get_instructions(body)
-            if step.opname in _GLOBAL_ACCESS
-        )
-    )
+    return tuple(dict.fromkeys(s.argval for s in _steps(code) if s.opname in _GLOBAL_ACCESS))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -69,65 +75,33 @@ def cell_values(function: FunctionType) -> dict[int, Any]:
     return values
 
 
-def snapshot(function: Any) -> list[Any] | None:
-    """List all that a function's pickles depend on, or return None if any of it is mutable.
+def fixed_parts(root: Any) -> list[Any] | None:
+    """List all that a value's pickle depends on, or return None if a task could change any of it.
 
-    While a later list holds the very same objects, the function need not be pickled again.
+    While a later list holds the very same objects, the value need not be pickled again.
     """
-    found = [function]
+    found = [root]
     for value in found:  # which grows
         kind = type(value)
-        if kind in ATOMS or kind in (ModuleType, CodeType):
+        if kind in ATOMS or kind is CodeType or kind is ModuleType:
             continue
-        if kind is BuiltinFunctionType and type(value.__self__) is ModuleType:
-            continue
-        if kind is FunctionType and is_importable(value):
-            continue
-        if kind is not FunctionType or value.__dict__ or value.__kwdefaults__:
+        if kind is FunctionType and not is_importable(value):
+            if value.__dict__ or (value.__closure__ and _assigns_nonlocal(value.__code__)):
+                return None
+            found += value.__code__, value.__qualname__, value.__doc__, value.__defaults__
+            if value.__closure__ or value.__kwdefaults__:
+                found += _flat(cell_values(value)) + _flat(value.__kwdefaults__ or {})
+        elif kind is tuple:
+            found += value[:_MOST_PARTS]
+        elif kind is functools.partial and not value.__dict__:
+            found += value.func, value.args, *_flat(value.keywords)
+        elif kind is BuiltinFunctionType and type(value.__self__) is not ModuleType:
             return None
-        if len(found) > _LONGEST_SNAPSHOT:  # as for a function that calls itself
+        elif not issubclass(kind, FunctionType | BuiltinFunctionType | type | Unchanging):
             return None
-        found += value.__code__, value.__qualname__, *(value.__defaults__ or ())
-        if value.__closure__:
-            found += cell_values(value).values()
-        # `abs` stands in for a name that is a builtin's, or not yet defined.
-        found += [value.__globals__.get(name, abs) for name in global_names(value.__code__)]
+        if len(found) > _MOST_PARTS:  # as for a function that calls itself
+            return None
     return found
-
-
-class Outline:
-    """A quick look at an object too large to pickle often. It sees most changes, but not all."""
-
-    def __init__(self, root: Any) -> None:
-        # Holding the parts keeps their ids from being used again.
-        parts = self._parts = [root]
-        samples = []
-        array = getattr(sys.modules.get("numpy"), "ndarray", ())
-        for value in parts:  # which grows
-            if type(value) in ATOMS:
-                continue
-            if isinstance(value, array):
-                flat = value.view(array).flat
-                samples.append((value.shape, flat[:: value.size // _SAMPLED_ITEMS + 1].tobytes()))
-            elif len(parts) < _LONGEST_OUTLINE and (value is root or not isinstance(value, type)):
-                parts += islice(_contents(value), _WIDEST_OUTLINE)
-            if isinstance(value, list | dict | set):
-                samples.append(((len(value),), b""))
-        self.marks = list(map(id, parts)), samples
-
-
-def _contents(value: Any) -> Iterable[Any]:
-    if isinstance(value, FunctionType):
-        return [*cell_values(value).values(), value.__defaults__]
-    if isinstance(value, type):
-        return vars(value).values()
-    if isinstance(value, ModuleType | CodeType):
-        return ()
-    if isinstance(value, dict):
-        return dict.values(value)
-    if type(value) in (list, tuple, set, frozenset):
-        return cast(Iterable[Any], value)
-    return gc.get_referents(value)
 
 
 def name_of(function: Any) -> str:
@@ -135,6 +109,20 @@ def name_of(function: Any) -> str:
         function = function.func
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
     return str(name or type(function).__qualname__).rpartition("<locals>.")[2]
+
+
+def _flat(pairs: dict[Any, Any]) -> list[Any]:
+    return [*pairs, *pairs.values()]
+
+
+@functools.lru_cache(maxsize=4096)
+def _assigns_nonlocal(code: CodeType) -> bool:
+    changes = ("STORE_DEREF", "DELETE_DEREF")
+    return any(s.opname in changes and s.argval in code.co_freevars for s in _steps(code))
+
+
+def _steps(code: CodeType) -> Iterator[dis.Instruction]:
+    return (step for body in _nested(code) for step in dis.get_instructions(body))
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

@@ -1,53 +1,87 @@
 """What MAIN and a worker say to each other.
 
-MAIN sends one `Setup`, then batches, and closes the channel to end the worker. The worker answers
-each with replies, of which only the last is `final`. MAIN writes only to a worker whose final
-reply it has read, so even a large write never waits for a task.
+MAIN sends a `Setup`, then batches, and None when the farm ends. The worker answers the setup with
+`Ready`, each batch with replies, of which only the last is `final`, and None with None. MAIN
+writes only to a worker that is waiting for it, so even a large write never waits for a task.
 
 A batch that overruns its time is cut short: an early reply carries what is finished and returns
 what has not begun. So a wrong guess of the tasks' length costs one batch's time and no more.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from pypilot._farm.buffers import Address
+from pypilot._farm.surroundings import Changes, Origin
 
 Token = tuple[str, str, int]
 """Stands for one of the script's classes or sentinels: module, name, and a count for namesakes."""
 
-Slot = tuple[str, object, str]
+Slot = tuple[str, Any, str]
 """Where a parcel's value belongs: ("global", namespace, name) or ("token", token, "")."""
+
+Payload = bytes | tuple[Any, ...]
+"""A pickle of a call's arguments and keywords, or its arguments themselves if none can change."""
+
+
+class Parcel(NamedTuple):
+    """A pickle, and the digests of its large buffers. A large pickle is itself the last buffer."""
+
+    pickle: bytes
+    buffers: tuple[bytes, ...] = ()
 
 
 class Recipe(NamedTuple):
-    """How to make a function from parcels, which are pickles known by their digests."""
+    """How to make a callable as MAIN had it at one moment."""
 
-    function: bytes
-    bindings: dict[Slot, bytes]
+    name: str
+    function: Parcel
+    has_state: bool
+    """Whether a call could change it, so that each task needs its own copy."""
+    bindings: dict[Slot, Parcel | None]
+    """None stands for a global that MAIN has deleted."""
     imports: tuple[str, ...]
+    changes: Changes
 
 
 class Settings(NamedTuple):
     isolate: bool
     timeout: float | None
     memory: int | None
+    max_tasks_per_child: int | None
     measure: bool
+    seeded: bool
     batch_seconds: float
     """After this long, a batch is cut short."""
 
 
-class Setup(NamedTuple):
-    settings: Settings
-    parcels: dict[bytes, bytes]
-    initializer: Recipe | None
-    payload: bytes
+class Seat(NamedTuple):
+    """A worker's place in the farm."""
+
+    worker: int
+    local_worker: int
+    threads: int | None
+    """Its share of the cores, if it has to share them."""
 
 
 class Batch(NamedTuple):
-    parcels: dict[bytes, bytes]
-    """Those that the worker does not hold yet."""
+    number: int
+    recipe: Recipe | None
+    """None if it is that of the worker's last batch."""
+    addresses: list[Address]
+    """Of the buffers that the recipe and the payloads need."""
     forget: list[bytes]
-    recipe: Recipe
-    payloads: list[bytes]
-    """Each task's arguments, pickled or marshalled."""
+    attempt: int
+    payloads: list[Any]
+    """In a farm with a seed, each is a pair of a task's stream and its payload."""
+
+
+class Setup(NamedTuple):
+    settings: Settings
+    seat: Seat
+    changes: Changes
+    initializer: Batch | None
+    origin: Origin | None = None
+    """What the changes are changes to, for a worker that shares MAIN's process."""
 
 
 class Failure(NamedTuple):
@@ -57,20 +91,37 @@ class Failure(NamedTuple):
     cause: bytes | None = None
 
 
-Cost = tuple[float, float, float | None, int | None]
-"""Unix time of the start, wall seconds, CPU seconds, peak bytes."""
+class Cost(NamedTuple):
+    started: float
+    """Unix time."""
+    wall_seconds: float
+    cpu_seconds: float
+    peak_memory_bytes: int
 
-Outcome = tuple[bytes, Failure | None, Cost | None]
-"""The result as bytes, or why there is none. A plain tuple, as there is one for each task."""
+
+Result = int | float | complex | None | bytes | Failure
+"""A number as itself, any other value as a pickle, or why there is none."""
+
+
+class Measured(NamedTuple):
+    result: Result
+    cost: Cost
+
+
+Outcome = Result | Measured
+
+
+class Ready(NamedTuple):
+    broken: Failure | None
+    """Why the setup failed. Such a worker fails every task that it is given."""
 
 
 class Reply(NamedTuple):
+    batch: int
+    first: int
+    """The place in that batch of the task to which the first outcome belongs."""
     outcomes: list[Outcome]
-    """For the first of the tasks that the worker holds."""
     returned: int
-    """So many of the last ones will not be run."""
+    """So many of the batch's last tasks will not be run."""
     seconds: float
     final: bool
-    host: str = ""
-    broken: Failure | None = None
-    """Why the setup failed. Such a worker fails every task that it is given."""

@@ -1,55 +1,71 @@
 """What the picklers at both ends share, and the functions that their pickles call.
 
-Journals hold pickles that name `lookup`, so it must keep its name and its module.
+Journals hold pickles that name the functions here, so they must keep their names and this module.
 """
 
 import functools
 import importlib
 import marshal
 import pickle
+import sys
 import threading
 import types
+import typing
 from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
 
+from pypilot._farm import functions
 from pypilot._farm.messages import Token
 
 receiver = threading.local()
 """`receiver.side` is the `Packer` or the `Script` for which this thread unpickles."""
 
-NUMBERS = frozenset({int, float, complex, bool, type(None)})
-"""A lone input or result of these types is marshalled, in a quarter of a pickle's time."""
-
-LOADERS: list[Callable[[bytes], Any]] = [
-    pickle.loads if first == pickle.PROTO[0] else marshal.loads for first in range(256)
-]
-"""The function that reads an input or a result, by its first byte."""
-
 _LARGE_MEMO_BYTES = 2048
+_TYPE_ALIAS = getattr(typing, "TypeAliasType", None)
+_code = functools.lru_cache(maxsize=4096)(marshal.loads)
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Makes one pickle after another, which is much faster than a new pickler for each."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps: Callable[[pickle.PickleBuffer], bool] | None = None) -> None:
         self._pieces: list[bytes] = []
-        super().__init__(types.SimpleNamespace(write=self._pieces.append), protocol=5)
-        self._by_name: dict[int, object] = {}
+        super().__init__(types.SimpleNamespace(write=self._pieces.append), 5, keeps)
+        self._by_name: dict[int, Any] = {}
         self._dump = functools.partial(pickle.Pickler.dump, self)
+        self._imports: dict[str, None] = {}
 
     def reducer_override(self, thing: Any) -> Any:
         # Each array names a class and a function, and asking again whether they can be imported
         # would take longer than all the rest.
-        if id(thing) in self._by_name:
-            return NotImplemented
-        reduced = self._reduce(thing)
-        if reduced is NotImplemented and isinstance(thing, type | types.FunctionType):
+        if id(thing) not in self._by_name:
+            reduced = self._reduce(thing)
+            if reduced is not NotImplemented or not isinstance(thing, type | types.FunctionType):
+                return reduced
             self._by_name[id(thing)] = thing
-        return reduced
+        self._imports[thing.__module__] = None
+        return NotImplemented
 
     def _reduce(self, thing: Any) -> Any:
+        kind = type(thing)
+        if kind is functions.CACHED_FUNCTION and not functions.is_importable(thing):
+            return make_cached, (thing.__wrapped__, thing.cache_parameters())
+        if kind is functools.cached_property:  # which holds a lock in Python 3.11
+            return kind, (thing.func,), {"attrname": thing.attrname}
+        if kind is typing.ForwardRef:  # which holds code, and may hold a whole namespace
+            return kind, (thing.__forward_arg__,)
+        if kind is _TYPE_ALIAS and functions.is_script(thing.__module__):
+            # Its value is given last, since it may hold the alias itself.
+            scope: dict[str, Any] = {}
+            arguments = scope, thing.__name__, [p.__name__ for p in thing.__type_params__]
+            return make_alias, arguments, (scope, _alias_value(thing)), None, None, fill_alias
+        if registry := functions.registry_of(thing):
+            is_method = kind is functools.singledispatchmethod
+            if is_method or not functions.is_importable(thing):
+                make = kind if is_method else functools.singledispatch
+                return make, (registry.pop(object),), registry, None, None, fill_registry
         return super().reducer_override(thing)
 
     def dumps(self, value: object) -> bytes:
@@ -66,6 +82,24 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             else:
                 self.memo: dict[int, Any] = {}
         return data
+
+
+def loads(side: object, data: Any, buffers: Any = ()) -> Any:
+    """Unpickle for one side, on any thread."""
+    before, receiver.side = getattr(receiver, "side", None), side
+    try:
+        return pickle.loads(data, buffers=buffers)
+    finally:
+        receiver.side = before
+
+
+def annotations_of(thing: Any) -> dict[str, Any]:
+    """From Python 3.14 on they are worked out on demand, and may name what does not exist."""
+    try:
+        return dict(thing.__annotations__)
+    except Exception:
+        lazy = importlib.import_module("annotationlib")
+        return dict(lazy.get_annotations(thing, format=lazy.Format.STRING))
 
 
 def lookup(token: Token) -> Any:
@@ -85,14 +119,13 @@ def define(token: Token, make: Callable[..., Any], arguments: tuple[Any, ...]) -
 def make_function(code: bytes, home: str | tuple[int, str, str | None]) -> types.FunctionType:
     """Make a function whose globals are a module's, or one of the script's namespaces."""
     if isinstance(home, str):
-        namespace = vars(importlib.import_module(home))
+        namespace = vars(sys.modules.get(home) or importlib.import_module(home))
     else:
-        namespace = receiver.side.namespace(*home)
-    body = marshal.loads(code)
+        namespace = receiver.side.namespace(home)
+    body = _code(code)
     # Cells are filled later, since they may hold the function itself.
-    return types.FunctionType(
-        body, namespace, closure=tuple(types.CellType() for _ in body.co_freevars)
-    )
+    cells = tuple(types.CellType() for _ in body.co_freevars)
+    return types.FunctionType(body, namespace, closure=cells)
 
 
 def fill_function(function: Any, state: tuple[dict[str, Any], dict[int, Any]]) -> None:
@@ -103,32 +136,37 @@ def fill_function(function: Any, state: tuple[dict[str, Any], dict[int, Any]]) -
         function.__closure__[position].cell_contents = value
 
 
+def fill_class(cls: type, state: tuple[Callable[[type, Any], None], Any]) -> None:
+    """Set a class's attributes, and remove those that MAIN has deleted since it was last sent."""
+    fill, body = state
+    for name in receiver.side.redefine(cls, set(body[0])) & vars(cls).keys():
+        delattr(cls, name)
+    fill(cls, body)
+
+
 def make_cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
 
-class Unsent:
-    """Takes the place of a global that cannot be pickled."""
-
-    def __init__(self, reason: str, *, predates_farm: bool) -> None:
-        self.reason = reason
-        self.predates_farm = predates_farm
+def fill_registry(dispatcher: Any, registry: dict[type, Any]) -> None:
+    for cls, implementation in registry.items():
+        dispatcher.register(cls, implementation)
 
 
-class UnsentClass:
-    """Unpickles as the worker's own version of a class that cannot be pickled."""
-
-    def __init__(self, token: Token, reason: str) -> None:
-        self._token, self._reason = token, reason
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return define, (self._token, _own_class, (self._token[1], self._reason))
+def make_alias(scope: dict[str, Any], name: str, parameters: list[str]) -> Any:
+    """Only the `type` statement makes an alias whose value can be given later."""
+    scope["__name__"] = "__main__"
+    brackets = f"[{', '.join(parameters)}]" if parameters else ""
+    exec(f"type {name}{brackets} = __value__", scope)
+    return scope[name]
 
 
-def _own_class(name: str, reason: str) -> Any:
+def fill_alias(alias: object, state: tuple[dict[str, Any], object]) -> None:
+    state[0]["__value__"] = state[1]
+
+
+def _alias_value(alias: Any) -> object:
     try:
-        return find("__main__", name)
-    except AttributeError:
-        raise pickle.UnpicklingError(
-            f"the class {name} could not be sent from MAIN ({reason}); move it to a module"
-        ) from None
+        return alias.__value__
+    except NameError:
+        return Any

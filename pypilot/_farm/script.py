@@ -7,53 +7,70 @@ worker's own for good.
 
 import builtins
 import contextlib
-import importlib
 import pickle
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from pypilot._farm import pickling
-from pypilot._farm.messages import Recipe, Slot, Token
+from pypilot._farm.buffers import Depot, UsersFile
+from pypilot._farm.messages import Parcel, Seat, Slot, Token
+from pypilot._farm.notices import Stopwatch
 
 _NOTHING = object()
+_running: list["Script"] = []
+
+
+class Unsent(NamedTuple):
+    """Takes the place of a global that cannot be pickled."""
+
+    reason: str
+    predates_farm: bool
 
 
 class Script(pickling.Pickler):
-    """Unpickles on the thread that made it, and pickles results for MAIN."""
+    """Unpickles on the thread that has entered it, and pickles results for MAIN."""
 
-    def __init__(self) -> None:
+    def __init__(self, depot: Depot, seat: Seat, stopwatch: Stopwatch) -> None:
         super().__init__()
-        self._parcels: dict[bytes, bytes] = {}
-        self._functions: dict[bytes, Callable[..., Any]] = {}
+        self.depot, self.seat, self.stopwatch = depot, seat, stopwatch
+        self.attempt = 0
+        self.stream: bytes | None = None
+        self.scratch: dict[object, Any] = {}
+        """What belongs to the running task alone."""
+        self.shared: dict[bytes, Any] = {}
+        """The shared values that no task can change."""
+        self.mapped_files: set[UsersFile] = set()
+        self.unsent: dict[str, str] = {}
+        """Why each missing global could not be sent."""
         self._namespaces: dict[object, dict[str, Any]] = {}
         self._copies: dict[Token, Any] = {}
         self._tokens: dict[int, Token] = {}
-        self._bindings: dict[Slot, bytes] = {}
-        self._installed: dict[Slot, bytes] = {}
+        self._attributes: dict[int, set[str]] = {}
+        self._bindings: dict[Slot, Parcel | None] = {}
+        self._installed: dict[Slot, Parcel | None] = {}
         self._own: set[Slot] = set()
-        self.unsent: dict[str, str] = {}
-        """Why each missing global could not be sent."""
+
+    def __enter__(self) -> "Script":
         pickling.receiver.side = self
+        _running.append(self)
+        return self
 
-    def stock(self, parcels: dict[bytes, bytes], forget: Iterable[bytes]) -> None:
-        for digest in forget:
-            self._parcels.pop(digest, None)
-            self._functions.pop(digest, None)
-        self._parcels.update(parcels)
+    def __exit__(self, *_: object) -> None:
+        pickling.receiver.side = None
+        _running.remove(self)
 
-    def load(self, recipe: Recipe) -> Callable[..., Any]:
-        for module in recipe.imports:
-            # Only to have it done before a task's clock starts. Who needs it will report it.
-            with contextlib.suppress(Exception):
-                importlib.import_module(module)
-        self._bindings = recipe.bindings
-        for slot, digest in recipe.bindings.items():
-            if self._installed.get(slot) != digest and slot not in self._own:
+    def bind(self, bindings: dict[Slot, Parcel | None]) -> None:
+        self._bindings = bindings
+        for slot, parcel in bindings.items():
+            if self._installed.get(slot) != parcel and slot not in self._own:
                 self._install(slot)
-        if recipe.function not in self._functions:
-            self._functions[recipe.function] = pickle.loads(self._parcels[recipe.function])
-        return self._functions[recipe.function]
+
+    def unpack(self, parcel: Parcel) -> Any:
+        """Return a new copy of a parcel's value."""
+        views = [self.depot[digest].view(writable=True) for digest in parcel.buffers]
+        return pickle.loads(parcel.pickle or views.pop(), buffers=views)
 
     @contextlib.contextmanager
     def initializing(self) -> Iterator[None]:
@@ -64,9 +81,9 @@ class Script(pickling.Pickler):
                 if before.get(home, {}).get(name, _NOTHING) is not value:
                     self._own.add(("global", home, name))
 
-    def namespace(self, identity: int, module: str, package: str | None) -> dict[str, Any]:
-        blank = {"__name__": module, "__package__": package, "__builtins__": builtins}
-        return self._namespaces.setdefault((identity, module, package), blank)
+    def namespace(self, home: tuple[int, str, str | None]) -> dict[str, Any]:
+        blank = {"__name__": home[1], "__package__": home[2], "__builtins__": builtins}
+        return self._namespaces.setdefault(home, blank)
 
     def resolve(self, token: Token) -> Any:
         if token not in self._copies:
@@ -79,6 +96,11 @@ class Script(pickling.Pickler):
             self._tokens[id(copy)] = token
         return self._copies[token]
 
+    def redefine(self, cls: type, names: set[str]) -> set[str]:
+        """Note the attributes that MAIN has sent, and return those that it no longer has."""
+        before, self._attributes[id(cls)] = self._attributes.get(id(cls), names), names
+        return before - names
+
     def _reduce(self, thing: Any) -> Any:
         if token := self._tokens.get(id(thing)):
             return pickling.lookup, (token,)
@@ -87,22 +109,34 @@ class Script(pickling.Pickler):
         return super()._reduce(thing)
 
     def _install(self, slot: Slot) -> None:
-        digest = self._bindings[slot]
-        value = pickle.loads(self._parcels[digest])
         kind, home, name = slot
-        if kind == "global":
-            assert isinstance(home, tuple)
-            self._assign(self.namespace(*home), name, value)
-        self._installed[slot] = digest
-
-    def _assign(self, namespace: dict[str, Any], name: str, value: object) -> None:
-        if isinstance(value, pickling.Unsent):
+        parcel = self._bindings[slot]
+        value = self.unpack(parcel) if parcel else _NOTHING
+        if type(value) is Unsent:
             self.unsent[name] = value.reason
             value = _in_own_script(name) if value.predates_farm else _NOTHING
         if value is _NOTHING:
-            namespace.pop(name, None)
-        else:
-            namespace[name] = value
+            self.namespace(home).pop(name, None)
+        elif kind == "global":
+            self.namespace(home)[name] = value
+        self._installed[slot] = parcel
+
+
+def running_script() -> Script | None:
+    """Return the script whose task has made this call, perhaps on a thread that it started."""
+    if side := getattr(pickling.receiver, "side", None):
+        return side if type(side) is Script else None
+    is_program = threading.current_thread() is threading.main_thread()
+    return _running[-1] if _running and not is_program else None
+
+
+def own_class(name: str, reason: str) -> object:
+    """Return the worker's own version of a class that cannot be pickled."""
+    if (found := _in_own_script(name)) is _NOTHING:
+        raise pickle.UnpicklingError(
+            f"the class {name} could not be sent from MAIN ({reason}); move it to a module"
+        )
+    return found
 
 
 def _in_own_script(name: str) -> object:

@@ -1,0 +1,85 @@
+"""Random streams, and `pi.task()`, through which a task learns of its own."""
+
+import contextlib
+import functools
+import pickle
+import random
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import xxhash
+
+from pypilot._core.errors import PilotError
+from pypilot._farm.messages import Seat
+from pypilot._farm.script import running_script
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+class TaskInfo:
+    """What `pi.task()` returns."""
+
+    def __init__(self, seat: Seat, attempt: int, stream: bytes | None) -> None:
+        self.attempt = attempt
+        """1 for the first try at this task, 2 for its first retry, and 0 in the initializer."""
+        self.worker = seat.worker
+        """The worker's number, from 0."""
+        self.local_worker = seat.local_worker
+        """Its number among the workers on this host, from 0."""
+        self._stream = stream
+
+    @functools.cached_property
+    def rng(self) -> "np.random.Generator":
+        """This task's own generator. In a farm with a seed, it is the same in every run."""
+        import numpy as np
+
+        return np.random.default_rng(self._stream and [0, *self._stream])
+
+    def __repr__(self) -> str:
+        return f"<attempt {self.attempt} of a task, on worker {self.worker}>"
+
+
+def task() -> TaskInfo:
+    """Return the running task's `rng`, `attempt`, `worker` and `local_worker`.
+
+    Raises `PilotError` outside a farm's tasks and its initializer.
+    """
+    script = running_script()
+    if script is None:
+        raise PilotError("pi.task() was called outside a task. Call it in a farm's function.")
+    if "task" not in script.scratch:
+        script.scratch["task"] = TaskInfo(script.seat, script.attempt, script.stream)
+    return script.scratch["task"]  # type: ignore[no-any-return]
+
+
+def seed_globals(stream: bytes) -> None:
+    """Seed `random` and `np.random`, each apart from the other and from the task's `rng`."""
+    import numpy as np
+
+    random.seed(stream)
+    np.random.seed([1, *stream])
+
+
+def diverge(salt: object, unless_as: dict[Any, bytes] | None = None) -> None:
+    """Move the global generators on, to places that depend on where they were and on the salt."""
+    for module, state in _states().items():
+        if unless_as is None or unless_as.get(module) != state:
+            seed = xxhash.xxh3_128_digest(state + pickle.dumps(salt))
+            module.seed(seed if module is random else list(seed))
+
+
+@contextlib.contextmanager
+def diverging_after_imports(salt: object) -> Iterator[None]:
+    """A module that seeds a global generator when it is imported does so on every worker."""
+    before = _states()
+    yield
+    diverge(salt, unless_as=before)
+
+
+def _states() -> dict[Any, bytes]:
+    states: dict[Any, bytes] = {random: pickle.dumps(random.getstate())}
+    if module := sys.modules.get("numpy.random"):
+        states[module] = pickle.dumps(module.get_state(legacy=False))
+    return states

@@ -1,0 +1,161 @@
+"""`farm.share`: one buffer holds a value's pickle and its arrays, and every task maps it.
+
+No task may see what another has done to the value. Its arrays are read-only, and the rest is
+unpickled for each task that reads it. Large built-in containers, for which that would be slow,
+are made read-only instead.
+"""
+
+import contextlib
+import sys
+import time
+import weakref
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any, Generic, NoReturn, TypeVar, cast
+
+from pypilot._core.errors import PilotError
+from pypilot._farm import buffers, pickling
+from pypilot._farm.functions import ATOMS, Unchanging
+from pypilot._farm.script import Script, running_script
+
+_Value = TypeVar("_Value", covariant=True)
+
+_ALIGNMENT = 64
+_SLOW_PICKLE_BYTES = 2**15
+_originals = weakref.WeakValueDictionary[bytes, "Shared[Any]"]()
+
+
+class Shared(Unchanging, Generic[_Value]):
+    """A handle from `farm.share`. Give it to tasks in any way, and let them read its `value`."""
+
+    def __init__(self, digest: bytes, sizes: tuple[int, ...], source: Any = None) -> None:
+        self._digest, self._sizes, self._source = digest, sizes, source
+
+    @property
+    def value(self) -> _Value:
+        """The value as it was when it was shared. Its arrays are read-only."""
+        script = running_script()
+        if script is None or self._digest not in script.depot:
+            return cast(_Value, self._on_main())
+        if self._digest in script.scratch:
+            return script.scratch[self._digest]  # type: ignore[no-any-return]
+        if give := script.shared.get(self._digest):
+            return give()  # type: ignore[no-any-return]
+        return cast(_Value, self._load(script))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _handle, (self._digest, self._sizes)
+
+    def __repr__(self) -> str:
+        return f"<shared {self._source.kind}>" if self._source else "<shared value>"
+
+    def _on_main(self) -> object:
+        if self._source is None:
+            raise PilotError("this handle has outlived its farm. Share the value again.")
+        if not self._source.copy:
+            self._source.copy.append(self._unpickle(self._source.packer, self._source.buffer))
+        return self._source.copy[0]
+
+    def _load(self, script: Script) -> object:
+        began = time.perf_counter()
+        value = self._unpickle(script, script.depot[self._digest])
+        if _is_read_only_array(value):
+            script.shared[self._digest] = value.view  # since a task could set an array's shape
+            return value.view()
+        if self._sizes[-1] > _SLOW_PICKLE_BYTES:
+            with contextlib.suppress(TypeError, RecursionError):
+                frozen = _frozen(value, {})
+                script.shared[self._digest] = lambda: frozen
+                return frozen
+            advice = "Keep its data in arrays, or make it a global in the farm's initializer."
+            script.stopwatch.charge(f"a shared {type(value).__name__}", began, advice)
+        return script.scratch.setdefault(self._digest, value)
+
+    def _unpickle(self, side: object, buffer: buffers.Buffer) -> Any:
+        whole = buffer.view(writable=False)
+        starts = accumulate((size + _padding(size) for size in self._sizes), initial=0)
+        parts = [whole[at : at + size] for at, size in zip(starts, self._sizes, strict=False)]
+        return pickling.loads(side, parts.pop(), parts)
+
+
+class Source:
+    """What MAIN keeps of a shared value."""
+
+    def __init__(self, packer: object, kind: str, parts: list[buffers.Bytes], found: Any) -> None:
+        """`parts` are the arrays and then the pickle, and `found` is what that pickle needs."""
+        self.packer, self.kind, self.found = packer, kind, found
+        self.sizes = tuple(map(len, parts))
+        self.buffer = buffers.offer([p for x in parts for p in (x, bytes(_padding(len(x))))])
+        self.fingerprint: bytes | None = None
+        self.copy: list[object] = []
+
+    def handle(self) -> Shared[Any]:
+        digest = self.buffer.address.digest
+        handle = _originals[digest] = Shared(digest, self.sizes, self)
+        return handle
+
+
+def source_of(handle: Shared[Any]) -> Source:
+    if handle._source is None:
+        raise PilotError("this handle has outlived its farm. Share the value again.")
+    return cast(Source, handle._source)
+
+
+def _handle(digest: bytes, sizes: tuple[int, ...]) -> Shared[Any]:
+    return _originals.get(digest) or Shared(digest, sizes)
+
+
+def _padding(size: int) -> int:
+    return -size % _ALIGNMENT
+
+
+def _is_read_only_array(value: Any) -> bool:
+    numpy = sys.modules.get("numpy")
+    return bool(numpy and type(value) in (numpy.ndarray, numpy.memmap)) and not (
+        value.flags.writeable or value.dtype.hasobject
+    )
+
+
+def _read_only(base: type, mutators: str) -> type:
+    def refuse(*_: object, **__: object) -> NoReturn:
+        raise TypeError(f"this {base.__name__} is shared, and read-only. Change a copy of it.")
+
+    def reduce(self: Any, protocol: int) -> tuple[Any, ...]:
+        return base, (base(self),)
+
+    methods: dict[str, Callable[..., Any]] = dict.fromkeys(mutators.split(), refuse)
+    return type(base.__name__, (base,), {**methods, "__reduce_ex__": reduce, "__slots__": ()})
+
+
+_READ_ONLY = {
+    tuple: tuple,
+    frozenset: frozenset,
+    list: _read_only(
+        list,
+        "append clear extend insert pop remove reverse sort __delitem__ __iadd__ __imul__ "
+        "__setitem__",
+    ),
+    dict: _read_only(dict, "clear pop popitem setdefault update __delitem__ __ior__ __setitem__"),
+    set: _read_only(
+        set,
+        "add clear difference_update discard intersection_update pop remove update "
+        "symmetric_difference_update __iand__ __ior__ __isub__ __ixor__",
+    ),
+}
+
+
+def _frozen(value: Any, done: dict[int, object]) -> object:
+    """Return a read-only equal of built-in containers and arrays. TypeError: it holds more."""
+    kind = type(value)
+    if kind in ATOMS or _is_read_only_array(value):
+        return value
+    if kind not in _READ_ONLY:
+        raise TypeError
+    if id(value) not in done:
+        items = value.items() if kind is dict else value
+        if kind is dict:
+            items = [(_frozen(key, done), _frozen(item, done)) for key, item in items]
+        elif not ATOMS.issuperset(map(type, items)):
+            items = [_frozen(item, done) for item in items]
+        done[id(value)] = _READ_ONLY[kind](items)
+    return done[id(value)]
