@@ -20,6 +20,7 @@ LARGE_BYTES = 2**17
 _PIECE_BYTES = 2**24
 # A process may often have only 1,024 files open, and each mapping takes one more.
 _MOST_FILES = 128
+_MOST_COPIES = 256
 
 Bytes = bytes | bytearray | memoryview
 
@@ -92,7 +93,12 @@ class Buffer:
         if isinstance(self._contents, bytes):
             return memoryview(bytearray(self._contents) if writable else self._contents)
         access = mmap.ACCESS_COPY if writable else mmap.ACCESS_READ
-        return memoryview(mmap.mmap(self._contents.fileno(), self.address.size, access=access))
+        mapping = mmap.mmap(self._contents.fileno(), self.address.size, access=access)
+        if writable and len(_copies) >= _MOST_COPIES:
+            with mapping:
+                return memoryview(bytearray(mapping))
+        _copies.add(mapping)
+        return memoryview(mapping)
 
     def pieces(self) -> Iterator[bytes | None]:
         """Yield what answers a `Want`: the contents, or None if they are lost."""
@@ -104,6 +110,7 @@ class Buffer:
 
 
 _with_files = weakref.WeakSet[Buffer]()
+_copies = weakref.WeakSet[mmap.mmap]()
 offered = weakref.WeakValueDictionary[bytes, Buffer]()
 """On MAIN, the buffers that some task or handle may yet need."""
 

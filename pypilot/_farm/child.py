@@ -5,8 +5,12 @@ import faulthandler
 import os
 import signal
 import sys
-from multiprocessing.connection import Connection
+from typing import Any
 
+from pypilot._farm import early_warnings
+from pypilot._farm.buffers import Depot
+from pypilot._farm.messages import Measured
+from pypilot._farm.pipes import Answer, Pipe
 from pypilot._farm.runner import Runner
 
 LINK_FILE = 3
@@ -20,35 +24,42 @@ def main() -> None:
         os.set_inheritable(file, False)
     faulthandler.enable(STACK_FILE)
     faulthandler.register(STACK_SIGNAL, STACK_FILE, chain=True)
-    link = Connection(LINK_FILE)
-    with contextlib.suppress(EOFError, ConnectionError):
-        _serve(link)
+    # A task that has set no handler of its own goes on after an early warning.
+    with early_warnings.passed_on(), contextlib.suppress(EOFError, ConnectionError):
+        _serve(Pipe(LINK_FILE))
 
 
-def _serve(link: Connection) -> None:
-    sys.argv[:], setup = link.recv()
-    runner = Runner(setup, owns_interrupts=True)
-    del setup
-    _answer(link, (runner.broken, _cpu_so_far()))
-    while True:
-        if stocking := link.recv():
-            parcels, forget, recipe = stocking
-            runner.stock(parcels, forget)
-            _answer(link, (runner.prepare(recipe), _cpu_so_far()))
-        else:
-            result, *rest = runner.run(recipe, link.recv_bytes())
-            _answer(link, rest)
-            # Pickling the result once more would take memory that the task is not charged for.
-            link.send_bytes(result)
-            del result
+def _serve(pipe: Pipe) -> None:
+    """Each request is a number, with a setup, a batch to get ready for, or a task's payload."""
+    depot = Depot(pipe.send, lambda: pipe.receive()[1])
+    (number, setup), sys.argv[:] = pipe.receive()
+    depot.stock(setup.initializer.addresses if setup.initializer else (), ())
+    runner = Runner(setup, depot, pipe.send, is_child=True)
+    recipe: Any = None
+    try:
+        _answer(pipe, Answer(number, _cpu_so_far()), runner.broken)
+        while True:
+            (number, batch), payload = pipe.receive()
+            if batch:
+                recipe = batch.recipe or recipe
+                depot.stock(batch.addresses, batch.forget)
+                failure = runner.prepare(batch, recipe)
+                _answer(pipe, Answer(number, _cpu_so_far()), failure)
+                continue
+            outcome = runner.run(payload)
+            result, cost = outcome if type(outcome) is Measured else (outcome, None)
+            _answer(pipe, Answer(number, 0.0, cost), result)
+            del payload, outcome, result
+    finally:
+        runner.close()
 
 
-def _answer(link: Connection, answer: object) -> None:
+def _answer(pipe: Pipe, answer: Answer, body: object) -> None:
     # What has been printed must not be lost if the next task is killed.
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, ValueError, AttributeError):
             stream.flush()
-    link.send(answer)
+    pipe.send(answer, body)
 
 
 def _cpu_so_far() -> float:

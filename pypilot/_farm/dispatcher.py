@@ -1,32 +1,37 @@
-"""The thread on MAIN that hands out tasks and takes in results.
+"""The thread on MAIN that decides what becomes of each task.
 
-    program --post--> inbox --journal--> scheduler --batch--> worker
-    program <-deliver-- commit <--------- result or last failure --'
+    program --post--> inbox --futures--> journal --> scheduler --> roster --> worker
+    program <-deliver-- commit <------------------------ result or last failure --'
 
-Between `start` and its end, it alone touches the link, the scheduler and the ledger. Other
+Between `start` and its end, it alone touches the roster, the scheduler and the ledger. Other
 threads reach it through the inbox. It never waits on a channel without a timeout, so workers
 that idle while the program computes are no deadlock.
 """
 
-import queue
+import math
+import pickle
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
+from typing import Any
 
 from pypilot._base.errors import PilotError
 from pypilot._base.progress import Progress
 from pypilot._farm import pickling
-from pypilot._farm.errors import warn
+from pypilot._farm.errors import own_error, warn
+from pypilot._farm.functions import NUMBERS
+from pypilot._farm.inbox import Inbox
 from pypilot._farm.ledger import LARGEST_RESULT_BYTES, Ledger
-from pypilot._farm.links import RankLink, ThreadLink
-from pypilot._farm.messages import Batch, Failure, Outcome, Reply, Setup
+from pypilot._farm.messages import Failure, Measured, Outcome
 from pypilot._farm.packing import Packer
+from pypilot._farm.repeats import Repeats
+from pypilot._farm.roster import Report, Roster
 from pypilot._farm.runner import describe
-from pypilot._farm.schedule import Scheduler, Shelf
+from pypilot._farm.schedule import Scheduler
 from pypilot._farm.tasks import Task
 
 _TICK_SECONDS = 0.1
@@ -34,37 +39,38 @@ _SPIN_SECONDS = 0.0002
 _LONGEST_NAP_SECONDS = 0.002
 _ABANDON_SECONDS = 0.5
 _LAST_COMMIT_SECONDS = 1.0
+_QUIET_SECONDS = 2.0
 _TOO_LARGE = Failure(
     "error", "its result is too large for a journal; write it to a file, and return the file's name"
 )
+_owner = attrgetter("owner")
 
 
 class Dispatcher:
     def __init__(
         self,
-        link: RankLink | ThreadLink,
+        roster: Roster,
         packer: Packer,
         *,
         retries: int,
+        own_errors: bool,
+        streams: Repeats | None,
         ledger: Ledger | None,
         progress: Progress | None,
         unread_input: Callable[[], int | None],
     ) -> None:
-        self._link, self._packer, self._retries = link, packer, retries
+        self._roster, self._packer = roster, packer
+        self._retries, self._own_errors, self._streams = retries, own_errors, streams
         self._ledger, self._progress, self._unread_input = ledger, progress, unread_input
-        self._scheduler = Scheduler(len(link.names))
-        self._shelves = [Shelf() for _ in link.names]
-        self._hosts = [""] * len(link.names)
-        self._busy: dict[int, deque[Task]] = {}
-        self._idle: deque[int] = deque()
-        # Not a SimpleQueue: in Python 3.11 its `get` can turn a short timeout into none at all.
-        self._inbox = queue.Queue[Callable[[], None]]()
+        self._scheduler = Scheduler(len(roster.names))
+        self._inbox = Inbox()
         self._posting = threading.Lock()
         self._unfinished: set[Task] = set()
+        self._awaiting: set[Task] = set()
         self._done = self._failed = self._reused = 0
-        self._next_report = self._last_event = 0.0
-        self._stopping = self._cancelling = False
-        self._give_up_at: float | None = None
+        self._next_tick = self._last_event = 0.0
+        self._stopping = self._cancelling = self._has_named_the_wait = False
+        self._give_up_at = math.inf
         self._ended = False
         self._thread = threading.Thread(target=self._serve, name="pypilot dispatcher", daemon=True)
         # Not `join`: in Python 3.11 a thread looks ended once Ctrl-C has broken into that.
@@ -73,15 +79,16 @@ class Dispatcher:
         self.failure: BaseException | None = None
         """What ended the thread, if it did not end in order."""
 
-    def start(self, setup: Setup) -> None:
-        self._inbox.put(partial(self._send_setup, setup))
+    def start(self, set_up_workers: Callable[[], None]) -> None:
+        self._inbox.put(set_up_workers)
         self._thread.start()
 
     def post(self, tasks: list[Task]) -> None:
         with self._posting:
             if self._ended:
                 raise self.failure or RuntimeError("cannot schedule new tasks after shutdown")
-            self._inbox.put(partial(self._admit, tasks))
+            self._unfinished.update(tasks)
+            self._inbox.put(tasks)
 
     def release(self) -> None:
         self._inbox.put(self._release)
@@ -101,11 +108,11 @@ class Dispatcher:
         # The thread may be held up in one of the program's callbacks.
         self._gone.wait(_ABANDON_SECONDS + _LAST_COMMIT_SECONDS)
 
-    def has_tasks(self) -> bool:
-        return bool(self._unfinished)
+    def unfinished(self) -> list[Task]:
+        return list(self._unfinished)
 
     def is_at_rest(self) -> bool:
-        return self._gone.is_set() and not self._busy
+        return self._gone.is_set() and not self._roster.busy
 
     def refuse_own_thread(self, action: str) -> None:
         if threading.current_thread() is self._thread:
@@ -130,66 +137,74 @@ class Dispatcher:
             self._gone.set()
 
     def _dispatch(self) -> None:
+        busy = self._roster.busy
         while True:
-            for _ in range(self._inbox.qsize()):
-                self._inbox.get()()
+            for letter in self._inbox.take():
+                self._admit(letter) if isinstance(letter, list) else letter()
+                self._last_event = time.monotonic()
             now = time.monotonic()
-            if self._give_up_at is None:
+            if self._give_up_at == math.inf:
                 self._recall()
                 self._assign(now)
-            elif now > self._give_up_at or not self._busy:
+            elif now > self._give_up_at or not (busy or self._inbox):
                 return
-            if self._ledger and (now >= self._ledger.commit_time or self._is_quiet()):
+            # With no worker busy, no result is coming that could share a commit.
+            if self._ledger and (now >= self._ledger.commit_time or not (busy or self._inbox)):
                 self._commit()
-            if now >= self._next_report:
-                self._report(now)
-            if self._stopping and not (self._unfinished or self._busy) and self._inbox.empty():
+            if now >= self._next_tick:
+                self._tick(now)
+            if self._stopping and not (self._unfinished or busy or self._inbox):
                 return
             self._wait()
 
-    def _is_quiet(self) -> bool:
-        """Say whether no result is coming that could share a commit."""
-        return not self._busy and self._inbox.empty()
-
     def _wait(self) -> None:
-        now = time.monotonic()
-        pause = _TICK_SECONDS if self._inbox.empty() else 0.0
+        now, idle = time.monotonic(), self._roster.idle
+        pause = 0.0 if self._inbox else _TICK_SECONDS
         if self._ledger:
             due = now if self._ledger.recallable else self._ledger.commit_time
             pause = max(0.0, min(pause, due - now))
-        if self._busy:
+        if self._roster.busy:
             # With a worker free, a new task matters as much as a reply, and no call waits for both.
-            if arrival := self._link.receive(0.0 if self._idle else pause):
-                self._take_reply(*arrival)
+            if report := self._roster.receive(0.0 if idle else pause):
+                self._take_report(report)
+            if self._roster.heard_at >= now:
                 self._last_event = time.monotonic()
                 return
             quiet = now - self._last_event
-            if not self._idle or quiet < _SPIN_SECONDS:
+            if not idle or quiet < _SPIN_SECONDS:
                 return
             pause = min(pause, quiet / 8, _LONGEST_NAP_SECONDS)
-        try:
-            request = self._inbox.get(timeout=pause)
-        except queue.Empty:
-            return
-        request()
-        self._last_event = time.monotonic()
-
-    def _send_setup(self, setup: Setup) -> None:
-        for worker in range(len(self._link.names)):
-            self._busy[worker] = deque()
-            self._link.send(worker, setup)
-            self._shelves[worker].add(setup.parcels)
+        self._inbox.wait(pause)
 
     def _stop(self) -> None:
         self._stopping = True
 
     def _admit(self, tasks: list[Task]) -> None:
-        self._unfinished.update(tasks)
-        if self._ended:
-            return
-        if unsendable := [task for task in tasks if task.error]:
-            tasks = [task for task in tasks if not task.error]
-            self._deliver(self._claim(unsendable))
+        if self._streams:
+            seeded = [task for task in tasks if task.stream]
+            streams = self._streams.number([task.stream or "" for task in seeded])
+            for task, stream in zip(seeded, streams, strict=True):
+                task.stream = stream
+        if unready := [task for task in tasks if task.error or task.awaited]:
+            tasks = [task for task in tasks if not (task.error or task.awaited)]
+            self._deliver(self._claim([task for task in unready if task.error]))
+            for task in unready:
+                if task.awaited and not task.error:
+                    self._awaiting.add(task)
+                    task.awaited.add_done_callback(partial(self._wake, task))
+        self._enqueue(tasks)
+
+    def _wake(self, task: Task, awaited: Future[Callable[[], None]]) -> None:
+        self._inbox.put(partial(self._resume, task, awaited.result()))
+
+    def _resume(self, task: Task, complete: Callable[[], None]) -> None:
+        if task in self._awaiting:
+            self._awaiting.remove(task)
+            task.awaited = None
+            complete()
+            self._deliver(self._claim([task])) if task.error else self._enqueue([task])
+
+    def _enqueue(self, tasks: list[Task]) -> None:
         self._scheduler.add(self._ledger.admit(tasks) if self._ledger else tasks)
 
     def _recall(self) -> None:
@@ -205,124 +220,137 @@ class Dispatcher:
             self._ledger.recallable.release()
 
     def _claim(self, tasks: list[Task]) -> list[Task]:
-        claimed = [task for task in tasks if task.owner.claim()]
-        if len(claimed) < len(tasks):
-            self._unfinished -= {*tasks} - {*claimed}
+        claimed: list[Task] = []
+        for owner, owned in groupby(tasks, _owner):
+            if owner.claim():
+                claimed += owned
+            else:
+                self._unfinished.difference_update(owned)
         return claimed
 
     def _cancel_waiting(self) -> None:
         self._cancelling = True
-        waiting = self._scheduler.drain()
+        waiting = [*self._awaiting, *self._scheduler.drain()]
+        self._awaiting.clear()
         running = [task for task in waiting if not task.owner.cancel()]
         self._unfinished -= {*waiting} - {*running}
         self._scheduler.give_back(running)
 
     def _assign(self, now: float) -> None:
-        passed_over = []
-        while self._idle and self._scheduler.has_work():
-            tasks = self._scheduler.take(self._idle[0], len(self._idle), now)
+        idle, passed_over = self._roster.idle, []
+        while idle and self._scheduler.has_work():
+            tasks = self._scheduler.take(idle[0], len(idle), now)
             if not tasks:
-                passed_over.append(self._idle.popleft())
+                passed_over.append(idle.popleft())
             elif tasks := self._claim(tasks):
-                worker, routine = self._idle.popleft(), tasks[0].routine
-                self._busy[worker] = deque(tasks)
-                parcels, forget = self._shelves[worker].stock(routine)
-                payloads = [task.payload for task in tasks]
-                self._link.send(worker, Batch(parcels, forget, routine.recipe, payloads))
-        self._idle.extend(passed_over)
+                self._roster.hand_out(idle.popleft(), tasks)
+        idle.extend(passed_over)
 
-    def _take_reply(self, worker: int, reply: Reply) -> None:
-        held = self._busy[worker]
-        if held:
-            self._scheduler.measured(
-                held[0].routine.name, len(held) - reply.returned, reply.seconds
-            )
-        returned = [held.pop() for _ in range(reply.returned)][::-1]
-        for task in returned:
+    def _take_report(self, report: Report) -> None:
+        if report.pace:
+            self._scheduler.measured(*report.pace)
+        for task in report.returned:
             task.owner.unclaim()
-        self._scheduler.give_back(returned)
-        if returned and self._cancelling:
+        self._scheduler.give_back(report.returned)
+        if report.returned and self._cancelling:
             self._cancel_waiting()
-        tasks = [held.popleft() for _ in reply.outcomes]
-        self._hosts[worker] = reply.host or self._hosts[worker]
-        if reply.final:
-            del self._busy[worker]
-            self._free(worker, reply.broken)
+        if report.is_free:
+            self._free(report.worker, report.broken)
         # The worker gets on with its next batch while these results are unpickled.
-        if self._give_up_at is None:
+        if self._give_up_at == math.inf:
             self._assign(time.monotonic())
-        self._take_outcomes(worker, tasks, reply.outcomes)
+        self._end_attempts(report.worker, report.tasks, report.outcomes)
 
     def _free(self, worker: int, broken: Failure | None) -> None:
         # The last worker stays even if it is broken, so that every task gets its error.
         if broken and len(self._scheduler.workers) > 1:
             self._scheduler.workers.remove(worker)
-            warn(f"{self._link.names[worker]} takes no tasks: {broken.summary}")
+            warn(f"{self._roster.names[worker]} takes no tasks: {broken.summary}")
         else:
-            self._idle.append(worker)
+            self._roster.idle.append(worker)
 
-    def _take_outcomes(self, worker: int, tasks: list[Task], outcomes: list[Outcome]) -> None:
-        ledger, name = self._ledger, self._link.names[worker]
-        loaders = pickling.LOADERS
-        finished = []
-        succeeded = False
-        for task, (result, failure, cost) in zip(tasks, outcomes, strict=True):
-            cause = None
-            if ledger and len(result) > LARGEST_RESULT_BYTES:
-                failure = _TOO_LARGE
-            elif failure is None:
-                try:
-                    task.value = loaders[result[0]](result)
-                    task.result_bytes = len(result)
-                    succeeded = True
-                except BaseException as error:
-                    failure, cause = describe(error, "while unpickling its result"), error
-            if ledger:
-                ledger.attempted(task, name, self._hosts[worker], failure, cost)
-            if failure:
-                task.failures += 1
-                if task.failures <= self._retries:
-                    self._scheduler.retry(task, worker, time.monotonic())
-                    continue
-                task.fail(task.routine.name, failure, name, cause)
-            if ledger:
-                ledger.finished(task, None if failure else result)
-            else:
-                finished.append(task)
-        if succeeded:
+    def _end_attempts(self, worker: int, tasks: list[Task], outcomes: list[Outcome]) -> None:
+        if self._ledger or not NUMBERS.issuperset(map(type, outcomes)):
+            pairs = zip(tasks, outcomes, strict=True)
+            tasks = [task for task, outcome in pairs if self._end_attempt(worker, task, outcome)]
+        elif tasks:
+            for task, number in zip(tasks, outcomes, strict=True):
+                task.value = number
             self._scheduler.succeeded(worker)
-        self._deliver(finished)
+        self._deliver(tasks)
+
+    def _end_attempt(self, worker: int, task: Task, outcome: Any) -> bool:
+        """Say whether the task can be delivered now, or waits for a retry or a commit."""
+        ledger, name = self._ledger, self._roster.names[worker]
+        result, cost = outcome if type(outcome) is Measured else (outcome, None)
+        failure = cause = None
+        if type(result) is Failure:
+            failure = result
+        elif type(result) is not bytes:
+            task.value = result
+        elif ledger and len(result) > LARGEST_RESULT_BYTES:
+            failure = _TOO_LARGE
+        else:
+            try:
+                task.value, task.result_bytes = pickle.loads(result), len(result)
+            except BaseException as error:
+                failure, cause = describe(error, "while unpickling its result"), error
+        if ledger:
+            ledger.attempted(task, name, self._roster.hosts[worker], failure, cost)
+        if failure is None:
+            self._scheduler.succeeded(worker)
+        else:
+            task.failures += 1
+            if task.failures <= self._retries:
+                self._scheduler.retry(task, worker, time.monotonic())
+                return False
+            task.fail(task.routine.name, failure, name, cause)
+        if ledger:
+            pickled = result if type(result) is bytes else pickle.dumps(result)
+            ledger.finished(task, None if failure else pickled)
+        return not ledger
 
     def _commit(self) -> None:
         if self._ledger:
             self._deliver(self._ledger.commit())
 
     def _deliver(self, tasks: list[Task]) -> None:
-        failed = len([task for task in tasks if task.error])
-        self._failed += failed
-        self._done += len(tasks) - failed
-        for owner, group in groupby(tasks, attrgetter("owner")):
+        failed = [task for task in tasks if task.error]
+        for task in failed if self._own_errors else ():
+            task.error = task.error and own_error(task.error)
+        self._failed += len(failed)
+        self._done += len(tasks) - len(failed)
+        for owner, group in groupby(tasks, _owner):
             owned = list(group)
             self._unfinished.difference_update(owned)
             owner.deliver(owned)
 
-    def _report(self, now: float) -> None:
-        self._next_report = now + _TICK_SECONDS
+    def _tick(self, now: float) -> None:
+        self._next_tick = now + _TICK_SECONDS
+        if self._stopping and self._awaiting and not self._roster.busy:
+            self._review_awaiting(now)
         if self._progress:
             unread = self._unread_input()
             known = self._done + self._failed + len(self._unfinished)
             total = None if unread is None else known + unread
             self._progress.update(self._done, failed=self._failed, total=total, reused=self._reused)
 
+    def _review_awaiting(self, now: float) -> None:
+        """Nothing runs, so these tasks wait for futures that are not this farm's."""
+        cancelled = {task for task in self._awaiting if task.owner.is_cancelled()}
+        self._awaiting -= cancelled
+        self._unfinished -= cancelled
+        is_long = now - self._last_event > _QUIET_SECONDS
+        if self._awaiting and is_long and not self._has_named_the_wait:
+            self._has_named_the_wait = True
+            task = next(iter(self._awaiting))
+            warn(f"the farm is waiting for a future in the task {task.call(task.routine.name)}")
+
     def _fail_the_rest(self) -> None:
         """Leave nobody waiting for a task that will now never finish."""
-        while not self._inbox.empty():
-            request = self._inbox.get()
-            if isinstance(request, partial) and request.func == self._admit:
-                request()
         error = self.failure or PilotError("the farm was stopped before this task had finished")
-        rest = self._claim(list(self._unfinished))
+        rest = self._claim(self.unfinished())
         for task in rest:
             task.error = error
-        self._report(time.monotonic())
+        self._tick(time.monotonic())
         self._deliver(rest)

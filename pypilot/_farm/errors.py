@@ -22,5 +22,17 @@ class TaskError(PilotError):
     traceback: str
 
 
+def own_error(error: BaseException) -> BaseException:
+    """Return a task's own exception with the `TaskError` as its cause, if it can stand in."""
+    own = error.__cause__
+    if not isinstance(error, TaskError) or not isinstance(own, Exception):
+        return error  # A SystemExit would end MAIN's program as if all were well.
+    # The one would end a loop over results early, and a future takes the other for success.
+    if isinstance(own, StopIteration) or not own:
+        return error
+    error.__cause__, own.__cause__ = None, error
+    return own
+
+
 def warn(text: str) -> None:
     print(f"pypilot: {text}", file=sys.stderr, flush=True)

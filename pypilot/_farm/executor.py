@@ -1,18 +1,22 @@
 """`Farm`: the public face, and the farm's place in the life of a pilot."""
 
 import contextlib
+import operator
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from types import TracebackType
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, NoReturn, ParamSpec, Self, TypeVar
 
-import pypilot as pi
+from pypilot._base.errors import PilotError
 from pypilot._base.units import parse_duration, parse_size
-from pypilot._farm.links import RankLink, ThreadLink
-from pypilot._farm.mapping import Results
+from pypilot._farm import joblib_hook, open_farm
+from pypilot._farm.crew import Crew
+from pypilot._farm.mapping import Calls, Results
 from pypilot._farm.session import Options, Session
+from pypilot._farm.sharing import Shared
 from pypilot._measure.supervisor import Limits
+from pypilot._runtime.failure import leave_forked_child
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -24,8 +28,9 @@ class Farm(Executor):
         with pi.Farm(retries=2, timeout=600, journal="sweep.db", progress=True) as farm:
             results = list(farm.map(simulate, parameters))
 
-    Only MAIN enters the block; the other ranks work until it is left, and then exit. With one
-    process, that process runs the tasks too.
+    Only MAIN enters the block. The other ranks work for it and for any later farm, and exit when
+    MAIN's program ends. With one process, that process runs the tasks too. Each task gets its own
+    copy of its arguments and of its callable's state, as MAIN had them at the call.
 
     retries: how many more times a failed task is tried, on another worker if there is one.
     journal: an SQLite file of results. Running the program again skips the tasks that it holds.
@@ -37,6 +42,10 @@ class Farm(Executor):
     initializer, initargs: each worker calls `initializer(*initargs)` before its first task.
     version: any value. The journal's results are reused only under an equal one.
     comm: the mpi4py communicator to use, instead of all ranks.
+    workers: with one process, how many local children run the tasks. On ranks it has no effect.
+    seed: an integer that fixes each task's random numbers, whichever worker runs it.
+    max_tasks_per_child: replace a worker's child after so many tasks. It implies `isolate`.
+    own_errors: raise a task's own exception, with the `TaskError` as its cause.
     """
 
     def __init__(
@@ -52,6 +61,10 @@ class Farm(Executor):
         initargs: Iterable[Any] = (),
         version: object = None,
         comm: Any = None,
+        workers: int | None = None,
+        seed: int | None = None,
+        max_tasks_per_child: int | None = None,
+        own_errors: bool = False,
     ) -> None:
         _check_count("retries", retries, least=0)
         if initializer is not None and not callable(initializer):
@@ -65,25 +78,40 @@ class Farm(Executor):
             journal=None if journal is None else os.fspath(journal),
             timeout=limits.time,
             memory=limits.memory,
-            isolate=bool(isolate or limits.time or limits.memory),
+            isolate=bool(isolate or limits.time or limits.memory or max_tasks_per_child),
             progress=progress,
             initializer=initializer,
             initargs=tuple(initargs),
             version=version,
+            workers=_optional_count("workers", workers, least=1),
+            seed=_optional_count("seed", seed, least=0),
+            max_tasks_per_child=_optional_count("max_tasks_per_child", max_tasks_per_child, 1),
+            own_errors=bool(own_errors),
         )
         self._comm = comm
-        self._pilot: pi.Pilot | None = None
+        self._crew: Crew | None = None
         self._session: Session | None = None
+        joblib_hook.register()
 
     @property
     def workers(self) -> int:
         """How many tasks can run at once."""
-        return max(1, self._started_pilot().size - 1)
+        return self._started_crew().pilot.size - 1 or self._options.workers or 1
+
+    @property
+    def size(self) -> int:
+        """The same as `workers`, under the name that dynesty and schwimmbad use."""
+        return self.workers
+
+    @property
+    def _max_workers(self) -> int:
+        """Dask asks for this. Without it, it runs only as many tasks as MAIN has cores."""
+        return self.workers
 
     @property
     def is_main(self) -> bool:
         """Whether this process is MAIN, for the code that follows `run`."""
-        return self._started_pilot().is_main
+        return self._started_crew().pilot.is_main
 
     def __enter__(self) -> Self:
         block = self._whole_job()
@@ -102,15 +130,15 @@ class Farm(Executor):
     def run(self, function: Callable[[Self], _Result]) -> _Result | None:
         """Call `function(farm)` on MAIN and return its result. Other ranks return None.
 
-        Unlike a `with` block this returns on every rank, so a program may run several farms.
+        Unlike a `with` block this returns on every rank, once all tasks are done.
         """
-        pilot, link = self._configure()
+        crew = self._engage()
 
         def lead() -> _Result:
-            with self._leading(link):
+            with self._leading(crew):
                 return function(self)
 
-        return pilot.run(lead)
+        return crew.run(lead)
 
     def submit(
         self,
@@ -119,7 +147,11 @@ class Farm(Executor):
         *args: _Parameters.args,
         **kwargs: _Parameters.kwargs,
     ) -> Future[_Result]:
-        """Schedule `fn(*args, **kwargs)`. If it fails, its future raises `TaskError`."""
+        """Schedule `fn(*args, **kwargs)`. If it fails, its future raises `TaskError`.
+
+        It never waits. A future among the arguments is replaced by its result: the task runs once
+        there is one, or fails with that future's error.
+        """
         return self._running().submit(fn, args, kwargs)
 
     def map(
@@ -129,16 +161,36 @@ class Farm(Executor):
         timeout: float | None = None,
         chunksize: int = 1,
         buffersize: int | None = None,
+        unordered: bool = False,
     ) -> Results[_Result]:
-        """Return an iterator over `fn`'s results, in the order of the input.
+        """Return an iterator over `fn`'s results, in the order of the input unless `unordered`.
 
         The input is read as the results are, at most `buffersize` items ahead if that is given.
-        `chunksize` is only checked: tasks are batched by their measured time.
+        `chunksize` is only checked: tasks are batched by their measured time. The iterator waits
+        for each result. It raises a task's error, or `TimeoutError` once `timeout` has passed.
         """
-        _check_count("chunksize", chunksize, least=1)
-        if buffersize is not None:
-            _check_count("buffersize", buffersize, least=1)
-        return self._running().map(fn, iterables, timeout, buffersize)
+        return self._map(fn, Calls.of_columns(iterables), timeout, chunksize, buffersize, unordered)
+
+    def starmap(
+        self,
+        fn: Callable[..., _Result],
+        iterable: Iterable[Iterable[Any]],
+        timeout: float | None = None,
+        chunksize: int = 1,
+        *,
+        buffersize: int | None = None,
+        unordered: bool = False,
+    ) -> Results[_Result]:
+        """As `map`, but each item of the input holds all the arguments of one call."""
+        return self._map(fn, Calls.of_rows(iterable), timeout, chunksize, buffersize, unordered)
+
+    def share(self, value: _Result) -> Shared[_Result]:
+        """Copy a value now, and return a handle whose `value` any task can read.
+
+        The data travels and is held once for each host, and its arrays are read-only. It never
+        waits, and raises `PilotError` if the value cannot be pickled.
+        """
+        return self._running().share(value)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more tasks. Waiting also finishes every unfinished map."""
@@ -146,62 +198,83 @@ class Farm(Executor):
             self._session.shutdown(wait=wait, cancel_futures=cancel_futures)
 
     def __repr__(self) -> str:
-        return "<Farm, not started>" if self._pilot is None else f"<Farm, workers={self.workers}>"
+        return "<Farm, not started>" if self._crew is None else f"<Farm, workers={self.workers}>"
 
-    def _configure(self) -> tuple["pi.Pilot", RankLink | None]:
-        if self._pilot is not None:
-            raise pi.PilotError("this farm has been started before; a Farm runs once")
-        pilot = self._pilot = pi.configure(comm=self._comm)
-        return pilot, RankLink(pilot, pi.MAIN) if pilot.size > 1 else None
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a farm cannot be pickled: only the program on MAIN can give it tasks")
+
+    def _map(
+        self,
+        function: Callable[..., _Result],
+        calls: Calls,
+        timeout: float | None,
+        chunksize: int | None,
+        buffersize: int | None,
+        unordered: bool,
+    ) -> Results[_Result]:
+        _optional_count("chunksize", chunksize, least=1)
+        buffersize = _optional_count("buffersize", buffersize, least=1)
+        return self._running().map(function, calls, timeout, buffersize, unordered)
+
+    def _engage(self) -> Crew:
+        if self._crew is not None:
+            raise PilotError("this farm has been started before; make a new Farm for each block")
+        if open_farm.current is not None:
+            raise PilotError(
+                "a Farm was started while another is open\n"
+                "Give the tasks to that one from MAIN, or leave its block first."
+            )
+        self._crew = Crew.on(self._comm)
+        return self._crew
 
     @contextlib.contextmanager
     def _whole_job(self) -> Iterator[None]:
-        pilot, link = self._configure()
-        failure = None
-        with pilot.start():
-            try:
-                with self._leading(link):
-                    yield
-            except BaseException as error:
-                # Once the workers are free the job can end in order, and the program may
-                # catch the error. Otherwise the pilot must see it, and stop them.
-                if self._session and not self._session.released:
-                    raise
-                failure = error
-        if failure:
-            raise failure
+        crew = self._engage()
+        with crew.block(), self._leading(crew):
+            yield
 
     @contextlib.contextmanager
-    def _leading(self, ranks: RankLink | None) -> Iterator[None]:
-        link = ranks or ThreadLink()
-        try:
-            session = self._session = Session(self._options, link)
-        except BaseException:
-            link.close()
-            raise
+    def _leading(self, crew: Crew) -> Iterator[None]:
+        session = self._session = Session(self._options, crew)
+        pid, failure = os.getpid(), None
+        open_farm.current = self
         try:
             session.start()
-            yield
+            with joblib_hook.registered():
+                yield
         except BaseException as error:
-            session.end(error)
+            failure = error
             raise
-        session.end(None)
+        finally:
+            if os.getpid() != pid:
+                leave_forked_child(failure)
+            try:
+                session.end(failure)
+            finally:
+                open_farm.current = failure = None
 
-    def _started_pilot(self) -> "pi.Pilot":
-        if self._pilot is None:
-            raise pi.PilotError(
+    def _started_crew(self) -> Crew:
+        if self._crew is None:
+            raise PilotError(
                 "this farm has not been started\n"
                 "Write `with pi.Farm() as farm:`, or `pi.Farm().run(function)`."
             )
-        return self._pilot
+        return self._crew
 
     def _running(self) -> Session:
-        self._started_pilot()
+        self._started_crew()
         if self._session is None or self._session.is_in_task():
-            raise pi.PilotError(
+            raise PilotError(
                 "only the program on MAIN can give a farm tasks, and only while the farm runs"
             )
         return self._session
+
+
+def _optional_count(name: str, value: int | None, least: int) -> int | None:
+    if value is None:
+        return None
+    _check_count(name, value, least=least)
+    return operator.index(value)
 
 
 def _check_count(name: str, value: object, *, least: int) -> None:

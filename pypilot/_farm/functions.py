@@ -18,8 +18,12 @@ _MOST_PARTS = 200
 _GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
 
 
-class Unchanging:
-    """The base of the farm's own classes whose objects no task can change."""
+class Handle:
+    """Stands for a value that no task can change."""
+
+    def _copy(self) -> object:
+        """Return a new copy of the value, on MAIN."""
+        raise NotImplementedError
 
 
 def is_script(module: str | None) -> bool:
@@ -63,6 +67,11 @@ def global_names(code: CodeType) -> tuple[str, ...]:
 
 
 @functools.lru_cache(maxsize=4096)
+def assigned_names(code: CodeType) -> frozenset[str]:
+    return frozenset(step.argval for step in _steps(code) if step.opname == "STORE_GLOBAL")
+
+
+@functools.lru_cache(maxsize=4096)
 def all_names(code: CodeType) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for body in _nested(code) for name in body.co_names))
 
@@ -83,9 +92,12 @@ def fixed_parts(root: Any) -> list[Any] | None:
     found = [root]
     for value in found:  # which grows
         kind = type(value)
-        if kind in ATOMS or kind is CodeType or kind is ModuleType:
+        if kind in ATOMS or kind is CodeType:
             continue
-        if kind is FunctionType and not is_importable(value):
+        if kind is ModuleType:
+            if is_script(value.__name__) or value.__name__ not in sys.modules:
+                return None  # since it travels with its contents
+        elif kind is FunctionType and not is_importable(value):
             if value.__dict__ or (value.__closure__ and _assigns_nonlocal(value.__code__)):
                 return None
             found += value.__code__, value.__qualname__, value.__doc__, value.__defaults__
@@ -97,11 +109,17 @@ def fixed_parts(root: Any) -> list[Any] | None:
             found += value.func, value.args, *_flat(value.keywords)
         elif kind is BuiltinFunctionType and type(value.__self__) is not ModuleType:
             return None
-        elif not issubclass(kind, FunctionType | BuiltinFunctionType | type | Unchanging):
+        elif not issubclass(kind, FunctionType | BuiltinFunctionType | type | Handle):
             return None
         if len(found) > _MOST_PARTS:  # as for a function that calls itself
             return None
     return found
+
+
+def has_state(parts: list[Any] | None) -> bool:
+    """Say from its `fixed_parts` whether a callable could keep anything from one call to the next."""
+    # A function can set attributes on another that it holds.
+    return not parts or sum(type(p) is FunctionType and not is_importable(p) for p in parts) > 1
 
 
 def name_of(function: Any) -> str:

@@ -2,10 +2,15 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from typing import Any
 
 from pypilot._farm.tasks import Task
+
+Settled = Callable[[Any, BaseException | None], None]
+"""Takes a future's result, or else its error."""
+
+_settling = threading.Lock()
 
 
 class _Claim:
@@ -30,11 +35,16 @@ class _Claim:
 
 
 class TaskFuture(Future[Any]):
-    """Tells the farm, through `reading`, whenever the program asks for the outcome."""
+    """Calls `before_waiting` whenever the program is about to wait for the outcome."""
 
-    def __init__(self, claim: _Claim, reading: Callable[[Future[Any]], None]) -> None:
+    call: str | None = None
+    """In a farm with a seed, what this future counts as in the streams of tasks that take it."""
+    _outcome: tuple[Any, BaseException | None] | None = None
+    _followers: list[Settled] | None = None
+
+    def __init__(self, claim: _Claim, before_waiting: Callable[[], None]) -> None:
         super().__init__()
-        self._claim, self._reading = claim, reading
+        self._claim, self._before_waiting = claim, before_waiting
 
     def cancel(self) -> bool:
         before = self._claim.take("program")
@@ -44,26 +54,38 @@ class TaskFuture(Future[Any]):
             return super().cancel()
         finally:
             if before is None:
+                self._settle(None, CancelledError("a future among its arguments was cancelled"))
                 self.set_running_or_notify_cancel()  # which wakes `wait` and `as_completed`
 
     def running(self) -> bool:
         return self._claim.holder == "dispatcher" and not self.done()
 
     def result(self, timeout: float | None = None) -> Any:
-        self._reading(self)
+        if self._outcome is None and not self.done():
+            self._before_waiting()
         return super().result(timeout)
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
-        self._reading(self)
+        if self._outcome is None and not self.done():
+            self._before_waiting()
         return super().exception(timeout)
+
+    def _settle(self, value: Any, error: BaseException | None) -> None:
+        with _settling:
+            self._outcome = value, error
+            followers, self._followers = self._followers, None
+        for follower in followers or ():
+            follower(value, error)
 
 
 class FutureOwner:
     """The dispatcher's side of a future, which the program does not see."""
 
-    def __init__(self, reading: Callable[[Future[Any]], None]) -> None:
+    __slots__ = ("_claim", "future")
+
+    def __init__(self, before_waiting: Callable[[], None]) -> None:
         self._claim = _Claim()
-        self.future = TaskFuture(self._claim, reading)
+        self.future = TaskFuture(self._claim, before_waiting)
 
     def claim(self) -> bool:
         return self._claim.take("dispatcher") != "program"
@@ -74,12 +96,33 @@ class FutureOwner:
     def cancel(self) -> bool:
         return self.future.cancel()
 
+    def is_cancelled(self) -> bool:
+        return self._claim.holder == "program"
+
     def holds_back(self, task: Task) -> bool:
         return False
 
     def deliver(self, tasks: list[Task]) -> None:
         [task] = tasks
-        if task.error:
-            self.future.set_exception(task.error)
-        else:
+        if task.error is None:
+            self.future._settle(task.value, None)
             self.future.set_result(task.value)
+        else:
+            self.future._settle(None, task.error)
+            self.future.set_exception(task.error)
+
+
+def follow(future: Future[Any], follower: Settled) -> None:
+    """Pass on a future's outcome. That of a farm's goes before the program can get at it."""
+
+    def when_done(done: Future[Any]) -> None:
+        error = CancelledError() if done.cancelled() else done.exception()
+        follower(done.result() if error is None else None, error)
+
+    if not isinstance(future, TaskFuture):
+        return future.add_done_callback(when_done)
+    with _settling:
+        if future._outcome is None:
+            future._followers = future._followers or []
+            return future._followers.append(follower)
+    follower(*future._outcome)

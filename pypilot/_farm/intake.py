@@ -1,106 +1,202 @@
 """Makes tasks of the program's calls, on the program's own thread and at the time of the call."""
 
-import operator
-import threading
+import copy
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, count, repeat
 from typing import Any
 
-from pypilot._farm import functions, identity
-from pypilot._farm.futures import FutureOwner
-from pypilot._farm.packing import Capture, Costly, Packer
+from pypilot._farm import functions, futures, identity, sharing
+from pypilot._farm.buffers import LARGE_BYTES
+from pypilot._farm.functions import NUMBERS
+from pypilot._farm.identity import Fingerprint
+from pypilot._farm.messages import Token
+from pypilot._farm.packing import Packed, Packer
+from pypilot._farm.routines import Routines
 from pypilot._farm.runner import describe
 from pypilot._farm.tasks import Owner, Task
 
+_NUMBER_BYTES = 16
+_LONGEST_PLAIN_TEXT = 4096
+_INPUT = "while pickling its input"
+
+
+@dataclass
+class Desk:
+    """What the intakes of one farm share."""
+
+    packer: Packer
+    routines: Routines
+    seed: int | None
+    context: Fingerprint | None
+    """Of the farm's version and initializer. None without a journal."""
+    checked: set[str] = field(default_factory=set)
+    """The functions of which one call's key has been worked out twice."""
+    large_arguments: dict[object, tuple[object, bool | None]] = field(default_factory=dict)
+    """The arguments of the latest large call, and whether each is large, once that is known."""
+
+    def clear(self) -> None:
+        """Let go of all that was kept for later calls, since the program may keep its farm."""
+        self.packer.clear()
+        self.routines.clear()
+        self.large_arguments = {}
+
 
 class Intake:
-    """Takes calls of one function. A call that cannot be pickled becomes a task that has failed.
+    """Takes calls of one function. A call that cannot be pickled becomes a task that has failed."""
 
-    `context` is the fingerprint of the farm's version and initializer; None without a journal.
-    """
-
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        packer: Packer,
-        context: bytes | None,
-        trusted: Costly,
-    ) -> None:
-        self.name = functions.name_of(function)
-        self.capture = Capture(packer, trusted)
-        self._prefix: bytes | None = None
+    def __init__(self, function: Callable[..., Any], desk: Desk) -> None:
+        self.name, self._desk = functions.name_of(function), desk
         self._unsendable: BaseException | None = None
+        self._is_plain = desk.seed is None and desk.context is None
+        self._handle: object = self
         try:
-            self.capture.take_function(function)
-            if context is not None:
-                routine = self.capture.routine
-                routine.identity = routine.identity or identity.of_function(function)
-                fingerprint, self._stamp = routine.identity
-                self._prefix = context + fingerprint
+            self._routine = desk.routines.of(self.name, function)
+            if desk.context:
+                self._know(function, desk.context)
         except (Exception, SystemExit) as error:
             self._unsendable = error
 
     def task(
         self, owner: Owner, index: int, args: tuple[Any, ...], keywords: dict[str, Any] | None
     ) -> Task:
-        task = Task(owner, index, args, keywords)
-        if self._unsendable:
-            return self._failed(task, self._unsendable, "while pickling its function")
-        try:
-            task.payload = self.capture.take_arguments(args, keywords)
-            if self._prefix is not None:
-                task.key = identity.of_values(self._prefix, keywords, *args).hex()
-                task.stamp = self._stamp
-        except (Exception, SystemExit) as error:
-            return self._failed(task, error, "while pickling its input")
-        task.routine = self.capture.routine
-        return task
-
-    def _failed(self, task: Task, error: BaseException, stage: str) -> Task:
-        task.fail(self.name, describe(error, stage), "MAIN", error)
-        return task
-
-
-class Submissions:
-    """Makes the tasks of `submit`, without pickling one function over and over."""
-
-    def __init__(self, packer: Packer, context: bytes | None) -> None:
-        self._packer, self._context = packer, context
-        self._lock = threading.RLock()
-        self._last: tuple[list[object], Intake] | None = None
-        self._trusted: Costly = {}
-        self._latest: Future[Any] | None = None
-
-    def task(
-        self,
-        owner: FutureOwner,
-        function: Callable[..., Any],
-        args: tuple[Any, ...],
-        keywords: dict[str, Any],
-    ) -> Task:
-        with self._lock:
-            if self._latest is None or self._latest.done():
-                self.end_burst()
-            trusted = self._trusted
-            snapshot = functions.snapshot(function)
-            intake = self._reusable(snapshot) or Intake(
-                function, self._packer, self._context, trusted
-            )
-            task = intake.task(owner, 0, args, keywords or None)
-            trusted.update(intake.capture.costly)
-            self._latest = owner.future if trusted else None
-            reusable = not (task.error or intake.capture.arguments_used_script)
-            self._last = (snapshot, intake) if snapshot and reusable else None
+        task = Task(owner, index, args, keywords=keywords)
+        if self._unsendable is not None:
+            self._fail(task, self._unsendable, "while pickling its function")
             return task
+        try:
+            packed = self._load(task)
+            if packed and packed.futures:
+                task.awaited = _Awaited(self, task, packed).ready
+            if self._desk.seed is not None:
+                task.stream = identity.of_values(self._desk.seed, self.name, keywords, *args).hex()
+            if self._desk.context and not task.awaited:
+                self._give_key(task)
+        except (Exception, SystemExit) as error:
+            self._fail(task, error, _INPUT)
+        return task
 
-    def end_burst(self) -> None:
-        """Pickle large objects anew. A program that has seen a task end may have changed them."""
-        with self._lock:
-            self._trusted.clear()
-
-    def _reusable(self, snapshot: list[object] | None) -> Intake | None:
-        if snapshot is None or self._last is None:
+    def tasks_of_numbers(
+        self, owner: Owner, first: int, rows: list[tuple[Any, ...]]
+    ) -> list[Task] | None:
+        """Do at once what `task` would do for each row, or return None if more is needed."""
+        if self._unsendable is not None or not self._is_plain:
             return None
-        before, intake = self._last
-        same = len(before) == len(snapshot) and all(map(operator.is_, before, snapshot))
-        return intake if same else None
+        if not NUMBERS.issuperset(map(type, chain.from_iterable(rows))):
+            return None
+        routine, size = repeat(self._routine), repeat(_NUMBER_BYTES * len(rows and rows[0]))
+        return list(map(Task, repeat(owner), count(first), rows, rows, routine, size))
+
+    def _load(self, task: Task) -> Packed | None:
+        """Give a task its payload. Arguments that nobody can change need no copy."""
+        size, is_fixed = 0, not task.keywords
+        for value in task.args:
+            kind = type(value)
+            if kind in NUMBERS:
+                size += _NUMBER_BYTES
+            elif (kind is str or kind is bytes) and len(value) < _LONGEST_PLAIN_TEXT:
+                size += _NUMBER_BYTES + len(value)
+            elif value is self._handle:
+                task.buffers = sharing.source_of(value).buffers
+            else:
+                is_fixed = False
+                break
+        if is_fixed:
+            task.payload, task.size, task.routine = task.args, size, self._routine
+            return None
+        began = time.perf_counter()
+        packed = self._desk.packer.pack_arguments((task.args, task.keywords))
+        task.routine = self._routine = self._desk.routines.widened(self._routine, packed)
+        task.payload, task.buffers = packed.parcel.pickle, packed.buffers
+        task.size = len(task.payload)
+        if packed.handles:
+            self._handle = packed.handles[0]  # The routine now has all that it needs.
+        if task.size >= LARGE_BYTES:
+            self._charge_repeated_arguments(task, began)
+        return packed
+
+    def _charge_repeated_arguments(self, task: Task, began: float) -> None:
+        packer, before, now = self._desk.packer, self._desk.large_arguments, {}
+        for place, value in [*enumerate(task.args, 1), *(task.keywords or {}).items()]:
+            earlier, is_large = before.get(place, (None, None))
+            if earlier is not value:
+                is_large = None
+            elif is_large is None:
+                is_large = len(packer.pack_arguments(value).parcel.pickle) >= LARGE_BYTES
+            if is_large:
+                packer.stopwatch.charge(f"argument {place!r} of {self.name}", began)
+            now[place] = value, is_large
+        self._desk.large_arguments = now
+
+    def _know(self, function: Callable[..., Any], context: Fingerprint) -> None:
+        routine = self._routine
+        own = routine.fingerprint = routine.fingerprint or self._checked(
+            "function", partial(identity.of_function, function)
+        )
+        stamp = identity.joined(context.stamp, own.stamp)
+        self._known = Fingerprint(context.digest + own.digest, stamp, own.doubt or context.doubt)
+        self._stamps: identity.Stamps = {}
+
+    def _give_key(self, task: Task) -> None:
+        known = self._known
+        values = known.digest, task.keywords, *task.args
+        call = self._checked("call", partial(identity.of_call, values, self._stamps))
+        task.key, task.doubt = call.digest.hex(), call.doubt or known.doubt
+        task.stamp = identity.joined(known.stamp, call.stamp) if call.stamp else known.stamp
+
+    def _checked(self, what: str, examine: Callable[[], Fingerprint]) -> Fingerprint:
+        found = examine()
+        if (subject := f"{what} {self.name}") not in self._desk.checked:
+            self._desk.checked.add(subject)
+            if examine().digest != found.digest:
+                return found._replace(doubt="a value that pickles differently each time")
+        return found
+
+    def _fail(self, task: Task, error: BaseException, stage: str) -> None:
+        task.fail(self.name, describe(error, stage), "MAIN", error)
+
+
+class _Awaited:
+    """The futures among a task's arguments. Each result is copied as soon as there is one."""
+
+    def __init__(self, intake: Intake, task: Task, arguments: Packed) -> None:
+        # A copy, since the dispatcher's thread will use it while a map goes on with the original.
+        self._intake, self._task, self._arguments = copy.copy(intake), task, arguments
+        self._results: dict[Token, Packed] = {}
+        self._last_word = [None]  # Only one thread can take it.
+        self.ready = Future[Callable[[], None]]()
+        for token, future in arguments.futures.items():
+            futures.follow(future, partial(self._settled, token))
+
+    def _settled(self, token: Token, value: Any, error: BaseException | None) -> None:
+        if error is not None:
+            return self._end(partial(setattr, self._task, "error", error))
+        try:
+            self._results[token] = self._intake._desk.packer.pack_arguments(value)
+        except (Exception, SystemExit) as problem:
+            return self._end(partial(self._intake._fail, self._task, problem, _INPUT))
+        if len(self._results) == len(self._arguments.futures):
+            self._end(self._complete)
+
+    def _end(self, completion: Callable[[], None]) -> None:
+        try:
+            self._last_word.pop()
+        except IndexError:
+            return
+        self.ready.set_result(completion)
+
+    def _complete(self) -> None:
+        intake, task, size = self._intake, self._task, self._task.size
+        unpack = intake._desk.packer.unpack_arguments
+        try:
+            results = {token: unpack(packed, {}) for token, packed in self._results.items()}
+            task.args, task.keywords = unpack(self._arguments, results)
+            intake._load(task)
+            if intake._desk.context:
+                intake._give_key(task)
+        except (Exception, SystemExit) as error:
+            intake._fail(task, error, _INPUT)
+        task.size = size  # which its map has counted

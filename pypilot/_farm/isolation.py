@@ -1,8 +1,10 @@
 """Runs tasks in a child process, and replaces the child when a task takes it down.
 
 The child is given one task at a time, so there is never a doubt about which one to blame.
+Each request has a number, which its answer must repeat.
 """
 
+import contextlib
 import json
 import math
 import os
@@ -12,14 +14,18 @@ import socket
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
-from multiprocessing.connection import Connection
+from collections.abc import Callable
 from typing import Any
 
-from pypilot._farm import child
-from pypilot._farm.messages import Failure, Outcome, Recipe, Setup
+from pypilot._farm import child, early_warnings
+from pypilot._farm.buffers import Depot, Holds, Want
+from pypilot._farm.messages import Batch, Cost, Failure, Measured, Outcome, Recipe, Setup
+from pypilot._farm.notices import Notice
+from pypilot._farm.pipes import Answer, Pipe
 from pypilot._farm.runner import INITIALIZING, LOADING
+from pypilot._farm.surroundings import Origin
 from pypilot._measure.supervisor import Limits, Supervisor
+from pypilot._transport.environment import without_launcher
 
 _PROGRAM = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); del json, sys; "
@@ -39,67 +45,83 @@ class _ChildLost(Exception):
         self.limit = limit
 
 
+_LOSSES = (_ChildLost, EOFError, OSError)
+
+
 class IsolatedRunner:
-    def __init__(self, setup: Setup) -> None:
+    """Has the interface of a `Runner`."""
+
+    def __init__(self, setup: Setup, depot: Depot, tell: Callable[[Notice], None]) -> None:
         settings = setup.settings
+        self._depot, self._tell = depot, tell
         self._timeout = settings.timeout or math.inf
         self._memory = settings.memory
+        self._most_tasks = settings.max_tasks_per_child or math.inf
+        self._origin = setup.origin or Origin.now()
         measure = settings.measure or self._memory is not None
-        self._setup = setup._replace(settings=settings._replace(measure=measure))
-        self._parcels = dict(setup.parcels)
-        self._supervisor = Supervisor()
+        self._setup = setup._replace(settings=settings._replace(measure=measure), origin=None)
+        self._supervisor = Supervisor(environment=without_launcher(self._origin.variables))
         self._stack = tempfile.TemporaryFile(mode="a+b", buffering=0)  # noqa: SIM115
-        self._link: Connection | None = None
-        self._held: set[bytes] = set()
-        self._recipe: Recipe | None = None
+        self._undo = contextlib.ExitStack()
+        self._undo.enter_context(early_warnings.passed_on())
+        self._pipe: Pipe | None = None
+        self._requests = 0
         self.broken = self._start()
 
-    def stock(self, parcels: dict[bytes, bytes], forget: Iterable[bytes]) -> None:
-        for digest in forget:
-            self._parcels.pop(digest, None)
-        self._parcels.update(parcels)
+    def prepare(self, batch: Batch, recipe: Recipe) -> None:
+        self._batch = Batch(0, recipe, batch.addresses, [], batch.attempt, [])
 
-    def run(self, recipe: Recipe, payload: bytes) -> Outcome:
-        if failure := self.broken or self._revive() or self._prepare(recipe):
-            return b"", failure, None
-        assert self._link is not None
-        started, began = time.time(), time.perf_counter()
-        peak = None
-        try:
-            failure, cost = self._ask(None, self._timeout, payload)
-            result = self._link.recv_bytes()
-            peak = cost and cost[3]
-            # A peak between two of the supervisor's polls is an overrun all the same.
-            if self._memory and peak > self._memory:
-                raise _ChildLost("memory")
-        except (_ChildLost, EOFError, OSError) as loss:
-            wall = time.perf_counter() - began
-            failure, cpu, tree_peak = self._bury(loss, "")
-            return b"", failure, (started, wall, cpu, peak or tree_peak)
-        self._cpu_charged += cost[2] if cost else 0.0
-        return result, failure, cost
+    def run(self, payload: Any) -> Outcome:
+        if failure := self.broken or self._revive():
+            return failure
+        was_used = self._tasks > 0
+        outcome = self._prepare_child() or self._try(payload)
+        result = outcome.result if type(outcome) is Measured else outcome
+        if was_used and type(result) is Failure and result.outcome == "memory":
+            return self.run(payload)  # in a fresh child, since earlier tasks may be to blame
+        if self._tasks >= self._most_tasks:
+            self._dismiss()
+        return outcome
 
     def kill(self) -> None:
         """End the running task. Another thread may call this."""
         self._supervisor.send_signal(signal.SIGKILL)
 
     def close(self) -> None:
-        if self._link is not None:
-            # The child ends by itself, so that files which tasks left open are flushed.
-            self._link.close()
-            self._supervisor.wait(_GOODBYE_SECONDS)
-        self._supervisor.close()
-        self._stack.close()
+        with self._undo, self._stack, self._supervisor:
+            self._dismiss()
+
+    def _try(self, payload: Any) -> Outcome:
+        started, began = time.time(), time.perf_counter()
+        self._tasks += 1
+        peak = None
+        try:
+            answer, result = self._ask(None, payload, self._timeout)
+            if answer.cost is None:
+                return result  # type: ignore[no-any-return]
+            cost = Cost(*answer.cost)
+            peak = cost.peak_memory_bytes
+            # A peak between two of the supervisor's polls is an overrun all the same.
+            if self._memory and peak > self._memory:
+                raise _ChildLost("memory")
+        except _LOSSES as loss:
+            wall = time.perf_counter() - began
+            failure, cpu, tree_peak = self._bury(loss, "")
+            return Measured(failure, Cost(started, wall, cpu, peak or tree_peak))
+        self._cpu_charged += cost.cpu_seconds
+        return Measured(result, cost)
 
     def _start(self) -> Failure | None:
-        path = json.dumps([os.fspath(entry) for entry in sys.path])
+        path = json.dumps([os.fspath(entry) for entry in self._origin.path])
         optimize = ["-O"] * sys.flags.optimize
         self._stack.truncate(0)
+        self._tasks, self._cpu_charged = 0, 0.0
         ours, theirs = socket.socketpair()
         with ours, theirs:
             try:
                 self._supervisor.start(
                     [sys.executable, "-P", *optimize, "-c", _PROGRAM, path],
+                    cwd=self._origin.folder if os.path.isdir(self._origin.folder) else os.sep,
                     limits=Limits(memory=self._memory, grace=0),
                     files={
                         child.LINK_FILE: theirs.fileno(),
@@ -109,65 +131,106 @@ class IsolatedRunner:
             except OSError as error:
                 return Failure("crash", f"its process could not be started: {error}")
             ours.setblocking(True)
-            self._link = Connection(ours.detach())
-        self._poller = select.poll()
-        self._poller.register(self._link.fileno(), select.POLLIN)
-        self._held, self._recipe = set(self._setup.parcels), None
-        self._cpu_charged = 0.0
+            self._poller = select.poll()
+            self._poller.register(ours.fileno(), select.POLLIN)
+            self._pipe = Pipe(ours.detach())
+        self._held: set[bytes] = set()
+        self._prepared: Batch | None = None
         stage = INITIALIZING if self._setup.initializer else "while starting"
-        return self._get_ready((sys.argv, self._setup), math.inf, stage)
+        failure = self._get_ready(self._setup, sys.argv, math.inf, stage)
+        if self._pipe:
+            early_warnings.children.add(self._supervisor.send_signal)
+        return failure
 
     def _revive(self) -> Failure | None:
-        # A child that has died between tasks is no fault of the next one.
-        if self._link is not None and self._poller.poll(0):
-            self._bury(_ChildLost(), "")
-        if self._link is None and (failure := self._start()):
-            if self._link is not None:
+        try:
+            while self._pipe and self._poller.poll(0):
+                self._serve(self._pipe.receive()[0])
+        except _LOSSES:
+            self._bury(_ChildLost(), "")  # A death between tasks is no fault of the next one.
+        if self._pipe is None and (failure := self._start()):
+            if self._pipe is not None:
                 self._bury(_ChildLost("initializer"), "")
             return failure
         return None
 
-    def _prepare(self, recipe: Recipe) -> Failure | None:
-        if recipe == self._recipe:
+    def _dismiss(self) -> None:
+        """Let the child end by itself, so that files which tasks left open are flushed."""
+        if self._pipe is not None:
+            self._hang_up()
+            if not self._supervisor.wait(_GOODBYE_SECONDS):
+                self._supervisor.kill()
+
+    def _hang_up(self) -> None:
+        assert self._pipe is not None
+        early_warnings.children.discard(self._supervisor.send_signal)
+        self._pipe.close()
+        self._pipe = None
+
+    def _prepare_child(self) -> Failure | None:
+        batch, before = self._batch, self._prepared
+        if batch is before or batch == before:
+            self._prepared = batch
             return None
-        wanted = {recipe.function, *recipe.bindings.values()} - self._held
-        forget = self._held - self._parcels.keys()
-        self._held = (self._held | wanted) - forget
-        stocking = {digest: self._parcels[digest] for digest in wanted}, forget, recipe
-        failure = self._get_ready(stocking, self._timeout + _LOADING_SECONDS, LOADING)
-        self._recipe = None if failure else recipe
+        forget = self._held - self._depot.keys()
+        self._held = self._held - forget | {address.digest for address in batch.addresses}
+        recipe = None if before and before.recipe is batch.recipe else batch.recipe
+        request = self._with_own_addresses(batch._replace(recipe=recipe, forget=[*forget]))
+        failure = self._get_ready(request, None, self._timeout + _LOADING_SECONDS, LOADING)
+        self._prepared = None if failure else batch
         return failure
 
-    def _get_ready(self, request: object, seconds: float, stage: str) -> Failure | None:
+    def _with_own_addresses(self, batch: Batch) -> Batch:
+        """MAIN may be on another host, and this worker holds every buffer that it needs."""
+        depot = self._depot
+        own = [depot[a.digest].address if a.digest in depot else a for a in batch.addresses]
+        return batch._replace(addresses=own)
+
+    def _get_ready(
+        self, request: Setup | Batch, body: object, seconds: float, stage: str
+    ) -> Failure | None:
+        if isinstance(request, Setup) and request.initializer:
+            request = request._replace(initializer=self._with_own_addresses(request.initializer))
         try:
-            answer: tuple[Failure | None, float] = self._ask(request, seconds)
-        except (_ChildLost, EOFError, OSError) as loss:
+            answer, failure = self._ask(request, body, seconds)
+        except _LOSSES as loss:
             return self._bury(loss, stage)[0]
-        failure, self._cpu_charged = answer
-        return failure
+        self._cpu_charged = answer.cpu_seconds
+        return failure  # type: ignore[no-any-return]
 
-    def _ask(self, request: object, seconds: float, payload: bytes | None = None) -> Any:
-        assert self._link is not None
-        self._link.send(request)
-        if payload is not None:
-            self._link.send_bytes(payload)
+    def _ask(self, request: object, body: object, seconds: float) -> tuple[Answer, Any]:
+        assert self._pipe is not None
+        self._requests += 1
+        self._pipe.send((self._requests, request), body)
         deadline = time.monotonic() + seconds
-        while not self._poller.poll(min(seconds, _LONGEST_POLL_SECONDS) * 1000):
-            if (seconds := deadline - time.monotonic()) <= 0:
-                raise _ChildLost("timeout")
-        return self._link.recv()
+        while (seconds := deadline - time.monotonic()) > 0:
+            if self._poller.poll(min(seconds, _LONGEST_POLL_SECONDS) * 1000):
+                message, body = self._pipe.receive()
+                if type(message) is Answer and message.request == self._requests:
+                    return message, body
+                self._serve(message)
+        raise _ChildLost("timeout")
+
+    def _serve(self, message: Any) -> None:
+        assert self._pipe is not None
+        if isinstance(message, Answer):
+            raise _ChildLost("crash")
+        if isinstance(message, Want):
+            buffer = self._depot.get(message.address.digest)
+            for piece in buffer.pieces() if buffer else [None]:
+                self._pipe.send(None, piece)
+        elif not isinstance(message, Holds):
+            self._tell(message)
 
     def _bury(self, loss: Exception, stage: str) -> tuple[Failure, float, int]:
         """End the child's tree. Return why, the CPU time that no task has had, and its peak."""
-        assert self._link is not None
         limit = loss.limit if isinstance(loss, _ChildLost) else None
         if limit == "timeout":
             self._supervisor.send_signal(child.STACK_SIGNAL)
         # A child that closed the link is about to give its exit status.
         patience = {None: _GOODBYE_SECONDS, "timeout": _STACK_SECONDS}.get(limit, 0.0)
         usage = self._supervisor.wait(patience) or self._supervisor.kill()
-        self._link.close()
-        self._link = None
+        self._hang_up()
         outcome = limit or usage.limit or "crash"
         if outcome == "timeout":
             summary = f"it ran for longer than the timeout of {self._timeout:g} s"

@@ -3,13 +3,13 @@
 import math
 import os
 import pickle
-import sqlite3
 import time
 from itertools import islice
 
-from pypilot._farm import identity
 from pypilot._farm.errors import warn
+from pypilot._farm.identity import changed_globals, of_values
 from pypilot._farm.messages import Cost, Failure
+from pypilot._farm.repeats import Repeats
 from pypilot._farm.tasks import Backlog, Task, take_first
 from pypilot._journal import store as journal
 
@@ -24,9 +24,7 @@ _LONGEST_PAUSE_SECONDS = 0.4
 class Ledger:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._journal = journal.Journal(path)
-        # A nameless database spills to a temporary file, so a long map needs no more memory.
-        self._repeats = sqlite3.connect("", check_same_thread=False)
-        self._repeats.execute("CREATE TABLE calls (call TEXT PRIMARY KEY, count) WITHOUT ROWID")
+        self._repeats = Repeats()
         self.recallable = Backlog()
         self._uncommitted: list[Task] = []
         self._earliest_commit = 0.0
@@ -47,8 +45,13 @@ class Ledger:
                 if task.key in sizes:
                     task.result_bytes = sizes[task.key]
                     self.recallable.append(task)
-                else:
-                    fresh.append(task)
+                    continue
+                fresh.append(task)
+                if task.doubt:
+                    self._warn(
+                        f"the next run may not find the results of {task.routine.name}",
+                        f"its calls hold {task.doubt}",
+                    )
         return fresh
 
     def next_recallable(self) -> list[Task]:
@@ -80,8 +83,6 @@ class Ledger:
 
     def finished(self, task: Task, result: bytes | None) -> None:
         """Keep a task from the program until it has been committed."""
-        if result and not result.startswith(pickle.PROTO):
-            result = pickle.dumps(task.value)  # marshal's format may change with Python's version
         name, state = task.routine.name, "failed" if result is None else "done"
         self._journal.put(journal.Task(task.key, name, state, task.call(name), result, task.stamp))
         self._uncommitted.append(task)
@@ -101,15 +102,9 @@ class Ledger:
         self._journal.close()
 
     def _number(self, tasks: list[Task]) -> None:
-        calls = list({task.key for task in tasks})
-        query = f"SELECT * FROM calls WHERE call IN {journal.marks(calls)}"
-        counts = dict(self._repeats.execute(query, calls))
-        for task in tasks:
-            repeat = counts.get(task.key, 0)
-            counts[task.key] = repeat + 1
-            task.key = f"{task.key}-{repeat}"
-        ending = "ON CONFLICT (call) DO UPDATE SET count = excluded.count"
-        journal.insert(self._repeats, "calls", counts.items(), ending)
+        calls = [t.key if t.stream is None else of_values(t.key, t.stream).hex() for t in tasks]
+        for task, key in zip(tasks, self._repeats.number(calls), strict=True):
+            task.key = key
 
     def _restore(self, task: Task, entry: journal.Task | None) -> bool:
         if entry is None or entry.result is None:
@@ -119,10 +114,10 @@ class Ledger:
         except Exception as error:
             self._warn(f"results of {entry.name} that no longer unpickle are computed again", error)
             return False
-        if entry.stamp != task.stamp:
+        if changed := entry.stamp != task.stamp and changed_globals(entry.stamp, task.stamp):
             self._warn(
                 f"results of {entry.name} are reused although they were made with other values "
-                f"of {', '.join(identity.changed_globals(entry.stamp, task.stamp))}",
+                f"of {', '.join(changed)}",
                 "to compute them again, give the farm a new `version`",
             )
         return True

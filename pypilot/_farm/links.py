@@ -1,12 +1,13 @@
-"""The two ways from MAIN to its workers: channels to other ranks, or queues to a thread."""
+"""The two ways from MAIN to its workers: channels to other ranks, or queues to threads."""
 
 import contextvars
-import functools
 import queue
 import threading
+import time
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pypilot._farm.messages import Batch, Reply, Setup
+from pypilot._farm.thread_pools import Home
 from pypilot._farm.worker import Worker
 
 if TYPE_CHECKING:
@@ -16,10 +17,11 @@ _KILL_SECONDS = 0.5
 
 
 class RankLink:
-    """Made on every rank, in the configuration phase."""
+    """Made on every rank, in the configuration phase. Its workers serve one farm after another."""
 
     def __init__(self, pilot: "pi.Pilot", main: "pi.Process") -> None:
         self.names = [f"worker {rank}" for rank in range(1, pilot.size)]
+        self._homes: list[Home] = []
         self._orders = []
         self._replies = []
         for index, name in enumerate(self.names):
@@ -28,10 +30,14 @@ class RankLink:
             self._replies.append(pilot.channel(worker, main, name=f"results {index + 1}"))
         self._ready = pilot.selector(self._replies, name="results")
 
-    def send(self, worker: int, order: Setup | Batch) -> None:
-        self._orders[worker].write("%o", order)
+    def homes(self) -> list[Home]:
+        self._homes = self._homes or [channel.read("%o") for channel in self._replies]
+        return self._homes
 
-    def receive(self, timeout: float) -> tuple[int, Reply] | None:
+    def send(self, worker: int, message: object) -> None:
+        self._orders[worker].write("%o", message)
+
+    def receive(self, timeout: float) -> tuple[int, Any] | None:
         try:
             worker = self._ready.select(timeout) if timeout > 0 else self._ready.try_select()
         except TimeoutError:
@@ -39,6 +45,7 @@ class RankLink:
         return None if worker is None else (worker, self._replies[worker].read("%o"))
 
     def close(self) -> None:
+        self.homes()  # or they would be left unread
         for channel in self._orders:
             channel.close()
 
@@ -47,53 +54,64 @@ class RankLink:
         return False
 
     def _work(self, index: int) -> None:
-        worker = Worker(lambda reply: self._replies[index].write("%o", reply))
-        worker.serve(self._orders[index].messages("%o"))
+        send, orders = partial(self._replies[index].write, "%o"), self._orders[index]
+        send(Home.here())
+        for setup in orders.messages("%o"):
+            Worker(send, partial(orders.read, "%o")).serve(setup)
 
 
 class ThreadLink:
-    """With one process, the one worker is a thread, and all else is as it is on ranks."""
+    """With one process, each worker is a thread, and all else is as it is on ranks."""
 
-    def __init__(self) -> None:
-        self.names = ["MAIN"]
-        self._orders = queue.Queue[Any]()
-        self._replies = queue.Queue[Reply | None]()
-        self._worker = Worker(self._replies.put)
-        self._failure: BaseException | None = None
-        # On ranks, tasks have the script's `decimal` and `np.seterr` settings. So they do here.
-        work = functools.partial(contextvars.copy_context().run, self._work)
-        self._thread = threading.Thread(target=work, name="pypilot worker", daemon=True)
-        self._thread.start()
+    def __init__(self, count: int) -> None:
+        self.names = [f"worker {n + 1}" for n in range(count)] if count > 1 else ["MAIN"]
+        self._orders = [queue.Queue[Any]() for _ in self.names]
+        # Not a SimpleQueue: in Python 3.11 its `get` can turn a short timeout into none at all.
+        self._replies = queue.Queue[tuple[int, Any] | BaseException]()
+        self._workers: dict[threading.Thread, Worker] = {}
+
+    def homes(self) -> list[Home]:
+        return [Home.here()] * len(self.names)
+
+    def start(self) -> None:
+        for index, orders in enumerate(self._orders):
+            worker = Worker(partial(self._reply, index), orders.get)
+            # On ranks, tasks have the script's `decimal` and `np.seterr` settings. So they do here.
+            work = partial(contextvars.copy_context().run, self._work, worker, orders)
+            thread = threading.Thread(target=work, name="pypilot worker", daemon=True)
+            self._workers[thread] = worker
+            thread.start()
 
     def is_own_thread(self) -> bool:
-        return threading.current_thread() is self._thread
+        return threading.current_thread() in self._workers
 
-    def send(self, worker: int, order: Setup | Batch) -> None:
-        self._orders.put(order)
+    def send(self, worker: int, message: object) -> None:
+        self._orders[worker].put(message)
 
-    def receive(self, timeout: float) -> tuple[int, Reply] | None:
+    def receive(self, timeout: float) -> tuple[int, Any] | None:
         try:
             reply = self._replies.get(timeout=max(0.0, timeout))
         except queue.Empty:
             return None
-        if reply is None:
-            assert self._failure is not None
-            raise self._failure
-        return 0, reply
-
-    def close(self) -> None:
-        self._orders.put(None)
-        self._thread.join()
+        if isinstance(reply, BaseException):
+            raise reply
+        return reply
 
     def abandon(self) -> bool:
-        self._orders.put(None)
-        self._worker.abandon()
-        self._thread.join(_KILL_SECONDS)
+        for orders, worker in zip(self._orders, self._workers.values(), strict=False):
+            orders.put(None)
+            worker.abandon()
+        deadline = time.monotonic() + _KILL_SECONDS
+        for thread in self._workers:
+            thread.join(deadline - time.monotonic())
         return True
 
-    def _work(self) -> None:
+    def _reply(self, worker: int, message: object) -> None:
+        self._replies.put((worker, message))
+
+    def _work(self, worker: Worker, orders: queue.Queue[Any]) -> None:
         try:
-            self._worker.serve(iter(self._orders.get, None))
+            if (setup := orders.get()) is not None:
+                worker.serve(setup)
         except BaseException as error:
-            self._failure = error
-            self._replies.put(None)
+            self._replies.put(error)

@@ -1,4 +1,4 @@
-"""`Farm.map`: reads its input a little ahead of its results, and gives them in order.
+"""`Farm.map`: reads its input a little ahead of its results, and gives them back.
 
 The input is read by the thread that reads the results, never by the dispatcher. So it may be a
 database cursor or another map, and a slow one holds up no other task.
@@ -12,11 +12,11 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from operator import attrgetter
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from pypilot._farm.dispatcher import Dispatcher
 from pypilot._farm.errors import warn
@@ -37,27 +37,48 @@ _PRIMING_SECONDS = 0.1
 _QUIET_SECONDS = 10.0
 
 
+class Calls(NamedTuple):
+    """A map's input."""
+
+    rows: Iterator[tuple[Any, ...]]
+    length: int | None
+    is_stored: bool
+    """Whether reading it runs none of the program's code."""
+
+    @classmethod
+    def of_columns(cls, columns: tuple[Iterable[Any], ...]) -> "Calls":
+        lengths = [len(items) for items in columns if isinstance(items, Sized)]
+        length = min(lengths, default=0) if len(lengths) == len(columns) else None
+        is_stored = all(type(items) in (list, tuple, range) for items in columns)
+        return cls(zip(*columns, strict=False), length, is_stored)
+
+    @classmethod
+    def of_rows(cls, rows: Iterable[Iterable[Any]]) -> "Calls":
+        return cls(map(tuple, rows), len(rows) if isinstance(rows, Sized) else None, False)
+
+
 class Map:
     def __init__(
         self,
         intake: Intake,
-        iterables: tuple[Iterable[Any], ...],
+        calls: Calls,
         dispatcher: Dispatcher,
         workers: int,
         *,
         timeout: float | None,
         buffersize: int | None,
+        unordered: bool,
         retire: Callable[["Map"], None],
     ) -> None:
         self._intake, self._dispatcher, self._workers = intake, dispatcher, workers
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._buffersize = buffersize or math.inf
         self._retire = retire
-        lengths = [len(items) for items in iterables if isinstance(items, Sized)]
-        self._length = min(lengths, default=0) if len(lengths) == len(iterables) else None
-        self._input = zip(*iterables, strict=False)
+        self._input, self._length, self._reads_in_bulk = calls
+        self._unordered = unordered
         self._input_error: Exception | None = None
         self._exhausted = self._cancelled = self._holding = False
+        # Tasks join it when they are made, or in an unordered map when they have finished.
         self._window: deque[Task] = deque()
         self._reading = threading.RLock()
         self._changed = threading.Condition()
@@ -95,6 +116,9 @@ class Map:
         self._retire(self)
         return True
 
+    def is_cancelled(self) -> bool:
+        return self._cancelled
+
     def holds_back(self, task: Task) -> bool:
         with self._changed:
             held = self._is_full() and task.index > self._taken and not self._cancelled
@@ -103,12 +127,16 @@ class Map:
 
     def deliver(self, tasks: list[Task]) -> None:
         with self._changed:
+            sizes = result_sizes = 0
             for task in tasks:
-                self._finished_bytes += len(task.payload)
-                self._result_bytes += task.result_bytes
-                task.payload = b""
-                task.args = ()
+                sizes += task.size
+                result_sizes += task.result_bytes
+                task.payload = task.args = task.buffers = ()
                 task.done = True
+            if self._unordered:
+                self._window.extend(tasks)
+            self._finished_bytes += sizes
+            self._result_bytes += result_sizes
             self._finished += len(tasks)
             self._changed.notify_all()
 
@@ -121,7 +149,7 @@ class Map:
                 error, self._input_error = self._input_error, None
                 self._retire(self)
                 raise error
-            if self._exhausted and not (self._window or self._input_error):
+            if self._exhausted and not (self._untaken() or self._input_error):
                 self._retire(self)
 
     def finish(self) -> Exception | None:
@@ -155,10 +183,10 @@ class Map:
             finished = self._finished
             if window and window[0].done:
                 tasks = self._take_finished()
-                if len(window) < self._span() / 2 or self._fed - finished <= self._workers:
-                    self._feed(self._span() - len(window))
+                if self._untaken() < self._span() / 2 or self._fed - finished <= self._workers:
+                    self._feed(self._span() - self._untaken())
                 return tasks
-            if self._exhausted and not window:
+            if self._exhausted and not self._untaken():
                 return []
             if self._cancelled:
                 raise CancelledError
@@ -166,22 +194,26 @@ class Map:
                 self.cancel()
                 raise TimeoutError
             self._release()
-            room = min(self._span() - (self._fed - finished), self._overtaking() - len(window))
-            if not self._feed(room) and window:
+            room = min(self._span() - (self._fed - finished), self._overtaking() - self._untaken())
+            if not self._feed(room) and self._untaken():
                 self._dispatcher.refuse_own_thread("read the results of a map")
                 with self._changed:
                     if self._finished == finished and not self._cancelled:
                         self._changed.wait(min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
 
     def _take_finished(self) -> list[Task]:
-        finished = takewhile(attrgetter("done"), islice(self._window, _HANDFUL))
-        sizes = [task.result_bytes for task in finished]
+        with self._changed:
+            finished = takewhile(attrgetter("done"), islice(self._window, _HANDFUL))
+            sizes = [task.result_bytes for task in finished]
         tasks = take_first(self._window, sizes, _RESULT_BYTES // 4)
         self._taken += len(tasks)
         self._taken_bytes += sum(sizes[: len(tasks)])
         if not self._is_full():
             self._release()
         return tasks
+
+    def _untaken(self) -> int:
+        return self._fed - self._taken
 
     def _is_full(self) -> bool:
         unread = self._finished - self._taken
@@ -203,11 +235,17 @@ class Map:
 
     def _feed(self, room: int) -> bool:
         """Read input for a moment, if there is room. Say whether any was read."""
-        room = int(min(room, _HANDFUL, self._buffersize - len(self._window)))
+        room = int(min(room, _HANDFUL, self._buffersize - self._untaken()))
         byte_room = _INPUT_BYTES - (self._fed_bytes - self._finished_bytes)
         starving = self._fed - self._finished < 2 * self._workers
         if self._exhausted or self._cancelled or room <= 0 or (byte_room <= 0 and not starving):
             return False
+        if self._reads_in_bulk:
+            rows = list(islice(self._input, room))
+            if (alike := self._intake.tasks_of_numbers(self, self._fed, rows)) is not None:
+                self._exhausted = len(rows) < room
+                return self._post(alike, alike[0].size * len(alike) if alike else 0)
+            self._input, self._reads_in_bulk = chain(rows, self._input), False
         make, clock = self._intake.task, time.monotonic
         until = clock() + _SLICE_SECONDS
         tasks, size = [], 0
@@ -215,7 +253,7 @@ class Map:
             for index, args in enumerate(islice(self._input, room), self._fed):
                 task = make(self, index, args, None)
                 tasks.append(task)
-                size += len(task.payload)
+                size += task.size
                 if size >= byte_room or clock() > until:
                     break
             else:
@@ -223,16 +261,21 @@ class Map:
         except Exception as error:
             self._input_error, self._exhausted = error, True
         finally:
-            if tasks:
-                self._dispatcher.post(tasks)
+            self._post(tasks, size)
+        return bool(tasks)
+
+    def _post(self, tasks: list[Task], size: int) -> bool:
+        if tasks:
+            self._dispatcher.post(tasks)
+            if not self._unordered:
                 self._window.extend(tasks)
-                self._fed += len(tasks)
-                self._fed_bytes += size
+            self._fed += len(tasks)
+            self._fed_bytes += size
         return bool(tasks)
 
 
 class Results(Generic[_Result]):
-    """The results of a map, in order. After a `TaskError`, `next` goes on with the next task."""
+    """The results of a map. After a task's error, `next` goes on with the next task."""
 
     def __init__(self, source: Map) -> None:
         self._map = source

@@ -84,14 +84,12 @@ def _load(
 ) -> Any:
     import numpy as np
 
-    side = pickling.receiver.side
-    if buffer := side.depot.get(digest):
+    if buffer := pickling.receiver.side.depot.get(digest):
         return np.ndarray(shape, dtype, buffer.view(writable=False)).view(np.memmap)
     with open(source.path, "rb") as file:
         if UsersFile.at(source.path, os.fstat(file.fileno())) != source:
             raise changed(source)
         mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    side.mapped_files.add(source)
     array: Any = np.ndarray.__new__(np.memmap, shape, dtype, mapping, offset, strides)
     array.filename, array.offset, array.mode = source.path, offset, "r"
     return array

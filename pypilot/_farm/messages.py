@@ -1,8 +1,9 @@
 """What MAIN and a worker say to each other.
 
 MAIN sends a `Setup`, then batches, and None when the farm ends. The worker answers the setup with
-`Ready`, each batch with replies, of which only the last is `final`, and None with None. MAIN
-writes only to a worker that is waiting for it, so even a large write never waits for a task.
+`Ready`, each batch with replies, of which only the last is `final`, and None with None. Until it
+has answered, it may also ask for buffers and send lists of notices. MAIN writes only to a worker
+that is waiting for it, so even a large write never waits for a task.
 
 A batch that overruns its time is cut short: an early reply carries what is finished and returns
 what has not begun. So a wrong guess of the tasks' length costs one batch's time and no more.
@@ -39,7 +40,7 @@ class Recipe(NamedTuple):
     """Whether a call could change it, so that each task needs its own copy."""
     bindings: dict[Slot, Parcel | None]
     """None stands for a global that MAIN has deleted."""
-    imports: tuple[str, ...]
+    imports: dict[str, None]
     changes: Changes
 
 

@@ -19,10 +19,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from pypilot._farm import buffers, functions, memmaps, pickling, script, sharing
+from pypilot._farm import buffers, functions, memmaps, own_globals, pickling, sharing
 from pypilot._farm.buffers import LARGE_BYTES, Buffer
 from pypilot._farm.messages import Parcel, Slot, Token
 from pypilot._farm.notices import Stopwatch
@@ -43,17 +43,19 @@ class Packed:
     imports: dict[str, None] = field(default_factory=dict)
     buffers: list[Buffer] = field(default_factory=list)
     futures: dict[Token, Future[Any]] = field(default_factory=dict)
+    handles: list[object] = field(default_factory=list)
     fixed_parts: list[Any] | None = None
+    has_state: bool = True
 
 
 class Packer(pickling.Pickler):
     """MAIN's side of one farm's pickles. Any thread may use it."""
 
-    def __init__(self, tell: Callable[[str], None]) -> None:
+    def __init__(self, tell: Callable[[str], None], first_globals: own_globals.Census) -> None:
         super().__init__(self._keeps_in_pickle)
         self.stopwatch, self._tell = Stopwatch(tell), tell
         self.depot: dict[bytes, Buffer] = {}
-        self.mapped_files: set[object] = set()
+        self._first_globals = first_globals
         self._lock = threading.RLock()
         self._tokens: dict[int, Token] = {}
         self._originals: dict[Token, Any] = {}
@@ -61,8 +63,6 @@ class Packer(pickling.Pickler):
         self._namesakes: Counter[tuple[str, str]] = Counter()
         # Its buffers stay with the workers for as long as a name's latest parcel is kept.
         self._latest: dict[object, Packed] = {}
-        main = vars(sys.modules["__main__"])
-        self._first_globals = {name: id(value) for name, value in list(main.items())}
 
     def pack_arguments(self, value: object) -> Packed:
         """Pack a value whole. Its futures become tokens, which `unpack_arguments` fills in."""
@@ -77,10 +77,10 @@ class Packer(pickling.Pickler):
                 for token in results:
                     del self._originals[token]
 
-    def pack_shared(self, value: object) -> sharing.Source:
+    def share(self, value: object) -> sharing.Shared[Any]:
         packed, apart = self._pickle(value, least_apart=0)
         parts, packed.parcel = [*apart, packed.parcel.pickle], Parcel(b"")
-        return sharing.Source(self, type(value).__name__, parts, packed)
+        return sharing.Source(self, type(value).__name__, parts, packed).handle()
 
     def pack(self, key: object, label: str, value: object, *, defining: bool = False) -> Packed:
         """Pack what goes by a lasting `key`, with its large buffers apart."""
@@ -98,7 +98,8 @@ class Packer(pickling.Pickler):
             packed.buffers += made
             packed.parcel = Parcel(data, tuple(buffer.address.digest for buffer in made))
             self.stopwatch.charge(label, began)
-        packed.fixed_parts, self._latest[key] = parts, packed
+        packed.fixed_parts, packed.has_state = parts, functions.has_state(parts)
+        self._latest[key] = packed
         return packed
 
     def pack_slot(self, slot: Slot, source: Any) -> Packed | None:
@@ -109,10 +110,9 @@ class Packer(pickling.Pickler):
             try:
                 return self.pack(slot, f"the class {name}", source, defining=True)
             except Exception as error:
-                if self._first_globals.get(name) != id(source):
+                if not self._first_globals.had(name, source):
                     raise
-                own = _Call(pickling.define, (token, script.own_class, (name, str(error))))
-                return self.pack(slot, name, own)
+                return self.pack(slot, name, own_globals.UnsentClass(token, str(error)))
         if name not in source:
             return Packed() if slot in self._latest else None
         value = source[name]
@@ -124,8 +124,10 @@ class Packer(pickling.Pickler):
         try:
             return self.pack(slot, f"the global '{name}'", value)
         except Exception as error:
-            predates_farm = self._first_globals.get(name) == id(value)
-            return self.pack(slot, name, script.Unsent(str(error), predates_farm))
+            return self.pack(slot, name, self._first_globals.stand_in(name, value, error))
+
+    def clear(self) -> None:
+        self._latest.clear()
 
     def resolve(self, token: Token) -> Any:
         if token in self._originals:
@@ -140,13 +142,14 @@ class Packer(pickling.Pickler):
     ) -> tuple[Packed, list[buffers.Bytes]]:
         with self._lock:
             packed = self._packed = Packed()
+            self._cells: dict[int, tuple[CellType, CellType]] = {}
             apart: list[buffers.Bytes] = []
             self._apart, self._least_apart, self._imports = apart, least_apart, packed.imports
             self._defining, self._takes_futures = value if defining else self, takes_futures
             try:
                 packed.parcel = Parcel(self.dumps(value))
             finally:
-                del self._apart, self._packed
+                del self._apart, self._packed, self._cells
         return packed, apart
 
     def _keeps_in_pickle(self, buffer: pickle.PickleBuffer) -> bool:
@@ -165,7 +168,7 @@ class Packer(pickling.Pickler):
         if kind.__module__ == "numpy":
             return self._reduce_array(thing)
         if kind is sharing.Shared:
-            return self._reduce_handle(sharing.source_of(thing))
+            return self._reduce_handle(thing)
         if issubclass(kind, Future):
             return self._reduce_future(thing)
         if kind in (BuiltinMethodType, MethodType) and (home := functions.random_module_of(thing)):
@@ -191,7 +194,10 @@ class Packer(pickling.Pickler):
                 self._imports.update(dict.fromkeys(_modules(value.__name__, code)))
         attributes = {name: getattr(function, name) for name in _FUNCTION_ATTRIBUTES}
         state = attributes | {"__annotations__": pickling.annotations_of(function)}, cells
-        arguments = _marshalled(code, code.co_filename), home
+        # Functions that share a variable get the same empty cell, and so share it again.
+        closure = function.__closure__ or ()
+        empty = tuple(self._cells.setdefault(id(c), (c, CellType()))[1] for c in closure)
+        arguments = _marshalled(code, code.co_filename), home, empty
         return pickling.make_function, arguments, state, None, None, pickling.fill_function
 
     def _reduce_class(self, cls: type) -> Any:
@@ -238,12 +244,14 @@ class Packer(pickling.Pickler):
             return numpy.ndarray.view, (array.view("i8"), array.dtype)
         return NotImplemented if array.flags.forc else array.copy().__reduce_ex__(5)
 
-    def _reduce_handle(self, source: sharing.Source) -> Any:
+    def _reduce_handle(self, handle: sharing.Shared[Any]) -> Any:
+        source = sharing.source_of(handle)
         if source.packer is not self and source.found.needs:
             raise pickle.PicklingError("this handle is another farm's; share the value again")
         self._packed.needs.update(source.found.needs)
         self._imports.update(source.found.imports)
-        self._packed.buffers += source.buffer, *source.found.buffers
+        self._packed.buffers += source.buffers
+        self._packed.handles.append(handle)
         return NotImplemented
 
     def _reduce_future(self, future: Future[Any]) -> Any:
@@ -259,16 +267,6 @@ class Packer(pickling.Pickler):
             self._namesakes[module, name] += 1
             self._tokens[id(thing)], self._originals[token] = token, thing
         return self._tokens[id(thing)]
-
-
-class _Call:
-    """Unpickles as the result of a call."""
-
-    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-        self._call = function, arguments
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._call
 
 
 def _are_the_same(these: list[Any], those: list[Any]) -> bool:

@@ -1,6 +1,7 @@
 """What the picklers at both ends share, and the functions that their pickles call.
 
-Journals hold pickles that name the functions here, so they must keep their names and this module.
+Journals hold pickles of results, which may name the functions here. So those must keep their names
+and this module.
 """
 
 import functools
@@ -116,16 +117,16 @@ def define(token: Token, make: Callable[..., Any], arguments: tuple[Any, ...]) -
     return receiver.side.define(token, make, arguments)
 
 
-def make_function(code: bytes, home: str | tuple[int, str, str | None]) -> types.FunctionType:
-    """Make a function whose globals are a module's, or one of the script's namespaces."""
+def make_function(code: bytes, home: object, cells: tuple[Any, ...]) -> types.FunctionType:
+    """Make a function whose globals are a module's, or one of the script's namespaces.
+
+    Its cells are filled later, since they may hold the function itself.
+    """
     if isinstance(home, str):
         namespace = vars(sys.modules.get(home) or importlib.import_module(home))
     else:
         namespace = receiver.side.namespace(home)
-    body = _code(code)
-    # Cells are filled later, since they may hold the function itself.
-    cells = tuple(types.CellType() for _ in body.co_freevars)
-    return types.FunctionType(body, namespace, closure=cells)
+    return types.FunctionType(_code(code), namespace, closure=cells)
 
 
 def fill_function(function: Any, state: tuple[dict[str, Any], dict[int, Any]]) -> None:

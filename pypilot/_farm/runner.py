@@ -1,81 +1,165 @@
 """Runs tasks in this process, and turns whatever they raise into a `Failure`."""
 
 import contextlib
-import marshal
+import importlib
+import itertools
+import os
+import pickle
+import sys
 import threading
 import time
 import traceback
 from collections.abc import Callable
 from typing import Any
 
-from pypilot._farm.messages import Failure, Outcome, Recipe, Setup
-from pypilot._farm.pickling import LOADERS, NUMBERS
+from pypilot._farm import memmaps, notices, seeding, thread_pools
+from pypilot._farm.buffers import Depot, UsersFile
+from pypilot._farm.functions import NUMBERS
+from pypilot._farm.messages import Batch, Cost, Failure, Measured, Outcome, Recipe, Result, Setup
 from pypilot._farm.script import Script
+from pypilot._farm.surroundings import Mirror, Origin, ThreadMirror
 from pypilot._measure.meter import Meter
+from pypilot._runtime.failure import leave_forked_child
 
 INITIALIZING = "in the initializer"
 LOADING = "while loading its function"
+_SLOW_COPY_SECONDS = 0.0005
+_farms = itertools.count()
 
 
 class Runner:
-    def __init__(self, setup: Setup, *, owns_interrupts: bool = False) -> None:
-        self._script = Script()
+    """Takes over the process until `close`. Each batch is `prepare`d, and then its tasks `run`."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        depot: Depot,
+        tell: Callable[[notices.Notice], None],
+        *,
+        is_child: bool = False,
+    ) -> None:
+        self._pid = os.getpid()
+        self._is_seeded = setup.settings.seeded
         self._meter = Meter() if setup.settings.measure else None
         self._recipe: Recipe | None = None
-        self._function: Callable[..., Any]
+        self._function: Callable[..., Any] | None = None
+        self._unprepared: Failure | None = None
+        self._mapped_files: list[UsersFile] = []
+        # A child may take the place of another, whose random numbers it must not repeat.
+        self._salt = os.urandom(16) if is_child else (setup.seat.worker, next(_farms))
         # On a rank's main thread, KeyboardInterrupt is the user's Ctrl-C and no task's failure.
         on_main_thread = threading.current_thread() is threading.main_thread()
-        self._passes_interrupts = on_main_thread and not owns_interrupts
-        self.stock = self._script.stock
-        self.broken = self._initialize(setup)
+        self._passes_interrupts = on_main_thread and not is_child
+        self._has_process = setup.origin is None
+        self._undo = contextlib.ExitStack()
+        self.close = self._undo.close
+        self._script = self._undo.enter_context(Script(depot, setup.seat, tell))
+        self._mirror = ThreadMirror(setup.origin, tell) if setup.origin else Mirror(Origin.now())
+        self._undo.callback(self._mirror.restore)
+        self.run: Callable[[Any], Outcome] = self._call if self._meter is None else self._measure
+        self.broken = self._initialize(setup, tell)
 
-    def prepare(self, recipe: Recipe) -> Failure | None:
-        self._recipe = None
+    def prepare(self, batch: Batch, recipe: Recipe) -> Failure | None:
+        """Get ready for a batch whose buffers are in the depot. A failure will be each task's."""
+        self._unprepared = self.broken
+        if not self.broken:
+            try:
+                self._load(batch, recipe)
+            except BaseException as error:
+                self._recipe, self._unprepared = None, self._failure(error, LOADING)
+        return self._unprepared
+
+    def _initialize(self, setup: Setup, tell: Callable[[notices.Notice], None]) -> Failure | None:
+        stage = "while starting"
         try:
-            self._function = self._script.load(recipe)
+            if self._has_process:
+                self._undo.enter_context(notices.forwarding(tell))
+                self._mirror.follow(setup.changes)
+                self._undo.enter_context(thread_pools.limited(setup.seat.threads))
+            if self._has_process or self._is_seeded:
+                self._undo.enter_context(seeding.preserved())
+                seeding.diverge(self._salt)
+            if setup.initializer and setup.initializer.recipe:
+                stage = INITIALIZING
+                self._load(setup.initializer, setup.initializer.recipe)
+                initializer = self._function or self._new_copy()
+                with self._script.initializing(), self._mirror.initializing():
+                    initializer()
         except BaseException as error:
-            return self._failure(error, LOADING)
-        self._recipe = recipe
+            return self._failure(error, stage)
+        if os.getpid() != self._pid:
+            leave_forked_child(None)
         return None
 
-    def run(self, recipe: Recipe, payload: bytes) -> Outcome:
-        if recipe is not self._recipe and (failure := self.broken or self.prepare(recipe)):
-            return b"", failure, None
-        if self._meter is None:
-            return self._call(payload)
+    def _load(self, batch: Batch, recipe: Recipe) -> None:
+        script = self._script
+        script.attempt = batch.attempt
+        for digest in script.shared.keys() - script.depot.keys():
+            del script.shared[digest]
+        sources = {a.source for a in batch.addresses if a.digest not in script.depot}
+        self._mapped_files = list(filter(None, sources))
+        self._mirror.follow(recipe.changes)
+        if recipe is self._recipe:
+            return
+        if missing := [module for module in recipe.imports if module not in sys.modules]:
+            self._import(missing)
+        script.bind(recipe.bindings)
+        self._recipe = recipe
+        self._function = None if recipe.has_state else script.unpack(recipe.function)
+
+    def _import(self, modules: list[str]) -> None:
+        """Have it done before a task's clock starts. Whoever needs one will report its error."""
+        with seeding.diverging_after_imports(self._salt):
+            for module in modules:
+                with contextlib.suppress(Exception):
+                    importlib.import_module(module)
+
+    def _measure(self, payload: Any) -> Outcome:
+        assert self._meter
         self._meter.lap()
         started, began = time.time(), time.perf_counter()
-        result, failure, _ = self._call(payload)
-        return result, failure, (started, time.perf_counter() - began, *self._meter.lap())
+        result = self._call(payload)
+        return Measured(result, Cost(started, time.perf_counter() - began, *self._meter.lap()))
 
-    def close(self) -> None:
-        """Nothing is held but memory."""
-
-    def _call(self, payload: bytes) -> Outcome:
-        stage = "while unpickling its input"
+    def _call(self, payload: Any) -> Result:
+        if self._unprepared:
+            return self._unprepared
+        script, stage = self._script, LOADING
         try:
-            args, keywords = LOADERS[payload[0]](payload)
+            if script.scratch:
+                script.scratch.clear()
+            self._mirror.return_to_folder()
+            function = self._function or self._new_copy()
+            stage, keywords = "while unpickling its input", None
+            if self._is_seeded:
+                script.stream, payload = payload
+            if type(payload) is bytes:
+                payload, keywords = pickle.loads(payload)
+            if script.stream:
+                seeding.seed_globals(script.stream)
             stage = ""
-            value = self._function(*args, **keywords) if keywords else self._function(*args)
+            value = function(*payload, **keywords) if keywords else function(*payload)
+            if os.getpid() != self._pid:
+                leave_forked_child(None)
+            for file in self._mapped_files:
+                if file.was_rewritten():
+                    raise memmaps.changed(file)
             stage = "while pickling its result"
-            dumps = marshal.dumps if type(value) in NUMBERS else self._script.dumps
-            return dumps(value), None, None
+            return value if type(value) in NUMBERS else script.dumps(value)  # type: ignore[no-any-return]
         except BaseException as error:
-            return b"", self._failure(error, stage), None
+            return self._failure(error, stage)
 
-    def _initialize(self, setup: Setup) -> Failure | None:
-        self.stock(setup.parcels, ())
-        if setup.initializer is None:
-            return None
-        try:
-            initializer = self._script.load(setup.initializer)
-            with self._script.initializing():
-                initializer(*LOADERS[setup.payload[0]](setup.payload)[0])
-        except BaseException as error:
-            return self._failure(error, INITIALIZING)
-        return None
+    def _new_copy(self) -> Any:
+        assert self._recipe
+        began = time.perf_counter()
+        function = self._script.unpack(self._recipe.function)
+        if time.perf_counter() - began > _SLOW_COPY_SECONDS:
+            self._script.stopwatch.charge(f"the data that {self._recipe.name} holds", began)
+        return function
 
     def _failure(self, error: BaseException, stage: str) -> Failure:
+        if os.getpid() != self._pid:
+            leave_forked_child(error)
         if isinstance(error, KeyboardInterrupt) and self._passes_interrupts:
             raise error
         if isinstance(error, NameError) and (reason := self._script.unsent.get(error.name or "")):

@@ -1,15 +1,15 @@
-"""Decides which tasks go to a free worker, and which parcels must go with them.
+"""Decides which tasks go to a free worker.
 
 A worker holds one batch at a time, so nothing waits behind a task that it did not come with.
 There are no threads, clocks or channels here.
 """
 
 import math
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Collection
-from itertools import islice
+from itertools import groupby, islice
+from operator import attrgetter
 
-from pypilot._farm.packing import Routine
 from pypilot._farm.tasks import Backlog, Task, take_first
 
 _MOST_TASKS = 2000
@@ -18,8 +18,6 @@ _GROWTH = 8
 # Work that takes little more than its messages is not worth sharing out.
 _TRIFLE_SECONDS = 0.002
 _RETRY_PATIENCE_SECONDS = 2.0
-_SHELF_PARCELS = 4096
-_SHELF_BYTES = 2**28
 
 
 def batch_seconds(workers: int) -> float:
@@ -104,45 +102,6 @@ class Scheduler:
         routine = queue[0].routine
         trifle = int(_TRIFLE_SECONDS / self._seconds.get(routine.name, math.inf))
         share = max(math.ceil(len(queue) / len(self.workers)), min(trifle, len(queue) // idle))
-        sizes = []
-        for task in islice(queue, min(share, self.batch_size(routine.name))):
-            if task.routine is not routine:
-                break
-            sizes.append(len(task.payload))
-        return take_first(queue, sizes, _MOST_BYTES)
-
-
-class Shelf:
-    """The parcels that one worker holds. Those unused for longest make room for new ones."""
-
-    def __init__(self) -> None:
-        self._sizes: OrderedDict[bytes, int] = OrderedDict()
-        self._bytes = 0
-
-    def add(self, parcels: dict[bytes, bytes]) -> dict[bytes, bytes]:
-        """Note that parcels are in use, and return those that were not there."""
-        new = {digest: data for digest, data in parcels.items() if digest not in self._sizes}
-        for digest, data in parcels.items():
-            self._sizes[digest] = len(data)
-            self._sizes.move_to_end(digest)
-        self._bytes += sum(map(len, new.values()))
-        return new
-
-    def stock(self, routine: Routine) -> tuple[dict[bytes, bytes], list[bytes]]:
-        """Return the parcels to send for a routine, and those that the worker may forget."""
-        needed = {parcel.digest: parcel.data for parcel in routine.parcels}
-        new = self.add(needed)
-        forget = []
-        while new and len(self._sizes) > len(needed) and self._is_full():
-            digest, size = self._sizes.popitem(last=False)
-            self._bytes -= size
-            forget.append(digest)
-        return new, forget
-
-    def _is_full(self) -> bool:
-        if len(self._sizes) > _SHELF_PARCELS:
-            return True
-        # The allowance grows with the largest parcel, or two functions could evict each other.
-        return self._bytes > _SHELF_BYTES and (
-            self._bytes > _SHELF_BYTES + 2 * max(self._sizes.values())
-        )
+        next_up = islice(queue, min(share, self.batch_size(routine.name)))
+        _, alike = next(groupby(next_up, attrgetter("routine")))
+        return take_first(queue, [task.size for task in alike], _MOST_BYTES)

@@ -11,37 +11,29 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from pypilot._farm import pickling
-from pypilot._farm.buffers import Depot, UsersFile
+from pypilot._farm import own_globals, pickling
+from pypilot._farm.buffers import Depot
 from pypilot._farm.messages import Parcel, Seat, Slot, Token
 from pypilot._farm.notices import Stopwatch
+from pypilot._farm.own_globals import NOTHING
 
-_NOTHING = object()
 _running: list["Script"] = []
-
-
-class Unsent(NamedTuple):
-    """Takes the place of a global that cannot be pickled."""
-
-    reason: str
-    predates_farm: bool
 
 
 class Script(pickling.Pickler):
     """Unpickles on the thread that has entered it, and pickles results for MAIN."""
 
-    def __init__(self, depot: Depot, seat: Seat, stopwatch: Stopwatch) -> None:
+    def __init__(self, depot: Depot, seat: Seat, tell: Callable[[str], None]) -> None:
         super().__init__()
-        self.depot, self.seat, self.stopwatch = depot, seat, stopwatch
+        self.depot, self.seat, self.stopwatch, self._tell = depot, seat, Stopwatch(tell), tell
         self.attempt = 0
-        self.stream: bytes | None = None
+        self.stream: str | None = None
         self.scratch: dict[object, Any] = {}
         """What belongs to the running task alone."""
         self.shared: dict[bytes, Any] = {}
         """The shared values that no task can change."""
-        self.mapped_files: set[UsersFile] = set()
         self.unsent: dict[str, str] = {}
         """Why each missing global could not be sent."""
         self._namespaces: dict[object, dict[str, Any]] = {}
@@ -78,7 +70,7 @@ class Script(pickling.Pickler):
         yield
         for home, namespace in self._namespaces.items():
             for name, value in namespace.items():
-                if before.get(home, {}).get(name, _NOTHING) is not value:
+                if before.get(home, {}).get(name, NOTHING) is not value:
                     self._own.add(("global", home, name))
 
     def namespace(self, home: tuple[int, str, str | None]) -> dict[str, Any]:
@@ -104,18 +96,18 @@ class Script(pickling.Pickler):
     def _reduce(self, thing: Any) -> Any:
         if token := self._tokens.get(id(thing)):
             return pickling.lookup, (token,)
-        if isinstance(thing, type) and thing is _in_own_script(thing.__qualname__):
+        if isinstance(thing, type) and thing is own_globals.find(thing.__qualname__):
             return NotImplemented  # reached through a global that could not be sent
         return super()._reduce(thing)
 
     def _install(self, slot: Slot) -> None:
         kind, home, name = slot
         parcel = self._bindings[slot]
-        value = self.unpack(parcel) if parcel else _NOTHING
-        if type(value) is Unsent:
+        value = self.unpack(parcel) if parcel else NOTHING
+        if type(value) is own_globals.Unsent:
             self.unsent[name] = value.reason
-            value = _in_own_script(name) if value.predates_farm else _NOTHING
-        if value is _NOTHING:
+            value = value.own_value(name, self._tell)
+        if value is NOTHING:
             self.namespace(home).pop(name, None)
         elif kind == "global":
             self.namespace(home)[name] = value
@@ -128,17 +120,3 @@ def running_script() -> Script | None:
         return side if type(side) is Script else None
     is_program = threading.current_thread() is threading.main_thread()
     return _running[-1] if _running and not is_program else None
-
-
-def own_class(name: str, reason: str) -> object:
-    """Return the worker's own version of a class that cannot be pickled."""
-    if (found := _in_own_script(name)) is _NOTHING:
-        raise pickle.UnpicklingError(
-            f"the class {name} could not be sent from MAIN ({reason}); move it to a module"
-        )
-    return found
-
-
-def _in_own_script(name: str) -> object:
-    """Look in the script as this process ran it. An isolated child has not run it."""
-    return vars(sys.modules["__main__"]).get(name, _NOTHING)

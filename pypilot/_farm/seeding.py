@@ -4,13 +4,14 @@ import contextlib
 import functools
 import pickle
 import random
+import struct
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import xxhash
 
-from pypilot._core.errors import PilotError
+from pypilot._base.errors import PilotError
 from pypilot._farm.messages import Seat
 from pypilot._farm.script import running_script
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 class TaskInfo:
     """What `pi.task()` returns."""
 
-    def __init__(self, seat: Seat, attempt: int, stream: bytes | None) -> None:
+    def __init__(self, seat: Seat, attempt: int, stream: str | None) -> None:
         self.attempt = attempt
         """1 for the first try at this task, 2 for its first retry, and 0 in the initializer."""
         self.worker = seat.worker
@@ -35,7 +36,7 @@ class TaskInfo:
         """This task's own generator. In a farm with a seed, it is the same in every run."""
         import numpy as np
 
-        return np.random.default_rng(self._stream and [0, *self._stream])
+        return np.random.default_rng(_seed(self._stream, 0) if self._stream else None)
 
     def __repr__(self) -> str:
         return f"<attempt {self.attempt} of a task, on worker {self.worker}>"
@@ -54,12 +55,16 @@ def task() -> TaskInfo:
     return script.scratch["task"]  # type: ignore[no-any-return]
 
 
-def seed_globals(stream: bytes) -> None:
+def seed_globals(stream: str) -> None:
     """Seed `random` and `np.random`, each apart from the other and from the task's `rng`."""
     import numpy as np
 
     random.seed(stream)
-    np.random.seed([1, *stream])
+    np.random.seed(_seed(stream, 1))
+
+
+def _seed(stream: str, purpose: int) -> list[int]:
+    return list(struct.unpack("<4I", xxhash.xxh3_128_digest(stream.encode(), purpose)))
 
 
 def diverge(salt: object, unless_as: dict[Any, bytes] | None = None) -> None:
@@ -68,6 +73,17 @@ def diverge(salt: object, unless_as: dict[Any, bytes] | None = None) -> None:
         if unless_as is None or unless_as.get(module) != state:
             seed = xxhash.xxh3_128_digest(state + pickle.dumps(salt))
             module.seed(seed if module is random else list(seed))
+
+
+@contextlib.contextmanager
+def preserved() -> Iterator[None]:
+    """Give the global generators back to the script as they were."""
+    states = _states()
+    try:
+        yield
+    finally:
+        for module, state in states.items():
+            (module.setstate if module is random else module.set_state)(pickle.loads(state))
 
 
 @contextlib.contextmanager

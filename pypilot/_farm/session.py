@@ -1,28 +1,35 @@
 """A farm while it runs, on MAIN: from sending the workers their setup to letting them go."""
 
 import contextlib
-import os
 import sys
 import threading
-import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pypilot._base.errors import PilotError
 from pypilot._base.progress import Progress
-from pypilot._farm import identity
+from pypilot._farm import early_warnings, identity
+from pypilot._farm.crew import Crew
 from pypilot._farm.dispatcher import Dispatcher
-from pypilot._farm.errors import TaskError, warn
-from pypilot._farm.futures import FutureOwner, TaskFuture
-from pypilot._farm.intake import Intake, Submissions
+from pypilot._farm.errors import TaskError
+from pypilot._farm.futures import FutureOwner
+from pypilot._farm.intake import Desk, Intake
 from pypilot._farm.ledger import Ledger
-from pypilot._farm.links import RankLink, ThreadLink
-from pypilot._farm.mapping import Map, Results
-from pypilot._farm.messages import Settings, Setup
-from pypilot._farm.packing import Capture, Packer
+from pypilot._farm.links import ThreadLink
+from pypilot._farm.mapping import Calls, Map, Results
+from pypilot._farm.messages import Seat, Settings, Setup
+from pypilot._farm.notices import Listener
+from pypilot._farm.packing import Packer
+from pypilot._farm.repeats import Repeats
+from pypilot._farm.roster import Roster
+from pypilot._farm.routines import Routine, Routines
 from pypilot._farm.schedule import batch_seconds
+from pypilot._farm.sharing import Shared
+from pypilot._farm.surroundings import Watch
+from pypilot._measure.supervisor import require_unix
 
 # Each MPI call gives up the GIL, and while the program computes the dispatcher waits this long
 # to get it back. At Python's default of 5 ms, workers would idle for half of their time.
@@ -32,7 +39,7 @@ _SWITCH_SECONDS = 0.0005
 @dataclass(frozen=True, kw_only=True)
 class Options:
     retries: int
-    journal: str | os.PathLike[str] | None
+    journal: str | None
     timeout: float | None
     memory: int | None
     isolate: bool
@@ -40,43 +47,47 @@ class Options:
     initializer: Callable[..., object] | None
     initargs: tuple[Any, ...]
     version: object
+    workers: int | None
+    seed: int | None
+    max_tasks_per_child: int | None
+    own_errors: bool
 
 
 class Session:
-    def __init__(self, options: Options, link: RankLink | ThreadLink) -> None:
-        self._link = link
-        self._packer = Packer()
+    def __init__(self, options: Options, crew: Crew) -> None:
+        self._crew = crew
+        self._link = crew.ranks or ThreadLink(options.workers or 1)
+        self._listener = Listener()
         self._maps: dict[Map, None] = {}
-        self._futures = weakref.WeakSet[TaskFuture]()
         self._closing = threading.Lock()
         self._closed = False
-        self._resources = contextlib.ExitStack()
-        self.released = False
-        """Whether the workers have been let go, so that the job can end in order."""
-        self._setup = self._make_setup(options)
-        self._context = ledger = progress = None
-        if options.journal is not None:
-            initializer = options.initializer and identity.of_function(options.initializer)[0]
-            self._context = identity.of_values(options.version, initializer, options.initargs)
-            ledger = self._resources.enter_context(contextlib.closing(Ledger(options.journal)))
-        self._submissions = Submissions(self._packer, self._context)
-        if options.progress or (options.progress is None and sys.stderr and sys.stderr.isatty()):
-            progress = self._resources.enter_context(contextlib.closing(Progress("farm")))
-        self._resources.callback(sys.setswitchinterval, sys.getswitchinterval())
-        sys.setswitchinterval(min(_SWITCH_SECONDS, sys.getswitchinterval()))
-        self._dispatcher = Dispatcher(
-            link,
-            self._packer,
-            retries=options.retries,
-            ledger=ledger,
-            progress=progress,
-            unread_input=self._unread_input,
+        self._packer = Packer(self._listener.take, crew.first_globals)
+        watch = Watch(crew.origin)
+        routines = Routines(self._packer, watch)
+        settings = self._settings(options)
+        origin = None if crew.ranks else crew.origin
+        setup = Setup(settings, Seat(0, 0, None), watch.changes(), None, origin)
+        self._roster = Roster(self._link, self._listener)
+        self._set_up = partial(self._roster.set_up, setup, _initializer(options, routines))
+        self._desk = Desk(self._packer, routines, options.seed, _context(options))
+        with contextlib.ExitStack() as resources:
+            self._dispatcher = self._new_dispatcher(options, resources)
+            resources.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(min(_SWITCH_SECONDS, sys.getswitchinterval()))
+            if settings.isolate:
+                resources.enter_context(early_warnings.passed_on())
+            self._resources = resources.pop_all()
+        self._before_waiting = partial(
+            self._dispatcher.refuse_own_thread, "wait for another future"
         )
 
     def start(self) -> None:
-        """From here on the link is the dispatcher's, and only `end` may close it."""
-        self._dispatcher.start(self._setup)
-        del self._setup  # which may be large
+        """From here on the workers are this farm's, and only `end` frees them."""
+        self._crew.is_free = False
+        if isinstance(self._link, ThreadLink):
+            self._link.start()
+        self._dispatcher.start(self._set_up)
+        del self._set_up  # which may hold much
 
     def is_in_task(self) -> bool:
         return isinstance(self._link, ThreadLink) and self._link.is_own_thread()
@@ -85,33 +96,42 @@ class Session:
         self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Future[Any]:
         self._refuse_if_closed()
-        owner = FutureOwner(self._reading)
-        task = self._submissions.task(owner, function, args, keywords)
+        owner = FutureOwner(self._before_waiting)
+        task = Intake(function, self._desk).task(owner, 0, args, keywords or None)
+        owner.future.call = task.stream
         with self._closing:
             self._refuse_if_closed()
             self._dispatcher.post([task])
-            self._futures.add(owner.future)
         return owner.future
 
     def map(
         self,
         function: Callable[..., Any],
-        iterables: tuple[Iterable[Any], ...],
+        calls: Calls,
         timeout: float | None,
         buffersize: int | None,
+        unordered: bool,
     ) -> Results[Any]:
         self._refuse_if_closed()
         new = Map(
-            Intake(function, self._packer, self._context, {}),
-            iterables,
+            Intake(function, self._desk),
+            calls,
             self._dispatcher,
             len(self._link.names),
             timeout=timeout,
             buffersize=buffersize,
+            unordered=unordered,
             retire=lambda done: self._maps.pop(done, None),
         )
         self._maps[new] = None
         return new.start()
+
+    def share(self, value: object) -> Shared[Any]:
+        self._refuse_if_closed()
+        try:
+            return self._packer.share(value)
+        except Exception as error:
+            raise PilotError(f"this {type(value).__name__} cannot be shared: {error}") from error
 
     def shutdown(self, *, wait: bool, cancel_futures: bool) -> None:
         if wait:
@@ -122,8 +142,8 @@ class Session:
             self._closed = True
         if cancel_futures:
             self._cancel_maps()
-            for future in list(self._futures):
-                future.cancel()
+            for owner in {task.owner for task in self._dispatcher.unfinished()}:
+                owner.cancel()
             self._dispatcher.cancel_waiting()
         if wait:
             self._dispatcher.finish()
@@ -135,12 +155,14 @@ class Session:
     def end(self, error: BaseException | None) -> None:
         """Finish the work, unless the program has failed for a reason other than a task."""
         succeeds = isinstance(error, SystemExit) and error.code in (None, 0)
+        suspects = () if error is None else (error, error.__cause__)
+        of_task = next((e for e in suspects if isinstance(e, TaskError)), None)
         with self._resources:
             try:
-                if isinstance(error, TaskError) and self._dispatcher.has_tasks():
-                    headline = str(error).partition("\n")[0]
-                    warn(f"{headline}\nThe farm finishes the other tasks first.")
-                if error is None or isinstance(error, TaskError | GeneratorExit) or succeeds:
+                if of_task and self._dispatcher.unfinished():
+                    headline = str(of_task).partition("\n")[0]
+                    self._listener.take(f"{headline}\nThe farm finishes the other tasks first.")
+                if error is None or of_task or isinstance(error, GeneratorExit) or succeeds:
                     self.shutdown(wait=True, cancel_futures=False)
             finally:
                 self._closed = True
@@ -150,31 +172,54 @@ class Session:
 
     def _release_workers(self) -> None:
         if self._dispatcher.is_at_rest():
-            self._link.close()
-            self.released = True
+            self._roster.dismiss()
+            self._crew.is_free = True
         else:
-            self.released = self._link.abandon()
+            self._crew.is_free = self._link.abandon()
+        self._desk.clear()
 
-    def _make_setup(self, options: Options) -> Setup:
-        settings = Settings(
-            isolate=options.isolate,
+    def _settings(self, options: Options) -> Settings:
+        isolate = options.isolate or (options.workers is not None and not self._crew.ranks)
+        if isolate:
+            require_unix("running tasks in child processes")
+        elif options.seed is not None and not self._crew.ranks:
+            # On a thread, tasks would share the global generators with the program.
+            try:
+                require_unix("a child process")
+                isolate = True
+            except OSError:
+                self._listener.take(
+                    "on this system, tasks share `random` and `np.random` with the program, which "
+                    "must not draw from them while tasks run. pi.task().rng is each task's own."
+                )
+        return Settings(
+            isolate=isolate,
             timeout=options.timeout,
             memory=options.memory,
+            max_tasks_per_child=options.max_tasks_per_child,
             measure=options.journal is not None,
+            seeded=options.seed is not None,
             batch_seconds=1.5 * batch_seconds(len(self._link.names)),
         )
-        if options.initializer is None:
-            return Setup(settings, {}, None, b"")
-        capture = Capture(self._packer, {})
-        try:
-            capture.take_function(options.initializer)
-            payload = capture.take_arguments(options.initargs, None)
-        except Exception as error:
-            raise PilotError(
-                f"the farm's initializer or initargs cannot be sent: {error}"
-            ) from error
-        parcels = {parcel.digest: parcel.data for parcel in capture.routine.parcels}
-        return Setup(settings, parcels, capture.routine.recipe, payload)
+
+    def _new_dispatcher(self, options: Options, resources: contextlib.ExitStack) -> Dispatcher:
+        ledger = streams = progress = None
+        if options.journal is not None:
+            ledger = resources.enter_context(contextlib.closing(Ledger(options.journal)))
+        if options.seed is not None:
+            streams = resources.enter_context(contextlib.closing(Repeats()))
+        if options.progress or (options.progress is None and sys.stderr and sys.stderr.isatty()):
+            progress = resources.enter_context(contextlib.closing(Progress("farm")))
+        return Dispatcher(
+            self._roster,
+            self._packer,
+            retries=options.retries,
+            own_errors=options.own_errors,
+            streams=streams,
+            ledger=ledger,
+            progress=progress,
+            unread_input=self._unread_input,
+        )
 
     def _finish_maps(self) -> list[Exception]:
         errors = []
@@ -191,11 +236,26 @@ class Session:
         counts = [unfinished.unread_input() for unfinished in list(self._maps)]
         return None if None in counts else sum(filter(None, counts))
 
-    def _reading(self, future: Future[Any]) -> None:
-        self._submissions.end_burst()
-        if not future.done():
-            self._dispatcher.refuse_own_thread("wait for another future")
-
     def _refuse_if_closed(self) -> None:
         if self._closed:
             raise RuntimeError("cannot schedule new futures after shutdown")
+
+
+def _initializer(options: Options, routines: Routines) -> Routine | None:
+    if options.initializer is None:
+        return None
+    try:
+        return routines.of("the initializer", partial(options.initializer, *options.initargs))
+    except Exception as error:
+        raise PilotError(f"the farm's initializer or initargs cannot be sent: {error}") from error
+
+
+def _context(options: Options) -> identity.Fingerprint | None:
+    if options.journal is None:
+        return None
+    code = identity.of_function(options.initializer) if options.initializer else None
+    whole = identity.of_call((options.version, code and code.digest, options.initargs), {})
+    if code is None:
+        return whole
+    stamp = identity.joined(code.stamp, whole.stamp)
+    return identity.Fingerprint(whole.digest, stamp, code.doubt or whole.doubt)

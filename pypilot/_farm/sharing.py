@@ -13,9 +13,9 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import Any, Generic, NoReturn, TypeVar, cast
 
-from pypilot._core.errors import PilotError
+from pypilot._base.errors import PilotError
 from pypilot._farm import buffers, pickling
-from pypilot._farm.functions import ATOMS, Unchanging
+from pypilot._farm.functions import ATOMS, Handle
 from pypilot._farm.script import Script, running_script
 
 _Value = TypeVar("_Value", covariant=True)
@@ -25,7 +25,7 @@ _SLOW_PICKLE_BYTES = 2**15
 _originals = weakref.WeakValueDictionary[bytes, "Shared[Any]"]()
 
 
-class Shared(Unchanging, Generic[_Value]):
+class Shared(Handle, Generic[_Value]):
     """A handle from `farm.share`. Give it to tasks in any way, and let them read its `value`."""
 
     def __init__(self, digest: bytes, sizes: tuple[int, ...], source: Any = None) -> None:
@@ -35,12 +35,12 @@ class Shared(Unchanging, Generic[_Value]):
     def value(self) -> _Value:
         """The value as it was when it was shared. Its arrays are read-only."""
         script = running_script()
+        if script is not None and (give := script.shared.get(self._digest)):
+            return give()  # type: ignore[no-any-return]
         if script is None or self._digest not in script.depot:
             return cast(_Value, self._on_main())
         if self._digest in script.scratch:
             return script.scratch[self._digest]  # type: ignore[no-any-return]
-        if give := script.shared.get(self._digest):
-            return give()  # type: ignore[no-any-return]
         return cast(_Value, self._load(script))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -50,11 +50,14 @@ class Shared(Unchanging, Generic[_Value]):
         return f"<shared {self._source.kind}>" if self._source else "<shared value>"
 
     def _on_main(self) -> object:
-        if self._source is None:
-            raise PilotError("this handle has outlived its farm. Share the value again.")
-        if not self._source.copy:
-            self._source.copy.append(self._unpickle(self._source.packer, self._source.buffer))
-        return self._source.copy[0]
+        source = source_of(self)
+        if not source.copy:
+            source.copy.append(self._copy())
+        return source.copy[0]
+
+    def _copy(self) -> object:
+        source = source_of(self)
+        return self._unpickle(source.packer, source.buffer)
 
     def _load(self, script: Script) -> object:
         began = time.perf_counter()
@@ -86,18 +89,23 @@ class Source:
         self.packer, self.kind, self.found = packer, kind, found
         self.sizes = tuple(map(len, parts))
         self.buffer = buffers.offer([p for x in parts for p in (x, bytes(_padding(len(x))))])
-        self.fingerprint: bytes | None = None
+        self.buffers: list[buffers.Buffer] = [self.buffer, *found.buffers]
         self.copy: list[object] = []
 
     def handle(self) -> Shared[Any]:
         digest = self.buffer.address.digest
-        handle = _originals[digest] = Shared(digest, self.sizes, self)
+        handle = _originals.get(digest)
+        if handle is None or source_of(handle).packer is not self.packer:
+            handle = _originals[digest] = Shared(digest, self.sizes, self)
         return handle
 
 
 def source_of(handle: Shared[Any]) -> Source:
     if handle._source is None:
-        raise PilotError("this handle has outlived its farm. Share the value again.")
+        raise PilotError(
+            "the value of this handle is not here\n"
+            "Keep the handle that `share` returned, and give it to each task that reads it."
+        )
     return cast(Source, handle._source)
 
 

@@ -10,7 +10,7 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 _CLONE_FS = 0x200
@@ -135,15 +135,25 @@ class Mirror:
 class ThreadMirror(Mirror):
     """For a worker that is a thread of MAIN's, and so shares all but perhaps its folder."""
 
-    def __init__(self, origin: Origin) -> None:
+    def __init__(self, origin: Origin, tell: Callable[[str], None]) -> None:
         super().__init__(origin)
-        self._has_folder = take_own_folder()
+        self._tell, self._has_folder = tell, take_own_folder()
         self.folder = origin.folder if self._has_folder else ""
 
     def follow(self, changes: Changes) -> None:
+        folder = self._own_folder or changes.folder or self._origin.folder
+        wanted = changes.variables | self._own_variables
+        missed = [f"${name}" for name, value in wanted.items() if os.environ.get(name) != value]
         if self._has_folder:
-            self.folder = self._own_folder or changes.folder or self._origin.folder
+            self.folder = folder
             self.return_to_folder()
+        elif folder != _folder():
+            missed.append("the current folder")
+        if missed:
+            self._tell(
+                f"{', '.join(missed)} changed while tasks waited, and with one process they see "
+                "the new value. With isolate=True, each sees what MAIN had at its call."
+            )
 
     def restore(self) -> None:
         """Nothing outlasts the thread."""

@@ -5,13 +5,16 @@ import pickle
 import reprlib
 from bisect import bisect_left
 from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, Protocol
 
+from pypilot._farm.buffers import Buffer
 from pypilot._farm.errors import TaskError
-from pypilot._farm.messages import Failure
-from pypilot._farm.packing import Routine
+from pypilot._farm.messages import Failure, Payload
+from pypilot._farm.routines import Routine
 
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 200
@@ -36,18 +39,28 @@ class Owner(Protocol):
 
     def cancel(self) -> bool: ...
 
+    def is_cancelled(self) -> bool: ...
+
 
 @dataclass(eq=False, repr=False, slots=True)
 class Task:
     owner: Owner
     index: int
     args: tuple[Any, ...]
+    payload: Payload = ()
+    routine: Routine = None  # type: ignore[assignment]  # unless it has failed on MAIN
+    size: int = 0
+    """About how many bytes its payload takes."""
     keywords: dict[str, Any] | None = None
-    payload: bytes = b""
+    buffers: Sequence[Buffer] = ()
+    awaited: "Future[Callable[[], None]] | None" = None
+    """Done when the futures among its arguments are. Its result is what completes the task."""
+    stream: str | None = None
+    """In a farm with a seed, what its random numbers are made from."""
     # Fields without a value are set only when they are needed, so that a task is made sooner.
-    routine: Routine = field(init=False)
     key: str = field(init=False)
     stamp: str = field(init=False)
+    doubt: str = field(init=False)
 
     failures: int = 0
     avoids: frozenset[int] = frozenset()
@@ -78,7 +91,7 @@ class Task:
             with contextlib.suppress(Exception, SystemExit):
                 error.__cause__ = pickle.loads(failure.cause)
         self.error = error
-        self.result_bytes = len(self.payload)  # since the error holds the input
+        self.result_bytes = self.size  # since the error holds the input
 
 
 class Backlog(deque[Task]):
@@ -104,7 +117,7 @@ class Backlog(deque[Task]):
 
 def take_first(tasks: deque[Task], sizes: list[int], room: int) -> list[Task]:
     """Take a task for each of the sizes, until one has used up the room."""
-    count = bisect_left(list(accumulate(sizes)), room) + 1
+    count = len(sizes) if sum(sizes) < room else bisect_left(list(accumulate(sizes)), room) + 1
     return [tasks.popleft() for _ in sizes[:count]]
 
 

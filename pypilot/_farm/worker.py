@@ -1,83 +1,115 @@
-"""A worker: runs batches, while a second thread cuts short any that overruns its time."""
+"""A worker: runs batches, while a second thread sends notices and cuts short a batch that is late."""
 
 import contextlib
-import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from pypilot._farm.isolation import IsolatedRunner
-from pypilot._farm.messages import Batch, Outcome, Reply, Setup
+from pypilot._farm.buffers import Depot
+from pypilot._farm.messages import Batch, Measured, Outcome, Ready, Recipe, Reply, Setup
+from pypilot._farm.notices import Notice
 from pypilot._farm.runner import Runner
+
+if TYPE_CHECKING:
+    from pypilot._farm.isolation import IsolatedRunner
 
 _REPLY_BYTES = 2**22
 
 
 class Worker:
-    def __init__(self, send: Callable[[Reply], None]) -> None:
-        self._send = send
+    """Serves one farm."""
+
+    def __init__(self, send: Callable[[Any], None], receive: Callable[[], Any]) -> None:
+        self._send, self._receive = send, receive
+        self._depot = Depot(send, receive)
         self._runner: Runner | IsolatedRunner | None = None
+        self._recipe: Recipe | None = None
         # Both threads take from these, and a deque gives each item to only one of them.
-        self._waiting: deque[bytes] = deque()
+        self._waiting: deque[Any] = deque()
         self._outcomes: deque[Outcome] = deque()
-        self._replying = threading.Lock()
+        self._notices: deque[Notice] = deque()
+        self._sending = threading.Lock()
+        # The second thread may use the link only while the first does not wait on it.
+        self._may_send = False
         self._began: float | None = None
         self._ended = threading.Event()
 
-    def serve(self, orders: Iterator[Any]) -> None:
-        setup: Setup | None = next(orders, None)
-        if setup is None:
-            return
+    def serve(self, setup: Setup) -> None:
         self._patience = setup.settings.batch_seconds
-        runner = self._runner = (IsolatedRunner if setup.settings.isolate else Runner)(setup)
-        del setup
-        watcher = threading.Thread(target=self._watch, name="pypilot batch watcher", daemon=True)
-        with contextlib.closing(runner):
-            watcher.start()
-            try:
-                self._send(Reply([], 0, 0.0, True, socket.gethostname(), runner.broken))
-                for batch in orders:
+        self._depot.stock(setup.initializer.addresses if setup.initializer else (), ())
+        self._may_send = True
+        threading.Thread(target=self._watch, name="pypilot batch watcher", daemon=True).start()
+        try:
+            runner = self._runner = self._new_runner(setup)
+            with contextlib.closing(runner):
+                self._answer(Ready(runner.broken))
+                while (batch := self._receive()) is not None:
                     self._run(runner, batch)
-            finally:
-                self._ended.set()
+            self._answer(None)
+        finally:
+            self._ended.set()
+            self._depot.clear()
 
     def abandon(self) -> None:
         """Begin no more tasks, and kill the running one if it is isolated."""
         self._waiting.clear()
-        if isinstance(self._runner, IsolatedRunner):
+        if self._runner and not isinstance(self._runner, Runner):
             self._runner.kill()
 
-    def _run(self, runner: Runner | IsolatedRunner, batch: Batch) -> None:
-        runner.stock(batch.parcels, batch.forget)
-        run, recipe, clock = runner.run, batch.recipe, time.perf_counter
+    def _new_runner(self, setup: Setup) -> "Runner | IsolatedRunner":
+        if not setup.settings.isolate:
+            return Runner(setup, self._depot, self._notices.append)
+        from pypilot._farm.isolation import IsolatedRunner
+
+        return IsolatedRunner(setup, self._depot, self._notices.append)
+
+    def _run(self, runner: "Runner | IsolatedRunner", batch: Batch) -> None:
+        self._depot.stock(batch.addresses, batch.forget)
+        recipe = self._recipe = batch.recipe or self._recipe
+        assert recipe
+        run, clock = runner.run, time.perf_counter
         waiting, keep = self._waiting, self._outcomes.append
         waiting.extend(batch.payloads)
         # The first task is taken before the watcher may look, so that every batch gets on.
         payload = waiting.popleft()
-        self._began = clock()
+        self._batch, self._answered = batch.number, 0
+        self._began, self._may_send = clock(), True
         deadline, room = self._began + self._patience, _REPLY_BYTES
+        runner.prepare(batch, recipe)
         while True:
-            outcome = run(recipe, payload)
+            outcome = run(payload)
             keep(outcome)
-            room -= len(outcome[0])
-            if room < 0 or clock() > deadline:
+            result = outcome.result if type(outcome) is Measured else outcome
+            if (type(result) is bytes and (room := room - len(result)) < 0) or clock() > deadline:
                 break
             try:
                 payload = waiting.popleft()
             except IndexError:
                 break
-        with self._replying:
+        with self._sending:
             self._reply(final=True)
-            self._began = None
+            self._began, self._may_send = None, False
+
+    def _answer(self, answer: Ready | None) -> None:
+        with self._sending:
+            self._send_notices()
+            self._send(answer)
+            self._may_send = False
 
     def _watch(self) -> None:
         while not self._ended.wait(self._patience / 3):
-            with self._replying:
+            with self._sending:
+                if self._may_send:
+                    self._send_notices()
                 late = self._began and time.perf_counter() > self._began + self._patience
                 if late and (self._waiting or self._outcomes):
                     self._reply(final=False)
+
+    def _send_notices(self) -> None:
+        if self._notices:
+            self._send([self._notices.popleft() for _ in range(len(self._notices))])
 
     def _reply(self, *, final: bool) -> None:
         assert self._began is not None
@@ -87,4 +119,7 @@ class Worker:
                 self._waiting.pop()
                 returned += 1
         outcomes = [self._outcomes.popleft() for _ in range(len(self._outcomes))]
-        self._send(Reply(outcomes, returned, time.perf_counter() - self._began, final))
+        seconds = time.perf_counter() - self._began
+        self._send_notices()  # so that no task is done before its log records are handled
+        self._send(Reply(self._batch, self._answered, outcomes, returned, seconds, final))
+        self._answered += len(outcomes)
