@@ -2,6 +2,7 @@
 
 import importlib as _importlib
 import os as _os
+import sys as _sys
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
@@ -20,6 +21,8 @@ if _typing.TYPE_CHECKING:
     from pypilot._base.errors import PilotError as PilotError
     from pypilot._farm.errors import TaskError as TaskError
     from pypilot._farm.executor import Farm as Farm
+    from pypilot._farm.seeding import task as task
+    from pypilot._farm.sharing import Shared as Shared
     from pypilot._job.pilot import Pilot as Pilot
     from pypilot._job.pilot import configure as configure
 
@@ -40,12 +43,17 @@ _HOMES = {
     "Reducer": "_api.fan_in",
     "Scatterer": "_api.fan_out",
     "Selector": "_api.selector",
+    "Shared": "_farm.sharing",
     "TaskError": "_farm.errors",
     "configure": "_job.pilot",
+    "task": "_farm.seeding",
 }
 
 if _os.environ.get("PYPILOT_PLAIN", "") not in ("", "0"):
     _importlib.import_module("pypilot._base.compiled").prefer_sources()
+
+if "joblib" in _sys.modules:  # The program may choose this backend before it makes a farm.
+    _importlib.import_module("pypilot._farm.joblib_hook").register()
 
 if not _typing.TYPE_CHECKING:
     __all__ = list(_HOMES)

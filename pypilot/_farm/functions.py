@@ -105,11 +105,14 @@ def fixed_parts(root: Any) -> list[Any] | None:
                 found += _flat(cell_values(value)) + _flat(value.__kwdefaults__ or {})
         elif kind is tuple:
             found += value[:_MOST_PARTS]
-        elif kind is functools.partial and not value.__dict__:
-            found += value.func, value.args, *_flat(value.keywords)
-        elif kind is BuiltinFunctionType and type(value.__self__) is not ModuleType:
-            return None
-        elif not issubclass(kind, FunctionType | BuiltinFunctionType | type | Handle):
+        elif kind is functools.partial:
+            # Asking for its __dict__ would make one, and so change its key in a journal.
+            function, args, keywords, attributes = value.__reduce__()[2]
+            found += function, args, *_flat(keywords or {}), attributes or None
+        elif kind is BuiltinFunctionType:
+            if type(value.__self__) is not ModuleType:
+                return None
+        elif not issubclass(kind, FunctionType | type | Handle):
             return None
         if len(found) > _MOST_PARTS:  # as for a function that calls itself
             return None
@@ -117,7 +120,7 @@ def fixed_parts(root: Any) -> list[Any] | None:
 
 
 def has_state(parts: list[Any] | None) -> bool:
-    """Say from its `fixed_parts` whether a callable could keep anything from one call to the next."""
+    """Say from its `fixed_parts` whether a callable could keep anything between calls."""
     # A function can set attributes on another that it holds.
     return not parts or sum(type(p) is FunctionType and not is_importable(p) for p in parts) > 1
 

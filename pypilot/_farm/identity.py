@@ -18,7 +18,14 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from concurrent.futures import Future
 from operator import itemgetter
-from types import BuiltinMethodType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
@@ -37,6 +44,7 @@ _CLASS_NOISE = {
 # NumPy draws a seed of 128 bits when it is given none.
 _LONGEST_SEED_BITS = 100
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_handles = weakref.WeakKeyDictionary[functions.Handle, tuple[bytes, dict[str, object], str]]()
 
 Stamps = dict[str, tuple[str, dict[str, object]]]
 """By name, a global's stamp and the further globals that its code reads."""
@@ -92,8 +100,6 @@ class _Contents(NamedTuple):
 
 
 class _Canonical:
-    _handles = weakref.WeakKeyDictionary[functions.Handle, tuple[bytes, dict[str, object], str]]()
-
     def __init__(self) -> None:
         self.globals: dict[str, object] = {}
         self.doubt = ""
@@ -171,10 +177,10 @@ class _Canonical:
         return [b"O", form(self._described(value))]
 
     def _of_handle(self, handle: functions.Handle) -> bytes:
-        if handle not in self._handles:
+        if handle not in _handles:
             inner, value = _Canonical(), handle._copy()
-            self._handles[handle] = inner.digest(value, value), inner.globals, inner.doubt
-        found, read, doubt = self._handles[handle]
+            _handles[handle] = inner.digest(value, value), inner.globals, inner.doubt
+        found, read, doubt = _handles[handle]
         self.globals |= read
         self.doubt = self.doubt or doubt
         return found
@@ -309,7 +315,13 @@ def _as_read(value: Any) -> object:
 
 
 def _public_data(wrapper: object) -> dict[str, object]:
-    plain = (*functions.ATOMS, tuple, list, dict, getattr(sys.modules.get("numpy"), "ndarray", None))
+    plain = (
+        *functions.ATOMS,
+        tuple,
+        list,
+        dict,
+        getattr(sys.modules.get("numpy"), "ndarray", None),
+    )
     return {k: v for k, v in vars(wrapper).items() if type(v) in plain and not k.startswith("_")}
 
 

@@ -52,7 +52,7 @@ class Intake:
         self.name, self._desk = functions.name_of(function), desk
         self._unsendable: BaseException | None = None
         self._is_plain = desk.seed is None and desk.context is None
-        self._handle: object = self
+        self._handle: Any = self
         try:
             self._routine = desk.routines.of(self.name, function)
             if desk.context:

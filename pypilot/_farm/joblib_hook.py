@@ -10,7 +10,7 @@ from types import ModuleType
 
 def register() -> None:
     """Register the backend, if joblib has been imported."""
-    if sys.modules.get("joblib"):
+    if hasattr(sys.modules.get("joblib"), "register_parallel_backend"):
         importlib.import_module("pypilot._farm.joblib_backend")
 
 

@@ -182,6 +182,7 @@ def _plain(value: object) -> object:
         with contextlib.suppress(ValueError):
             if marshal.loads(marshal.dumps(value)) == value:  # type: ignore[arg-type]
                 return value
+    kind: Any
     for kind in (bool, int, float, str, bytes):
         if isinstance(value, kind):
             return kind(value)

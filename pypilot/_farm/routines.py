@@ -42,7 +42,10 @@ class Routines:
     def widened(self, routine: Routine, arguments: Packed) -> Routine:
         """Return a routine that also has what some arguments need."""
         old = routine.recipe
-        if arguments.needs.keys() <= routine.seen and arguments.imports.keys() <= old.imports.keys():
+        if (
+            arguments.needs.keys() <= routine.seen
+            and arguments.imports.keys() <= old.imports.keys()
+        ):
             return routine
         recipe = old._replace(bindings=dict(old.bindings), imports=dict(old.imports))
         wider = Routine(routine.name, recipe, [*routine.buffers], {*routine.seen})

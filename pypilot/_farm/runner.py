@@ -145,7 +145,7 @@ class Runner:
                 if file.was_rewritten():
                     raise memmaps.changed(file)
             stage = "while pickling its result"
-            return value if type(value) in NUMBERS else script.dumps(value)  # type: ignore[no-any-return]
+            return value if type(value) in NUMBERS else script.dumps(value)
         except BaseException as error:
             return self._failure(error, stage)
 

@@ -8,7 +8,6 @@ worker's own for good.
 import builtins
 import contextlib
 import pickle
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -28,6 +28,8 @@ _originals = weakref.WeakValueDictionary[bytes, "Shared[Any]"]()
 class Shared(Handle, Generic[_Value]):
     """A handle from `farm.share`. Give it to tasks in any way, and let them read its `value`."""
 
+    __module__ = "pypilot"
+
     def __init__(self, digest: bytes, sizes: tuple[int, ...], source: Any = None) -> None:
         self._digest, self._sizes, self._source = digest, sizes, source
 
@@ -135,7 +137,7 @@ def _read_only(base: type, mutators: str) -> type:
     return type(base.__name__, (base,), {**methods, "__reduce_ex__": reduce, "__slots__": ()})
 
 
-_READ_ONLY = {
+_READ_ONLY: dict[type, type] = {
     tuple: tuple,
     frozenset: frozenset,
     list: _read_only(

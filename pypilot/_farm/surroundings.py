@@ -163,7 +163,7 @@ def take_own_folder() -> bool:
     """Give this thread a current folder of its own, if the system allows that."""
     import ctypes
 
-    return sys.platform == "linux" and ctypes.CDLL(None).unshare(_CLONE_FS) == 0
+    return sys.platform == "linux" and not ctypes.CDLL(None).unshare(_CLONE_FS)
 
 
 def class_name(cls: type) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""A worker: runs batches, while a second thread sends notices and cuts short a batch that is late."""
+"""A worker: runs batches, while a second thread sends notices and cuts a late batch short."""
 
 import contextlib
 import threading

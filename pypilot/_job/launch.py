@@ -20,13 +20,18 @@ def new_job(
     check: int | None = None,
     services: str | None = None,
     log: str | os.PathLike[str] | None = None,
+    event: str = "configure() was called",
 ) -> Job:
     if previous := hooks.job:
         if previous.context.phase in (Phase.RUNNING, Phase.FINISHING):
-            raise PilotError("configure() was called while a job is running. Call it once, first.")
+            raise PilotError(
+                f"{event} while a job is running. Only one runs at a time, and that of a "
+                "`with pi.Farm()` block lasts until the program ends. To run one job after "
+                "another, use run() in place of the block."
+            )
         if previous.workers_exit and not previous.is_alone:
             raise PilotError(
-                "configure() was called after a `with` block that ended the workers. To run one "
+                f"{event} after a `with` block that ended the workers. To run one "
                 "job after another, use run() in place of the block: it returns on every rank."
             )
         if previous.is_active:

@@ -52,6 +52,6 @@ def first_difference(transport: Transport, outline: list[str]) -> PilotError:
         "the ranks built different graphs of processes and channels\n"
         f"  rank 0 has {clipped(expected)}\n"
         f"  rank {rank} has {clipped(found)}\n"
-        "Every rank must make the same calls between configure() and start(). Look for one that "
+        "Every rank must make the same calls before the job starts. Look for one that "
         "depends on is_main, the host, a file, a random number or the order of a set."
     )

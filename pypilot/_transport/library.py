@@ -89,7 +89,7 @@ def _start_mpi() -> bool:
 
     vendor = MPI.get_vendor()[0]
     if MPI.Is_finalized():
-        raise PilotError("MPI has been finalized. Call configure() before MPI.Finalize().")
+        raise PilotError("MPI has been finalized, so no job can start. Call MPI.Finalize() last.")
     if not MPI.Is_initialized():
         if variable.startswith("OMPI_") and "MPICH" in vendor:
             raise WrongLauncher(

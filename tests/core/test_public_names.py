@@ -24,7 +24,9 @@ MEMBERS = {
     "Reducer": f"{RIM} reduce",
     "Selector": f"{RIM} select try_select",
 }
-OTHERS = "MAIN configure Farm TaskError PilotError FormatError FormatMismatch ChannelClosed"
+OTHERS = (
+    "MAIN configure Farm Shared task TaskError PilotError FormatError FormatMismatch ChannelClosed"
+)
 
 
 def public(thing):

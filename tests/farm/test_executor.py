@@ -167,7 +167,7 @@ def test_idle_workers_are_no_deadlock_and_cost_little(passes):
     )
 
 
-def test_run_returns_on_every_rank_and_a_second_block_is_refused(launch, ranks):
+def test_run_returns_on_every_rank_and_blocks_may_follow(launch, ranks):
     outcome = launch(
         program("""
         for power in (2, 3):
@@ -182,9 +182,8 @@ def test_run_returns_on_every_rank_and_a_second_block_is_refused(launch, ranks):
         ranks=ranks,
     )
     others = ["False None"] * (4 if ranks else 0)
-    second_block = [] if ranks else ["entered"]
-    assert sorted(outcome.stdout.splitlines()) == [*others, "True 14", "True 36", *second_block]
-    assert (outcome.status != 0) == ("run(" in outcome.stderr) == bool(ranks)
+    assert sorted(outcome.stdout.splitlines()) == [*others, "True 14", "True 36", "entered"]
+    assert (outcome.status, outcome.stderr) == (0, "")
 
 
 def test_it_runs_on_part_of_an_mpi4py_program(passes):

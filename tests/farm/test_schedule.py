@@ -1,7 +1,6 @@
 from types import SimpleNamespace
 
-from pypilot._farm import schedule
-from pypilot._farm.schedule import Scheduler, Shelf
+from pypilot._farm.schedule import Scheduler
 from pypilot._farm.tasks import Task
 
 OWNER = SimpleNamespace(holds_back=lambda task: False)
@@ -47,15 +46,3 @@ def test_a_lone_worker_retries_at_once():
     [task] = scheduler.take(0, 1, now=0)
     scheduler.retry(task, 0, now=0)
     assert scheduler.take(0, 1, now=0) == [task]
-
-
-def test_a_shelf_forgets_what_was_unused_for_longest(monkeypatch):
-    def needing(*digests):
-        return SimpleNamespace(parcels=[SimpleNamespace(digest=d, data=b"data") for d in digests])
-
-    monkeypatch.setattr(schedule, "_SHELF_PARCELS", 2)
-    shelf = Shelf()
-    assert shelf.stock(needing("a", "b")) == ({"a": b"data", "b": b"data"}, [])
-    assert shelf.stock(needing("a")) == ({}, [])
-    assert shelf.stock(needing("c")) == ({"c": b"data"}, ["b"])
-    assert shelf.stock(needing("a", "b", "c")) == ({"b": b"data"}, [])

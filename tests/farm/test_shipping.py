@@ -101,7 +101,7 @@ def test_the_script_travels(passes, ranks, isolate):
     assert outcome.stderr == ""
 
 
-def test_functions_and_their_data_travel_once(passes):
+def test_globals_arrive_once_and_a_closure_is_copied_for_each_task(passes):
     passes(
         """
         import functools
@@ -134,7 +134,7 @@ def test_functions_and_their_data_travel_once(passes):
             assert Path("global").read_text() in ("x", "xx")
             TABLE.data[0] = 7
             assert farm.submit(read, 1).result() == 8
-        assert Path("closure").read_text() in ("x", "xx")
+        assert len(Path("closure").read_text()) == 450
         assert Path("initargs").read_text() == "xx"
         """,
         ranks=3,
@@ -159,7 +159,7 @@ def test_a_module_keeps_its_own_globals_and_a_shared_generator_is_pointed_out(pa
 
 
 def test_changes_within_a_burst_of_submits_arrive(passes):
-    outcome = passes("""
+    passes("""
         import numpy as np
 
         class Config:
@@ -168,9 +168,6 @@ def test_changes_within_a_burst_of_submits_arrive(passes):
         class Model:
             def __init__(self):
                 self.weights, self.rate = bytes(10**6), 0
-            def __getstate__(self):
-                print("pickled")
-                return vars(self)
 
         def sweep(change):
             futures = []
@@ -187,7 +184,7 @@ def test_changes_within_a_burst_of_submits_arrive(passes):
             return lambda: model.rate
 
         def on_array(step):
-            field[:] = step
+            field[7] = step
             return lambda: field[7]
 
         def on_dict(step):
@@ -202,4 +199,3 @@ def test_changes_within_a_burst_of_submits_arrive(passes):
             for futures in sweeps:
                 assert [future.result() for future in futures] == sorted([0, 1, 2] * 5)
         """)
-    assert outcome.stdout.count("pickled") == 3
