@@ -13,6 +13,9 @@ _OTHER_KINDS = {
     rb"(?:-- Schedd.*\s+)?(?:ID +OWNER|OWNER +BATCH_NAME) +SUBMITTED": (
         "the table that condor_history or condor_q prints; add -long to that command"
     ),
+    rb'[^\[{<](?s:.{0,1000}?)\n(?:\[\s*)?(?:\{\s*"\w+":|<\?xml|<classads>)': (
+        "JSON or XML with other text above it; delete that text"
+    ),
 }
 HISTORY = (
     rb"(?s:.*?)(?m:^)GlobalJobId = ",

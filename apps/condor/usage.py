@@ -1,7 +1,8 @@
 """The `usage` report."""
 
 import functools
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -100,6 +101,7 @@ def _write(ledger: Ledger, request: Request) -> None:
         for job, reason in sorted(summary.suspects.items()):
             warn(f"suspect job {job} is set aside: {reason}")
     _warn_of_gaps(summary, undated, partly_timed)
+    _warn_of_twins(summary.groups())
     if request.plot:
         from pypilot_apps.condor import plot
 
@@ -124,3 +126,12 @@ def _warn_of_gaps(summary: Summary, undated: int, partly_timed: int) -> None:
     for text, count in gaps.items():
         if count:
             warn(text.format(counted(count, "job")))
+
+
+def _warn_of_twins(groups: Iterable[str]) -> None:
+    """They are not merged, since two accounts may differ only in case."""
+    seen: dict[str, str] = {}
+    for name in groups:
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" ."), name)
+        if first != name:
+            warn(f"{first!r} and {name!r} look alike, but are counted as two groups")

@@ -88,6 +88,12 @@ def test_attributes_left_out_of_an_export_are_named(write):
     ]
 
 
+def test_names_that_look_alike_draw_a_warning(write):
+    outcome = report("usage", "--json", write(history([job(1), job(2, Owner="Ada ")])))
+    assert list(json.loads(outcome.stdout)["groups"]) == ["Ada ", "ada"]
+    assert "'Ada ' and 'ada' look alike" in outcome.stderr
+
+
 def test_a_plot_beside_the_report(write, tmp_path):
     path = write(history([job(1, NumJobStarts=2), job(2, Owner="$bob^$")]))
     output = printed("usage", path, "--json", "--plot", tmp_path / "evictions.svg", ranks=2)

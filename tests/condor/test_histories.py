@@ -295,6 +295,7 @@ def test_another_kind_of_file_is_named(write, tmp_path, content):
         ("000 (007.000.000) 2026-03-01 12:00:00 Job submitted\n...\n", "event log.*condor_history"),
         ('{"Cluster": 7, "EventTypeNumber": 0}\n', "event log"),
         ("JobID|User|Elapsed|State\n7|ada|00:01:00|COMPLETED\n", "sacct.*sreport"),
+        ('March\n[\n{\n  "JobStatus": 4}]\n', "other text above it"),
         (" ID     OWNER          SUBMITTED   RUN_TIME\n", "add -long"),
         ("03/01/26 12:00:00 ** condor_shadow STARTING UP\n", "ShadowLog.*condor-report hosts"),
     ],
