@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 from pypilot.progress import LoadProgress
 from pypilot_apps.common.blocks import Block, read_blocks
+from pypilot_apps.common.discovery import find_sources
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.shares import Piece, divide
-from pypilot_apps.common.sources import Source, find_sources
+from pypilot_apps.common.sources import Source
 
 from .layout import Layout, NoTable, find_layout
 from .order import Order, cases_are_scattered, doubt_about

@@ -2,7 +2,7 @@
 
 This package is internal to the apps. A file passes through its modules in this order:
 
-    sources     paths -> `Source`: a file, an archive's member or a workbook's sheet
+    discovery   paths -> `Source`: a file, an archive's member or a workbook's sheet
     shares      sources -> a list of `Piece` for each process
     blocks      a piece -> `Block`: whole lines, unpacked (`unpack`, `containers`) and decoded
                 (`encodings`)

@@ -12,10 +12,11 @@ import os
 from collections.abc import Callable, Generator, Iterator
 
 from pypilot.progress import LoadProgress, format_size
+from pypilot_apps.common.discovery import find_sources
 from pypilot_apps.common.encodings import decode
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.shares import Piece
-from pypilot_apps.common.sources import Source, find_sources
+from pypilot_apps.common.sources import Source
 from pypilot_apps.common.unpack import CUT_OFF, read_chunks
 
 BLOCK_BYTES = 1 << 20

@@ -1,15 +1,10 @@
 """The one error for bad input, and its way from any process to MAIN."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import pypilot as pi
 from pypilot.progress import printable
-
-if TYPE_CHECKING:
-    from pypilot_apps.common.sources import Source
+from pypilot_apps.common.sources import Source
 
 
 class InputError(Exception):

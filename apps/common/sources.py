@@ -1,18 +1,6 @@
-"""Turns the paths a user gave into the things to read."""
+"""One thing to read. `discovery` finds these."""
 
-import os
-import stat
-from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
-
-from pypilot_apps.common.errors import InputError
-from pypilot_apps.common.pipes import STANDARD_INPUT
-from pypilot_apps.common.unpack import SIGNATURE_BYTES, form_of, reading
-
-_PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".xlsx")
-
-# Given the names in a folder or an archive, returns those to read, in order.
-Chooser = Callable[[list[str]], list[str]]
 
 
 class Source(NamedTuple):
@@ -29,76 +17,3 @@ class Source(NamedTuple):
 
     def __str__(self) -> str:
         return self.name
-
-
-def find_sources(
-    paths: Iterable[str | os.PathLike[str]], choose: Chooser | None = None
-) -> list[Source]:
-    """List what `paths` hold, without taking anything from a pipe.
-
-    `choose` picks among the files of a folder (not its subfolders) or of an archive that has
-    several. Without it a folder is refused, and all of an archive is read.
-    """
-    sources: list[Source] = []
-    for path in (os.fspath(given) for given in paths):
-        for file in _folder_files(path, choose) if os.path.isdir(path) else [path]:
-            with reading(file):
-                sources += _file_sources(file, choose)
-    return [source._replace(number=number) for number, source in enumerate(sources)]
-
-
-def _folder_files(folder: str, choose: Chooser | None) -> list[str]:
-    with reading(folder):
-        if choose is None:
-            raise InputError("this is a folder; name the files in it")
-        with os.scandir(folder) as entries:
-            names = [e.name for e in entries if not e.is_dir() and not e.name.startswith(".")]
-        chosen = choose(sorted(names))
-        if not chosen:
-            raise InputError("this folder holds no file to read")
-    return [os.path.join(folder, name) for name in chosen]
-
-
-def _file_sources(path: str, choose: Chooser | None) -> Iterator[Source]:
-    if path in STANDARD_INPUT:
-        # Open MPI 5.0.11 forwards the data but never its end, so reading it would hang.
-        if "OMPI_COMM_WORLD_SIZE" in os.environ:
-            raise InputError(
-                "standard input cannot be read under Open MPI's launcher; "
-                "name a file or a named pipe, or run without the launcher"
-            )
-        yield Source("standard input", path, 0, piped=True)
-        return
-    status = os.stat(path)
-    if stat.S_ISFIFO(status.st_mode):
-        yield Source(path, path, 0, piped=True)
-        return
-    if not stat.S_ISREG(status.st_mode):
-        raise InputError("this is a device or a socket, not a file")
-    with open(path, "rb", buffering=SIGNATURE_BYTES) as file:
-        form = form_of(file.read(SIGNATURE_BYTES))
-        # Too short to be told by its content, and it must not pass for an empty table.
-        if status.st_size < 2 and path.lower().endswith(_PACKED_SUFFIXES):
-            raise EOFError
-        if form != "container":
-            yield Source(path, path, status.st_size, splittable=form == "text")
-            return
-        from pypilot_apps.common.containers import Archive, open_container
-
-        file.seek(0)
-        container = open_container(file)
-        sizes = container.members()
-    names = list(sizes)
-    if choose and len(names) > 1 and isinstance(container, Archive):
-        base_names = {name: name.rpartition("/")[2] for name in names}
-        chosen = set(choose(sorted(set(base_names.values()))))
-        names = [name for name in names if base_names[name] in chosen]
-    if not names:
-        raise InputError("this holds no file or sheet to read")
-    total = sum(sizes.values()) or 1
-    sheet = len(sizes) > 1 and not isinstance(container, Archive)
-    for name in names:
-        label = f"{path}[{name}]" if len(sizes) > 1 else path
-        yield Source(
-            label, path, status.st_size * sizes[name] // total, members=(name,), sheet=sheet
-        )

@@ -1,7 +1,5 @@
 """Peels compression, archives and wide encodings off a file. Content decides, never the name."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import io
@@ -9,15 +7,13 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import IO, TYPE_CHECKING, Literal, TypeVar, cast
+from typing import IO, Literal, TypeVar, cast
 
 from pypilot.progress import format_size
 from pypilot_apps.common.encodings import UTF_8, decode_stream, encoding_of
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.pipes import PipeReader
-
-if TYPE_CHECKING:
-    from pypilot_apps.common.sources import Source
+from pypilot_apps.common.sources import Source
 
 Form = Literal["text", "wide text", "gzip", "bzip2", "xz", "container"]
 Name = TypeVar("Name")

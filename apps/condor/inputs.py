@@ -7,8 +7,9 @@ from typing import NoReturn
 
 from pypilot.progress import format_size
 from pypilot_apps.common.blocks import Block
+from pypilot_apps.common.discovery import find_sources
 from pypilot_apps.common.errors import InputError
-from pypilot_apps.common.sources import Source, find_sources
+from pypilot_apps.common.sources import Source
 from pypilot_apps.common.unpack import NOT_TEXT
 
 # A JSON export may have all its ads on one line.

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
+from pypilot_apps.common.discovery import find_sources
 from pypilot_apps.common.errors import InputError
-from pypilot_apps.common.sources import Source, find_sources
+from pypilot_apps.common.sources import Source
 
 PART_NAME = re.compile(r"(part-\d{5}-of-\d{5})(\.csv(\.gz|\.bz2|\.xz|\.zip)?|\.zip|\.xlsx)", re.I)
 

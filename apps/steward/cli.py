@@ -17,7 +17,7 @@ from pypilot_apps.common import entry
 from pypilot_apps.common.errors import InputError
 
 from . import signals
-from .estimation.commands import estimate, evaluate, stats
+from .analysis.commands import estimate, evaluate, stats
 from .job_filter import JobFilter
 from .monitor import monitor
 

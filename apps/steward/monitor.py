@@ -16,7 +16,7 @@ from typing import NoReturn, TextIO
 from pypilot.measure import Limits, Supervisor, Usage
 from pypilot_apps.common.errors import InputError
 
-from .estimation.display import amount
+from .analysis.display import amount
 from .job_filter import JobFilter, read_job_ad
 
 _JSON_FORMAT = 1

@@ -11,8 +11,9 @@ from typing import Any
 
 from pypilot.progress import format_size
 from pypilot_apps.common.blocks import Block, head, read_blocks
+from pypilot_apps.common.discovery import find_sources
 from pypilot_apps.common.errors import InputError, shown
-from pypilot_apps.common.sources import Source, find_sources
+from pypilot_apps.common.sources import Source
 from pypilot_apps.common.tables import read_rows, sniff_delimiter
 
 from .templates import widest

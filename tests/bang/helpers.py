@@ -5,7 +5,7 @@ import random
 from pypilot.progress import LoadProgress
 from pypilot_apps.bang import parts
 from pypilot_apps.bang.queries import QUERIES, years_in
-from pypilot_apps.common.sources import find_sources
+from pypilot_apps.common.discovery import find_sources
 from tests import support
 from tests.bang.reference import NAMES
 

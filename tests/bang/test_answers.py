@@ -5,8 +5,8 @@ import itertools
 import pytest
 
 from pypilot_apps.bang import parts
+from pypilot_apps.common.discovery import find_sources
 from pypilot_apps.common.shares import Piece
-from pypilot_apps.common.sources import find_sources
 from tests.bang import reference
 from tests.bang.forms import stripped
 from tests.bang.helpers import record, solve, table, write

@@ -1,6 +1,6 @@
 import pytest
 
-from pypilot_apps.common.sources import find_sources
+from pypilot_apps.common.discovery import find_sources
 
 
 @pytest.fixture

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from pypilot_apps.common import shares
 from pypilot_apps.common.blocks import head, read_blocks
+from pypilot_apps.common.discovery import find_sources
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.shares import Piece, divide, line_start
-from pypilot_apps.common.sources import Source, find_sources
+from pypilot_apps.common.sources import Source
 from tests.common.packing import gzipped
 
 texts = st.lists(st.sampled_from([b"a", b"bcdef", b"\n", b"\r", b"\r\n"]), max_size=25).map(

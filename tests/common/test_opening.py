@@ -11,8 +11,8 @@ import pytest
 
 from pypilot_apps.common import blocks, containers, unpack
 from pypilot_apps.common.blocks import head, read_blocks, read_text
+from pypilot_apps.common.discovery import find_sources
 from pypilot_apps.common.errors import InputError
-from pypilot_apps.common.sources import find_sources
 from tests.common.packing import PACKINGS, gzipped, workbook, zipped
 
 TEXT = "C_ANNÉE,prix\n1999,5 €\n\n2000,6\n"

@@ -4,9 +4,9 @@ import functools
 
 import pytest
 
-from pypilot_apps.steward.estimation.commands import evaluate
-from pypilot_apps.steward.estimation.history import read_runs
-from pypilot_apps.steward.estimation.replay import trained_on
+from pypilot_apps.steward.analysis.commands import evaluate
+from pypilot_apps.steward.analysis.history import read_runs
+from pypilot_apps.steward.analysis.replay import trained_on
 from tests import support
 from tests.estimation.samples import call_json
 

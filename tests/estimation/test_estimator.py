@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pypilot_apps.steward.estimation.baseline import Baseline
+from pypilot_apps.steward.analysis.baseline import Baseline
 from pypilot_apps.steward.estimation.curve import Curve
 from pypilot_apps.steward.estimation.estimator import Estimator
 from pypilot_apps.steward.estimation.usage import Usage

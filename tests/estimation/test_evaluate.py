@@ -4,11 +4,11 @@ import json
 import pytest
 
 from pypilot_apps.common.errors import InputError
-from pypilot_apps.steward.estimation.commands import evaluate
-from pypilot_apps.steward.estimation.history import run_of
+from pypilot_apps.steward.analysis.commands import evaluate
+from pypilot_apps.steward.analysis.history import run_of
+from pypilot_apps.steward.analysis.wfformat import parse_trace
+from pypilot_apps.steward.analysis.workflow import Node
 from pypilot_apps.steward.estimation.usage import Usage
-from pypilot_apps.steward.estimation.wfformat import parse_trace
-from pypilot_apps.steward.estimation.workflow import Node
 from tests.estimation.samples import attempt, call, call_json, trace, write_journal
 
 

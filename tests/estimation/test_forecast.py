@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from pypilot_apps.steward.estimation.commands import estimate
+from pypilot_apps.steward.analysis.commands import estimate
 from tests import support
 from tests.estimation.samples import attempt, call, call_json, write_journal
 

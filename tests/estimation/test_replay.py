@@ -1,15 +1,15 @@
 import pytest
 
-from pypilot_apps.steward.estimation.estimator import Estimator
-from pypilot_apps.steward.estimation.replay import Run, Score, estimate_online
-from pypilot_apps.steward.estimation.usage import Usage
-from pypilot_apps.steward.estimation.workflow import (
+from pypilot_apps.steward.analysis.replay import Run, Score, estimate_online
+from pypilot_apps.steward.analysis.workflow import (
     FILES,
     Node,
     path_lengths,
     propagate,
     simulate,
 )
+from pypilot_apps.steward.estimation.estimator import Estimator
+from pypilot_apps.steward.estimation.usage import Usage
 
 
 def independent(kinds, seconds, **options):

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from pypilot_apps.common.errors import InputError
-from pypilot_apps.steward.estimation.commands import stats
-from pypilot_apps.steward.estimation.summary import summarise
+from pypilot_apps.steward.analysis.commands import stats
+from pypilot_apps.steward.analysis.summary import summarise
 from tests.estimation.samples import attempt, call, call_json, write_journal
 
 DAY = 86400
@@ -81,7 +81,7 @@ def test_the_plot_has_a_panel_for_each_name_and_resource(journal, tmp_path):
 
 def test_a_plot_without_matplotlib_names_the_extra(journal, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.axes", None)
-    monkeypatch.delitem(sys.modules, "pypilot_apps.steward.estimation.plot", raising=False)
+    monkeypatch.delitem(sys.modules, "pypilot_apps.steward.analysis.plot", raising=False)
     with pytest.raises(InputError, match=r"pypilot\[plot\]"):
         call(stats, journal, "--plot", tmp_path / "p.png")
 

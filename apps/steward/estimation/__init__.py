@@ -1,1 +1,1 @@
-"""Learning what tasks need from the records of those that ran."""
+"""Learns from past tasks what the next will need. It knows nothing of plans or journals."""

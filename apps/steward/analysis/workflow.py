@@ -7,7 +7,7 @@ import heapq
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from .usage import Usage
+from ..estimation.usage import Usage
 
 # The kind of a node that is no task but a set of files. It takes no time and passes its input
 # on, so that n readers of what m tasks make need n + m links, not n * m.

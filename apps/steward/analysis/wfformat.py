@@ -5,8 +5,8 @@ import math
 import re
 from typing import Any
 
+from ..estimation.usage import Usage
 from .replay import Run
-from .usage import Usage
 from .workflow import Node
 
 _VERSIONS = ("1.5", "1.6")

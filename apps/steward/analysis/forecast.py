@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from pypilot_apps.common.errors import InputError
 
+from ..estimation.estimator import Estimator
 from ..graph import Graph
 from ..plan import Plan
 from ..records import Record, check_format
 from ..states import TaskStates
 from . import history
-from .estimator import Estimator
 from .replay import trained_on
 from .workflow import FILES, Estimate, Node, path_lengths, propagate, simulate
 

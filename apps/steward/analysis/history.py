@@ -8,12 +8,13 @@ from pathlib import Path
 
 from pypilot.journal import Attempt, JournalError, JournalReader
 from pypilot_apps.common.blocks import read_text
+from pypilot_apps.common.discovery import find_sources
 from pypilot_apps.common.errors import InputError
-from pypilot_apps.common.sources import Source, find_sources
+from pypilot_apps.common.sources import Source
 
+from ..estimation.usage import Usage
 from ..records import DONE, Record, is_stewards
 from .replay import Run
-from .usage import Usage
 from .wfformat import parse_trace
 from .workflow import Node
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from .usage import Usage
+from ..estimation.usage import Usage
 
 _CORRELATED = 0.8
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 
 from pypilot.progress import format_table
 
+from ..estimation.usage import Usage, mean_of_known
 from . import display
 from .forecast import Forecast, RunForecast, TaskForecast
 from .replay import Run, Score, Scores
-from .usage import Usage, mean_of_known
 
 _MOST_LISTED = 20
 

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..estimation.estimator import Estimator
+from ..estimation.usage import Usage, mean_of_known
 from .baseline import Baseline
-from .estimator import Estimator
-from .usage import Usage, mean_of_known
 from .workflow import Event, Node, propagate, simulate
 
 

@@ -1,0 +1,1 @@
+"""`steward estimate`, `stats` and `evaluate`: the commands that only read plans and records."""
