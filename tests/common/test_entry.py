@@ -60,12 +60,12 @@ def test_csv_and_gzip_need_no_extra_and_a_workbook_names_it(launch, tmp_path):
     outcome = launch("""
         import sys
         sys.modules.update(dict.fromkeys(["isal", "python_calamine", "pyarrow", "numpy"]))
-        from pypilot_apps.common import blocks, errors, sources, tables
+        from pypilot_apps.common import blocks, discovery, errors, tables
 
-        [source] = sources.find_sources(["a"])
+        [source] = discovery.find_sources(["a"])
         print(list(tables.read_rows(blocks.read_blocks(source), ",")))
         try:
-            sources.find_sources(["b"])
+            discovery.find_sources(["b"])
         except errors.InputError as error:
             print(error)
     """)
