@@ -15,6 +15,8 @@ if _typing.TYPE_CHECKING:
     from pypilot._api.graph import MAIN as MAIN
     from pypilot._api.graph import Process as Process
     from pypilot._api.selector import Selector as Selector
+    from pypilot._api.typed import Queue as Queue
+    from pypilot._api.typed import TypedChannel as TypedChannel
     from pypilot._base.errors import ChannelClosed as ChannelClosed
     from pypilot._base.errors import FormatError as FormatError
     from pypilot._base.errors import FormatMismatch as FormatMismatch
@@ -40,11 +42,13 @@ _HOMES = {
     "Pilot": "_job.pilot",
     "PilotError": "_base.errors",
     "Process": "_api.graph",
+    "Queue": "_api.typed",
     "Reducer": "_api.fan_in",
     "Scatterer": "_api.fan_out",
     "Selector": "_api.selector",
     "Shared": "_farm.sharing",
     "TaskError": "_farm.errors",
+    "TypedChannel": "_api.typed",
     "configure": "_job.pilot",
     "task": "_farm.seeding",
 }

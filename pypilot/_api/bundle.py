@@ -1,6 +1,7 @@
 """What the five kinds of bundle have in common."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 from pypilot._api.channel import Channel
@@ -56,13 +57,17 @@ class Bundle:
     def __iter__(self) -> Iterator[Channel]:
         return iter(self._channels)
 
-    def read(self, fmt: str, *args: Any, timeout: float | None = None) -> Any:
+    def read(self, fmt: str, *args: Any, timeout: float | None = None, out: Any = None) -> Any:
         """On the rim, read from the caller's channel, as `Channel.read` does."""
-        return self._own_channel("read").read(fmt, *args, timeout=timeout)
+        return self._own_channel("read").read(fmt, *args, timeout=timeout, out=out)
 
     def write(self, fmt: str, *values: Any) -> None:
         """On the rim, write to the caller's channel, as `Channel.write` does."""
         self._own_channel("write").write(fmt, *values)
+
+    def writing(self, fmt: str, *values: Any) -> AbstractContextManager[None, None]:
+        """On the rim, write to the caller's channel around a block, as `Channel.writing` does."""
+        return self._own_channel("writing").writing(fmt, *values)
 
     def messages(self, fmt: str, *args: Any) -> Iterator[Any]:
         """On the rim, yield the messages of the caller's channel until the hub closes it."""
@@ -87,10 +92,12 @@ class Bundle:
                 channel._inlet.abandon()
 
     def _hub_call(self, name: str, fmt: object, arguments: tuple[Any, ...]) -> Call:
-        context = self._context
-        if not context.is_running or not self._is_hub:
-            raise context.wrong_caller(name, self._spec, "its hub", self._spec.hub)
-        return Call(context.observers, name, self._spec, fmt, arguments)
+        self._require_hub(name)
+        return Call(self._context.observers, name, self._spec, fmt, arguments)
+
+    def _require_hub(self, call: str) -> None:
+        if not self._context.is_running or not self._is_hub:
+            raise self._context.wrong_caller(call, self._spec, "its hub", self._spec.hub)
 
     def _own_channel(self, call: str) -> Channel:
         if len(self._own) == 1:

@@ -1,66 +1,54 @@
-"""A one-way channel between two processes."""
+"""A one-way channel between two processes, on which each call gives a format."""
 
-from collections.abc import Iterator
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from pypilot._api.graph import Process
-from pypilot._api.observer import Call
-from pypilot._api.port import Port, require_reader, require_writer
-from pypilot._base.errors import ChannelClosed
+from pypilot._api.overlap import Overlap
+from pypilot._api.port import FormatPort
+from pypilot._base.errors import FormatError
+from pypilot._format.advice import term_for, type_for
 
 
-class Channel(Port):
+class Channel(FormatPort):
     """Carries messages from one process to another, in order. `Pilot.channel` makes it.
 
     A call at the wrong end, or while the job is not running, raises `PilotError`.
     """
 
-    @property
-    def name(self) -> str:
-        """Its name in errors, reports and traces."""
-        return self._spec.name
+    def writing(self, fmt: str, *values: Any) -> AbstractContextManager[None, None]:
+        """Begin a write on entry to a `with` block, and complete it on exit.
 
-    @property
-    def writer(self) -> Process:
-        """The process that may write and close."""
-        return self._spec.writer
+        Entry never waits, and raises as `write` does. Exit waits as `write` would, unless the block
+        has raised. The reader gets the values as they were on entry.
+        """
+        self._require_writer("writing")
+        return Overlap(self, "writing", fmt, values)
 
-    @property
-    def reader(self) -> Process:
-        """The process that may read."""
-        return self._spec.reader
+    # A type checker must not see these, so that it refuses them too.
+    if not TYPE_CHECKING:
 
-    def __repr__(self) -> str:
-        return f"<{self._spec}>"
+        def send(self, *values: Any) -> NoReturn:
+            """Raise `FormatError`, which says to call `write`."""
+            raise self._has_no_type("send()", "write", values)
 
-    def has_data(self) -> bool:
-        """Return whether a message is there to be read. Never waits."""
-        require_reader(self, "has_data")
-        with Call(self._context.observers, "has_data", self._spec, "", ()) as call:
-            if not self._inlet.queue:
-                with self._context:
-                    self._context.node.catch_up()
-            call.result = found = bool(self._inlet.queue)
-        return found
+        def sending(self, *values: Any) -> NoReturn:
+            """Raise `FormatError`, which says to call `writing`."""
+            raise self._has_no_type("sending()", "writing", values)
 
-    def close(self) -> None:
-        """Tell the reader that no more messages will come. Never waits, and may be repeated."""
-        require_writer(self, "close")
-        with Call(self._context.observers, "close", self._spec, "", ()), self._context:
-            self._outlet.close()
+        def receive(self, *arguments: Any, **options: Any) -> NoReturn:
+            """Raise `FormatError`, which says to call `read`."""
+            raise self._has_no_type("receive()", "read", ())
 
-    def messages(self, fmt: str, *args: Any) -> Iterator[Any]:
-        """Yield each message's value, as `read` would return it, until the writer closes."""
-        require_reader(self, "messages")
-        if self._is_hubs:
-            raise self._kept_for_the_bundle("read")
-        self._codecs.to_read(fmt, args)
-        return self._messages(fmt, args)
+        def __iter__(self) -> NoReturn:
+            raise self._has_no_type("a loop over the channel", "messages", ())
 
-    def _messages(self, fmt: str, args: tuple[Any, ...]) -> Iterator[Any]:
-        while True:
-            try:
-                value = self.read(fmt, *args)
-            except ChannelClosed:
-                return
-            yield value
+    def _has_no_type(self, wrong: str, right: str, values: tuple[Any, ...]) -> FormatError:
+        arguments, carries = "fmt" if right in ("read", "messages") else "fmt, ...", "TYPE"
+        if len(values) == 1:
+            term, dtype = term_for(values[0])
+            arguments = ", ".join(filter(None, [f'"{term}"', dtype and "dtype", "value"]))
+            carries = type_for(values[0])
+        return FormatError(
+            f"{self._spec} has no type, so each call on it takes a format. Use "
+            f"{right}({arguments}) in place of {wrong}, or declare it with carries={carries}."
+        )

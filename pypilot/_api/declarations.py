@@ -1,5 +1,6 @@
 """Adds processes, channels and bundles to a job's graph, and refuses those that cannot work."""
 
+import numbers
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -11,13 +12,20 @@ from pypilot._api.graph import (
     BundleSpec,
     ChannelSpec,
     Process,
+    QueueSpec,
     as_list,
     chosen_name,
 )
+from pypilot._api.port import Port
+from pypilot._api.typed import Queue, TypedChannel
 from pypilot._base.errors import PilotError
 from pypilot._base.quoting import shown
+from pypilot._format.type_lookup import codec_for_type
 
 B = TypeVar("B", bound=Bundle)
+
+# The hidden channels of queues are numbered from here, clear of a program's own.
+_FIRST_QUEUE_CHANNEL = 2**21
 
 
 def process(
@@ -53,11 +61,62 @@ def _is_lazy(function: Callable[..., object]) -> bool:
 
 
 def channel(context: Context, writer: Process, reader: Process, name: str | None) -> Channel:
+    return Channel(context, _channel_spec(context, writer, reader, name))
+
+
+def typed_channel(
+    context: Context, writer: Process, reader: Process, name: str | None, carries: object
+) -> TypedChannel[Any]:
+    codec = codec_for_type(carries, context.options.exact_dtypes)
+    spec = _channel_spec(context, writer, reader, name)
+    spec.carries = codec.note.text
+    return TypedChannel(context, spec, codec)
+
+
+def _channel_spec(
+    context: Context, writer: Process, reader: Process, name: str | None
+) -> ChannelSpec:
     context.require_configuring("pilot.channel()")
     _check_ends(context, writer, reader)
     specs = context.graph.channels
     specs.append(ChannelSpec(len(specs), chosen_name(name, f"C{len(specs) + 1}"), writer, reader))
-    return Channel(context, specs[-1])
+    return specs[-1]
+
+
+def queue(
+    context: Context,
+    writer: Process,
+    readers: Iterable[Process],
+    carries: object,
+    capacity: int | None,
+    name: str | None,
+) -> Queue[Any]:
+    context.require_configuring("pilot.queue()")
+    graph = context.graph
+    name = chosen_name(name, f"Q{len(graph.queues) + 1}")
+    readers = [graph.member(reader, "reader") for reader in as_list(readers, "readers")]
+    if not readers:
+        raise PilotError(
+            f"queue {name!r} has no reader, so nobody could take its items. Declare at least one "
+            "worker, as with range(max(pilot.size - 1, 1))."
+        )
+    if graph.member(writer, "writer") in readers:
+        raise PilotError(f"{writer.name} writes queue {name!r}, and so cannot also read it.")
+    _check_rim(readers, f"queue {name!r}", "among the readers")
+    if capacity is not None:
+        given: object = capacity
+        if not isinstance(given, numbers.Integral) or not 1 <= capacity < 2**62:
+            raise PilotError(
+                "a queue's capacity is a whole number, 1 or more, or None for no limit; not "
+                f"{shown(capacity)}."
+            )
+        capacity = int(capacity)
+    codec = codec_for_type(carries, context.options.exact_dtypes)
+    first = graph.queues[-1].links.stop if graph.queues else _FIRST_QUEUE_CHANNEL
+    spec = QueueSpec(len(graph.bundles), name, writer, readers, codec.note.text, capacity, first)
+    graph.bundles.append(spec)
+    graph.queues.append(spec)
+    return Queue(context, spec, codec)
 
 
 def _check_ends(context: Context, writer: Process, reader: Process) -> None:
@@ -89,13 +148,21 @@ def bundle_of_processes(
 
 
 def bundle_of_channels(
-    context: Context, kind: type[B], channels: Iterable[Channel], name: str | None
+    context: Context, kind: type[B], channels: Iterable[Any], name: str | None
 ) -> B:
+    if isinstance(channels, (Port, Queue)):
+        raise PilotError(f"the channels must be a list, but is {shown(channels)}.")
     channels = as_list(channels, "channels")
     context.require_configuring(f"pilot.{kind._kind}()")
     hub_writes, _ = BUNDLE_KINDS[kind._kind]
     for given in channels:
-        if not isinstance(given, Channel) or given._context is not context:
+        if isinstance(given, Queue):
+            raise PilotError(
+                f"{given._spec} cannot be in a {kind._kind}, since its items belong to no reader "
+                "until one asks. Look at it with receive(timeout=...) or has_data()."
+            )
+        allowed = Port if kind._kind == "selector" else Channel
+        if not isinstance(given, allowed) or given._context is not context:
             raise PilotError(f"a {kind._kind} takes this job's channels, not {shown(given)}.")
     hubs = list(dict.fromkeys(c.writer if hub_writes else c.reader for c in channels))
     if len(hubs) > 1:
@@ -118,10 +185,10 @@ def bundle_of_channels(
     return _bundle(context, kind, hubs[0] if hubs else None, channels, name)
 
 
-def _check_rim(rim: list[Process], label: str) -> None:
+def _check_rim(rim: list[Process], label: str, where: str = "on the rim") -> None:
     if len(set(rim)) < len(rim):
         twice = next(member for place, member in enumerate(rim) if member in rim[:place])
-        raise PilotError(f"{twice.name} is on the rim of {label} twice. List it once.")
+        raise PilotError(f"{twice.name} is {where} of {label} twice. List it once.")
 
 
 def _bundle_name(context: Context, name: str | None) -> str:

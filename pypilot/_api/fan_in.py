@@ -1,17 +1,18 @@
 """The bundles whose hub reads from the whole rim: gatherer and reducer."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pypilot._api.bundle import Bundle
 from pypilot._api.channel import Channel
 from pypilot._api.observer import Call
 from pypilot._api.port import next_message
-from pypilot._base.errors import FormatError, PilotError
+from pypilot._base.errors import FormatError, FormatMismatch, PilotError
+from pypilot._base.place import user_place
 from pypilot._format.codec import Codec
 from pypilot._format.layout import Part
-from pypilot._format.reduction import Reduction
+from pypilot._format.reduction import Reduction, Shapes, has_shapes, shapes_in, with_shapes
 from pypilot._protocol import collectives
 from pypilot._protocol.ends import await_any
 from pypilot._protocol.envelopes import MEETING
@@ -29,12 +30,16 @@ _NOTHING = _NothingType()
 
 class _FanIn(Bundle):
     def _collect(
-        self, call: Call, codec: Codec, timeout: float | None
+        self,
+        call: Call,
+        codec: Codec,
+        timeout: float | None,
+        check: Callable[[], object] | None = None,
     ) -> list[tuple[int, bytes, Sequence[Part]]]:
         """Return one message from each channel, in the rim's order.
 
         Messages are taken as they come, so that no writer waits for another. The inlets hold them
-        until all have come, so that a timeout or a mismatch loses none.
+        until all have come, so that a timeout, a mismatch or an error from `check` loses none.
         """
         context = self._context
         deadline = context.deadline_after(timeout)
@@ -54,6 +59,8 @@ class _FanIn(Bundle):
                     raise TimeoutError(
                         f"on {self._spec}, nothing came from {late} within {timeout} s."
                     )
+            if check:
+                check()
             messages = []
             for channel in self._channels:
                 if held := channel._inlet.held:
@@ -109,13 +116,18 @@ class Reducer(_FanIn):
         """Wait for a message from each process of the rim, and combine them term by term.
 
         `own` comes first, if it is given, and then the rim's values in order. It raises as
-        `Channel.read` does, and `FormatError` if the result does not fit its term.
+        `Channel.read` does, `FormatMismatch` if the arrays of a `^` term differ in shape, and
+        `FormatError` if the result does not fit its term.
         """
         with self._hub_call("reduce", fmt, args) as call:
             codec = self._codecs.to_read(fmt, args)
+            self._check_own(codec, own)
             reduction = _reduction_for(codec, self._context.node.is_unbuffered)
-            totals = self._lift_own(codec, reduction, own)
-            messages = self._collect(call, codec, timeout)
+            if reduction is None:
+                reduction, totals, messages = self._collect_shaped(call, codec, own, timeout)
+            else:
+                totals = None if own is _NOTHING else reduction.lift(own, borrowed=True)
+                messages = self._collect(call, codec, timeout)
             if messages and messages[0][0] == MEETING:
                 inlets = [channel._inlet for channel in self._channels]
                 with self._context:
@@ -127,23 +139,57 @@ class Reducer(_FanIn):
             call.result = reduction.lower(totals, self._spec, borrowed=not messages)
         return call.result
 
-    def _lift_own(self, codec: Codec, reduction: Reduction, own: Any) -> list[Any] | None:
+    def _collect_shaped(
+        self, call: Call, codec: Codec, own: Any, timeout: float | None
+    ) -> tuple[Reduction, list[Any] | None, list[tuple[int, bytes, Sequence[Part]]]]:
+        """Return a reduction for the shapes that all agree on, `own` lifted, and the messages."""
+        given = []
+        if own is not _NOTHING:
+            own, shapes = with_shapes(codec, own)
+            given.append((f"{self._context.graph.name_of(self._context.rank)} gave own=", shapes))
+            reduction = Reduction(codec, False, shapes)
+            totals = reduction.lift(own, borrowed=True)
+
+        def check() -> None:
+            for channel in self._channels:
+                assert channel._inlet.held
+                shapes = shapes_in(codec, channel._inlet.held[1])
+                given.append((f"{channel.writer.name} wrote", shapes))
+                if shapes != given[0][1]:
+                    raise self._shapes_differ(codec, given[0], given[-1])
+
+        messages = self._collect(call, codec, timeout, check)
+        if own is _NOTHING:
+            return Reduction(codec, False, given[0][1]), None, messages
+        return reduction, totals, messages
+
+    def _shapes_differ(self, codec: Codec, *sides: tuple[str, Shapes]) -> FormatMismatch:
+        width = max(len(who) for who, _ in sides)
+        lines = [f"  {who:{width}}  {', '.join(str(s) for _, s in own)}\n" for who, own in sides]
+        call = f'reduce("{codec.note.text}") on {self._spec}, at {user_place()}'
+        return FormatMismatch(
+            f"the shapes differ in {call}\n"
+            f"{''.join(lines)}Give the same shape everywhere, or use a gatherer."
+        )
+
+    def _check_own(self, codec: Codec, own: Any) -> None:
         if own is _NOTHING:
             if not self._channels:
                 raise PilotError(
                     f"{self._spec} has an empty rim, so there is nothing to reduce. "
                     "Pass the hub's contribution as own=, or run with more processes."
                 )
-            return None
-        if codec.count > 1 and not (isinstance(own, (tuple, list)) and len(own) == codec.count):
+        elif codec.count > 1 and not (isinstance(own, (tuple, list)) and len(own) == codec.count):
             raise FormatError(
                 f'own= takes a tuple of {codec.count} values for "{codec.note.text}".'
             )
-        return reduction.lift(own, borrowed=True)
 
 
 @functools.lru_cache(maxsize=1024)
-def _reduction_for(codec: Codec, is_unbuffered: bool) -> Reduction:
+def _reduction_for(codec: Codec, is_unbuffered: bool) -> Reduction | None:
+    """Return None if it depends on the shapes that come."""
+    if has_shapes(codec):
+        return None
     # Plain numbers are too few for a meeting, unless every message counts as large.
     only_numbers = all(field.python_type for field in codec.fields)
     return Reduction(codec, at_hub_only=only_numbers and not is_unbuffered)

@@ -40,6 +40,8 @@ class ChannelSpec:
         self.writer = writer
         self.reader = reader
         self.bundle: BundleSpec | None = None
+        # The name of its type, if it has one.
+        self.carries = ""
 
     def __str__(self) -> str:
         return f"channel {self.name!r} ({self.writer.name} -> {self.reader.name})"
@@ -62,6 +64,28 @@ class BundleSpec:
         return f"{self.kind} {self.name!r}"
 
 
+class QueueSpec(BundleSpec):
+    """Its hub is the writer. Its own channels are hidden, so it has readers in their place."""
+
+    def __init__(
+        self,
+        number: int,
+        name: str,
+        writer: Process,
+        readers: list[Process],
+        carries: str,
+        capacity: int | None,
+        first_channel: int,
+    ) -> None:
+        super().__init__(number, name, "queue", writer, [])
+        self.writer = writer
+        self.readers = readers
+        self.carries = carries
+        self.capacity = capacity
+        # The first of the two channels that lead to each reader.
+        self.links = range(first_channel, first_channel + 2 * len(readers), 2)
+
+
 # Whether the hub writes, and its call.
 BUNDLE_KINDS = {
     "broadcaster": (True, "broadcast"),
@@ -69,6 +93,7 @@ BUNDLE_KINDS = {
     "gatherer": (False, "gather"),
     "reducer": (False, "reduce"),
     "selector": (False, "select"),
+    "queue": (True, "send"),
 }
 
 
@@ -81,6 +106,8 @@ class Graph:
         self.work: dict[int, tuple[Callable[..., object], tuple[Any, ...]]] = {}
         self.channels: list[ChannelSpec] = []
         self.bundles: list[BundleSpec] = []
+        # These are among the bundles too.
+        self.queues: list[QueueSpec] = []
 
     def member(self, process: object, role: str) -> Process:
         if not isinstance(process, Process):
@@ -103,11 +130,17 @@ class Graph:
             ),
             *(
                 f"<{channel}> from rank {channel.writer.rank} to rank {channel.reader.rank}"
+                + (channel.carries and f", carrying {channel.carries}")
                 for channel in self.channels
             ),
             *(
                 f"<{bundle}> over channels {[channel.number + 1 for channel in bundle.channels]}"
                 for bundle in self.bundles
+            ),
+            *(
+                f"<{queue}> of {queue.carries}, with capacity {queue.capacity}, from rank "
+                f"{queue.writer.rank} to ranks {[reader.rank for reader in queue.readers]}"
+                for queue in self.queues
             ),
         ]
 

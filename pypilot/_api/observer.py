@@ -26,6 +26,8 @@ class Call:
         self.arguments = arguments
         # The bytes of data that it has moved, or -1 until it has moved a message.
         self.size = -1
+        # Which item a receive took from a queue, counting from 1.
+        self.item = 0
         self.result: Any = None
         self.error: Exception | None = None
         self._observers = observers

@@ -29,13 +29,24 @@ cdef class Port:
     cdef readonly bint _is_hubs, _reduces
 
     @cython.locals(context=Context, outlet=Outlet, codec=Codec, message=tuple)
-    cdef object _write(self, object fmt, tuple arguments)
+    cdef object _write(self, object name, object fmt, tuple arguments)
 
     @cython.locals(context=Context, inlet=Inlet, codec=Codec, kind=int)
-    cdef object _read(self, object fmt, tuple args, object timeout, Call call)
+    cdef object _read(self, object name, object fmt, tuple args, object timeout, out, Call call)
 
     cdef bint _meets(self, Codec codec, Py_ssize_t size) except -1
 
+
+cdef class FormatPort(Port):
+    pass
+
+
+cdef class TypedPort(Port):
+    cdef readonly Codec _codec
+    cdef readonly object _type
+
+
+cpdef tuple values_of(Codec codec, object value)
 
 @cython.locals(message=tuple)
 cpdef tuple next_message(Port port, Codec codec)

@@ -1,52 +1,101 @@
 """The bundle whose hub reads from whichever channel is ready."""
 
-import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from pypilot._api.bundle import Bundle
-from pypilot._base.errors import ChannelClosed
-from pypilot._protocol.ends import await_any
+from pypilot._api.channel import Channel
+from pypilot._api.context import Context
+from pypilot._api.graph import BundleSpec
+from pypilot._api.selection import Selection
+from pypilot._api.typed import TypedChannel
+from pypilot._base.errors import FormatError
+
+T = TypeVar("T")
+if TYPE_CHECKING:
+    import typing_extensions
+
+    # With the default, `Selector` alone is a whole annotation. `typing` has none before 3.13.
+    C = typing_extensions.TypeVar("C", covariant=True, default=Channel)
+else:
+    C = TypeVar("C", covariant=True)
 
 
-class Selector(Bundle):
-    """Tells which of several channels has a message. `Pilot.selector` makes it."""
+class Selector(Bundle, Generic[C]):
+    """Tells which of several channels has a message. `Pilot.selector` makes it.
+
+    In an annotation, one over typed channels is a `Selector[TypedChannel[T]]`.
+    """
 
     _kind = "selector"
-    _next = 0
+
+    def __init__(self, context: Context, spec: BundleSpec, channels: Sequence[Any]) -> None:
+        super().__init__(context, spec, channels)
+        self._selection = Selection(context, spec, [channel._inlet for channel in channels])
+
+    if TYPE_CHECKING:
+
+        def __getitem__(self, index: int) -> C: ...  # type: ignore[override]
+
+        def __iter__(self) -> Iterator[C]: ...  # type: ignore[override]
 
     def select(self, timeout: float | None = None) -> int:
         """Wait for a channel with a message, and return its index. Ready channels take turns.
 
         Raises `TimeoutError` if none is ready in time, and `ChannelClosed` if none is left open.
         """
-        with self._hub_call("select", "", ()) as call:
-            deadline = self._context.deadline_after(timeout)
-            if not self._channels:
-                raise ChannelClosed(f"{self._spec} has no channels.")
-            with self._context:
-                self._context.node.receive()
-                while (index := self._first_ready()) is None:
-                    if not self._await_news(deadline):
-                        raise TimeoutError(f"no message came on {self._spec} within {timeout} s.")
-            call.result = index
-        return index
+        self._require_hub("select")
+        return self._selection.select(timeout)
 
     def try_select(self) -> int | None:
         """Return what `select` would, or None if no channel has a message. Never waits."""
         with self._hub_call("try_select", "", ()) as call, self._context:
             self._context.node.catch_up()
-            call.result = index = self._first_ready()
-        return index
+            index = self._selection.first_ready()
+            call.result = found = None if index < 0 else index
+        return found
 
-    def _first_ready(self) -> int | None:
-        channels = self._channels
-        for index in itertools.chain(range(self._next, len(channels)), range(self._next)):
-            if channels[index]._inlet.queue:
-                self._next = index + 1
-                return index
-        return None
+    @overload  # type: ignore[override]
+    def messages(self: "Selector[TypedChannel[T]]") -> Iterator[tuple[int, T]]: ...
 
-    def _await_news(self, deadline: float | None) -> bool:
-        inlets = [channel._inlet for channel in self._channels if not channel._inlet.closed]
-        if not inlets:
-            raise ChannelClosed(f"every channel of {self._spec} is closed, and has been read.")
-        return await_any(inlets, ("select", self._spec, None), deadline, False)
+    @overload
+    def messages(self: "Selector[Channel]", fmt: str, *args: Any) -> Iterator[tuple[int, Any]]: ...
+
+    def messages(self, fmt: str | None = None, *args: Any) -> Iterator[tuple[int, Any]]:
+        """At the hub, yield each message as `(index, value)`, until all channels are closed.
+
+        Over typed channels it takes no format. It waits as `select` does, and raises as `read` or
+        `receive` does.
+        """
+        self._require_hub("messages")
+        channels: Sequence[Any] = self._channels
+        self._check_format(fmt, args)
+        if fmt is None:
+            return self._selection.messages([channel.receive for channel in channels], ())
+        return self._selection.messages([channel.read for channel in channels], (fmt, *args))
+
+    def send(self: "Selector[TypedChannel[T]]", value: T) -> None:
+        """On the rim, send on the caller's channel, as `TypedChannel.send` does."""
+        channel: Any = self._own_channel("send")
+        channel.send(value)
+
+    def sending(self: "Selector[TypedChannel[T]]", value: T) -> AbstractContextManager[None, None]:
+        """On the rim, send around a block, as `TypedChannel.sending` does."""
+        channel: Any = self._own_channel("sending")
+        overlap: AbstractContextManager[None, None] = channel.sending(value)
+        return overlap
+
+    def _check_format(self, fmt: str | None, args: tuple[Any, ...]) -> None:
+        are_typed = {bool(channel.carries) for channel in self._spec.channels}
+        if len(are_typed) > 1:
+            problem = "has channels with a type and without. Call select(), and then read that one"
+        elif fmt is None and False in are_typed:
+            problem = 'has channels without a type. Give their format, as in messages("%d")'
+        elif fmt is not None and True in are_typed:
+            problem = "has typed channels, and so takes no format. Call messages() with none"
+        else:
+            if fmt is not None:
+                self._codecs.to_read(fmt, args)
+            return
+        raise FormatError(f"{self._spec} {problem}.")

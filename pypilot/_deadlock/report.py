@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from pypilot._deadlock.analysis import SENT, TAKEN, Need, Snapshot, blocking_needs
+from pypilot._deadlock.analysis import SENT, TAKEN, Call, Need, Snapshot, blocking_needs
 
 _MOST_LISTED_APART = 12
 _MOST_NAMED = 8
-_WRITES = ("write", "broadcast", "scatter")
+# A write that overlaps a block waits only at the block's end.
+_OVERLAPS = {"write": "writing", "send": "sending"}
+_WRITES = ("broadcast", "scatter", *_OVERLAPS, *_OVERLAPS.values())
 
 
 class Names(NamedTuple):
@@ -65,12 +67,22 @@ def _wait_lines(
         call = group[0].call
         who = listed([names.processes[snapshot.rank] for snapshot in group])
         subjects = listed([snapshot.call.subject for snapshot in group])
-        shown_format = f'"{call.format}"' if call.format else ""
-        lines.append(f"  {who} in {call.name}({shown_format}) on {subjects}, at {call.place}")
+        lines.append(
+            f"  {who} in {call.name}({_shown_format(call)}) on {subjects}, at {call.place}"
+        )
         held_by = [need for snapshot in group for need in needs[snapshot.rank]]
         if held_by:
             lines.append(f"    {_what_is_awaited(group, held_by, names)}")
     return lines
+
+
+def _shown_format(call: Call) -> str:
+    """Return a format in quotes, and a type's name without."""
+    return f'"{call.format}"' if "%" in (call.format or "") else call.format or ""
+
+
+def _is_on_queue(call: Call) -> bool:
+    return call.subject.startswith("queue")
 
 
 def _what_is_awaited(group: Sequence[Snapshot], needs: Sequence[Need], names: Names) -> str:
@@ -80,7 +92,7 @@ def _what_is_awaited(group: Sequence[Snapshot], needs: Sequence[Need], names: Na
         needs[0].counter[1], "to bring all members together"
     )
     text = f"{'waits' if len(group) == 1 else 'wait'} for {peers} {action}"
-    if not group[0].call.subject.startswith("channel"):
+    if not group[0].call.subject.startswith(("channel", "queue")):
         text += f" on {listed([repr(names.channels[n.counter[0]]) for n in needs], conjunction)}"
     if finished := sorted({need.peer for need in needs if need.hopeless}):
         who = listed([names.processes[rank] for rank in finished])
@@ -107,6 +119,8 @@ def _find_cycle(blocking: Mapping[int, list[Need]]) -> list[int]:
 
 
 def _cycle_advice(cycle: Sequence[Snapshot], unbuffered: bool) -> str:
+    if on_queues := [snapshot.call for snapshot in cycle if _is_on_queue(snapshot.call)]:
+        return _queue_advice(on_queues)
     writers = [snapshot for snapshot in cycle if snapshot.call.name in _WRITES]
     if not writers:
         return "Likely fix: each of them reads first, so let one of them write before it reads."
@@ -116,8 +130,42 @@ def _cycle_advice(cycle: Sequence[Snapshot], unbuffered: bool) -> str:
         else "A write waits if it is over 4 KiB, or if 64 messages are unread on its channel."
     )
     if len(writers) == len(cycle):
-        return f"{why}\nLikely fix: let one of them read before it writes."
+        return f"{why}\n{_swap_advice([snapshot.call for snapshot in writers])}"
     return f"{why}\nLikely fix: use the channels in the same order at both ends."
+
+
+def _swap_advice(writes: Sequence[Call]) -> str:
+    advice = "Likely fix: let one of them read before it writes."
+    if plain := next((call for call in writes if call.name in _OVERLAPS), None):
+        is_typed = plain.name == "send"
+        arguments = "value" if is_typed else f"{_shown_format(plain)}, ..."
+        return (
+            f"{advice} Or let each read while it is writing:\n"
+            f"  with outgoing.{_OVERLAPS[plain.name]}({arguments}):\n"
+            f"      arrived = incoming.{'receive()' if is_typed else 'read(...)'}"
+        )
+    if any(call.name in _OVERLAPS.values() for call in writes):
+        return "Likely fix: move each read into its `with` block, whose end waits for the reader."
+    return advice
+
+
+def _queue_advice(calls: Sequence[Call]) -> str:
+    for call in calls:
+        if call.name in _WRITES:
+            return (
+                f"A send waits while {call.subject} holds as many items as its capacity.\n"
+                "Likely fix: give it a larger capacity, or none, or read results between sends."
+            )
+        if call.name != "receive":
+            return (
+                f"The writer of {call.subject} has done its work, and cannot finish until the "
+                "items that it holds are taken.\n"
+                "Likely fix: let it first read, write or close() what the others wait for."
+            )
+    return (
+        f"Likely fix: {calls[0].subject} is empty and still open, so close() it once its last "
+        "item is sent."
+    )
 
 
 def _abandonment_advice(hopeless: Sequence[Need], names: Names) -> list[str]:

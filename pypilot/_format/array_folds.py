@@ -7,7 +7,7 @@ import numpy as np
 from pypilot._format.arrays import ArrayField
 from pypilot._format.fields import Misfit
 from pypilot._format.fitting import Array, DType, fit_array
-from pypilot._format.folds import LOGICAL, Fold
+from pypilot._format.folds import LOGICAL, Fold, use_a_wider_type
 
 # Logical operators work on zeros and ones, so the bitwise functions serve for them too.
 _UFUNCS: dict[str, np.ufunc] = {
@@ -82,7 +82,7 @@ class BuiltInFold(Fold):
         try:
             return self._field.present(fit_array(result, dtype))
         except Misfit as problem:
-            raise Misfit(f"{problem}; use a wider type") from None
+            raise Misfit(f"{problem}; {use_a_wider_type(self._field)}") from None
 
     @property
     def native_operator(self) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import struct
 import sys
@@ -12,7 +13,7 @@ import numpy as np
 
 from pypilot._base.place import user_place
 from pypilot._base.quoting import clipped, shown
-from pypilot._format.fields import Field, Misfit
+from pypilot._format.fields import Field, Misfit, Outline
 from pypilot._format.fitting import Array, DType, fit_array, fit_number, lost_digits
 from pypilot._format.grammar import Term
 from pypilot._format.layout import Part
@@ -38,6 +39,12 @@ def raw_bytes(array: Array) -> Part:
     return array.ravel().view(_BYTE)
 
 
+def array_from(part: Part, dtype: DType) -> Array:
+    if isinstance(part, np.ndarray):
+        return part.view(dtype)
+    return np.frombuffer(part, dtype).copy()
+
+
 class ArrayField(Field):
     """A scalar, or a flat array whose length both ends know."""
 
@@ -54,6 +61,7 @@ class ArrayField(Field):
         self.kind = dtype.kind
         self.count = count
         self.is_scalar = term.size is None
+        self.is_array = not self.is_scalar
         self.is_bytes = term.type in ("b", "c")
         self._exact = exact
         self.watches_digits = term.type == "f"
@@ -70,7 +78,11 @@ class ArrayField(Field):
         return array.nbytes
 
     def decode(self, parts: Iterator[Part]) -> Any:
-        return self.present(self.array_from(next(parts)))
+        return self.present(array_from(next(parts), self.dtype))
+
+    def outline(self, parts: Iterator[Part]) -> Outline:
+        next(parts)
+        return (self.count or 0,), self.dtype
 
     def fit(self, value: Any) -> Array:
         """Return the value as a flat array, which may share its memory."""
@@ -78,11 +90,6 @@ class ArrayField(Field):
         if array.size != self.count:
             raise Misfit(f"it takes {self.count} item{'s' * (self.count != 1)}, not {array.size}")
         return array.ravel()
-
-    def array_from(self, part: Part) -> Array:
-        if isinstance(part, np.ndarray):
-            return part.view(self.dtype)
-        return np.frombuffer(part, self.dtype).copy()
 
     def present(self, array: Array) -> Any:
         """Return an array in the form in which the program gets this term."""
@@ -138,8 +145,10 @@ class ShapedField(ArrayField):
 
     part_count = 2
 
-    def __init__(self, term: Term, dtype: DType, exact: bool) -> None:
-        super().__init__(term, None, dtype, None, exact)
+    def __init__(
+        self, term: Term, function: Callable[[Any, Any], Any] | None, dtype: DType, exact: bool
+    ) -> None:
+        super().__init__(term, function, dtype, None, exact)
         self.form = self.form and "shaped"
 
     def encode(self, value: Any, parts: list[Part]) -> int:
@@ -148,17 +157,50 @@ class ShapedField(ArrayField):
         return array.nbytes
 
     def decode(self, parts: Iterator[Part]) -> Any:
-        packed = next(parts)
-        shape = struct.unpack(f"={len(packed) // 8}Q", packed)
-        array = self.array_from(next(parts))
+        shape = _shape_from(next(parts))
+        array = array_from(next(parts), self.dtype)
         return self.present(array if len(shape) == 1 else array.reshape(shape))
+
+    def outline(self, parts: Iterator[Part]) -> Outline:
+        packed, _ = next(parts), next(parts)
+        return _shape_from(packed), self.dtype
+
+    def fit(self, value: Any) -> Array:
+        """Return the value as an array of its own shape."""
+        return self._fit_array(value)
+
+    def of_shape(self, shape: tuple[int, ...]) -> ArrayField:
+        return _OneShapeField(self, shape, self._exact)
+
+
+class _OneShapeField(ArrayField):
+    """A `^` term in a reduce, once the shape is known. Its arrays are combined flat."""
+
+    def __init__(self, field: ShapedField, shape: tuple[int, ...], exact: bool) -> None:
+        super().__init__(field.term, field.function, field.dtype, math.prod(shape), exact)
+        self._shape = shape
+        self._shaped = field
+
+    def _fit_array(self, value: Any) -> Array:
+        # NumPy's functions turn arrays of no dimensions into scalars.
+        array = self._shaped.fit(np.asarray(value) if isinstance(value, np.generic) else value)
+        if array.shape != self._shape and not self.is_bytes:
+            raise Misfit(f"its shape is {array.shape}, and that of the others {self._shape}")
+        return array
+
+    def present(self, array: Array) -> Any:
+        return super().present(array.reshape(self._shape))
+
+
+def _shape_from(packed: Part) -> tuple[int, ...]:
+    return struct.unpack(f"={len(packed) // 8}Q", packed)
 
 
 def array_field(term: Term, parameters: dict[str, Any], exact: bool) -> ArrayField:
     function = parameters.get("function")
     dtype = _dtype(parameters["dtype"]) if term.type == "m" else _DTYPES[term.type]
     if term.size == "^":
-        return ShapedField(term, dtype, exact)
+        return ShapedField(term, function, dtype, exact)
     count = _length(parameters["length"]) if term.size == "*" else term.size or 1
     return ArrayField(term, function, dtype, count, exact)
 

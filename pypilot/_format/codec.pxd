@@ -2,7 +2,7 @@ cimport cython
 
 
 cdef enum Form:
-    OTHER, SIGNED, UNSIGNED, DOUBLE, TEXT, OBJECT, FLAT, SHAPED
+    OTHER, SIGNED, UNSIGNED, DOUBLE, TRUTH, TEXT, OBJECT, FLAT, SHAPED
 
 
 cdef struct Slot:
@@ -19,7 +19,7 @@ cdef class Codec:
     cdef readonly object note
     cdef bytes _key, _packed_note
     cdef Slot *_slots
-    cdef tuple _dtypes
+    cdef tuple _expected  # for each field, its array's dtype or its object's class
     cdef Py_ssize_t _part_count
     cdef object __weakref__
 

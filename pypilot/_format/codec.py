@@ -27,6 +27,7 @@ class Codec:
         self._size = struct.calcsize(f"={codes}")
         if len(codes) == self.count and "f" not in codes and self._size <= SMALL_LIMIT:
             self._types = [field.python_type for field in fields]
+            self._is_fixed = all(field.has_fixed_width for field in fields)
             zeros = [bytes(struct.calcsize(f"={code}")) for code in codes]
             self._head = join(self._key, zeros, self._size, b"")[0][: -self._size]
             self._pack = struct.Struct(f"={len(self._head)}s{codes}{len(self._packed_note)}s").pack
@@ -54,7 +55,7 @@ class Codec:
                 size += self.fields[index].encode(value, parts)
                 index += 1
         except Misfit as problem:
-            raise self.fields[index].error(problem) from problem.__cause__
+            raise self.fields[index].misfit(problem, values, index) from problem.__cause__
         if self._is_one_object and size <= SMALL_LIMIT:
             head = self._object_head.pack(self._key, size, 2, 0, size)
             return head + parts[1] + self._packed_note, (), size
@@ -71,7 +72,7 @@ class Codec:
 
     def decode(self, content: bytes, separate: Sequence[Part]) -> Any:
         """Return the value of an accepted message, or a tuple if there are several."""
-        if self._types:
+        if self._types and (self._is_fixed or content.startswith(self._head)):
             return self._unpack(content)[0] if self.count == 1 else self._unpack(content)
         if self._is_one_object and not separate:
             return pickle.loads(content[self._object_head.size :])

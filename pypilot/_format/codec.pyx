@@ -28,6 +28,7 @@ cdef dict FORMS = {
     **dict.fromkeys("hiq", SIGNED),
     **dict.fromkeys("BHIQ", UNSIGNED),
     "d": DOUBLE,
+    "truth": TRUTH,
     "text": TEXT,
     "object": OBJECT,
     "flat": FLAT,
@@ -73,7 +74,7 @@ cdef class Codec:
         self.note = note
         self._key = "".join([field.canonical for field in self.fields]).encode() + b"\0"
         self._packed_note = note.pack()
-        self._dtypes = tuple([getattr(field, "dtype", None) for field in self.fields])
+        self._expected = tuple([getattr(field, "dtype", field.own_class) for field in self.fields])
         self._slots = <Slot *>PyMem_Calloc(self.count, sizeof(Slot))
         if self._slots == NULL:
             raise MemoryError
@@ -110,17 +111,17 @@ cdef class Codec:
         draft.end, draft.size = content + note_at, 0
 
         for index in range(self.count):
-            slot, value = &self._slots[index], values[index]
-            if slot.form == OBJECT:
+            slot, value, expected = &self._slots[index], values[index], self._expected[index]
+            if slot.form == OBJECT and (expected is None or type(value) is expected):
                 try:
                     left_over = add_object(&draft, value)
                 except Misfit as problem:
-                    raise self.fields[index].error(problem) from problem.__cause__
+                    raise self.fields[index].misfit(problem, values, index) from problem.__cause__
                 if left_over is not None:
                     size = draft.size + sum(map(len, left_over[1:]))
                     parts = parts_of(&draft) + left_over
                     return self._encode_the_rest(values, index + 1, parts, size)
-            elif not add_value(&draft, slot, value, self._dtypes[index]):
+            elif not add_value(&draft, slot, value, expected):
                 return self._encode_the_rest(values, index, parts_of(&draft), draft.size)
 
         put(put(put(content, <char *>self._key, len(self._key)), &draft.size, 8), &count, 4)
@@ -132,7 +133,7 @@ cdef class Codec:
             try:
                 size += self.fields[index].encode(values[index], parts)
             except Misfit as problem:
-                raise self.fields[index].error(problem) from problem.__cause__
+                raise self.fields[index].misfit(problem, values, index) from problem.__cause__
         return layout.join(self._key, parts, size, self._packed_note)
 
     cpdef bint accepts(self, bytes content) except -1:
@@ -181,18 +182,19 @@ cdef class Codec:
     cdef object _decode_field(self, Py_ssize_t index, const char **parts, Py_ssize_t *lengths):
         cdef Slot *slot = &self._slots[index]
         cdef Py_ssize_t part
-        if SIGNED <= slot.form <= DOUBLE:
-            require(lengths[0] == slot.width)
+        if SIGNED <= slot.form <= DOUBLE and lengths[0] == slot.width:
             return number_at(slot, parts[0])
+        if slot.form == TRUTH and lengths[0] == 1:
+            return parts[0][0] != 0
         if slot.form == TEXT:
             return PyUnicode_DecodeUTF8(parts[0], lengths[0], b"surrogatepass")
         if slot.form == OBJECT:
             return _loads(parts[1][: lengths[1]])
         if slot.form == FLAT:
-            return array_of(lengths[0] // slot.width, self._dtypes[index], parts[0], lengths[0])
+            return array_of(lengths[0] // slot.width, self._expected[index], parts[0], lengths[0])
         if slot.form == SHAPED:
             shape = shape_at(parts[0], lengths[0])
-            return array_of(shape, self._dtypes[index], parts[1], lengths[1])
+            return array_of(shape, self._expected[index], parts[1], lengths[1])
         enclosed = [parts[part][: lengths[part]] for part in range(slot.part_count)]
         return self.fields[index].decode(iter(enclosed))
 
@@ -255,6 +257,9 @@ cdef bint add_value(Draft *draft, Slot *slot, object value, object dtype) except
     cdef bytes text
     if SIGNED <= slot.form <= DOUBLE:
         return put_number(slot, value, <char *>&number) and add_data(draft, &number, slot.width)
+    if slot.form == TRUTH and type(value) is bool:
+        number.u8 = value is True
+        return add_data(draft, &number, 1)
     if slot.form == TEXT and type(value) is str:
         text = PyUnicode_AsEncodedString(value, NULL, b"surrogatepass")
         return add_data(draft, <char *>text, len(text))

@@ -9,12 +9,16 @@ from typing import Any
 
 from pypilot._base.errors import FormatError
 from pypilot._base.quoting import clipped, shown
+from pypilot._format.advice import format_advice
 from pypilot._format.grammar import Term
 from pypilot._format.layout import Part
 
 _SMALLEST_UNCOPIED_BUFFER = 16 * 1024
 # Each part has an entry in the message's content, whose size is limited.
 _MOST_UNCOPIED_BUFFERS = 1024
+
+# An array's shape and dtype.
+Outline = tuple[tuple[int, ...], Any]
 
 
 class Misfit(Exception):
@@ -24,7 +28,8 @@ class Misfit(Exception):
 class Field:
     """A term with its parameters filled in."""
 
-    # What a codec may know of the bytes: a `struct` code, "text", "object", "flat" or "shaped".
+    # What a codec may know of the bytes: a `struct` code, "truth", "text", "object", "flat" or
+    # "shaped".
     form = ""
     # The parts in a message that has no separate ones.
     part_count = 1
@@ -32,6 +37,11 @@ class Field:
     python_type: type | None = None
     # NumPy's letter for the kind of its items, or "O" for text and objects.
     kind = "O"
+    # Whether every such number takes the bytes of its `struct` code.
+    has_fixed_width = True
+    # The one class whose objects need no check, or None if no object needs one.
+    own_class: type | None = None
+    is_array = False
 
     def __init__(self, term: Term, function: Callable[[Any, Any], Any] | None) -> None:
         self.term = term
@@ -49,11 +59,20 @@ class Field:
     def describe(self) -> str:
         raise NotImplementedError
 
-    def error(self, problem: Misfit, what: str = "the value") -> FormatError:
+    def outline(self, parts: Iterator[Part]) -> Outline | None:
+        """Pass over the value's parts. If it is an array, describe it from the enclosed ones."""
+        next(parts)
+        return None
+
+    def error(self, problem: Misfit, what: str = "the value", advice: str = "") -> FormatError:
         return FormatError(
             f"{what} does not fit {self.place_in_format}, which is {clipped(self.describe())}: "
-            f"{problem}."
+            f"{problem}.{advice}"
         )
+
+    def misfit(self, problem: Misfit, values: tuple[Any, ...], index: int) -> FormatError:
+        """Return the error for one of a message's values. It names a term that would do."""
+        return self.error(problem, advice=format_advice(values[index], self.term))
 
 
 class TextField(Field):
@@ -61,7 +80,7 @@ class TextField(Field):
 
     def encode(self, value: Any, parts: list[Part]) -> int:
         if not isinstance(value, str):
-            raise Misfit(f"{shown(value)} is not a str; bytes go as %^b")
+            raise Misfit(f"{shown(value)} is not a str")
         parts.append(value.encode("utf-8", "surrogatepass"))
         return len(parts[-1])
 
@@ -112,6 +131,10 @@ class ObjectField(Field):
         if not count:
             return pickle.loads(pickled)
         return pickle.loads(pickled, buffers=[next(parts) for _ in range(int.from_bytes(count))])
+
+    def outline(self, parts: Iterator[Part]) -> None:
+        for _ in range(1 + int.from_bytes(next(parts))):
+            next(parts)
 
     def describe(self) -> str:
         return "an object"

@@ -31,7 +31,7 @@ def fit_number(value: Any, dtype: DType) -> Any:
     if isinstance(value, np.bool_):
         value = int(value)
     if isinstance(value, (np.ndarray, list, tuple)):
-        raise Misfit(f"{shown(value)} is not one number; give the term a size, or ^")
+        raise Misfit(f"{shown(value)} is not one number")
     if isinstance(value, np.timedelta64):
         raise Misfit(f"{shown(value)} is not a plain number")
     return _fit_real(value, dtype) if dtype.kind == "f" else _fit_integer(value, dtype)
@@ -97,7 +97,7 @@ def fit_array(value: Any, dtype: DType, exact: bool = False) -> Array:
 
 def _refuse_masked_items(value: Any) -> None:
     if "numpy.ma" in sys.modules and _has_masked_items(value, _MOST_DIMENSIONS):
-        raise Misfit("it has a masked item, and the mask would be lost; fill it, or send it as %o")
+        raise Misfit("it has a masked item, and the mask would be lost unless it is filled")
 
 
 def _has_masked_items(value: Any, depth: int) -> bool:
@@ -136,7 +136,7 @@ def _fit_numbers(value: Any, source: Array, dtype: DType) -> Array:
         return source.astype(dtype, order="C", copy=False)
     if isinstance(value, np.ndarray) and source.dtype.kind != "O":
         wanted = "real numbers" if dtype.kind == "f" else "integers"
-        raise Misfit(f"{shown(value)} does not hold {wanted}; convert it, or change the term")
+        raise Misfit(f"{shown(value)} does not hold {wanted}")
     # NumPy guesses float64 or object for some lists of integers, so each item is judged itself.
     items = _as_array(value, np.dtype(object))
     return np.array([fit_number(item, dtype) for item in items.flat], dtype).reshape(items.shape)

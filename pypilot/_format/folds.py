@@ -25,6 +25,10 @@ _PLAIN: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
+def use_a_wider_type(field: Field) -> str:
+    return f"use a wider type, such as {field.term._replace(type='ld')}"
+
+
 class Fold:
     def lift(self, value: Any, *, borrowed: bool) -> Any:
         """Return the working form. A borrowed value is the caller's: unchecked, not to change."""
@@ -92,4 +96,4 @@ class NumberFold(Fold):
         if self._field.bits == 64:
             return (result - self._range.start) % 2**64 + self._range.start
         limits = f"{self._range.start} to {self._range.stop - 1}"
-        raise Misfit(f"{shown(result)} is outside {limits}; use a wider type")
+        raise Misfit(f"{shown(result)} is outside {limits}; {use_a_wider_type(self._field)}")

@@ -102,8 +102,8 @@ def _term(match: re.Match[str]) -> Term:
         size = None
     if kind in ("s", "o") and size is not None:
         raise ValueError(f"%{kind} carries its own length and takes no size")
-    if operator and (size == "^" or kind == "s"):
-        raise ValueError("a reduced term needs the same size everywhere; use a number or *")
+    if operator and kind == "s":
+        raise ValueError("%s cannot be reduced; use %mop/o")
     return Term(operator, size, kind)
 
 

@@ -13,9 +13,10 @@ they travel straight from the writer's memory. Numbers are in the host's byte or
 """
 
 import functools
+import itertools
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pypilot._format.grammar import too_long
@@ -64,7 +65,14 @@ def join(key: bytes, parts: Sequence[Part], size: int, note: bytes) -> Message:
     return content, separate, size
 
 
-def split(content: bytes, separate: Sequence[Part]) -> list[Part]:
+def detached(message: Message) -> Message:
+    """Return the message with copies of the parts that are the program's own memory."""
+    content, separate, size = message
+    # An array's copy is quicker than its bytes, and `bytes` does not copy bytes.
+    return content, [p.copy() if hasattr(p, "dtype") else bytes(p) for p in separate], size
+
+
+def split(content: bytes, separate: Iterable[Part]) -> list[Part]:
     """Return all the parts of a message, in order."""
     at = content.index(0) + 1
     table = _table(COUNTS.unpack_from(content, at)[1])
@@ -78,6 +86,11 @@ def split(content: bytes, separate: Sequence[Part]) -> list[Part]:
         else:
             parts.append(next(apart))
     return parts
+
+
+def enclosed_parts(content: bytes) -> Iterator[Part]:
+    """Yield the parts of a message that is still to be taken, with None for each separate one."""
+    return iter(split(content, itertools.repeat(None)))
 
 
 def rooms_for(content: bytes) -> list[Part]:

@@ -5,7 +5,11 @@ from typing import Any
 from pypilot._format.codec import Codec
 from pypilot._format.fields import Field, Misfit
 from pypilot._format.folds import Fold, NumberFold, ObjectFold
+from pypilot._format.layout import enclosed_parts
 from pypilot._format.numbers import NumberField
+
+# The shape of each `^` term, by its place in the format.
+Shapes = tuple[tuple[int, tuple[int, ...]], ...]
 
 
 def check_operator(field: Field) -> None:
@@ -25,6 +29,35 @@ def check_operator(field: Field) -> None:
         raise Misfit(f"{name} works on {wanted}, not on {field.describe()}; mop takes any type")
 
 
+def has_shapes(codec: Codec) -> bool:
+    return any(field.term.size == "^" for field in codec.fields)
+
+
+def shapes_in(codec: Codec, content: bytes) -> Shapes:
+    """Return the shapes in a message, whose separate parts need not have come."""
+    parts = enclosed_parts(content)
+    outlines = [(field, field.outline(parts)) for field in codec.fields]
+    return tuple(
+        (term, outline[0])
+        for term, (field, outline) in enumerate(outlines)
+        if outline and field.term.size == "^"
+    )
+
+
+def with_shapes(codec: Codec, own: Any) -> tuple[Any, Shapes]:
+    """Return the hub's contribution with an array for each `^` term, and their shapes."""
+    values = [own] if codec.count == 1 else list(own)
+    fields: tuple[Any, ...] = codec.fields
+    shaped = [term for term, field in enumerate(fields) if field.term.size == "^"]
+    for term in shaped:
+        try:
+            values[term] = fields[term].fit(values[term])
+        except Misfit as problem:
+            raise fields[term].misfit(problem, tuple(values), term) from None
+    shapes = tuple((term, values[term].shape) for term in shaped)
+    return values[0] if codec.count == 1 else values, shapes
+
+
 def _fold_for(field: Field, at_hub_only: bool) -> Fold:
     if field.form == "object":
         return ObjectFold(field)
@@ -39,10 +72,13 @@ def _fold_for(field: Field, at_hub_only: bool) -> Fold:
 class Reduction:
     """Combines the contributions to all the terms of a format."""
 
-    def __init__(self, codec: Codec, at_hub_only: bool) -> None:
+    def __init__(self, codec: Codec, at_hub_only: bool, shapes: Shapes = ()) -> None:
         """Where other members combine too, the working forms are arrays, which can travel."""
         self._fields = codec.fields
-        self.folds = [_fold_for(field, at_hub_only) for field in codec.fields]
+        fields: list[Any] = list(codec.fields)
+        for term, shape in shapes:
+            fields[term] = fields[term].of_shape(shape)
+        self.folds = [_fold_for(field, at_hub_only) for field in fields]
 
     def lift(self, value: Any, *, borrowed: bool) -> list[Any]:
         """Return a contribution, which is a tuple for several terms, in its working form."""
@@ -52,7 +88,7 @@ class Reduction:
             try:
                 lifted.append(fold.lift(values[term], borrowed=borrowed))
             except Misfit as problem:
-                raise self._fields[term].error(problem) from None
+                raise self._fields[term].misfit(problem, tuple(values), term) from None
         return lifted
 
     def add(self, totals: list[Any] | None, received: Any) -> list[Any]:

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, TypeVarTuple, overload
 
 from pypilot._api import declarations
 from pypilot._api.channel import Channel
@@ -12,6 +12,7 @@ from pypilot._api.fan_in import Gatherer, Reducer
 from pypilot._api.fan_out import Broadcaster, Scatterer
 from pypilot._api.graph import Process
 from pypilot._api.selector import Selector
+from pypilot._api.typed import Queue, TypedChannel
 from pypilot._base.errors import PilotError
 from pypilot._base.place import user_place
 from pypilot._base.quoting import shown
@@ -19,6 +20,7 @@ from pypilot._job import launch
 from pypilot._runtime.job import Job
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 
 def configure(
@@ -80,16 +82,46 @@ class Pilot:
         launch.abort(self._job, message, code, user_place())
 
     def process(
-        self, function: Callable[..., object], *args: Any, name: str | None = None
+        self, function: Callable[[*Ts], object], *args: *Ts, name: str | None = None
     ) -> Process:
         """Declare that the next rank will run `function(*args)`."""
         process = declarations.process(self._context, function, args, name)
         self._job.show_name()
         return process
 
-    def channel(self, writer: Process, reader: Process, name: str | None = None) -> Channel:
-        """Declare a channel on which `writer` sends messages to `reader`, in order."""
-        return declarations.channel(self._context, writer, reader, name)
+    @overload
+    def channel(self, writer: Process, reader: Process, name: str | None = None) -> Channel: ...
+
+    @overload
+    def channel(
+        self, writer: Process, reader: Process, name: str | None = None, *, carries: type[T]
+    ) -> TypedChannel[T]: ...
+
+    def channel(
+        self, writer: Process, reader: Process, name: str | None = None, *, carries: Any = None
+    ) -> Channel | TypedChannel[Any]:
+        """Declare a channel on which `writer` sends messages to `reader`, in order.
+
+        With `carries`, it takes values of that type, and no formats. Raises `FormatError` for a
+        union, or for what is no type.
+        """
+        if carries is None:
+            return declarations.channel(self._context, writer, reader, name)
+        return declarations.typed_channel(self._context, writer, reader, name, carries)
+
+    def queue(
+        self,
+        writer: Process,
+        readers: Iterable[Process],
+        carries: type[T],
+        capacity: int | None = None,
+        name: str | None = None,
+    ) -> Queue[T]:
+        """Declare a queue, which gives each item that `writer` sends to the next reader to ask.
+
+        `carries` is as for `channel`. The writer holds at most `capacity` items, or any number.
+        """
+        return declarations.queue(self._context, writer, readers, carries, capacity, name)
 
     def broadcaster(
         self, hub: Process, rim: Iterable[Process], name: str | None = None
@@ -109,7 +141,20 @@ class Pilot:
         """Declare a bundle on which `hub` combines a message from each process of `rim`."""
         return declarations.bundle_of_processes(self._context, Reducer, hub, rim, name)
 
-    def selector(self, channels: Iterable[Channel], name: str | None = None) -> Selector:
+    @overload
+    def selector(self, channels: Iterable[Channel], name: str | None = None) -> Selector: ...
+
+    @overload
+    def selector(
+        self, channels: Iterable[TypedChannel[T]], name: str | None = None
+    ) -> Selector[TypedChannel[T]]: ...
+
+    @overload
+    def selector(
+        self, channels: Iterable[Channel | TypedChannel[Any]], name: str | None = None
+    ) -> Selector[Any]: ...
+
+    def selector(self, channels: Iterable[Any], name: str | None = None) -> Selector[Any]:
         """Bundle existing channels that have one reader, who can then wait for any of them."""
         return declarations.bundle_of_channels(self._context, Selector, channels, name)
 
@@ -126,7 +171,7 @@ class Pilot:
             raise SystemExit(0)
         return launch.Running(self._job)
 
-    def run(self, function: Callable[..., T], *args: Any) -> T | None:
+    def run(self, function: Callable[[*Ts], T], *args: *Ts) -> T | None:
         """Start the processes, with `function(*args)` as MAIN, and wait for all of them.
 
         Returns on every rank: the function's result on MAIN, and None elsewhere.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pypilot._format.codec import Codec
 from pypilot._format.layout import Message, Part, rooms_for
-from pypilot._format.reduction import Reduction
+from pypilot._format.reduction import Reduction, shapes_in
 from pypilot._protocol.ends import Inlet, Outlet, await_readers
 from pypilot._protocol.envelopes import MEETING, SMALL
 from pypilot._protocol.node import CallSite, Node
@@ -52,10 +52,12 @@ def broadcast(
     node.is_committed = False
 
 
-def attend_broadcast(inlet: Inlet, members: Members, site: CallSite) -> Sequence[Part]:
+def attend_broadcast(
+    inlet: Inlet, members: Members, site: CallSite, rooms: Sequence[Part] | None
+) -> Sequence[Part]:
     """Take the meeting that is first on the inlet, and return its separate parts."""
     node = inlet.node
-    separate = rooms_for(inlet.queue[0][1])
+    separate = rooms_for(inlet.queue[0][1]) if rooms is None else rooms
     node.is_committed = True
     inlet.take()
     inlet.send_credit()
@@ -68,7 +70,7 @@ def attend_broadcast(inlet: Inlet, members: Members, site: CallSite) -> Sequence
 def attend_reduce(
     outlet: Outlet, codec: Codec, message: Message, members: Members, site: CallSite
 ) -> None:
-    reduction = Reduction(codec, at_hub_only=False)
+    reduction = Reduction(codec, False, shapes_in(codec, message[0]))
     own = reduction.lift(codec.decode(message[0], message[1]), borrowed=True)
     outlet.post(MEETING, message, site)
     outlet.await_go_ahead(site)

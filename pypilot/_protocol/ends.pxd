@@ -18,6 +18,10 @@ cdef class ChannelEnd(End):
 cdef class Outlet(ChannelEnd):
     cdef readonly long long sent, taken
     cdef list _bulk
+    cdef bint _has_own_lane
+
+    @cython.locals(kind=int)
+    cpdef long long begin(self, tuple message) except? -1
 
     @cython.locals(kind=int)
     cpdef write(self, tuple message, tuple site)
@@ -34,7 +38,7 @@ cdef class Inlet(ChannelEnd):
     cdef long long _credited, _mind_credit_at
     cdef int _polls
 
-    @cython.locals(node=Node, polls=int)
+    @cython.locals(node=Node, polls=int, handed_out=cython.ulonglong)
     cpdef bint look_for_news(self) except -1
 
     cpdef bint await_news(self, tuple site, object deadline) except -1
@@ -43,7 +47,7 @@ cdef class Inlet(ChannelEnd):
     cpdef object take(self)
 
     @cython.locals(node=Node)
-    cdef object _take_large(self, bytes content)
+    cdef object _take_large(self, object separate)
 
     cpdef hold_next(self)
     cdef _mind_credit(self)

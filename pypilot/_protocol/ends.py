@@ -8,6 +8,7 @@ heard from every member and sends the go-ahead. So MPI's buffering never decides
 
 from collections.abc import Sequence
 
+from pypilot._base.errors import PilotError
 from pypilot._deadlock.analysis import GO_AHEADS, SENT, TAKEN, Counter, Need
 from pypilot._format.layout import Message, Part, rooms_for
 from pypilot._protocol.envelopes import CLOSE, CREDIT, GO, KIND_BITS, LARGE, SMALL, WINDOW
@@ -49,7 +50,9 @@ class Outlet(ChannelEnd):
         ChannelEnd.__init__(self, node, channel, peer)
         self.sent = 0
         self.taken = 0
-        self._bulk: list[Transfer] = []
+        # The transfers of each LARGE message that is not yet taken, after the message's number.
+        self._bulk: list[tuple[int, list[Transfer]]] = []
+        self._has_own_lane = False
 
     def counts(self, is_taking: bool) -> dict[Counter, int]:
         return {
@@ -62,9 +65,9 @@ class Outlet(ChannelEnd):
             self.go_aheads_received = count
             return
         self.taken = count
-        if self._bulk and self.taken == self.sent:
-            self.node.set_moving(self._bulk)
-            self._bulk = []
+        while self._bulk and self._bulk[0][0] <= self.taken:
+            self.node.set_moving(self._bulk[0][1])
+            del self._bulk[0]
 
     def write(self, message: Message, site: CallSite) -> None:
         """Send a message that is no meeting, and wait as the rules say."""
@@ -74,22 +77,53 @@ class Outlet(ChannelEnd):
             await_readers([self], site)
         self.node.is_committed = False
 
-    def post(self, kind: int, message: Message, site: CallSite) -> None:
-        """Send a message, which commits the call. After any but a SMALL one, the caller waits."""
+    def begin(self, message: Message) -> int:
+        """Send a message whose memory is its own, without waiting, and commit the call.
+
+        Return how many messages must be taken before its write is complete.
+        """
+        kind = self.node.kind_of_message(message[2], False)
+        if kind == SMALL:
+            self.post(kind, message, None)
+            return self.sent - WINDOW
+        if not self._has_own_lane:
+            self._require_own_lane()
+        self.node.has_moved()
+        self.post(kind, message, None)
+        return self.sent
+
+    def _require_own_lane(self) -> None:
+        # Messages on other channels can overtake this one, and must not be taken for it.
+        lanes = self.node.transport.bulk_lanes
+        for end in self.node.ends.values():
+            is_twin = end is not self and (end.channel - self.channel) % lanes == 0
+            if is_twin and end.peer == self.peer:
+                raise PilotError(
+                    f"this MPI tells only {lanes:,} channels apart, too few for a write of over "
+                    "4 KiB that does not wait. Declare fewer channels, or use write()."
+                )
+        self._has_own_lane = True
+
+    def await_taken(self, count: int, site: CallSite) -> None:
+        self.node.wait(lambda: self.taken >= count, Wait(site, lambda: [self.need_taken(count)]))
+
+    def leftovers(self) -> list[Transfer]:
+        return [transfer for _, transfers in self._bulk for transfer in transfers]
+
+    def post(self, kind: int, message: Message, site: CallSite | None) -> None:
+        """Send a message, which commits the call. After any but a SMALL one, the caller waits.
+
+        With no site, it does not wait for room.
+        """
         node = self.node
-        if kind == SMALL and self.sent - self.taken >= WINDOW:
-            self._await_room(site)
+        if kind == SMALL and self.sent - self.taken >= WINDOW and site is not None:
+            self.await_taken(self.sent - WINDOW + 1, site)
         node.is_committed = True
         node.mailbox.send(self.peer, self.channel << KIND_BITS | kind, message[0])
         self.sent += 1
         if kind == LARGE:
-            self._bulk += node.transport.send_bulk(message[1], self.peer, self.channel)
-
-    def _await_room(self, site: CallSite) -> None:
-        self.node.wait(
-            lambda: self.sent - self.taken < WINDOW,
-            Wait(site, lambda: [self.need_taken(self.sent - WINDOW + 1)]),
-        )
+            transfers = node.transport.send_bulk(message[1], self.peer, self.channel)
+            self._bulk.append((self.sent, transfers))
 
     def need_taken(self, count: int) -> Need:
         return Need(self.peer, (self.channel, TAKEN), count)
@@ -154,15 +188,23 @@ class Inlet(ChannelEnd):
     def unread(self) -> list[bytes]:
         return [message[1] for message in [self.held, *self.arrivals] if message]
 
+    def leftovers(self) -> list[Transfer]:
+        large = [content for kind, content in self.arrivals if kind == LARGE]
+        receive = self.node.transport.receive_bulk
+        return [
+            t for content in large for t in receive(rooms_for(content), self.peer, self.channel)
+        ]
+
     def need_message(self) -> Need:
         return Need(self.peer, (self.channel, SENT), self.taken + 1)
 
     def look_for_news(self) -> bool:
         """Poll for some microseconds, which reacts sooner than a wait."""
         node = self.node
-        polls = self._polls
+        polls, handed_out = self._polls, node.handed_out
         while not self.queue and not self.closed:
-            if node.mailbox.poll(True):
+            # A queue's readers could keep this loop going past the call's timeout.
+            if node.handed_out - handed_out < WINDOW and node.mailbox.poll(True):
                 node.sort_arrival()
             elif (polls := polls - 1) == 0:
                 return False
@@ -176,7 +218,7 @@ class Inlet(ChannelEnd):
         """Take the first message, and return its separate parts. A meeting's are still to come."""
         kind, content = self.queue[0]
         if kind == LARGE:
-            return self._take_large(content)
+            return self._take_large(rooms_for(content))
         # No call, and so no signal's handler, comes between these two.
         self.taken += 1
         del self.queue[0]
@@ -185,9 +227,12 @@ class Inlet(ChannelEnd):
             self._mind_credit()
         return ()
 
-    def _take_large(self, content: bytes) -> Sequence[Part]:
+    def take_into(self, rooms: Sequence[Part]) -> Sequence[Part]:
+        """As `take`, with the buffers for the separate parts given."""
+        return self._take_large(rooms) if self.queue[0][0] == LARGE else self.take()
+
+    def _take_large(self, separate: Sequence[Part]) -> Sequence[Part]:
         node = self.node
-        separate = rooms_for(content)
         node.is_committed = True
         self.taken += 1
         del self.queue[0]

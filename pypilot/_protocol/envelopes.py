@@ -6,11 +6,12 @@ A label holds a kind, and the number of a channel, or of the sender where there 
     CLOSE                   the writer will send no more
     CREDIT                  how many messages the reader has taken
     GO                      how many meetings the hub has let go ahead
+    QUEUE                   a request of a queue's reader, or its answer; see `queues`
     FINISHED                the sender's process has ended, and nothing follows
     NOTICE_PART, _END       a pickled object, in pieces, from one rank's listeners to another's
 """
 
-SMALL, LARGE, MEETING, CLOSE, CREDIT, GO, FINISHED, NOTICE_PART, NOTICE_END = range(9)
+SMALL, LARGE, MEETING, CLOSE, CREDIT, GO, QUEUE, FINISHED, NOTICE_PART, NOTICE_END = range(10)
 KIND_BITS = 4
 
 # How many SMALL messages may be unread on a channel, and the least data for which a broadcast or

@@ -55,6 +55,13 @@ class End:
     def send_credit(self) -> None:
         raise NotImplementedError
 
+    def before_finish(self) -> None:
+        """Do what the process still owes the other end, before it says that it has finished."""
+
+    def leftovers(self) -> list[Transfer]:
+        """Return the transfers of messages that went unread. MPI cannot end before they do."""
+        return []
+
 
 class Wait:
     """What a call is waiting for. `needs` is asked only if the wait grows long."""
@@ -94,6 +101,8 @@ class Node:
         self.on_long_wait: Callable[[Wait, float], None] | None = None
         self.current_wait: Wait | None = None
         self.interrupted_wait: Snapshot | None = None
+        # The items that this rank's queues have given to readers.
+        self.handed_out = 0
         self._arrivals = 0
         self._moving: list[Transfer] = []
         self._moved_at = 0.0
@@ -151,7 +160,7 @@ class Node:
         """Do what is due while the program computes. Return whether more may follow."""
         is_busy = self.receive() | bool(self.owing_credit)
         self.pay_credits()
-        return self.transport.is_sending() or is_busy
+        return self.transport.is_sending() | (not self.has_moved()) or is_busy
 
     def notify(self, rank: int, notice: object) -> None:
         """Hand an object to the listener for its type on another rank."""
@@ -175,13 +184,13 @@ class Node:
         """Wait until an arrival makes `ready` true. Return False if the deadline comes first."""
         if ready():
             return True
-        seen = self._arrivals
+        seen, handed_out = self._arrivals, self.handed_out
 
         def done() -> object:
             nonlocal seen
             while self.mailbox.poll(False):
                 self.sort_arrival()
-                if len(self.ends) <= _FEW_ENDS and ready():
+                if self.handed_out != handed_out or (len(self.ends) <= _FEW_ENDS and ready()):
                     return True
             if seen == self._arrivals:
                 return False
@@ -190,7 +199,14 @@ class Node:
 
         self.current_wait, self.interrupted_wait = wait, None
         try:
-            return self.transport.wait(done, wait.deadline, self._idle, self._is_moving)
+            # A queue's next reader may be close behind, so each item begins the naps afresh.
+            while self.transport.wait(done, wait.deadline, self._idle, self._is_moving):
+                if self.handed_out == handed_out or ready():
+                    return True
+                if wait.deadline is not None and self.transport.now() >= wait.deadline:
+                    break
+                handed_out = self.handed_out
+            return False
         except KeyboardInterrupt:
             self.interrupted_wait = self.snapshot(wait)
             raise
@@ -216,10 +232,11 @@ class Node:
     def complete(self, transfers: Sequence[Transfer] = ()) -> None:
         """Wait until these transfers, and all others that are moving, are done."""
         self.set_moving(transfers)
-        if not self._has_arrived():
-            self.transport.wait(self._has_arrived, None, lambda _: self.receive(), self._is_moving)
+        if not self.has_moved():
+            self.transport.wait(self.has_moved, None, lambda _: self.receive(), self._is_moving)
 
-    def _has_arrived(self) -> bool:
+    def has_moved(self) -> bool:
+        """Move the transfers on, let go of those that are done, and return whether all are."""
         moving = self._moving
         while moving and moving[0]():
             del moving[0]
@@ -228,7 +245,7 @@ class Node:
         return not moving
 
     def _is_moving(self, now: float) -> bool:
-        return not self._has_arrived() and now < self._moved_at + _STALLED_AFTER
+        return not self.has_moved() and now < self._moved_at + _STALLED_AFTER
 
     def _idle(self, now: float) -> None:
         self.pay_credits()
@@ -263,9 +280,12 @@ class Node:
 
     def finish(self) -> None:
         """Tell each peer that nothing more will come, and wait until each has said the same."""
+        for end in list(self.ends.values()):
+            end.before_finish()
         self.pay_credits()
         self.has_finished = True
         peers = {end.peer for end in self.ends.values()}
         for peer in peers:
             self.mailbox.send(peer, self.transport.rank << KIND_BITS | FINISHED, b"")
         self.serve_until(lambda: len(self.finished_peers) == len(peers))
+        self.complete([transfer for end in self.ends.values() for transfer in end.leftovers()])

@@ -1,21 +1,19 @@
 """One configuration's life on this rank: configuring, running, and the clean end."""
 
 import os
-import sys
 import time
 from typing import NoReturn
 
 from pypilot._api.context import Context, Phase
 from pypilot._deadlock.exchange import Exchange, seniorities
-from pypilot._format.layout import note_of
 from pypilot._protocol.deadlock_watch import DeadlockWatch
-from pypilot._protocol.ends import Inlet
 from pypilot._runtime.abort import Aborter
 from pypilot._runtime.failure import Failure, failure_of, with_callers
 from pypilot._runtime.helper_thread import HelperThread
 from pypilot._runtime.output import buffer_by_line, flush_output, usage
 from pypilot._runtime.signals import Signals, mute_handlers, seconds_to_alarm
 from pypilot._runtime.start_check import StartCheck, Verdict, first_difference
+from pypilot._runtime.unread import warn_of_unread
 from pypilot._transport.interface import Transport
 
 
@@ -60,6 +58,7 @@ class Job:
         context, options = self.context, self.context.options
         usage.release()
         ends = [(channel.writer.rank, channel.reader.rank) for channel in context.graph.channels]
+        ends += [(q.writer.rank, reader.rank) for q in context.graph.queues for reader in q.readers]
         exchange = Exchange(context.rank, seniorities(self.transport.size, ends))
         self.aborter.watch = DeadlockWatch(
             context.node, exchange, self.aborter.on_deadlock, seconds_to_alarm
@@ -98,7 +97,7 @@ class Job:
         flush_output()
         with context:
             node.finish()
-            self._warn_of_unread_messages()
+            warn_of_unread(context.graph, node)
             node.finish_sending()
             node.serve_until(self.transport.start_maximum([0])[0])
         self.close()
@@ -147,14 +146,3 @@ class Job:
             return self.context.tend()
         except Exception as error:
             self.aborter.on_exception(error)
-
-    def _warn_of_unread_messages(self) -> None:
-        for channel in self.context.graph.channels:
-            end = self.context.node.ends.get(channel.number)
-            if isinstance(end, Inlet) and (unread := end.unread()):
-                what = "1 message" if len(unread) == 1 else f"{len(unread)} messages"
-                sys.stderr.write(
-                    f"pypilot: warning: {what} on {channel} went unread; "
-                    f"{'it' if len(unread) == 1 else 'the first'} has the format "
-                    f'"{note_of(unread[0]).text}".\n'
-                )

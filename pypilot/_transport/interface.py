@@ -30,6 +30,8 @@ class Transport:
     has_own_reduce = False
     # Whether the same ranks meet again for the program's next job, or else to exit.
     is_lasting = False
+    # Bulk data is told apart by its channel's number modulo this.
+    bulk_lanes = 2**63
 
     def __init__(self, mailbox: Mailbox) -> None:
         self.mailbox = mailbox

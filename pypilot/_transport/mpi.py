@@ -24,7 +24,6 @@ from pypilot._transport.waiting import wait_until
 T = TypeVar("T")
 
 _GROUP_TAG, _CLOCK_TAG, _FIRST_BULK_TAG = range(mpi_mailbox.TAG + 1, mpi_mailbox.TAG + 4)
-_BULK_TAGS = 32000  # the standard promises no tag above 32767
 # Open MPI refuses 2 GiB at once, and finished pieces show that a transfer is alive.
 PIECE_BYTES = 64 * 1024 * 1024
 _CLOCK_ROUNDS = 20
@@ -84,6 +83,7 @@ class MpiTransport(Transport):
         # MPI's algorithms spare the network, but on one host a plain tree is quicker.
         self.has_own_reduce = private.ranks_on_host < self.size
         self.is_lasting = is_lasting
+        self.bulk_lanes = (MPI.COMM_WORLD.Get_attr(MPI.TAG_UB) or 32767) - _FIRST_BULK_TAG
         self._maxima: Sequence[int] = ()
         self._groups: dict[tuple[int, ...], MPI.Intracomm] = {}
 
@@ -95,11 +95,11 @@ class MpiTransport(Transport):
         return self._outbox.is_sending()
 
     def send_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Transfer]:
-        tag = _FIRST_BULK_TAG + channel % _BULK_TAGS
+        tag = _FIRST_BULK_TAG + channel % self.bulk_lanes
         return [self._comm.Isend([piece, MPI.BYTE], rank, tag).Test for piece in _pieces(buffers)]
 
     def receive_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Transfer]:
-        tag = _FIRST_BULK_TAG + channel % _BULK_TAGS
+        tag = _FIRST_BULK_TAG + channel % self.bulk_lanes
         return [self._comm.Irecv([piece, MPI.BYTE], rank, tag).Test for piece in _pieces(buffers)]
 
     # mpi4py does not keep a collective's buffers alive. The callers of these two do.

@@ -7,7 +7,15 @@ from typing import Any
 
 from pypilot._api.observer import Call, Observer
 from pypilot._base.errors import ChannelClosed
-from pypilot._trace.format import PREVIEW_AT, PREVIEW_SIZE, READS, RECORD_SIZE, REPEATS, Outcome
+from pypilot._trace.format import (
+    ITEM,
+    PREVIEW_AT,
+    PREVIEW_SIZE,
+    READS,
+    RECORD_SIZE,
+    REPEATS,
+    Outcome,
+)
 from pypilot._trace.previews import preview_of
 from pypilot._trace.record.places import is_library, users_frame
 from pypilot._trace.record.sites import KnownSite, Sites
@@ -82,6 +90,8 @@ class CallRecords(Observer):
 
     def end(self, call: Call, token: Any) -> None:
         window, offset, site = token
+        if call.item:
+            ITEM.pack_into(window, offset + PREVIEW_AT, call.item)
         if window is None:
             self._end_poll(call, site, offset)
         elif call.error is not None:

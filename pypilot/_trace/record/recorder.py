@@ -14,6 +14,7 @@ from time import perf_counter_ns as clock
 from typing import NamedTuple
 
 from pypilot._api.context import Context
+from pypilot._api.graph import BundleSpec, QueueSpec
 from pypilot._api.observer import Observer
 from pypilot._deadlock.analysis import Snapshot, is_unmet
 from pypilot._trace.folder import begin_trace
@@ -111,11 +112,16 @@ def _graph_of(context: Context) -> Graph:
     return Graph(
         tuple(process.name for process in graph.processes),
         tuple(Channel(c.name, c.writer.rank, c.reader.rank) for c in graph.channels),
-        tuple(
-            Bundle(b.name, b.kind, b.hub.rank if b.hub else 0, tuple(c.number for c in b.channels))
-            for b in graph.bundles
-        ),
+        tuple(map(_bundle_of, graph.bundles)),
     )
+
+
+def _bundle_of(spec: BundleSpec) -> Bundle:
+    hub = spec.hub.rank if spec.hub else 0
+    if isinstance(spec, QueueSpec):
+        readers = tuple(reader.rank for reader in spec.readers)
+        return Bundle(spec.name, spec.kind, hub, (), readers, spec.capacity)
+    return Bundle(spec.name, spec.kind, hub, tuple(c.number for c in spec.channels))
 
 
 def _explain(report: str) -> dict[str, object]:

@@ -15,6 +15,7 @@ from pypilot._trace.record.writer import Writer
 # How each type that is a plain number is kept in a preview.
 _NUMBERS = dict.fromkeys(["b", "hhu", "hd", "hu", "d", "u", "ld"], "q")
 _NUMBERS |= {"lu": "Q", "f": "d", "lf": "d"}
+_TYPES_OF_NUMBERS = {"int": "q", "float": "d"}
 
 
 class KnownSite:
@@ -27,9 +28,11 @@ class KnownSite:
         # A lone term's value comes after its `*` length, dtype or function.
         self.has_one_term = len(terms) == 1
         codes = ""
-        if not as_text and call.name in ("write", "broadcast") and 8 * len(terms) <= PREVIEW_SIZE:
+        if call.name in ("write", "writing", "broadcast") and 8 * len(terms) <= PREVIEW_SIZE:
             codes = _plain_numbers(terms)
-        self.codes = codes
+        elif call.name in ("send", "sending"):
+            codes = _TYPES_OF_NUMBERS.get(self.format, "")
+        self.codes = codes = "" if as_text else codes
 
         number = call.subject.number
         channel, bundle = (

@@ -1,0 +1,29 @@
+cimport cython
+
+from pypilot._api.context cimport Context
+from pypilot._api.observer cimport Call
+from pypilot._format.codec cimport Codec
+from pypilot._protocol.ends cimport Inlet
+from pypilot._protocol.queues cimport Asker, Stock
+
+
+cdef class QueuePort:
+    cdef readonly Context _context
+    cdef readonly Codec _codec
+    cdef readonly object _spec, _type
+    cdef Py_ssize_t _capacity
+    cdef Stock _stock
+    cdef Asker _asker
+
+    @cython.locals(message=tuple)
+    cdef object _send(self, object value)
+
+    @cython.locals(message=tuple)
+    cdef tuple _item(self, object call, tuple values)
+
+    @cython.locals(context=Context, inlet=Inlet)
+    cdef object _receive(self, object timeout, object out, Call call)
+
+
+cdef require_writer(QueuePort port, object call)
+cdef require_reader(QueuePort port, object call)

@@ -1,0 +1,59 @@
+"""Reads a message of one array into an array that the program already has: `out=`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pypilot._base.errors import FormatError, FormatMismatch
+from pypilot._base.place import user_place
+from pypilot._base.quoting import shown
+from pypilot._format.arrays import raw_bytes
+from pypilot._format.codec import Codec
+from pypilot._format.layout import Part, enclosed_parts, rooms_for, split
+
+
+class Filling:
+    def __init__(self, codec: Codec, out: Any, source: object) -> None:
+        """Refuse what no message could fill. `source` names the channel in an error."""
+        self._field = field = codec.fields[0]
+        self._out = out
+        self._source = source
+        if codec.count != 1 or not field.is_array:
+            raise FormatError(
+                f'out= is for a message of one array, which "{codec.note.text}" is not. Leave it '
+                "out, and use what the call returns."
+            )
+        # A mask would stay as it was, and hide or show the wrong items.
+        if not isinstance(out, np.ndarray) or hasattr(out, "mask"):
+            raise FormatError(f"out= takes a NumPy array without a mask, not {shown(out)}.")
+        if not out.flags.writeable:
+            raise FormatError("the array in out= is read-only. Give one that can be filled.")
+        if out.dtype != (dtype := getattr(field, "dtype", out.dtype)):
+            raise FormatError(
+                f'the array in out= holds {out.dtype}, but "{codec.note.text}" brings {dtype}. '
+                "Give an array of that dtype."
+            )
+
+    def rooms(self, content: bytes) -> list[Part]:
+        """Return where the separate parts go, which is `out` itself if that is contiguous."""
+        out, outline = self._out, self._field.outline(enclosed_parts(content))
+        if outline != (out.shape, out.dtype):
+            sent = "an array that cannot be read into another"
+            if outline:
+                sent = f"an array of {np.dtype(outline[1])} with shape {outline[0]}"
+            raise FormatMismatch(
+                f"out= does not match the message on {self._source}\n"
+                f"  the message is {sent}\n"
+                f"  out= is an array of {out.dtype} with shape {out.shape}, at {user_place()}\n"
+                "Give an array of the same shape and dtype, or read without out=. "
+                "The message is still there."
+            )
+        rooms = rooms_for(content)
+        return [raw_bytes(np.asarray(out))] if rooms and out.flags.c_contiguous else rooms
+
+    def finish(self, content: bytes, separate: Sequence[Part]) -> Any:
+        out = self._out
+        if not (separate and out.flags.c_contiguous):
+            out[...] = np.frombuffer(split(content, separate)[-1], out.dtype).reshape(out.shape)
+        return out
