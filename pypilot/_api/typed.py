@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from pypilot._api.overlap import Overlap
-from pypilot._api.port import values_of
+from pypilot._api.port import TypedPort, values_of
+from pypilot._api.queue_port import QueuePort
 from pypilot._base.errors import FormatError
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ NUMERIC = ["c", "b", "hhu", "hd", "hu", "d", "u", "ld", "lu", "f", "lf", "Lf", "
 sizes = st.none() | st.just("*") | st.integers(2, 2**40)
 terms = (
     st.builds(Term, st.none() | st.sampled_from(OPERATORS), sizes, st.sampled_from(NUMERIC))
-    | st.builds(Term, st.none(), st.just("^"), st.sampled_from(NUMERIC))
+    | st.builds(Term, st.none() | st.just("+"), st.just("^"), st.sampled_from(NUMERIC))
     | st.builds(Term, st.none(), st.none(), st.sampled_from("so"))
 )
 
@@ -50,7 +50,7 @@ def test_spellings(text, expected):
 
 BAD = (
     "%0d %1d %01d %3*d %3^d %*^d %5s %*s %3o % %% %2 %l x%d %d,%d %dx %d2 %-1d %*3d %^3d %^*d "
-    "%.2f %hhd %hhi %x %e %g %p %D %zu %llf %/d %-/d %sum/d %MAX/d %maxloc/d %25+/d %+/^d %+/s"
+    "%.2f %hhd %hhi %x %e %g %p %D %zu %llf %/d %-/d %sum/d %MAX/d %maxloc/d %25+/d %+/s"
 )
 
 

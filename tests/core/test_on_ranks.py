@@ -19,7 +19,11 @@ PYTEST_OPTIONS = ["--with-mpi", "-xq", "-p", "no:cacheprovider"]
     ],
 )
 def test_suite(suite, ranks):
-    command = [sys.executable, "-m", "pytest", *PYTEST_OPTIONS, f"tests/core/on_ranks/{suite}.py"]
+    assert_passes([f"tests/core/on_ranks/{suite}.py"], ranks)
+
+
+def assert_passes(files, ranks):
+    command = [sys.executable, "-m", "pytest", *PYTEST_OPTIONS, *files]
     outcome = support.run(command, ranks=ranks, cwd=support.ROOT, deadline=180)
     assert outcome.status == 0, outcome.stdout + outcome.stderr
     assert outcome.stdout.count(" passed") == ranks and "skipped" not in outcome.stdout

@@ -11,18 +11,22 @@ import pypilot
 from pypilot import classic
 from tests.support import ROOT
 
-RIM = "close has_data messages name read write"
+RIM = "close has_data messages name read write writing"
+# Some of these only raise an error that shows the right call.
+EITHER_KIND = f"{RIM} receive send sending writer"
 MEMBERS = {
     "Pilot": "abort allows_threads broadcaster channel elapsed gatherer is_main log process "
-    "reducer run scatterer selector size start",
+    "queue reducer run scatterer selector size start",
     "Process": "name rank",
-    "Channel": f"{RIM} reader writer",
+    "Channel": f"{EITHER_KIND} reader",
+    "TypedChannel": f"{EITHER_KIND} reader",
+    "Queue": f"{EITHER_KIND} readers",
     "Bundle": RIM,
     "Broadcaster": f"{RIM} broadcast",
     "Scatterer": f"{RIM} scatter",
     "Gatherer": f"{RIM} gather",
     "Reducer": f"{RIM} reduce",
-    "Selector": f"{RIM} select try_select",
+    "Selector": f"{RIM} select send sending try_select",
 }
 OTHERS = (
     "MAIN configure Farm Shared task TaskError PilotError FormatError FormatMismatch ChannelClosed"

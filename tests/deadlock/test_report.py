@@ -39,7 +39,9 @@ def test_a_cycle_of_writers():
         "    waits for MAIN to read",
         "They wait in a cycle: MAIN -> P1 -> MAIN.",
         "A write waits if it is over 4 KiB, or if 64 messages are unread on its channel.",
-        "Likely fix: let one of them read before it writes.",
+        "Likely fix: let one of them read before it writes. Or let each read while it is writing:",
+        '  with outgoing.writing("%d", ...):',
+        "      arrived = incoming.read(...)",
     ]
 
 

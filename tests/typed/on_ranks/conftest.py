@@ -1,0 +1,1 @@
+from tests.core.on_ranks.conftest import buffered, on_any_hosts, pilot  # noqa: F401
