@@ -56,7 +56,7 @@ class Selector(Bundle, Generic[C]):
             call.result = found = None if index < 0 else index
         return found
 
-    @overload  # type: ignore[override]
+    @overload
     def messages(self: "Selector[TypedChannel[T]]") -> Iterator[tuple[int, T]]: ...
 
     @overload

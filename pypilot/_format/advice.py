@@ -30,7 +30,7 @@ def term_for(value: Any) -> tuple[Term, str]:
     if _is_numpys(value) and not value.dtype.hasobject and value.dtype.itemsize:
         letters = _LETTERS.get(value.dtype.name, "m")
         dtype = clipped(value.dtype) if letters == "m" else ""
-        return Term(None, "^" if value.shape else None, letters), dtype
+        return Term(None, "^" if type(value).__name__ == "ndarray" else None, letters), dtype
     is_many = type(value) in (list, tuple)
     letters = _letters_for(value if is_many else [value])
     size = "^" if is_many and letters != "o" else None

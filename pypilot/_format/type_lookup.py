@@ -53,7 +53,7 @@ def _field(kind: Any, exact: bool, depth: int) -> Carried:
     if (meant := _meaning_of(kind)) is not kind:
         return _field(meant, exact, depth + 1)
     origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
-    if origin in (typing.Union, types.UnionType):
+    if typing.get_origin(kind) in (typing.Union, types.UnionType):
         raise Misfit(
             "a channel carries one type, and no union. Make a channel for each type, or give a "
             "class that they share, such as object"

@@ -192,7 +192,7 @@ SHAPES = [(), (0, 2), (5,), (2, 3), (30, 40), (100, 10, 20)]
 
 def reduce_every_shape(pilot):
     def share(shape, index):
-        return np.asarray(np.arange(np.prod(shape)).reshape(shape[::-1]).T + index)
+        return np.asarray(np.arange(np.prod(shape, dtype=int)).reshape(shape[::-1]).T + index)
 
     def work(index):
         for shape in SHAPES:
