@@ -104,8 +104,8 @@ class Port:
             if not self._inlet.queue:
                 with self._context:
                     self._context.node.catch_up()
-            call.result = found = bool(self._inlet.queue)
-        return found
+            call.result = bool(self._inlet.queue)
+        return bool(call.result)
 
     def close(self) -> None:
         """Tell the reader that no more messages will come. Never waits, and may be repeated."""

@@ -57,9 +57,9 @@ class Selection:
         node, deadline = context.node, context.deadline_after(timeout)
         if not self._inlets:
             raise ChannelClosed(f"{self._spec} has no channels.")
+        index, looks = -1, _QUICK_LOOKS
         with context:
             node.receive()
-            looks = _QUICK_LOOKS
             while (index := self.first_ready()) < 0:
                 if looks and node.mailbox.poll(True):
                     node.sort_arrival()

@@ -21,7 +21,7 @@ cdef class Outlet(ChannelEnd):
     cdef bint _has_own_lane
 
     @cython.locals(kind=int)
-    cpdef long long begin(self, tuple message) except? -1
+    cpdef object begin(self, tuple message)
 
     @cython.locals(kind=int)
     cpdef write(self, tuple message, tuple site)
@@ -38,7 +38,7 @@ cdef class Inlet(ChannelEnd):
     cdef long long _credited, _mind_credit_at
     cdef int _polls
 
-    @cython.locals(node=Node, polls=int, handed_out=cython.ulonglong)
+    @cython.locals(node=Node, polls=int, handed_out=cython.longlong)
     cpdef bint look_for_news(self) except -1
 
     cpdef bint await_news(self, tuple site, object deadline) except -1

@@ -20,7 +20,7 @@ cdef class Node:
     cdef readonly dict ends, listeners
     cdef readonly set owing_credit, finished_peers
     cdef public object on_long_wait, current_wait, interrupted_wait
-    cdef public unsigned long long handed_out
+    cdef public long long handed_out
     cdef unsigned long long _arrivals
     cdef list _moving
     cdef object _moved_at, _notices, _edition, _versions
