@@ -14,7 +14,9 @@ if _typing.TYPE_CHECKING:
     from pypilot._api.fan_out import Scatterer as Scatterer
     from pypilot._api.graph import MAIN as MAIN
     from pypilot._api.graph import Process as Process
+    from pypilot._api.grid import Grid as Grid
     from pypilot._api.selector import Selector as Selector
+    from pypilot._api.team import Team as Team
     from pypilot._api.typed import Queue as Queue
     from pypilot._api.typed import TypedChannel as TypedChannel
     from pypilot._base.errors import ChannelClosed as ChannelClosed
@@ -27,6 +29,7 @@ if _typing.TYPE_CHECKING:
     from pypilot._farm.sharing import Shared as Shared
     from pypilot._job.pilot import Pilot as Pilot
     from pypilot._job.pilot import configure as configure
+    from pypilot._job.spmd import spmd as spmd
 
 # Each name is imported on first use, so that a program pays only for what it needs.
 _HOMES = {
@@ -39,6 +42,7 @@ _HOMES = {
     "FormatError": "_base.errors",
     "FormatMismatch": "_base.errors",
     "Gatherer": "_api.fan_in",
+    "Grid": "_api.grid",
     "Pilot": "_job.pilot",
     "PilotError": "_base.errors",
     "Process": "_api.graph",
@@ -48,8 +52,10 @@ _HOMES = {
     "Selector": "_api.selector",
     "Shared": "_farm.sharing",
     "TaskError": "_farm.errors",
+    "Team": "_api.team",
     "TypedChannel": "_api.typed",
     "configure": "_job.pilot",
+    "spmd": "_job.spmd",
     "task": "_farm.seeding",
 }
 

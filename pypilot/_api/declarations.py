@@ -32,16 +32,7 @@ def process(
     context: Context, function: Callable[..., object], args: tuple[Any, ...], name: str | None
 ) -> Process:
     context.require_configuring("pilot.process()")
-    if not callable(function):
-        raise PilotError(
-            f"pilot.process() takes a function, not {shown(function)}. Pass the function and its "
-            "arguments apart: pilot.process(work, 1)."
-        )
-    if _is_lazy(function):
-        raise PilotError(
-            f"{shown(function)} is a generator or async function, so calling it would run none of "
-            "its body. Give pilot.process() an ordinary function."
-        )
+    check_function(function, "pilot.process")
     graph, size = context.graph, context.transport.size
     rank = len(graph.processes)
     if rank >= size:
@@ -53,6 +44,19 @@ def process(
     graph.processes.append(Process(rank, chosen_name(name, f"P{rank}")))
     graph.work[rank] = function, args
     return graph.processes[-1]
+
+
+def check_function(function: Callable[..., object], call: str) -> None:
+    if not callable(function):
+        raise PilotError(
+            f"{call}() takes a function, not {shown(function)}. Pass the function and its "
+            f"arguments apart: {call}(work, 1)."
+        )
+    if _is_lazy(function):
+        raise PilotError(
+            f"{shown(function)} is a generator or async function, so calling it would run none of "
+            f"its body. Give {call}() an ordinary function."
+        )
 
 
 def _is_lazy(function: Callable[..., object]) -> bool:
@@ -204,6 +208,24 @@ def _bundle(
     for member in specs:
         member.bundle = spec
     return kind(context, spec, channels)
+
+
+def team(context: Context, members: Iterable[Process], name: str | None) -> BundleSpec:
+    context.require_configuring("pilot.team()")
+    if not isinstance(members, Iterable):
+        raise PilotError(f"pilot.team() takes a list of processes, not {shown(members)}.")
+    graph = context.graph
+    members = [graph.member(given, "member of a team") for given in members]
+    name = chosen_name(name, f"T{1 + sum(bundle.kind == 'team' for bundle in graph.bundles)}")
+    if not members:
+        raise PilotError(f"team {name!r} has no members. List at least one, such as pi.MAIN.")
+    if len(set(members)) < len(members):
+        twice = next(member for place, member in enumerate(members) if member in members[:place])
+        raise PilotError(f"{twice.name} is in team {name!r} twice. List it once.")
+    spec = BundleSpec(len(graph.bundles), name, "team", members[0], [])
+    spec.members = members
+    graph.bundles.append(spec)
+    return spec
 
 
 def rename(thing: Process | Channel | Bundle, name: str | None) -> None:

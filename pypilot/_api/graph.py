@@ -59,6 +59,8 @@ class BundleSpec:
         self.channels = channels
         self.hub_writes, self.hub_call = BUNDLE_KINDS[kind]
         self.rim = [channel.reader if self.hub_writes else channel.writer for channel in channels]
+        # Of a team, which has these in place of channels.
+        self.members: list[Process] = []
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name!r}"
@@ -94,6 +96,7 @@ BUNDLE_KINDS = {
     "reducer": (False, "reduce"),
     "selector": (False, "select"),
     "queue": (True, "send"),
+    "team": (False, ""),
 }
 
 
@@ -141,6 +144,11 @@ class Graph:
                 f"<{queue}> of {queue.carries}, with capacity {queue.capacity}, from rank "
                 f"{queue.writer.rank} to ranks {[reader.rank for reader in queue.readers]}"
                 for queue in self.queues
+            ),
+            *(
+                f"<{bundle}> of ranks {[member.rank for member in bundle.members]}"
+                for bundle in self.bundles
+                if bundle.members
             ),
         ]
 

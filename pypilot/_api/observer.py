@@ -28,6 +28,8 @@ class Call:
         self.size = -1
         # Which item a receive took from a queue, counting from 1.
         self.item = 0
+        # The ranks that a team's call meets, if it does not meet all the members.
+        self.neighbours: tuple[int, ...] | None = None
         self.result: Any = None
         self.error: Exception | None = None
         self._observers = observers

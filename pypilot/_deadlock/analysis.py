@@ -10,13 +10,14 @@ however old the snapshots are and whatever messages are on their way.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 # Messages and the close, from the writer. Messages taken, from the reader. Go-aheads, from a hub.
-SENT, TAKEN, GO_AHEADS = range(3)
+# Calls begun, from a member of a team.
+SENT, TAKEN, GO_AHEADS, BEGUN = range(4)
 
-Counter = tuple[int, int]  # a channel's number, and one of the three above
+Counter = tuple[int, int]  # a channel's or a team's number, and one of the above
 
 
 class Need(NamedTuple):
@@ -34,6 +35,16 @@ class Call(NamedTuple):
     place: str
 
 
+class Attendance(NamedTuple):
+    """Which of a team's calls a member waits in."""
+
+    counter: Counter
+    number: int
+    members: Sequence[int]
+    # Whether it waits for all the members, or only for its neighbours.
+    needs_all: bool
+
+
 class Snapshot(NamedTuple):
     rank: int
     version: int
@@ -41,6 +52,7 @@ class Snapshot(NamedTuple):
     any_suffices: bool
     counts: Mapping[Counter, int]
     call: Call
+    attendance: Attendance | None = None
 
 
 def is_unmet(need: Need, snapshots: Mapping[int, Snapshot]) -> bool:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from pypilot._deadlock.analysis import SENT, TAKEN, Call, Need, Snapshot, blocking_needs
+from pypilot._deadlock.analysis import BEGUN, SENT, TAKEN, Call, Need, Snapshot, blocking_needs
 
 _MOST_LISTED_APART = 12
 _MOST_NAMED = 8
@@ -54,12 +54,15 @@ def listed(names: Sequence[str], conjunction: str = "and") -> str:
 def _wait_lines(
     snapshots: Sequence[Snapshot], needs: Mapping[int, list[Need]], names: Names
 ) -> list[str]:
-    groups = defaultdict(list)
+    groups: dict[object, list[Snapshot]] = defaultdict(list)
     for snapshot in snapshots:
         call = snapshot.call
         state = {(need.counter[1], need.hopeless) for need in needs[snapshot.rank]}
         alike = (call.name, call.format, call.place, frozenset(state))
-        groups[alike if len(snapshots) > _MOST_LISTED_APART else snapshot.rank].append(snapshot)
+        if snapshot.attendance:
+            groups[call, *(need.peer for need in snapshot.needs)].append(snapshot)
+        else:
+            groups[alike if len(snapshots) > _MOST_LISTED_APART else snapshot.rank].append(snapshot)
 
     lines = []
     for group in groups.values():
@@ -67,9 +70,8 @@ def _wait_lines(
         call = group[0].call
         who = listed([names.processes[snapshot.rank] for snapshot in group])
         subjects = listed([snapshot.call.subject for snapshot in group])
-        lines.append(
-            f"  {who} in {call.name}({_shown_format(call)}) on {subjects}, at {call.place}"
-        )
+        terms = call.format if group[0].attendance else _shown_format(call)
+        lines.append(f"  {who} in {call.name}({terms}) on {subjects}, at {call.place}")
         held_by = [need for snapshot in group for need in needs[snapshot.rank]]
         if held_by:
             lines.append(f"    {_what_is_awaited(group, held_by, names)}")
@@ -88,11 +90,11 @@ def _is_on_queue(call: Call) -> bool:
 def _what_is_awaited(group: Sequence[Snapshot], needs: Sequence[Need], names: Names) -> str:
     conjunction = "or" if group[0].any_suffices else "and"
     peers = listed([names.processes[need.peer] for need in needs], conjunction)
-    action = {SENT: "to write", TAKEN: "to read"}.get(
+    action = {SENT: "to write", TAKEN: "to read", BEGUN: "to join the call"}.get(
         needs[0].counter[1], "to bring all members together"
     )
     text = f"{'waits' if len(group) == 1 else 'wait'} for {peers} {action}"
-    if not group[0].call.subject.startswith(("channel", "queue")):
+    if not group[0].call.subject.startswith(("channel", "queue", "team")):
         text += f" on {listed([repr(names.channels[n.counter[0]]) for n in needs], conjunction)}"
     if finished := sorted({need.peer for need in needs if need.hopeless}):
         who = listed([names.processes[rank] for rank in finished])
@@ -119,6 +121,11 @@ def _find_cycle(blocking: Mapping[int, list[Need]]) -> list[int]:
 
 
 def _cycle_advice(cycle: Sequence[Snapshot], unbuffered: bool) -> str:
+    if any(snapshot.attendance for snapshot in cycle):
+        return (
+            "No member returns from a team's call before the others have begun it.\n"
+            "Likely fix: let every member make that call, at the same point among its other calls."
+        )
     if on_queues := [snapshot.call for snapshot in cycle if _is_on_queue(snapshot.call)]:
         return _queue_advice(on_queues)
     writers = [snapshot for snapshot in cycle if snapshot.call.name in _WRITES]
@@ -170,6 +177,12 @@ def _queue_advice(calls: Sequence[Call]) -> str:
 
 def _abandonment_advice(hopeless: Sequence[Need], names: Names) -> list[str]:
     lines = []
+    if absent := [names.processes[need.peer] for need in hopeless if need.counter[1] == BEGUN]:
+        lines.append(
+            f"Likely fix: let {listed(absent)} make the call too. Every member must make each of "
+            "a team's calls, whether or not it has anything to give or to get."
+        )
+        hopeless = [need for need in hopeless if need.counter[1] != BEGUN]
     if readers := [names.processes[need.peer] for need in hopeless if need.counter[1] != SENT]:
         lines.append(f"Likely fix: let {listed(readers)} read every message before finishing.")
     if writers := [names.processes[need.peer] for need in hopeless if need.counter[1] == SENT]:

@@ -21,6 +21,12 @@ _UFUNCS: dict[str, np.ufunc] = {
 }
 
 
+def ufunc_named(name: str) -> np.ufunc:
+    """Return the function for values that have not been lifted."""
+    logical = {"&&": np.logical_and, "||": np.logical_or, "^^": np.logical_xor}
+    return logical[name] if name in logical else _UFUNCS[name]
+
+
 class FunctionFold(Fold):
     def __init__(self, field: ArrayField) -> None:
         assert field.function
@@ -48,6 +54,7 @@ class BuiltInFold(Fold):
         self._field = field
         self._logical = name in LOGICAL
         self._name = name[0] if self._logical else name
+        self.ufunc = _UFUNCS[self._name]
         self._working = self._working_dtype(field.dtype)
 
     def _working_dtype(self, dtype: DType) -> DType:
@@ -67,7 +74,7 @@ class BuiltInFold(Fold):
 
     def combine(self, left: Array, right: Array) -> Array:
         with np.errstate(all="ignore"):
-            combined: Array = _UFUNCS[self._name](left, right, out=right)
+            combined: Array = self.ufunc(left, right, out=right)
         return combined
 
     def lower(self, result: Array, *, borrowed: bool) -> Any:

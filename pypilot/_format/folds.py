@@ -13,7 +13,7 @@ from pypilot._format.fields import Field, Misfit
 from pypilot._format.numbers import NumberField
 
 LOGICAL = ("&&", "||", "^^")
-_PLAIN: dict[str, Callable[[Any, Any], Any]] = {
+PLAIN_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "*": operator.mul,
     # NaN is unequal to itself, and wins.
@@ -76,7 +76,7 @@ class NumberFold(Fold):
         name = str(field.term.operator)
         self._field = field
         self._logical = name in LOGICAL
-        self._function = _PLAIN[name[0] if self._logical else name]
+        self._function = PLAIN_OPERATORS[name[0] if self._logical else name]
         self._range = None
         if field.python_type is int:
             lowest = -(2 ** (field.bits - 1)) if field.kind == "i" else 0

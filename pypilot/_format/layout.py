@@ -98,10 +98,10 @@ def rooms_for(content: bytes) -> list[Part]:
     at = content.index(0) + 1
     size, count = COUNTS.unpack_from(content, at)
     lengths = _table(count).unpack_from(content, at)[2:] if size > SMALL_LIMIT else ()
-    return [_room(length) for length in lengths if length > LONGEST_ENCLOSED_PART]
+    return [room_of(length) for length in lengths if length > LONGEST_ENCLOSED_PART]
 
 
-def _room(length: int) -> Part:
+def room_of(length: int) -> Part:
     # An empty array is quicker than zeroed bytes, but not by the time that NumPy takes to load.
     empty = getattr(sys.modules.get("numpy"), "empty", None)
     return empty(length, "u1") if empty else bytearray(length)

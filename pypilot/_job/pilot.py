@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from typing import Any, NoReturn, TypeVar, TypeVarTuple, overload
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, TypeVarTuple, overload
 
 from pypilot._api import declarations
 from pypilot._api.channel import Channel
@@ -18,6 +18,9 @@ from pypilot._base.place import user_place
 from pypilot._base.quoting import shown
 from pypilot._job import launch
 from pypilot._runtime.job import Job
+
+if TYPE_CHECKING:
+    from pypilot._api.team import Team
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -157,6 +160,12 @@ class Pilot:
     def selector(self, channels: Iterable[Any], name: str | None = None) -> Selector[Any]:
         """Bundle existing channels that have one reader, who can then wait for any of them."""
         return declarations.bundle_of_channels(self._context, Selector, channels, name)
+
+    def team(self, members: Iterable[Process], name: str | None = None) -> "Team":
+        """Declare that these processes, in this order, make calls together as equals."""
+        from pypilot._api.team import Team
+
+        return Team(self._context, declarations.team(self._context, members, name))
 
     def start(self) -> AbstractContextManager[None, None]:
         """Start the processes. Use it as `with pilot.start():`, which only MAIN enters or passes.

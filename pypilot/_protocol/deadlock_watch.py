@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
+from pypilot._deadlock.absentees import stuck_with_teams
 from pypilot._deadlock.analysis import Snapshot, stuck_ranks
 from pypilot._deadlock.exchange import Answer, Exchange, Question
 from pypilot._protocol.node import Node, Wait
@@ -90,13 +91,15 @@ class DeadlockWatch:
     def _confirm(self) -> None:
         """Widen the stuck core to all who are stuck with it."""
         snapshots = dict(self._exchange.stuck)
-        for rank, reply in self.locate_all(self._node.receive).items():
+        replies = self.locate_all(self._node.receive)
+        for rank, reply in replies.items():
             if reply.waiting and reply.may_be_stuck:
                 snapshots[rank] = reply.waiting
             else:
                 snapshots.pop(rank, None)
         if stuck := stuck_ranks(snapshots):
-            self._on_deadlock({rank: snapshots[rank] for rank in sorted(stuck)})
+            finished = {rank for rank, reply in replies.items() if reply.finished}
+            self._on_deadlock(stuck_with_teams(stuck, snapshots, finished))
         # Only an exception from a signal handler takes a member out of a stuck set.
         self._exchange.forget(
             [rank for rank, old in self._exchange.stuck.items() if snapshots.get(rank) != old]

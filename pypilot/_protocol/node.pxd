@@ -17,7 +17,7 @@ cdef class Node:
     cdef readonly object transport
     cdef readonly Mailbox mailbox
     cdef public bint is_unbuffered, is_committed, has_finished
-    cdef readonly dict ends, listeners
+    cdef readonly dict ends, link_makers, listeners
     cdef readonly set owing_credit, finished_peers
     cdef public object on_long_wait, current_wait, interrupted_wait
     cdef public long long handed_out

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pypilot._base.place import user_place
-from pypilot._deadlock.analysis import Call, Counter, Need, Snapshot
+from pypilot._deadlock.analysis import Attendance, Call, Counter, Need, Snapshot
 from pypilot._format.layout import SMALL_LIMIT
 from pypilot._protocol.envelopes import (
     FINISHED,
@@ -22,6 +22,7 @@ from pypilot._protocol.envelopes import (
     MEETING_SIZE,
     NOTICE_END,
     NOTICE_PART,
+    RANK_BITS,
     SMALL,
 )
 from pypilot._transport.interface import Transfer, Transport
@@ -74,6 +75,7 @@ class Wait:
         *,
         any_suffices: bool = False,
         takes: Sequence[End] = (),
+        attendance: Attendance | None = None,
     ) -> None:
         self.site = site
         self.needs = needs
@@ -81,6 +83,7 @@ class Wait:
         self.any_suffices = any_suffices
         # The ends from which the call takes a message as it comes, though it goes on waiting.
         self.takes = takes
+        self.attendance = attendance
         self.began: float | None = None
         # Until then, something outside the job may end the wait.
         self.excused_until: float | None = None
@@ -94,6 +97,8 @@ class Node:
         self.is_unbuffered = False
         self.is_committed = False
         self.ends: dict[int, End] = {}
+        # For each of this rank's teams, what makes the link to a rank that has sent on a new one.
+        self.link_makers: dict[int, Callable[[int], End]] = {}
         self.owing_credit: set[End] = set()
         self.finished_peers: set[int] = set()
         self.has_finished = False
@@ -124,7 +129,9 @@ class Node:
         kind = mailbox.label - (number << KIND_BITS)
         self._arrivals += 1
         if kind <= MEETING:
-            end = self.ends[number]
+            end = self.ends.get(number)
+            if end is None:
+                end = self._open_link(number)
             # Python runs a signal's handler only after a call, so none comes between these two.
             mailbox.content = None
             end.arrivals.append((kind, content))
@@ -143,6 +150,16 @@ class Node:
                 notice = pickle.loads(b"".join(self._notices.pop(number)))
                 if listener := self.listeners.get(type(notice)):
                     listener(number, notice)
+
+    def _open_link(self, number: int) -> End:
+        team, rank = divmod(number, 1 << RANK_BITS)
+        link = self.link_makers[team](rank)
+        if self.has_finished:
+            self._say_finished(rank)
+        return link
+
+    def _say_finished(self, peer: int) -> None:
+        self.mailbox.send(peer, self.transport.rank << KIND_BITS | FINISHED, b"")
 
     def receive(self) -> bool:
         """Sort everything that has arrived, and return whether there was anything."""
@@ -274,7 +291,9 @@ class Node:
         needs = [need._replace(hopeless=need.peer in self.finished_peers) for need in wait.needs()]
         version = next(self._versions)
         rank = self.transport.rank
-        snapshot = Snapshot(rank, version, tuple(needs), wait.any_suffices, counts, call)
+        snapshot = Snapshot(
+            rank, version, tuple(needs), wait.any_suffices, counts, call, wait.attendance
+        )
         wait.snapshot = self._edition, snapshot
         return snapshot
 
@@ -286,6 +305,6 @@ class Node:
         self.has_finished = True
         peers = {end.peer for end in self.ends.values()}
         for peer in peers:
-            self.mailbox.send(peer, self.transport.rank << KIND_BITS | FINISHED, b"")
-        self.serve_until(lambda: len(self.finished_peers) == len(peers))
+            self._say_finished(peer)
+        self.serve_until(lambda: peers <= self.finished_peers)
         self.complete([transfer for end in self.ends.values() for transfer in end.leftovers()])

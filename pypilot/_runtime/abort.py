@@ -11,6 +11,7 @@ from typing import NamedTuple, NoReturn
 
 from pypilot._api.context import Context, Phase
 from pypilot._base.place import user_place
+from pypilot._deadlock.absentees import blame_absentees
 from pypilot._deadlock.analysis import Snapshot
 from pypilot._deadlock.report import Names, deadlock_report, listed, waits_report
 from pypilot._protocol.deadlock_watch import DeadlockWatch
@@ -96,6 +97,7 @@ class Aborter:
             waiting = {rank: reply.waiting for rank, reply in replies.items() if reply.waiting}
             finished = [rank for rank, reply in replies.items() if reply.finished]
             busy = [r for r in range(self._transport.size) if r not in (*waiting, *finished)]
+            waiting = blame_absentees(waiting, set(finished), set(busy))
             names = self._names()
             lines = [failure.report, "Where the processes were:", *waits_report(waiting, names)]
             for state, ranks in (("computing", busy), ("finished", sorted(finished))):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from pypilot._base.errors import FormatMismatch, PilotError
 from pypilot._base.place import is_internal, shortened
+from pypilot._protocol.team.signature import is_disagreement
 from pypilot._runtime.output import flush_output
 
 if TYPE_CHECKING:
@@ -61,7 +62,10 @@ def failure_of(error: BaseException, who: str) -> Failure:
     if isinstance(error, KeyboardInterrupt):
         return Failure(f"pypilot: {who} was interrupted\n{details}", INTERRUPT_STATUS, "interrupt")
     if isinstance(error, FormatMismatch):
-        return Failure(f"pypilot: format mismatch in {who}\n{details}", MISMATCH_STATUS, details)
+        report = f"pypilot: format mismatch in {who}\n{details}"
+        # Many members of a team see one disagreement, each from its own line.
+        heading = str(error).partition("\n")[0]
+        return Failure(report, MISMATCH_STATUS, heading if is_disagreement(heading) else details)
     return Failure(f"pypilot: {who} failed\n{details}", 1, details)
 
 

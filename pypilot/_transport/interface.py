@@ -9,12 +9,15 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
+from pypilot._base.errors import PilotError
 from pypilot._transport.mailbox import Mailbox
 from pypilot._transport.waiting import wait_until
 
 T = TypeVar("T")
 # Data on its way. Calling it moves the data on, and returns whether all has arrived.
 Transfer = Callable[[], bool]
+# The channel of all teams' bulk data. One will do, since a rank is in one team's call at a time.
+TEAM_TRAFFIC = -1
 
 
 class Transport:
@@ -77,6 +80,13 @@ class Transport:
     ) -> list[Transfer]:
         """Start to reduce arrays into the first member's `result`, like `broadcast`."""
         raise NotImplementedError
+
+    def communicator(self, members: tuple[int, ...]) -> Any:
+        """Return one for the program's own use until `close`. All members must be calling this."""
+        raise PilotError(
+            "team.communicator() is not simulated, since what goes through it needs a real MPI. "
+            "Start the program with `pypilot run -n N`."
+        )
 
     def start_maximum(self, numbers: Sequence[int]) -> tuple[Transfer, Sequence[int]]:
         """Start finding each number's maximum over all ranks, which is then in the sequence."""

@@ -29,13 +29,40 @@ class WrongLauncher(PilotError):
     __qualname__ = "PilotError"
 
 
+class _Alone(SerialTransport):
+    """It loads MPI only for a program that asks for a communicator."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lent: list[Any] = []
+
+    def communicator(self, members: tuple[int, ...]) -> Any:
+        if not _start_mpi():
+            raise PilotError(
+                "team.communicator() needs an MPI library, and none can be loaded. Load your "
+                "cluster's MPI, or install pypilot with its `mpich` extra."
+            )
+        from mpi4py import MPI
+
+        self._lent.append(MPI.COMM_SELF.Dup())
+        return self._lent[-1]
+
+    def close(self) -> None:
+        super().close()
+        for comm in filter(None, self._lent):
+            comm.Free()
+
+    def is_usable(self) -> bool:
+        return not (self._lent and sys.modules["mpi4py.MPI"].Is_finalized())
+
+
 def connect(comm: Any) -> Transport:
     """Return this rank's transport, over `comm` or else over the whole job."""
     # Loading MPI takes longer than many a serial run, and there may be none to load.
     if comm is None and not is_launched(os.environ) and "mpi4py.MPI" not in sys.modules:
-        return SerialTransport()
+        return _Alone()
     if not _start_mpi():
-        return SerialTransport()
+        return _Alone()
     claim_launch(os.environ)
     from mpi4py import MPI
 
@@ -46,7 +73,7 @@ def connect(comm: Any) -> Transport:
             f"comm must be an mpi4py communicator that holds this rank, not {shown(comm)}."
         )
     if (MPI.COMM_WORLD if comm is None else comm).Get_size() == 1:
-        return SerialTransport()
+        return _Alone()
     if comm is None:
         return MpiTransport(_private_world(), is_lasting=True)
     return MpiTransport(duplicate(comm), is_lasting=False)

@@ -17,13 +17,13 @@ from mpi4py import MPI
 
 from pypilot._base.compiled import is_compiled
 from pypilot._transport import mailbox, mpi_mailbox
-from pypilot._transport.interface import Transfer, Transport
+from pypilot._transport.interface import TEAM_TRAFFIC, Transfer, Transport
 from pypilot._transport.mpi_mailbox import Inbox, MpiMailbox, Outbox
 from pypilot._transport.waiting import wait_until
 
 T = TypeVar("T")
 
-_GROUP_TAG, _CLOCK_TAG, _FIRST_BULK_TAG = range(mpi_mailbox.TAG + 1, mpi_mailbox.TAG + 4)
+_GROUP_TAG, _CLOCK_TAG, _TEAM_TAG, _FIRST_BULK_TAG = range(mpi_mailbox.TAG + 1, mpi_mailbox.TAG + 5)
 # Open MPI refuses 2 GiB at once, and finished pieces show that a transfer is alive.
 PIECE_BYTES = 64 * 1024 * 1024
 _CLOCK_ROUNDS = 20
@@ -86,6 +86,7 @@ class MpiTransport(Transport):
         self.bulk_lanes = (MPI.COMM_WORLD.Get_attr(MPI.TAG_UB) or 32767) - _FIRST_BULK_TAG
         self._maxima: Sequence[int] = ()
         self._groups: dict[tuple[int, ...], MPI.Intracomm] = {}
+        self._lent: list[MPI.Intracomm] = []
 
     def send_confirmed(self, rank: int, label: int, content: bytes) -> None:
         sent = mpi_mailbox.frame(label, content)
@@ -95,12 +96,15 @@ class MpiTransport(Transport):
         return self._outbox.is_sending()
 
     def send_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Transfer]:
-        tag = _FIRST_BULK_TAG + channel % self.bulk_lanes
+        tag = self._bulk_tag(channel)
         return [self._comm.Isend([piece, MPI.BYTE], rank, tag).Test for piece in _pieces(buffers)]
 
     def receive_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Transfer]:
-        tag = _FIRST_BULK_TAG + channel % self.bulk_lanes
+        tag = self._bulk_tag(channel)
         return [self._comm.Irecv([piece, MPI.BYTE], rank, tag).Test for piece in _pieces(buffers)]
+
+    def _bulk_tag(self, channel: int) -> int:
+        return _TEAM_TAG if channel == TEAM_TRAFFIC else _FIRST_BULK_TAG + channel % self.bulk_lanes
 
     # mpi4py does not keep a collective's buffers alive. The callers of these two do.
     def broadcast(self, buffers: Sequence[Any], members: tuple[int, ...]) -> list[Transfer]:
@@ -123,12 +127,20 @@ class MpiTransport(Transport):
     def _group(self, members: tuple[int, ...]) -> MPI.Intracomm:
         # Made on first use, since MPICH has only about 2,000 communicators.
         if members not in self._groups:
-            everyone = self._comm.Get_group()
-            chosen = everyone.Incl(members)
-            self._groups[members] = self._comm.Create_group(chosen, _GROUP_TAG)
-            chosen.Free()
-            everyone.Free()
+            self._groups[members] = self._new_group(members)
         return self._groups[members]
+
+    def communicator(self, members: tuple[int, ...]) -> MPI.Intracomm:
+        self._lent.append(self._new_group(members))
+        return self._lent[-1]
+
+    def _new_group(self, members: tuple[int, ...]) -> MPI.Intracomm:
+        everyone = self._comm.Get_group()
+        chosen = everyone.Incl(members)
+        group = self._comm.Create_group(chosen, _GROUP_TAG)
+        chosen.Free()
+        everyone.Free()
+        return group
 
     def start_maximum(self, numbers: Sequence[int]) -> tuple[Transfer, Sequence[int]]:
         result = array.array("q", numbers)
@@ -167,7 +179,8 @@ class MpiTransport(Transport):
     def close(self) -> None:
         super().close()
         self._inbox.close()
-        for group in self._groups.values():
+        # One that the program has freed is false.
+        for group in filter(None, [*self._groups.values(), *self._lent]):
             group.Free()
         if not self.is_lasting:
             self._comm.Free()

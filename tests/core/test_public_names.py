@@ -16,7 +16,10 @@ RIM = "close has_data messages name read write writing"
 EITHER_KIND = f"{RIM} receive send sending writer"
 MEMBERS = {
     "Pilot": "abort allows_threads broadcaster channel elapsed gatherer is_main log process "
-    "queue reducer run scatterer selector size start",
+    "queue reducer run scatterer selector size start team",
+    "Team": "allgather allreduce alltoall barrier broadcast communicator gather grid index name "
+    "reduce scan scatter shift size",
+    "Grid": "exchange gather inner scatter slices",
     "Process": "name rank",
     "Channel": f"{EITHER_KIND} reader",
     "TypedChannel": f"{EITHER_KIND} reader",
@@ -29,7 +32,8 @@ MEMBERS = {
     "Selector": f"{RIM} select send sending try_select",
 }
 OTHERS = (
-    "MAIN configure Farm Shared task TaskError PilotError FormatError FormatMismatch ChannelClosed"
+    "MAIN configure spmd Farm Shared task "
+    "TaskError PilotError FormatError FormatMismatch ChannelClosed"
 )
 
 

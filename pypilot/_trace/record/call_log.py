@@ -10,10 +10,11 @@ from time import perf_counter_ns as clock
 from pypilot._api.observer import Call, Observer
 from pypilot._base.words import printable
 from pypilot._deadlock.analysis import Snapshot
-from pypilot._trace.format import POLLS, WRITES, TraceError
+from pypilot._trace.format import POLLS, TraceError
 from pypilot._trace.previews import describe_all
 from pypilot._trace.record.locks import hold_for_append
 from pypilot._trace.record.places import users_frame
+from pypilot._trace.record.sites import gives_values
 from pypilot._trace.record.writer import warn, write_all
 
 _OPENING = b"# pypilot call log"
@@ -51,7 +52,7 @@ class CallLog(Observer):
     def begin(self, call: Call) -> None:
         if self._logs_calls and call.name not in POLLS:
             fmt = call.format if isinstance(call.format, str) else ""
-            values = describe_all(call.arguments) if call.name in WRITES else ""
+            values = describe_all(call.arguments) if gives_values(call) else ""
             self.write(call.name, call.subject.name, _here(), fmt, values)
 
     def end(self, call: Call, token: None) -> None:

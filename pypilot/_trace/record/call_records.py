@@ -18,7 +18,7 @@ from pypilot._trace.format import (
 )
 from pypilot._trace.previews import preview_of
 from pypilot._trace.record.places import is_library, users_frame
-from pypilot._trace.record.sites import KnownSite, Sites
+from pypilot._trace.record.sites import KnownSite, Sites, is_on_team
 from pypilot._trace.record.stamps import Window, stamp_begin, stamp_end, stamp_numbers
 from pypilot._trace.record.writer import WINDOW_SIZE, Writer
 
@@ -101,7 +101,7 @@ class CallRecords(Observer):
             stamp_end(window, offset, call.result or _DONE, 0)
         else:
             # A value is previewed by its writer, and no writer has a reduce's.
-            if call.name == "reduce":
+            if call.name == "reduce" and not is_on_team(call):
                 preview = preview_of((call.result,))[:PREVIEW_SIZE]
                 window[offset + PREVIEW_AT : offset + PREVIEW_AT + len(preview)] = preview
             stamp_end(window, offset, _DONE, call.size)
@@ -127,7 +127,7 @@ class CallRecords(Observer):
 
 
 def _outcome_of(call: Call) -> Outcome:
-    if call.size >= 0 and call.name in READS:
+    if call.size >= 0 and (call.name in READS or is_on_team(call)):
         return Outcome.REFUSED
     if isinstance(call.error, TimeoutError):
         return Outcome.NOTHING

@@ -121,7 +121,8 @@ def _bundle_of(spec: BundleSpec) -> Bundle:
     if isinstance(spec, QueueSpec):
         readers = tuple(reader.rank for reader in spec.readers)
         return Bundle(spec.name, spec.kind, hub, (), readers, spec.capacity)
-    return Bundle(spec.name, spec.kind, hub, tuple(c.number for c in spec.channels))
+    members = tuple(member.rank for member in spec.members)
+    return Bundle(spec.name, spec.kind, hub, tuple(c.number for c in spec.channels), members)
 
 
 def _explain(report: str) -> dict[str, object]:

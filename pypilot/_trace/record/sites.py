@@ -8,7 +8,7 @@ from pypilot._api.observer import Call
 from pypilot._base.errors import FormatError
 from pypilot._base.quoting import clipped
 from pypilot._format.grammar import Term, parse
-from pypilot._trace.format import POLLS, PREVIEW_SIZE, WRITES, Site
+from pypilot._trace.format import POLLS, PREVIEW_SIZE, TEAM, WRITES, Site
 from pypilot._trace.record.places import place_of
 from pypilot._trace.record.writer import Writer
 
@@ -18,13 +18,22 @@ _NUMBERS |= {"lu": "Q", "f": "d", "lf": "d"}
 _TYPES_OF_NUMBERS = {"int": "q", "float": "d"}
 
 
+def is_on_team(call: Call) -> bool:
+    return not isinstance(call.subject, ChannelSpec) and call.subject.kind == TEAM
+
+
+def gives_values(call: Call) -> bool:
+    """Return whether the call's arguments are values that it sends."""
+    return call.name in WRITES or is_on_team(call)
+
+
 class KnownSite:
     """A site, and what recording a call from there takes."""
 
     def __init__(self, writer: Writer, call: Call, frame: FrameType, as_text: bool) -> None:
         self.name, self.format = call.name, _text_of(call.format)
-        self.is_poll, self.is_write = call.name in POLLS, call.name in WRITES
-        terms = _terms_of(self.format)
+        self.is_poll, self.is_write = call.name in POLLS, gives_values(call)
+        terms = () if is_on_team(call) else _terms_of(self.format)
         # A lone term's value comes after its `*` length, dtype or function.
         self.has_one_term = len(terms) == 1
         codes = ""
@@ -38,7 +47,8 @@ class KnownSite:
         channel, bundle = (
             (number, None) if isinstance(call.subject, ChannelSpec) else (None, number)
         )
-        site = Site(call.name, channel, bundle, clipped(self.format), place_of(frame), codes)
+        place = place_of(frame)
+        site = Site(call.name, channel, bundle, clipped(self.format), place, codes, call.neighbours)
         self.number = writer.define(site)
 
 

@@ -1,0 +1,218 @@
+"""Processes that work as equals, and make their calls together."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pypilot._api.context import Context
+from pypilot._api.graph import BundleSpec
+from pypilot._api.team_port import TeamPort, require_array
+from pypilot._base.errors import FormatError, PilotError
+from pypilot._base.quoting import shown
+from pypilot._format.combiner_choice import combiner_for
+from pypilot._protocol.team import moves, reductions
+from pypilot._protocol.team.member import Member
+from pypilot._protocol.team.signature import Signature
+
+if TYPE_CHECKING:
+    from pypilot._api.grid import Grid
+
+T = TypeVar("T")
+Operator = str | Callable[[Any, Any], Any]
+
+
+class Team:
+    """Processes that make the same calls in the same order. `spmd` and `Pilot.team` make it.
+
+    No member returns from a call before all have begun it, and one that stays away is a deadlock.
+    If members disagree on the call, its root or its operator, all raise `FormatMismatch`. A value
+    that cannot be pickled is a `FormatError`, and a call by an outsider a `PilotError`. What a call
+    returns shares no memory with what it was given, except for `out`.
+    """
+
+    def __init__(self, context: Context, spec: BundleSpec) -> None:
+        self._port = TeamPort(context, spec)
+        self._size = len(spec.members)
+        self._communicator: Any = None
+
+    def __repr__(self) -> str:
+        return f"<{self._port.spec} of {self._size}>"
+
+    @property
+    def name(self) -> str:
+        """Its name in errors, reports and traces."""
+        return self._port.spec.name
+
+    @property
+    def size(self) -> int:
+        """The number of members."""
+        return self._size
+
+    @property
+    def index(self) -> int:
+        """The caller's place among the members, from 0. Raises `PilotError` for an outsider."""
+        return self._port.index("asked for its index in")
+
+    def barrier(self) -> None:
+        """Wait until all members have called it."""
+        self._port.call(_signature("barrier"), moves.barrier)
+
+    def broadcast(self, x: Any = None, root: int = 0, *, out: Any = None) -> Any:
+        """Wait for all members, and return the root's `x` on each.
+
+        `out` is an array to fill and return. If its shape or dtype is not that of the root's
+        array, its member raises `FormatMismatch`.
+        """
+        root = self._root(root)
+        if out is not None:
+            require_array(out, "out=", to_fill=True)
+        given = x if self._port.index("called broadcast() on") == root else None
+        return self._port.call(_signature("broadcast", root), moves.broadcast, given, root, out)
+
+    def scatter(self, shares: Iterable[T] | None = None, root: int = 0) -> T:
+        """Wait for all members, and return to each its own of the root's `shares`.
+
+        Raises `FormatError` on the root unless there is one share for each member.
+        """
+        root = self._root(root)
+        is_root = self._port.index("called scatter() on") == root
+        given = self._one_share_each(shares, "scatter") if is_root else []
+        share: T = self._port.call(_signature("scatter", root), moves.scatter, given)
+        return share
+
+    def gather(self, x: T, root: int = 0) -> list[T] | None:
+        """Wait for all members, and return the list of their `x` on the root; elsewhere None."""
+        root = self._root(root)
+        values: list[T] | None = self._port.call(_signature("gather", root), moves.gather, x, root)
+        return values
+
+    def allgather(self, x: T) -> list[T]:
+        """Wait for all members, and return the list of their `x` on each."""
+        values: list[T] = self._port.call(_signature("allgather"), moves.allgather, x)
+        return values
+
+    def alltoall(self, shares: Iterable[T]) -> list[T]:
+        """Wait for all members, give share i to member i, and return the share from each.
+
+        Raises `FormatError` unless there is one share for each member.
+        """
+        given = self._one_share_each(shares, "alltoall")
+        values: list[T] = self._port.call(_signature("alltoall"), moves.alltoall, given)
+        return values
+
+    def allreduce(self, x: Any, op: Operator = "+", *, out: Any = None) -> Any:
+        """Wait for all members, and return the combination of their `x`, the same bits on each.
+
+        `op` is one of + * max min & | ^ && || ^^, or an associative function of two values, and is
+        applied in member order. Arrays must agree in shape and dtype, or all raise
+        `FormatMismatch`. `out` is an array like `x`, or `x` itself, to fill and return. Raises
+        `FormatError` if `op` does not suit `x`, or integers of under 64 bits overflow.
+        """
+        combiner = combiner_for(x, op)
+        if out is not None:
+            _require_like(out, x)
+        signature = _signature("allreduce", None, combiner.operator, combiner.operand)
+        return self._port.call(signature, reductions.allreduce, x, combiner, out)
+
+    def reduce(self, x: Any, op: Operator = "+", root: int = 0) -> Any:
+        """Wait, combine and raise as `allreduce` does, but return None except on the root."""
+        combiner, root = combiner_for(x, op), self._root(root)
+        signature = _signature("reduce", root, combiner.operator, combiner.operand)
+        return self._port.call(signature, reductions.reduce, x, combiner, root)
+
+    def scan(self, x: Any, op: Operator = "+") -> Any:
+        """Wait and raise as `allreduce` does, but combine only members 0 to the caller."""
+        combiner = combiner_for(x, op)
+        signature = _signature("scan", None, combiner.operator, combiner.operand)
+        return self._port.call(signature, reductions.scan, x, combiner)
+
+    def shift(self, x: T, by: int = 1) -> T:
+        """Send `x` to member `index + by`, round a ring, and return that of member `index - by`.
+
+        It waits only for those two. A mismatch that involves it ends the job.
+        """
+        by = _whole_number(by, "by")
+        index, ranks = self._port.index("called shift() on"), self._port.ranks
+        neighbours = {ranks[(index + step) % self._size] for step in (by, -by)} - {ranks[index]}
+        arrived: T = self._port.call(_shift_signature(by, *sorted(neighbours)), moves.shift, x, by)
+        return arrived
+
+    def grid(
+        self, shape: int | Sequence[int], halo: int = 1, periodic: bool | Sequence[bool] = False
+    ) -> "Grid":
+        """Split an array of 1 to 3 dimensions into near-equal blocks, one for each member.
+
+        `halo` is the width of the border that a block shares with its neighbours. `periodic` says
+        whether the axes wrap round, and may be given for each. It never waits. Raises `PilotError`
+        if a block would be thinner than its halo.
+        """
+        from pypilot._api.grid import Grid
+
+        return Grid(self._port, shape, halo, periodic)
+
+    def communicator(self) -> Any:
+        """Wait for all members, and return an mpi4py communicator of them, in their order.
+
+        It is for other libraries, and lasts until the job ends. Waits inside it are not checked.
+        Raises `PilotError` in a simulation, or if there is no MPI library.
+        """
+        return self._port.call(_signature("communicator"), self._lend_communicator)
+
+    def _lend_communicator(self, member: Member, signature: Signature) -> Any:
+        moves.barrier(member, signature)
+        # One that the program has freed is false.
+        if not self._communicator:
+            self._communicator = member.node.transport.communicator(tuple(member.ranks))
+        return self._communicator
+
+    def _root(self, root: Any) -> int:
+        index = _whole_number(root, "root")
+        if not 0 <= index < self._size:
+            raise PilotError(
+                f"the root is a member's index, from 0 to {self._size - 1} in {self._port.spec}, "
+                f"not {shown(root)}."
+            )
+        return index
+
+    def _one_share_each(self, shares: Any, call: str) -> list[Any]:
+        is_ordered = isinstance(shares, Iterable) and not isinstance(
+            shares, Mapping | set | frozenset
+        )
+        given = list(shares) if is_ordered and getattr(shares, "shape", None) != () else None
+        if given is None or len(given) != self._size:
+            found = shown(shares) if given is None else f"{len(given)} shares"
+            raise FormatError(
+                f"{call}() on {self._port.spec} takes a sequence of {self._size} shares, one for "
+                f"each member; not {found}. np.array_split(x, team.size) makes one of an array."
+            )
+        return given
+
+
+@functools.lru_cache(maxsize=1024)
+def _signature(name: str, root: int | None = None, op: str = "", operand: str = "") -> Signature:
+    terms = [op, "" if root is None else f"root={root}"]
+    return Signature(name, ", ".join(filter(None, terms)), operand, None)
+
+
+@functools.lru_cache(maxsize=1024)
+def _shift_signature(by: int, *neighbours: int) -> Signature:
+    return Signature("shift", f"by={by}", "", neighbours)
+
+
+def _whole_number(value: Any, role: str) -> int:
+    try:
+        return int(operator.index(value))
+    except TypeError:
+        raise PilotError(
+            f"{role}= counts members, so it takes an integer, not {shown(value)}."
+        ) from None
+
+
+def _require_like(out: Any, x: Any) -> None:
+    require_array(out, "out=", to_fill=True)
+    require_array(x, "with out=, the value", to_fill=False)
+    if (out.dtype, out.shape) != (x.dtype, x.shape):
+        raise FormatError(
+            f"out= is {shown(out)}, but the value is {shown(x)}. Give them one shape and dtype."
+        )

@@ -1,0 +1,70 @@
+"""Finds the combiner for a value and an operator of a team's reduction."""
+
+import functools
+import numbers
+import sys
+import zlib
+from types import CodeType
+from typing import Any
+
+from pypilot._base.errors import FormatError
+from pypilot._base.quoting import clipped, shown
+from pypilot._format.combiners import Combiner, NumberCombiner, described_array, function_named
+from pypilot._format.folds import LOGICAL, PLAIN_OPERATORS
+
+_NAMES = (*PLAIN_OPERATORS, *LOGICAL)
+# NumPy's scalars that hold just what one of Python's does. They mix with those.
+_LIKE_PYTHONS = {"bool": bool, "int64": int, "float64": float, "complex128": complex}
+_for_numbers: dict[tuple[type, str], Combiner] = {}
+
+
+def combiner_for(value: Any, op: Any) -> Combiner:
+    """Raises `FormatError` if the operator is unknown, or does not suit the value."""
+    if type(op) is str and (known := _for_numbers.get((type(value), op))):
+        return known
+    numpy = sys.modules.get("numpy")
+    is_array = numpy is not None and isinstance(value, numpy.ndarray)
+    if callable(op):
+        return Combiner(op, _name_of(op), described_array(value) if is_array else "")
+    if not (isinstance(op, str) and op in _NAMES):
+        raise FormatError(
+            f"there is no operator {shown(op)}. Choose from {' '.join(_NAMES)}, or give a "
+            "function of two values."
+        )
+    name = str(op)
+    is_scalar = numpy is not None and isinstance(value, numpy.number | numpy.bool_)
+    plain = _LIKE_PYTHONS.get(value.dtype.name) if is_scalar else type(value)
+    if is_array or plain is None:
+        from pypilot._format.array_combiner import combiner_for_array
+
+        return combiner_for_array(value, name)
+    if not issubclass(plain, numbers.Number):
+        return Combiner(function_named(name), f'"{name}"', "a value that is no number or array")
+    _check_number(value, plain, name)
+    combiner = _for_numbers[type(value), name] = NumberCombiner(name, type(value), plain)
+    return combiner
+
+
+def _check_number(value: Any, kind: type, name: str) -> None:
+    if name in ("max", "min"):
+        if issubclass(kind, complex):
+            raise FormatError(f"{name} works on real numbers, not on {shown(value)}.")
+    elif name not in ("+", "*") and not issubclass(kind, numbers.Integral):
+        raise FormatError(f"{name} works on integers, not on {shown(value)}.")
+
+
+def _name_of(function: Any) -> str:
+    """Return a name that is the same on all members for the same function, wherever it stands."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    name = clipped(getattr(function, "__name__", type(function).__name__))
+    code = getattr(function, "__code__", None)
+    return f"{name}#{_digest(code)}" if isinstance(code, CodeType) else name
+
+
+@functools.lru_cache(maxsize=256)
+def _digest(code: CodeType) -> str:
+    """Tell functions of one name apart, as all lambdas are."""
+    # The texts of other constants hold addresses, or a set's order, which differ among ranks.
+    constants = [item for item in code.co_consts if isinstance(item, (int, float, str))]
+    return f"{zlib.crc32(code.co_code + ascii((constants, code.co_names)).encode()):08x}"

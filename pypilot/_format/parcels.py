@@ -1,0 +1,125 @@
+"""Turns the values of a team's call into bytes, and back. No format describes them.
+
+A parcel is a short head, which travels in an envelope, and any large parts, which travel from where
+they lie. A head begins with a letter for the kind of value:
+
+    d   a float, in 8 bytes
+    a   an array: the length of its label (2 bytes), the label, and the items unless they are a part
+    o   a pickle, whose large buffers are the parts
+    O   the same, with the pickle as the first part
+"""
+
+import functools
+import pickle
+import struct
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from pypilot._base.errors import FormatError
+from pypilot._format.fields import Uncopied, unpicklable
+from pypilot._format.layout import SMALL_LIMIT, Part, room_of
+
+Parcel = tuple[bytes, Sequence[Part]]
+NOTHING: Parcel = (b"", ())
+
+_FLOAT = struct.Struct("=cd")
+_LONGEST_LABEL = 512
+
+
+def is_plain_array(value: Any) -> bool:
+    """Return whether the value is an array that its shape, dtype and bytes describe in full."""
+    numpy = sys.modules.get("numpy")
+    if numpy is None or type(value) not in (numpy.ndarray, numpy.memmap):
+        return False
+    return not value.dtype.hasobject and value.itemsize > 0
+
+
+def pack(value: Any) -> Parcel:
+    """The parts may share the value's memory. Raises `FormatError` if it cannot be pickled."""
+    if type(value) is float:
+        return _FLOAT.pack(b"d", value), ()
+    if is_plain_array(value) and (opening := _opening(value.dtype, value.shape)):
+        items, parts = pack_items(value)
+        return opening + items, parts
+    buffers = Uncopied()
+    try:
+        pickled = pickle.dumps(value, 5, buffer_callback=buffers)
+    except Exception as problem:
+        raise FormatError(f"{unpicklable(value, problem)}, so it cannot be sent.") from problem
+    return (b"o" + pickled, buffers) if len(pickled) <= SMALL_LIMIT else (b"O", [pickled, *buffers])
+
+
+def unpack(parcel: Parcel) -> Any:
+    """Return the value, which takes over the memory of the parts."""
+    head, parts = parcel
+    kind = head[:1]
+    if kind == b"d":
+        return _FLOAT.unpack(head)[1]
+    if kind == b"o":
+        return pickle.loads(head[1:], buffers=parts)
+    if kind == b"O":
+        return pickle.loads(parts[0], buffers=parts[1:])
+    end = 3 + int.from_bytes(head[1:3])
+    array = view_items((head[end:], parts), *_label(head[3:end]))
+    return array if parts else array.copy()
+
+
+def size_of(parcel: Parcel) -> int:
+    """Return the bytes of data."""
+    head, parts = parcel
+    opening = 3 + int.from_bytes(head[1:3]) if head[:1] == b"a" else 1
+    return len(head) - opening + sum(map(len, parts))
+
+
+def array_label(head: bytes) -> tuple[Any, tuple[int, ...]] | None:
+    """Return the dtype and shape, if the head is an array's."""
+    return _label(head[3 : 3 + int.from_bytes(head[1:3])]) if head[:1] == b"a" else None
+
+
+def copied(parcel: Parcel) -> Parcel:
+    """Return the parcel as another member would get it, in memory of its own."""
+    head, parts = parcel
+    rooms = rooms_of(lengths_of(parts))
+    for room, part in zip(rooms, parts, strict=True):
+        memoryview(room)[:] = part
+    return head, rooms
+
+
+def lengths_of(parts: Sequence[Part]) -> list[int]:
+    return [len(part) for part in parts]
+
+
+def rooms_of(lengths: Sequence[int]) -> list[Part]:
+    return [room_of(length) for length in lengths]
+
+
+def pack_items(array: Any) -> Parcel:
+    """Pack an array for a member that knows its dtype and shape."""
+    return (array.tobytes(), ()) if array.nbytes <= SMALL_LIMIT else (b"", [bytes_of(array)])
+
+
+def view_items(parcel: Parcel, dtype: Any, shape: tuple[int, ...]) -> Any:
+    """Return the array of `pack_items`. A small one is read-only."""
+    head, parts = parcel
+    return sys.modules["numpy"].ndarray(shape, dtype, parts[0] if parts else head)
+
+
+def bytes_of(array: Any) -> Part:
+    """Return the items in C's order, copied only if they do not lie so."""
+    return array.ravel().view("u1")
+
+
+@functools.lru_cache(maxsize=256)
+def _opening(dtype: Any, shape: tuple[int, ...]) -> bytes:
+    is_named = dtype.kind in "biufc"
+    label = pickle.dumps((dtype.str if is_named else dtype, shape))
+    return b"a" + len(label).to_bytes(2) + label if len(label) <= _LONGEST_LABEL else b""
+
+
+@functools.lru_cache(maxsize=256)
+def _label(label: bytes) -> tuple[Any, tuple[int, ...]]:
+    import numpy as np
+
+    dtype, shape = pickle.loads(label)
+    return np.dtype(dtype), shape

@@ -1,0 +1,1 @@
+"""How the members of a team meet, and move and combine their values."""

@@ -1,0 +1,113 @@
+"""Moves a large array in halves, so that no member sends or receives much more than two copies.
+
+In each round of the butterfly, a member keeps half of its stretch of the array, and its partner the
+other half. Going back through the rounds, the stretches double until each member has the whole.
+The members have met already, so the bytes need no envelopes.
+"""
+
+from typing import Any, NamedTuple
+
+from pypilot._format.layout import Part
+from pypilot._format.parcels import bytes_of
+from pypilot._protocol.team.butterfly import Step
+from pypilot._protocol.team.member import Member
+
+
+class _Halves(NamedTuple):
+    step: Step
+    kept: slice
+    given: slice
+
+
+def _halves(member: Member, length: int) -> list[_Halves]:
+    found = []
+    start, stop = 0, length
+    for step in member.butterfly.rounds:
+        middle = (start + stop) // 2
+        low, high = slice(start, middle), slice(middle, stop)
+        kept, given = (low, high) if member.index < step.partner else (high, low)
+        found.append(_Halves(step, kept, given))
+        start, stop = kept.start, kept.stop
+    return found
+
+
+def _trade(member: Member, partner: int, sent: Any = None, room: Any = None) -> None:
+    if room is not None:
+        member.start_receiving([room], partner)
+    if sent is not None:
+        member.start_sending([sent], partner)
+    member.finish_moving()
+
+
+def broadcast(member: Member, part: Part, root: int) -> None:
+    """Fill each member's part from the root's. No byte reaches a member twice."""
+    butterfly, view = member.butterfly, memoryview(part)
+    companion = butterfly.companion
+    if butterfly.is_guest:
+        assert companion is not None
+        _trade(member, companion, *((view, None) if member.index == root else (None, view)))
+        return
+    if companion == root:
+        _trade(member, root, room=view)
+    # A member gets its first stretch in the round of the highest bit in which it is not the root.
+    distance = butterfly.seat ^ butterfly.seat_of(root)
+    halves = _halves(member, len(view))
+    for step, kept, given in halves:
+        if distance < step.bit:
+            _trade(member, step.partner, sent=view[given])
+        elif distance < 2 * step.bit:
+            _trade(member, step.partner, room=view[kept])
+    for step, kept, given in reversed(halves):
+        sent = None if distance ^ step.bit < step.bit else view[kept]
+        _trade(member, step.partner, sent, None if distance < step.bit else view[given])
+    if companion is not None and companion != root:
+        _trade(member, companion, sent=view)
+
+
+def reduce_scatter(member: Member, own: Any, total: Any, combiner: Any) -> slice:
+    """Combine all members' `own` into a stretch of each one's `total`, and return the stretch.
+
+    The two are flat arrays, which are the same object or do not overlap.
+    """
+    import numpy as np
+
+    butterfly = member.butterfly
+    work = _halves(member, len(own))
+    if butterfly.companion is not None:
+        if butterfly.is_guest:
+            _trade(member, butterfly.companion, sent=bytes_of(own))
+            return slice(0, 0)
+        work.insert(0, _Halves(butterfly.steps[0], slice(0, len(own)), slice(0, 0)))
+    if not work:
+        total[:] = own
+    kept, spare = slice(0, len(own)), None
+    for step, kept, given in work:
+        room = total[kept]
+        if own is total:
+            spare = np.empty_like(room) if spare is None else spare
+            room = spare[: len(room)]
+        _trade(member, step.partner, bytes_of(own[given]), bytes_of(room))
+        pair = (own[kept], room) if member.index < step.partner else (room, own[kept])
+        combiner.combine(*pair, total[kept])
+        own = total
+    return kept
+
+
+def gather_stretches(member: Member, items: Any, root: int | None) -> None:
+    """Complete the root's flat array, or everyone's, from the stretches of `reduce_scatter`."""
+    butterfly = member.butterfly
+    distance = 0 if root is None else butterfly.seat ^ butterfly.seat_of(root)
+    for step, kept, given in reversed(_halves(member, len(items))):
+        if root is None:
+            _trade(member, step.partner, bytes_of(items[kept]), bytes_of(items[given]))
+        elif distance & step.bit:
+            _trade(member, step.partner, sent=bytes_of(items[kept]))
+            break
+        else:
+            _trade(member, step.partner, room=bytes_of(items[given]))
+    if butterfly.companion is None:
+        return
+    if butterfly.is_guest and root in (None, member.index):
+        _trade(member, butterfly.companion, room=bytes_of(items))
+    elif not butterfly.is_guest and root in (None, butterfly.companion):
+        _trade(member, butterfly.companion, sent=bytes_of(items))

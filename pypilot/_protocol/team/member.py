@@ -1,0 +1,276 @@
+"""One member of a team: its links to the others, and the swaps of which every call is made.
+
+In a swap, two members each send one message and take one. So a member is never far ahead of
+another, and a link needs counts but no credits. Large parts move only once each side has seen the
+other's envelope, so no size can deadlock, and nothing large is sent to one who disagrees.
+
+Every message says which call it belongs to:
+
+    number    of the call among the team's (8 bytes)
+    key       all that members must agree on, in words, and a zero byte
+    head      of the parcel, or for a LARGE one a pickle of that and of its parts' lengths
+    place     the caller's file and line, and the length of that (1 byte)
+
+Every call that needs all members begins with the same butterfly, whatever the call is. One who
+finds a disagreement there sends a REFUSAL for the rest of it. So all learn of it, and raise the
+same error with nothing in flight. A call among neighbours has no such meeting. A disagreement that
+involves one is raised by whoever sees it, with the call still committed, which ends the job.
+"""
+
+import pickle
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pypilot._base.errors import FormatMismatch
+from pypilot._deadlock.analysis import BEGUN, SENT, Attendance, Counter, Need
+from pypilot._format.layout import Part
+from pypilot._format.parcels import NOTHING, Parcel, lengths_of, rooms_of
+from pypilot._protocol.envelopes import KIND_BITS, LARGE, MEETING, RANK_BITS, SMALL
+from pypilot._protocol.node import End, Node, Wait
+from pypilot._protocol.team.butterfly import Butterfly
+from pypilot._protocol.team.signature import Said, Signature, disagreement, heard, is_stray
+from pypilot._transport.interface import TEAM_TRAFFIC
+
+REFUSAL = MEETING
+
+
+class Link(End):
+    """This member's end of the pair of channels between it and another."""
+
+    def __init__(self, member: "Member", index: int) -> None:
+        rank = member.ranks[index]
+        End.__init__(self, member.number << RANK_BITS | rank, rank)
+        self.member = member
+        self.index = index
+        self.sent = 0
+        self.taken = 0
+        # The last call in which a message was taken.
+        self.heard_in = 0
+
+    def counts(self, is_taking: bool) -> dict[Counter, int]:
+        return {(self.channel, SENT): self.sent, self.member.counter: self.member.calls}
+
+
+class Member:
+    def __init__(
+        self,
+        node: Node,
+        number: int,
+        ranks: Sequence[int],
+        subject: object,
+        name_of: Callable[[int], str],
+    ) -> None:
+        """`number` is the team's, from 1. `subject` and `name_of` name it and ranks in reports."""
+        self.node = node
+        self.number = number
+        self.ranks = ranks
+        self.index = ranks.index(node.transport.rank)
+        self.size = len(ranks)
+        self.butterfly = Butterfly(self.index, self.size)
+        self.counter = (number << RANK_BITS, BEGUN)
+        self.calls = 0
+        # The bytes of data that this member gave to its latest call, for a trace.
+        self.given = 0
+        # The caller's place, as a message ends with it. It is set before each call.
+        self.place = b"\0"
+        self.subject = subject
+        self._name_of = name_of
+        # The number under which the others know their link to this member.
+        self._channel = number << RANK_BITS | node.transport.rank
+        self._signature = Signature("", "", "", None)
+        self._opening = b""
+        self._refusal = ""
+        self._is_moving = False
+        self._links: dict[int, Link] = {}
+        # These exist from the start, so that a partner that finishes says so.
+        self._partners = [self.link_to(step.partner) for step in self.butterfly.steps]
+        node.link_makers[number] = self._link_to_rank
+
+    def name_at(self, index: int) -> str:
+        return self._name_of(self.ranks[index])
+
+    def link_to(self, index: int) -> Link:
+        link = self._links.get(index)
+        if link is None:
+            link = self._links[index] = Link(self, index)
+            self.node.ends[link.channel] = link
+        return link
+
+    def _link_to_rank(self, rank: int) -> Link:
+        return self.link_to(self.ranks.index(rank))
+
+    def begin(self, signature: Signature, given: int) -> None:
+        """Begin a call, which the others then count on until `end`."""
+        self.node.is_committed = True
+        self.calls += 1
+        self.given = given
+        self._signature = signature
+        self._opening = self.calls.to_bytes(8) + signature.key
+
+    def end(self) -> None:
+        self.node.is_committed = False
+
+    def require_agreement(self) -> None:
+        """Follows a butterfly. If anyone disagreed, it ends the call with `FormatMismatch`."""
+        if not self._refusal:
+            return
+        # In a second one, all adopt the first member's words, so the job reports them once.
+        for link in self._partners:
+            self.swap(link.index, NOTHING)
+        refusal, self._refusal = self._refusal, ""
+        self.end()
+        raise FormatMismatch(refusal)
+
+    def swap(self, partner: int, parcel: Parcel) -> Parcel | None:
+        """Trade parcels with a member. Return None once the call is refused."""
+        link = self.link_to(partner)
+        self._post(link, parcel)
+        if not self._look_for(link):
+            self._await_any([link])
+        taken = self._take(link, parcel)
+        self.finish_moving()
+        return taken
+
+    def swap_with_all(self, partners: list[int], parcels: list[Parcel]) -> list[Any]:
+        """Trade a parcel with each neighbour. One that is listed twice gets its two in order."""
+        if len(partners) == 1:
+            return [self.swap(partners[0], parcels[0])]
+        links = [self.link_to(partner) for partner in partners]
+        for place, link in enumerate(links):
+            self._post(link, parcels[place])
+        taken: list[Parcel | None] = [None] * len(links)
+        # Each is served as it comes, since its large parts must not wait for an absent member.
+        while missing := [link for place, link in enumerate(links) if taken[place] is None]:
+            if not self._look_for(missing[0]):
+                self._await_any(missing)
+            for place, link in enumerate(links):
+                if taken[place] is None and link.arrivals:
+                    taken[place] = self._take(link, parcels[place])
+        self.finish_moving()
+        return taken
+
+    def meet(self) -> None:
+        """Go through the butterfly with nothing to say."""
+        for link in self._partners:
+            self.swap(link.index, NOTHING)
+        self.require_agreement()
+
+    def fold(self, total: Any, combiner: Any) -> Any:
+        """Go through the butterfly, and return the combination of all members' totals."""
+        for partner, _, gives, takes, is_outcome in self.butterfly.steps:
+            parcel = self.swap(partner, combiner.pack(total) if gives else NOTHING)
+            if parcel is None or not takes:
+                continue
+            theirs = combiner.unpack(parcel)
+            if is_outcome:
+                total = theirs
+            elif partner < self.index:
+                total = combiner.combine(theirs, total)
+            else:
+                total = combiner.combine(total, theirs)
+        self.require_agreement()
+        return total
+
+    # These three move bare bytes, between members that have met and know all the lengths.
+
+    def start_sending(self, parts: Sequence[Part], index: int) -> None:
+        self._start(self.node.transport.send_bulk, parts, index)
+
+    def start_receiving(self, rooms: Sequence[Part], index: int) -> None:
+        self._start(self.node.transport.receive_bulk, rooms, index)
+
+    def finish_moving(self) -> None:
+        if self._is_moving:
+            self._is_moving = False
+            self.node.complete()
+
+    def _start(self, transfer: Callable[..., Any], parts: Sequence[Part], index: int) -> None:
+        if filled := [part for part in parts if len(part)]:
+            self.node.set_moving(transfer(filled, self.ranks[index], TEAM_TRAFFIC))
+            self._is_moving = True
+
+    def _post(self, link: Link, parcel: Parcel) -> None:
+        kind, head = SMALL, parcel[0]
+        if self._refusal:
+            kind, head = REFUSAL, self._refusal.encode(errors="replace")
+        elif parcel[1]:
+            kind, head = LARGE, pickle.dumps((head, lengths_of(parcel[1])))
+        content = self._opening + head + self.place
+        self.node.mailbox.send(link.peer, self._channel << KIND_BITS | kind, content)
+        link.sent += 1
+
+    def _take(self, link: Link, posted: Parcel) -> Parcel | None:
+        """Take the link's first message, and start the large parts of the swap on their way."""
+        kind, content = link.arrivals.pop(0)
+        link.taken += 1
+        link.heard_in = self.calls
+        agrees = content.startswith(self._opening)
+        if kind == REFUSAL or not agrees or self._refusal:
+            self._refuse(link, kind, content)
+            return None
+        head = content[len(self._opening) : len(content) - content[-1] - 1]
+        rooms: Sequence[Part] = ()
+        if kind == LARGE:
+            head, lengths = pickle.loads(head)
+            rooms = rooms_of(lengths)
+            self.start_receiving(rooms, link.index)
+        if posted[1]:
+            self.start_sending(posted[1], link.index)
+        return head, rooms
+
+    def _refuse(self, link: Link, kind: int, content: bytes) -> None:
+        theirs = heard(content)
+        if theirs.number != self.calls or is_stray(theirs, self._said()):
+            raise FormatMismatch(self._disagreement(link, theirs))
+        if kind != REFUSAL:
+            self._refusal = self._refusal or self._disagreement(link, theirs)
+        elif link.index < self.index or not self._refusal:
+            self._refusal = theirs.head.decode()
+
+    def _said(self) -> Said:
+        return heard(self._opening + self.place)
+
+    def _disagreement(self, link: Link, theirs: Said) -> str:
+        mine, other = (self.name_at(self.index), self._said()), (self.name_at(link.index), theirs)
+        return disagreement(
+            self.subject, [other, mine] if link.index < self.index else [mine, other]
+        )
+
+    def _look_for(self, link: Link) -> bool:
+        """Poll for some microseconds, which reacts sooner than a wait."""
+        node = self.node
+        while not link.arrivals:
+            if not node.mailbox.poll(True):
+                return False
+            node.sort_arrival()
+        return True
+
+    def _await_any(self, links: list[Link]) -> None:
+        """Wait for a message on one of the links. The call needs one from each."""
+        signature = self._signature
+        attendance = Attendance(self.counter, self.calls, self.ranks, signature.neighbours is None)
+        site = (signature.name, self.subject, signature.terms)
+        self.node.wait(
+            lambda: self._has_news(links),
+            Wait(site, lambda: self._needs(links), attendance=attendance),
+        )
+
+    def _has_news(self, links: list[Link]) -> bool:
+        for link in links:
+            if link.arrivals:
+                return True
+        # One who makes another kind of call may be waiting on a link that this call never reads.
+        for link in self._links.values():
+            if link.arrivals and not link.arrivals[0][1].startswith(self._opening):
+                theirs = heard(link.arrivals[0][1])
+                if is_stray(theirs, self._said()):
+                    raise FormatMismatch(self._disagreement(link, theirs))
+        return False
+
+    def _needs(self, links: list[Link]) -> list[Need]:
+        needs = [Need(link.peer, (self._channel, SENT), link.taken + 1) for link in links]
+        if self._signature.neighbours is None:
+            # So a deadlock with a later partner is found while an earlier one is merely slow.
+            later = [link for link in self._partners if link.heard_in < self.calls]
+            needs += [Need(it.peer, self.counter, self.calls) for it in later if not it.arrivals]
+        return needs

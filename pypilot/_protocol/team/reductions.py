@@ -1,0 +1,141 @@
+"""The calls that combine the members' values.
+
+They combine in the butterfly's order: neighbours, then neighbouring pairs, and so on. So a result
+does not depend on the root, the size of an array, the MPI or the run.
+"""
+
+from typing import Any
+
+from pypilot._base.errors import FormatError
+from pypilot._base.quoting import shown
+from pypilot._format.combiners import Combiner
+from pypilot._format.parcels import NOTHING
+from pypilot._protocol.team import halving
+from pypilot._protocol.team.member import Member
+from pypilot._protocol.team.moves import spread
+from pypilot._protocol.team.signature import Signature
+
+_FIRST_PROBLEM = Combiner(lambda left, right: left or right, "", "")
+
+
+def allreduce(
+    member: Member, signature: Signature, value: Any, combiner: Combiner, out: Any
+) -> Any:
+    total = combiner.lift(value)
+    if combiner.is_split:
+        return _reduce_in_halves(member, signature, total, combiner, None, out)
+    member.begin(signature, combiner.size_of(total))
+    if combiner.is_repeatable:
+        total = member.fold(total, combiner)
+    else:
+        # Only one member computes the result, since a function might answer each differently.
+        total, _ = spread(member, _fold_towards(member, total, combiner, 0), 0)
+    member.end()
+    if out is None:
+        return combiner.lower(total)
+    return _filled(out, combiner.lower(total))
+
+
+def reduce(member: Member, signature: Signature, value: Any, combiner: Combiner, root: int) -> Any:
+    total = combiner.lift(value)
+    if combiner.is_split:
+        return _reduce_in_halves(member, signature, total, combiner, root, None)
+    member.begin(signature, combiner.size_of(total))
+    total = _fold_towards(member, total, combiner, root)
+    member.end()
+    return combiner.lower(total) if member.index == root else None
+
+
+def scan(member: Member, signature: Signature, value: Any, combiner: Combiner) -> Any:
+    # `total` is that of the run for which this member speaks, and `before` of those before it.
+    own = total = combiner.lift(value)
+    before = None
+    steps, rounds = member.butterfly.steps, member.butterfly.rounds
+    member.begin(signature, combiner.size_of(total))
+    for step in steps:
+        is_last = bool(rounds) and step is rounds[-1]
+        if step.is_outcome and step.gives:
+            said = own if before is None else combiner.combine(before, own)
+        elif step.gives and not (is_last and step.partner < member.index):
+            said = total
+        else:
+            said = None
+        parcel = member.swap(step.partner, NOTHING if said is None else combiner.pack(said))
+        if parcel is None or not step.takes:
+            continue
+        if step.partner < member.index:
+            theirs = combiner.unpack(parcel)
+            before = theirs if before is None else combiner.combine(theirs, before)
+            if not (is_last or step.is_outcome):
+                total = combiner.combine(theirs, total)
+        elif not is_last:
+            total = combiner.combine(total, combiner.unpack(parcel))
+    member.require_agreement()
+    member.end()
+    return combiner.lower(own if before is None else combiner.combine(before, own))
+
+
+def _fold_towards(member: Member, total: Any, combiner: Combiner, root: int) -> Any:
+    """Go through the butterfly, using only its branches that lead to the root. Others get None."""
+    for step in member.butterfly.steps:
+        hands_on = total is not None and member.butterfly.leads_to(step, root)
+        parcel = member.swap(step.partner, _marked(combiner, total) if hands_on else NOTHING)
+        if hands_on:
+            total = None
+        elif parcel is not None and parcel[0]:
+            theirs = combiner.unpack((parcel[0][1:], parcel[1]))
+            pair = (theirs, total) if step.partner < member.index else (total, theirs)
+            total = theirs if step.is_outcome else combiner.combine(*pair)
+    member.require_agreement()
+    return total
+
+
+def _marked(combiner: Combiner, total: Any) -> Any:
+    # Without a first byte, an empty array would look like NOTHING.
+    head, parts = combiner.pack(total)
+    return b"+" + head, parts
+
+
+def _reduce_in_halves(
+    member: Member, signature: Signature, own: Any, combiner: Any, root: int | None, out: Any
+) -> Any:
+    import numpy as np
+
+    fills_out = out is not None and out.flags.c_contiguous
+    result = np.asarray(out).reshape(-1) if fills_out else np.empty(combiner.count, combiner.dtype)
+    is_widened = combiner.working != combiner.dtype
+    total = np.empty_like(own) if is_widened else result
+    if np.may_share_memory(own, total):
+        own = total if own.ctypes.data == total.ctypes.data else own.copy()
+
+    member.begin(signature, combiner.size_of(own))
+    member.meet()
+    stretch = halving.reduce_scatter(member, own, total, combiner)
+    if is_widened:
+        problem = ""
+        try:
+            narrow = combiner.narrowed(total[stretch])
+        except FormatError as error:
+            problem = str(error)
+        if problem := _FIRST_PROBLEM.lower(
+            member.fold(_FIRST_PROBLEM.lift(problem), _FIRST_PROBLEM)
+        ):
+            member.end()
+            if root in (None, member.index):
+                raise FormatError(problem)
+            return None
+        result[stretch] = narrow
+    halving.gather_stretches(member, result, root)
+    member.end()
+    if root not in (None, member.index):
+        return None
+    if out is None:
+        return combiner.shaped(result)
+    return out if fills_out else _filled(out, combiner.shaped(result))
+
+
+def _filled(out: Any, result: Any) -> Any:
+    if (getattr(result, "dtype", None), getattr(result, "shape", None)) != (out.dtype, out.shape):
+        raise FormatError(f"the result is {shown(result)}, which out=, {shown(out)}, cannot hold.")
+    out[...] = result
+    return out

@@ -1,0 +1,84 @@
+"""What the members of a team must agree on in a call, and the words for it when they do not."""
+
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pypilot._base.quoting import clipped
+
+_FOR_ALL, _FOR_NEIGHBOURS = b"*", b"-"
+_LONGEST_PLACE = 255
+_MEMBERS_OF = "the members of "
+
+
+class Signature:
+    def __init__(
+        self, name: str, terms: str, operand: str, neighbours: tuple[int, ...] | None
+    ) -> None:
+        """`terms` are the arguments, as reports show them, and `operand` the kind of value.
+
+        `neighbours` are the ranks that the call waits for, or None for all the members.
+        """
+        self.name = name
+        self.terms = terms
+        self.neighbours = neighbours
+        whole = f"{name}({terms}){f' of {operand}' if operand else ''}"
+        text = clipped(whole)
+        if text != whole:
+            text += f" #{zlib.crc32(whole.encode(errors='replace')):08x}"
+        reach = _FOR_ALL if neighbours is None else _FOR_NEIGHBOURS
+        self.key = reach + text.encode(errors="replace").replace(b"\0", b" ") + b"\0"
+
+
+def packed_place(place: str) -> bytes:
+    packed = place.encode(errors="replace")[-_LONGEST_PLACE:]
+    return packed + bytes([len(packed)])
+
+
+def unpacked_place(content: bytes) -> str:
+    return content[-content[-1] - 1 : -1].decode(errors="replace")
+
+
+class Said(NamedTuple):
+    """A message, taken apart."""
+
+    number: int
+    needs_all: bool
+    call: str
+    head: bytes
+    place: str
+
+
+def heard(content: bytes) -> Said:
+    key, _, head = content[8 : -content[-1] - 1].partition(b"\0")
+    number = int.from_bytes(content[:8])
+    return Said(number, key[:1] == _FOR_ALL, key[1:].decode(), head, unpacked_place(content))
+
+
+def is_stray(theirs: Said, mine: Said) -> bool:
+    """Return whether a message shows a disagreement that no butterfly will bring to light."""
+    if theirs.number != mine.number:
+        return theirs.number < mine.number
+    return theirs.call != mine.call and not (theirs.needs_all and mine.needs_all)
+
+
+def heading_for(team: object) -> str:
+    return f"{_MEMBERS_OF}{team} disagree"
+
+
+def is_disagreement(heading: str) -> bool:
+    return heading.startswith(_MEMBERS_OF)
+
+
+def disagreement(team: object, calls: Sequence[tuple[str, Said]]) -> str:
+    width = max(len(name) for name, _ in calls)
+    are_in_step = len({said.number for _, said in calls}) == 1
+    lines = [heading_for(team)]
+    for name, said in calls:
+        number = "" if are_in_step else f", as its call number {said.number}"
+        lines.append(f"  {name:{width}}  calls {said.call}{number}, at {said.place}")
+    lines.append(
+        "Let every member make the same calls in the same order, with the same root and operator, "
+        "and reduce values of one shape and dtype."
+    )
+    return "\n".join(lines)
