@@ -2,12 +2,11 @@
 
 import json
 import os
-import statistics
 import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.harness import BIN, CORES, SCRATCH, brief, run
+from benchmarks.harness import BIN, CORES, SCRATCH, print_ratios, run
 
 PEERS = Path(__file__).parent / "peers"
 PLAIN = ["env", "PYPILOT_PLAIN=1"]
@@ -30,15 +29,7 @@ CASES = [
 
 def report(title: str, work: str, ranks: int, turns: int, *, before=(), after=()) -> None:
     command = [*before, sys.executable, PEERS / "messages.py", work, turns, *after]
-    times = json.loads(str(run(command, ranks=ranks, cwd=SCRATCH).answer))
-    peer = times.pop("mpi4py")
-    print(f"\n{title} (median of {turns} turns; ratio, and its quartiles)")
-    print(f"  {'mpi4py':10}{brief(statistics.median(peer)):>10}")
-    for name, seconds in times.items():
-        ratios = [ours / theirs for ours, theirs in zip(seconds, peer, strict=True)]
-        low, middle, high = statistics.quantiles(ratios, n=4)
-        time = brief(statistics.median(seconds))
-        print(f"  {name:10}{time:>10}{middle:8.2f}   {low:.2f} to {high:.2f}", flush=True)
+    print_ratios(title, json.loads(str(run(command, ranks=ranks, cwd=SCRATCH).answer)))
 
 
 def build_bare_loop() -> Path:

@@ -70,6 +70,18 @@ def compare(
     return medians
 
 
+def print_ratios(title: str, times: dict[str, list[float]]) -> None:
+    """Print the times that contenders took in the turns of one job, as ratios to mpi4py's."""
+    peer = times.pop("mpi4py")
+    print(f"\n{title} (median of {len(peer)} turns; ratio, and its quartiles)")
+    print(f"  {'mpi4py':10}{brief(statistics.median(peer)):>10}")
+    for name, seconds in times.items():
+        ratios = [ours / theirs for ours, theirs in zip(seconds, peer, strict=True)]
+        low, middle, high = statistics.quantiles(ratios, n=4)
+        time = brief(statistics.median(seconds))
+        print(f"  {name:10}{time:>10}{middle:8.2f}   {low:.2f} to {high:.2f}", flush=True)
+
+
 def brief(seconds: float) -> str:
     for unit, scale in (("s", 1.0), ("ms", 1e-3)):
         if seconds >= scale:
