@@ -20,6 +20,7 @@ if _typing.TYPE_CHECKING:
     from pypilot._api.typed import Queue as Queue
     from pypilot._api.typed import TypedChannel as TypedChannel
     from pypilot._base.errors import ChannelClosed as ChannelClosed
+    from pypilot._base.errors import Deadlock as Deadlock
     from pypilot._base.errors import FormatError as FormatError
     from pypilot._base.errors import FormatMismatch as FormatMismatch
     from pypilot._base.errors import PilotError as PilotError
@@ -38,6 +39,7 @@ _HOMES = {
     "Bundle": "_api.bundle",
     "Channel": "_api.channel",
     "ChannelClosed": "_base.errors",
+    "Deadlock": "_base.errors",
     "Farm": "_farm.executor",
     "FormatError": "_base.errors",
     "FormatMismatch": "_base.errors",

@@ -49,6 +49,11 @@ class Context:
         self._tending = threading.Lock()
         self._break_off = break_off
 
+    def use(self, transport: Transport) -> None:
+        """Change the transport, before any message has moved."""
+        self.transport = transport
+        self.node.use(transport)
+
     def set_options(self, options: Options) -> None:
         self.options = options
         self.node.is_unbuffered = options.unbuffered
@@ -123,7 +128,7 @@ class Context:
             raise PilotError(
                 f"a timeout is a number of seconds, 0 or more, or None; not {shown(timeout)}."
             )
-        return None if timeout == float("inf") else self.transport.now() + float(timeout)
+        return None if timeout == float("inf") else self.transport.deadline_after(float(timeout))
 
     def require_configuring(self, call: str) -> None:
         if self.phase is not Phase.CONFIGURING:

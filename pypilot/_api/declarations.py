@@ -33,14 +33,9 @@ def process(
 ) -> Process:
     context.require_configuring("pilot.process()")
     check_function(function, "pilot.process")
-    graph, size = context.graph, context.transport.size
+    graph = context.graph
     rank = len(graph.processes)
-    if rank >= size:
-        raise PilotError(
-            f"too few ranks: the job has {size}, and with MAIN this is process number "
-            f"{rank + 1}. Start it with `mpiexec -n N`, where N counts MAIN and every other "
-            "process, or make only pilot.size - 1 processes."
-        )
+    context.transport.require_room(rank + 1)
     graph.processes.append(Process(rank, chosen_name(name, f"P{rank}")))
     graph.work[rank] = function, args
     return graph.processes[-1]

@@ -19,6 +19,12 @@ class FormatMismatch(FormatError):
     __module__ = "pypilot"
 
 
+class Deadlock(PilotError):
+    """The processes of a `pypilot.testing` run wait for something that can never happen."""
+
+    __module__ = "pypilot"
+
+
 class ChannelClosed(PilotError):
     """The channel was closed, and every message on it has been read."""
 

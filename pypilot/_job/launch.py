@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 from pypilot._api.context import Phase
 from pypilot._base.errors import PilotError
 from pypilot._base.options import take_options
+from pypilot._debug.launched import current_mode
 from pypilot._runtime.exit_hooks import hooks
 from pypilot._runtime.failure import Failure, failing_status, is_success, leave_forked_child
 from pypilot._runtime.job import Job
-from pypilot._transport.library import connect
 
 
 def new_job(
@@ -39,7 +39,8 @@ def new_job(
         previous.release()
     hooks.install()
     hooks.job = None
-    job = hooks.job = Job(connect(comm))
+    mode = current_mode()
+    job = hooks.job = Job(mode.connect(comm), mode.report)
     options = take_options(argv, check, services, log)
     job.context.set_options(options)
     if options.ignored and job.context.rank == 0:
@@ -54,11 +55,16 @@ def start(job: Job, call: str) -> None:
     context = job.context
     context.require_configuring(call)
     hooks.forget_exit()
+    mode = current_mode()
+    mode.jobs_started += 1
+    mode.before_start(job)
     job.meet_the_others()
-    if context.options.recording:
+    # A worker of a serial fallback passes the jobs that are too small to need it.
+    if context.options.recording and mode.may_record and context.rank < job.transport.size:
         from pypilot._trace.record.recorder import start_recording
 
         context.observers.extend(start_recording(context))
+    mode.after_start(job)
     context.set_phase(Phase.RUNNING)
     for text in job.early_notes:
         job.log(text)

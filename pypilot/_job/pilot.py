@@ -1,7 +1,6 @@
 """`configure`, and the `Pilot` through which a program declares and runs its processes."""
 
 import os
-import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, TypeVarTuple, overload
@@ -60,7 +59,7 @@ class Pilot:
     @property
     def size(self) -> int:
         """The number of processes that the job can hold, MAIN included."""
-        return self._job.transport.size
+        return self._job.size
 
     @property
     def is_main(self) -> bool:
@@ -74,7 +73,7 @@ class Pilot:
 
     def elapsed(self) -> float:
         """Return the seconds since `configure`."""
-        return time.perf_counter() - self._job.began
+        return self._job.transport.elapsed_since(self._job.began)
 
     def log(self, text: str) -> None:
         """Put a note in the trace and the call log, if there is one."""

@@ -30,6 +30,9 @@ def spmd(function: Callable[..., T], *args: Any) -> T:
     others = [pilot.process(work) for _ in range(1, pilot.size)]
     team = pilot.team([MAIN, *others], "all")
     pilot.run(work)
+    if pilot.size == 1 and not pilot.is_main:
+        # A worker of the serial fallback is here for another job of the program.
+        return None  # type: ignore[return-value]
     if not results:
         # The function called sys.exit(0), which `run` takes for a worker's return.
         raise SystemExit(0)

@@ -115,6 +115,10 @@ class Node:
         self._edition = 0
         self._versions = itertools.count(1)
 
+    def use(self, transport: Transport) -> None:
+        self.transport = transport
+        self.mailbox = transport.mailbox
+
     def kind_of_message(self, size: int, may_meet: bool) -> int:
         if size <= SMALL_LIMIT and not self.is_unbuffered:
             return SMALL

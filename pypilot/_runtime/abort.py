@@ -7,6 +7,7 @@ the printing to a lower rank that has failed in the same way.
 import sys
 import threading
 import zlib
+from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
 from pypilot._api.context import Context, Phase
@@ -24,6 +25,7 @@ from pypilot._runtime.failure import (
 )
 from pypilot._runtime.output import print_last_words, rescue_output
 from pypilot._runtime.signals import Signals, mute_handlers
+from pypilot._transport.interface import Transport
 
 _GRACE = 0.12
 # If the rank that was to end the job has not done so by then, another does.
@@ -35,10 +37,12 @@ class _Notice(NamedTuple):
 
 
 class Aborter:
-    def __init__(self, context: Context, signals: Signals) -> None:
+    def __init__(
+        self, context: Context, signals: Signals, report: Callable[[Failure], None]
+    ) -> None:
         self.watch: DeadlockWatch | None = None
         self._context = context
-        self._transport = context.transport
+        self._report = report
         self._signals = signals
         self._under_way = threading.RLock()
         self._lowest_with: dict[int, int] = {}
@@ -84,6 +88,10 @@ class Aborter:
         self._end(failure)
 
     @property
+    def _transport(self) -> Transport:
+        return self._context.transport
+
+    @property
     def _others_listen(self) -> bool:
         return self._transport.size > 1 and self._context.phase is not Phase.OVER
 
@@ -112,13 +120,17 @@ class Aborter:
         try:
             self._signals.prepare_for_abort()
             rescue_output()
-            if self._others_listen and self._another_reports(failure.gist):
+            # In a simulation no other rank can be failing at this moment.
+            may_be_one_of_many = self._others_listen and not self._transport.is_simulated
+            if may_be_one_of_many and self._another_reports(failure.gist):
                 self._linger(_TAKE_OVER_AFTER)
             for observer in self._context.observers if stuck else ():
                 observer.deadlocked(stuck or {}, failure.report)
         finally:
-            print_last_words(failure.report)
-            self._transport.abort(failure.status)
+            try:
+                self._report(failure)
+            finally:
+                self._transport.abort(failure.status)
 
     def _another_reports(self, gist: str) -> bool:
         digest = zlib.crc32(gist.encode(errors="replace"))

@@ -10,6 +10,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from types import FrameType, TracebackType
 from typing import NamedTuple, NoReturn
 
@@ -37,6 +38,7 @@ class ExitHooks:
 
     def __init__(self) -> None:
         self.job: Job | None = None
+        self.last_of_all: Callable[[], None] = lambda: None
         self._is_installed = False
         self._plain_excepthook = sys.excepthook
         self._plain_exit = sys.exit
@@ -64,6 +66,10 @@ class ExitHooks:
     def forget_exit(self) -> None:
         """The program has gone on, so it caught any exit that was noted."""
         self._noted_exit = None
+
+    def note_return(self) -> None:
+        """A program that pypilot itself has started has come to its end."""
+        self._noted_exit = _Exit(None, "its end")
 
     def _in_forked_child(self) -> None:
         """A child is no rank, and its signals are not its parent's."""
@@ -115,6 +121,7 @@ class ExitHooks:
             # Python flushes the files that a program left open only if its globals are freed.
             job.release()
             self.job = None
+        self.last_of_all()
 
     def _conclude(self, job: Job, outcome: _Exit | None) -> None:
         """The outcome is None after an exit that was not seen, such as `raise SystemExit`."""
@@ -122,6 +129,8 @@ class ExitHooks:
             if job.is_alone:
                 if job.context.is_running:
                     job.finish()
+                elif job.is_active and job.context.rank == 0 and not _failure(job, outcome, False):
+                    _warn_if_never_started(job)
             elif job.context.is_running:
                 if failure := _failure(job, outcome, unseen_is_failure=True):
                     job.aborter.fail(failure)

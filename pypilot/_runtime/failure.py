@@ -25,6 +25,7 @@ class Failure(NamedTuple):
     status: int
     # Of the ranks that fail at one time with the same gist, only one prints its report.
     gist: str
+    error: BaseException | None = None
 
 
 def is_success(code: object) -> bool:
@@ -52,7 +53,7 @@ def failure_of(error: BaseException, who: str) -> Failure:
             if frames
             else "an unknown place"
         )
-        return exit_failure(who, error.code, place)
+        return exit_failure(who, error.code, place)._replace(error=error)
     summary = traceback.TracebackException.from_exception(error)
     if isinstance(error, (PilotError, KeyboardInterrupt, TimeoutError)):
         summary.stack = traceback.StackSummary.from_list(_users_frames(summary.stack))
@@ -60,13 +61,15 @@ def failure_of(error: BaseException, who: str) -> Failure:
         del summary.stack[0]
     details = "".join(summary.format()).rstrip()
     if isinstance(error, KeyboardInterrupt):
-        return Failure(f"pypilot: {who} was interrupted\n{details}", INTERRUPT_STATUS, "interrupt")
+        report = f"pypilot: {who} was interrupted\n{details}"
+        return Failure(report, INTERRUPT_STATUS, "interrupt", error)
     if isinstance(error, FormatMismatch):
         report = f"pypilot: format mismatch in {who}\n{details}"
         # Many members of a team see one disagreement, each from its own line.
         heading = str(error).partition("\n")[0]
-        return Failure(report, MISMATCH_STATUS, heading if is_disagreement(heading) else details)
-    return Failure(f"pypilot: {who} failed\n{details}", 1, details)
+        gist = heading if is_disagreement(heading) else details
+        return Failure(report, MISMATCH_STATUS, gist, error)
+    return Failure(f"pypilot: {who} failed\n{details}", 1, details, error)
 
 
 def with_callers(error: BaseException) -> BaseException:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from typing import NoReturn
 
 from pypilot._api.context import Context, Phase
@@ -18,10 +19,15 @@ from pypilot._transport.interface import Transport
 
 
 class Job:
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, report: Callable[["Job", Failure], None]) -> None:
+        """`report` tells the user of a failure that ends the job."""
         self.began = time.perf_counter()
         self.pid = os.getpid()
         self.transport = transport
+        # As the program is told it. A serial job may grow when it starts.
+        self.size = transport.size
+        # The folder in which this rank keeps what a replay needs.
+        self.recording: str | None = None
         self.context = Context(transport, self._break_off)
         # A rank that is alone has no others to end, so its errors reach the program as usual.
         self.is_alone = transport.size == 1
@@ -29,7 +35,7 @@ class Job:
         self.workers_exit = False
         self.early_notes: list[str] = []
         self.signals = Signals(watch_interrupts=transport.allows_helper_thread)
-        self.aborter = Aborter(self.context, self.signals)
+        self.aborter = Aborter(self.context, self.signals, lambda failure: report(self, failure))
         self._helper: HelperThread | None = None
         if transport.allows_helper_thread:
             self._helper = HelperThread(self._chores, self.context.who)
@@ -43,7 +49,16 @@ class Job:
     def is_active(self) -> bool:
         return self.context.phase is not Phase.OVER
 
+    def use(self, transport: Transport) -> None:
+        """Change the transport as the job starts: for one that has more ranks, or that records."""
+        if self.is_alone and transport.size > 1:
+            self.is_alone = False
+            self.signals.watch_c_exit(self._on_c_exit)
+        self.transport = transport
+        self.context.use(transport)
+
     def show_name(self) -> None:
+        self.transport.introduce(self.context.who, self.context.tend)
         if self._helper:
             self._helper.relabel(self.context.who)
 
@@ -59,7 +74,8 @@ class Job:
         usage.release()
         ends = [(channel.writer.rank, channel.reader.rank) for channel in context.graph.channels]
         ends += [(q.writer.rank, reader.rank) for q in context.graph.queues for reader in q.readers]
-        exchange = Exchange(context.rank, seniorities(self.transport.size, ends))
+        size = max(self.transport.size, len(context.graph.processes))
+        exchange = Exchange(context.rank, seniorities(size, ends))
         self.aborter.watch = DeadlockWatch(
             context.node, exchange, self.aborter.on_deadlock, seconds_to_alarm
         )

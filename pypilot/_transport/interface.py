@@ -35,13 +35,35 @@ class Transport:
     is_lasting = False
     # Bulk data is told apart by its channel's number modulo this.
     bulk_lanes = 2**63
+    # Whether no other rank runs while this one does, and there is no MPI: simulated, or replayed.
+    is_simulated = False
 
     def __init__(self, mailbox: Mailbox) -> None:
         self.mailbox = mailbox
 
+    def require_room(self, count: int) -> None:
+        """Raise `PilotError` unless the job can hold this many processes."""
+        if count > self.size:
+            raise PilotError(
+                f"too few ranks: the job has {self.size}, and with MAIN this is process number "
+                f"{count}. Start it with `mpiexec -n N`, where N counts MAIN and every other "
+                "process, or make only pilot.size - 1 processes."
+            )
+
+    def introduce(self, name: str, chores: Callable[[], object]) -> None:
+        """Learn the rank's name, and what a helper thread would do while the program sleeps."""
+
     def now(self) -> float:
         """Return the seconds on the clock by which deadlines pass."""
         return time.monotonic()
+
+    def deadline_after(self, seconds: float) -> float:
+        """Return the deadline for a timeout that the program has given."""
+        return time.monotonic() + seconds
+
+    def elapsed_since(self, began: float) -> float:
+        """Return the seconds that the program is told have passed since `perf_counter` read so."""
+        return time.perf_counter() - began
 
     def processor_time(self) -> float:
         return time.thread_time()

@@ -33,7 +33,7 @@ MEMBERS = {
 }
 OTHERS = (
     "MAIN configure spmd Farm Shared task "
-    "TaskError PilotError FormatError FormatMismatch ChannelClosed"
+    "TaskError PilotError FormatError FormatMismatch ChannelClosed Deadlock"
 )
 
 
@@ -45,7 +45,7 @@ def test_the_package():
     assert set(pypilot.__all__) == {*MEMBERS, *OTHERS.split()}
     assert all(getattr(pypilot, name) for name in pypilot.__all__)
     modules = {m.name for m in pkgutil.iter_modules(pypilot.__path__) if m.name[0] != "_"}
-    assert modules == {"classic", "journal", "measure", "progress"}
+    assert modules == {"classic", "journal", "measure", "progress", "testing"}
 
 
 @pytest.mark.parametrize("name", MEMBERS)

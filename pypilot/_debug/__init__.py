@@ -1,0 +1,1 @@
+"""Runs a program without a cluster: simulated, in many orders, or again from a recording."""

@@ -1,0 +1,81 @@
+"""The server's side of `pypilot.testing`: each rank calls a function, and hands back what came."""
+
+import functools
+import os
+import pickle
+import socket
+import sys
+from typing import NoReturn
+
+import cloudpickle
+
+from pypilot._base.errors import PilotError
+from pypilot._debug.caller import Answer, Request
+from pypilot._debug.check import explore
+from pypilot._debug.parcels import packed_failure
+from pypilot._debug.preload import preload
+from pypilot._debug.pytest_modules import import_as_pytest_did
+from pypilot._debug.rank import Part, Simulated, become_rank
+from pypilot._debug.scheduler import Outcome, Scheduler
+from pypilot._debug.settings import Settings
+from pypilot._runtime.exit_hooks import hooks
+from pypilot._runtime.failure import Failure, failure_of, is_success
+from pypilot._runtime.job import Job
+from pypilot._runtime.output import flush_output, rescue_output
+
+
+class _Called(Simulated):
+    def report(self, job: Job | None, failure: Failure) -> None:
+        rescue_output()
+        self.link.tell("parcel", "failure", packed_failure(failure))
+
+    def call(self, request: Request) -> None:
+        try:
+            function, args = pickle.loads(request.call)
+            result = function(*args)
+            if self.part.rank == 0 or request.wants_all:
+                self.link.tell("parcel", "result", _packed_result(result))
+        except BaseException as error:
+            if isinstance(error, SystemExit) and is_success(error.code):
+                raise
+            who = hooks.job.context.who if hooks.job else f"rank {self.part.rank}"
+            failure = failure_of(error, who)
+            self.report(None, failure)
+            self.link.tell("abort", failure.status)
+            os._exit(failure.status)
+
+
+def serve_calls(settings: Settings) -> int:
+    caller = socket.socket(fileno=os.dup(settings.caller))
+    with caller.makefile("rb") as incoming:
+        request: Request = pickle.load(incoming)
+    sys.path[:], sys.argv = request.path, [request.name]
+    preload(request.source, request.folder)
+    import_as_pytest_did(request.test_modules, request.module)
+    terminal = os.dup(0) if os.isatty(0) else None
+
+    def run_once(run: Settings) -> Outcome:
+        def begin(rank: int, line: int) -> NoReturn:
+            caller.close()
+            mode = _Called(Part(run, rank, line, terminal))
+            become_rank(mode, functools.partial(mode.call, request))
+
+        return Scheduler(run, begin, lambda text: print(f"pypilot: {text}", file=sys.stderr)).run()
+
+    answers = []
+    for run, outcome in explore(settings, run_once):
+        answers.append(Answer(run.seed, outcome.status, outcome.report, outcome.parcels))
+        if outcome.status:
+            break
+    flush_output()
+    caller.sendall(pickle.dumps(answers))
+    # The caller has waited long enough, and nothing here needs an orderly end.
+    os._exit(0)
+
+
+def _packed_result(result: object) -> bytes:
+    try:
+        packed: bytes = cloudpickle.dumps(result)
+    except Exception as error:
+        raise PilotError(f"the function's result cannot be sent to its caller: {error}") from None
+    return packed

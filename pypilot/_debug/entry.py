@@ -1,0 +1,16 @@
+"""The script that starts a server: `entry.py SETTINGS PROGRAM...`."""
+
+import os
+import sys
+
+if __name__ == "__main__":
+    # This folder's modules must not shadow any other, and pypilot may not be installed.
+    if not sys.flags.safe_path:
+        del sys.path[0]
+    sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
+    import pypilot  # noqa: F401
+
+    del sys.path[-1]
+    from pypilot._debug.server import serve
+
+    sys.exit(serve(sys.argv[1], sys.argv[2:]))

@@ -1,0 +1,50 @@
+"""The mode of a process that the user or a launcher has started."""
+
+import os
+from typing import Any
+
+from pypilot._debug import modes
+from pypilot._debug.fallback import Fallback, GrowingTransport
+from pypilot._runtime.failure import Failure
+from pypilot._runtime.job import Job
+from pypilot._runtime.output import print_last_words
+from pypilot._transport.interface import Transport
+from pypilot._transport.library import connect
+
+# Through this a rank of a simulation learns its part, if it is a command that was started afresh.
+PART_VARIABLE = "_PYPILOT_SIMULATED"
+
+
+class Launched(modes.Mode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.fallback = Fallback()
+
+    def connect(self, comm: Any) -> Transport:
+        transport = connect(comm)
+        if transport.size == 1:
+            return GrowingTransport(0, lambda: self.fallback.obstacle(comm))
+        from pypilot._debug.debugger import watch_breakpoints_on_a_rank
+
+        watch_breakpoints_on_a_rank(transport.rank, transport.size)
+        return transport
+
+    def before_start(self, job: Job) -> None:
+        if job.is_alone and job.context.graph.work:
+            self.fallback.start(job, self.jobs_started)
+
+    def report(self, job: Job | None, failure: Failure) -> None:
+        from pypilot._debug.advice import with_advice
+
+        print_last_words(with_advice(job, failure))
+
+
+def current_mode() -> modes.Mode:
+    if mode := modes.chosen():
+        return mode
+    if part := os.environ.pop(PART_VARIABLE, None):
+        from pypilot._debug.rank import resume_part
+
+        return resume_part(part)
+    modes.choose(mode := Launched())
+    return mode

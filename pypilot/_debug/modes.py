@@ -1,0 +1,55 @@
+"""The ways in which a process can take part in its jobs: launched, simulated or replayed.
+
+A process has one mode. `_job` asks it for each job's transport, and tells it of the job's start.
+"""
+
+from typing import Any
+
+from pypilot._base.errors import PilotError
+from pypilot._runtime.failure import Failure
+from pypilot._runtime.job import Job
+from pypilot._runtime.output import print_last_words
+from pypilot._transport.interface import Transport
+
+
+class Mode:
+    # Whether the options may write a trace or a log.
+    may_record = True
+    is_simulation = False
+
+    def __init__(self) -> None:
+        self.jobs_started = 0
+
+    def connect(self, comm: Any) -> Transport:
+        raise NotImplementedError
+
+    def before_start(self, job: Job) -> None:
+        """The graph is complete, and the ranks are about to meet."""
+
+    def after_start(self, job: Job) -> None:
+        """The ranks have met, and their processes are about to run."""
+
+    def report(self, job: Job | None, failure: Failure) -> None:
+        """Tell the user of the failure that is ending the job."""
+        print_last_words(failure.report)
+
+    def on_uncaught(self, error: BaseException) -> None:
+        """An exception has left a program that pypilot started, and no job has ended for it."""
+
+
+class _Chosen:
+    mode: Mode | None = None
+
+
+def choose(mode: Mode) -> None:
+    _Chosen.mode = mode
+
+
+def chosen() -> Mode | None:
+    return _Chosen.mode
+
+
+def refuse_simulation(what: str, advice: str) -> None:
+    """Raise `PilotError` in a rank of `simulate`, `check` or `pypilot.testing`, once configured."""
+    if _Chosen.mode and _Chosen.mode.is_simulation:
+        raise PilotError(f"{what} is not simulated. {advice}")

@@ -1,0 +1,48 @@
+"""Carries a simulated process's failure to the caller of `pypilot.testing`."""
+
+import contextlib
+import pickle
+
+import cloudpickle
+
+from pypilot._base.errors import Deadlock, PilotError
+from pypilot._runtime.failure import Failure
+
+
+class ProcessReport(Exception):
+    """The cause of an exception from another process. Its text holds the traceback there."""
+
+    __module__ = "pypilot.testing"
+
+
+def packed_failure(failure: Failure) -> bytes:
+    forms = []
+    error = failure.error
+    # An exit or Ctrl-C, raised in the caller, would end more than this one test.
+    if error is not None and not isinstance(error, (SystemExit, KeyboardInterrupt)):
+        # Not every class can be called again with its `args`, nor every attribute be pickled.
+        for form in (error, *((type(error), *rest) for rest in _states(error))):
+            with contextlib.suppress(Exception):
+                forms.append(cloudpickle.dumps(form))
+    return pickle.dumps((failure.report, failure.gist == "deadlock", forms))
+
+
+def _states(error: BaseException) -> list[tuple[object, object]]:
+    return [(error.args, vars(error)), (tuple(map(str, error.args)), {})]
+
+
+def unpacked_failure(parcel: bytes) -> BaseException:
+    report, is_deadlock, forms = pickle.loads(parcel)
+    text = report.removeprefix("pypilot: ")
+    for form in forms:
+        with contextlib.suppress(Exception):
+            error = pickle.loads(form)
+            if isinstance(error, tuple):
+                kind, args, attributes = error
+                error = kind.__new__(kind)
+                error.args = args
+                vars(error).update(attributes)
+            assert isinstance(error, BaseException)
+            error.__cause__ = ProcessReport(text)
+            return error
+    return Deadlock(text) if is_deadlock else PilotError(text)

@@ -1,0 +1,168 @@
+"""The life of a simulated rank, from the fork to its exit."""
+
+import contextlib
+import ctypes
+import json
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
+
+from pypilot._api.observer import Call, Observer
+from pypilot._base.errors import PilotError
+from pypilot._debug import modes
+from pypilot._debug.advice import with_advice
+from pypilot._debug.debugger import post_mortem, take_terminal, watch_simulated_breakpoints
+from pypilot._debug.fallback import GrowingTransport
+from pypilot._debug.interpreter import exit_as_python_does, run_as_python_does
+from pypilot._debug.launched import PART_VARIABLE
+from pypilot._debug.program import Program
+from pypilot._debug.settings import Settings
+from pypilot._runtime.failure import Failure
+from pypilot._runtime.job import Job
+from pypilot._runtime.output import buffer_by_line, print_last_words
+from pypilot._transport import wire
+from pypilot._transport.interface import Transport
+from pypilot._transport.link import Link
+from pypilot._transport.simulated import SimulatedTransport
+
+_PR_SET_PDEATHSIG = 1
+_prctl = getattr(ctypes.CDLL(None), "prctl", None)
+_CALLS_THAT_LOOK = ("select", "try_select", "has_data")
+
+
+class Part(NamedTuple):
+    settings: Settings
+    rank: int
+    # The descriptors of the line to the scheduler, and of the input for a debugger.
+    line: int
+    terminal: int | None
+
+
+class Simulated(modes.Mode):
+    is_simulation = True
+
+    def __init__(self, part: Part) -> None:
+        super().__init__()
+        self.part = part
+        self.link = Link(part.line)
+
+    def take_over(self) -> None:
+        modes.choose(self)
+        time.sleep = self.link.sleep  # type: ignore[assignment]
+        os.register_at_fork(after_in_child=self.link.close)
+        watch_simulated_breakpoints(self.link, self.part.terminal)
+        buffer_by_line()
+
+    def connect(self, comm: Any) -> Transport:
+        if comm is not None:
+            raise PilotError(
+                "a job with comm= is not simulated, since a simulation has no MPI. Leave it out, "
+                "or use `pypilot run`."
+            )
+        if self.link.descriptor < 0:
+            raise PilotError("a forked child of a simulated process cannot begin a job.")
+        settings = self.part.settings
+        return SimulatedTransport(
+            self.link, self.part.rank, settings.size, race_timeouts=settings.race_timeouts
+        )
+
+    def after_start(self, job: Job) -> None:
+        if self.part.settings.task == "check":
+            job.context.observers.append(_TimingWatch(self.link))
+
+    def report(self, job: Job | None, failure: Failure) -> None:
+        settings = self.part.settings
+        if settings.task == "check" or settings.pdb:
+            print_last_words(failure.report)
+            self._debug(failure.error)
+        else:
+            is_chosen = settings.task == "simulate"
+            print_last_words(with_advice(job, failure, settings if is_chosen else None))
+
+    def on_uncaught(self, error: BaseException) -> None:
+        self._debug(error)
+
+    def _debug(self, error: BaseException | None) -> None:
+        if self.part.settings.pdb and self.part.terminal is not None:
+            take_terminal(self.link, self.part.terminal)
+            post_mortem(error)
+
+
+class FallbackWorker(Simulated):
+    """Like MAIN, it configures as a rank that is alone. It joins the jobs that declare it."""
+
+    is_simulation = False
+
+    def connect(self, comm: Any) -> Transport:
+        return GrowingTransport(self.part.rank, lambda: None)
+
+    def before_start(self, job: Job) -> None:
+        size = len(job.context.graph.processes)
+        if self.part.rank < size:
+            job.use(SimulatedTransport(self.link, self.part.rank, size, job=self.jobs_started))
+
+
+class _TimingWatch(Observer):
+    """Tells the scheduler of the first call whose answer could be another in another order."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._has_told = False
+
+    def end(self, call: Call, token: None) -> None:
+        if self._has_told:
+            return
+        kind = getattr(call.subject, "kind", "")
+        # A gather raises for the first channel on which it sees something wrong.
+        has_chosen_an_error = call.error is not None and kind in ("gatherer", "reducer")
+        if call.name in _CALLS_THAT_LOOK or kind == "queue" or has_chosen_an_error:
+            self._has_told = True
+            self._link.tell("depends_on_timing")
+
+
+def become_rank(mode: Simulated, program: Program | Callable[[], object]) -> NoReturn:
+    """Wait for the first turn, and run. A `Program` given as such is started afresh."""
+    part = mode.part
+    if _prctl:
+        # A rank that computes would not notice that its scheduler has been killed.
+        _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    if part.rank and not (part.terminal is not None and os.isatty(0)):
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), 0)
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+    inherited = set(sys.modules)
+
+    def begin() -> None:
+        mode.link.pause(wire.YIELD)
+        if isinstance(program, Program):
+            _start_afresh(part, program)
+        mode.take_over()
+        program()
+
+    exit_as_python_does(run_as_python_does(begin, mode.on_uncaught), inherited)
+
+
+def _start_afresh(part: Part, program: Program) -> NoReturn:
+    for descriptor in (part.line, part.terminal):
+        if descriptor is not None:
+            os.set_inheritable(descriptor, True)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    try:
+        os.execve(program.words[0], program.words, os.environ | {PART_VARIABLE: json.dumps(part)})
+    except OSError as error:
+        print_last_words(f"pypilot: cannot run {program.words[0]}: {error.strerror}.")
+        os._exit(126)
+
+
+def resume_part(text: str) -> Simulated:
+    settings, *rest = json.loads(text)
+    mode = Simulated(Part(Settings(*settings), *rest))
+    with contextlib.suppress(OSError):
+        os.set_inheritable(mode.part.line, False)
+    mode.link.tell("new_program")
+    mode.take_over()
+    return mode

@@ -1,0 +1,81 @@
+"""The clean process from which ranks are forked. It has run none of the user's code."""
+
+import contextlib
+import functools
+import json
+import os
+import resource
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from pypilot._debug.preload import preload
+from pypilot._debug.program import Program, program_of
+from pypilot._debug.rank import FallbackWorker, Part, Simulated, become_rank
+from pypilot._debug.scheduler import Scheduler
+from pypilot._debug.settings import Settings
+from pypilot._runtime.failure import INTERRUPT_STATUS
+
+
+def serve(request: str, words: Sequence[str]) -> int:
+    """Do what the settings ask, and return the exit status."""
+    settings = Settings(*json.loads(request))
+    if settings.task == "replay":
+        from pypilot._debug.replay import replay
+
+        return replay(settings, program_of(words))
+    try:
+        _allow_many_files()
+        if settings.task == "call":
+            from pypilot._debug.calls import serve_calls
+
+            return serve_calls(settings)
+        program = program_of(words)
+        run = _prepared(program)
+        if settings.task == "check":
+            from pypilot._debug.check import check
+
+            return check(settings, program, run)
+        return _simulate(settings, run)
+    except KeyboardInterrupt:
+        return INTERRUPT_STATUS
+
+
+def _simulate(settings: Settings, run: Program | Callable[[], object]) -> int:
+    kind = FallbackWorker if settings.task == "fallback" else Simulated
+    terminal = None
+    with contextlib.suppress(OSError):
+        terminal = os.dup(0)
+
+    def begin(rank: int, line: int) -> NoReturn:
+        become_rank(kind(Part(settings, rank, line, terminal)), run)
+
+    outcome = Scheduler(settings, begin, lambda text: _say(f"pypilot: {text}")).run()
+    if outcome.report:
+        _say(outcome.report)
+    return outcome.status
+
+
+def _prepared(program: Program) -> Program | Callable[[], object]:
+    if program.kind == "command":
+        return program
+    try:
+        source, code = program.source(), program.compiled()
+    except OSError as error:
+        sys.exit(f"pypilot: cannot read {program.target}: {error.strerror}.")
+    except (SyntaxError, ValueError):
+        # The first rank reports it, as Python would.
+        return program.run
+    preload(source, os.path.dirname(os.path.abspath(program.target)))
+    return functools.partial(program.run, code)
+
+
+def _allow_many_files() -> None:
+    """The server holds a socket for each rank."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
