@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import linecache
 import os
 import pickle
 import selectors
@@ -13,11 +14,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cloudpickle
-
 from pypilot._base.errors import PilotError
 from pypilot._base.quoting import shown
-from pypilot._debug.parcels import unpacked_failure
+from pypilot._debug.parcels import packed, unpacked_failure
 from pypilot._debug.pytest_modules import modules_of_pytest
 from pypilot._debug.settings import Settings, server_command, server_environment
 
@@ -33,6 +32,8 @@ class Request(NamedTuple):
     folder: str
     path: list[str]
     test_modules: dict[str, str]
+    # The source of a notebook's cells, for tracebacks, as `linecache` holds it.
+    cells: dict[str, Any]
     wants_all: bool
 
 
@@ -89,7 +90,7 @@ def _request(function: Callable[..., object], args: Sequence[Any], wants_all: bo
             "arguments apart: run(program, 1, size=4)."
         )
     try:
-        pickled = cloudpickle.dumps((function, args))
+        pickled = packed((function, args))
     except Exception as error:
         raise PilotError(
             f"{shown(function)} and its arguments cannot be sent to the simulated ranks: {error}. "
@@ -99,8 +100,11 @@ def _request(function: Callable[..., object], args: Sequence[Any], wants_all: bo
     file = Path(getattr(sys.modules.get(module), "__file__", None) or os.devnull)
     source = file.read_bytes() if file.suffix == ".py" and file.is_file() else b""
     name = str(getattr(function, "__name__", "function"))
-    folder = str(file.parent)
-    return Request(pickled, name, module, source, folder, sys.path, modules_of_pytest(), wants_all)
+    cells = {key: entry for key, entry in linecache.cache.items() if entry[1:2] == (None,)}
+    test_modules = modules_of_pytest()
+    return Request(
+        pickled, name, module, source, str(file.parent), sys.path, test_modules, cells, wants_all
+    )
 
 
 @contextlib.contextmanager

@@ -1,18 +1,17 @@
 """The server's side of `pypilot.testing`: each rank calls a function, and hands back what came."""
 
 import functools
+import linecache
 import os
 import pickle
 import socket
 import sys
 from typing import NoReturn
 
-import cloudpickle
-
 from pypilot._base.errors import PilotError
 from pypilot._debug.caller import Answer, Request
 from pypilot._debug.check import explore
-from pypilot._debug.parcels import packed_failure
+from pypilot._debug.parcels import packed, packed_failure
 from pypilot._debug.preload import preload
 from pypilot._debug.pytest_modules import import_as_pytest_did
 from pypilot._debug.rank import Part, Simulated, become_rank
@@ -50,6 +49,7 @@ def serve_calls(settings: Settings) -> int:
     with caller.makefile("rb") as incoming:
         request: Request = pickle.load(incoming)
     sys.path[:], sys.argv = request.path, [request.name]
+    linecache.cache.update(request.cells)
     preload(request.source, request.folder)
     import_as_pytest_did(request.test_modules, request.module)
     terminal = os.dup(0) if os.isatty(0) else None
@@ -75,7 +75,6 @@ def serve_calls(settings: Settings) -> int:
 
 def _packed_result(result: object) -> bytes:
     try:
-        packed: bytes = cloudpickle.dumps(result)
+        return packed(result)
     except Exception as error:
         raise PilotError(f"the function's result cannot be sent to its caller: {error}") from None
-    return packed

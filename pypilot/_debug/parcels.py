@@ -1,7 +1,11 @@
-"""Carries a simulated process's failure to the caller of `pypilot.testing`."""
+"""Carries functions, results and failures between simulated ranks and `pypilot.testing`."""
 
 import contextlib
+import io
+import marshal
 import pickle
+from types import CodeType
+from typing import Any
 
 import cloudpickle
 
@@ -15,6 +19,20 @@ class ProcessReport(Exception):
     __module__ = "pypilot.testing"
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, thing: object) -> Any:
+        # cloudpickle drops the name of a function's file, which reports need.
+        if isinstance(thing, CodeType):
+            return marshal.loads, (marshal.dumps(thing),)
+        return super().reducer_override(thing)
+
+
+def packed(thing: object) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file).dump(thing)
+    return file.getvalue()
+
+
 def packed_failure(failure: Failure) -> bytes:
     forms = []
     error = failure.error
@@ -23,7 +41,7 @@ def packed_failure(failure: Failure) -> bytes:
         # Not every class can be called again with its `args`, nor every attribute be pickled.
         for form in (error, *((type(error), *rest) for rest in _states(error))):
             with contextlib.suppress(Exception):
-                forms.append(cloudpickle.dumps(form))
+                forms.append(packed(form))
     return pickle.dumps((failure.report, failure.gist == "deadlock", forms))
 
 

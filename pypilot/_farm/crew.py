@@ -14,6 +14,7 @@ from typing import Any, ClassVar, TypeVar
 
 import pypilot as pi
 from pypilot._base.errors import PilotError
+from pypilot._debug.modes import refuse_simulation
 from pypilot._farm.links import RankLink
 from pypilot._farm.own_globals import Census
 from pypilot._farm.surroundings import Origin
@@ -29,6 +30,7 @@ class Crew:
     def __init__(self, comm: Any) -> None:
         self._comm, self._pid = comm, os.getpid()
         self.pilot = pi.Pilot(new_job(None, comm, event="a Farm was started"))
+        refuse_simulation("a Farm", "Start the program with plain `python`, or with `pypilot run`.")
         if not self.pilot.allows_threads:
             raise PilotError(
                 "a farm hands out tasks from a second thread, which MPI's thread level forbids\n"
