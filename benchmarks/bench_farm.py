@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import harness
 
 PROGRAM = Path(__file__).parent / "peers" / "farm_pools.py"
+LARGE_DATA = PROGRAM.with_name("farm_large_data.py")
 FOLDER = harness.SCRATCH / "farm"
 WORKERS = 2
 
@@ -37,9 +38,21 @@ def rates(title: str, contenders: dict[str, tuple[str, int]]) -> list[float]:
     return [1 / each for each in medians.values()]
 
 
+def large_data() -> None:
+    output = harness.run([sys.executable, LARGE_DATA], ranks=5, cwd=FOLDER).answer
+    found = json.loads(str(output))
+    print("\nA shared array of 500 MB, and four workers on one host")
+    print(f"  memory grows by {found['copies']:.2f} copies in all (target: under 2)")
+    for task, (shared, plain) in found["seconds"].items():
+        times = f"{harness.brief(shared)} with it and {harness.brief(plain)} without"
+        print(f"  10,000 tasks that {task}: {times}, {shared / plain:.2f} times (target: under 2)")
+    seconds = harness.brief(found["partial"])
+    print(f"5,000 tasks of a partial that holds 20 MB take {seconds} (target: under 2 s)")
+
+
 def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
-    farm, futures, schwimmbad, *_ = rates(
+    farm, futures, schwimmbad, chunks, *_ = rates(
         "map",
         {
             "pi.Farm": ("farm", 300_000),
@@ -52,18 +65,21 @@ def main() -> None:
     )
     print(f"  pi.Farm does {farm / futures:.1f} times the tasks of mpi4py.futures (target: 30)")
     print(f"  and {farm / schwimmbad:.1f} times those of schwimmbad (target: above 1)")
+    print(f"  and {farm / chunks:.2f} times those of chunksize=100 (target: 1)")
 
     farm, futures = rates(
         "submit",
         {"pi.Farm": ("farm:submit", 15_000), "mpi4py.futures": ("futures:submit", 4_000)},
     )
-    print(f"  pi.Farm does {farm / futures:.1f} times the tasks of mpi4py.futures (target: 2)")
+    print(f"  pi.Farm does {farm / futures:.1f} times the tasks of mpi4py.futures (target: 5)")
 
     print("\nUneven tasks of 1 to 100 ms, share of the workers' time in tasks (target: 95%)")
     for name, pool in {"pi.Farm": "farm", "mpi4py.futures": "futures"}.items():
         runs = [run(pool, "uneven", 300) for _ in range(3)]
         busy = statistics.median(working / (WORKERS * seconds) for seconds, working in runs)
         print(f"  {name:38}{busy:10.1%}", flush=True)
+
+    large_data()
 
 
 if __name__ == "__main__":

@@ -47,6 +47,7 @@ def _serve(pipe: Pipe) -> None:
                 _answer(pipe, Answer(number, _cpu_so_far()), failure)
                 continue
             outcome = runner.run(payload)
+            runner.leave_if_forked()
             result, cost = outcome if type(outcome) is Measured else (outcome, None)
             _answer(pipe, Answer(number, 0.0, cost), result)
             del payload, outcome, result

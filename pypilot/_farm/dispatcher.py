@@ -23,7 +23,6 @@ from pypilot._base.errors import PilotError
 from pypilot._base.progress import Progress
 from pypilot._farm import pickling
 from pypilot._farm.errors import own_error, warn
-from pypilot._farm.functions import NUMBERS
 from pypilot._farm.inbox import Inbox
 from pypilot._farm.ledger import LARGEST_RESULT_BYTES, Ledger
 from pypilot._farm.messages import Failure, Measured, Outcome
@@ -32,7 +31,7 @@ from pypilot._farm.repeats import Repeats
 from pypilot._farm.roster import Report, Roster
 from pypilot._farm.runner import describe
 from pypilot._farm.schedule import Scheduler
-from pypilot._farm.tasks import Task
+from pypilot._farm.tasks import Series, Task, calls_in
 
 _TICK_SECONDS = 0.1
 _SPIN_SECONDS = 0.0002
@@ -67,7 +66,7 @@ class Dispatcher:
         self._posting = threading.Lock()
         self._unfinished: set[Task] = set()
         self._awaiting: set[Task] = set()
-        self._done = self._failed = self._reused = 0
+        self._posted = self._dropped = self._done = self._failed = self._reused = 0
         self._next_tick = self._last_event = 0.0
         self._stopping = self._cancelling = self._has_named_the_wait = False
         self._give_up_at = math.inf
@@ -88,6 +87,7 @@ class Dispatcher:
             if self._ended:
                 raise self.failure or RuntimeError("cannot schedule new tasks after shutdown")
             self._unfinished.update(tasks)
+            self._posted += calls_in(tasks)
             self._inbox.put(tasks)
 
     def release(self) -> None:
@@ -225,15 +225,23 @@ class Dispatcher:
             if owner.claim():
                 claimed += owned
             else:
-                self._unfinished.difference_update(owned)
+                self._drop({*owned})
         return claimed
+
+    def _drop(self, cancelled: set[Task]) -> None:
+        self._unfinished -= cancelled
+        self._dropped += calls_in(cancelled)
+
+    def _note_split(self, series: Series) -> None:
+        self._unfinished.update(series.parts)
+        self._unfinished.remove(series)
 
     def _cancel_waiting(self) -> None:
         self._cancelling = True
         waiting = [*self._awaiting, *self._scheduler.drain()]
         self._awaiting.clear()
         running = [task for task in waiting if not task.owner.cancel()]
-        self._unfinished -= {*waiting} - {*running}
+        self._drop({*waiting} - {*running})
         self._scheduler.give_back(running)
 
     def _assign(self, now: float) -> None:
@@ -242,11 +250,16 @@ class Dispatcher:
             tasks = self._scheduler.take(idle[0], len(idle), now)
             if not tasks:
                 passed_over.append(idle.popleft())
+            elif type(tasks[0]) is Series and self._scheduler.is_too_long(tasks[0], len(idle)):
+                self._scheduler.give_back(tasks[0].split())
+                self._note_split(tasks[0])
             elif tasks := self._claim(tasks):
                 self._roster.hand_out(idle.popleft(), tasks)
         idle.extend(passed_over)
 
     def _take_report(self, report: Report) -> None:
+        if report.split:
+            self._note_split(report.split)
         if report.pace:
             self._scheduler.measured(*report.pace)
         for task in report.returned:
@@ -270,13 +283,12 @@ class Dispatcher:
             self._roster.idle.append(worker)
 
     def _end_attempts(self, worker: int, tasks: list[Task], outcomes: list[Outcome]) -> None:
-        if self._ledger or not NUMBERS.issuperset(map(type, outcomes)):
+        if tasks and type(tasks[0]) is Series:
+            tasks[0].value = outcomes
+            self._scheduler.succeeded(worker)
+        else:
             pairs = zip(tasks, outcomes, strict=True)
             tasks = [task for task, outcome in pairs if self._end_attempt(worker, task, outcome)]
-        elif tasks:
-            for task, number in zip(tasks, outcomes, strict=True):
-                task.value = number
-            self._scheduler.succeeded(worker)
         self._deliver(tasks)
 
     def _end_attempt(self, worker: int, task: Task, outcome: Any) -> bool:
@@ -319,7 +331,7 @@ class Dispatcher:
         for task in failed if self._own_errors else ():
             task.error = task.error and own_error(task.error)
         self._failed += len(failed)
-        self._done += len(tasks) - len(failed)
+        self._done += calls_in(tasks) - len(failed)
         for owner, group in groupby(tasks, _owner):
             owned = list(group)
             self._unfinished.difference_update(owned)
@@ -331,15 +343,14 @@ class Dispatcher:
             self._review_awaiting(now)
         if self._progress:
             unread = self._unread_input()
-            known = self._done + self._failed + len(self._unfinished)
-            total = None if unread is None else known + unread
+            total = None if unread is None else self._posted - self._dropped + unread
             self._progress.update(self._done, failed=self._failed, total=total, reused=self._reused)
 
     def _review_awaiting(self, now: float) -> None:
         """Nothing runs, so these tasks wait for futures that are not this farm's."""
         cancelled = {task for task in self._awaiting if task.owner.is_cancelled()}
         self._awaiting -= cancelled
-        self._unfinished -= cancelled
+        self._drop(cancelled)
         is_long = now - self._last_event > _QUIET_SECONDS
         if self._awaiting and is_long and not self._has_named_the_wait:
             self._has_named_the_wait = True
@@ -350,6 +361,7 @@ class Dispatcher:
         """Leave nobody waiting for a task that will now never finish."""
         error = self.failure or PilotError("the farm was stopped before this task had finished")
         rest = self._claim(self.unfinished())
+        rest = [part for task in rest for part in (task.split() if type(task) is Series else [task])]
         for task in rest:
             task.error = error
         self._tick(time.monotonic())

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, count, repeat
 from typing import Any
 
 from pypilot._farm import functions, futures, identity, sharing
@@ -17,9 +16,9 @@ from pypilot._farm.messages import Token
 from pypilot._farm.packing import Packed, Packer
 from pypilot._farm.routines import Routines
 from pypilot._farm.runner import describe
-from pypilot._farm.tasks import Owner, Task
+from pypilot._farm.tasks import NUMBER_BYTES, Owner, Series, Task
 
-_NUMBER_BYTES = 16
+_SHORTEST_SERIES = 32
 _LONGEST_PLAIN_TEXT = 4096
 _INPUT = "while pickling its input"
 
@@ -51,14 +50,15 @@ class Intake:
     def __init__(self, function: Callable[..., Any], desk: Desk) -> None:
         self.name, self._desk = functions.name_of(function), desk
         self._unsendable: BaseException | None = None
-        self._is_plain = desk.seed is None and desk.context is None
+        self.is_plain = desk.seed is None and desk.context is None
+        """Whether a task needs nothing but its arguments."""
         self._handle: Any = self
         try:
             self._routine = desk.routines.of(self.name, function)
             if desk.context:
                 self._know(function, desk.context)
         except (Exception, SystemExit) as error:
-            self._unsendable = error
+            self._unsendable, self.is_plain = error, False
 
     def task(
         self, owner: Owner, index: int, args: tuple[Any, ...], keywords: dict[str, Any] | None
@@ -79,16 +79,10 @@ class Intake:
             self._fail(task, error, _INPUT)
         return task
 
-    def tasks_of_numbers(
-        self, owner: Owner, first: int, rows: list[tuple[Any, ...]]
-    ) -> list[Task] | None:
-        """Do at once what `task` would do for each row, or return None if more is needed."""
-        if self._unsendable is not None or not self._is_plain:
-            return None
-        if not NUMBERS.issuperset(map(type, chain.from_iterable(rows))):
-            return None
-        routine, size = repeat(self._routine), repeat(_NUMBER_BYTES * len(rows and rows[0]))
-        return list(map(Task, repeat(owner), count(first), rows, rows, routine, size))
+    def tasks_of_numbers(self, owner: Owner, first: int, rows: list[Any]) -> list[Task]:
+        """If this `is_plain`, do at once what `task` would do for each row of numbers."""
+        series = Series(owner, first, rows, self._routine)
+        return [series] if len(rows) >= _SHORTEST_SERIES else series.split()
 
     def _load(self, task: Task) -> Packed | None:
         """Give a task its payload. Arguments that nobody can change need no copy."""
@@ -96,9 +90,9 @@ class Intake:
         for value in task.args:
             kind = type(value)
             if kind in NUMBERS:
-                size += _NUMBER_BYTES
+                size += NUMBER_BYTES
             elif (kind is str or kind is bytes) and len(value) < _LONGEST_PLAIN_TEXT:
-                size += _NUMBER_BYTES + len(value)
+                size += NUMBER_BYTES + len(value)
             elif value is self._handle:
                 task.buffers = sharing.source_of(value).buffers
             else:

@@ -14,14 +14,16 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError
-from itertools import chain, islice, takewhile
+from itertools import islice, takewhile
 from operator import attrgetter
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from pypilot._farm.dispatcher import Dispatcher
 from pypilot._farm.errors import warn
+from pypilot._farm.functions import NUMBERS
 from pypilot._farm.intake import Intake
-from pypilot._farm.tasks import Task, take_first
+from pypilot._farm.schedule import MOST_TASKS
+from pypilot._farm.tasks import Series, Task, calls_in, take_first
 
 _Result = TypeVar("_Result")
 
@@ -31,7 +33,7 @@ _BATCHES_AHEAD = 3
 _OVERTAKING = 20_000
 _INPUT_BYTES = 2**25
 _RESULT_BYTES = 2**25
-_HANDFUL = 2048
+_HANDFUL = MOST_TASKS
 _SLICE_SECONDS = 0.005
 _PRIMING_SECONDS = 0.1
 _QUIET_SECONDS = 10.0
@@ -42,19 +44,16 @@ class Calls(NamedTuple):
 
     rows: Iterator[tuple[Any, ...]]
     length: int | None
-    is_stored: bool
-    """Whether reading it runs none of the program's code."""
 
     @classmethod
     def of_columns(cls, columns: tuple[Iterable[Any], ...]) -> "Calls":
         lengths = [len(items) for items in columns if isinstance(items, Sized)]
         length = min(lengths, default=0) if len(lengths) == len(columns) else None
-        is_stored = all(type(items) in (list, tuple, range) for items in columns)
-        return cls(zip(*columns, strict=False), length, is_stored)
+        return cls(zip(*columns, strict=False), length)
 
     @classmethod
     def of_rows(cls, rows: Iterable[Iterable[Any]]) -> "Calls":
-        return cls(map(tuple, rows), len(rows) if isinstance(rows, Sized) else None, False)
+        return cls(map(tuple, rows), len(rows) if isinstance(rows, Sized) else None)
 
 
 class Map:
@@ -74,7 +73,7 @@ class Map:
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._buffersize = buffersize or math.inf
         self._retire = retire
-        self._input, self._length, self._reads_in_bulk = calls
+        self._input, self._length = calls
         self._unordered = unordered
         self._input_error: Exception | None = None
         self._exhausted = self._cancelled = self._holding = False
@@ -137,7 +136,7 @@ class Map:
                 self._window.extend(tasks)
             self._finished_bytes += sizes
             self._result_bytes += result_sizes
-            self._finished += len(tasks)
+            self._finished += calls_in(tasks)
             self._changed.notify_all()
 
     def fill(self, ready: deque[Task]) -> None:
@@ -181,6 +180,9 @@ class Map:
         window = self._window
         while True:
             finished = self._finished
+            if window and type(series := window[0]) is Series and series.parts:
+                window.popleft()
+                window.extendleft(reversed(series.parts))
             if window and window[0].done:
                 tasks = self._take_finished()
                 if self._untaken() < self._span() / 2 or self._fed - finished <= self._workers:
@@ -206,7 +208,7 @@ class Map:
             finished = takewhile(attrgetter("done"), islice(self._window, _HANDFUL))
             sizes = [task.result_bytes for task in finished]
         tasks = take_first(self._window, sizes, _RESULT_BYTES // 4)
-        self._taken += len(tasks)
+        self._taken += calls_in(tasks)
         self._taken_bytes += sum(sizes[: len(tasks)])
         if not self._is_full():
             self._release()
@@ -240,37 +242,36 @@ class Map:
         starving = self._fed - self._finished < 2 * self._workers
         if self._exhausted or self._cancelled or room <= 0 or (byte_room <= 0 and not starving):
             return False
-        if self._reads_in_bulk:
-            rows = list(islice(self._input, room))
-            if (alike := self._intake.tasks_of_numbers(self, self._fed, rows)) is not None:
-                self._exhausted = len(rows) < room
-                return self._post(alike, alike[0].size * len(alike) if alike else 0)
-            self._input, self._reads_in_bulk = chain(rows, self._input), False
-        make, clock = self._intake.task, time.monotonic
+        intake, clock = self._intake, time.monotonic
         until = clock() + _SLICE_SECONDS
-        tasks, size = [], 0
+        takes_series, are_numbers = intake.is_plain, NUMBERS.issuperset
+        rows: list[tuple[Any, ...]] = []
+        tasks: list[Task] = []
+        size = 0
         try:
-            for index, args in enumerate(islice(self._input, room), self._fed):
-                task = make(self, index, args, None)
-                tasks.append(task)
-                size += task.size
+            for args in islice(self._input, room):
+                if takes_series and not tasks and are_numbers(map(type, args)):
+                    rows.append(args)
+                    if clock() > until:
+                        break
+                    continue
+                tasks.append(intake.task(self, self._fed + len(rows) + len(tasks), args, None))
+                size += tasks[-1].size
                 if size >= byte_room or clock() > until:
                     break
             else:
-                self._exhausted = len(tasks) < room
+                self._exhausted = len(rows) + len(tasks) < room
         except Exception as error:
             self._input_error, self._exhausted = error, True
         finally:
-            self._post(tasks, size)
-        return bool(tasks)
-
-    def _post(self, tasks: list[Task], size: int) -> bool:
-        if tasks:
-            self._dispatcher.post(tasks)
-            if not self._unordered:
-                self._window.extend(tasks)
-            self._fed += len(tasks)
-            self._fed_bytes += size
+            if rows:
+                tasks[:0] = intake.tasks_of_numbers(self, self._fed, rows)
+            if tasks:
+                self._dispatcher.post(tasks)
+                if not self._unordered:
+                    self._window.extend(tasks)
+                self._fed += calls_in(tasks)
+                self._fed_bytes += sum([task.size for task in tasks])
         return bool(tasks)
 
 
@@ -280,12 +281,15 @@ class Results(Generic[_Result]):
     def __init__(self, source: Map) -> None:
         self._map = source
         self._ready: deque[Task] = deque()
+        self._values: Iterator[_Result] = iter(())
         self._closed = False
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> _Result:
+        for value in self._values:
+            return value
         ready = self._ready
         if not ready:
             if not self._closed:
@@ -295,10 +299,14 @@ class Results(Generic[_Result]):
         task = ready.popleft()
         if task.error:
             raise task.error
+        if type(task) is Series:
+            self._values = iter(task.value)
+            return next(self._values)
         return task.value  # type: ignore[no-any-return]
 
     def close(self) -> None:
         """Give up the tasks that have not begun, and read no more input."""
         self._closed = True
         self._ready.clear()
+        self._values = iter(())
         self._map.cancel()

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 from pypilot._base.errors import PilotError
 from pypilot._farm.buffers import Holds, Supplier, Want
+from pypilot._farm.functions import NUMBERS
 from pypilot._farm.links import RankLink, ThreadLink
 from pypilot._farm.messages import Batch, Failure, Outcome, Ready, Reply, Setup
 from pypilot._farm.notices import Listener
 from pypilot._farm.routines import Routine
-from pypilot._farm.tasks import Task
+from pypilot._farm.tasks import Series, Task
 from pypilot._farm.thread_pools import seats
 
 _PATIENCE_SECONDS = 1.0
@@ -34,6 +35,8 @@ class Report(NamedTuple):
     """The name of their function, how many tasks have begun, and how long ago the first did."""
     is_free: bool
     broken: Failure | None = None
+    split: Series | None = None
+    """The series whose parts these tasks are, if this has split it."""
 
 
 @dataclass(slots=True)
@@ -74,7 +77,7 @@ class Roster:
         own_buffers = [buffer for task in tasks if task.buffers for buffer in task.buffers]
         addresses, forget = self._supplier.order(worker, {*routine.buffers, *own_buffers})
         recipe = None if routine is self._routines[worker] else routine.recipe
-        payloads: list[Any] = [task.payload for task in tasks]
+        payloads = first.rows if type(first) is Series else [task.payload for task in tasks]
         if first.stream is not None:
             payloads = [(task.stream, task.payload) for task in tasks]
         self.busy[worker], self._routines[worker] = _Load(number, tasks), routine
@@ -116,6 +119,15 @@ class Roster:
         load = self.busy.get(worker)
         if load is None or (reply.batch, reply.first) != (load.batch, load.answered):
             raise PilotError(f"{self.names[worker]} answered for a task that it does not hold")
+        series = load.tasks[0] if type(load.tasks[0]) is Series else None
+        if series:
+            outcomes: list[Any] = reply.outcomes
+            is_whole = reply.final and len(outcomes) == series.calls
+            if is_whole and NUMBERS.issuperset(map(type, outcomes)):
+                del self.busy[worker]
+                pace = series.routine.name, series.calls, reply.seconds
+                return Report(worker, [series], outcomes, [], pace, True)
+            load.tasks = series.split()
         begun = len(load.tasks) - reply.returned
         returned, load.tasks = load.tasks[begun:], load.tasks[:begun]
         load.answered += len(reply.outcomes)
@@ -123,4 +135,4 @@ class Roster:
             del self.busy[worker]
         tasks = load.tasks[reply.first : load.answered]
         pace = load.tasks[0].routine.name, max(1, begun - reply.first), reply.seconds
-        return Report(worker, tasks, reply.outcomes, returned, pace, reply.final)
+        return Report(worker, tasks, reply.outcomes, returned, pace, reply.final, split=series)

@@ -25,6 +25,10 @@ INITIALIZING = "in the initializer"
 LOADING = "while loading its function"
 _SLOW_COPY_SECONDS = 0.0005
 _farms = itertools.count()
+# Counts the forks that have led to this process. Asking for its id costs more than a tiny task.
+_forks: list[None] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _forks.append(None))
 
 
 class Runner:
@@ -38,7 +42,7 @@ class Runner:
         *,
         is_child: bool = False,
     ) -> None:
-        self._pid = os.getpid()
+        self._pid, self._forks = os.getpid(), len(_forks)
         self._is_seeded = setup.settings.seeded
         self._meter = Meter() if setup.settings.measure else None
         self._recipe: Recipe | None = None
@@ -69,6 +73,11 @@ class Runner:
                 self._recipe, self._unprepared = None, self._failure(error, LOADING)
         return self._unprepared
 
+    def leave_if_forked(self, error: BaseException | None = None) -> None:
+        """End a task's forked child, which must never act as the worker."""
+        if os.getpid() != self._pid:
+            leave_forked_child(error)
+
     def _initialize(self, setup: Setup, tell: Callable[[notices.Notice], None]) -> Failure | None:
         stage = "while starting"
         try:
@@ -87,8 +96,7 @@ class Runner:
                     initializer()
         except BaseException as error:
             return self._failure(error, stage)
-        if os.getpid() != self._pid:
-            leave_forked_child(None)
+        self.leave_if_forked()
         return None
 
     def _load(self, batch: Batch, recipe: Recipe) -> None:
@@ -139,7 +147,7 @@ class Runner:
                 seeding.seed_globals(script.stream)
             stage = ""
             value = function(*payload, **keywords) if keywords else function(*payload)
-            if os.getpid() != self._pid:
+            if len(_forks) != self._forks:
                 leave_forked_child(None)
             for file in self._mapped_files:
                 if file.was_rewritten():
@@ -158,8 +166,7 @@ class Runner:
         return function
 
     def _failure(self, error: BaseException, stage: str) -> Failure:
-        if os.getpid() != self._pid:
-            leave_forked_child(error)
+        self.leave_if_forked(error)
         if isinstance(error, KeyboardInterrupt) and self._passes_interrupts:
             raise error
         if isinstance(error, NameError) and (reason := self._script.unsent.get(error.name or "")):

@@ -10,9 +10,9 @@ from collections.abc import Collection
 from itertools import groupby, islice
 from operator import attrgetter
 
-from pypilot._farm.tasks import Backlog, Task, take_first
+from pypilot._farm.tasks import Backlog, Series, Task, take_first
 
-_MOST_TASKS = 2000
+MOST_TASKS = 2000
 _MOST_BYTES = 2**20
 _GROWTH = 8
 # Work that takes little more than its messages is not worth sharing out.
@@ -70,7 +70,7 @@ class Scheduler:
         each = max(seconds / tasks, 1e-7)
         # Slower tasks are believed at once, faster ones by degrees.
         each = self._seconds[name] = max(each, math.sqrt(each * self._seconds.get(name, each)))
-        most = min(_MOST_TASKS, max(self.batch_size(name), _GROWTH * tasks))
+        most = min(MOST_TASKS, max(self.batch_size(name), _GROWTH * tasks))
         self._sizes[name] = max(1, min(most, round(self._target / each)))
 
     def batch_size(self, name: str) -> int:
@@ -91,6 +91,13 @@ class Scheduler:
                     return self._take_retry(avoids)
         return []
 
+    def is_too_long(self, series: Series, idle: int) -> bool:
+        """Say whether a series that has just been taken should be shared out instead."""
+        name = series.routine.name
+        if series.calls > self.batch_size(name):
+            return True
+        return len(self._queue) + 1 < idle and series.calls * self._seconds[name] > _TRIFLE_SECONDS
+
     def _take_retry(self, avoids: frozenset[int]) -> list[Task]:
         task = self._retries[avoids].popleft()
         if not self._retries[avoids]:
@@ -100,8 +107,10 @@ class Scheduler:
     def _take_fresh(self, idle: int) -> list[Task]:
         queue = self._queue
         routine = queue[0].routine
+        if type(queue[0]) is Series:
+            return [queue.popleft()]
         trifle = int(_TRIFLE_SECONDS / self._seconds.get(routine.name, math.inf))
         share = max(math.ceil(len(queue) / len(self.workers)), min(trifle, len(queue) // idle))
         next_up = islice(queue, min(share, self.batch_size(routine.name)))
-        _, alike = next(groupby(next_up, attrgetter("routine")))
+        _, alike = next(groupby(next_up, attrgetter("routine", "calls")))
         return take_first(queue, [task.size for task in alike], _MOST_BYTES)

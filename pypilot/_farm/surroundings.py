@@ -4,6 +4,7 @@ Of the first three only changes travel, since a launcher may give each rank valu
 """
 
 import contextlib
+import ctypes
 import functools
 import importlib
 import logging
@@ -14,6 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 _CLONE_FS = 0x200
+_LONGEST_PATH = 4096
 _EVERY_LOGGER = "*"
 
 
@@ -46,17 +48,18 @@ class Watch:
     def __init__(self, origin: Origin) -> None:
         self._origin = origin
         self._seen: tuple[Any, ...] = ()
+        self._folder = _folder_reader()
 
     def changes(self) -> Changes:
         # Reading os.environ through its interface takes longer than all the rest of a `submit`.
         variables = getattr(os.environ, "_data", os.environ)
-        folder, levels, has_handlers = _folder(), _levels(), bool(logging.root.handlers)
+        folder, levels, has_handlers = self._folder(), _levels(), bool(logging.root.handlers)
         filters: Any = warnings.filters
         if (folder, variables, sys.path, filters, levels, has_handlers) != self._seen:
             origin, path, filters = self._origin, list(sys.path), list(filters)
             self._seen = folder, dict(variables), path, filters, levels, has_handlers
             self._changes = Changes(
-                "" if folder == origin.folder else folder,
+                "" if _folder() == origin.folder else _folder(),
                 _changed_variables(origin.variables),
                 None if path == origin.path else path,
                 [(*entry[:2], class_name(entry[2]), *entry[3:]) for entry in filters],
@@ -161,8 +164,6 @@ class ThreadMirror(Mirror):
 
 def take_own_folder() -> bool:
     """Give this thread a current folder of its own, if the system allows that."""
-    import ctypes
-
     return sys.platform == "linux" and not ctypes.CDLL(None).unshare(_CLONE_FS)
 
 
@@ -187,6 +188,15 @@ def _folder() -> str:
         return os.getcwd()
     except OSError:
         return ""
+
+
+def _folder_reader() -> Callable[[], object]:
+    """`os.getcwd` gives up the GIL, and so would make each `submit` wait for the dispatcher."""
+    if os.name != "posix":
+        return _folder
+    getcwd, text = ctypes.PyDLL(None).getcwd, ctypes.create_string_buffer(_LONGEST_PATH)
+    getcwd.restype, size = ctypes.c_char_p, ctypes.c_size_t(_LONGEST_PATH)
+    return lambda: getcwd(text, size) or _folder()
 
 
 def _changed_variables(before: dict[str, str]) -> dict[str, str | None]:

@@ -5,17 +5,18 @@ import pickle
 import reprlib
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from itertools import accumulate
-from typing import Any, Protocol
+from itertools import accumulate, count, repeat
+from typing import Any, ClassVar, Protocol
 
 from pypilot._farm.buffers import Buffer
 from pypilot._farm.errors import TaskError
 from pypilot._farm.messages import Failure, Payload
 from pypilot._farm.routines import Routine
 
+NUMBER_BYTES = 16
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 200
 _BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = _BRIEF.maxset = 12
@@ -44,6 +45,8 @@ class Owner(Protocol):
 
 @dataclass(eq=False, repr=False, slots=True)
 class Task:
+    calls: ClassVar[int] = 1
+
     owner: Owner
     index: int
     args: tuple[Any, ...]
@@ -94,6 +97,28 @@ class Task:
         self.result_bytes = self.size  # since the error holds the input
 
 
+class Series(Task):
+    """Many calls of a map whose arguments are numbers, so that tiny tasks need no record each.
+
+    It is split into plain tasks as soon as its calls do not all share one batch, and one reply of
+    numbers. Until then its `rows` are their arguments, and its `value` their results.
+    """
+
+    def __init__(self, owner: Owner, index: int, rows: list[Any], routine: Routine) -> None:
+        super().__init__(owner, index, (), (), routine, NUMBER_BYTES * len(rows))
+        self.rows, self.calls = rows, len(rows)  # type: ignore[misc]
+        self.parts: list[Task] = []
+
+    def split(self) -> list[Task]:
+        rows, routine, size = self.rows, repeat(self.routine), repeat(self.size // self.calls)
+        self.parts = list(map(Task, repeat(self.owner), count(self.index), rows, rows, routine, size))
+        return self.parts
+
+
+def calls_in(tasks: Iterable[Task]) -> int:
+    return sum([task.calls for task in tasks])
+
+
 class Backlog(deque[Task]):
     """Tasks in the order of their turns, less those that their owners hold back."""
 
@@ -117,8 +142,8 @@ class Backlog(deque[Task]):
 
 def take_first(tasks: deque[Task], sizes: list[int], room: int) -> list[Task]:
     """Take a task for each of the sizes, until one has used up the room."""
-    count = len(sizes) if sum(sizes) < room else bisect_left(list(accumulate(sizes)), room) + 1
-    return [tasks.popleft() for _ in sizes[:count]]
+    last = bisect_left(list(accumulate(sizes)), room)
+    return [tasks.popleft() for _ in sizes[: last + 1]]
 
 
 def _brief(value: object) -> str:

@@ -88,6 +88,8 @@ class Worker:
                 payload = waiting.popleft()
             except IndexError:
                 break
+        if isinstance(runner, Runner):
+            runner.leave_if_forked()  # by C code, of which Python hears nothing
         with self._sending:
             self._reply(final=True)
             self._began, self._may_send = None, False
