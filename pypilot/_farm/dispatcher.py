@@ -82,12 +82,12 @@ class Dispatcher:
         self._inbox.put(set_up_workers)
         self._thread.start()
 
-    def post(self, tasks: list[Task]) -> None:
+    def post(self, tasks: list[Task], calls: int) -> None:
         with self._posting:
             if self._ended:
                 raise self.failure or RuntimeError("cannot schedule new tasks after shutdown")
             self._unfinished.update(tasks)
-            self._posted += calls_in(tasks)
+            self._posted += calls
             self._inbox.put(tasks)
 
     def release(self) -> None:

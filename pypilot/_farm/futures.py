@@ -1,6 +1,8 @@
 """The future of one submitted task."""
 
+import _thread
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from typing import Any
@@ -10,28 +12,19 @@ from pypilot._farm.tasks import Task
 Settled = Callable[[Any, BaseException | None], None]
 """Takes a future's result, or else its error."""
 
-_settling = threading.Lock()
 
+class _LightCondition(_thread.RLock):
+    """Makes a real condition only for a thread that waits. One is most of a future's cost."""
 
-class _Claim:
-    """Settles whether the dispatcher sends a task or the program cancels it.
+    _sleepers: threading.Condition | None = None
 
-    A standard future's running state will not do, since it cannot be left again, and a task may
-    come back from a batch without having begun.
-    """
+    def wait(self, timeout: float | None = None) -> bool:
+        self._sleepers = self._sleepers or threading.Condition(self)
+        return self._sleepers.wait(timeout)
 
-    __slots__ = ("holder",)
-    _lock = threading.Lock()
-
-    def __init__(self) -> None:
-        self.holder: str | None = None
-
-    def take(self, taker: str) -> str | None:
-        """Take the task if it is free. Return who held it before."""
-        with self._lock:
-            before = self.holder
-            self.holder = before or taker
-        return before
+    def notify_all(self) -> None:
+        if self._sleepers:
+            self._sleepers.notify_all()
 
 
 class TaskFuture(Future[Any]):
@@ -39,15 +32,17 @@ class TaskFuture(Future[Any]):
 
     call: str | None = None
     """In a farm with a seed, what this future counts as in the streams of tasks that take it."""
-    _outcome: tuple[Any, BaseException | None] | None = None
-    _followers: list[Settled] | None = None
+    _followers: deque[Settled] | None = None
 
-    def __init__(self, claim: _Claim, before_waiting: Callable[[], None]) -> None:
+    def __init__(self, before_waiting: Callable[[], None]) -> None:
         super().__init__()
-        self._claim, self._before_waiting = claim, before_waiting
+        self._condition: Any = _LightCondition()
+        self._before_waiting = before_waiting
+        self._holder: str | None = None
+        self._outcome: tuple[Any, BaseException | None] | None = None
 
     def cancel(self) -> bool:
-        before = self._claim.take("program")
+        before = self._take("program")
         if before == "dispatcher":
             return False
         try:
@@ -58,7 +53,7 @@ class TaskFuture(Future[Any]):
                 self.set_running_or_notify_cancel()  # which wakes `wait` and `as_completed`
 
     def running(self) -> bool:
-        return self._claim.holder == "dispatcher" and not self.done()
+        return self._holder == "dispatcher" and not self.done()
 
     def result(self, timeout: float | None = None) -> Any:
         if self._outcome is None and not self.done():
@@ -70,34 +65,43 @@ class TaskFuture(Future[Any]):
             self._before_waiting()
         return super().exception(timeout)
 
+    def _take(self, taker: str) -> str | None:
+        """Settle whether the dispatcher sends the task or the program cancels it.
+
+        Returns who held it before. A standard future's running state will not do, since it cannot
+        be left again, and a task may come back from a batch without having begun.
+        """
+        with self._condition:
+            before = self._holder
+            self._holder = before or taker
+        return before
+
     def _settle(self, value: Any, error: BaseException | None) -> None:
-        with _settling:
+        with self._condition:
             self._outcome = value, error
-            followers, self._followers = self._followers, None
-        for follower in followers or ():
-            follower(value, error)
+        while self._followers:
+            self._followers.popleft()(value, error)
 
 
 class FutureOwner:
     """The dispatcher's side of a future, which the program does not see."""
 
-    __slots__ = ("_claim", "future")
+    __slots__ = ("future",)
 
     def __init__(self, before_waiting: Callable[[], None]) -> None:
-        self._claim = _Claim()
-        self.future = TaskFuture(self._claim, before_waiting)
+        self.future = TaskFuture(before_waiting)
 
     def claim(self) -> bool:
-        return self._claim.take("dispatcher") != "program"
+        return self.future._take("dispatcher") != "program"
 
     def unclaim(self) -> None:
-        self._claim.holder = None
+        self.future._holder = None
 
     def cancel(self) -> bool:
         return self.future.cancel()
 
     def is_cancelled(self) -> bool:
-        return self._claim.holder == "program"
+        return self.future._holder == "program"
 
     def holds_back(self, task: Task) -> bool:
         return False
@@ -121,8 +125,8 @@ def follow(future: Future[Any], follower: Settled) -> None:
 
     if not isinstance(future, TaskFuture):
         return future.add_done_callback(when_done)
-    with _settling:
+    with future._condition:
         if future._outcome is None:
-            future._followers = future._followers or []
+            future._followers = future._followers or deque()
             return future._followers.append(follower)
     follower(*future._outcome)

@@ -267,10 +267,11 @@ class Map:
             if rows:
                 tasks[:0] = intake.tasks_of_numbers(self, self._fed, rows)
             if tasks:
-                self._dispatcher.post(tasks)
+                calls = calls_in(tasks)
+                self._dispatcher.post(tasks, calls)
                 if not self._unordered:
                     self._window.extend(tasks)
-                self._fed += calls_in(tasks)
+                self._fed += calls
                 self._fed_bytes += sum([task.size for task in tasks])
         return bool(tasks)
 

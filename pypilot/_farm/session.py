@@ -95,13 +95,13 @@ class Session:
     def submit(
         self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Future[Any]:
-        self._refuse_if_closed()
         owner = FutureOwner(self._before_waiting)
         task = Intake(function, self._desk).task(owner, 0, args, keywords or None)
-        owner.future.call = task.stream
+        if task.stream:
+            owner.future.call = task.stream
         with self._closing:
             self._refuse_if_closed()
-            self._dispatcher.post([task])
+            self._dispatcher.post([task], 1)
         return owner.future
 
     def map(
