@@ -361,7 +361,9 @@ class Dispatcher:
         """Leave nobody waiting for a task that will now never finish."""
         error = self.failure or PilotError("the farm was stopped before this task had finished")
         rest = self._claim(self.unfinished())
-        rest = [part for task in rest for part in (task.split() if type(task) is Series else [task])]
+        rest = [
+            part for task in rest for part in (task.split() if type(task) is Series else [task])
+        ]
         for task in rest:
             task.error = error
         self._tick(time.monotonic())

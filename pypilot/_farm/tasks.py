@@ -111,7 +111,9 @@ class Series(Task):
 
     def split(self) -> list[Task]:
         rows, routine, size = self.rows, repeat(self.routine), repeat(self.size // self.calls)
-        self.parts = list(map(Task, repeat(self.owner), count(self.index), rows, rows, routine, size))
+        self.parts = list(
+            map(Task, repeat(self.owner), count(self.index), rows, rows, routine, size)
+        )
         return self.parts
 
 

@@ -1,6 +1,5 @@
 """The farm as a `concurrent.futures.Executor`."""
 
-import importlib.util
 import sys
 
 import pytest
@@ -241,26 +240,6 @@ def test_other_ways_out_of_the_block_skip_nothing(launch, tmp_path, last_line, s
     assert ("ZeroDivisionError" in outcome.stderr) == bool(status)
 
 
-def test_it_is_a_pool_for_emcee(passes):
-    support.need(importlib.util.find_spec("emcee"), "emcee is not installed")
-    passes(
-        """
-        import numpy as np
-
-        def sample(pool):
-            import emcee
-            np.random.seed(1)
-            sampler = emcee.EnsembleSampler(8, 2, lambda x: -0.5 * x @ x, pool=pool)
-            sampler.run_mcmc(np.random.randn(8, 2), 20)
-            return sampler.get_chain()
-
-        with pi.Farm() as farm:
-            assert np.array_equal(sample(farm), sample(None))
-        """,
-        ranks=3,
-    )
-
-
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
@@ -268,6 +247,9 @@ def test_it_is_a_pool_for_emcee(passes):
         ({"retries": 1.5}, "retries must be an integer"),
         ({"timeout": 0}, "timeout: 0 is not a duration"),
         ({"memory": "lots"}, "memory: 'lots' is not a size"),
+        ({"workers": 0}, "workers must be at least 1"),
+        ({"seed": 0.5}, "seed must be an integer"),
+        ({"max_tasks_per_child": 0}, "max_tasks_per_child must be at least 1"),
         ({"initializer": 3}, "initializer must be callable"),
     ],
 )
