@@ -67,6 +67,11 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if is_method or not functions.is_importable(thing):
                 make = kind if is_method else functools.singledispatch
                 return make, (registry.pop(object),), registry, None, None, fill_registry
+        if kind is types.FunctionType and not functions.is_importable(thing):
+            try:
+                thing.__annotations__  # noqa: B018 - as cloudpickle is about to
+            except Exception:
+                thing.__annotations__ = annotations_of(thing)
         return super().reducer_override(thing)
 
     def dumps(self, value: object) -> bytes:

@@ -83,6 +83,11 @@ class Script(pickling.Pickler):
 
     def define(self, token: Token, make: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         if token not in self._copies:
+            original = own_globals.find(token[1])
+            if isinstance(original, type) and issubclass(original, Warning) and len(arguments) > 2:
+                # With one process MAIN's own filters apply, and they name the original class.
+                others = [base for base in arguments[2] if not issubclass(original, base)]
+                arguments = *arguments[:2], (*others, original), *arguments[3:]
             copy = self._copies[token] = make(*arguments)
             self._tokens[id(copy)] = token
         return self._copies[token]

@@ -66,6 +66,12 @@ def test_an_unchanged_program_recomputes_nothing_and_a_changed_global_is_named(r
     ]
 
 
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from Python 3.14 on")
+def test_lazy_annotations_and_type_aliases_travel(run):
+    assert run("lazy_annotations.py").stdout == "computed\nthe end\n"
+    assert run("lazy_annotations.py").stdout == "the end\n"
+
+
 @pytest.mark.parametrize(
     ("way", "status", "words"),
     [
