@@ -53,8 +53,10 @@ class Intake:
         self.is_plain = desk.seed is None and desk.context is None
         """Whether a task needs nothing but its arguments."""
         self._handle: Any = self
+        self.has_generator = False
         try:
             self._routine = desk.routines.of(self.name, function)
+            self.has_generator = self._routine.has_generator
             if desk.context:
                 self._know(function, desk.context)
         except (Exception, SystemExit) as error:

@@ -27,6 +27,9 @@ from pypilot._farm.buffers import LARGE_BYTES, Buffer
 from pypilot._farm.messages import Parcel, Slot, Token
 from pypilot._farm.notices import Stopwatch
 
+SAME_DRAWS = "gets a copy, and the copies draw the same numbers. Use pi.task().rng."
+# SciPy's distributions, for one, hold these. Each worker has its own.
+_GLOBAL_GENERATORS = ("random", "_inst"), ("numpy.random.mtrand", "_rand")
 _FUNCTION_ATTRIBUTES = (
     *("__name__", "__qualname__", "__module__", "__doc__"),
     *("__defaults__", "__kwdefaults__", "__dict__"),
@@ -46,6 +49,7 @@ class Packed:
     handles: list[object] = field(default_factory=list)
     fixed_parts: list[Any] | None = None
     has_state: bool = True
+    has_generator: bool = False
 
 
 class Packer(pickling.Pickler):
@@ -116,15 +120,13 @@ class Packer(pickling.Pickler):
         if name not in source:
             return Packed() if slot in self._latest else None
         value = source[name]
-        if _is_generator(value):
-            self._tell(
-                f"tasks use the global random generator '{name}'. Each worker gets a copy, and "
-                "the copies draw the same numbers. Use pi.task().rng, with Farm(seed=...)."
-            )
         try:
-            return self.pack(slot, f"the global '{name}'", value)
+            packed = self.pack(slot, f"the global '{name}'", value)
         except Exception as error:
             return self.pack(slot, name, self._first_globals.stand_in(name, value, error))
+        if packed.has_generator:
+            self._tell(f"tasks use the global random generator '{name}'. Each worker {SAME_DRAWS}")
+        return packed
 
     def clear(self) -> None:
         self._latest.clear()
@@ -173,6 +175,11 @@ class Packer(pickling.Pickler):
             return self._reduce_future(thing)
         if kind in (BuiltinMethodType, MethodType) and (home := functions.random_module_of(thing)):
             return pickling.find, (home, thing.__name__)  # as a copy would repeat itself
+        if _is_generator(kind):
+            for module, name in _GLOBAL_GENERATORS:
+                if getattr(sys.modules.get(module), name, None) is thing:
+                    return pickling.find, (module, name)
+            self._packed.has_generator = True
         return super()._reduce(thing)
 
     def _reduce_function(self, function: FunctionType) -> Any:
@@ -273,10 +280,9 @@ def _are_the_same(these: list[Any], those: list[Any]) -> bool:
     return len(these) == len(those) and all(map(operator.is_, these, those))
 
 
-def _is_generator(value: object) -> bool:
-    kind = type(value)
-    is_numpy = kind.__module__.startswith("numpy.random")
-    return kind is random.Random or (is_numpy and kind.__name__ in ("Generator", "RandomState"))
+def _is_generator(kind: type) -> bool:
+    is_named_so = kind.__name__ in ("Generator", "RandomState")
+    return kind is random.Random or (is_named_so and kind.__module__.startswith("numpy.random"))
 
 
 @functools.lru_cache(maxsize=4096)

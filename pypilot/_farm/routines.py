@@ -23,6 +23,7 @@ class Routine:
     buffers: list[Buffer]
     seen: set[Slot]
     """What has been looked up, whether or not the script had it."""
+    has_generator: bool = False
     fingerprint: Fingerprint | None = None
     """Once a journal has asked for it."""
 
@@ -46,7 +47,7 @@ class Routines:
                     return routine
             recipe = Recipe(name, packed.parcel, packed.has_state, {}, {}, changes)
             looked_up: _LookUps = []
-            routine = Routine(name, recipe, [*packed.buffers], set())
+            routine = Routine(name, recipe, [*packed.buffers], set(), packed.has_generator)
             routine = self._completed(routine, packed, looked_up)
             is_fixed = all(found is None or found.fixed_parts for *_, found in looked_up)
             self._last = (packed, routine, looked_up) if is_fixed else None

@@ -85,6 +85,8 @@ class Runner:
                 self._undo.enter_context(notices.forwarding(tell))
                 self._mirror.follow(setup.changes)
                 self._undo.enter_context(thread_pools.limited(setup.seat.threads))
+            if self._is_seeded:
+                importlib.import_module("numpy.random")  # before any task's clock starts
             if self._has_process or self._is_seeded:
                 self._undo.enter_context(seeding.preserved())
                 seeding.diverge(self._salt)
@@ -109,7 +111,8 @@ class Runner:
         self._mirror.follow(recipe.changes)
         if recipe is self._recipe:
             return
-        if missing := [module for module in recipe.imports if module not in sys.modules]:
+        missing = [module for module in recipe.imports if module not in sys.modules]
+        if missing and self._has_process:
             self._import(missing)
         script.bind(recipe.bindings)
         self._recipe = recipe

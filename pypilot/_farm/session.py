@@ -22,7 +22,7 @@ from pypilot._farm.links import ThreadLink
 from pypilot._farm.mapping import Calls, Map, Results
 from pypilot._farm.messages import Seat, Settings, Setup
 from pypilot._farm.notices import Listener
-from pypilot._farm.packing import Packer
+from pypilot._farm.packing import SAME_DRAWS, Packer
 from pypilot._farm.repeats import Repeats
 from pypilot._farm.roster import Roster
 from pypilot._farm.routines import Routine, Routines
@@ -55,7 +55,7 @@ class Options:
 
 class Session:
     def __init__(self, options: Options, crew: Crew) -> None:
-        self._crew = crew
+        self._crew, self._own_errors = crew, options.own_errors
         self._link = crew.ranks or ThreadLink(options.workers or 1)
         self._listener = Listener()
         self._maps: dict[Map, None] = {}
@@ -113,8 +113,11 @@ class Session:
         unordered: bool,
     ) -> Results[Any]:
         self._refuse_if_closed()
+        intake = Intake(function, self._desk)
+        if intake.has_generator:
+            self._listener.take(f"{intake.name} holds a random generator. Each task {SAME_DRAWS}")
         new = Map(
-            Intake(function, self._desk),
+            intake,
             calls,
             self._dispatcher,
             len(self._link.names),
@@ -155,7 +158,7 @@ class Session:
     def end(self, error: BaseException | None) -> None:
         """Finish the work, unless the program has failed for a reason other than a task."""
         succeeds = isinstance(error, SystemExit) and error.code in (None, 0)
-        suspects = () if error is None else (error, error.__cause__)
+        suspects = error, getattr(error, "__cause__", None) if self._own_errors else None
         of_task = next((e for e in suspects if isinstance(e, TaskError)), None)
         with self._resources:
             try:

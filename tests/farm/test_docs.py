@@ -11,6 +11,8 @@ OUTPUTS = [
     r"328350 from 2 workers\n24502500 from 2 workers\n",
     r"1.0\n\(0,\) failed on worker \d with ZeroDivisionError.*\n0.5\n",
     r"\[9, 16\]\n",
+    r"\[-?\d+, -?\d+, -?\d+\]\n",
+    r"\[6, 22, 38\]\n",
     r"\{'done': 1\}\ndone \S+ \d+\n",
 ]
 

@@ -37,6 +37,7 @@ def test_generated_programs_match_a_plain_loop(run, ranks, first, count):
 def test_surroundings_logs_generators_and_forks(run, ranks, mode):
     stderr = run("exact.py", mode, ranks=ranks).stderr
     assert stderr.count("a forked child failed") == 1
+    assert stderr.count("holds a random generator") == 1
     assert ("'guarded' could not be sent" in stderr) == bool(ranks and mode == "plain")
 
 

@@ -106,6 +106,10 @@ with pi.Farm(isolate=ISOLATE) as farm:
         assert [farm.submit(forks, x).result() for x in (5, 6)] == [0, 6]
     assert list(farm.map(kind, [1, "a"])) == ["int", "other"]
     first = on_each_worker(farm, draws)
+    inherited = functools.partial(np.random.RandomState.random_sample, np.random.mtrand._rand)
+    assert len({farm.submit(inherited).result() for _ in range(3)}) == 3
+    own = random.Random(1)
+    assert len(set(farm.map(own.uniform, [0] * 3, [1] * 3))) == 1
     check_surroundings(farm)
     check_logs(farm)
     assert "outside a task" in str(raised(pi.PilotError, pi.task))
