@@ -13,7 +13,7 @@ Settled = Callable[[Any, BaseException | None], None]
 """Takes a future's result, or else its error."""
 
 
-class _LightCondition(_thread.RLock):
+class _LightCondition(_thread.RLock):  # type: ignore[misc]  # It is final only in the stubs.
     """Makes a real condition only for a thread that waits. One is most of a future's cost."""
 
     _sleepers: threading.Condition | None = None

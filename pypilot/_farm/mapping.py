@@ -302,7 +302,7 @@ class Results(Generic[_Result]):
             raise task.error
         if type(task) is Series:
             self._values = iter(task.value)
-            return next(self._values)
+            return next(self)
         return task.value  # type: ignore[no-any-return]
 
     def close(self) -> None:

@@ -1,27 +1,13 @@
 import textwrap
+from pathlib import Path
 
 import pytest
 
-PRELUDE = """
-import concurrent.futures as cf, itertools, os, sys, time
-from pathlib import Path
+PROGRAMS = Path(__file__).parent / "programs"
+PRELUDE = f"""
+import concurrent.futures as cf, itertools, sys
 import pypilot as pi
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.005)
-
-def wait_for(name):
-    until(Path(name).exists)
-
-def raised(kind, function, *args, **keywords):
-    try:
-        function(*args, **keywords)
-    except kind as error:
-        return error
-    raise AssertionError(f"no {kind.__name__}")
+{(PROGRAMS / "checking.py").read_text(encoding="utf-8")}
 """
 
 

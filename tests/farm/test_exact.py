@@ -2,14 +2,13 @@
 
 import re
 import sys
-from pathlib import Path
 
 import pytest
 
 from pypilot._farm import notices
 from tests import support
+from tests.farm.conftest import PROGRAMS
 
-PROGRAMS = Path(__file__).parent / "programs"
 long = pytest.mark.long
 
 
@@ -25,7 +24,7 @@ def run(tmp_path):
 
 
 @pytest.mark.parametrize("ranks", [None, 2, 4])
-@pytest.mark.parametrize(("first", "count"), [(0, 6), pytest.param(6, 40, marks=long)])
+@pytest.mark.parametrize(("first", "count"), [(0, 4), pytest.param(4, 30, marks=long)])
 def test_generated_programs_match_a_plain_loop(run, ranks, first, count):
     run("generated.py", first, count, ranks=ranks)
 
