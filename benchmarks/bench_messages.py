@@ -23,6 +23,15 @@ CASES = [
         for ranks in sorted({max(CORES, 2), 8})
         for work, peer in (("broadcast", "Bcast"), ("reduce", "Reduce"))
     ),
+    ("carries=int against %d", "typed-int", 2, 51),
+    ("carries=tuple[int, float, str] against %d %lf %s", "typed-tuple", 2, 51),
+    ("carries=NDArray[np.float64], 100 items, against %^lf", "typed-array", 2, 51),
+    ("A dataclass against %o", "typed-object", 2, 21),
+    ("A dataclass against send, recv", "dataclass", 2, 21),
+    *(
+        (f"An item of a queue against a master on ANY_SOURCE, P = {ranks}", "queue", ranks, turns)
+        for ranks, turns in {4: 9, max(CORES, 2): 51}.items()
+    ),
     ("Two ranks compute while six wait, against blocking calls", "idle", 8, 5),
 ]
 

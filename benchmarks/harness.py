@@ -71,10 +71,10 @@ def compare(
 
 
 def print_ratios(title: str, times: dict[str, list[float]]) -> None:
-    """Print the times that contenders took in the turns of one job, as ratios to mpi4py's."""
-    peer = times.pop("mpi4py")
+    """Print the times that contenders took in the turns of one job, as ratios to their peer's."""
+    peer = times.pop(first := "mpi4py" if "mpi4py" in times else next(iter(times)))
     print(f"\n{title} (median of {len(peer)} turns; ratio, and its quartiles)")
-    print(f"  {'mpi4py':10}{brief(statistics.median(peer)):>10}")
+    print(f"  {first:10}{brief(statistics.median(peer)):>10}")
     for name, seconds in times.items():
         ratios = [ours / theirs for ours, theirs in zip(seconds, peer, strict=True)]
         low, middle, high = statistics.quantiles(ratios, n=4)

@@ -1,6 +1,6 @@
-"""Three stages at once: one makes signals, one finds their spectra, and MAIN reports the peaks.
+"""Three stages at once: one makes signals, several find their peaks, and MAIN reports them.
 
-It needs three processes.
+It needs three processes or more.
 """
 
 import numpy as np
@@ -9,24 +9,21 @@ import pypilot as pi
 
 
 def make_signals() -> None:
-    time = np.linspace(0, 1, 1024, endpoint=False)
     for frequency in (5, 50, 120):
-        signals.write("%^lf", np.sin(2 * np.pi * frequency * time))
+        signals.send(np.sin(2 * np.pi * frequency * np.arange(1024) / 1024))
     signals.close()
 
 
-def transform() -> None:
-    for signal in signals.messages("%^lf"):
-        spectra.write("%^lf", np.abs(np.fft.rfft(signal)))
-    spectra.close()
+def find_peaks() -> None:
+    for signal in signals:
+        peaks.send(int(np.abs(np.fft.rfft(signal)).argmax()))
+    peaks.close()
 
 
 pilot = pi.configure()
-source = pilot.process(make_signals, name="source")
-transformer = pilot.process(transform, name="transformer")
-signals = pilot.channel(source, transformer, name="signals")
-spectra = pilot.channel(transformer, pi.MAIN, name="spectra")
+workers = [pilot.process(find_peaks) for _ in range(max(pilot.size - 2, 1))]
+signals = pilot.queue(pilot.process(make_signals), workers, carries=np.ndarray)
+peaks = pilot.selector(pilot.channel(worker, pi.MAIN, carries=int) for worker in workers)
 
 with pilot.start():
-    for spectrum in spectra.messages("%^lf"):
-        print(f"peak at {spectrum.argmax()} Hz")
+    print(*(f"peak at {hz} Hz" for hz in sorted(hz for _, hz in peaks.messages())), sep="\n")

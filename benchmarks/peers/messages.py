@@ -10,9 +10,11 @@ import json
 import os
 import sys
 import time
+from dataclasses import dataclass
 
 import numpy as np
 from mpi4py import MPI
+from numpy.typing import NDArray
 
 import pypilot as pi
 
@@ -24,6 +26,13 @@ RECORD = {"id": 7, "energy": 2.5, "name": "sample"}
 
 comm = MPI.COMM_WORLD
 rank = comm.Get_rank()
+
+
+@dataclass
+class Sample:
+    id: int
+    energy: float
+    name: str
 
 
 def pickled(value):
@@ -50,6 +59,20 @@ def one_term(fmt, value):
     def echo(rounds):
         for _ in range(rounds):
             back.write(fmt, out.read(fmt))
+
+    return echo if rank else ping
+
+
+def typed(kind, value):
+    def ping(rounds):
+        for _ in range(rounds):
+            typed_out.send(value)
+            answer = typed_back.receive()
+        return answer
+
+    def echo(rounds):
+        for _ in range(rounds):
+            typed_back.send(typed_out.receive())
 
     return echo if rank else ping
 
@@ -166,6 +189,48 @@ def share_work_by_mpi4py():
     return answer
 
 
+# A worker answers each item with itself, and stops after a negative one.
+def hand_out_by_pypilot(rounds):
+    if rank:
+        own = results[rank - 1]
+        for item in tasks:
+            own.send(item)
+            if item < 0:
+                return None
+    for item in itertools.chain(range(rounds), [-1] * len(workers)):
+        tasks.send(item)
+    answer = 0
+    for _, item in itertools.islice(results.messages(), rounds + len(workers)):
+        answer += item
+    return answer
+
+
+def hand_out_by_mpi4py(rounds):
+    while rank:
+        comm.send(item := comm.recv(source=0), 0)
+        if item < 0:
+            return None
+    items = itertools.chain(range(rounds), [-1] * len(workers))
+    for worker in workers:
+        comm.send(next(items), worker.rank)
+    status, answer = MPI.Status(), 0
+    for _ in range(rounds + len(workers)):
+        answer += (item := comm.recv(source=MPI.ANY_SOURCE, status=status))
+        if item >= 0:
+            comm.send(next(items), status.source)
+    return answer
+
+
+# A type and a value of it; then the peer's name and its way.
+TERMS, SAMPLE = (7, 2.5, "sample"), Sample(**RECORD)
+TYPED = {
+    "typed-int": (int, 7, "format", one_term("%d", 7)),
+    "typed-tuple": (tuple[int, float, str], TERMS, "format", three_terms),
+    "typed-array": (NDArray[np.float64], ROWS[5], "format", one_term("%^lf", ROWS[5])),
+    "typed-object": (Sample, SAMPLE, "format", one_term("%o", SAMPLE)),
+    "dataclass": (Sample, SAMPLE, "mpi4py", pickled(SAMPLE)),
+}
+
 # The rounds in a turn; then mpi4py's way and pypilot's.
 WORKS = {
     "int": (5000, pickled(7), one_term("%d", 7)),
@@ -176,13 +241,18 @@ WORKS = {
     "iterate": (3000, repeated(lambda: comm.reduce(comm.bcast(1.5))), repeated(iterate_by_pypilot)),
     "broadcast": (10, repeated(spread_by_mpi4py), repeated(spread_by_pypilot)),
     "reduce": (10, repeated(add_up_by_mpi4py), repeated(add_up_by_pypilot)),
+    "queue": (5000, hand_out_by_mpi4py, hand_out_by_pypilot),
     "idle": (1, repeated(share_work_by_mpi4py), repeated(share_work_by_pypilot)),
 }
 
 
 def take_turns():
-    rounds, peer, ours = WORKS[sys.argv[1]]
-    contenders = {"mpi4py": peer, "pypilot": ours}
+    if sys.argv[1] in TYPED:
+        kind, value, name, peer = TYPED[sys.argv[1]]
+        rounds, contenders = 5000, {name: peer, "typed": typed(kind, value)}
+    else:
+        rounds, peer, ours = WORKS[sys.argv[1]]
+        contenders = {"mpi4py": peer, "pypilot": ours}
     if "BARE_LOOP" in os.environ:
         contenders["C"] = bare_c
     times = {name: [] for name in contenders}
@@ -203,5 +273,11 @@ pilot = pi.configure()
 workers = [pilot.process(take_turns) for _ in range(1, pilot.size)]
 out, back = pilot.channel(pi.MAIN, workers[0]), pilot.channel(workers[0], pi.MAIN)
 to_all, total = pilot.broadcaster(pi.MAIN, workers), pilot.reducer(workers, pi.MAIN)
+carried = TYPED.get(sys.argv[1], [int])[0]
+typed_out = pilot.channel(pi.MAIN, workers[0], carries=carried)
+typed_back = pilot.channel(workers[0], pi.MAIN, carries=carried)
+if sys.argv[1] == "queue":
+    tasks = pilot.queue(pi.MAIN, workers, carries=int)
+    results = pilot.selector(pilot.channel(worker, pi.MAIN, carries=int) for worker in workers)
 with pilot.start():
     print(json.dumps(take_turns()))
