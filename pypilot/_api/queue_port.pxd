@@ -2,6 +2,7 @@ cimport cython
 
 from pypilot._api.context cimport Context
 from pypilot._api.observer cimport Call
+from pypilot._api.port cimport values_of
 from pypilot._format.codec cimport Codec
 from pypilot._protocol.ends cimport Inlet
 from pypilot._protocol.queues cimport Asker, Stock
@@ -11,11 +12,12 @@ cdef class QueuePort:
     cdef readonly Context _context
     cdef readonly Codec _codec
     cdef readonly object _spec, _type
+    cdef tuple _send_site, _receive_site
     cdef Py_ssize_t _capacity
     cdef Stock _stock
     cdef Asker _asker
 
-    @cython.locals(message=tuple)
+    @cython.locals(message=tuple, context=Context)
     cdef object _send(self, object value)
 
     @cython.locals(message=tuple)

@@ -21,6 +21,8 @@ class QueuePort:
         self._spec = spec
         self._codec = codec
         self._type = spec.carries
+        self._send_site = ("send", spec, spec.carries)
+        self._receive_site = ("receive", spec, spec.carries)
         self._capacity = spec.capacity or 2**62
         # Only the side that this process holds is set.
         self._stock = cast(Stock, None)
@@ -98,11 +100,22 @@ class QueuePort:
         with Call(self._context.observers, "close", self._spec, "", ()), self._context:
             self._stock.close()
 
+    # `_send` and `_receive` spell out `with context`, as those of a channel do.
+
     def _send(self, value: Any) -> int:
         message = self._item("send", values_of(self._codec, value))
-        with self._context:
-            self._stock.await_room(self._capacity - 1, ("send", self._spec, self._type))
+        context = self._context
+        context.take_turn()
+        try:
+            self._stock.await_room(self._capacity - 1, self._send_site)
             self._stock.add(message)
+            if not context.is_tended:
+                context.settle(None)
+        except BaseException as error:
+            context.settle(error)
+            raise
+        finally:
+            context.turn[None] = None
         return message[2]
 
     def _item(self, call: str, values: tuple[Any, ...]) -> Message:
@@ -115,13 +128,21 @@ class QueuePort:
         context, inlet = self._context, self._asker.inlet
         deadline = None if timeout is None else context.deadline_after(timeout)
         filling = None if out is None else filling_of(self._codec, out, self._spec)
-        with context:
-            if not self._asker.await_item(("receive", self._spec, self._type), deadline):
+        context.take_turn()
+        try:
+            if not self._asker.await_item(self._receive_site, deadline):
                 raise TimeoutError(f"no item came on {self._spec} within {timeout} s.")
             if not inlet.queue:
                 raise ChannelClosed(f"{self._spec} is closed, and all its items have been taken.")
             content = inlet.queue[0][1]
             separate = inlet.take() if filling is None else inlet.take_into(filling.rooms(content))
+            if not context.is_tended:
+                context.settle(None)
+        except BaseException as error:
+            context.settle(error)
+            raise
+        finally:
+            context.turn[None] = None
         if call is not None:
             call.size, call.item = self._codec.size_of(content), self._asker.item
         if filling is not None:

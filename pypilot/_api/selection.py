@@ -58,7 +58,9 @@ class Selection:
         if not self._inlets:
             raise ChannelClosed(f"{self._spec} has no channels.")
         index, looks = -1, _QUICK_LOOKS
-        with context:
+        # This spells out `with context`, as a read does.
+        context.take_turn()
+        try:
             node.receive()
             while (index := self.first_ready()) < 0:
                 if looks and node.mailbox.poll(True):
@@ -66,6 +68,13 @@ class Selection:
                     looks -= 1
                 elif not self._await_news(deadline):
                     raise TimeoutError(f"no message came on {self._spec} within {timeout} s.")
+            if not context.is_tended:
+                context.settle(None)
+        except BaseException as error:
+            context.settle(error)
+            raise
+        finally:
+            context.turn[None] = None
         return index
 
     def _await_news(self, deadline: float | None) -> bool:

@@ -97,7 +97,7 @@ class Outlet(ChannelEnd):
         lanes = self.node.transport.bulk_lanes
         for end in self.node.ends.values():
             is_twin = end is not self and (end.channel - self.channel) % lanes == 0
-            if is_twin and end.peer == self.peer:
+            if is_twin and isinstance(end, Outlet) and end.peer == self.peer:
                 raise PilotError(
                     f"this MPI tells only {lanes:,} channels apart, too few for a write of over "
                     "4 KiB that does not wait. Declare fewer channels, or use write()."

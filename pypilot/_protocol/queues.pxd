@@ -46,6 +46,9 @@ cdef class Tap(_Talker):
     cdef bint is_in_line, is_firm, has_offer
     cdef readonly Stock stock
 
+    @cython.locals(node=Node, serial=cython.longlong, was_committed=bint)
+    cdef _hear_request(self, long long count)
+
 
 @cython.final
 cdef class Asker(_Talker):

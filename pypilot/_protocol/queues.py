@@ -145,6 +145,9 @@ class Tap(_Talker):
         return {(self.channel, SENT): self.outlet.sent + len(self.stock.held) + self.stock.closed}
 
     def hear(self, kind: int, count: int) -> None:
+        self._hear_request(count)
+
+    def _hear_request(self, count: int) -> None:
         node, serial = self.node, count >> _VERB_BITS
         if serial > self.serial and not node.has_finished:
             # An exception halfway could lose an item, whichever call it interrupts.

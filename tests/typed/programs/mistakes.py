@@ -65,7 +65,8 @@ lists.send([1])
 numbers.send("hello")  # wrong
 numbers.send(1.5)  # wrong
 pairs.send(("a", 1))  # wrong
-rows.send(np.zeros(3, np.complex128))  # wrong
+waves = np.zeros(3, np.complex128)
+rows.send(waves)  # wrong
 tasks.send(3)  # wrong
 with numbers.sending(1), plain.writing("%d", 1), tasks.sending(Task(1)):
     pass
