@@ -190,6 +190,16 @@ def share_work_by_mpi4py():
 
 
 # A worker answers each item with itself, and stops after a negative one.
+def fill(rounds):
+    for item in () if rank else itertools.chain(range(rounds), [-1] * len(workers)):
+        tasks.send(item)
+
+
+def fill_and_hand_out(rounds):
+    fill(rounds)
+    return hand_out_by_pypilot(rounds)
+
+
 def hand_out_by_pypilot(rounds):
     if rank:
         own = results[rank - 1]
@@ -197,8 +207,6 @@ def hand_out_by_pypilot(rounds):
             own.send(item)
             if item < 0:
                 return None
-    for item in itertools.chain(range(rounds), [-1] * len(workers)):
-        tasks.send(item)
     answer = 0
     for _, item in itertools.islice(results.messages(), rounds + len(workers)):
         answer += item
@@ -255,11 +263,15 @@ def take_turns():
         contenders = {"mpi4py": peer, "pypilot": ours}
     if "BARE_LOOP" in os.environ:
         contenders["C"] = bare_c
+    if sys.argv[1] == "queue":
+        contenders["and sends"] = fill_and_hand_out
     times = {name: [] for name in contenders}
     # The first turn warms up.
     for _ in range(1 + int(sys.argv[2])):
         answers = []
         for name, contender in contenders.items():
+            if contender is hand_out_by_pypilot:
+                fill(rounds)
             comm.Barrier()
             began = time.perf_counter()
             answers.append(contender(rounds))

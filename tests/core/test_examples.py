@@ -25,9 +25,16 @@ def test_sum(ranks):
 
 
 def test_pipeline():
-    assert output_of("pipeline.py", 3) == "peak at 5 Hz\npeak at 50 Hz\npeak at 120 Hz\n"
+    assert output_of("pipeline.py", 5) == "peak at 5 Hz\npeak at 50 Hz\npeak at 120 Hz\n"
+    code = (support.ROOT / "examples" / "pipeline.py").read_text().rpartition('"""')[2]
+    assert len(list(filter(None, code.splitlines()))) <= 16
 
 
-@pytest.mark.parametrize("ranks", [None, 4])
-def test_master_worker(ranks):
-    assert output_of("master_worker.py", ranks) == "17984 primes\n"
+def test_master_worker():
+    assert output_of("master_worker.py", 4) == "17984 primes\n"
+
+
+def test_master_worker_is_simulated_when_alone():
+    outcome = support.run([sys.executable, support.ROOT / "examples" / "master_worker.py"])
+    assert (outcome.status, outcome.stdout) == (0, "17984 primes\n")
+    assert outcome.stderr.count("\n") == 1 and "simulat" in outcome.stderr
