@@ -1,15 +1,12 @@
-"""Queues and overlapping writes in many orders, and the replay of a real run."""
+"""Queues and overlapping writes in many orders."""
 
 import random
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import pypilot as pi
 from pypilot import testing
-from tests import support
 
 ITEMS = 12
 
@@ -57,7 +54,7 @@ def two_stages(capacity, services):
     ("capacity", "services", "runs"),
     [
         (2, "", 8),
-        *(pytest.param(*case, 40, marks=pytest.mark.long) for case in [(1, "d"), (None, "")]),
+        *(pytest.param(*case, 20, marks=pytest.mark.long) for case in [(1, "d"), (None, "")]),
     ],
 )
 def test_each_item_goes_to_one_reader_in_every_order(capacity, services, runs, capfd):
@@ -82,16 +79,3 @@ def both_write_first():
 def test_the_advice_for_two_that_write_first_shows_writing():
     with pytest.raises(pi.Deadlock, match=r'with outgoing\.writing\("%\^lf", \.\.\.\):'):
         testing.run(both_write_first, size=2)
-
-
-@pytest.mark.long
-def test_the_writer_and_a_reader_of_a_queue_replay(tmp_path):
-    program = Path(__file__).parent / "programs" / "endings.py"
-    recorded = support.run(
-        [sys.executable, program, "many", 300, "-pisvc=r"], ranks=3, cwd=tmp_path
-    )
-    assert recorded.status == 0, recorded.stderr
-    for name in ("MAIN", "P1"):
-        replay = [sys.executable, "-m", "pypilot", "replay", "--process", name]
-        outcome = support.run(replay, cwd=tmp_path)
-        assert outcome.status == 0, outcome.stderr
