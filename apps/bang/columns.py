@@ -45,7 +45,8 @@ def coded_fields(layout: Layout, years: range | None) -> list[Field]:
         _field(layout, name, codes.decode, f"is not {codes.expected}, nor unknown")
         for name, codes in codes_within(years).items()
     ]
-    if "P_ID" in layout.positions:
+    # It only shows whether rows are in order, which matters only without C_CASE.
+    if "P_ID" in layout.positions and not layout.has_case:
         fields.append(_field(layout, "P_ID", _person_number))
     return fields
 

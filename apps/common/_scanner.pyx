@@ -21,6 +21,7 @@ cdef extern from *:
         uint64_t bits = 0;
     #ifdef __SSE2__
         if (length >= 64) {
+            #pragma GCC unroll 4
             for (int i = 0; i < 64; i += 16) {
                 __m128i part = _mm_loadu_si128((const __m128i *)(text + i));
                 bits |= (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(part, _mm_set1_epi8(byte))) << i;
@@ -32,10 +33,39 @@ cdef extern from *:
             bits |= (uint64_t)(text[i] == byte) << i;
         return bits;
     }
+
+    typedef uint16_t Eight __attribute__((vector_size(16)));
+    static Eight set_bits[256];
+    static uint8_t set_count[256];
+    static void tabulate_bits(void) {
+        for (int byte = 0; byte < 256; byte++) {
+            int count = 0;
+            for (int bit = 0; bit < 8; bit++)
+                if (byte >> bit & 1) set_bits[byte][count++] = bit;
+            set_count[byte] = count;
+        }
+    }
+    /* Append `base` + i for each set bit i, and perhaps spoil the eight items after them.
+       A loop over the bits would take twice as long, as its end cannot be predicted. */
+    static inline uint16_t *list_bits(uint16_t *out, uint64_t bits, uint16_t base) {
+        Eight bases = {0};
+        bases += base;
+        #pragma GCC unroll 8
+        for (int i = 0; i < 8; i++, bits >>= 8, bases += 8) {
+            Eight places = set_bits[bits & 255] + bases;
+            memcpy(out, &places, sizeof places);
+            out += set_count[bits & 255];
+        }
+        return out;
+    }
     """
+    void tabulate_bits() noexcept
+    uint16_t *list_bits(uint16_t *out, uint64_t bits, uint16_t base) noexcept
     uint64_t places_of(uint8_t byte, const uint8_t *text, Py_ssize_t length) noexcept
     int lowest_bit "__builtin_ctzll" (uint64_t bits) noexcept
     const bint PY_LITTLE_ENDIAN
+
+tabulate_bits()
 
 cdef enum:
     LF = 10
@@ -43,9 +73,10 @@ cdef enum:
     QUOTE = 34
     ZERO = 48
     MARK_START = 0xEF  # of a byte-order mark
-    LONGEST_LINE = 1 << 16  # below csv's limit for a cell
     MOST_DIGITS = 15
-    BATCH = 64
+    BATCH = 128
+    BATCH_BYTES = (1 << 16) - 64  # so that an offset has 16 bits, and a cell is within csv's limit
+    SPARE = 64 + 8  # offsets that one call of `list_bits` may write
     SLOT_BITS = 11
     SLOTS = 1 << SLOT_BITS
 
@@ -63,6 +94,13 @@ cdef struct Cell:
     const uint8_t *text
     Py_ssize_t length
 
+# Where one column's cells are in a batch: the offset of each, and of what follows its separator.
+cdef struct Column:
+    const uint8_t *text
+    const uint16_t *starts
+    const uint16_t *stops
+    Py_ssize_t start_step, stop_step
+
 
 @cython.final
 cdef class Scanner:
@@ -70,8 +108,11 @@ cdef class Scanner:
     cdef Py_ssize_t width, shortest, number_position
     cdef list meanings
     cdef Field *fields
-    # Of the batch. A line has width + 1 edges, and its cell i lies between edges i and i + 1.
-    cdef const uint8_t **edges
+    # Of the batch: its text, and offsets in that.
+    cdef const uint8_t *batch
+    cdef uint16_t *stops  # past each cell's delimiter or line end
+    cdef uint16_t line_stops[BATCH + SPARE]
+    cdef uint16_t line_starts[BATCH]
     cdef const uint8_t *end  # of the text
     cdef bint has_quotes
 
@@ -83,16 +124,15 @@ cdef class Scanner:
         self.number_position = -1 if number_position is None else columns.index(number_position)
         self.meanings = [meaning for _, meaning in fields]
         self.fields = <Field *>PyMem_Calloc(len(fields), sizeof(Field))
-        # A line's count of cells is checked only after every 64 bytes.
-        self.edges = <const uint8_t **>PyMem_Calloc(BATCH * (width + 1) + 64, sizeof(void *))
-        if not self.fields or not self.edges:
+        self.stops = <uint16_t *>PyMem_Calloc(BATCH * width + SPARE, sizeof(uint16_t))
+        if not self.fields or not self.stops:
             raise MemoryError
         for index, (position, _) in enumerate(fields):
             self.fields[index].position = columns.index(position)
 
     def __dealloc__(self):
         PyMem_Free(self.fields)
-        PyMem_Free(self.edges)
+        PyMem_Free(self.stops)
 
     def read(self, bytes text not None, size_t start, int16_t[:, ::1] codes, uint64_t[::1] numbers):
         cdef const uint8_t *first = text
@@ -102,14 +142,14 @@ cdef class Scanner:
         cdef Py_ssize_t rows = 0, lines = BATCH, field
         if codes.shape[0] != len(self.meanings):
             raise ValueError("there must be a row of codes for each field")
-        while lines == BATCH:
+        while lines:
             lines = self.split_batch(at, min(room - rows, BATCH))
             for field in range(codes.shape[0]):
                 lines = self.decode(field, lines, &codes[field, rows])
             if self.number_position >= 0:
                 lines = self.read_numbers(lines, &numbers[rows])
             if lines:
-                last, at = self.edges[(lines - 1) * (self.width + 1)] + 1, self.after(lines)
+                last, at = self.batch + self.line_starts[lines - 1], self.after(lines)
             rows += lines
         return rows, last - first, at - first
 
@@ -120,7 +160,7 @@ cdef class Scanner:
         cdef int16_t codes[BATCH]
         if len(self.meanings) != 1:
             raise ValueError("only one field can be counted")
-        while lines == BATCH:
+        while lines:
             lines = self.decode(0, self.split_batch(at, BATCH), codes)
             for line in range(lines):
                 if codes[line] >= counts.shape[0]:
@@ -136,72 +176,83 @@ cdef class Scanner:
         return skip_line_ends(first + min(start, <size_t>len(text)), self.end)
 
     cdef const uint8_t *after(self, Py_ssize_t lines) noexcept:
-        return skip_line_ends(self.edges[lines * (self.width + 1) - 1], self.end)
+        return skip_line_ends(self.batch + self.line_stops[lines - 1], self.end)
 
     cdef Py_ssize_t split_batch(self, const uint8_t *at, Py_ssize_t most) noexcept:
-        cdef Py_ssize_t lines = 0
-        self.has_quotes = False
-        while lines < most and self.split(at, self.edges + lines * (self.width + 1)):
-            lines += 1
-            at = self.after(lines)
+        """Return how many lines from `at` on are whole, plain and of the right width."""
+        self.batch = at
+        cdef Py_ssize_t line, cells = 0, lines = self.find_stops(most, &cells)
+        cdef Py_ssize_t shortest = self.shortest
+        if shortest and self.has_quotes:
+            shortest += 2 * self.width
+        lines = min(lines, most, cells // self.width)
+        for line in range(lines):
+            self.line_starts[line] = at - self.batch
+            if (
+                self.stops[(line + 1) * self.width - 1] != self.line_stops[line]
+                or self.line_stops[line] - self.line_starts[line] <= shortest
+                or at[0] == MARK_START
+            ):
+                return line
+            at = self.after(line + 1)
         return lines
 
-    cdef inline bint split(self, const uint8_t *start, const uint8_t **edges) noexcept:
-        """Find a line's edges. Return whether it is whole, plain and of the right width."""
-        cdef const uint8_t *at = start
-        cdef Py_ssize_t cells = 1, left
-        cdef uint64_t ends, in_line, delimiters, quotes, inside, closing
-        # What the 64 bytes before ended in: a quoted cell, a delimiter, a closing quote.
-        cdef uint64_t was_inside = 0, was_delimiter = 1, was_closing = 0
-        cdef bint quoted = False
-        while True:
+    cdef inline Py_ssize_t find_stops(self, Py_ssize_t most, Py_ssize_t *cells) noexcept:
+        """List where cells and lines stop, up to any odd quote. Return the number of lines."""
+        cdef uint16_t *stop = self.stops
+        cdef uint16_t *line_stop = self.line_stops
+        cdef const uint8_t *at
+        cdef Py_ssize_t offset = 0, left
+        cdef uint64_t ends, separators, quotes, inside, closing, odd = 0, wanted
+        # What the 64 bytes before ended in.
+        cdef uint64_t was_inside = 0, was_separator = 1, was_closing = 0, was_end = 0
+        self.has_quotes = False
+        while line_stop - self.line_stops < most and stop - self.stops < most * self.width:
+            at = self.batch + offset
             left = self.end - at
-            if left <= 0 or cells > self.width or at - start > LONGEST_LINE:
-                return False
+            if odd or left <= 0 or offset >= BATCH_BYTES:
+                break
             ends = places_of(LF, at, left) | places_of(CR, at, left)
-            in_line = ~ends & (ends - 1)
-            delimiters = places_of(self.delimiter, at, left) & in_line
-            quotes = places_of(QUOTE, at, left) & in_line
-            if quotes or quoted:
-                quoted = True
+            separators = places_of(self.delimiter, at, left) | ends
+            quotes = places_of(QUOTE, at, left)
+            if quotes or self.has_quotes:
+                self.has_quotes = True
                 inside = odd_so_far(quotes) ^ -was_inside
                 closing = quotes & ~inside
-                delimiters &= ~inside
-                # A quote may only open a cell or close it.
-                if quotes & inside & ~(delimiters << 1 | was_delimiter):
-                    return False
-                if (closing << 1 | was_closing) & ~(delimiters | ends):
-                    return False
+                separators &= ~inside
+                # A quote may only open a cell, or close it on the same line.
+                odd = quotes & inside & ~(separators << 1 | was_separator)
+                odd |= (closing << 1 | was_closing) & ~separators | ends & inside
                 was_inside, was_closing = inside >> 63, closing >> 63
-            was_delimiter = delimiters >> 63
-            while delimiters:
-                edges[cells] = at + <unsigned>lowest_bit(delimiters)
-                cells += 1
-                delimiters &= delimiters - 1
-            if ends:
-                break
-            at += 64
-        at += lowest_bit(ends)
-        if cells != self.width or was_inside or start[0] == MARK_START:
-            return False
-        edges[0], edges[cells] = start - 1, at
-        self.has_quotes |= quoted
-        return not self.shortest or at - start >= self.shortest + 2 * cells * quoted
+            # Of a run of line ends only the first counts, and nothing after an odd quote does.
+            wanted = ~(ends & (ends << 1 | was_end)) & ~odd & (odd - 1)
+            was_separator, was_end = separators >> 63, ends >> 63
+            stop = list_bits(stop, separators & wanted, offset + 1)
+            line_stop = list_few_bits(line_stop, ends & wanted, offset + 1)
+            offset += 64
+        cells[0] = stop - self.stops
+        return line_stop - self.line_stops
+
+    cdef inline Column column(self, Py_ssize_t position) noexcept:
+        cdef const uint16_t *stops = self.stops + position
+        if position == 0:
+            return Column(self.batch, &self.line_starts[0], stops, 1, self.width)
+        return Column(self.batch, stops - 1, stops, self.width, self.width)
 
     cdef Py_ssize_t decode(self, Py_ssize_t index, Py_ssize_t lines, int16_t *codes) except -1:
         """Return how many of the batch's lines come before the field's first bad value."""
         cdef Field *field = &self.fields[index]
-        cdef const uint8_t **edges = self.edges + field.position
-        cdef Py_ssize_t line = 0, step = self.width + 1
+        cdef Column column = self.column(field.position)
+        cdef Py_ssize_t line = 0
         while True:
             # With a constant, the compiler makes a loop for each case.
             if self.has_quotes:
-                line = recall(field, edges, step, line, lines, self.end, True, codes)
+                line = recall(field, column, line, lines, self.end, True, codes)
             else:
-                line = recall(field, edges, step, line, lines, self.end, False, codes)
+                line = recall(field, column, line, lines, self.end, False, codes)
             if line == lines:
                 return line
-            codes[line] = self.learn(index, cell_at(edges + line * step, self.has_quotes))
+            codes[line] = self.learn(index, cell_at(column, line, self.has_quotes))
             if codes[line] < 0:
                 return line
             line += 1
@@ -222,10 +273,14 @@ cdef class Scanner:
         return code
 
     cdef Py_ssize_t read_numbers(self, Py_ssize_t lines, uint64_t *numbers) noexcept:
-        cdef const uint8_t **edges = self.edges + self.number_position
-        cdef Py_ssize_t line, step = self.width + 1
+        cdef Column column = self.column(self.number_position)
+        cdef Py_ssize_t line
+        cdef Cell cell
         for line in range(lines):
-            if not read_number(cell_at(edges + line * step, self.has_quotes), &numbers[line]):
+            cell = cell_at(column, line, self.has_quotes)
+            if read_short_number(cell, self.end, &numbers[line]):
+                continue
+            if not read_number(cell, &numbers[line]):
                 return line
         return lines
 
@@ -236,23 +291,36 @@ cdef inline const uint8_t *skip_line_ends(const uint8_t *at, const uint8_t *end)
     return at
 
 
+cdef inline uint16_t *list_few_bits(uint16_t *out, uint64_t bits, uint16_t base) noexcept:
+    """Do as `list_bits` does, but faster where there is mostly one bit or none."""
+    while True:
+        out[0] = base + lowest_bit(bits | 1ULL << 63)
+        out += bits != 0
+        bits &= bits - 1
+        if not bits:
+            return out
+
+
 cdef inline uint64_t odd_so_far(uint64_t bits) noexcept:
     """Set each bit that has an odd number of set bits at or below it."""
-    cdef int step
-    for step in range(6):
-        bits ^= bits << (1 << step)
-    return bits
+    bits ^= bits << 1
+    bits ^= bits << 2
+    bits ^= bits << 4
+    bits ^= bits << 8
+    bits ^= bits << 16
+    return bits ^ bits << 32
 
 
-cdef inline Cell cell_at(const uint8_t **edges, bint has_quotes) noexcept:
-    cdef bint quoted = has_quotes and edges[0][1] == QUOTE
-    return Cell(edges[0] + 1 + quoted, edges[1] - edges[0] - 1 - 2 * quoted)
+cdef inline Cell cell_at(Column column, Py_ssize_t line, bint has_quotes) noexcept:
+    cdef Py_ssize_t start = column.starts[line * column.start_step]
+    cdef Py_ssize_t length = column.stops[line * column.stop_step] - 1 - start
+    cdef bint quoted = has_quotes and column.text[start] == QUOTE
+    return Cell(column.text + start + quoted, length - 2 * quoted)
 
 
 cdef inline Py_ssize_t recall(
     const Field *field,
-    const uint8_t **edges,
-    Py_ssize_t step,
+    Column column,
     Py_ssize_t line,
     Py_ssize_t lines,
     const uint8_t *end,
@@ -264,7 +332,7 @@ cdef inline Py_ssize_t recall(
     cdef uint64_t key
     cdef size_t slot
     while line < lines:
-        cell = cell_at(edges + line * step, has_quotes)
+        cell = cell_at(column, line, has_quotes)
         if cell.length <= 2 and field.tiny[cell.length][two_bytes(cell)]:
             codes[line] = field.tiny[cell.length][two_bytes(cell)] - 1
         else:
@@ -301,6 +369,22 @@ cdef inline size_t slot_for(const Field *field, uint64_t key) noexcept:
     while field.keys[slot] != key and field.keys[slot]:
         slot = (slot + 1) % SLOTS
     return slot
+
+
+cdef inline bint read_short_number(Cell cell, const uint8_t *end, uint64_t *number) noexcept:
+    """Read a cell of one to eight digits and nothing else, all of them at once."""
+    cdef uint64_t word
+    if not 0 < cell.length <= 8 or end - cell.text < 8 or not PY_LITTLE_ENDIAN:
+        return False
+    memcpy(&word, cell.text, 8)
+    word = (word ^ 0x3030303030303030ULL) << 8 * (8 - cell.length)
+    if (word | word + 0x7676767676767676ULL) & 0x8080808080808080ULL:  # a byte is above 9
+        return False
+    # Join neighbours, into numbers of two digits, then four, then eight.
+    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FFULL
+    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFFULL
+    number[0] = (word * 10000 + (word >> 32)) & 0xFFFFFFFFULL
+    return True
 
 
 cdef inline bint read_number(Cell cell, uint64_t *number) noexcept:

@@ -54,6 +54,20 @@ def test_it_reads_every_plain_line_and_misreads_no_other(scanner_class, delimite
             assert [cells for _, cells in parsed] == expected, seed
 
 
+def test_long_lines_are_read_until_one_fills_a_batch(scanner_class):
+    counts = array("Q", [0, 0])
+    text = b"".join(b"%b,1\r\n" % (b"x" * length) for length in range(0, 65_000, 997))
+    assert scanner_class(",", 2, [(1, int)]).count(text + b"x" * 2**16 + b",1\n", counts) == len(
+        text
+    )
+    assert counts[1] == text.count(b"\n")
+
+
+def test_rows_whose_widths_make_up_for_each_other_are_not_read(scanner_class):
+    for rows in (b"1\n1,1,1\n", b"1,1,1\n1\n", b"1\n1\n"):
+        assert scanner_class(",", 2, [(0, int)]).count(b"1,1\n" + rows, array("Q", [0, 0])) == 4
+
+
 def test_more_spellings_than_it_remembers(scanner_class):
     scanner = scanner_class(",", 2, [(1, int)])
     counts = array("Q", [0] * 5000)
@@ -65,9 +79,11 @@ def test_more_spellings_than_it_remembers(scanner_class):
 @pytest.mark.parametrize(
     ("cell", "number"),
     [("007", 7), (" 7 ", 7), ("7.0", 7), ('"7"', 7), ("9" * 15, 10**15 - 1)]
-    + [(cell, None) for cell in ("", ".0", "7.5", "-7", "7 7", "1" * 16)],
+    + [(cell, None) for cell in ("", ".0", "7.5", "-7", "7 7", "1" * 16, "1:", "/1", "1é")],
 )
-def test_numbers(scanner_class, cell, number):
+@pytest.mark.parametrize("more", ["", "and more text"])
+def test_numbers(scanner_class, cell, number, more):
     codes, numbers = np.empty((0, 1), np.int16), np.zeros(1, np.uint64)
-    count, _, _ = scanner_class(",", 2, [], 1).read(f"x,{cell}\n".encode(), 0, codes, numbers)
+    text = f"x,{cell}\n{more}".encode()
+    count, _, _ = scanner_class(",", 2, [], 1).read(text, 0, codes, numbers)
     assert (numbers[0] if count else None) == number
