@@ -4,14 +4,13 @@ from typing import Any, Protocol
 
 import click
 
-from pypilot.progress import printable
 from pypilot_apps.common import text
 
 from .queries import QUERIES, Answer
 
 
 def tell(message: str) -> None:
-    text.tell(f"bang: {printable(message)}\n")
+    text.tell("bang", message)
 
 
 class Output(Protocol):

@@ -3,14 +3,16 @@
 import contextlib
 import sys
 
+from pypilot.progress import printable
+
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def tell(text: str) -> None:
-    """Write to stderr in one piece. A closed stderr is no reason to lose the answer."""
+def tell(program: str, message: str) -> None:
+    """Write one line to stderr, in one piece. A closed stderr is no reason to lose the answer."""
     if sys.stderr is not None:
         with contextlib.suppress(OSError):
-            sys.stderr.write(text)
+            sys.stderr.write(f"{program}: {printable(message)}\n")
             sys.stderr.flush()
 
 

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Iterable
 
-from pypilot.progress import printable
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.text import tell
 
@@ -12,7 +11,7 @@ _BROKEN_PIPE = 141
 
 
 def warn(message: str) -> None:
-    tell(f"condor-report: warning: {printable(message)}\n")
+    tell("condor-report", f"warning: {message}")
 
 
 def emit(parts: Iterable[str]) -> None:

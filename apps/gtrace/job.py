@@ -70,7 +70,8 @@ class _Share:
             self.sources = find_parts(paths, _warn if index == 0 else lambda _: None)
             pieces = divide(self.sources, size)[index]
             if verbose:
-                _note(f"process {index} of {size} on {os.uname().nodename}: {_describe(pieces)}")
+                host = os.uname().nodename
+                tell("gtrace", f"process {index} of {size} on {host}: {_describe(pieces)}")
             with LoadProgress("gtrace: counting", sum(p.size for p in pieces), progress) as meter:
                 self._tally.add(pieces, meter, _warn)
         except InputError as error:
@@ -104,8 +105,4 @@ def _describe(pieces: list[Piece]) -> str:
 
 
 def _warn(text: str) -> None:
-    _note(f"warning: {text}")
-
-
-def _note(text: str) -> None:
-    tell(f"gtrace: {text}\n")
+    tell("gtrace", f"warning: {text}")

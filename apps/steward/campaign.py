@@ -7,7 +7,6 @@ cost a second's finished work, but never makes unfinished work count.
 
 import contextlib
 import math
-import sys
 import time
 from collections import Counter
 from collections.abc import Container, Sequence
@@ -15,6 +14,7 @@ from typing import NamedTuple
 
 from pypilot import journal
 from pypilot.progress import Progress, format_size
+from pypilot_apps.common.text import tell
 
 from . import outputs, records, signals, upgrade
 from .archiver import Archiver
@@ -168,7 +168,7 @@ class Campaign:
             self._signal, self._stop_at = signal, -math.inf
             if self._archiver:
                 self._archiver.stop()
-            print("steward: stopping; waiting for the running tasks to end", file=sys.stderr)
+            tell("steward", "stopping; waiting for the running tasks to end")
 
     def _chores(self, progress: Progress | None) -> None:
         self._journal.commit()
@@ -226,7 +226,7 @@ class Campaign:
         if name not in self._told_of_room and need.memory * self._placement.most_workers > memory:
             self._told_of_room.add(name)
             sizes = f"{format_size(need.memory)} of a host's {format_size(memory)}"
-            print(f"steward: workers wait, as each task {name!r} may use {sizes}", file=sys.stderr)
+            tell("steward", f"workers wait, as each task {name!r} may use {sizes}")
 
     def _next_group(self, need: Need) -> list[int]:
         """Take the next tasks that have this need, as many as are quickly done."""
@@ -316,7 +316,7 @@ class Campaign:
         self._checkpoints[number] += 1
         if self._checkpoints[number] == _CHECKPOINTS_WORTH_TELLING:
             news = f"{task.key} has exited with status 85 {_CHECKPOINTS_WORTH_TELLING} times"
-            print(f"steward: {news}; it runs again as long as it does", file=sys.stderr)
+            tell("steward", f"{news}; it runs again as long as it does")
         usage = result.usage
         if not (usage and usage.limit in _LASTING_LIMITS):
             del self._forced_checkpoints[number]

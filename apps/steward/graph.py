@@ -7,13 +7,13 @@ kept in arrays, since plans have millions.
 """
 
 import glob
-import sys
 from array import array
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from pypilot_apps.common.errors import InputError
+from pypilot_apps.common.text import tell
 
 from .files import Files
 from .plan import Plan
@@ -131,7 +131,7 @@ class Graph:
         if not glob.has_magic(rule.templates["inputs"][place].word):
             self._warned.add(rule)
             problem = f"there is no file {text!r}, so the sweep's value is taken for a pattern"
-            print(f"steward: warning: {self.plan.error(task, 'inputs', problem)}", file=sys.stderr)
+            tell("steward", f"warning: {self.plan.error(task, 'inputs', problem)}")
 
     def _add_afters(self) -> None:
         nodes: dict[str, int] = {}

@@ -7,6 +7,7 @@ import re
 import reprlib
 import textwrap
 import tomllib
+import unicodedata
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, TypeVar
@@ -52,7 +53,8 @@ class Section:
             values = tomllib.loads(text)
             _check_sizes(values, 0)
         except tomllib.TOMLDecodeError as error:
-            raise InputError(f"this is not valid TOML: {error}", str(path)) from None
+            problem = f"this is not valid TOML: {error}{_pasted_character(text, error)}"
+            raise InputError(problem, str(path)) from None
         except RecursionError:
             problem = f"lists or tables are nested more than {_DEEPEST} deep"
             raise InputError(problem, str(path)) from None
@@ -115,6 +117,16 @@ class Section:
         name = rf"""["']?{re.escape(key)}["']?"""
         pattern = re.compile(rf"\s*\[+[\w. ]*?{name}\s*[].]|(?:[^#]*[{{,.])?\s*{name}\s*[=.]")
         return next((i for i in self._lines if pattern.match(self._text[i])), self._lines.start)
+
+
+def _pasted_character(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """Name a curly quote, no-break space or the like at an error's place, as it is hard to see."""
+    if place := re.search(r"line (\d+), column (\d+)\)$", str(error)):
+        line, column = map(int, place.groups())
+        found = text.split("\n")[line - 1][column - 1 : column]
+        if not found.isascii() and (name := unicodedata.name(found, "")):
+            return f"; the character there is a {name}"
+    return ""
 
 
 def _check_sizes(value: object, depth: int) -> None:

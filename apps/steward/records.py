@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import stat
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -68,8 +69,12 @@ class Record(NamedTuple):
         try:
             values = json.loads(row.result)
             values[3] = [Output(*output) for output in values[3]]
-            return cls(*values)
-        except (ValueError, TypeError, LookupError, RecursionError):
+            record = cls(*values)
+            sizes = [output.size for output in record.outputs]
+            # This raises TypeError unless all of them are numbers.
+            math.fsum([record.input_bytes, record.seconds, record.peak_memory_bytes, *sizes])
+            return record
+        except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
             raise journal.JournalError(f"the journal's record of {row.key} is damaged") from None
 
 

@@ -15,6 +15,7 @@ from pypilot_apps.common.discovery import find_sources
 from pypilot_apps.common.errors import InputError, shown
 from pypilot_apps.common.sources import Source
 from pypilot_apps.common.tables import read_rows, sniff_delimiter
+from pypilot_apps.common.text import tell
 
 from .templates import widest
 
@@ -180,7 +181,7 @@ def _starts_with_units(columns: Collection[list[str]]) -> bool:
 
 
 def _warn(doubt: InputError) -> None:
-    print(f"steward: warning: {doubt}", file=sys.stderr)
+    tell("steward", f"warning: {doubt}")
 
 
 def _blocks(source: Source) -> list[Block]:

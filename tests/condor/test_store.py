@@ -1,4 +1,5 @@
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
@@ -7,6 +8,7 @@ from pypilot_apps.common.errors import InputError
 from pypilot_apps.condor import store
 from pypilot_apps.condor.accounting import Summary, Usage
 from pypilot_apps.condor.store import open_store
+from tests import support
 from tests.condor.made_up import Expression, counts_and_seconds, history, job, read_jobs
 
 # A file as the first release wrote it. Every release must read it, so this text never changes.
@@ -139,22 +141,14 @@ def test_a_second_writer_is_told_why_it_stops(add, database, monkeypatch):
 
 
 @pytest.mark.parametrize("first_run", [True, False])
-def test_a_run_killed_half_way_changes_nothing(add, database, write, launch, first_run):
+def test_a_run_killed_half_way_changes_nothing(add, database, write, first_run):
     if not first_run:
         add(job())
     before = {} if first_run else stored(database)
     # More than SQLite's cache holds, so that the file itself has been written to.
     many = write(history(job(n, JobBatchName="x" * 900) for n in range(4000)), "many")
-    outcome = launch(
-        """
-        import os, signal
-        from pypilot_apps.condor import cli, store
-
-        store.Store.commit = lambda self: os.kill(os.getpid(), signal.SIGKILL)
-        cli.main()
-        """,
-        *("usage", many, "--db", database),
-    )
+    program = support.ROOT / "tests/condor/programs/killed_at_commit.py"
+    outcome = support.run([sys.executable, program, "usage", many, "--db", database])
     assert outcome.status == -9
     assert database.stat().st_size > 1 << 20
     assert stored(database) == before

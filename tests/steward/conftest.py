@@ -12,6 +12,7 @@ from pypilot_apps.steward.workers import Threads
 from tests import support
 
 STEWARD = support.BIN / "steward"
+PROGRAMS = support.ROOT / "tests/steward/programs"
 
 
 def script(name, text, rest=""):

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests import support
-from tests.steward.conftest import Folder
+from tests.steward.conftest import PROGRAMS, Folder
 
 PLAN = """
     [[task]]
@@ -134,16 +134,9 @@ def test_a_damaged_copy_is_never_used(folder):
 @pytest.mark.long
 @pytest.mark.parametrize("step", ["os.fsync", "Archive.flush", "Archive.release", "os.rmdir"])
 def test_kill_9_after_each_step_of_archiving_changes_no_file(folder, step):
-    program = f"""
-import os
-from pypilot_apps.steward.archive import Archive
-from pypilot_apps.steward.cli import main
-step = {step}
-{step} = lambda *args, **keywords: (step(*args, **keywords), os.kill(os.getpid(), 9))
-main()
-"""
+    program = PROGRAMS / "killed_after.py"
     folder.write(plan())
-    assert support.run([sys.executable, "-c", program, "run", folder.plan]).status == -9
+    assert support.run([sys.executable, program, step, "run", folder.plan]).status == -9
     folder.run()
     assert folder.files() == finished()
 

@@ -9,7 +9,7 @@ import pytest
 from pypilot_apps.steward.job_filter import JobFilter, read_job_ad
 from tests import support
 from tests.measure.processes import eventually, gone, pids_in
-from tests.steward.conftest import STEWARD
+from tests.steward.conftest import PROGRAMS, STEWARD
 
 AD = 'Owner = "alice"\nCmd = "/home/alice/blastn"\nGlobalJobId = "host#1.0#9"\nNumJobStarts = 1\n'
 
@@ -70,11 +70,10 @@ def test_the_environment_gains_nothing_and_the_record_can_go_to_stdout():
 
 @pytest.mark.parametrize("fault", ["report", "ad", "keeper"])
 def test_if_measuring_cannot_start_the_command_runs_once(tmp_path, fault):
-    program = "import sys; from pypilot_apps.steward.cli import main; "
-    program += "sys.executable = '/bin/false'; main()" if fault == "keeper" else "main()"
+    steward = [sys.executable, PROGRAMS / "without_python.py"] if fault == "keeper" else [STEWARD]
     words = ["monitor", "--json", "absent/r.json" if fault == "report" else "r.json"]
     outcome = support.run(
-        [sys.executable, "-c", program, *words, "sh", "-c", "echo ran; exit 3"],
+        [*steward, *words, "sh", "-c", "echo ran; exit 3"],
         cwd=tmp_path,
         env={"_CONDOR_JOB_AD": "absent"} if fault == "ad" else {},
     )

@@ -8,7 +8,6 @@ import pytest
 
 from pypilot_apps.steward import running
 from tests import support
-from tests.measure.processes import eventually
 from tests.steward.conftest import script
 
 CHAIN = script("copy", "cat {f}", 'sweep.f.glob = "in/*"\nstdout = "out/{f:name}"') + script(
@@ -159,7 +158,7 @@ def test_sigterm_ends_planning(folder, ranks, options):
         processes = [psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)]
         return next((p for p in processes if p.memory_info().rss > 200 * 2**20), None)
 
-    eventually(planner)
+    support.eventually(planner, 60)
     planner().send_signal(signal.SIGTERM)
     outcome = support.finish(job)
     if options:

@@ -308,3 +308,11 @@ def test_huge_files_are_refused_unread(folder):
         file.truncate(2**32)
     with pytest.raises(InputError, match="longer than 32 MiB"):
         load_plan(folder.plan)
+
+
+@pytest.mark.parametrize(
+    ("value", "name"), [('\xa0"a"', "NO-BREAK SPACE"), ("\u201ca\u201d", "DOUBLE QUOTATION MARK")]
+)
+def test_a_character_pasted_from_a_document_is_named(folder, value, name):
+    with pytest.raises(InputError, match=f"line 2, .*{name}"):
+        load_plan(folder.write(f"[[task]]\nname ={value}\n").plan)

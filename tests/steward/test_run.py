@@ -9,11 +9,11 @@ import sys
 import psutil
 import pytest
 
-from pypilot.journal import Journal, JournalReader, Task
+from pypilot import journal
 from pypilot_apps.steward.records import Record
 from tests import support
 from tests.measure.processes import eventually, gone, pids_in
-from tests.steward.conftest import STEWARD, script
+from tests.steward.conftest import PROGRAMS, STEWARD, script
 
 CHAIN = """
     [[task]]
@@ -113,9 +113,9 @@ def test_running_again_does_only_what_changed(folder):
 
 
 def test_a_checkpoint_uses_no_retry_and_keeps_the_output(folder):
-    text = "trap 'exit 85' TERM; echo step >> out; case $(wc -l < out) in "
-    text += "1) exit 85;; 2) sleep 99 & wait;; esac"
-    folder.write(script("long", text, 'outputs = ["out"]\nlimits = { time = 1 }')).run()
+    text = "trap ': > big; exit 85' TERM; touch big; echo step >> out; case $(wc -l < out) in "
+    text += "1) exit 85;; 2) seq 9999 > big; sleep 99 & wait;; esac"
+    folder.write(script("long", text, 'outputs = ["out", "big"]\nlimits.disk = "20K"')).run()
     assert folder.outcomes("long") == ["checkpointed", "checkpointed", "done"]
     assert (folder / "out").read_text() == "step\n" * 3
 
@@ -135,7 +135,7 @@ def test_max_time_stops_cleanly_and_the_next_run_goes_on(folder):
         script("saves", text, 'outputs = ["out"]')
         + script("deaf", "trap '' TERM; test -e go || sleep 99")
         + script("after", "true", 'inputs = ["out"]')
-    ).run("--max-time", "4s", status=85, ranks=3)
+    ).run("--max-time", "8s", status=85, ranks=3)
     assert sorted(a.outcome for a in folder.attempts()) == ["checkpointed", "interrupted"]
     assert folder.status()["waiting"] == 3
     (folder / "go").touch()
@@ -186,16 +186,15 @@ def test_an_output_that_a_background_process_did_not_finish_fails(folder):
 
 def test_auto_memory_starts_small_and_retries_at_the_limit(folder):
     # A second try uses nothing, so only the first can teach what the task may need.
-    program = "import os, sys; n = sys.argv[1]; "
-    program += "os.path.exists(n) or (open(n, 'w'), b'x' * (int(n) << 20))"
+    program = PROGRAMS / "use_memory.py"
     folder.write(f"""
         [limits]
         memory = "400M"
         [[task]]
         name = "grow"
         sweep = {{ size = [20, 1, 2, 80] }}
-        command = ["{sys.executable}", "-S", "-c", "{program}", "{{size}}"]
-        validate = ["{sys.executable}", "-S", "-c", "b'x' * (40 << 20)"]
+        command = ["{sys.executable}", "-S", "{program}", "{{size}}", "used-{{size}}"]
+        validate = ["{sys.executable}", "-S", "{program}", "40", "checked-{{size}}"]
         limits = {{ memory = "auto" }}
     """).run()
     tries = [(a.outcome, a.extra["limits"]["memory"]) for a in folder.attempts()]
@@ -203,7 +202,7 @@ def test_auto_memory_starts_small_and_retries_at_the_limit(folder):
     assert tries[:2] == [("done", 400 * 2**20), ("done", first)]
     assert tries[-2][0] == "memory" and tries[-2][1] <= first
     assert tries[-1] == ("done", 400 * 2**20)
-    with JournalReader(folder / "plan.db") as reader:
+    with journal.JournalReader(folder / "plan.db") as reader:
         learnt = Record.of(reader.find(["grow[size=80]"])["grow[size=80]"]).peak_memory_bytes
     assert learnt == folder.attempts()[-2].peak_memory_bytes > first
 
@@ -240,7 +239,7 @@ def test_a_bad_plan_is_reported_once_and_nothing_runs(folder):
 
 @pytest.mark.parametrize("message", ["journal of a farm", "format 2"])
 def test_a_foreign_or_newer_journal_is_refused(folder, message):
-    with Journal(folder / "plan.db") as journal:
+    with journal.Journal(folder / "plan.db") as journal:
         journal.put(Task("key", "name", "done"))
         if message == "format 2":
             journal.set_note("steward format", 2)
@@ -250,3 +249,13 @@ def test_a_foreign_or_newer_journal_is_refused(folder, message):
 def test_a_run_can_be_traced(folder):
     folder.write(script("a", "true")).run("-pisvc=c", ranks=2)
     assert "write" in (folder.path.parent / "pilot.log").read_text()
+
+
+@pytest.mark.parametrize(
+    "result",
+    [b"[" * 200_000, b'[1, 1, false, [["a", 1]]]', b'[1, 1, false, [], 0, "x"]'],
+    ids=["deep", "size", "seconds"],
+)
+def test_a_damaged_record_is_named(result):
+    with pytest.raises(journal.JournalError, match="record of walk is damaged"):
+        Record.of(journal.Task("walk", "walk", "done", result=result))

@@ -1,0 +1,21 @@
+"""Usage: STEP ARGUMENT... Runs steward, and kills it after the first call of STEP."""
+
+import os
+import signal
+import sys
+
+from pypilot_apps.steward.archive import Archive
+from pypilot_apps.steward.cli import main
+
+owner_name, name = sys.argv.pop(1).split(".")
+owner = {"os": os, "Archive": Archive}[owner_name]
+step = getattr(owner, name)
+
+
+def step_and_die(*arguments, **keywords):
+    step(*arguments, **keywords)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+setattr(owner, name, step_and_die)
+main()
