@@ -3,7 +3,8 @@
 
 It assumes nothing. Every line is split and checked, and it stops at the first one that `csv`
 might read otherwise or that holds a bad value, which the caller's parser then reads or refuses.
-Lines are split a batch at a time and then decoded column by column, which keeps each loop small.
+A batch of lines is split 64 bytes at a time, with a bit for each byte in a mask. It is then decoded
+column by column, which keeps each loop small.
 """
 
 cimport cython

@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from pypilot import journal
+from pypilot.journal import Journal, JournalError, JournalReader, Task
 from pypilot_apps.steward.records import Record
 from tests import support
 from tests.measure.processes import eventually, gone, pids_in
@@ -202,7 +202,7 @@ def test_auto_memory_starts_small_and_retries_at_the_limit(folder):
     assert tries[:2] == [("done", 400 * 2**20), ("done", first)]
     assert tries[-2][0] == "memory" and tries[-2][1] <= first
     assert tries[-1] == ("done", 400 * 2**20)
-    with journal.JournalReader(folder / "plan.db") as reader:
+    with JournalReader(folder / "plan.db") as reader:
         learnt = Record.of(reader.find(["grow[size=80]"])["grow[size=80]"]).peak_memory_bytes
     assert learnt == folder.attempts()[-2].peak_memory_bytes > first
 
@@ -239,7 +239,7 @@ def test_a_bad_plan_is_reported_once_and_nothing_runs(folder):
 
 @pytest.mark.parametrize("message", ["journal of a farm", "format 2"])
 def test_a_foreign_or_newer_journal_is_refused(folder, message):
-    with journal.Journal(folder / "plan.db") as journal:
+    with Journal(folder / "plan.db") as journal:
         journal.put(Task("key", "name", "done"))
         if message == "format 2":
             journal.set_note("steward format", 2)
@@ -257,5 +257,5 @@ def test_a_run_can_be_traced(folder):
     ids=["deep", "size", "seconds"],
 )
 def test_a_damaged_record_is_named(result):
-    with pytest.raises(journal.JournalError, match="record of walk is damaged"):
-        Record.of(journal.Task("walk", "walk", "done", result=result))
+    with pytest.raises(JournalError, match="record of walk is damaged"):
+        Record.of(Task("walk", "walk", "done", result=result))
