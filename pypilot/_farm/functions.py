@@ -3,7 +3,9 @@
 import contextlib
 import dis
 import functools
+import gc
 import sys
+import types
 from collections.abc import Iterator
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -15,6 +17,13 @@ ATOMS = NUMBERS | {str, bytes}
 CACHED_FUNCTION = type(functools.cache(len))
 _DISPATCHING_CODE = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _MOST_PARTS = 200
+_MOST_CLASS_PARTS = 5000
+_PLAIN_PARTS = ATOMS | {object, CodeType, types.GetSetDescriptorType, types.MemberDescriptorType}
+# These hold nothing but references to other objects.
+_TRANSPARENT = (
+    *(property, staticmethod, classmethod),
+    *(types.MappingProxyType, types.GenericAlias, types.UnionType),
+)
 _GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
 
 
@@ -42,6 +51,14 @@ def is_importable(thing: Any) -> bool:
     for name in thing.__qualname__.split("."):
         found = getattr(found, name, None)
     return found is thing
+
+
+def has_own_globals(function: FunctionType) -> bool:
+    """Say whether `exec` has made a function in a namespace that must travel with it."""
+    module = function.__globals__.get("__name__", "")
+    if is_script(module):
+        return False
+    return getattr(sys.modules.get(module), "__dict__", None) is not function.__globals__
 
 
 def registry_of(thing: Any) -> dict[type, Any] | None:
@@ -100,6 +117,8 @@ def fixed_parts(root: Any) -> list[Any] | None:
         elif kind is FunctionType and not is_importable(value):
             if value.__dict__ or (value.__closure__ and _assigns_nonlocal(value.__code__)):
                 return None
+            if has_own_globals(value):
+                return None
             found += value.__code__, value.__qualname__, value.__doc__, value.__defaults__
             if value.__closure__ or value.__kwdefaults__:
                 found += _flat(cell_values(value)) + _flat(value.__kwdefaults__ or {})
@@ -115,6 +134,31 @@ def fixed_parts(root: Any) -> list[Any] | None:
         elif not issubclass(kind, FunctionType | type | Handle):
             return None
         if len(found) > _MOST_PARTS:  # as for a function that calls itself
+            return None
+    return found
+
+
+def class_parts(cls: type) -> list[Any] | None:
+    """As `fixed_parts`, for a class's definition. It lists the contents of what can change."""
+    found: list[Any] = [cls.__qualname__, cls.__bases__, *_flat(dict(vars(cls)))]
+    opened = set()
+    for value in found:  # which grows
+        kind = type(value)
+        if kind in _PLAIN_PARTS or issubclass(kind, type) or id(value) in opened:
+            continue
+        opened.add(id(value))
+        if kind is FunctionType:
+            found += value.__code__, value.__qualname__, value.__defaults__, value.__kwdefaults__
+            found += value.__dict__, *_flat(cell_values(value))
+            if has_own_globals(value):
+                found += map(value.__globals__.get, global_names(value.__code__))
+        elif kind in (dict, tuple, list, set, frozenset):
+            found += len(value), *(_flat(value) if kind is dict else value)
+        elif kind in _TRANSPARENT or kind.__module__ in ("dataclasses", "typing"):
+            found += gc.get_referents(value)
+        elif kind not in (BuiltinFunctionType, ModuleType) or not fixed_parts(value):
+            return None
+        if len(found) > _MOST_CLASS_PARTS:
             return None
     return found
 

@@ -214,6 +214,9 @@ class _Canonical:
             return "type variable", value.__name__
         if isinstance(value, memoryview):
             return "view", value.format, value.shape, value.tobytes()
+        is_numpys_own = value is getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
+        if is_numpys_own and value._bit_generator.seed_seq:  # which `np.random.seed` removes
+            return "the global generator"  # as SciPy's distributions hold it
         if isinstance(value, Future):  # in a random stream, which is fixed before the result is
             return "future", getattr(value, "call", None)
         return self._reduced(value)

@@ -86,9 +86,10 @@ class Packer(pickling.Pickler):
         parts, packed.parcel = [*apart, packed.parcel.pickle], Parcel(b"")
         return sharing.Source(self, type(value).__name__, parts, packed).handle()
 
-    def pack(self, key: object, label: str, value: object, *, defining: bool = False) -> Packed:
+    def pack(self, key: object, label: str, value: Any, *, defining: bool = False) -> Packed:
         """Pack what goes by a lasting `key`, with its large buffers apart."""
-        parts = None if defining else functions.fixed_parts(value)
+        is_class = defining and isinstance(value, type)
+        parts = (functions.class_parts if is_class else functions.fixed_parts)(value)
         before = self._latest.get(key)
         if parts and before and _are_the_same(parts, before.fixed_parts or []):
             return before
@@ -194,8 +195,8 @@ class Packer(pickling.Pickler):
             self._namespaces[home] = namespace
             for name in functions.global_names(code):
                 self._packed.needs["global", home, name] = namespace
-        elif getattr(sys.modules.get(module), "__dict__", None) is not namespace:
-            return super()._reduce(function)  # made by exec, with globals of its own
+        elif functions.has_own_globals(function):
+            return super()._reduce(function)
         for value in (*cells.values(), *map(namespace.get, functions.global_names(code))):
             if isinstance(value, ModuleType):
                 self._imports.update(dict.fromkeys(_modules(value.__name__, code)))

@@ -24,7 +24,7 @@ def run(tmp_path):
 
 
 @pytest.mark.parametrize("ranks", [None, 2, 4])
-@pytest.mark.parametrize(("first", "count"), [(0, 4), pytest.param(4, 30, marks=long)])
+@pytest.mark.parametrize(("first", "count"), [(0, 6), pytest.param(6, 40, marks=long)])
 def test_generated_programs_match_a_plain_loop(run, ranks, first, count):
     run("generated.py", first, count, ranks=ranks)
 
@@ -53,7 +53,7 @@ def test_children_are_replaced_and_warned(run, ranks):
 
 def test_an_unchanged_program_recomputes_nothing_and_a_changed_global_is_named(run):
     first = run("classes.py", 1, "isolate", env={"PYTHONHASHSEED": "1"})
-    assert first.stdout.count("computed") == 13
+    assert first.stdout.count("computed") == 14
     again = run("classes.py", 1, env={"PYTHONHASHSEED": "2"})
     assert again.stdout == "the end\n"
     [doubt] = again.stderr.splitlines()

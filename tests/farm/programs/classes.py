@@ -127,5 +127,6 @@ with pi.Farm(journal="classes.db", isolate="isolate" in sys.argv) as farm:
     farm.submit(settings.amplify, 1).result()
     assert farm.submit(size, farm.share(np.ones(SLOPE))).result() == SLOPE
     assert farm.submit(size, farm.submit(bytes, SLOPE)).result() == SLOPE
+    farm.submit(lambda _: print("computed global generator"), np.random.mtrand._rand).result()
     farm.submit(type, np.random.default_rng()).result()
 print("the end")

@@ -1,6 +1,7 @@
 """Generates programs, and holds the farm to a plain loop over deep copies: generated.py SEED N"""
 
 import copy
+import dataclasses
 import functools
 import random
 import sys
@@ -14,14 +15,17 @@ LARGE = 20_000  # items, which is enough to be mapped copy-on-write
 SCALE, FIELD, TABLE = 1, np.zeros((LARGE, 2)), {"rows": [0] * 50}
 
 
+EVALUATED = {"step": 0}
+
+
+@dataclasses.dataclass
 class Model:
+    state: object
     offset = 0
+    marks = [[0]]  # noqa: RUF012
 
-    def __init__(self, state):
-        self.state = state
-
-    def run(self, value):
-        return bump(self.state), self.offset, use(value)
+    def run(self, value, gain=1):
+        return bump(self.state), self.offset, self.marks[0][-1], gain, use(value)
 
     __call__ = run
 
@@ -89,6 +93,7 @@ def arithmetic(_):
 MAKERS = [
     *(closure, counter, default, attribute, arithmetic, Model),
     lambda state: use,
+    lambda state: eval("lambda value: step", EVALUATED),
     lambda state: Model(state).run,
     lambda state: functools.partial(with_state, state),
     lambda state: functools.partial(lambda value, state: with_state(state, value), state=state),
@@ -112,7 +117,7 @@ def new_value(chance):
 def change(chance, values):
     global SCALE, FIELD
     number = chance.randrange(100)
-    match chance.randrange(6):
+    match chance.randrange(9):
         case 0:
             SCALE = number
         case 1:
@@ -125,6 +130,12 @@ def change(chance, values):
             Model.offset = number
         case 5:
             bump(chance.choice(values))
+        case 6:
+            Model.marks[0][-1] = number
+        case 7:
+            Model.run.__defaults__ = (number,)
+        case 8:
+            EVALUATED["step"] = number
 
 
 def deep_copy(function, cells=None):
