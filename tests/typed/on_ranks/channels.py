@@ -132,6 +132,19 @@ def test_overlapping_writes_keep_their_order_and_begin_on_a_full_channel(buffere
     buffered.run(main)
 
 
+def test_an_overlap_is_refused_where_two_channels_would_share_a_tag(buffered):
+    def main():
+        with pytest.raises(pi.PilotError, match="tells only 2 channels apart"):
+            ways[0].sending(GRID).__enter__()
+        with ways[1].sending(GRID):
+            pass
+
+    worker = buffered.process(lambda: assert_same(ways[1].receive(), GRID))
+    ways = [buffered.channel(pi.MAIN, worker, carries=np.ndarray) for _ in range(3)]
+    buffered._context.transport.bulk_lanes = 2
+    buffered.run(main)
+
+
 def test_a_block_that_raises_does_not_wait_and_its_message_arrives(pilot):
     def work():
         go.receive()

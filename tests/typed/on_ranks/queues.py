@@ -1,5 +1,6 @@
 import ctypes
 import random
+import signal
 import time
 
 import numpy as np
@@ -206,3 +207,45 @@ def test_misuse(buffered):
     refused("running phase", tasks.send, 1)
     assert repr(tasks) == "<queue 'tasks' of int>"
     buffered.run(main)
+
+
+def test_a_receive_that_a_signal_ends_loses_nothing(pilot):
+    def ring(*_):
+        raise InterruptedError
+
+    def work(_):
+        before = signal.signal(signal.SIGALRM, ring)
+        with pytest.raises(InterruptedError):
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            tasks.receive()
+        signal.signal(signal.SIGALRM, before)
+        results.send(None)
+        assert [tasks.receive(30), *tasks] == [1, 2]
+
+    def main():
+        results[0].receive()
+        tasks.send(1)
+        tasks.send(2)
+        tasks.close()
+
+    tasks, results = farm_out(pilot, work, readers=1)
+    pilot.run(main)
+
+
+def test_a_queue_and_an_overlapping_write_go_on_through_a_teams_call(pilot):
+    big = np.arange(50_000.0)
+
+    def work():
+        assert (tasks.receive() == 2 * big).all()
+        assert (team.allreduce(big) == 2 * big).all()
+        assert (out.read("%^lf") == -big).all()
+
+    def main():
+        with out.writing("%^lf", -big):
+            tasks.send(2 * big)
+            assert (team.allreduce(big) == 2 * big).all()
+
+    worker = pilot.process(work)
+    out, tasks = pilot.channel(pi.MAIN, worker), pilot.queue(pi.MAIN, [worker], np.ndarray)
+    team = pilot.team([pi.MAIN, worker])
+    pilot.run(main)
