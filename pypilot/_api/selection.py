@@ -68,6 +68,9 @@ class Selection:
                     looks -= 1
                 elif not self._await_news(deadline):
                     raise TimeoutError(f"no message came on {self._spec} within {timeout} s.")
+            if looks < _QUICK_LOOKS and node.handed_out:
+                # A worker's request for an item follows its result, and should not wait for it.
+                node.receive()
             if not context.is_tended:
                 context.settle(None)
         except BaseException as error:

@@ -57,6 +57,9 @@ class Stock:
         self._close_if_empty()
 
     def answer(self, tap: "Tap", verb: int) -> None:
+        if verb == ASK and not (tap.has_offer or self._line) and len(self.held) > self._offers:
+            self._hand_to(tap)
+            return
         had_offer, tap.has_offer = tap.has_offer, False
         self._offers -= had_offer
         if tap.is_in_line:

@@ -15,7 +15,8 @@ import click
 import pypilot as pi
 
 # A Pilot makes these, so their constructors are no part of the interface.
-MADE_BY_PILOT = (pi.Pilot, pi.Process, pi.Channel, pi.Bundle)
+_MADE = ("Pilot", "Process", "Channel", "Bundle", "TypedChannel", "Queue")
+MADE_BY_PILOT = tuple(getattr(pi, name) for name in _MADE if name in pi.__all__)
 PROTOCOLS = ("__enter__", "__exit__", "__getitem__", "__iter__", "__len__")
 
 names, signatures, commands = {}, {}, {}
