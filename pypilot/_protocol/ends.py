@@ -250,6 +250,10 @@ class Inlet(ChannelEnd):
         self.held = kind, content, self.take()
         self.node.is_committed = False
 
+    def forgo_credits(self) -> None:
+        """Spare a writer that never waits for room the credits for small messages."""
+        self._mind_credit_at = 2**62
+
     def _mind_credit(self) -> None:
         self.node.owing_credit.add(self)
         self._mind_credit_at = self._credited + CREDIT_BATCH

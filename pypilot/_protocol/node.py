@@ -35,6 +35,7 @@ _STALLED_AFTER = 2.0
 _NOTICE_BYTES = 4000
 # With more, testing them all after each arrival costs more than emptying the mailbox first.
 _FEW_ENDS = 16
+_from_bytes = int.from_bytes
 
 
 class End:
@@ -140,7 +141,7 @@ class Node:
             mailbox.content = None
             end.arrivals.append((kind, content))
         elif kind < FINISHED:
-            self.ends[number].hear(kind, int.from_bytes(content))
+            self.ends[number].hear(kind, _from_bytes(content))
             mailbox.content = None
         elif kind == FINISHED:
             self.finished_peers.add(number)

@@ -169,6 +169,7 @@ class Asker(_Talker):
     def __init__(self, node: Node, channel: int, peer: int) -> None:
         ChannelEnd.__init__(self, node, channel, peer)
         self.inlet = Inlet(node, channel + 1, peer)
+        self.inlet.forgo_credits()
         # Which of the queue's items came last, if the writer numbers them.
         self.item = 0
         self._asked = 0
