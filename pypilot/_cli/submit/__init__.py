@@ -1,0 +1,1 @@
+"""`pypilot submit`: one module for each batch system."""

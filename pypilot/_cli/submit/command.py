@@ -1,0 +1,138 @@
+"""The `pypilot submit` command."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from pypilot._base.units import parse_duration, parse_size
+from pypilot._cli.launcher import LaunchError, find_program
+from pypilot._cli.run.command import run
+from pypilot._cli.submit import htcondor, slurm
+from pypilot._cli.submit.request import Request, Submission, job_name
+from pypilot._transport.environment import outside_slurm_step
+
+_SYSTEMS = {"slurm": slurm.submission, "htcondor": htcondor.submission}
+_OPTIONS = "pypilot.scheduler_options"
+
+
+class _WithSchedulerOptions(click.Command):
+    """Sets unknown options aside whole. Click would find its own -n within Slurm's -pnormal."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        is_flag = {
+            name: option.is_flag
+            for option in self.get_params(ctx)
+            if isinstance(option, click.Option)
+            for name in option.opts
+        }
+        own: list[str] = []
+        others: list[str] = []
+        words = iter(args)
+        for word in words:
+            if word == "--":
+                own += [word, *words]
+            elif word in is_flag:
+                own += [word] if is_flag[word] else [word, next(words, "")]
+            elif word.partition("=")[0] in is_flag or re.fullmatch(r"-n\d+", word):
+                own.append(word)
+            else:
+                others.append(word)
+        if others and "--" not in own and not set(own) & set(ctx.help_option_names):
+            ctx.fail("put -- before the command, to tell it from the scheduler's options.")
+        ctx.meta[_OPTIONS] = others
+        return super().parse_args(ctx, own)
+
+
+def _time_limit(text: str) -> float:
+    if re.fullmatch(r"[\d.]+", text):
+        raise ValueError(f"give a unit, as in {text}s, {text}m or {text}h")
+    return parse_duration(text)
+
+
+@click.command(cls=_WithSchedulerOptions)
+@click.option("--to", "system", type=click.Choice(list(_SYSTEMS)), required=True)
+@click.option(
+    "-n",
+    "--processes",
+    type=click.IntRange(min=1),
+    required=True,
+    metavar="N",
+    help="How many processes to start, with a core for each.",
+)
+@click.option(
+    "--time",
+    "seconds",
+    type=_time_limit,
+    required=True,
+    metavar="TIME",
+    help="The time limit of each job, such as 90m or 04:00:00.",
+)
+@click.option(
+    "--memory", type=parse_size, metavar="SIZE", help="The memory of all processes together."
+)
+@click.option(
+    "--again",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    help="Queue the job again, up to N times, after its time limit, an eviction or status 85.",
+)
+@click.option("--dry-run", is_flag=True, help="Print the job's script, and submit nothing.")
+@click.argument("command", nargs=-1, required=True, metavar="[SCHEDULER OPTIONS] -- COMMAND...")
+@click.pass_context
+def submit(
+    context: click.Context,
+    system: str,
+    processes: int,
+    seconds: float,
+    memory: int | None,
+    again: int,
+    dry_run: bool,
+    command: tuple[str, ...],
+) -> None:
+    """Submit a batch job that runs COMMAND as `pypilot run` does.
+
+    Any other option before -- goes to sbatch or condor_submit. To give `pypilot run` options,
+    begin COMMAND with it: pypilot submit ... -- pypilot run --restarts 3 sweep.py
+    """
+    words = list(command)
+    if Path(words[0]).name == "pypilot" and words[1:2] == ["run"]:
+        del words[:2]
+    # A mistake is better found now than after hours in the queue.
+    program = list(run.make_context("pypilot run", list(words)).params["command"])
+    if not dry_run:
+        find_program(program[0])
+    launch = [sys.executable, "-P", "-m", "pypilot", "run", "-n", str(processes), *words]
+    options = context.meta[_OPTIONS]
+    request = Request(job_name(program), launch, processes, seconds, memory, again, options)
+    submission = _SYSTEMS[system](request)
+    if dry_run:
+        click.echo(os.fsencode(submission.text), nl=False)
+        click.echo(f"pypilot: this would go to: {shlex.join(submission.submitter)}", err=True)
+    else:
+        sys.exit(_hand_in(submission, request.name))
+
+
+def _hand_in(submission: Submission, name: str) -> int:
+    """Keep the script in the current folder, as a record of the job, and submit it."""
+    if not shutil.which(submission.submitter[0]):
+        raise LaunchError(
+            f"there is no {submission.submitter[0]} on PATH. Submit from a login node of the "
+            "cluster, or see the job's script with --dry-run."
+        )
+    try:
+        descriptor, path = tempfile.mkstemp(submission.suffix, f"{name}-", dir=".")
+        with open(descriptor, "wb") as file:
+            file.write(os.fsencode(submission.text))
+    except OSError as error:
+        raise LaunchError(f"cannot write the job's script here: {error.strerror}.") from None
+    script = os.path.basename(path)
+    click.echo(f"pypilot: the job's script is {script}", err=True)
+    return subprocess.call([*submission.submitter, script], env=outside_slurm_step(os.environ))
