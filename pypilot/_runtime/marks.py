@@ -1,0 +1,43 @@
+"""Tells `pypilot run`, if it started this rank, how far the rank has come.
+
+    starting        it is about to start MPI, and will wait there for all others
+    joined NAME     it is in a job, so that to end without another word is to be lost
+    left            it has come to the end of that job
+    fails STATUS    it has printed a report, and is ending the job
+    exits STATUS    the same, after C code has tried to end the process
+
+Each mark is answered, so it always arrives before the news of the rank's end.
+"""
+
+import contextlib
+import os
+import threading
+from typing import Any
+
+_ANSWER_SECONDS = 1.0
+
+
+class _Marks:
+    def __init__(self) -> None:
+        self._link: Any = None
+        self._pid = 0
+        self._turn = threading.RLock()
+
+    def connect(self) -> None:
+        """The invitation is used up, so that no child of this rank speaks in its name."""
+        if text := os.environ.pop("_PYPILOT_WATCH", ""):
+            from pypilot._runtime.warden import Invitation
+
+            self._link, self._pid = Invitation(text).accept("rank"), os.getpid()
+            if self._link:
+                self._link.settimeout(_ANSWER_SECONDS)
+
+    def tell(self, mark: str, detail: object = "") -> None:
+        if self._link and os.getpid() == self._pid:
+            line = " ".join(f"{mark} {detail}".split())[:200]
+            with self._turn, contextlib.suppress(OSError):
+                self._link.sendall(f"{line}\n".encode(errors="replace"))
+                self._link.recv(256)
+
+
+marks = _Marks()

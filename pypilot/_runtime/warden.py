@@ -1,0 +1,238 @@
+"""The parent that `pypilot run` gives each rank. It tells how its rank stops and ends.
+
+No launcher can be relied on for that, and nor can the rank: it may be killed, or be in a C call
+that lets no Python run. This file runs by itself, in a bare Python, so it imports little.
+
+The warden connects to `pypilot run`, and they exchange:
+
+    to it    alive, stopped    its rank's state, at every beat
+    to it    ended CODE        negative for a signal, with "asked" if the warden had the signal too
+    from it  LEAVE             the answer to that: end as the rank did
+    from it  INTERRUPT         pass on Ctrl-C
+    from it  KILL              kill the rank, clear up, and answer "killed"
+
+If the connection ends or breaks, the job is over, and the warden kills its rank.
+"""
+
+import _socket
+import os
+import select
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # The same functions, without the enums that are slow to load.
+
+VARIABLE = "_PYPILOT_WATCH"
+HEARD, LEAVE, INTERRUPT, KILL = b"+", b"L", b"I", b"K"
+BEAT_SECONDS = 1.0
+THREAD_VARIABLES = (
+    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"),
+    *("GOTO_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
+)
+_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMI_ID", "PMIX_RANK", "PALS_RANKID")
+_MPI_FILES = ("/dev/shm/mpich_", "/dev/shm/sm_segment.", "/dev/shm/vader_segment.")
+_CONNECT_SECONDS = 3.0
+_PR_SET_PDEATHSIG = 1
+
+
+class Invitation:
+    """How to reach `pypilot run`, as it travels in the environment."""
+
+    def __init__(self, text: str) -> None:
+        self.secret, port, lost_after, self.host, *self.addresses = text.split()
+        self.port, self.lost_after = int(port), float(lost_after)
+
+    def __str__(self) -> str:
+        words = [self.secret, self.port, self.lost_after, self.host, *self.addresses]
+        return " ".join(map(str, words))
+
+    def accept(self, role: str) -> _socket.socket | None:
+        """Connect as "warden" or as "rank". Afterwards only the address that worked is kept."""
+        host = _socket.gethostname()
+        rank = next(filter(None, map(os.environ.get, (*_RANK_VARIABLES, "SLURM_PROCID"))), "0")
+        for address in ["127.0.0.1"] * (host == self.host) + self.addresses:
+            link = _socket.socket()
+            link.settimeout(_CONNECT_SECONDS)
+            link.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+            try:
+                link.connect((address.encode(), self.port))
+                link.settimeout(10 * _CONNECT_SECONDS)
+                link.sendall(f"{self.secret} {role} {rank} {host}\n".encode(errors="replace"))
+                if link.recv(1) == HEARD:
+                    self.addresses = [address]
+                    return link
+            except OSError:
+                pass
+            link.close()
+        return None
+
+
+def thread_shares(cores: int) -> dict[str, str]:
+    """Return the variables that hold BLAS and OpenMP to a share, unless the user has set one."""
+    if any(map(os.environ.get, THREAD_VARIABLES)):
+        return {}
+    return dict.fromkeys(THREAD_VARIABLES, str(max(1, cores)))
+
+
+def _share_of_cores() -> int:
+    own = common = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        # A launcher may bind a rank to some of the cores that it has itself.
+        own, common = len(os.sched_getaffinity(0)), len(os.sched_getaffinity(os.getppid()))
+    if (granted := os.environ.get("SLURM_CPUS_ON_NODE", "")).isdecimal():
+        common = min(common, int(granted))
+    return min(own, common // _ranks_on_host())
+
+
+def _ranks_on_host() -> int:
+    for name in ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE"):
+        if os.environ.get(name, "").isdecimal():
+            return int(os.environ[name])
+    return os.environ.get("SLURM_GTIDS", "").count(",") + 1
+
+
+class _Warden:
+    def __init__(self, link: _socket.socket, lost_after: float, command: list[str]) -> None:
+        self._link = link
+        self._beat = min(BEAT_SECONDS, lost_after / 5 or BEAT_SECONDS)
+        if lost_after and hasattr(_socket, "TCP_USER_TIMEOUT"):
+            # A rank that is cut off must not go on beside the job that takes its place.
+            milliseconds = min(int(lost_after * 1000), 2**31 - 1)
+            link.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_USER_TIMEOUT, milliseconds)
+        self._wakeups, alarm = os.pipe()
+        os.set_blocking(alarm, False)
+        signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        # Launchers signal a rank's whole process group, so there is nothing to pass on.
+        signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals() - {signal.SIGCHLD})
+        self._state = "alive"
+        self._code: int | None = None
+        self._rank = _start(command)
+
+    def serve(self) -> int:
+        """Return the rank's exit status, as a shell would give it."""
+        try:
+            while self._step():
+                pass
+        except OSError:
+            self._kill()
+        assert self._code is not None
+        return self._code if self._code >= 0 else 128 - self._code
+
+    def _step(self) -> bool:
+        ready, _, _ = select.select([self._link, self._wakeups], [], [], self._beat)
+        if self._wakeups in ready:
+            os.read(self._wakeups, 256)
+            self._look()
+        order = self._link.recv(1) if self._link in ready else None
+        if order == b"":
+            raise ConnectionError
+        if order == INTERRUPT:
+            self._signal_group(signal.SIGINT)
+        elif order == KILL:
+            self._kill()
+            self._link.sendall(b"killed\n")
+        elif order is None:
+            self._link.sendall(f"{self._state}\n".encode())
+        return order != LEAVE
+
+    def _look(self) -> None:
+        if self._code is not None:
+            return
+        changed, status = os.waitpid(self._rank, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+        if changed and (os.WIFEXITED(status) or os.WIFSIGNALED(status)):
+            self._code = os.waitstatus_to_exitcode(status)
+            asked = " asked" * (-self._code in signal.sigpending())
+            self._link.sendall(f"ended {self._code}{asked}\n".encode())
+        if changed:
+            self._state = "stopped" if os.WIFSTOPPED(status) else "alive"
+
+    def _signal_group(self, number: int) -> None:
+        """As from a terminal, the commands that a rank is running get a signal too."""
+        if os.getpgrp() == os.getpid():
+            os.killpg(0, number)
+        elif self._code is None:
+            os.kill(self._rank, number)
+
+    def _kill(self) -> None:
+        if self._code is None:
+            # Stopped, it cannot make another file between the look and its death.
+            os.kill(self._rank, signal.SIGSTOP)
+            leftovers = _shared_files(self._rank)
+            os.kill(self._rank, signal.SIGKILL)
+            self._code = os.waitstatus_to_exitcode(os.waitpid(self._rank, 0)[1])
+            for path in leftovers:
+                try:  # noqa: SIM105
+                    os.unlink(path)
+                except OSError:
+                    pass
+        _kill_group_after_exit()
+
+
+def _shared_files(pid: int) -> set[str]:
+    try:
+        with open(f"/proc/{pid}/maps", errors="replace") as mappings:
+            return {path for line in mappings if (path := line.split()[-1]).startswith(_MPI_FILES)}
+    except OSError:
+        return set()
+
+
+def _kill_group_after_exit() -> None:
+    """Take the rank's children along. The launcher would make a noise if we died with them."""
+    if os.getpgrp() == os.getpid():
+        reader, writer = os.pipe()
+        if os.fork() == 0:
+            os.close(writer)
+            os.read(reader, 1)
+            os.killpg(0, signal.SIGKILL)
+
+
+def _start(command: list[str]) -> int:
+    if rank := os.fork():
+        return rank
+    try:
+        if sys.platform == "linux":
+            import _ctypes
+
+            class Function(_ctypes.CFuncPtr):
+                _flags_ = _ctypes.FUNCFLAG_CDECL
+
+            prctl = Function(_ctypes.dlsym(_ctypes.dlopen(None), "prctl"))  # type: ignore
+            prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        _become(command)
+    finally:
+        os._exit(126)
+
+
+def _become(command: list[str]) -> None:
+    # Python ignores the first two, and the program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT):
+        if number != signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    try:
+        os.execv(command[0], command)
+    except OSError as error:
+        sys.stderr.write(f"pypilot: cannot run {command[0]}: {error.strerror}.\n")
+
+
+def main(command: list[str]) -> int:
+    os.environ.update(thread_shares(_share_of_cores()))
+    text = os.environ.pop(VARIABLE, "")
+    invitation = Invitation(text) if text else None
+    if invitation and (link := invitation.accept("warden")):
+        os.environ[VARIABLE] = str(invitation)
+        return _Warden(link, invitation.lost_after, command).serve()
+    sys.stderr.write(
+        f"pypilot: warning: a rank on {_socket.gethostname()} cannot reach `pypilot run`, so its "
+        "loss may go unnoticed. Start `pypilot run` on one of the job's own hosts.\n"
+    )
+    _become(command)
+    return 126
+
+
+if __name__ == "__main__":
+    os._exit(main(sys.argv[1:]))
