@@ -5,18 +5,21 @@ MVAPICH). A launcher of the wrong family aborts the job, or starts N jobs of one
 """
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import click
 
+from pypilot._runtime import warden
 from pypilot._transport.environment import without_launcher
 from pypilot._transport.probe import Library, NoLibrary, loaded_library
+from pypilot._transport.slurm_step import outside_step
 
 OPEN_MPI = "Open MPI"
 MPICH = "MPICH"
@@ -41,7 +44,10 @@ _OPEN_MPI_PERMISSIONS = {
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
 }
 # Over ssh, Open MPI gives other hosts only the variables that it is told to.
-_FORWARDED = ("MPI4PY_LIBMPI", "MPI4PY_MPIABI", "LD_LIBRARY_PATH", "PYTHONPATH")
+_FORWARDED = (
+    *("MPI4PY_LIBMPI", "MPI4PY_MPIABI", "LD_LIBRARY_PATH", "PYTHONPATH"),
+    *warden.THREAD_VARIABLES,
+)
 
 
 class LaunchError(click.ClickException):
@@ -60,12 +66,18 @@ class Launcher:
     def __str__(self) -> str:
         return shlex.join(self.words)
 
+    @property
+    def is_srun(self) -> bool:
+        return os.path.basename(self.words[0]) == "srun"
+
 
 @dataclass(frozen=True)
 class Job:
     command: list[str]
     environment: dict[str, str]
     bypassed: bool = False  # Ctrl-C must go round the launcher: see open_mpi_signals.py.
+    has_wardens: bool = False
+    is_one_process: bool = False  # There is no launcher, and the command is the program.
 
     def not_started(self, error: OSError) -> LaunchError:
         return LaunchError(f"cannot run {self.command[0]}: {error.strerror}.")
@@ -76,11 +88,19 @@ def available_cores() -> int:
     tasks, each = os.environ.get("SLURM_NTASKS", ""), os.environ.get("SLURM_CPUS_PER_TASK", "1")
     if tasks.isdecimal() and each.isdecimal():
         return int(tasks) * int(each)
+    if cores := sum(slurm_cores()):
+        return cores
     if os.path.isfile(node_file := os.environ.get("PBS_NODEFILE", "")):
         return max(1, len(Path(node_file).read_bytes().split()))
     if not hasattr(os, "sched_getaffinity"):
         return os.cpu_count() or 1
     return len({_core_of(cpu) for cpu in os.sched_getaffinity(0)})
+
+
+def slurm_cores() -> list[int]:
+    """Return the cores of each node of the Slurm job, which it gives as in "16(x2),8"."""
+    groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_JOB_CPUS_PER_NODE", ""))
+    return [int(cores) for cores, nodes in groups for _ in range(int(nodes or 1))]
 
 
 def _core_of(cpu: int) -> str:
@@ -150,21 +170,31 @@ def choose_launcher(most_ranks: int) -> Launcher | None:
 
 
 def plan(
-    launcher: Launcher | None, ranks: int, command: Sequence[str], *, has_input: bool = False
+    launcher: Launcher | None,
+    ranks: int,
+    command: Sequence[str],
+    *,
+    has_input: bool = False,
+    has_wardens: bool = False,
+    variables: Mapping[str, str] | None = None,
 ) -> Job:
     """Return the job that runs a script or a command on this many ranks."""
-    environment = _environment()
-    program = [*_resolve(command[0], environment["PATH"]), *command[1:]]
+    environment = _environment() | dict(variables or {})
+    program = [*find_program(command[0]), *command[1:]]
     if launcher is None:
-        return Job(program, without_launcher(environment))
+        return Job(program, without_launcher(environment), is_one_process=True)
     # A launcher sets its ranks' variables afresh, and other OMPI_* ones are the user's settings.
     words = list(launcher.words)
     if launcher.family == OPEN_MPI:
         environment = _OPEN_MPI_PERMISSIONS | environment
         words.append("--oversubscribe")
-        words += [word for name in _FORWARDED if name in environment for word in ("-x", name)]
+        names = [name for name in (*_FORWARDED, *(variables or ())) if name in environment]
+        words += [word for name in names for word in ("-x", name)]
+    if has_wardens:
+        program = [sys.executable, "-I", "-S", warden.__file__, *program]
     words += ["-n", str(ranks), *_shielded(program, launcher, has_input)]
-    return Job(words, environment, launcher.family == OPEN_MPI and sys.platform == "linux")
+    bypassed = launcher.family == OPEN_MPI and sys.platform == "linux"
+    return Job(words, environment, bypassed, has_wardens)
 
 
 def _chosen_by_user(library: Library) -> Launcher:
@@ -198,7 +228,16 @@ def _environment() -> dict[str, str]:
     # A virtual environment's commands are found even if it has not been activated.
     if (own := str(Path(sys.executable).parent)) not in folders:
         folders.insert(0, own)
-    return dict(os.environ) | {"PATH": os.pathsep.join(folders)}
+    environment = outside_step(os.environ) | {"PATH": os.pathsep.join(folders)}
+    if "SLURM_STEP_NUM_TASKS" in os.environ:
+        # The launcher's own srun would wait for ever for the cores that our shell holds.
+        environment.setdefault("SLURM_OVERLAP", "1")
+    return environment
+
+
+def find_program(program: str) -> list[str]:
+    """Return the words that run a script or a command."""
+    return _resolve(program, _environment()["PATH"])
 
 
 def _resolve(program: str, path: str) -> list[str]:

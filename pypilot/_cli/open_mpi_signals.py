@@ -6,23 +6,14 @@ blocked, which it does not hand down. It stays in our process group, and so keep
 """
 
 import contextlib
-import ctypes
-import math
 import os
 import signal
-import subprocess
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from pypilot._cli.launcher import Job
 
 INTERRUPTED = 128 + signal.SIGINT
-
-_PASSED_ON = {signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM}
-# `timeout` and its like signal both a process and its group, which is still one request.
-_ECHO_SECONDS = 0.2
-_PR_SET_PDEATHSIG = 1
 
 
 @contextlib.contextmanager
@@ -52,36 +43,6 @@ def interrupt_ranks(launcher: int) -> bool:
 def _is_rank(folder: Path) -> bool:
     """Tell a rank from the ssh or srun through which the launcher reaches other hosts."""
     return b"OMPI_COMM_WORLD_RANK=" in (folder / "environ").read_bytes()
-
-
-def run_in_foreground(job: Job) -> int:
-    """Run a job on our own streams, and return its status. A second Ctrl-C terminates it."""
-    awaited = {signal.SIGINT, signal.SIGCHLD, *_PASSED_ON}
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-
-    def prepare() -> None:
-        signal.pthread_sigmask(signal.SIG_SETMASK, {*before, signal.SIGINT})
-        # Even SIGKILL to us then ends the job.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
-
-    launcher = subprocess.Popen(
-        job.command, env=job.environment, close_fds=False, preexec_fn=prepare
-    )
-    handled: dict[int, float] = {}
-    forced = False
-    while launcher.poll() is None:
-        number = signal.sigwait(awaited)
-        now = time.monotonic()
-        if number == signal.SIGCHLD or now < handled.get(number, -math.inf) + _ECHO_SECONDS:
-            continue
-        if number != signal.SIGINT:
-            launcher.send_signal(number)
-        elif number in handled or not interrupt_ranks(launcher.pid):
-            launcher.terminate()
-            forced = True
-        handled[number] = now
-    return INTERRUPTED if forced else shell_status(launcher.returncode)
 
 
 def shell_status(returncode: int) -> int:

@@ -12,6 +12,7 @@ from pypilot._debug.launched import current_mode
 from pypilot._runtime.exit_hooks import hooks
 from pypilot._runtime.failure import Failure, failing_status, is_success, leave_forked_child
 from pypilot._runtime.job import Job
+from pypilot._runtime.marks import marks
 
 
 def new_job(
@@ -40,7 +41,11 @@ def new_job(
     hooks.install()
     hooks.job = None
     mode = current_mode()
+    marks.connect()
+    if comm is None:
+        marks.tell("starting")
     job = hooks.job = Job(mode.connect(comm), mode.report)
+    marks.tell("joined")
     options = take_options(argv, check, services, log)
     job.context.set_options(options)
     if options.ignored and job.context.rank == 0:

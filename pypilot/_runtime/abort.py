@@ -23,6 +23,7 @@ from pypilot._runtime.failure import (
     failure_of,
     users_stack,
 )
+from pypilot._runtime.marks import marks
 from pypilot._runtime.output import print_last_words, rescue_output
 from pypilot._runtime.signals import Signals, mute_handlers
 from pypilot._transport.interface import Transport
@@ -45,6 +46,7 @@ class Aborter:
         self._report = report
         self._signals = signals
         self._under_way = threading.RLock()
+        self._is_in_c_exit = False
         self._lowest_with: dict[int, int] = {}
         context.node.listeners[_Notice] = self._on_notice
 
@@ -76,6 +78,7 @@ class Aborter:
         )
         report = f"pypilot: {self._context.who} {event}"
         if status % 256 == 0:
+            self._is_in_c_exit = True
             self.fail(Failure(report, 1, event))
         # The launcher ends the job for this status, and the caller may be MPI itself.
         for observer in self._context.observers:
@@ -129,6 +132,7 @@ class Aborter:
         finally:
             try:
                 self._report(failure)
+                marks.tell("exits" if self._is_in_c_exit else "fails", failure.status)
             finally:
                 self._transport.abort(failure.status)
 

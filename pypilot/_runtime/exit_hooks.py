@@ -18,6 +18,7 @@ from pypilot._api.context import Phase
 from pypilot._base.place import user_place
 from pypilot._runtime.failure import Failure, exit_failure, failing_status, failure_of, is_success
 from pypilot._runtime.job import Job
+from pypilot._runtime.marks import marks
 from pypilot._runtime.output import flush_output, print_last_words, usage
 from pypilot._runtime.start_check import StartCheck
 from pypilot._transport.environment import launched_rank
@@ -121,6 +122,7 @@ class ExitHooks:
             # Python flushes the files that a program left open only if its globals are freed.
             job.release()
             self.job = None
+        marks.tell("left")
         self.last_of_all()
 
     def _conclude(self, job: Job, outcome: _Exit | None) -> None:

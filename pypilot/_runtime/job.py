@@ -1,21 +1,25 @@
 """One configuration's life on this rank: configuring, running, and the clean end."""
 
+import math
 import os
 import time
 from collections.abc import Callable
 from typing import NoReturn
 
 from pypilot._api.context import Context, Phase
+from pypilot._base.place import user_place
 from pypilot._deadlock.exchange import Exchange, seniorities
 from pypilot._protocol.deadlock_watch import DeadlockWatch
 from pypilot._runtime.abort import Aborter
 from pypilot._runtime.failure import Failure, failure_of, with_callers
 from pypilot._runtime.helper_thread import HelperThread
+from pypilot._runtime.marks import marks
 from pypilot._runtime.output import buffer_by_line, flush_output, usage
 from pypilot._runtime.signals import Signals, mute_handlers, seconds_to_alarm
 from pypilot._runtime.start_check import StartCheck, Verdict, first_difference
 from pypilot._runtime.unread import warn_of_unread
 from pypilot._transport.interface import Transport
+from pypilot._transport.slow_start import patience
 
 
 class Job:
@@ -87,14 +91,31 @@ class Job:
             f"log={options.log_name is not None}",
         ]
         check = StartCheck(self.transport, outline)
-        with context:
-            context.node.serve_until(check.is_complete)
+        marks.tell("joined", context.who)
+        self._await_start(check)
         verdict = check.verdict()
         if verdict.leaver is not None:
             self.aborter.fail(self.early_exit(verdict))
         if verdict.graphs_differ:
             # The phase stays, so that if this error is not caught it is printed once.
             raise first_difference(self.transport, outline)
+
+    def _await_start(self, check: StartCheck) -> None:
+        context, seconds = self.context, patience(self.context.rank)
+        due = math.inf if self.transport.is_simulated else time.monotonic() + seconds
+
+        def is_complete() -> bool:
+            nonlocal due
+            if time.monotonic() > due:
+                due = math.inf
+                sys.stderr.write(
+                    f"pypilot: {context.who} has waited {seconds} s at {user_place()} for all the "
+                    "others to finish configuring and start.\n"
+                )
+            return check.is_complete()
+
+        with context:
+            context.node.serve_until(is_complete)
 
     def early_exit(self, verdict: Verdict) -> Failure:
         name = self.context.graph.name_of(verdict.leaver or 0)
@@ -135,6 +156,7 @@ class Job:
             self._helper.retire()
         if self.transport.is_usable():
             self.transport.close()
+        marks.tell("left")
         # A crash after the job is reported too, unless pypilot was a guest in another program.
         if not self.workers_exit and not self.transport.is_lasting:
             self.release()

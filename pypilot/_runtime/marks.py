@@ -14,6 +14,8 @@ import os
 import threading
 from typing import Any
 
+# Under `pypilot run --restarts`, the number of restarts so far.
+RESTART = "PYPILOT_RESTART"
 _ANSWER_SECONDS = 1.0
 
 

@@ -5,6 +5,8 @@ import os
 import stat
 from collections.abc import Mapping, MutableMapping
 
+from pypilot._transport.slurm_step import stale_variables, tasks_started_with_us
+
 # Slurm's comes last: mpiexec may itself use srun, to start one agent on each node.
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 _RANK_VARIABLES = (
@@ -27,7 +29,18 @@ def is_launched(environment: Mapping[str, str]) -> bool:
     """Return whether this process is a rank, and not alone or a rank's child."""
     if not any(name in environment for name in _SIGNS_OF_A_LAUNCHER):
         return False
-    return environment.get(_CLAIM) != _launch_variables(environment)
+    if environment.get(_CLAIM) == _launch_variables(environment):
+        return False
+    return tasks_started_with_us(environment) != 1
+
+
+def forget_other_steps(environment: MutableMapping[str, str]) -> None:
+    """Keep MPI from joining a step of Slurm's that did not start this program."""
+    if (copies := tasks_started_with_us(environment)) is not None:
+        ways = [name for name in environment if name.startswith(("PMI_", "PMIX_"))]
+        for name in ways if copies == 1 else stale_variables(environment):
+            if "_MCA_" not in name:
+                del environment[name]
 
 
 def claim_launch(environment: MutableMapping[str, str]) -> None:
@@ -53,6 +66,9 @@ def open_launchers_stderr() -> int | None:
     """
     parent = f"/proc/{os.getppid()}"
     with contextlib.suppress(OSError):
+        with open(f"{parent}/cmdline", "rb") as command, open(f"{parent}/stat", "rb") as facts:
+            if b"/_runtime/warden.py\0" in command.read():
+                parent = f"/proc/{int(facts.read().rpartition(b')')[2].split()[1])}"
         is_launcher = os.path.basename(os.readlink(f"{parent}/exe")) in ("prte", "prterun")
         # In a plain file, the launcher's next words would overwrite ours.
         if is_launcher and not stat.S_ISREG(os.stat(f"{parent}/fd/2").st_mode):
@@ -75,9 +91,9 @@ def without_launcher(environment: Mapping[str, str]) -> dict[str, str]:
 
 def launched_size(environment: Mapping[str, str]) -> tuple[str, int] | None:
     """Return the variable in which a launcher gave the job's size, and that size."""
-    # In a shell from `srun --pty`, Slurm's count is of the shell's step, not of this program's.
-    interactive = "SLURM_PTY_PORT" in environment
-    return _first_number(environment, _SIZE_VARIABLES[:-1] if interactive else _SIZE_VARIABLES)
+    if copies := tasks_started_with_us(environment):
+        return _SIZE_VARIABLES[-1], copies
+    return _first_number(environment, _SIZE_VARIABLES)
 
 
 def launched_rank(environment: Mapping[str, str]) -> int | None:

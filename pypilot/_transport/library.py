@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
@@ -10,8 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 from pypilot._base.errors import PilotError
 from pypilot._base.quoting import shown
-from pypilot._transport.environment import claim_launch, is_launched, launched_rank, launched_size
+from pypilot._transport.environment import (
+    claim_launch,
+    forget_other_steps,
+    is_launched,
+    launched_rank,
+    launched_size,
+)
 from pypilot._transport.interface import SerialTransport, Transport
+from pypilot._transport.slow_start import patience, said_after
+from pypilot._transport.slurm_step import offers_pmix
 
 if TYPE_CHECKING:
     from pypilot._transport.mpi import PrivateComm
@@ -61,6 +70,16 @@ def connect(comm: Any) -> Transport:
     # Loading MPI takes longer than many a serial run, and there may be none to load.
     if comm is None and not is_launched(os.environ) and "mpi4py.MPI" not in sys.modules:
         return _Alone()
+    rank = launched_rank(os.environ) or 0
+    waiting = (
+        f"pypilot: rank {rank} has waited {patience(rank)} s for all the others to start MPI and "
+        "call configure(). One may be slow, or may have exited or never have been started."
+    )
+    with said_after(patience(rank), waiting):
+        return _connect(comm)
+
+
+def _connect(comm: Any) -> Transport:
     if not _start_mpi():
         return _Alone()
     claim_launch(os.environ)
@@ -97,6 +116,8 @@ def _private_world() -> PrivateComm:
 
 def _start_mpi() -> bool:
     variable, expected = (is_launched(os.environ) and launched_size(os.environ)) or ("", 1)
+    if "mpi4py.MPI" not in sys.modules:
+        forget_other_steps(os.environ)
     try:
         import mpi4py
 
@@ -122,12 +143,14 @@ def _start_mpi() -> bool:
             raise WrongLauncher(
                 f"the launcher is Open MPI's, but the MPI library is {vendor}. {_ADVICE}"
             )
+        if variable.startswith("SLURM_"):
+            _check_interface(vendor, MPI.Get_library_version(), expected)
         # On import, mpi4py has put what its environment variables ask for into `rc` too.
         level = str(mpi4py.rc.thread_level if mpi4py.rc.threads else "single")
         MPI.Init_thread(getattr(MPI, f"THREAD_{level.upper()}", MPI.THREAD_MULTIPLE))
     if expected > 1 and MPI.COMM_WORLD.Get_size() == 1:
         cause = (
-            "srun needs --mpi=pmi2 for MPICH, or --mpi=pmix for Open MPI"
+            _srun_advice(vendor, expected)
             if variable.startswith("SLURM_")
             else "the launcher belongs to another MPI"
         )
@@ -136,3 +159,19 @@ def _start_mpi() -> bool:
             f"library, {vendor}, sees each alone: {cause}. {_ADVICE}"
         )
     return True
+
+
+def _check_interface(vendor: str, build: str, tasks: int) -> None:
+    """Refuse an interface of srun's with which this library would abort, and give no advice."""
+    if vendor == "MPICH" and offers_pmix(os.environ) and "pmix" not in build.lower():
+        with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as mappings:
+            if b"libpmi" not in mappings.read():
+                raise WrongLauncher(
+                    f"srun offers PMIx, which this {vendor} was built without: "
+                    f"{_srun_advice(vendor, tasks)}. {_ADVICE}"
+                )
+
+
+def _srun_advice(vendor: str, tasks: int) -> str:
+    interface = "pmix" if vendor == "Open MPI" else "pmi2"
+    return f"it needs `srun --mpi={interface} -n {tasks}`"

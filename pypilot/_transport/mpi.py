@@ -59,7 +59,11 @@ class PrivateComm(NamedTuple):
 def duplicate(comm: MPI.Intracomm) -> PrivateComm:
     copy, request = comm.Idup()
     wait_until(request.Test)
-    return PrivateComm(copy, ranks_on_host(copy))
+    private = PrivateComm(copy, ranks_on_host(copy))
+    if comm.Get_size() == MPI.COMM_WORLD.Get_size():
+        # Every rank has the memory mapped by now, and no later moment is sure to come.
+        _remove_shared_memory()
+    return private
 
 
 def ranks_on_host(comm: MPI.Intracomm) -> int:
@@ -228,7 +232,7 @@ def _pieces(buffers: Sequence[Any]) -> Sequence[Any]:
 
 
 def _remove_shared_memory() -> None:
-    """Remove this job's files in /dev/shm, which MPICH leaves behind after an abort."""
+    """Remove this job's files in /dev/shm, which MPICH leaves behind unless all goes well."""
     with contextlib.suppress(OSError), open("/proc/self/maps", errors="replace") as mappings:
         for path in {line.split()[-1] for line in mappings}:
             if path.startswith("/dev/shm/mpich_"):

@@ -66,7 +66,7 @@ def stale_variables(environment: Mapping[str, str]) -> list[str]:
         stale.append("PMI_")
     if offers_pmix(environment) and environment["PMIX_NAMESPACE"] != f"slurm.pmix.{step}":
         stale.append("PMIX_")
-    return [name for name in environment if name.startswith(tuple(stale)) and "_MCA_" not in name]
+    return [name for name in environment if name.startswith(tuple(stale))]
 
 
 def _words(path: str) -> list[str]:

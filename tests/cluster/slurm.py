@@ -54,6 +54,7 @@ _BOOT = """
 hostname "$1"
 mount -t sysfs sysfs /sys
 for folder in /dev/shm /run /sys/fs/cgroup; do mount -t tmpfs tmpfs $folder; done
+mkdir /sys/fs/cgroup/systemd
 mount --bind "$2" /etc/hosts
 echo ready
 cat

@@ -63,15 +63,17 @@ class Signals:
 
 
 class Attempt:
-    def __init__(self, job: Job, size: int, lost_after: float | None, signals: Signals) -> None:
-        self._job, self._signals = job, signals
+    def __init__(self, size: int, lost_after: float | None, signals: Signals) -> None:
+        self._signals = signals
         self._roll = Roll(size, lost_after)
         self._board = Switchboard(self._roll, lost_after, signals.wakeups)
         self.hosts_that_answered = self._board.hosts_that_answered
+        self.invitation = self._board.invitation
         self._interrupts = 0
         self._is_forced = False
 
-    def run(self) -> Ending:
+    def run(self, job: Job) -> Ending:
+        self._job = job
         with contextlib.closing(self._board):
             self._launcher = self._launch()
             self._watch()
@@ -106,10 +108,9 @@ class Attempt:
                 # Even SIGKILL to us then ends the job.
                 ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
 
-        variables = self._job.environment | {warden.VARIABLE: self._board.invitation}
         try:
             return subprocess.Popen(
-                self._job.command, env=variables, close_fds=False, preexec_fn=prepare
+                self._job.command, env=self._job.environment, close_fds=False, preexec_fn=prepare
             )
         except OSError as error:
             raise self._job.not_started(error) from None

@@ -11,8 +11,8 @@ from pypilot._base.words import counted, listed
 from pypilot._cli.launcher import Launcher, LaunchError, available_cores, choose_launcher, plan
 from pypilot._cli.run import hosts
 from pypilot._cli.run.attempt import Attempt, Signals, say
+from pypilot._runtime import warden
 from pypilot._runtime.marks import RESTART
-from pypilot._runtime.warden import thread_shares
 from pypilot._transport.slurm_step import tasks_started_with_us
 
 _LOST_AFTER_SECONDS = 60.0
@@ -63,13 +63,20 @@ def run(
     has_wardens = bool(launcher and (launcher.family or launcher.is_srun or lost_after))
     signals = Signals()
     for restart in range(restarts + 1):
-        job = plan(launcher, ranks, command, has_input=_has_input(), has_wardens=has_wardens)
-        if not has_wardens:
-            job.environment.update(thread_shares(available_cores() // ranks))
+        variables = {} if has_wardens else warden.thread_shares(available_cores() // ranks)
         if restarts:
-            job.environment[RESTART] = str(restart)
-        attempt = Attempt(job, ranks, lost_after, signals)
-        ending = attempt.run()
+            variables[RESTART] = str(restart)
+        attempt = Attempt(ranks, lost_after, signals)
+        variables[warden.VARIABLE] = attempt.invitation
+        job = plan(
+            launcher,
+            ranks,
+            command,
+            has_input=_has_input(),
+            has_wardens=has_wardens,
+            variables=variables,
+        )
+        ending = attempt.run(job)
         if ending.news:
             say(f"{ending.news.rstrip('.')}.")
         if not ending.is_loss or not restarts:

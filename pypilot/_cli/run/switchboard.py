@@ -34,6 +34,7 @@ class Switchboard:
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
         self._selector.register(wakeups, selectors.EVENT_READ)
+        self._speaking: set[int] = set()
         self._standing_order = b""
         self.hosts_that_answered: set[str] = set()
         """Those on which a warden has confirmed that its rank is killed."""
@@ -102,6 +103,10 @@ class Switchboard:
         if not secrets.compare_digest(secret, self._secret.encode()):
             raise ConnectionError
         role, rank, host = rest.decode(errors="replace").split(" ", 2)
+        if role == "rank" and int(rank) in self._speaking:
+            raise ConnectionError  # It is a child of that rank.
+        if role == "rank":
+            self._speaking.add(int(rank))
         caller.rank, caller.role, caller.host = int(rank), role, host
         self._roll.greeted(caller.rank, host, role == "warden")
         return warden.HEARD + (self._standing_order if role == "warden" else b"")
@@ -125,7 +130,8 @@ class Switchboard:
 
     def _drop(self, link: socket.socket) -> None:
         self._selector.unregister(link)
-        del self._callers[link]
+        if (caller := self._callers.pop(link)).role == "rank":
+            self._speaking.remove(caller.rank)
         link.close()
 
 

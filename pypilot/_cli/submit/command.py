@@ -16,7 +16,7 @@ from pypilot._cli.launcher import LaunchError, find_program
 from pypilot._cli.run.command import run
 from pypilot._cli.submit import htcondor, slurm
 from pypilot._cli.submit.request import Request, Submission, job_name
-from pypilot._transport.environment import outside_slurm_step
+from pypilot._transport.slurm_step import outside_step
 
 _SYSTEMS = {"slurm": slurm.submission, "htcondor": htcondor.submission}
 _OPTIONS = "pypilot.scheduler_options"
@@ -135,4 +135,4 @@ def _hand_in(submission: Submission, name: str) -> int:
         raise LaunchError(f"cannot write the job's script here: {error.strerror}.") from None
     script = os.path.basename(path)
     click.echo(f"pypilot: the job's script is {script}", err=True)
-    return subprocess.call([*submission.submitter, script], env=outside_slurm_step(os.environ))
+    return subprocess.call([*submission.submitter, script], env=outside_step(os.environ))
