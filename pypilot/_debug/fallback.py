@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from pypilot._base.errors import PilotError
 from pypilot._runtime.exit_hooks import hooks
 from pypilot._runtime.job import Job
+from pypilot._runtime.marks import marks
 from pypilot._runtime.output import flush_output
 from pypilot._transport.interface import SerialTransport
 
@@ -134,7 +135,9 @@ class Fallback:
 
     def _share_failure(self) -> None:
         if status := self._server.wait():
-            os._exit(status if status > 0 else 128 - status)
+            status = status if status > 0 else 128 - status
+            marks.tell("fails", status)
+            os._exit(status)
 
     def _on_job_end(self, status: int) -> NoReturn:
         assert self._link

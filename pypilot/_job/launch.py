@@ -40,8 +40,8 @@ def new_job(
         previous.release()
     hooks.install()
     hooks.job = None
-    mode = current_mode()
     marks.connect()
+    mode = current_mode()
     if comm is None:
         marks.tell("starting")
     job = hooks.job = Job(mode.connect(comm), mode.report)

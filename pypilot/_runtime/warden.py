@@ -119,6 +119,7 @@ class _Warden:
                 pass
         except OSError:
             self._kill()
+            _take_leave_of_hydra()
         assert self._code is not None
         return self._code if self._code >= 0 else 128 - self._code
 
@@ -178,6 +179,17 @@ def _shared_files(pid: int) -> set[str]:
             return {path for line in mappings if (path := line.split()[-1]).startswith(_MPI_FILES)}
     except OSError:
         return set()
+
+
+def _take_leave_of_hydra() -> None:
+    """Or else MPICH's launcher kills the other wardens, and says so amid the program's output."""
+    if "MPI_LOCALNRANKS" in os.environ and os.environ.get("PMI_FD", "").isdecimal():
+        descriptor = int(os.environ["PMI_FD"])
+        try:
+            os.write(descriptor, b"cmd=finalize\n")
+            select.select([descriptor], [], [], 0.2)
+        except OSError:
+            pass
 
 
 def _kill_group_after_exit() -> None:

@@ -54,7 +54,6 @@ _BOOT = """
 hostname "$1"
 mount -t sysfs sysfs /sys
 for folder in /dev/shm /run /sys/fs/cgroup; do mount -t tmpfs tmpfs $folder; done
-mkdir /sys/fs/cgroup/systemd
 mount --bind "$2" /etc/hosts
 echo ready
 cat
@@ -112,6 +111,8 @@ class Cluster:
         tools = all(map(shutil.which, ("slurmctld", "slurmd", "sbatch")))
         support.need(tools, "Slurm is not installed")
         (self.folder / "slurm.conf").write_text(_SETTINGS.format(folder=self.folder))
+        # slurmd insists on a plugin. This one does nothing unless asked, and finds no cgroups.
+        (self.folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
         (self.folder / "state").mkdir()
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         self._daemons.append(self.start(["slurmctld", "-c", "-D"], **quiet))
@@ -120,9 +121,13 @@ class Cluster:
             self._daemons.append(self.start(["slurmd", "-c", "-D"], node=node, **quiet))
 
         def is_up():
+            assert all(daemon.poll() is None for daemon in self._daemons), self._logs()
             return self.ask("sinfo", "-hN", "-p", "normal", "-o", "%t").split() == ["idle"] * 2
 
-        assert support.eventually(is_up, 60), (self.folder / "slurmctld.log").read_text()
+        assert support.eventually(is_up, 60), self._logs()
+
+    def _logs(self):
+        return "".join(path.read_text() for path in self.folder.glob("slurm*.log"))
 
     def _build_nodes(self):
         hosts = self.folder / "hosts"
