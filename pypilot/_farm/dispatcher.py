@@ -205,12 +205,19 @@ class Dispatcher:
             self._deliver(self._claim([task])) if task.error else self._enqueue([task])
 
     def _enqueue(self, tasks: list[Task]) -> None:
-        self._scheduler.add(self._ledger.admit(tasks) if self._ledger else tasks)
+        self._schedule(self._ledger.admit(tasks) if self._ledger else tasks)
+
+    def _schedule(self, tasks: list[Task]) -> None:
+        if self._ledger and (losses := self._ledger.losses.counts):
+            # Alone in its batch, a task brings no suspicion on others at the next loss.
+            self._scheduler.add_singly([task for task in tasks if task.key in losses])
+            tasks = [task for task in tasks if task.key not in losses]
+        self._scheduler.add(tasks)
 
     def _recall(self) -> None:
         if self._ledger and self._ledger.recallable:
             recalled, fresh = self._ledger.recall(self._claim(self._ledger.next_recallable()))
-            self._scheduler.add(fresh)
+            self._schedule(fresh)
             self._reused += len(recalled)
             self._deliver(recalled)
 
@@ -254,10 +261,17 @@ class Dispatcher:
                 self._scheduler.give_back(tasks[0].split())
                 self._note_split(tasks[0])
             elif tasks := self._claim(tasks):
-                self._roster.hand_out(idle.popleft(), tasks)
+                self._hand_out(idle.popleft(), tasks)
         idle.extend(passed_over)
 
+    def _hand_out(self, worker: int, tasks: list[Task]) -> None:
+        if ledger := self._ledger:
+            ledger.losses.note_running(worker, tasks)
+        self._roster.hand_out(worker, tasks, bool(ledger and ledger.must_isolate(tasks[0])))
+
     def _take_report(self, report: Report) -> None:
+        if self._ledger:
+            self._ledger.losses.note_running(report.worker, self._roster.held_by(report.worker))
         if report.split:
             self._note_split(report.split)
         if report.pace:

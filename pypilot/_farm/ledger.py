@@ -8,6 +8,7 @@ from itertools import islice
 
 from pypilot._farm.errors import warn
 from pypilot._farm.identity import changed_globals, of_values
+from pypilot._farm.losses import Losses
 from pypilot._farm.messages import Cost, Failure
 from pypilot._farm.repeats import Repeats
 from pypilot._farm.tasks import Backlog, Task, take_first
@@ -15,6 +16,7 @@ from pypilot._journal import store as journal
 
 # SQLite refuses a row of a billion bytes.
 LARGEST_RESULT_BYTES = 999_000_000
+_SUSPICIOUS_LOSSES = 2
 _RECALL_TASKS = 500
 _RECALL_BYTES = 2**22
 _PAUSE_PER_COMMIT_SECOND = 10
@@ -24,6 +26,11 @@ _LONGEST_PAUSE_SECONDS = 0.4
 class Ledger:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._journal = journal.Journal(path)
+        try:
+            self.losses = Losses(self._journal)
+        except BaseException:
+            self._journal.close()
+            raise
         self._repeats = Repeats()
         self.recallable = Backlog()
         self._uncommitted: list[Task] = []
@@ -69,6 +76,17 @@ class Ledger:
             (recalled if self._restore(task, found.get(task.key)) else fresh).append(task)
         return recalled, fresh
 
+    def must_isolate(self, task: Task) -> bool:
+        """Say whether a task may be one that kills its rank."""
+        if self.losses.counts[task.key] < _SUSPICIOUS_LOSSES:
+            return False
+        name = task.routine.name
+        self._warn(
+            f"a task of {name} that was running at two losses of a rank now runs isolated",
+            task.call(name),
+        )
+        return True
+
     def attempted(
         self, task: Task, worker: str, host: str, failure: Failure | None, cost: Cost | None
     ) -> None:
@@ -98,6 +116,7 @@ class Ledger:
         return tasks
 
     def close(self) -> None:
+        self.losses.close()
         self._repeats.close()
         self._journal.close()
 

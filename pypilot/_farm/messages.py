@@ -74,6 +74,8 @@ class Batch(NamedTuple):
     attempt: int
     payloads: list[Any]
     """In a farm with a seed, each is a pair of a task's stream and its payload."""
+    isolate: bool = False
+    """Whether these run in a child, even if the farm's other tasks do not."""
 
 
 class Setup(NamedTuple):

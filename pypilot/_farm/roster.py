@@ -70,7 +70,7 @@ class Roster:
             self.busy[worker] = _Load(0, [])
             self._link.send(worker, setup._replace(seat=seat, initializer=batch))
 
-    def hand_out(self, worker: int, tasks: list[Task]) -> None:
+    def hand_out(self, worker: int, tasks: list[Task], isolate: bool) -> None:
         """Send tasks that have one routine, and have all failed equally often."""
         first, number = tasks[0], next(self._numbers)
         routine = first.routine
@@ -81,8 +81,12 @@ class Roster:
         if first.stream is not None:
             payloads = [(task.stream, task.payload) for task in tasks]
         self.busy[worker], self._routines[worker] = _Load(number, tasks), routine
-        batch = Batch(number, recipe, addresses, forget, first.failures + 1, payloads)
+        batch = Batch(number, recipe, addresses, forget, first.failures + 1, payloads, isolate)
         self._link.send(worker, batch)
+
+    def held_by(self, worker: int) -> list[Task]:
+        load = self.busy.get(worker)
+        return load.tasks[load.answered :] if load else []
 
     def receive(self, timeout: float) -> Report | None:
         """Wait for one message. It may be none that the dispatcher needs to hear of."""

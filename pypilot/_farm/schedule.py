@@ -41,6 +41,11 @@ class Scheduler:
     def add(self, tasks: Collection[Task]) -> None:
         self._queue.extend(tasks)
 
+    def add_singly(self, tasks: Collection[Task]) -> None:
+        """Each of these gets a batch of its own, as a retry does."""
+        if tasks:
+            self._retries.setdefault(frozenset(), deque()).extend(tasks)
+
     def give_back(self, tasks: list[Task]) -> None:
         for task in reversed(tasks):
             if task.avoids:

@@ -11,6 +11,7 @@ from pypilot._farm.buffers import Depot
 from pypilot._farm.messages import Batch, Measured, Outcome, Ready, Recipe, Reply, Setup
 from pypilot._farm.notices import Notice
 from pypilot._farm.runner import Runner
+from pypilot._farm.surroundings import Origin
 
 if TYPE_CHECKING:
     from pypilot._farm.isolation import IsolatedRunner
@@ -41,12 +42,22 @@ class Worker:
         self._depot.stock(setup.initializer.addresses if setup.initializer else (), ())
         self._may_send = True
         threading.Thread(target=self._watch, name="pypilot batch watcher", daemon=True).start()
+        # A runner changes the process, and a child must begin as the process was.
+        for_child = setup._replace(origin=setup.origin or Origin.now())
+        child: IsolatedRunner | None = None
         try:
-            runner = self._runner = self._new_runner(setup)
-            with contextlib.closing(runner):
+            with contextlib.ExitStack() as runners:
+                runner = self._runner = self._new_runner(setup)
+                runners.callback(runner.close)
                 self._answer(Ready(runner.broken))
                 while (batch := self._receive()) is not None:
-                    self._run(runner, batch)
+                    self._runner = runner
+                    if batch.isolate and isinstance(runner, Runner):
+                        if child is None:
+                            child = self._new_child(for_child)
+                            runners.callback(child.close)
+                        self._runner = child
+                    self._run(self._runner, batch)
             self._answer(None)
         finally:
             self._ended.set()
@@ -61,6 +72,9 @@ class Worker:
     def _new_runner(self, setup: Setup) -> "Runner | IsolatedRunner":
         if not setup.settings.isolate:
             return Runner(setup, self._depot, self._notices.append)
+        return self._new_child(setup)
+
+    def _new_child(self, setup: Setup) -> "IsolatedRunner":
         from pypilot._farm.isolation import IsolatedRunner
 
         return IsolatedRunner(setup, self._depot, self._notices.append)

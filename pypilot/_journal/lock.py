@@ -2,15 +2,18 @@
 
 It is on a file of its own, so that readers can still open the journal. The system drops it when
 its holder dies, so it is never stale. The file is never removed: two jobs could then each lock a
-different file of the same name.
+different file of the same name. Some file systems keep `flock` to one host, so a lease goes with it.
 """
 
+import contextlib
 import os
 import socket
 import time
+import weakref
 from pathlib import Path
 from typing import TextIO
 
+from pypilot._base import lease
 from pypilot._journal.errors import JournalError
 
 try:
@@ -24,39 +27,55 @@ else:
 _PATIENCE_SECONDS = 1.0
 
 
-def acquire(journal: Path) -> TextIO:
-    """Lock a journal for writing. Closing the returned file unlocks it."""
-    _require_locks(journal)
-    path = _beside(journal)
-    try:
-        lock = path.open("a+", encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise JournalError(f"cannot write the journal {journal}: {error.strerror}") from error
-    try:
-        _wait_for(lock, journal)
-        lock.truncate(0)
-        lock.write(f"process {os.getpid()} on {socket.gethostname()}\n")
-        lock.flush()
-    except OSError as error:
-        lock.close()
-        raise JournalError(
-            f"cannot lock {path}: {error.strerror}\n"
-            "Keep the journal on a file system that has file locks and free space."
-        ) from error
-    except BaseException:
-        lock.close()
-        raise
-    return lock
+class Lock:
+    """Holds a journal for writing, until it is closed or collected."""
+
+    def __init__(self, journal: Path) -> None:
+        _require_locks(journal)
+        self._journal, path = journal, _beside(journal, "lock")
+        try:
+            file = path.open("a+", encoding="utf-8", errors="replace")
+        except OSError as error:
+            raise JournalError(f"cannot write the journal {journal}: {error.strerror}") from error
+        with contextlib.ExitStack() as undo:
+            undo.enter_context(file)
+            try:
+                _wait_for(file, journal)
+                self._lease = lease.Lease.take(_beside(journal, "lease"))
+                undo.callback(self._lease.release)
+                file.truncate(0)
+                file.write(f"process {os.getpid()} on {socket.gethostname()}\n")
+                file.flush()
+            except lease.LeaseHeld as holder:
+                raise _in_use(journal, str(holder)) from None
+            except OSError as error:
+                raise JournalError(
+                    f"cannot lock {path}: {error.strerror}\n"
+                    "Keep the journal on a file system that has file locks and free space."
+                ) from error
+            self.close = weakref.finalize(self, undo.pop_all().close)
+        # A program's own exit handler may yet write to the journal.
+        self.close.atexit = False
+
+    def confirm(self) -> None:
+        """Raise JournalError if another job has taken this one for dead."""
+        if self._lease.is_taken_over():
+            raise JournalError(
+                f"another job has taken over the journal {self._journal}, since this one gave no "
+                f"sign of life for {lease.TERM_SECONDS:g} s\nLet that job finish the work."
+            )
 
 
 def is_held(journal: Path) -> bool:
     _require_locks(journal)
     try:
-        with _beside(journal).open("rb") as lock:
+        with _beside(journal, "lock").open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
+    except BlockingIOError:
+        return True
+    except OSError:
+        pass
+    return lease.is_held(_beside(journal, "lease"))
 
 
 def _require_locks(journal: Path) -> None:
@@ -67,8 +86,15 @@ def _require_locks(journal: Path) -> None:
         )
 
 
-def _beside(journal: Path) -> Path:
-    return Path(f"{journal.resolve()}.lock")
+def _beside(journal: Path, suffix: str) -> Path:
+    return Path(f"{journal.resolve()}.{suffix}")
+
+
+def _in_use(journal: Path, holder: str) -> JournalError:
+    return JournalError(
+        f"the journal {journal} is in use by another job ({holder})\n"
+        "Wait for that job to end, or give this one a journal of its own."
+    )
 
 
 def _wait_for(lock: TextIO, journal: Path) -> None:
@@ -80,9 +106,5 @@ def _wait_for(lock: TextIO, journal: Path) -> None:
         except BlockingIOError:
             if time.monotonic() > deadline:
                 lock.seek(0)
-                holder = lock.readline().strip() or "just starting"
-                raise JournalError(
-                    f"the journal {journal} is in use by another job ({holder})\n"
-                    "Wait for that job to end, or give this one a journal of its own."
-                ) from None
+                raise _in_use(journal, lock.readline().strip() or "just starting") from None
             time.sleep(0.02)

@@ -227,7 +227,7 @@ class Journal(JournalReader):
         self._tasks: dict[str, Task | None] = {}
         self._attempts: list[tuple[object, ...]] = []
         self._notes: dict[str, str] = {}
-        self._lock = lock.acquire(self.path)
+        self._lock = lock.Lock(self.path)
         try:
             self._connect("rwc")
             self._query("PRAGMA journal_mode = DELETE")
@@ -261,6 +261,7 @@ class Journal(JournalReader):
             return
         with self._explaining("write"), self._database as database:
             self._patiently("BEGIN EXCLUSIVE")
+            self._lock.confirm()
             database.executemany(
                 "DELETE FROM tasks WHERE key = ?",
                 ([key] for key, task in self._tasks.items() if task is None),
@@ -274,7 +275,7 @@ class Journal(JournalReader):
 
     def close(self) -> None:
         """Commit, and let another job have the journal."""
-        with self._lock, contextlib.closing(self._database):
+        with contextlib.closing(self._lock), contextlib.closing(self._database):
             self.commit()
 
     def _begin_blank(self) -> None:
