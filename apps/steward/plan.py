@@ -54,7 +54,8 @@ class Plan:
         self.tries = Path(f"{self.journal}.tries")
         """The folder that lists the tries whose outputs are not whole."""
         journal = self.relative(self.journal)
-        self._journal_files = {f"{journal}{end}" for end in ("", ".lock", "-journal", ".tries")}
+        endings = ("", ".lock", ".lease", "-journal", ".tries")
+        self._journal_files = {f"{journal}{ending}" for ending in endings}
         self._tries_prefix = f"{journal}.tries/"
         self.archive: ArchiveSettings | None = None
         self._archive_name = None

@@ -2,7 +2,7 @@
 
 It is on a file of its own, so that readers can still open the journal. The system drops it when
 its holder dies, so it is never stale. The file is never removed: two jobs could then each lock a
-different file of the same name. Some file systems keep `flock` to one host, so a lease goes with it.
+different file of the same name. `flock` may hold on one host only, so a lease goes with it.
 """
 
 import contextlib

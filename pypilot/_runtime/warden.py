@@ -124,11 +124,11 @@ class _Warden:
         return self._code if self._code >= 0 else 128 - self._code
 
     def _step(self) -> bool:
-        ready, _, _ = select.select([self._link, self._wakeups], [], [], self._beat)
+        ready, _, _ = select.select([self._link.fileno(), self._wakeups], [], [], self._beat)
         if self._wakeups in ready:
             os.read(self._wakeups, 256)
             self._look()
-        order = self._link.recv(1) if self._link in ready else None
+        order = self._link.recv(1) if self._link.fileno() in ready else None
         if order == b"":
             raise ConnectionError
         if order == INTERRUPT:

@@ -11,6 +11,7 @@ READABLE_VERSIONS = (1, 2)
 FORMAT = "pypilot-trace"
 MANIFEST = "pypilot-trace.json"
 PAGE = "pypilot-trace.html"  # left by `pypilot view`
+LEASE = "pypilot-trace.lease"  # held by MAIN while it records
 RANK_FILE = re.compile(r"rank-(\d+)\.(calls|jsonl)")
 
 MAGIC = b"pypilot-trace\0\0\0"

@@ -17,7 +17,7 @@ def patience(rank: int) -> int:
 def said_after(seconds: int, text: str) -> Iterator[None]:
     """Print a line if the block is still running by then.
 
-    No Python runs while mpi4py starts MPI, so a timer of the C library calls that library's `warnx`.
+    No Python runs while mpi4py starts MPI, so a timer of the C library calls C's `warnx`.
     """
     if sys.platform != "linux":
         yield

@@ -151,7 +151,11 @@ class Roll:
         ranks = self._ranks
         if any(rank.phase == "starting" for rank in ranks.values()):
             for number, rank in ranks.items():
-                if rank.code == 0 and not rank.phase and self.now > rank.heard_at + _LEAVER_PATIENCE:
+                if (
+                    rank.code == 0
+                    and not rank.phase
+                    and self.now > rank.heard_at + _LEAVER_PATIENCE
+                ):
                     news = (
                         f"{self._who(number)} exited without joining the job, and the others wait "
                         "for it. Every rank must reach pi.configure()."

@@ -5,6 +5,7 @@ import math
 import re
 
 from pypilot._cli.submit.request import AGAIN_STATUS, Request, Submission, refuse_line_breaks
+from pypilot._runtime.warden import thread_shares
 
 _SETTING = re.compile(r"\+?[A-Za-z_][\w.]*\s*=")
 # condor_submit's options that take a value, which may itself look like a setting.
@@ -17,12 +18,15 @@ def submission(request: Request) -> Submission:
     executable, *arguments = request.command
     may_go_on = f"NumJobStarts <= {request.again}"
     stem = f"{request.name}-$(ClusterId)"
+    threads = " ".join(map("=".join, thread_shares(1).items()))
     settings = {
         "universe": "vanilla",
         "batch_name": request.name,
         "executable": _without_macros(executable),
         "arguments": '"' + " ".join(map(_quoted, arguments)) + '"',
         "getenv": "true",
+        # HTCondor would tell every rank to start a thread for each of the job's cores.
+        "environment": threads and f'"{threads}"',
         "transfer_executable": "false",
         "should_transfer_files": "NO",
         "request_cpus": request.processes,

@@ -10,10 +10,12 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from pypilot._base import lease
 from pypilot._base.words import listed
 from pypilot._trace.format import (
     FORMAT,
     HEADER,
+    LEASE,
     MAGIC,
     MANIFEST,
     PREVIEW_SIZE,
@@ -64,7 +66,8 @@ def read_trace(path: Path) -> Trace:
     try:
         folder = _find_folder(path)
         manifest = _read_manifest(folder)
-        ranks = [_read_rank(folder, manifest, n) for n in range(len(manifest.graph.processes))]
+        is_live, numbers = lease.is_held(folder / LEASE), range(len(manifest.graph.processes))
+        ranks = [_read_rank(folder, manifest, number, is_live) for number in numbers]
     except OSError as error:
         raise TraceError(f"cannot read {error.filename or path}: {error.strerror}") from error
     deadlocks = [rank.deadlock for rank in ranks if rank.deadlock]
@@ -115,11 +118,11 @@ def _check_version(path: Path, version: object) -> None:
         )
 
 
-def _read_rank(folder: Path, manifest: Manifest, number: int) -> _Rank:
+def _read_rank(folder: Path, manifest: Manifest, number: int, is_live: bool) -> _Rank:
     path = calls_file(folder, number)
     try:
         with path.open("rb") as file:
-            running = _is_locked(file)
+            running = is_live or _is_locked(file)
             data = file.read()
         # A site is written before its first call, so in this order every call finds its site.
         lines = entries_file(folder, number).read_bytes().splitlines()

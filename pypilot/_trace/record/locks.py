@@ -1,6 +1,17 @@
 """File locks, which are a help where the system and its disks have them, and never a need."""
 
 import contextlib
+from pathlib import Path
+
+from pypilot._base.lease import Lease
+
+
+def lease_while_alive(path: Path, renews: bool) -> Lease | None:
+    """Show the hosts that `flock` does not reach that the job runs. A later job takes over."""
+    with contextlib.suppress(OSError):
+        path.unlink(missing_ok=True)
+        return Lease(path, renews=renews)
+    return None
 
 
 def hold_while_alive(descriptor: int, is_held: bool) -> None:

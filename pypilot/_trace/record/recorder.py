@@ -49,6 +49,8 @@ def start_recording(context: Context) -> list[Observer]:
         # A serial program has nobody to wait for, and may rely on having only one thread.
         if len(processes) > 1:
             writer.start_pulse(clock)
+        if rank == 0:
+            writer.hold_lease(renews=len(processes) > 1)
         writer.enter("started", clock())
         observers.append(_Trace(writer))
     if plan.log and rank < len(processes):

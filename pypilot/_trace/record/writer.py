@@ -18,6 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 from time import sleep
 
+from pypilot._base.lease import Lease
 from pypilot._trace.folder import make_way
 from pypilot._trace.format import (
     ALIVE,
@@ -27,6 +28,7 @@ from pypilot._trace.format import (
     END_AT,
     FORMAT,
     HEADER,
+    LEASE,
     MAGIC,
     RECORD_SIZE,
     STOPPED_AT,
@@ -36,7 +38,7 @@ from pypilot._trace.format import (
     calls_file,
     entries_file,
 )
-from pypilot._trace.record.locks import hold_while_alive
+from pypilot._trace.record.locks import hold_while_alive, lease_while_alive
 from pypilot._trace.record.stamps import Window
 
 WINDOW_SIZE = 256 * 1024
@@ -70,6 +72,7 @@ class Writer:
         self._window_at = 0
         self._calls: int | None = None
         self._entries: int | None = None
+        self._lease: Lease | None = None
         try:
             self._calls = _create(calls_file(folder, rank))
             hold_while_alive(self._calls, True)
@@ -85,6 +88,10 @@ class Writer:
     @property
     def count(self) -> int:
         return (self._window_at + self.offset - HEADER.size) // RECORD_SIZE
+
+    def hold_lease(self, renews: bool) -> None:
+        if self._calls is not None:
+            self._lease = lease_while_alive(self._folder / LEASE, renews)
 
     def start_pulse(self, clock: Callable[[], int]) -> None:
         """Keep the time in the header, since a process that is killed cannot say when it was.
@@ -160,6 +167,8 @@ class Writer:
 
     def _release(self) -> None:
         calls, entries, self._calls, self._entries = self._calls, self._entries, None, None
+        if self._lease:
+            self._lease.release()
         if calls is not None:
             # A mapping or a forked child may share the lock, so closing would not be enough.
             hold_while_alive(calls, False)
