@@ -48,6 +48,7 @@ class Job:
         buffer_by_line()
         if not self.is_alone:
             usage.watch()
+            self.signals.end_with_launcher()
             self.signals.watch_c_exit(self._on_c_exit)
 
     @property

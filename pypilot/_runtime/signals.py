@@ -4,6 +4,7 @@ import contextlib
 import faulthandler
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from pypilot._transport.environment import open_launchers_stderr
 # An alarm that is further off is a guard against hanging, and no part of the program's logic.
 _FURTHEST_ALARM = 10.0
 _INTERRUPT_PATIENCE = 0.5
+_PR_SET_PDEATHSIG = 1
 
 
 class Signals:
@@ -47,6 +49,13 @@ class Signals:
         from pypilot._runtime.c_exit import watch_c_exit
 
         self._stop_watching_c_exit = watch_c_exit(on_exit)
+
+    def end_with_launcher(self) -> None:
+        """Under Open MPI's --with-ft, the launcher leaves a busy rank behind when a job fails."""
+        if sys.platform == "linux" and os.environ.get("OMPI_MCA_mpi_ft_enable", "0") != "0":
+            import ctypes
+
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
 
     def restore(self) -> None:
         self.prepare_for_abort()

@@ -19,6 +19,7 @@ FATES = {
     "exit": lambda: sys.exit(85),
     # No Python runs meanwhile, in any thread.
     "long-c-call": lambda: ctypes.PyDLL(None).sleep(3),
+    "wait": lambda: (print("waiting"), time.sleep(300)),
     "deadlock": lambda: forth[0].read("%d"),
 }
 fate, victim, launches = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
@@ -28,6 +29,8 @@ is_due = int(os.environ.get("PYPILOT_RESTART", 0)) < launches
 def work(rank):
     if rank == victim and is_due:
         FATES[fate]()
+    elif "busy" in sys.argv:
+        ctypes.PyDLL(None).sleep(100)
     back[rank - 1].write("%d", rank)
     forth[rank - 1].read("%d")
 
