@@ -17,6 +17,7 @@ from pypilot._transport.environment import open_launchers_stderr
 _FURTHEST_ALARM = 10.0
 _INTERRUPT_PATIENCE = 0.5
 _PR_SET_PDEATHSIG = 1
+_FAULT_TOLERANCE = "OMPI_MCA_mpi_ft_enable"
 
 
 class Signals:
@@ -52,7 +53,7 @@ class Signals:
 
     def end_with_launcher(self) -> None:
         """Under Open MPI's --with-ft, the launcher leaves a busy rank behind when a job fails."""
-        if sys.platform == "linux" and os.environ.get("OMPI_MCA_mpi_ft_enable", "0") != "0":
+        if sys.platform == "linux" and os.environ.get(_FAULT_TOLERANCE, "0") != "0":
             import ctypes
 
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))

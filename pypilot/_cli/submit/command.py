@@ -19,6 +19,8 @@ from pypilot._cli.submit.request import Request, Submission, job_name
 from pypilot._transport.slurm_step import outside_step
 
 _SYSTEMS = {"slurm": slurm.submission, "htcondor": htcondor.submission}
+# These start their own processes, so the job runs them once.
+_LAUNCHERS = ("pypilot", "srun", "mpiexec", "mpirun")
 _OPTIONS = "pypilot.scheduler_options"
 
 
@@ -102,14 +104,7 @@ def submit(
     Any other option before -- goes to sbatch or condor_submit. To give `pypilot run` options,
     begin COMMAND with it: pypilot submit ... -- pypilot run --restarts 3 sweep.py
     """
-    words = list(command)
-    if Path(words[0]).name == "pypilot" and words[1:2] == ["run"]:
-        del words[:2]
-    # A mistake is better found now than after hours in the queue.
-    program = list(run.make_context("pypilot run", list(words)).params["command"])
-    if not dry_run:
-        find_program(program[0])
-    launch = [sys.executable, "-P", "-m", "pypilot", "run", "-n", str(processes), *words]
+    program, launch = _launch(list(command), processes, may_be_missing=dry_run)
     options = context.meta[_OPTIONS]
     request = Request(job_name(program), launch, processes, seconds, memory, again, options)
     submission = _SYSTEMS[system](request)
@@ -118,6 +113,22 @@ def submit(
         click.echo(f"pypilot: this would go to: {shlex.join(submission.submitter)}", err=True)
     else:
         sys.exit(_hand_in(submission, request.name))
+
+
+def _launch(words: list[str], processes: int, may_be_missing: bool) -> tuple[list[str], list[str]]:
+    """Return the user's program with its arguments, and the command that the job runs."""
+    if words[1:3] == ["-m", "pypilot"]:
+        words = words[2:]
+    name = Path(words[0]).name
+    if name == "pypilot" and words[1:2] == ["run"]:
+        words = words[2:]
+    elif name in _LAUNCHERS:
+        return words, words if may_be_missing else [*find_program(words[0]), *words[1:]]
+    # A mistake is better found now than after hours in the queue.
+    program = list(run.make_context("pypilot run", list(words)).params["command"])
+    if not may_be_missing:
+        find_program(program[0])
+    return program, [sys.executable, "-P", "-m", "pypilot", "run", "-n", str(processes), *words]
 
 
 def _hand_in(submission: Submission, name: str) -> int:
