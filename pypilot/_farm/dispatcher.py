@@ -70,7 +70,7 @@ class Dispatcher:
         self._next_tick = self._last_event = 0.0
         self._stopping = self._cancelling = self._has_named_the_wait = False
         self._give_up_at = math.inf
-        self._ended = False
+        self._ended = self._is_in_burst = False
         self._thread = threading.Thread(target=self._serve, name="pypilot dispatcher", daemon=True)
         # Not `join`: in Python 3.11 a thread looks ended once Ctrl-C has broken into that.
         self._gone = threading.Event()
@@ -171,7 +171,7 @@ class Dispatcher:
                 self._last_event = time.monotonic()
                 return
             quiet = now - self._last_event
-            if not idle or quiet < _SPIN_SECONDS:
+            if not idle or (quiet < _SPIN_SECONDS and not self._is_in_burst):
                 return
             pause = min(pause, quiet / 8, _LONGEST_NAP_SECONDS)
         self._inbox.wait(pause)
@@ -180,6 +180,8 @@ class Dispatcher:
         self._stopping = True
 
     def _admit(self, tasks: list[Task]) -> None:
+        # Spinning would take the GIL from a program that is busy submitting.
+        self._is_in_burst = tasks[0].owner is not tasks[-1].owner
         if self._streams:
             seeded = [task for task in tasks if task.stream]
             streams = self._streams.number([task.stream or "" for task in seeded])
