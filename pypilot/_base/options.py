@@ -8,7 +8,7 @@ from pypilot._base.errors import PilotError
 
 _KNOWN = ("-picheck", "-pisvc", "-pilog")
 # C Pilot accepts s, m and t and does nothing for them.
-_SERVICE_LETTERS = "cdjsmt"
+_SERVICE_LETTERS = "cdjrsmt"
 # Once removed from `sys.argv`, options still hold for every later job of the program.
 _from_command_line: list[str] = []
 
@@ -20,6 +20,7 @@ class Options(NamedTuple):
     call_log: bool = False
     log_name: str | None = None
     ignored: tuple[str, ...] = ()
+    replay: bool = False
 
     @property
     def recording(self) -> bool:
@@ -53,7 +54,7 @@ def take_options(
     if unknown := [letter for letter in letters if letter not in _SERVICE_LETTERS]:
         raise PilotError(
             f"there is no service (-pisvc) {unknown[0]!r}. Combine c (call log), "
-            "d (no buffering, to expose deadlocks) and j (trace)."
+            "d (no buffering, to expose deadlocks), j (trace) and r (record for replay)."
         )
     log_name = given["-pilog"][-1] if given["-pilog"] else log
     if log_name == "":
@@ -61,7 +62,8 @@ def take_options(
     return Options(
         exact_dtypes=level == "3",
         unbuffered="d" in letters,
-        trace="j" in letters,
+        trace="j" in letters or "r" in letters,
+        replay="r" in letters,
         call_log="c" in letters,
         log_name=None if log_name is None else os.fspath(log_name),
         ignored=tuple(word for word in fresh if word.partition("=")[0] not in _KNOWN),

@@ -3,6 +3,7 @@
 import click
 
 from pypilot._cli.doctor import doctor
+from pypilot._cli.replay import replay
 from pypilot._cli.run import run
 from pypilot._cli.scale.command import scale
 from pypilot._cli.simulate import check, simulate
@@ -10,7 +11,7 @@ from pypilot._cli.trace_commands import export, summary, view
 
 
 @click.group(
-    commands=[run, simulate, check, doctor, scale, view, summary, export],
+    commands=[run, simulate, check, replay, doctor, scale, view, summary, export],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="pypilot")

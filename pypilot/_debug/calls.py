@@ -48,7 +48,7 @@ def serve_calls(settings: Settings) -> int:
     caller = socket.socket(fileno=os.dup(settings.caller))
     with caller.makefile("rb") as incoming:
         request: Request = pickle.load(incoming)
-    sys.path[:], sys.argv = request.path, [request.name]
+    sys.path[:], sys.argv, sys.orig_argv = request.path, [request.name], [sys.executable]
     linecache.cache.update(request.cells)
     preload(request.source, request.folder)
     import_as_pytest_did(request.test_modules, request.module)

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from pypilot._base.errors import PilotError
+from pypilot._debug.program import own_program
 from pypilot._runtime.exit_hooks import hooks
 from pypilot._runtime.job import Job
 from pypilot._runtime.output import flush_output
@@ -62,15 +63,13 @@ class GrowingTransport(SerialTransport):
 class Fallback:
     """MAIN's side. It is made at the first `configure`, before the program has changed much."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: str) -> None:
         self.environment = dict(os.environ)
-        self.folder = _starting_folder()
+        self.folder = folder
         self._link: Link | None = None
         self._server: subprocess.Popen[bytes]
 
     def obstacle(self, comm: Any) -> str | None:
-        from pypilot._debug.program import own_program
-
         if comm is not None:
             return f"not in a job with comm=. Give it a communicator of N ranks. {_LAUNCH}"
         if not hasattr(os, "fork"):
@@ -106,7 +105,6 @@ class Fallback:
         import subprocess
 
         from pypilot._debug.debugger import watch_simulated_breakpoints
-        from pypilot._debug.program import own_program
         from pypilot._debug.settings import Settings, server_command
         from pypilot._transport.environment import without_launcher
         from pypilot._transport.link import Link
@@ -149,15 +147,3 @@ class Fallback:
             self._link.tell("leave")
             self._link.close()
             self._share_failure()
-
-
-def _starting_folder() -> str:
-    """Python has joined it to the script's name, so it is known even after a change of folder."""
-    script = str(getattr(sys.modules.get("__main__"), "__file__", ""))
-    for word in sys.orig_argv[1:]:
-        if word and script.endswith(os.sep + word):
-            return script.removesuffix(os.sep + word) or os.sep
-    try:
-        return os.getcwd()
-    except OSError:
-        return ""

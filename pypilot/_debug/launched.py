@@ -18,7 +18,7 @@ PART_VARIABLE = "_PYPILOT_SIMULATED"
 class Launched(modes.Mode):
     def __init__(self) -> None:
         super().__init__()
-        self.fallback = Fallback()
+        self.fallback = Fallback(self.folder)
 
     def connect(self, comm: Any) -> Transport:
         transport = connect(comm)

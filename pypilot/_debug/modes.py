@@ -6,6 +6,7 @@ A process has one mode. `_job` asks it for each job's transport, and tells it of
 from typing import Any
 
 from pypilot._base.errors import PilotError
+from pypilot._debug.program import starting_folder
 from pypilot._runtime.failure import Failure
 from pypilot._runtime.job import Job
 from pypilot._runtime.output import print_last_words
@@ -19,6 +20,7 @@ class Mode:
 
     def __init__(self) -> None:
         self.jobs_started = 0
+        self.folder = starting_folder()
 
     def connect(self, comm: Any) -> Transport:
         raise NotImplementedError

@@ -79,6 +79,18 @@ def own_program() -> Program:
     return program
 
 
+def starting_folder() -> str:
+    """Python has joined it to the script's name, so it is known even after a change of folder."""
+    script = str(getattr(sys.modules.get("__main__"), "__file__", ""))
+    program = own_program()
+    if program.kind == "file" and script.endswith(os.sep + program.target):
+        return script.removesuffix(os.sep + program.target) or os.sep
+    try:
+        return os.getcwd()
+    except OSError:
+        return ""
+
+
 def _is_this_python(path: str) -> bool:
     # A virtual environment's Python is a link to another's, so the folder counts too.
     is_beside = os.path.dirname(path) == os.path.dirname(sys.executable)

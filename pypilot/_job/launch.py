@@ -9,6 +9,7 @@ from pypilot._api.context import Phase
 from pypilot._base.errors import PilotError
 from pypilot._base.options import take_options
 from pypilot._debug.launched import current_mode
+from pypilot._debug.modes import Mode
 from pypilot._runtime.exit_hooks import hooks
 from pypilot._runtime.failure import Failure, failing_status, is_success, leave_forked_child
 from pypilot._runtime.job import Job
@@ -61,13 +62,23 @@ def start(job: Job, call: str) -> None:
     job.meet_the_others()
     # A worker of a serial fallback passes the jobs that are too small to need it.
     if context.options.recording and mode.may_record and context.rank < job.transport.size:
-        from pypilot._trace.record.recorder import start_recording
-
-        context.observers.extend(start_recording(context))
+        _start_recording(job, mode)
     mode.after_start(job)
     context.set_phase(Phase.RUNNING)
     for text in job.early_notes:
         job.log(text)
+
+
+def _start_recording(job: Job, mode: Mode) -> None:
+    from pypilot._trace.record.recorder import start_recording
+
+    # With the turn held, the helper thread takes in no message that a tape would miss.
+    with job.context:
+        trace = start_recording(job.context)
+        if trace and job.context.options.replay:
+            from pypilot._debug.tape.recording import start_tape
+
+            start_tape(job, mode, *trace)
 
 
 def work(job: Job) -> None:

@@ -11,6 +11,8 @@ from pypilot._trace.format import (
     MANIFEST,
     PAGE,
     RANK_FILE,
+    TAPE_FILE,
+    TAPE_MAGIC,
     VERSION,
     Manifest,
     TraceError,
@@ -18,11 +20,17 @@ from pypilot._trace.format import (
 
 _JSON_OPENING = json.dumps({"format": FORMAT})[:-1].encode()
 _PAGE_MARK = b'<meta name="generator" content="pypilot view">'
+_OPENINGS = {".calls": MAGIC, ".tape": TAPE_MAGIC, ".bulk": TAPE_MAGIC}
+# A replay needs the tapes of all the jobs of a program, so only its first job clears them away.
+_begun_before: set[Path] = set()
 
 
 def begin_trace(folder: Path, manifest: Manifest) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     old = [p for p in folder.iterdir() if p.name == MANIFEST or RANK_FILE.fullmatch(p.name)]
+    if folder not in _begun_before:
+        old += [path for path in folder.iterdir() if TAPE_FILE.fullmatch(path.name)]
+    _begun_before.add(folder)
     for path in old:
         _check_ours(path)
     # The manifest goes first, so that nobody opens half of the old trace as if it were whole.
@@ -52,7 +60,7 @@ def make_way(path: Path) -> None:
 
 
 def _check_ours(path: Path) -> None:
-    opening = MAGIC if path.suffix == ".calls" else _JSON_OPENING
+    opening = _OPENINGS.get(path.suffix, _JSON_OPENING)
     if path.is_file():
         with path.open("rb") as file:
             # A full disk can leave a file of ours shorter than its opening.

@@ -12,6 +12,9 @@ FORMAT = "pypilot-trace"
 MANIFEST = "pypilot-trace.json"
 PAGE = "pypilot-trace.html"  # left by `pypilot view`
 RANK_FILE = re.compile(r"rank-(\d+)\.(calls|jsonl)")
+# What -pisvc=r adds to the folder. `_debug/tape` reads and writes these.
+TAPE_FILE = re.compile(r"rank-\d+\.job-\d+\.(tape|bulk)")
+TAPE_MAGIC = b"pypilot-tape\0\0\0\0"
 
 MAGIC = b"pypilot-trace\0\0\0"
 # Magic, version, rank, run, whether recording stopped early, and when it was last seen alive.

@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 from pypilot._api.context import Context
 from pypilot._api.graph import BundleSpec, QueueSpec
-from pypilot._api.observer import Observer
 from pypilot._deadlock.analysis import Snapshot, is_unmet
 from pypilot._trace.folder import begin_trace
 from pypilot._trace.format import Bundle, Channel, Graph, Manifest, TraceError
@@ -33,8 +32,11 @@ class _Plan(NamedTuple):
     log: Path | None
 
 
-def start_recording(context: Context) -> list[Observer]:
-    """Return this rank's observers. All ranks must call it, as the job starts."""
+def start_recording(context: Context) -> tuple[Path, str] | None:
+    """Add this rank's observers, and return the trace's folder and run if there is one.
+
+    All ranks must call it, as the job starts.
+    """
     rank, processes = context.rank, context.graph.processes
     offset = context.transport.clock_offset(clock)
     mine = _prepare(context) if rank == 0 else None
@@ -43,7 +45,7 @@ def start_recording(context: Context) -> list[Observer]:
     assert plan
     zero = began - offset
 
-    observers: list[Observer] = []
+    observers = context.observers
     if plan.folder and rank < len(processes):
         writer = Writer(plan.folder, plan.run, rank, zero)
         # A serial program has nobody to wait for, and may rely on having only one thread.
@@ -55,7 +57,7 @@ def start_recording(context: Context) -> list[Observer]:
         across_hosts = len({host for _, _, host in everyone}) > 1
         name = processes[rank].name
         observers.append(CallLog(plan.log, name, zero, across_hosts, context.options.call_log))
-    return observers
+    return (plan.folder, plan.run) if plan.folder else None
 
 
 class _Trace(CallRecords):
