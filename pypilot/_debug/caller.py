@@ -34,7 +34,8 @@ class Request(NamedTuple):
     test_modules: dict[str, str]
     # The source of a notebook's cells, for tracebacks, as `linecache` holds it.
     cells: dict[str, Any]
-    wants_all: bool
+    wants_all: bool = False
+    seeds: Sequence[int] = ()
 
 
 class Answer(NamedTuple):
@@ -44,6 +45,7 @@ class Answer(NamedTuple):
     status: int
     report: str
     parcels: dict[tuple[str, int], bytes]
+    posts: int
 
     def result(self, rank: int = 0) -> Any:
         """A rank that left through `with pilot.start():` has None."""
@@ -64,12 +66,14 @@ def call(
     function: Callable[..., object],
     args: Sequence[Any],
     settings: Settings,
+    *,
     wants_all: bool = False,
+    seeds: Sequence[int] = (),
 ) -> list[Answer]:
-    """Return the answers of the runs, up to the first that failed."""
+    """Return the answers of the runs, up to the first that failed; or those of all `seeds`."""
     if not hasattr(os, "fork"):
         raise PilotError("a simulation needs fork(), which this system lacks.")
-    request = pickle.dumps(_request(function, args, wants_all))
+    request = pickle.dumps(_request(function, args)._replace(wants_all=wants_all, seeds=seeds))
     ours, theirs = socket.socketpair()
     with ours, theirs, _server(settings._replace(caller=theirs.fileno())) as server:
         theirs.close()
@@ -83,7 +87,7 @@ def call(
     return answers
 
 
-def _request(function: Callable[..., object], args: Sequence[Any], wants_all: bool) -> Request:
+def _request(function: Callable[..., object], args: Sequence[Any]) -> Request:
     if not callable(function):
         raise PilotError(
             f"pypilot.testing takes a function, not {shown(function)}. Pass the function and its "
@@ -102,9 +106,7 @@ def _request(function: Callable[..., object], args: Sequence[Any], wants_all: bo
     name = str(getattr(function, "__name__", "function"))
     cells = {key: entry for key, entry in linecache.cache.items() if entry[1:2] == (None,)}
     test_modules = modules_of_pytest()
-    return Request(
-        pickled, name, module, source, str(file.parent), sys.path, test_modules, cells, wants_all
-    )
+    return Request(pickled, name, module, source, str(file.parent), sys.path, test_modules, cells)
 
 
 @contextlib.contextmanager

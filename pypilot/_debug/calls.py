@@ -63,9 +63,13 @@ def serve_calls(settings: Settings) -> int:
         return Scheduler(run, begin, lambda text: print(f"pypilot: {text}", file=sys.stderr)).run()
 
     answers = []
-    for run, outcome in explore(settings, run_once):
-        answers.append(Answer(run.seed, outcome.status, outcome.report, outcome.parcels))
-        if outcome.status:
+    chosen = [settings._replace(seed=seed) for seed in request.seeds]
+    runs = (
+        zip(chosen, map(run_once, chosen), strict=True) if chosen else explore(settings, run_once)
+    )
+    for run, ended in runs:
+        answers.append(Answer(run.seed, ended.status, ended.report, ended.parcels, ended.posts))
+        if ended.status and not chosen:
             break
     flush_output()
     caller.sendall(pickle.dumps(answers))

@@ -19,7 +19,7 @@ from pypilot._debug.program import own_program
 from pypilot._runtime.exit_hooks import hooks
 from pypilot._runtime.job import Job
 from pypilot._runtime.output import flush_output
-from pypilot._transport.interface import SerialTransport
+from pypilot._transport.library import AloneTransport
 
 if TYPE_CHECKING:
     import subprocess
@@ -44,7 +44,7 @@ _HOSTS = {
 }
 
 
-class GrowingTransport(SerialTransport):
+class GrowingTransport(AloneTransport):
     """A job of one rank, in which more processes may be declared if nothing is in the way."""
 
     def __init__(self, rank: int, obstacle: Callable[[], str | None]) -> None:

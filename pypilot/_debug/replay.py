@@ -88,12 +88,11 @@ class Replayed(modes.Mode):
             )
         stops = _Stops(self, job, tape)
         stops.playback = self._playback = Playback(tape, context.node, stops)
-        self._playback.hold(True)
         job.use(PlayedTransport(tape, self._playback))
 
     def after_start(self, job: Job) -> None:
         if self.jobs_started in self.tapes:
-            self._playback.hold(False)
+            self._playback.has_started = True
             job.context.observers.append(self._playback)
 
     def report(self, job: Job | None, failure: Failure) -> None:
@@ -113,7 +112,7 @@ class Replayed(modes.Mode):
 
 
 class _Stops:
-    """Puts into words why a replay ends early. The trace adds lines, values and how the job ended."""
+    """Says why a replay ends early. The trace adds lines, values and how the job ended."""
 
     def __init__(self, mode: Replayed, job: Job, tape: TapeFile) -> None:
         self.playback: Playback

@@ -36,6 +36,8 @@ class Outcome:
     report: str = ""
     # What the ranks have handed over for `pypilot.testing`, by kind and rank.
     parcels: dict[tuple[str, int], bytes] = field(default_factory=dict)
+    # How many envelopes and pieces of bulk data were sent in all.
+    posts: int = 0
     depends_on_timing: bool = False
     has_short_timeout: bool = False
 
@@ -217,6 +219,7 @@ class Scheduler:
     # What a rank may say.
 
     def _on_post(self, rank: _Rank, targets: Sequence[int], key: Hashable, data: Any) -> None:
+        self._outcome.posts += len(targets)
         for target in targets:
             self._turns.post(rank.seat.rank, target, (key, data))
 

@@ -29,7 +29,7 @@ class WrongLauncher(PilotError):
     __qualname__ = "PilotError"
 
 
-class _Alone(SerialTransport):
+class AloneTransport(SerialTransport):
     """It loads MPI only for a program that asks for a communicator."""
 
     def __init__(self) -> None:
@@ -60,9 +60,9 @@ def connect(comm: Any) -> Transport:
     """Return this rank's transport, over `comm` or else over the whole job."""
     # Loading MPI takes longer than many a serial run, and there may be none to load.
     if comm is None and not is_launched(os.environ) and "mpi4py.MPI" not in sys.modules:
-        return _Alone()
+        return AloneTransport()
     if not _start_mpi():
-        return _Alone()
+        return AloneTransport()
     claim_launch(os.environ)
     from mpi4py import MPI
 
@@ -73,7 +73,7 @@ def connect(comm: Any) -> Transport:
             f"comm must be an mpi4py communicator that holds this rank, not {shown(comm)}."
         )
     if (MPI.COMM_WORLD if comm is None else comm).Get_size() == 1:
-        return _Alone()
+        return AloneTransport()
     if comm is None:
         return MpiTransport(_private_world(), is_lasting=True)
     return MpiTransport(duplicate(comm), is_lasting=False)

@@ -50,7 +50,9 @@ class Playback(Observer):
         self._node = node
         self._records = tape.records()
         self._sites: dict[int, bytes] = {}
-        self._is_held = self._is_catching_up = False
+        # Nothing arrives while the job starts.
+        self.has_started = False
+        self._is_catching_up = False
         self._is_empty_poll = False
         self._empty_polls_left = 0
         self._extra_polls_since: float | None = None
@@ -60,16 +62,13 @@ class Playback(Observer):
 
     def advance(self) -> None:
         self._misses = 0
-        for self.head in self._records:
-            if self.head.kind == kinds.SITE:
-                self._sites[self.head.number] = self.head.payload
-            elif self.head.kind not in (kinds.HEADER, *_IN_ANY_ORDER):
+        for record in self._records:
+            if record.kind == kinds.SITE:
+                self._sites[record.number] = record.payload
+            elif record.kind not in (kinds.HEADER, *_IN_ANY_ORDER):
+                self.head = record
                 return
         self.head = None
-
-    def hold(self, is_held: bool) -> None:
-        """Nothing arrives while the job starts."""
-        self._is_held = is_held
 
     def is_at(self, kind: int) -> bool:
         return self.head is not None and self.head.kind == kind
@@ -77,7 +76,7 @@ class Playback(Observer):
     def next_arrival(self) -> Record | None:
         record = self.head
         is_idle = self.call is not None and self._is_empty_poll and not self._is_catching_up
-        if record is None or record.kind != kinds.ARRIVAL or is_idle or self._is_held:
+        if record is None or record.kind != kinds.ARRIVAL or is_idle or not self.has_started:
             return None
         if self._misses < record.small and not self._is_catching_up:
             self._misses += 1
@@ -291,12 +290,9 @@ class PlayedTransport(SerialTransport):
         playback = self._playback
 
         def is_over() -> bool:
-            return len(numbers) > 1 or playback.is_at(kinds.FINISHED)
+            return not playback.has_started or playback.is_at(kinds.FINISHED)
 
         return is_over, numbers
-
-    def communicator(self, members: tuple[int, ...]) -> Any:
-        return super(SerialTransport, self).communicator(members)
 
     def send_confirmed(self, rank: int, label: int, content: bytes) -> None:
         """No notice can change what the process sees."""

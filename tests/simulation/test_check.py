@@ -1,0 +1,61 @@
+import re
+import shlex
+
+import pytest
+
+from pypilot import testing
+from pypilot._debug.caller import call
+from pypilot._debug.settings import Settings
+from tests import support
+from tests.simulation.conftest import PROGRAMS
+from tests.simulation.programs import habits
+from tests.simulation.programs.planted import BUGS
+
+QUICK = ("select_assumes_who_is_first", "timeout_wins_the_race")
+EXAMPLES = support.ROOT / "examples"
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name in QUICK else pytest.mark.long) for name in BUGS]
+)
+def test_a_planted_bug_is_found_and_its_seed_repeats_it(command, name):
+    function, size, status = BUGS[name]
+    found = command("check", "-n", size, PROGRAMS / "planted.py", name)
+    assert found.status == status, found.stdout + found.stderr
+    report, ending = re.split(r"pypilot: run \d+ of 100 failed. To repeat it:\n", found.stderr)
+    words = shlex.split(ending)
+    again = command(*words[1:])
+    assert again.status == status and again.stderr.startswith(report)
+
+    seed = int(words[words.index("--seed") + 1])
+    plain, *repeats = call(function, (), Settings("call", size), seeds=[0, *[seed] * 20])
+    assert plain.status == 0
+    assert len({(answer.status, str(answer.failure())) for answer in repeats}) == 1
+    assert repeats[0].status == status
+
+
+def test_one_run_stands_for_all_if_nothing_depends_on_timing(command):
+    outcome = command("check", "-n", 4, EXAMPLES / "sum.py")
+    assert (outcome.status, outcome.stderr) == (0, "")
+    assert "one run stands for all" in outcome.stdout
+
+
+def test_a_longer_timeout_is_a_guard(command):
+    words = ["-n", 2, "--race-timeouts", 0.5, PROGRAMS / "planted.py", "timeout_wins_the_race"]
+    outcome = command("check", *words)
+    assert outcome.status == 0 and "one run stands for all" in outcome.stdout
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "name", [path.name for path in sorted(EXAMPLES.glob("*.py")) if "Farm" not in path.read_text()]
+)
+def test_no_correct_example_is_accused(command, name):
+    outcome = command("check", "-n", 5, "--runs", 15, EXAMPLES / name)
+    assert (outcome.status, outcome.stderr) == (0, "") and "passed" in outcome.stdout
+
+
+def test_orders_differ_widely():
+    orders = testing.explore(habits.race, size=3, runs=25)
+    assert len(orders) == 25 and len(set(orders)) >= 8
+    assert all(sorted(order) == [0, 0, 0, 1, 1, 1] for order in orders)
