@@ -1,4 +1,4 @@
-"""Prints the seconds of a round trip, and the sum that came back: `round_trips.py LENGTH ROUNDS`."""
+"""Prints the seconds of a round trip, and what came back: `round_trips.py LENGTH ROUNDS`."""
 
 import sys
 import time

@@ -34,7 +34,6 @@ cdef class Tape:
     cpdef count_empty_poll(self)
 
 
-@cython.final
 cdef class TapedMailbox(Mailbox):
     cdef Mailbox _inner
     cdef Tape _tape
@@ -47,7 +46,6 @@ cdef class TapedMailbox(Mailbox):
     cpdef bint poll(self, bint patient) except -1
 
 
-@cython.final
 cdef class TapedCalls(Observer):
     cdef TapedMailbox _mailbox
     cdef Tape _tape
