@@ -77,8 +77,14 @@ def _channel_spec(
 ) -> ChannelSpec:
     context.require_configuring("pilot.channel()")
     _check_ends(context, writer, reader)
+    return _add_spec(context, writer, reader, name)
+
+
+def _add_spec(context: Context, writer: Process, reader: Process, name: str | None) -> ChannelSpec:
     specs = context.graph.channels
-    specs.append(ChannelSpec(len(specs), chosen_name(name, f"C{len(specs) + 1}"), writer, reader))
+    specs.append(
+        ChannelSpec(len(specs), chosen_name(name, "") or f"C{len(specs) + 1}", writer, reader)
+    )
     return specs[-1]
 
 
@@ -140,7 +146,7 @@ def bundle_of_processes(
         _check_ends(context, writer, reader)
     _check_rim(rim, f"{kind._kind} {name!r}")
     channels = [
-        channel(context, writer, reader, f"{name}[{index}]")
+        Channel(context, _add_spec(context, writer, reader, f"{name}[{index}]"))
         for index, (writer, reader) in enumerate(ends)
     ]
     return _bundle(context, kind, hub, channels, name)

@@ -44,7 +44,7 @@ class ChannelSpec:
         self.carries = ""
 
     def __str__(self) -> str:
-        return f"channel {self.name!r} ({self.writer.name} -> {self.reader.name})"
+        return f"channel {self.name!r} ({self.writer._name} -> {self.reader._name})"
 
 
 class BundleSpec:
@@ -117,7 +117,8 @@ class Graph:
             raise PilotError(
                 f"the {role} must be pi.MAIN or come from pilot.process(), but is {shown(process)}."
             )
-        if self.processes[process.rank : process.rank + 1] != [process]:
+        rank = process._rank
+        if rank >= len(self.processes) or self.processes[rank] is not process:
             raise PilotError(f"the {role}, {process!r}, belongs to an earlier configure().")
         return process
 
@@ -132,7 +133,7 @@ class Graph:
                 for rank, (function, _) in self.work.items()
             ),
             *(
-                f"<{channel}> from rank {channel.writer.rank} to rank {channel.reader.rank}"
+                f"<{channel}> from rank {channel.writer._rank} to rank {channel.reader._rank}"
                 + (channel.carries and f", carrying {channel.carries}")
                 for channel in self.channels
             ),

@@ -12,7 +12,7 @@ from pypilot._base.errors import PilotError
 from pypilot._debug.caller import Answer, Request
 from pypilot._debug.check import explore
 from pypilot._debug.parcels import packed, packed_failure
-from pypilot._debug.preload import preload
+from pypilot._debug.preload import Preloader
 from pypilot._debug.pytest_modules import import_as_pytest_did
 from pypilot._debug.rank import Part, Simulated, become_rank
 from pypilot._debug.scheduler import Outcome, Scheduler
@@ -50,7 +50,7 @@ def serve_calls(settings: Settings) -> int:
         request: Request = pickle.load(incoming)
     sys.path[:], sys.argv, sys.orig_argv = request.path, [request.name], [sys.executable]
     linecache.cache.update(request.cells)
-    preload(request.source, request.folder)
+    preloader = Preloader(request.source, request.folder, settings.size)
     import_as_pytest_did(request.test_modules, request.module)
     terminal = os.dup(0) if os.isatty(0) else None
 
@@ -65,9 +65,13 @@ def serve_calls(settings: Settings) -> int:
     answers = []
     chosen = [settings._replace(seed=seed) for seed in request.seeds]
     runs = (
-        zip(chosen, map(run_once, chosen), strict=True) if chosen else explore(settings, run_once)
+        zip(chosen, map(run_once, chosen), strict=True)
+        if chosen
+        else explore(settings, run_once, preloader)
     )
     for run, ended in runs:
+        if chosen:
+            preloader.load(sorted(ended.imported))
         answers.append(Answer(run.seed, ended.status, ended.report, ended.parcels, ended.posts))
         if ended.status and not chosen:
             break

@@ -11,6 +11,7 @@ from typing import IO, NoReturn
 from pypilot._base.words import counted
 from pypilot._debug.advice import simulate_command
 from pypilot._debug.order import FIRST_RACING_SEED
+from pypilot._debug.preload import Preloader
 from pypilot._debug.program import Program
 from pypilot._debug.rank import Part, Simulated, become_rank
 from pypilot._debug.scheduler import Outcome, Scheduler
@@ -19,7 +20,7 @@ from pypilot._runtime.failure import INTERRUPT_STATUS
 
 
 def explore(
-    settings: Settings, run_once: Callable[[Settings], Outcome]
+    settings: Settings, run_once: Callable[[Settings], Outcome], preloader: Preloader
 ) -> Iterator[tuple[Settings, Outcome]]:
     """Yield each run. Once a short timeout has been seen, every other run lets such ones race."""
     has_short_timeout = False
@@ -29,12 +30,16 @@ def explore(
         outcome = run_once(run)
         has_short_timeout |= outcome.has_short_timeout
         yield run, outcome
+        if number + 1 < settings.runs:
+            preloader.load(sorted(outcome.imported))
 
 
-def check(settings: Settings, program: Program, run: Program | Callable[[], object]) -> int:
+def check(
+    settings: Settings, program: Program, run: Program | Callable[[], object], preloader: Preloader
+) -> int:
     with tempfile.TemporaryFile() as printed, tempfile.TemporaryFile() as errors:
         warnings: set[bytes] = set()
-        runs = explore(settings, lambda one: _run_unseen(one, run, printed, errors))
+        runs = explore(settings, lambda one: _run_unseen(one, run, printed, errors), preloader)
         for number, (one, outcome) in enumerate(runs, 1):
             if outcome.status:
                 sys.stdout.buffer.write(_contents(printed))

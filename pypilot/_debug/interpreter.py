@@ -8,7 +8,7 @@ import io
 import os
 import sys
 import threading
-from collections.abc import Callable, Container
+from collections.abc import Callable, Iterable
 from typing import NoReturn
 
 from pypilot._base.place import is_internal
@@ -16,7 +16,9 @@ from pypilot._runtime.exit_hooks import hooks
 from pypilot._runtime.failure import INTERRUPT_STATUS
 from pypilot._runtime.output import flush_output
 
-_c_exit = ctypes.PyDLL(None).exit
+_libc = ctypes.PyDLL(None)
+_c_exit, _c_flush = _libc.exit, _libc.fflush
+_BUFFERED_FILES = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom})
 
 
 def run_as_python_does(
@@ -42,34 +44,25 @@ def run_as_python_does(
     return 0
 
 
-def exit_as_python_does(status: int, inherited: Container[str]) -> NoReturn:
+def finish_as_python_does(own_modules: Iterable[str]) -> None:
     """Run the exit handlers and write out open files, but leave the inherited modules alone.
 
     Taking those apart would copy the server's memory, and take longer than a small job.
     """
-    try:
-        threading._shutdown()  # type: ignore[attr-defined]
-        atexit._run_exitfuncs()
-        flush_output()
-        own = [name for name in sys.modules if name not in inherited or name == "__main__"]
-        # An object that is freed may still import, so only the script and open files go first.
-        del sys.modules["__main__"]
-        _flush_files()
-        gc.collect()
-        for name in own:
-            sys.modules.pop(name, None)
-        gc.collect()
-        _flush_files()
-        flush_output()
-        # C and Fortran libraries have their own handlers and buffers.
-        _c_exit(status)
-    finally:
-        os._exit(status)
-
-
-def _flush_files() -> None:
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
     # The server's objects are frozen, and so are not among these.
-    for thing in gc.get_objects():
-        if type(thing) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-            with contextlib.suppress(OSError, ValueError):
-                thing.flush()
+    for file in [thing for thing in gc.get_objects() if type(thing) in _BUFFERED_FILES]:
+        with contextlib.suppress(OSError, ValueError):
+            file.flush()
+    for name in ("__main__", *own_modules):
+        sys.modules.pop(name, None)
+    gc.collect()
+    flush_output()
+    _c_flush(None)
+
+
+def exit_as_c_does(status: int) -> NoReturn:
+    """C and Fortran libraries have their own handlers and buffers."""
+    _c_exit(status)
+    os._exit(status)

@@ -1,7 +1,7 @@
 """Imports, once in the server, what every rank would import for itself.
 
 Only libraries that are known to keep no state that ranks could share are taken: pypilot, NumPy,
-pytest and the standard library.
+pytest and the standard library. Each rank seeds NumPy's global generator again.
 """
 
 import ast
@@ -10,38 +10,38 @@ import gc
 import importlib
 import os
 import sys
+from collections.abc import Iterable
 
-_ALWAYS = (
-    "traceback",
-    "numpy",
-    "pypilot._job.pilot",
-    "pypilot._format.arrays",
-    "pypilot._format.array_folds",
-    "pypilot._runtime.c_exit",
-)
+_ALWAYS = ("pypilot._job.pilot", "pypilot._runtime.c_exit")
+_WITH_NUMPY = ("numpy", "pypilot._format.arrays", "pypilot._format.array_folds")
+# NumPy makes each fork dearer, but above this size the risk that all ranks import it is worse.
+_FEW_RANKS = 8
 # These act as they are imported.
 _NEVER = {"antigravity", "this", "readline", "rlcompleter", "turtle", "tkinter", "idlelib"}
+_KNOWN = {*sys.stdlib_module_names, "pypilot", "numpy", "pytest"} - _NEVER
 
 
-def preload(source: bytes, folder: str) -> None:
-    """`folder` holds the program, whose own modules may shadow a library."""
-    known = {*sys.stdlib_module_names, "pypilot", "pytest"} - _NEVER
-    names = [*_ALWAYS, *(n for n in _imports(source) if n.partition(".")[0] in known)]
-    if b"random" in source:
-        # Each rank seeds it again.
-        names.append("numpy.random")
-    for name in names:
-        own = os.path.join(folder, name.partition(".")[0])
-        if name in _ALWAYS or not (os.path.exists(f"{own}.py") or os.path.isdir(own)):
-            with contextlib.suppress(ImportError):
-                importlib.import_module(name)
-    # Importing each public name costs more than forking with them all.
-    package = sys.modules["pypilot"]
-    for name in package.__all__:
-        if name not in ("Farm", "TaskError"):
-            getattr(package, name)
-    # A collection in a rank would otherwise touch, and so copy, every object of the server.
-    gc.freeze()
+class Preloader:
+    def __init__(self, source: bytes, folder: str, size: int) -> None:
+        """`folder` holds the program, whose own modules may shadow a library."""
+        self._folder = folder
+        names = [*_ALWAYS, *_imports(source)]
+        self.load([*names, *_WITH_NUMPY] if "numpy" in names or size > _FEW_RANKS else names)
+
+    def load(self, names: Iterable[str]) -> None:
+        for name in names:
+            package = name.partition(".")[0]
+            if package in _KNOWN and name not in sys.modules and not self._is_shadowed(package):
+                # A rank that needs it will meet the same error.
+                with contextlib.suppress(Exception):
+                    importlib.import_module(name)
+        # A collection in a rank would otherwise touch, and so copy, every object of the server.
+        gc.freeze()
+
+    def _is_shadowed(self, package: str) -> bool:
+        path = os.path.join(self._folder, package)
+        has_own = os.path.exists(f"{path}.py") or os.path.exists(f"{path}/__init__.py")
+        return has_own and package != "pypilot"
 
 
 def _imports(source: bytes) -> list[str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import itertools
 import json
 import os
 import signal
@@ -16,7 +17,7 @@ from pypilot._debug import modes
 from pypilot._debug.advice import with_advice
 from pypilot._debug.debugger import post_mortem, take_terminal, watch_simulated_breakpoints
 from pypilot._debug.fallback import GrowingTransport
-from pypilot._debug.interpreter import exit_as_python_does, run_as_python_does
+from pypilot._debug.interpreter import exit_as_c_does, finish_as_python_does, run_as_python_does
 from pypilot._debug.launched import PART_VARIABLE
 from pypilot._debug.program import Program
 from pypilot._debug.settings import Settings
@@ -134,16 +135,23 @@ def become_rank(mode: Simulated, program: Program | Callable[[], object]) -> NoR
             os.dup2(nothing.fileno(), 0)
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
-    inherited = set(sys.modules)
+    inherited, pid = len(sys.modules), os.getpid()
+    if not isinstance(program, Program):
+        mode.take_over()
 
     def begin() -> None:
         mode.link.pause(wire.YIELD)
         if isinstance(program, Program):
             _start_afresh(part, program)
-        mode.take_over()
         program()
 
-    exit_as_python_does(run_as_python_does(begin, mode.on_uncaught), inherited)
+    status = run_as_python_does(begin, mode.on_uncaught)
+    imported = list(itertools.islice(reversed(sys.modules), max(len(sys.modules) - inherited, 0)))
+    finish_as_python_does(imported)
+    if os.getpid() == pid:
+        # The next rank need not wait until the system has taken this one apart.
+        mode.link.tell("exiting", status, imported)
+    exit_as_c_does(status)
 
 
 def _start_afresh(part: Part, program: Program) -> NoReturn:

@@ -38,6 +38,8 @@ class Outcome:
     parcels: dict[tuple[str, int], bytes] = field(default_factory=dict)
     # How many envelopes and pieces of bulk data were sent in all.
     posts: int = 0
+    # The modules that ranks had to import for themselves.
+    imported: set[str] = field(default_factory=set)
     depends_on_timing: bool = False
     has_short_timeout: bool = False
 
@@ -68,6 +70,7 @@ class Scheduler:
         self._turns = Turns(Order(settings.seed))
         self._ranks: list[_Rank] = []
         self._alive = 0
+        self._exiting: list[int] = []
         self._outcome = Outcome()
         self._is_over = False
         self._selector = selectors.DefaultSelector()
@@ -209,7 +212,7 @@ class Scheduler:
         except ConnectionResetError:
             chunk = b""
         if not chunk:
-            self._on_exit(rank)
+            self._on_gone(rank, self._bury(rank))
         rank.received += chunk
         while frame := wire.first_frame(rank.received):
             (word, *details), length = frame
@@ -302,8 +305,14 @@ class Scheduler:
 
     # How a job ends.
 
-    def _on_exit(self, rank: _Rank) -> None:
-        status = self._bury(rank)
+    def _on_exiting(self, rank: _Rank, status: int, imported: list[str]) -> None:
+        assert rank.pid
+        self._outcome.imported.update(imported)
+        self._exiting.append(rank.pid)
+        self._remove(rank)
+        self._on_gone(rank, status)
+
+    def _on_gone(self, rank: _Rank, status: int) -> None:
         if rank.pid is None and not rank.may_go:
             self._fail(1)
         elif status < 0:
@@ -327,14 +336,17 @@ class Scheduler:
                 "reach pi.configure(), and then pilot.start() or pilot.run().",
             )
 
-    def _bury(self, rank: _Rank) -> int:
+    def _remove(self, rank: _Rank) -> None:
         self._selector.unregister(rank.descriptor)
         os.close(rank.descriptor)
         self._alive -= 1
         self._turns.remove(rank.seat)
         self._take_back_turn(rank)
         self._alarmed.discard(rank)
-        return os.waitstatus_to_exitcode(os.waitpid(rank.pid, 0)[1]) if rank.pid else 0
+
+    def _bury(self, rank: _Rank) -> int:
+        self._remove(rank)
+        return _status_of(rank.pid) if rank.pid else 0
 
     def _fail(self, status: int, report: str = "") -> None:
         if not self._is_over:
@@ -358,6 +370,9 @@ class Scheduler:
             if rank.pid:
                 os.kill(rank.pid, signal.SIGKILL)
             self._bury(rank)
+        # A library may still crash in its exit handler.
+        if (status := min(map(_status_of, self._exiting), default=0)) < 0:
+            self._fail(128 - status, f"a process was killed by {_signal_name(-status)} at its exit")
 
     def _on_caller_gone(self) -> None:
         # The server leads a group of its own, which also holds what the ranks have started.
@@ -400,6 +415,10 @@ class Scheduler:
             if rank.pid and not rank.seat.is_gone:
                 os.kill(rank.pid, signal.SIGINT)
         return 0
+
+
+def _status_of(pid: int) -> int:
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 def _signal_name(number: int) -> str:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from pypilot._debug.preload import preload
+from pypilot._debug.preload import Preloader
 from pypilot._debug.program import Program, program_of
 from pypilot._debug.rank import FallbackWorker, Part, Simulated, become_rank
 from pypilot._debug.scheduler import Scheduler
@@ -31,11 +31,11 @@ def serve(request: str, words: Sequence[str]) -> int:
 
             return serve_calls(settings)
         program = program_of(words)
-        run = _prepared(program)
+        run, preloader = _prepared(program, settings.size)
         if settings.task == "check":
             from pypilot._debug.check import check
 
-            return check(settings, program, run)
+            return check(settings, program, run, preloader)
         return _simulate(settings, run)
     except KeyboardInterrupt:
         return INTERRUPT_STATUS
@@ -56,18 +56,20 @@ def _simulate(settings: Settings, run: Program | Callable[[], object]) -> int:
     return outcome.status
 
 
-def _prepared(program: Program) -> Program | Callable[[], object]:
-    if program.kind == "command":
-        return program
+def _prepared(program: Program, size: int) -> tuple[Program | Callable[[], object], Preloader]:
     try:
-        source, code = program.source(), program.compiled()
+        source = program.source()
     except OSError as error:
         sys.exit(f"pypilot: cannot read {program.target}: {error.strerror}.")
+    is_file = program.kind == "file"
+    preloader = Preloader(source, os.path.dirname(program.target) if is_file else "", size)
+    if program.kind == "command":
+        return program, preloader
+    try:
+        return functools.partial(program.run, program.compiled()), preloader
     except (SyntaxError, ValueError):
         # The first rank reports it, as Python would.
-        return program.run
-    preload(source, os.path.dirname(os.path.abspath(program.target)))
-    return functools.partial(program.run, code)
+        return program.run, preloader
 
 
 def _allow_many_files() -> None:

@@ -88,7 +88,8 @@ class Pilot:
     ) -> Process:
         """Declare that the next rank will run `function(*args)`."""
         process = declarations.process(self._context, function, args, name)
-        self._job.show_name()
+        if process.rank == self._context.rank:
+            self._job.show_name()
         return process
 
     @overload

@@ -40,6 +40,7 @@ class Job:
         if transport.allows_helper_thread:
             self._helper = HelperThread(self._chores, self.context.who)
             transport.before_shutdown(self._helper.retire)
+        transport.introduce(self.context.who, self.context.tend)
         buffer_by_line()
         if not self.is_alone:
             usage.watch()
