@@ -46,10 +46,16 @@ def data():
 
 @pytest.fixture
 def launch(tmp_path):
-    """Run Python source as program.py, in a folder of its own; serially without `ranks`."""
+    """Run Python source as program.py, in a folder of its own; serially without `ranks`.
 
-    def launch(source, *args, **options):
+    With `simulated`, a list of options for the command, the ranks are simulated.
+    """
+
+    def launch(source, *args, simulated=None, **options):
         (tmp_path / "program.py").write_text(textwrap.dedent(source), encoding="utf-8")
-        return support.run([sys.executable, "program.py", *args], cwd=tmp_path, **options)
+        start = [sys.executable]
+        if simulated is not None:
+            start = [support.BIN / "pypilot", "simulate", "-n", options.pop("ranks"), *simulated]
+        return support.run([*start, "program.py", *args], cwd=tmp_path, **options)
 
     return launch

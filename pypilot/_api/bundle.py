@@ -32,7 +32,7 @@ class Bundle:
         if spec.hub and channels and spec.kind != "selector":
             ranks = tuple(process.rank for process in (spec.hub, *spec.rim))
             self._members = Members(ranks, spec.channels[0].number)
-            for channel in channels:
+            for channel in channels if self._is_hub else self._own:
                 channel._join(self._members, spec.kind == "reducer")
 
     @property

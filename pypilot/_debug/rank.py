@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import itertools
 import json
 import os
@@ -135,6 +136,8 @@ def become_rank(mode: Simulated, program: Program | Callable[[], object]) -> NoR
             os.dup2(nothing.fileno(), 0)
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
+    # Each rank declares the whole graph, and would search it for garbage many times meanwhile.
+    gc.set_threshold(20_000)
     inherited, pid = len(sys.modules), os.getpid()
     if not isinstance(program, Program):
         mode.take_over()

@@ -45,11 +45,11 @@ class Outcome:
 
 
 class _Rank:
-    def __init__(self, seat: Seat, descriptor: int, pid: int | None) -> None:
+    def __init__(self, seat: Seat) -> None:
         self.seat = seat
-        self.descriptor = descriptor
-        # The MAIN of a serial fallback is not the scheduler's child.
-        self.pid = pid
+        # It has neither until it is forked, and the MAIN of a serial fallback has only a line.
+        self.descriptor = -1
+        self.pid: int | None = None
         self.name = f"rank {seat.rank}"
         self.received = bytearray()
         self.asked = self.answered = 0
@@ -69,6 +69,8 @@ class Scheduler:
         self._note = note
         self._turns = Turns(Order(settings.seed))
         self._ranks: list[_Rank] = []
+        self._unforked: dict[_Rank, None] = {}
+        self._lines: set[int] = set()
         self._alive = 0
         self._exiting: list[int] = []
         self._outcome = Outcome()
@@ -105,41 +107,45 @@ class Scheduler:
     def _begin(self) -> None:
         caller = self._settings.caller
         if self._settings.task == "fallback":
-            self._running = self._admit(caller, None)
+            self._running = self._admit()
+            self._connect(self._running, caller)
             self._turn_began = time.monotonic()
         elif caller >= 0:
             self._selector.register(caller, selectors.EVENT_READ, self._on_caller_gone)
         self._on_grow(None, self._settings.size)
 
-    def _admit(self, descriptor: int, pid: int | None) -> _Rank:
-        rank = _Rank(self._turns.add_seat(), descriptor, pid)
-        self._ranks.append(rank)
+    def _admit(self) -> _Rank:
+        self._ranks.append(_Rank(self._turns.add_seat()))
         self._alive += 1
-        self._selector.register(descriptor, selectors.EVENT_READ, lambda: self._hear(rank))
-        return rank
+        return self._ranks[-1]
 
-    def _fork(self) -> None:
-        ours, theirs = (end.detach() for end in socket.socketpair())
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            # The only other threads are those of NumPy's BLAS, which stops them for a fork.
-            pid = os.fork()
-        if not pid:
+    def _connect(self, rank: _Rank, descriptor: int) -> None:
+        rank.descriptor = descriptor
+        self._lines.add(descriptor)
+        self._selector.register(descriptor, selectors.EVENT_READ, lambda: self._hear(rank))
+
+    def _fork(self, rank: _Rank) -> None:
+        try:
+            ours, theirs = (end.detach() for end in socket.socketpair())
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                # The only other threads are those of NumPy's BLAS, which stops them for a fork.
+                rank.pid = os.fork()
+        except OSError as error:
+            self._fail(1, f"{rank.name} of {len(self._ranks)} cannot be started: {error}")
+            return
+        if not rank.pid:
             try:
                 self._restore_signals()
                 for resource in (self._selector, *self._wakeups):
                     resource.close()
-                for descriptor in {ours, self._settings.caller} - {-1}:
+                for descriptor in {ours, self._settings.caller, *self._lines} - {-1}:
                     os.close(descriptor)
-                for other in self._ranks:
-                    if other.pid and not other.seat.is_gone:
-                        os.close(other.descriptor)
-                self._become_rank(len(self._ranks), theirs)
+                self._become_rank(rank.seat.rank, theirs)
             finally:
                 os._exit(1)
         os.close(theirs)
-        # Its first turn answers a pause that is taken as read, so that no race decides the order.
-        rank = self._admit(ours, pid)
-        self._on_pause(rank, 1, wire.YIELD, None, 0, False)
+        self._connect(rank, ours)
+        del self._unforked[rank]
 
     @property
     def _is_paced(self) -> bool:
@@ -150,7 +156,13 @@ class Scheduler:
         if self._running is None and (seat := turns.next_turn(self._is_paced)):
             self._give_turn(self._ranks[seat.rank])
         patience: float | None
-        if self._running:
+        if self._is_over:
+            return
+        if self._unforked:
+            # The next is made while this one runs.
+            self._fork(next(iter(self._unforked)))
+            patience = 0
+        elif self._running:
             patience = self._mind_long_turn(self._running)
         elif (due := turns.next_timer()) is not None:
             patience = min(due - turns.now, 3600)
@@ -171,6 +183,10 @@ class Scheduler:
 
     def _give_turn(self, rank: _Rank) -> None:
         seat = rank.seat
+        if rank in self._unforked:
+            self._fork(rank)
+        if self._is_over:
+            return
         self._running, self._turn_began = rank, time.monotonic()
         self._alarmed.discard(rank)
         mail, seat.mail = seat.mail, []
@@ -265,11 +281,11 @@ class Scheduler:
             self._turns.hand(self._ranks[number].seat, (wire.MEETING_OVER, result))
 
     def _on_grow(self, _: _Rank | None, size: int) -> None:
-        try:
-            while len(self._ranks) < size:
-                self._fork()
-        except OSError as error:
-            self._fail(1, f"only {len(self._ranks)} of {size} processes could start: {error}")
+        while len(self._ranks) < size:
+            rank = self._admit()
+            self._unforked[rank] = None
+            # Its first pause is taken as read, so that no race decides the order.
+            self._on_pause(rank, 1, wire.YIELD, None, 0, False)
 
     def _on_new_program(self, rank: _Rank) -> None:
         rank.asked = rank.answered = 0
@@ -338,6 +354,7 @@ class Scheduler:
 
     def _remove(self, rank: _Rank) -> None:
         self._selector.unregister(rank.descriptor)
+        self._lines.remove(rank.descriptor)
         os.close(rank.descriptor)
         self._alive -= 1
         self._turns.remove(rank.seat)
@@ -358,7 +375,7 @@ class Scheduler:
         """Let each paused rank write out what it has printed, and leave no process behind."""
         deadline = time.monotonic() + _LAST_WORDS_TIME
         for rank in self._ranks:
-            if rank.seat.is_gone:
+            if rank.seat.is_gone or rank in self._unforked:
                 continue
             is_paused = rank.asked > rank.answered
             if is_paused:

@@ -139,6 +139,19 @@ def test_deadlock_is_reported(launch, name, options):
         assert line.endswith(f"at {places[process]}")
     assert time.time() - float(outcome.stdout) - scenario.begins_after < 2
 
+    if bool(options) == scenario.needs_d:
+        # A MAIN that computes for ever holds up the others until its turn is cut short.
+        hogs = name == "large_writes_while_main_computes"
+        settings = ["--longest-turn", 1] if hogs else []
+        again = launch(source, *options, ranks=len(places), simulated=settings, deadline=30)
+        ours = (
+            again.stderr.partition("\n")[2].replace("--longest-turn 1.0 ", "")
+            if hogs
+            else again.stderr
+        )
+        # Open MPI's launcher may add words of its own after the report.
+        assert again.status == 24 and ours.endswith("replay`.\n") and report.startswith(ours), ours
+
 
 @pytest.mark.parametrize("name", [name for name, s in SCENARIOS.items() if s.needs_d])
 def test_buffering_hides_it_but_the_messages_are_named(launch, name):

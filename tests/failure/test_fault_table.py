@@ -11,7 +11,7 @@ from pathlib import Path
 import pypilot as pi
 
 kind, phase, culprit = sys.argv[1:4]
-rank = os.environ.get("PMI_RANK") or os.environ.get("OMPI_COMM_WORLD_RANK") or "0"
+rank = "0"
 
 def commit_fault():
     if kind == "exception": raise ValueError("bad luck")
@@ -43,6 +43,7 @@ def work():
         (channel if rank == "1" else other).read("%d")
 
 pilot = pi.configure()
+rank = str(pilot._context.rank)
 worker, busy = pilot.process(work, name="worker"), pilot.process(work, name="busy")
 channel, other = pilot.channel(busy, worker), pilot.channel(worker, busy)
 reach("configuration")
@@ -73,8 +74,8 @@ def cases():
 
 
 @pytest.mark.parametrize(("kind", "phase", "culprit"), list(cases()))
-def test_one_fault_ends_the_job(launch, tmp_path, kind, phase, culprit):
-    outcome = launch(PROGRAM, kind, phase, culprit, tmp_path, ranks=3, deadline=25)
+def test_one_fault_ends_the_job(launch_either, tmp_path, kind, phase, culprit):
+    outcome = launch_either(PROGRAM, kind, phase, culprit, tmp_path, ranks=3, deadline=25)
     seconds = time.time() - float((tmp_path / "time").read_text())
     status, words = FAULTS[kind]
     assert outcome.status == status if status else outcome.status != 0
