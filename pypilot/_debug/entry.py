@@ -8,9 +8,7 @@ if __name__ == "__main__":
     if not sys.flags.safe_path:
         del sys.path[0]
     sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
-    import pypilot  # noqa: F401
-
-    del sys.path[-1]
     from pypilot._debug.server import serve
 
+    del sys.path[-1]
     sys.exit(serve(sys.argv[1], sys.argv[2:]))

@@ -11,9 +11,6 @@ from pypilot._runtime.output import print_last_words
 from pypilot._transport.interface import Transport
 from pypilot._transport.library import connect
 
-# Through this a rank of a simulation learns its part, if it is a command that was started afresh.
-PART_VARIABLE = "_PYPILOT_SIMULATED"
-
 
 class Launched(modes.Mode):
     def __init__(self) -> None:
@@ -42,7 +39,7 @@ class Launched(modes.Mode):
 def current_mode() -> modes.Mode:
     if mode := modes.chosen():
         return mode
-    if part := os.environ.pop(PART_VARIABLE, None):
+    if part := os.environ.pop(modes.PART_VARIABLE, None):
         from pypilot._debug.rank import resume_part
 
         return resume_part(part)

@@ -12,6 +12,9 @@ from pypilot._runtime.job import Job
 from pypilot._runtime.output import print_last_words
 from pypilot._transport.interface import Transport
 
+# Through this a rank of a simulation learns its part, if it is a command that was started afresh.
+PART_VARIABLE = "_PYPILOT_SIMULATED"
+
 
 class Mode:
     # Whether the options may write a trace or a log.

@@ -19,7 +19,6 @@ from pypilot._debug.advice import with_advice
 from pypilot._debug.debugger import post_mortem, take_terminal, watch_simulated_breakpoints
 from pypilot._debug.fallback import GrowingTransport
 from pypilot._debug.interpreter import exit_as_c_does, finish_as_python_does, run_as_python_does
-from pypilot._debug.launched import PART_VARIABLE
 from pypilot._debug.program import Program
 from pypilot._debug.settings import Settings
 from pypilot._runtime.failure import Failure
@@ -163,7 +162,9 @@ def _start_afresh(part: Part, program: Program) -> NoReturn:
             os.set_inheritable(descriptor, True)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
-        os.execve(program.words[0], program.words, os.environ | {PART_VARIABLE: json.dumps(part)})
+        os.execve(
+            program.words[0], program.words, os.environ | {modes.PART_VARIABLE: json.dumps(part)}
+        )
     except OSError as error:
         print_last_words(f"pypilot: cannot run {program.words[0]}: {error.strerror}.")
         os._exit(126)

@@ -77,7 +77,8 @@ def digest_of_graph(graph: Graph) -> int:
 
 
 def views_of(buffers: Sequence[Any]) -> list[memoryview]:
-    return [view.cast("B") for view in map(memoryview, buffers) if view.nbytes]
+    views = [memoryview(buffer) for buffer in buffers]
+    return [view.cast("B") for view in views if view.nbytes]
 
 
 def digest_of_views(views: Sequence[memoryview]) -> int:
