@@ -1,6 +1,7 @@
 import random
 import shlex
 import shutil
+import sys
 
 import pytest
 
@@ -51,7 +52,7 @@ def test_a_simulated_run_replays_too(command, seed):
 def recorded(tmp_path_factory):
     """A run of the serial fallback, long enough to fill several windows of its tape."""
     folder = tmp_path_factory.mktemp("recorded")
-    outcome = support.run([support.BIN / "python", COUNTS, 400, "-pisvc=r"], cwd=folder)
+    outcome = support.run([sys.executable, COUNTS, 400, "-pisvc=r"], cwd=folder)
     assert outcome.status == 0, outcome.stderr
     return folder / "pilot.trace", outcome.stdout
 
@@ -141,3 +142,16 @@ def test_a_new_trace_takes_the_old_data_away(recorded, python, tmp_path):
     shutil.copytree(recorded[0], tmp_path / "pilot.trace")
     assert python(COUNTS, 1, "-pisvc=j").status == 0
     assert not list(tmp_path.glob("pilot.trace/*.job-*"))
+
+
+@LONG
+def test_the_writer_and_a_reader_of_a_queue_replay(tmp_path):
+    program = support.ROOT / "tests/typed/programs/endings.py"
+    recorded = support.run(
+        [sys.executable, program, "many", 300, "-pisvc=r"], ranks=3, cwd=tmp_path
+    )
+    assert recorded.status == 0, recorded.stderr
+    for name in ("MAIN", "P1"):
+        replay = [PYPILOT, "replay", "--process", name]
+        outcome = support.run(replay, cwd=tmp_path)
+        assert outcome.status == 0, outcome.stderr
