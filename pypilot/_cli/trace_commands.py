@@ -13,15 +13,24 @@ from typing import TextIO
 import click
 
 from pypilot._trace.format import MANIFEST, PAGE, RANK_FILE, TraceError
+from pypilot._trace.read.limits import LIMITS, NO_LIMITS, Limits
 
 _trace_argument = click.argument("trace", type=click.Path(path_type=Path), default="pilot.trace")
+_limits_option = click.option(
+    "--no-limits",
+    "limits",
+    is_flag=True,
+    callback=lambda _context, _option, lifted: NO_LIMITS if lifted else LIMITS,
+    help="Open a trace of any size, whatever memory that takes.",
+)
 _OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
 
 @click.command()
 @_trace_argument
 @click.option("-o", "--output", type=_OUTPUT, metavar="FILE.html", help="Only write the page.")
-def view(trace: Path, output: Path | None) -> None:
+@_limits_option
+def view(trace: Path, output: Path | None, limits: Limits) -> None:
     """Show a trace in the browser, as one page that needs no network.
 
     TRACE is the folder written by a run with -pisvc=j (default: pilot.trace).
@@ -29,7 +38,7 @@ def view(trace: Path, output: Path | None) -> None:
     from pypilot._trace.render.page import render_page
 
     with _clear_errors():
-        page = render_page(trace)
+        page = render_page(trace, limits)
         if output:
             with _writing(output) as file:
                 file.write(page)
@@ -46,7 +55,9 @@ def view(trace: Path, output: Path | None) -> None:
 @click.command()
 @_trace_argument
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
-def summary(trace: Path, as_json: bool) -> None:
+@click.option("--messages", is_flag=True, help="In a run of tasks, show the channels too.")
+@_limits_option
+def summary(trace: Path, as_json: bool, messages: bool, limits: Limits) -> None:
     """Say how a traced run ended and where its time went.
 
     TRACE is the folder written by a run with -pisvc=j (default: pilot.trace).
@@ -55,8 +66,8 @@ def summary(trace: Path, as_json: bool) -> None:
     from pypilot._trace.render.summary import render_summary
 
     with _clear_errors():
-        found = findings(analyse(trace))
-    text = json.dumps(found, indent=2) if as_json else render_summary(found)
+        found = findings(analyse(trace, limits))
+    text = json.dumps(found, indent=2) if as_json else render_summary(found, messages)
     encoding = sys.stdout.encoding or "utf-8"
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
@@ -66,7 +77,8 @@ def summary(trace: Path, as_json: bool) -> None:
 @click.option(
     "-o", "--output", type=_OUTPUT, metavar="FILE.json", required=True, help="The file to write."
 )
-def export(trace: Path, output: Path) -> None:
+@_limits_option
+def export(trace: Path, output: Path, limits: Limits) -> None:
     """Write a trace as Chrome trace events, for Perfetto.
 
     TRACE is the folder written by a run with -pisvc=j (default: pilot.trace).
@@ -75,7 +87,7 @@ def export(trace: Path, output: Path) -> None:
     from pypilot._trace.render.perfetto import write_events
 
     with _clear_errors():
-        analysis = analyse(trace)
+        analysis = analyse(trace, limits)
         with _writing(output) as file:
             write_events(analysis, file)
 
@@ -86,6 +98,8 @@ def _clear_errors() -> Iterator[None]:
         yield
     except TraceError as error:
         raise click.ClickException(str(error)) from error
+    except MemoryError:
+        raise click.ClickException("the trace is too large for this machine's memory") from None
 
 
 @contextlib.contextmanager

@@ -59,12 +59,12 @@ def describe_all(values: Iterable[Any], depth: int = 0) -> str:
 
 
 def _first_of(texts: Iterable[str]) -> str:
-    """Join texts, and stop asking for more once they fill a preview."""
+    """Join texts until they fill a preview, and show whether any is left out."""
     joined = ""
     for text in texts:
+        if len(joined) >= PREVIEW_SIZE:
+            return f"{joined}, …"
         joined = f"{joined}, {text}" if joined else text
-        if len(joined) + 2 > PREVIEW_SIZE:
-            break
     return joined
 
 
@@ -74,7 +74,7 @@ def describe(value: Any, depth: int = 0) -> str:
         template, count = _array_template(value.dtype, value.shape, _ITEMS)
         return template % tuple(map(value.item, range(count)))
     if kind is str or kind is bytes:
-        return repr(value[:PREVIEW_SIZE])
+        return repr(value) if len(value) <= PREVIEW_SIZE else f"{value[:PREVIEW_SIZE]!r}…"
     if kind is int:
         return repr(value) if value.bit_length() < 128 else "<huge int>"
     if kind in (float, bool, complex) or value is None:

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pypilot._trace.analyse.blocking import find_cycle
 from pypilot._trace.analyse.findings import analyse, findings
-from pypilot._trace.analyse.verdict import find_cycle
 from pypilot._trace.format import Outcome
 from tests.trace import story as stories
 from tests.trace.story import MS, Story

@@ -89,7 +89,7 @@ def messages_in(analysis):
     def told(call):
         return f"{trace.graph.processes[trace.calls.process[call]]} {trace.site_of(call).call}"
 
-    rows = zip(messages.channel, messages.write, messages.read, messages.size, strict=True)
+    rows = zip(messages.route, messages.write, messages.read, messages.size, strict=True)
     return [
         (trace.graph.channels[channel].name, told(write), told(read), size, texts[text_of[write]])
         for channel, write, read, size in rows

@@ -9,16 +9,20 @@ import numpy as np
 
 from pypilot._base.units import format_duration
 from pypilot._trace.analyse.messages import Messages
-from pypilot._trace.read.model import NONE, Integers, Trace
+from pypilot._trace.analyse.teams import Rounds
+from pypilot._trace.format import Outcome
+from pypilot._trace.read.model import NONE, Integers, Trace, joined
 
 # Each round carries a correction one message further; real traces settle in a few.
 _MOST_ROUNDS = 100
 
 
-def align(trace: Trace, messages: Messages) -> None:
+def align(trace: Trace, messages: Messages, rounds: Rounds) -> None:
     calls = trace.calls
     paired = (messages.write != NONE) & (messages.read != NONE)
-    write, read = messages.write[paired], messages.read[paired]
+    met = calls.outcome[rounds.waiter] == Outcome.DONE
+    write = joined([messages.write[paired], rounds.awaited[met]])
+    read = joined([messages.read[paired], rounds.waiter[met]])
     measured_ends = calls.end.copy()
     for _ in range(_MOST_ROUNDS):
         early = calls.start[write] - calls.end[read]

@@ -1,21 +1,30 @@
 """Says how a run ended, who was left waiting for whom, and who is to blame."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-import numpy as np
+from pypilot._base.units import format_duration
+from pypilot._base.words import counted, listed
+from pypilot._trace.analyse.blocking import (
+    Blocked,
+    Peers,
+    able_to_go_on,
+    describe,
+    find_cycles,
+    without_idle_peers,
+)
+from pypilot._trace.analyse.tasks import Tasks, call_of
+from pypilot._trace.format import Wait
+from pypilot._trace.read.model import Deadlock, Failure, Trace
 
-from pypilot._base.words import listed
-from pypilot._trace.analyse.messages import Messages, calls_by_channel
-from pypilot._trace.format import READS, WRITES, Outcome, Wait
-from pypilot._trace.read.model import NONE, Trace
+_MOST_CLAUSES = 3
 
 
 @dataclass(frozen=True)
-class Blocked:
-    process: int
-    call: int | None
-    peers: tuple[int, ...]
-    channels: tuple[int, ...]  # those of the call's channels that lead to the peers
+class Busy:
+    """A process that was outside any call at the end, or a worker that had a task."""
+
+    lane: int
+    name: str
     sentence: str
 
 
@@ -25,142 +34,128 @@ class Ending:
     headline: str
     report: str = ""
     culprits: tuple[int, ...] = ()
-    cycle: tuple[int, ...] = ()  # each waits for the next, and the last for the first
+    cycles: list[tuple[int, ...]] = field(default_factory=list)  # each waits for the next
     blocked: list[Blocked] = field(default_factory=list)
-    cause: str = ""  # of a failure, in one line
+    busy: list[Busy] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)  # each process's first
     advice: str = ""  # for a deadlock
 
 
-def find_ending(trace: Trace, messages: Messages) -> Ending:
-    names = trace.graph.processes
+def find_ending(trace: Trace, waits: Peers, tasks: Tasks | None) -> Ending:
+    """`waits` has the peers of each call that has not returned."""
     if trace.deadlock:
-        return _deadlock(trace, trace.deadlock.waits, trace.deadlock.report)
-    blocked = [_describe(trace, wait) for wait in _open_waits(trace, messages)]
+        return _deadlock(trace, trace.deadlock, waits)
+    ending = _outcome(trace, tasks)
+    if ending.state in ("finished", "incomplete"):
+        return ending
+    if tasks:
+        # The waits of a farm's own channels say nothing that its tasks do not.
+        return replace(ending, busy=_running_tasks(tasks))
+    waits = {
+        p: on for p, on in without_idle_peers(trace, waits).items() if p not in ending.culprits
+    }
+    ending = replace(ending, blocked=[describe(trace, Wait(*wait)) for wait in waits.items()])
+    return ending if ending.state == "failed" else _with_the_busy(trace, ending, waits)
+
+
+def _outcome(trace: Trace, tasks: Tasks | None) -> Ending:
     if trace.failures and trace.failures[0].interrupted:
         report = max((failure.text for failure in trace.failures), key=len)
-        return Ending("interrupted", "The program was interrupted", report, blocked=blocked)
+        return Ending("interrupted", "The program was interrupted", report)
     if trace.failures:
-        failure = trace.failures[0]
-        where = f" at {failure.place}" if failure.place.file else ""
-        return Ending(
-            "failed",
-            f"{names[failure.process]} failed{where}",
-            failure.text,
-            (failure.process,),
-            blocked=[entry for entry in blocked if entry.process != failure.process],
-            cause=failure.cause,
-        )
+        return _failed(trace)
     states = {lane.state for lane in trace.lanes}
     if "running" in states:
-        return Ending("running", "The program is still running", blocked=blocked)
+        return Ending("running", "The program is still running")
     if "ended" in states:
-        return Ending("killed", "The program was killed before it finished", blocked=blocked)
+        return Ending("killed", "The program was killed before it finished")
     if "unrecorded" in states:
         return Ending("incomplete", "The trace stops before the program's end")
+    if tasks and (failed := tasks.states.count("failed")):
+        return Ending("finished", f"The program finished, but {counted(failed, 'task')} failed")
     return Ending("finished", "The program finished normally")
 
 
-def _deadlock(trace: Trace, waits: tuple[Wait, ...], report: str) -> Ending:
+def _failed(trace: Trace) -> Ending:
+    firsts: dict[int, Failure] = {}
+    for failure in trace.failures:
+        if not failure.interrupted:
+            firsts.setdefault(failure.process, failure)
+    failures = list(firsts.values())
+    places = {str(failure.place) if failure.place.file else "" for failure in failures}
+    where = f" at {place}" if len(places) == 1 and (place := places.pop()) else ""
+    who = listed([trace.graph.processes[process] for process in sorted(firsts)])
+    report = "\n\n".join(failure.text for failure in failures)
+    return Ending("failed", f"{who} failed{where}", report, tuple(firsts), failures=failures)
+
+
+def _with_the_busy(trace: Trace, ending: Ending, waits: Peers) -> Ending:
+    """List those who were computing, and name in the headline those who kept others waiting."""
     names = trace.graph.processes
-    peers = {wait.process: wait.peers for wait in waits}
-    cycle = find_cycle(peers)
-    gone = sorted({peer for wait in waits for peer in wait.peers} - peers.keys())
-    if len(cycle) == 2:
-        headline = f"{listed([names[p] for p in cycle])} wait for each other"
-    elif cycle:
-        headline = f"{listed([names[p] for p in cycle])} wait for one another in a circle"
-    else:
-        left = [names[process] for process, wanted in peers.items() if set(wanted) & set(gone)]
+    awaited = {peer for peers in waits.values() for peer in peers}
+    busy = []
+    for process, lane in enumerate(trace.lanes):
+        if process not in waits and lane.state in ("running", "ended"):
+            since, time = "its start", lane.start
+            if lane.stop > lane.first:
+                site, time = trace.site_of(lane.stop - 1), int(trace.calls.end[lane.stop - 1])
+                since = f"its {site.call} at {site.place}"
+            length = format_duration((lane.end - time) / 1e9)
+            sentence = f"{names[process]} computes, for {length} since {since}"
+            busy.append(Busy(process, names[process], sentence))
+    busy.sort(key=lambda entry: entry.lane not in awaited)
+    holding = {entry.lane for entry in busy} & awaited
+    if not holding:
+        return replace(ending, busy=busy)
+    held = [names[process] for process, peers in waits.items() if holding.intersection(peers)]
+    verb = "waited" if ending.state != "running" else "waits" if len(held) == 1 else "wait"
+    whom = listed([names[process] for process in sorted(holding)])
+    joint = "; " if ending.state == "running" else ", while "
+    headline = f"{ending.headline}{joint}{listed(held)} {verb} for {whom}"
+    return replace(ending, headline=headline, busy=busy)
+
+
+def _running_tasks(tasks: Tasks) -> list[Busy]:
+    busy = []
+    for attempt in sorted(tasks.running, key=lambda attempt: attempt.start):
+        others = attempt.sent_with and f", or one of {counted(attempt.sent_with, 'task')} after it"
+        length = format_duration(attempt.length / 1e9)
+        sentence = f"{attempt.worker} has been on {call_of(attempt)}{others or ''} for {length}"
+        busy.append(Busy(tasks.lane_of[attempt.worker], attempt.worker, sentence))
+    return busy
+
+
+def _deadlock(trace: Trace, verdict: Deadlock, open_waits: Peers) -> Ending:
+    names = trace.graph.processes
+    # A verdict ends the job at the first deadlock that is proved. The calls show any other.
+    proved = {wait.process: wait.peers for wait in verdict.waits}
+    free = able_to_go_on(trace, {**open_waits, **proved})
+    peers = {p: on for p, on in open_waits.items() if on and p not in free} | proved
+    cycles = find_cycles(peers)
+    clauses = [
+        f"{listed([names[process] for process in cycle])} wait for "
+        + ("each other" if len(cycle) == 2 else "one another in a circle")
+        for cycle in cycles
+    ]
+    # Beside a cycle, those who left are to blame only for a wait that has no other peer.
+    deserted = [on for on in peers.values() if not cycles or peers.keys().isdisjoint(on)]
+    gone = {peer for on in deserted for peer in on} - peers.keys()
+    if gone:
+        left = [names[process] for process, on in peers.items() if gone.intersection(on)]
         verb = "waits" if len(left) == 1 else "wait"
-        headline = f"{listed([names[p] for p in gone])} finished, but {listed(left)} still {verb}"
-    order = {process: place for place, process in enumerate(cycle)}
-    ordered = sorted(waits, key=lambda wait: order.get(wait.process, len(cycle) + wait.process))
-    blocked = [_describe(trace, wait) for wait in ordered]
+        who = listed([names[process] for process in sorted(gone)])
+        clauses.append(f"{who} finished, but {listed(left)} still {verb}")
+    if len(clauses) > _MOST_CLAUSES:
+        clauses[_MOST_CLAUSES - 1 :] = [f"there are {len(clauses) - _MOST_CLAUSES + 1} more"]
+    circling = [process for cycle in cycles for process in cycle]
     # The report indents its list of waits, and advises after it.
-    closing = [line for line in report.splitlines()[1:] if not line.startswith((" ", "They wait"))]
-    culprits = cycle or tuple(gone)
+    lines = verdict.report.splitlines()[1:]
     return Ending(
         "deadlock",
-        f"Deadlock: {headline}",
-        report,
-        culprits,
-        cycle,
-        blocked,
-        advice=" ".join(closing),
+        f"Deadlock: {'; '.join(clauses)}",
+        verdict.report,
+        (*circling, *sorted(gone)),
+        cycles,
+        [describe(trace, Wait(p, peers[p])) for p in dict.fromkeys([*circling, *sorted(peers)])],
+        advice=" ".join(line for line in lines if not line.startswith((" ", "They wait"))),
     )
-
-
-def find_cycle(peers: dict[int, tuple[int, ...]]) -> tuple[int, ...]:
-    """Return a cycle of waits that starts at its lowest rank, or nothing if there is none."""
-    # Once those whose waits all lead to a dead end are gone, every walk runs into a cycle.
-    left = set(peers)
-    while ends := {process for process in left if left.isdisjoint(peers[process])}:
-        left -= ends
-    if not left:
-        return ()
-    walk: dict[int, int] = {}
-    process = min(left)
-    while process not in walk:
-        walk[process] = len(walk)
-        process = min(left.intersection(peers[process]))
-    cycle = tuple(walk)[walk[process] :]
-    lowest = cycle.index(min(cycle))
-    return cycle[lowest:] + cycle[:lowest]
-
-
-def _open_call(trace: Trace, process: int) -> int | None:
-    lane = trace.lanes[process]
-    if lane.stop > lane.first and trace.calls.outcome[lane.stop - 1] == Outcome.OPEN:
-        return lane.stop - 1
-    return None
-
-
-def _peer(trace: Trace, process: int, channel: int) -> int:
-    ends = trace.graph.channels[channel]
-    return ends.reader if ends.writer == process else ends.writer
-
-
-def _open_waits(trace: Trace, messages: Messages) -> list[Wait]:
-    """Work out, with no verdict to go by, whom each call that has not returned is waiting for."""
-    closes = calls_by_channel(trace, frozenset({"close"}))
-    waits = []
-    for process, lane in enumerate(trace.lanes):
-        if (call := _open_call(trace, process)) is None or lane.state == "unrecorded":
-            continue
-        site = trace.site_of(call)
-        every = trace.channels_of(site)
-        if site.call in READS:
-            owed = [c for c in every if not np.any(messages.read[messages.on(c)] == NONE)]
-        elif site.call in WRITES:
-            owed = [c for c in every if not np.any(messages.write[messages.on(c)] == call)]
-        else:
-            owed = [c for c in every if not len(closes[c])]
-        absent = [c for c in owed if not _is_met(trace, _peer(trace, process, c), c)]
-        peers = {_peer(trace, process, channel) for channel in absent or owed or every}
-        waits.append(Wait(process, tuple(sorted(peers))))
-    return waits
-
-
-def _is_met(trace: Trace, peer: int, channel: int) -> bool:
-    call = _open_call(trace, peer)
-    return call is not None and channel in trace.channels_of(trace.site_of(call))
-
-
-def _describe(trace: Trace, wait: Wait) -> Blocked:
-    names = trace.graph.processes
-    call = _open_call(trace, wait.process)
-    peers = [
-        names[peer] + (" (finished)" if trace.lanes[peer].state == "finished" else "")
-        for peer in wait.peers
-    ]
-    if call is None:
-        sentence = f"{names[wait.process]} waits for {listed(peers)}"
-        return Blocked(wait.process, None, wait.peers, (), sentence)
-    site = trace.site_of(call)
-    whom = listed(peers, "or" if site.call == "select" else "and")
-    sentence = (
-        f"{names[wait.process]} waits for {whom}: "
-        f"{site.call} on '{trace.target_of(site)}' at {site.place}"
-    )
-    channels = [c for c in trace.channels_of(site) if _peer(trace, wait.process, c) in wait.peers]
-    return Blocked(wait.process, call, wait.peers, tuple(channels), sentence)

@@ -12,8 +12,9 @@ import numpy as np
 
 from pypilot._format.layout import SMALL_LIMIT
 from pypilot._protocol.envelopes import MEETING_SIZE, WINDOW
-from pypilot._trace.analyse.messages import Messages, calls_by_channel
-from pypilot._trace.format import POLLS, READS, SELECTS, Outcome
+from pypilot._trace.analyse.messages import Messages, calls_by_route
+from pypilot._trace.analyse.teams import Rounds
+from pypilot._trace.format import EARLY_WRITES, END_WRITE, POLLS, READS, SELECTS, Outcome
 from pypilot._trace.read.model import NONE, Flags, Integers, Trace, groups, joined
 
 # Room is handed back in batches, so a writer can be held with fewer than a window unread.
@@ -30,13 +31,16 @@ class Waiting:
     time: Integers
 
 
-def find_waiting(trace: Trace, messages: Messages) -> Waiting:
+def find_waiting(trace: Trace, messages: Messages, rounds: Rounds) -> Waiting:
     calls = trace.calls
     since = _trying_since(trace)
     unread = _unread_before(trace, messages)
+    ending = _ends_of_writes(trace, messages)
     pairs = [
         (messages.read, messages.write),
-        _held_writes(trace, messages, unread),
+        (ending, _holders_of_writes(trace, messages, unread)),
+        (rounds.waiter, rounds.awaited),
+        *_full_queues(trace, messages),
         _selections(trace, messages),
         _closures(trace),
     ]
@@ -47,8 +51,8 @@ def find_waiting(trace: Trace, messages: Messages) -> Waiting:
 
     throughout = (calls.outcome == Outcome.OPEN) | (calls.outcome == Outcome.NOTHING)
     cause[throughout] = NONE
-    met_reader = cause[messages.write] != NONE
-    throughout[messages.write[(unread >= WINDOW) | ((unread >= _MAYBE_FULL) & met_reader)]] = True
+    met_reader = cause[ending] != NONE
+    throughout[ending[(unread >= WINDOW) | ((unread >= _MAYBE_FULL) & met_reader)]] = True
     until = np.where(cause == NONE, calls.start, np.maximum(calls.start, calls.start[cause]))
     time = np.where(throughout, calls.end, until) - calls.start
     time[trace.per_call(lambda site: site.call in POLLS, bool)] = 0
@@ -96,32 +100,58 @@ def _trying_since(trace: Trace) -> Integers:
 def _unread_before(trace: Trace, messages: Messages) -> Integers:
     """Return, for each small message, how many were unread on its channel as its write began."""
     unread = np.zeros(len(messages), np.int64)
-    for rows, write, read in _busy_channels(messages):
+    for rows, write, read in _busy_channels(trace, messages):
         taken = np.searchsorted(trace.calls.start[read], trace.calls.start[write])
         unread[rows] = np.arange(len(write)) - taken
     unread[_is_large(trace, messages) | (messages.write == NONE)] = 0
     return unread
 
 
-def _held_writes(trace: Trace, messages: Messages, unread: Integers) -> Pairs:
-    """Pair large writes with their reads, and writes to a full channel with what made room."""
+def _ends_of_writes(trace: Trace, messages: Messages) -> Integers:
+    """Return, for each message, the call that completes its write."""
+    is_early = trace.per_call(lambda site: site.call in EARLY_WRITES, bool)
+    ending = messages.write.copy()
+    for route, ends in enumerate(calls_by_route(trace, frozenset({END_WRITE}))):
+        if len(ends):
+            write = ending[messages.on(route)]
+            following = np.append(ends, NONE)[np.searchsorted(ends, write)]
+            np.copyto(
+                write, following, where=(write != NONE) & is_early[write] & (following != NONE)
+            )
+    return ending
+
+
+def _full_queues(trace: Trace, messages: Messages) -> Iterator[Pairs]:
+    """Pair each send to a queue with the read that made room for it."""
+    for route, bundle in enumerate(trace.graph.bundles, len(trace.graph.channels)):
+        if room := bundle.capacity:
+            yield (
+                messages.write[messages.on(route)][room:],
+                messages.read[messages.on(route)][:-room],
+            )
+
+
+def _holders_of_writes(trace: Trace, messages: Messages, unread: Integers) -> Integers:
+    """Return for a large message its read, and for one to a full channel what made room."""
     calls = trace.calls
     peer = np.where(_is_large(trace, messages), messages.read, NONE)
-    for rows, write, read in _busy_channels(messages):
+    for rows, write, read in _busy_channels(trace, messages):
         last_read = np.searchsorted(calls.start[read], calls.end[write], side="right") - 1
         peer[rows] = np.where(
             unread[rows] >= _MAYBE_FULL, np.append(read, NONE)[last_read], peer[rows]
         )
-    return messages.write, peer
+    return peer
 
 
 def _is_large(trace: Trace, messages: Messages) -> Flags:
-    return (messages.size > SMALL_LIMIT) | trace.manifest.synchronous
+    on_channel = messages.route < len(trace.graph.channels)
+    return ((messages.size > SMALL_LIMIT) | trace.manifest.synchronous) & on_channel
 
 
-def _busy_channels(messages: Messages) -> Iterator[tuple[slice, Integers, Integers]]:
+def _busy_channels(trace: Trace, messages: Messages) -> Iterator[tuple[slice, Integers, Integers]]:
     """Yield the rows, writes and reads of each channel that had enough messages to fill it."""
-    for channel in np.flatnonzero(np.diff(messages.bounds) > WINDOW).tolist():
+    counts = np.diff(messages.bounds)[: len(trace.graph.channels)]
+    for channel in np.flatnonzero(counts > WINDOW).tolist():
         rows = messages.on(channel)
         read = messages.read[rows]
         yield rows, messages.write[rows], read[read != NONE]
@@ -148,13 +178,13 @@ def _selections(trace: Trace, messages: Messages) -> Pairs:
 
 def _closures(trace: Trace) -> Pairs:
     """Pair each call that met the end of its channels with their closing."""
-    closes = calls_by_channel(trace, frozenset({"close"}))
+    closes = calls_by_route(trace, frozenset({"close"}))
     pairs = [
-        (call, closes[channel][0])
+        (call, closes[route][0])
         for call in np.flatnonzero(trace.calls.outcome == Outcome.CLOSED).tolist()
         if trace.site_of(call).call in READS | SELECTS
-        for channel in trace.channels_of(trace.site_of(call))
-        if len(closes[channel])
+        for route in trace.routes_of(trace.site_of(call))
+        if len(closes[route])
     ]
     waiter, peer = np.array(pairs, np.int64).reshape(-1, 2).T
     return waiter, peer

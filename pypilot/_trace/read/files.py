@@ -1,8 +1,12 @@
 """Reads a trace as far as it goes, whether its job has ended, was killed or is still running."""
 
+import bisect
 import fcntl
 import json
+import os
+import signal
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -12,6 +16,7 @@ from numpy.typing import NDArray
 
 from pypilot._base.words import listed
 from pypilot._trace.format import (
+    CRASH_AT,
     FORMAT,
     HEADER,
     MAGIC,
@@ -23,12 +28,15 @@ from pypilot._trace.format import (
     VERSION,
     Manifest,
     Outcome,
+    Place,
     Site,
     TraceError,
     calls_file,
     entries_file,
 )
 from pypilot._trace.read import json_fields
+from pypilot._trace.read.attempts import ENTRY_TYPES, Dispatch
+from pypilot._trace.read.limits import LIMITS, Limits
 from pypilot._trace.read.model import Calls, Deadlock, Failure, Lane, Remark, Trace, joined
 
 RECORD = np.dtype(
@@ -57,16 +65,24 @@ class _Rank:
     deadlock: Deadlock | None = None
     promised: int = 0  # how many records the rank says that it wrote
     problem: str = ""
+    dispatch: Dispatch | None = None
+    crash: int = 0  # the signal
+
+    def moment_of(self, time: object) -> int:
+        return json_fields.index(max(0, json_fields.whole(time) - self.zero), _TEN_YEARS)
 
 
-def read_trace(path: Path) -> Trace:
+def read_trace(path: Path, limits: Limits = LIMITS) -> Trace:
     """Read the trace in a folder. Any file of the trace stands for its folder."""
     try:
         folder = _find_folder(path)
+        limits.check("bytes_of_graph", (folder / MANIFEST).stat().st_size)
         manifest = _read_manifest(folder)
+        _check_size(folder, manifest, limits)
         ranks = [_read_rank(folder, manifest, n) for n in range(len(manifest.graph.processes))]
     except OSError as error:
         raise TraceError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    dispatches = [rank.dispatch for rank in ranks if rank.dispatch]
     deadlocks = [rank.deadlock for rank in ranks if rank.deadlock]
     trace = Trace(
         manifest=manifest,
@@ -77,9 +93,55 @@ def read_trace(path: Path) -> Trace:
         failures=sorted((f for rank in ranks for f in rank.failures), key=lambda f: f.time),
         deadlock=min(deadlocks, key=lambda deadlock: deadlock.time, default=None),
         warnings=_warnings(manifest, ranks),
+        workers=[worker for dispatch in dispatches for worker in dispatch.workers],
+        attempts=[attempt for dispatch in dispatches for attempt in dispatch.attempts],
+        cpu_readings=[reading for dispatch in dispatches for reading in dispatch.readings],
     )
     _end_lanes(trace)
+    for process, rank in enumerate(ranks):
+        if rank.crash and rank.lane.state == "ended" and not trace.deadlock:
+            _add_crash(trace, process, rank.crash)
     return trace
+
+
+def _check_size(folder: Path, manifest: Manifest, limits: Limits) -> None:
+    graph = manifest.graph
+    limits.check("processes", len(graph.processes))
+    limits.check("channels", len(graph.channels) + len(graph.bundles))
+    calls = entries = 0
+    for number in range(len(graph.processes)):
+        if _has_files(folder, number):
+            with calls_file(folder, number).open("rb") as file:
+                calls += _count_records(file)
+            entries += entries_file(folder, number).stat().st_size
+    limits.check("calls", calls)
+    limits.check("bytes_of_entries", entries)
+
+
+def _has_files(folder: Path, number: int) -> bool:
+    return calls_file(folder, number).is_file() and entries_file(folder, number).is_file()
+
+
+def _count_records(file: BinaryIO) -> int:
+    """Find where the records give way to zeros, without reading the file."""
+    room = (os.fstat(file.fileno()).st_size - HEADER.size) // RECORD_SIZE
+
+    def is_unused(record: int) -> bool:
+        return not any(os.pread(file.fileno(), RECORD_SIZE, HEADER.size + record * RECORD_SIZE))
+
+    return bisect.bisect_left(range(room), True, key=is_unused)
+
+
+def _add_crash(trace: Trace, process: int, number: int) -> None:
+    lane = trace.lanes[process]
+    lane.state = "failed"
+    name = next((s.name for s in signal.Signals if s == number), f"signal {number}")
+    cause = f"crashed with {name}"
+    if lane.stop > lane.first:
+        site, outcome = trace.site_of(lane.stop - 1), trace.calls.outcome[lane.stop - 1]
+        cause += f" {'in' if outcome == Outcome.OPEN else 'after'} its {site.call} at {site.place}"
+    text = f"{trace.graph.processes[process]} {cause}.\nThe job's error output shows the very line."
+    trace.failures.append(Failure(process, lane.end, text, Place(), cause, False))
 
 
 def _find_folder(path: Path) -> Path:
@@ -117,14 +179,11 @@ def _check_version(path: Path, version: object) -> None:
 
 def _read_rank(folder: Path, manifest: Manifest, number: int) -> _Rank:
     path = calls_file(folder, number)
-    try:
-        with path.open("rb") as file:
-            running = _is_locked(file)
-            data = file.read()
-        # A site is written before its first call, so in this order every call finds its site.
-        lines = entries_file(folder, number).read_bytes().splitlines()
-    except FileNotFoundError:
+    if not _has_files(folder, number):
         return _Rank(problem="files are missing")
+    with path.open("rb") as file:
+        running = _is_locked(file)
+        data = file.read(HEADER.size + _count_records(file) * RECORD_SIZE)
     if not MAGIC.startswith(data[: len(MAGIC)]):
         raise TraceError(f"{path} is not part of a pypilot trace")
     if len(data) < HEADER.size:
@@ -134,8 +193,10 @@ def _read_rank(folder: Path, manifest: Manifest, number: int) -> _Rank:
         return _Rank(problem="files are from another run or rank")
     _check_version(path, version)
 
-    rank = _Rank(Lane(state="running" if running else "ended"))
-    _read_entries(rank, lines, manifest, number)
+    rank = _Rank(Lane(state="running" if running else "ended"), crash=data[CRASH_AT])
+    # A site is written before its first call, so in this order every call finds its site.
+    with entries_file(folder, number).open("rb") as file:
+        _read_entries(rank, file, manifest, number)
     count = (len(data) - HEADER.size) // RECORD_SIZE
     _keep_sound_records(rank, np.frombuffer(data, RECORD, count, HEADER.size), manifest)
     if stopped:
@@ -157,9 +218,9 @@ def _is_locked(file: BinaryIO) -> bool:
     return False
 
 
-def _read_entries(rank: _Rank, lines: list[bytes], manifest: Manifest, number: int) -> None:
+def _read_entries(rank: _Rank, lines: Iterator[bytes], manifest: Manifest, number: int) -> None:
     try:
-        opening = json.loads(lines[0] if lines else b"")
+        opening = json.loads(next(lines, b""))
         if opening["run"] != manifest.run:
             rank.problem = "files are from another run or rank"
             return
@@ -167,7 +228,7 @@ def _read_entries(rank: _Rank, lines: list[bytes], manifest: Manifest, number: i
             json_fields.whole(opening["zero"]),
             json_fields.text(opening["host"]),
         )
-        for line in filter(bytes.strip, lines[1:]):
+        for line in filter(bytes.strip, lines):
             _read_entry(rank, json.loads(line), manifest, number)
     except json_fields.DAMAGE:
         rank.problem = "files are cut off or damaged"
@@ -178,13 +239,17 @@ def _read_entry(rank: _Rank, entry: json_fields.Fields, manifest: Manifest, numb
     if kind == "site":
         rank.sites.append(json_fields.site(entry, manifest.graph))
         return
-    if kind not in ("started", "finished", "note", "failed", "deadlock"):
+    if kind not in ("started", "finished", "note", "failed", "deadlock", *ENTRY_TYPES):
         return
-    moment = json_fields.index(max(0, json_fields.whole(entry["time"]) - rank.zero), _TEN_YEARS)
-    if kind == "started":
+    moment = rank.moment_of(entry["time"])
+    if kind in ENTRY_TYPES:
+        rank.dispatch = rank.dispatch or Dispatch(number, rank.moment_of)
+        rank.dispatch.read(entry)
+    elif kind == "started":
         lane.start = moment
     elif kind == "finished":
-        lane.state, rank.promised = "finished", json_fields.whole(entry["calls"])
+        rank.promised = json_fields.whole(entry["calls"])
+        lane.state = "failed" if lane.state == "failed" else "finished"
     elif kind == "deadlock":
         waits = tuple(json_fields.wait(wait, manifest.graph) for wait in entry["waits"])
         rank.deadlock = Deadlock(moment, json_fields.text(entry["text"]), waits)

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pypilot._trace.format import Graph, Manifest, Place, Site, Wait
+from pypilot._trace.format import QUEUE, Graph, Manifest, Place, Site, Wait
 
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -51,6 +51,32 @@ class Deadlock:
     waits: tuple[Wait, ...]
 
 
+@dataclass(slots=True)
+class Attempt:
+    """One try at a task, or the reuse of its result."""
+
+    task: tuple[int, int]  # the process that handed it out, and its number there
+    worker: str
+    function: str
+    input: str
+    start: int
+    end: int
+    outcome: str = ""  # empty while it runs
+    error: str = ""
+    details: str = ""
+    sent_with: int = 0  # while it runs: how many the worker may have gone on to since
+
+    @property
+    def length(self) -> int:
+        return self.end - self.start
+
+
+class CpuReading(NamedTuple):
+    process: int
+    time: int
+    cpu: int
+
+
 @dataclass
 class Lane:
     """One process's share of the trace: its calls are the rows from `first` to before `stop`."""
@@ -73,6 +99,9 @@ class Trace:
     failures: list[Failure] = field(default_factory=list)
     deadlock: Deadlock | None = None
     warnings: list[str] = field(default_factory=list)
+    workers: list[str] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    cpu_readings: list[CpuReading] = field(default_factory=list)
 
     @property
     def graph(self) -> Graph:
@@ -94,6 +123,22 @@ class Trace:
         if site.channel is not None:
             return (site.channel,)
         return () if site.bundle is None else self.graph.bundles[site.bundle].channels
+
+    def kind_of(self, site: Site) -> str:
+        """Return the kind of bundle that a site's call is made on, or "channel"."""
+        return "channel" if site.bundle is None else self.graph.bundles[site.bundle].kind
+
+    def routes_of(self, site: Site) -> tuple[int, ...]:
+        """A route is what messages travel by. The channels come first, and then the bundles."""
+        if site.bundle is not None and self.kind_of(site) == QUEUE:
+            return (len(self.graph.channels) + site.bundle,)
+        return self.channels_of(site)
+
+    def processes_of(self, site: Site) -> tuple[int, ...]:
+        """Return the hub of a site's team or queue, and then its members."""
+        assert site.bundle is not None
+        bundle = self.graph.bundles[site.bundle]
+        return (bundle.hub, *bundle.members)
 
     def target_of(self, site: Site) -> str:
         """Return the name of the channel or bundle that a site's call is made on."""

@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 
-from pypilot._trace.format import POLLS, PREVIEW_SIZE, REPEATS, Outcome
+from pypilot._trace.format import POLLS, PREVIEW_SIZE, QUEUE, READS, REPEATS, Outcome
 from pypilot._trace.previews import text_of
 from pypilot._trace.read.model import Integers, Trace, groups
 
@@ -16,6 +16,8 @@ def preview_texts(trace: Trace) -> tuple[list[str], Integers]:
     index = np.zeros(len(calls), np.int64)
     for number, rows in groups(calls.site):
         site = trace.sites[number]
+        if trace.kind_of(site) == QUEUE and site.call in READS:
+            continue
         if site.call in POLLS:
             rows = rows[calls.outcome[rows] == Outcome.NOTHING]
         raw = calls.preview[rows].tobytes()

@@ -12,8 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pypilot._trace.analyse.findings import Analysis, analyse, explain, findings
-from pypilot._trace.format import READS, SELECTS, Place, Site
+from pypilot._trace.analyse.findings import Analysis, analyse, findings
+from pypilot._trace.analyse.path_findings import explain_path
+from pypilot._trace.analyse.tasks import STATES, Tasks, count_tasks, explain_tasks
+from pypilot._trace.format import READS, SELECTS, TEAM, Place, Site
+from pypilot._trace.read.limits import LIMITS, Limits
+from pypilot._trace.read.model import NONE, Trace
 from pypilot._trace.read.preview_text import polling_times, preview_texts
 
 _SLOTS = re.compile(
@@ -23,9 +27,9 @@ _SLOTS = re.compile(
 )
 
 
-def render_page(trace_folder: Path) -> str:
+def render_page(trace_folder: Path, limits: Limits = LIMITS) -> str:
     """Return the whole page. Raises TraceError if the folder holds no trace that can be read."""
-    analysis = analyse(trace_folder)
+    analysis = analyse(trace_folder, limits)
     values = {"title": html.escape(analysis.trace.manifest.command), "data": _pack(analysis)}
 
     def fill(slot: re.Match[str]) -> str:
@@ -47,9 +51,12 @@ def _pack(analysis: Analysis) -> str:
     Nothing that the program wrote reaches the page in any other form, so none of it can be markup.
     """
     texts, text_of = preview_texts(analysis.trace)
-    columns = _columns(analysis, text_of)
+    task_texts: dict[str, int] = {}
+    columns = _columns(analysis, text_of) | _task_columns(analysis.tasks, task_texts)
     listing = [[name, column.dtype.name, len(column)] for name, column in columns.items()]
-    description = json.dumps({**_describe(analysis), "previews": texts, "columns": listing})
+    description = json.dumps(
+        {**_describe(analysis), "previews": texts, "texts": [*task_texts], "columns": listing}
+    )
     parts = [len(description).to_bytes(4, "little"), description.encode()]
     parts += [_byte_planes(column) for column in columns.values()]
     return base64.b64encode(gzip.compress(b"".join(parts), compresslevel=1, mtime=0)).decode()
@@ -76,13 +83,41 @@ def _columns(analysis: Analysis, text_of: NDArray[np.int64]) -> dict[str, NDArra
         "calls.outcome": calls.outcome,
         "calls.preview": text_of,
         "calls.cause": analysis.waiting.cause,
-        "messages.channel": messages.channel,
+        "calls.round": analysis.rounds.of_call,
+        "messages.route": messages.route,
         "messages.write": messages.write,
         "messages.read": messages.read,
         "path.process": path.process,
     }
-    return {name: column.astype("<f8") for name, column in wide.items()} | {
-        name: column.astype("<i4") for name, column in narrow.items()
+    return _typed(wide, narrow)
+
+
+def _task_columns(tasks: Tasks | None, texts: dict[str, int]) -> dict[str, NDArray[Any]]:
+    """Text is given as its number in `texts`, which this fills."""
+    tasks = tasks or Tasks([], [], {})
+    attempts = tasks.attempts
+    wide = {
+        "attempts.start": [attempt.start for attempt in attempts],
+        "attempts.length": [attempt.length for attempt in attempts],
+        "pauses.start": [start for _, start, _ in tasks.pauses],
+        "pauses.length": [end - start for _, start, end in tasks.pauses],
+    }
+    narrow = {
+        "attempts.lane": [tasks.lane_of[attempt.worker] for attempt in attempts],
+        "attempts.kind": [STATES.index(state) for state in tasks.states],
+        "attempts.number": tasks.numbers,
+        "attempts.previous": [NONE if row is None else row for row in tasks.previous],
+        "pauses.lane": [process for process, _, _ in tasks.pauses],
+    }
+    for name in ("function", "input", "outcome", "error", "details"):
+        column = [texts.setdefault(getattr(attempt, name), len(texts)) for attempt in attempts]
+        narrow[f"attempts.{name}"] = column
+    return _typed(wide, narrow)
+
+
+def _typed(wide: dict[str, Any], narrow: dict[str, Any]) -> dict[str, NDArray[Any]]:
+    return {name: np.array(column, "<f8") for name, column in wide.items()} | {
+        name: np.array(column, "<i4") for name, column in narrow.items()
     }
 
 
@@ -95,26 +130,34 @@ def _describe(analysis: Analysis) -> dict[str, Any]:
 
     found = findings(analysis)
     del found["notes"]
+    tasks = analysis.tasks
     return {
         "findings": found,
-        "explanation": explain(found["critical_path"]),
+        "explanation": explain_tasks(found["tasks"], found["seconds"])
+        if tasks
+        else explain_path(found["critical_path"]),
+        "taskCount": tasks and count_tasks(found["tasks"]),
+        "names": tasks.lanes if tasks else trace.graph.processes,
+        "workers": [tasks.lane_of[name] for name in trace.workers] if tasks else [],
         "duration": trace.duration,
         "lanes": [vars(lane) for lane in trace.lanes],
         "channels": [vars(channel) for channel in trace.graph.channels],
         "bundles": [vars(bundle) for bundle in trace.graph.bundles],
         "sites": [
-            {**vars(site), "place": number(site.place), "kind": _kind(site)} for site in trace.sites
+            {**vars(site), "place": number(site.place), "kind": _kind(trace, site)}
+            for site in trace.sites
         ],
         "notes": [{**vars(note), "place": number(note.place)} for note in trace.notes],
-        "failures": [
-            {**vars(f), "place": number(f.place)} for f in trace.failures if not f.interrupted
-        ],
+        "failures": [{**vars(f), "place": number(f.place)} for f in ending.failures],
         "culprits": ending.culprits,
-        "cycle": ending.cycle,
+        "cycles": ending.cycles,
+        "busy": [vars(entry) for entry in ending.busy],
         "blocked": [vars(entry) for entry in ending.blocked],
         "places": [{**vars(place), "label": str(place), "text": place.text} for place in places],
     }
 
 
-def _kind(site: Site) -> str:
+def _kind(trace: Trace, site: Site) -> str:
+    if trace.kind_of(site) == TEAM:
+        return "meeting"
     return "reading" if site.call in READS else "selecting" if site.call in SELECTS else "writing"

@@ -8,7 +8,7 @@ import numpy as np
 
 from pypilot._trace.analyse.findings import Analysis
 from pypilot._trace.format import Outcome
-from pypilot._trace.read.model import NONE
+from pypilot._trace.read.model import NONE, joined
 from pypilot._trace.read.preview_text import preview_texts
 
 Event = dict[str, Any]
@@ -21,7 +21,7 @@ _MARGIN = 3
 def write_events(analysis: Analysis, file: TextIO) -> None:
     file.write('{"displayTimeUnit": "ns", "traceEvents": [')
     separator = "\n"
-    for events in (_tracks, _calls, _flows, _remarks):
+    for events in (_tracks, _calls, _flows, _attempts, _remarks):
         for event in events(analysis):
             file.write(separator + json.dumps(event))
             separator = ",\n"
@@ -67,15 +67,49 @@ def _flows(analysis: Analysis) -> Iterator[Event]:
     trace, messages = analysis.trace, analysis.messages
     calls = trace.calls
     rows = np.flatnonzero((messages.write != NONE) & (messages.read != NONE))
-    write, read = messages.write[rows], messages.read[rows]
-    # Each end of a flow binds to the slice around its time, so both are put inside their calls.
+    # In a team's call, a flow leads from the member that was waited for.
+    held = np.flatnonzero((analysis.rounds.of_call != NONE) & (analysis.waiting.cause != NONE))
+    write = joined([messages.write[rows], analysis.waiting.cause[held]])
+    read = joined([messages.read[rows], held])
+    routes = [route.name for route in (*trace.graph.channels, *trace.graph.bundles)]
+    names = [routes[route] for route in messages.route[rows].tolist()]
+    names += [trace.target_of(trace.site_of(call)) for call in held.tolist()]
+    # Perfetto points a flow from whichever of its slices began first. So a flow ends in a slice of
+    # its own at the end of the read, since a read that waited began before its write.
     sent = calls.start[write]
-    arrived = np.maximum(np.maximum(calls.end[read] - _MARGIN, calls.start[read]), sent)
-    columns = (rows, messages.channel[rows], sent, arrived)
-    for number, on, start, end in zip(*(column.tolist() for column in columns), strict=True):
-        channel = trace.graph.channels[on]
-        yield _event("s", channel.name, channel.writer, start, cat="message", id=number + 1)
-        yield _event("f", channel.name, channel.reader, end, cat="message", id=number + 1, bp="e")
+    arrived = np.maximum(calls.end[read] - _MARGIN, calls.start[read])
+    numbers = joined([rows, len(messages) + np.arange(len(held))]) + 1
+    columns = (numbers, calls.process[write], calls.process[read], sent, arrived)
+    marked = set()
+    for name, number, writer, reader, start, end in zip(
+        names, *(column.tolist() for column in columns), strict=True
+    ):
+        end = max(end, start + 1)
+        if (reader, end) not in marked:
+            marked.add((reader, end))
+            yield _event("X", "arrival", reader, end, dur=0.001, cat="arrival")
+        yield _event("s", name, writer, start, cat="message", id=number)
+        yield _event("f", name, reader, end, cat="message", id=number, bp="e")
+
+
+def _attempts(analysis: Analysis) -> Iterator[Event]:
+    """Each worker's tasks have a track of their own, since they need not nest with its calls."""
+    if not (tasks := analysis.tasks):
+        return
+    tracks: dict[str, int] = {}
+    for attempt, state, number in zip(tasks.attempts, tasks.states, tasks.numbers, strict=True):
+        if attempt.worker not in tracks:
+            track = tracks[attempt.worker] = len(analysis.trace.lanes) + len(tracks)
+            yield _event("M", "thread_name", track, args={"name": f"tasks of {attempt.worker}"})
+        details = {
+            "input": attempt.input,
+            "state": state,
+            "attempt": number,
+            "error": attempt.error,
+        }
+        name = attempt.function if state == "done" else f"{attempt.function} ({state})"
+        track, length = tracks[attempt.worker], max(0, attempt.length - _MARGIN) / 1e3
+        yield _event("X", name, track, attempt.start, dur=length, cat="task", args=details)
 
 
 def _remarks(analysis: Analysis) -> Iterator[Event]:

@@ -6,15 +6,23 @@ from datetime import datetime
 from pypilot._base.tables import format_table
 from pypilot._base.units import format_duration, format_size
 from pypilot._base.words import counted, listed, printable, shortened
-from pypilot._trace.analyse.findings import Row, explain
+from pypilot._trace.analyse.path_findings import explain_path
+from pypilot._trace.analyse.rows import Row
+from pypilot._trace.analyse.tasks import count_tasks, explain_tasks
 
 _MOST_ROWS = 20
 _LONGEST_SOURCE = 60
 _LONGEST_NOTE = 200
 
 
-def render_summary(found: Row) -> str:
-    sections = [_opening, _processes, _channels, _waits, _critical_path, _notes]
+def render_summary(found: Row, with_messages: bool = False) -> str:
+    """In a run of tasks, the channels are the farm's own, and are shown only `with_messages`."""
+    sections = [_opening]
+    if found["tasks"]:
+        sections += [_failed_tasks, _slowest_tasks, _workers]
+    if with_messages or not found["tasks"]:
+        sections += [_processes, _channels, _teams, _waits, _critical_path]
+    sections.append(_notes)
     texts = ["\n".join(printable(line) for line in section(found)) for section in sections]
     return "\n\n".join(text for text in texts if text)
 
@@ -22,34 +30,74 @@ def render_summary(found: Row) -> str:
 def _opening(found: Row) -> Iterator[str]:
     ending = found["ending"]
     yield found["command"]
+    work = (
+        f"{counted(found['calls'], 'call')}, {counted(found['messages'], 'message')}, "
+        f"{format_size(found['bytes'])}"
+    )
     yield (
         f"{counted(len(found['processes']), 'process', 'processes')}, "
-        f"{format_duration(found['seconds'])}, {counted(found['calls'], 'call')}, "
-        f"{counted(found['messages'], 'message')}, {format_size(found['bytes'])}, "
+        f"{format_duration(found['seconds'])}, "
+        f"{count_tasks(found['tasks']) if found['tasks'] else work}, "
         f"started {datetime.fromisoformat(found['started']).astimezone():%Y-%m-%d %H:%M:%S}"
     )
     yield ""
     yield ending["text"] + "."
     if ending["state"] == "failed":
         yield from (f"  {line}" for line in ending["report"].splitlines())
-    yield from (f"  {entry['text']}" for entry in ending["blocked"])
+    yield from (f"  {entry['text']}" for entry in [*ending["busy"], *ending["blocked"]])
     if ending["advice"]:
         yield ending["advice"]
     yield from (f"Warning: {warning}" for warning in found["warnings"])
+
+
+def _failed_tasks(found: Row) -> Iterator[str]:
+    rows = [
+        [_call(row), f"{row['attempt']:,}", row["worker"], shortened(row["error"], _LONGEST_NOTE)]
+        for row in found["tasks"]["failures"]
+    ]
+    return _table("Failed tasks", ["<task", ">attempts", "<last on", "<error"], rows)
+
+
+def _slowest_tasks(found: Row) -> Iterator[str]:
+    rows = [
+        [format_duration(row["seconds"]), _call(row), row["worker"], row["state"]]
+        for row in found["tasks"]["slowest"]
+    ]
+    yield from _table("Slowest tasks", [">time", "<task", "<on", "<"], rows)
+    if sentence := explain_tasks(found["tasks"], found["seconds"]):
+        yield f"  {sentence}"
+
+
+def _call(row: Row) -> str:
+    return shortened(f"{row['function']}({row['input']})", _LONGEST_SOURCE)
+
+
+def _workers(found: Row) -> Iterator[str]:
+    by_name = {row["name"]: row for row in [*found["processes"], *found["tasks"]["workers"]]}
+    rows = [
+        [name, _share(row["busy_seconds"], found), f"{row.get('attempts', 0):,}"]
+        for name, row in by_name.items()
+    ]
+    return _table("Time by worker", ["<", ">busy", ">attempts"], rows, most=len(rows))
+
+
+def _share(time: float, found: Row) -> str:
+    return f"{format_duration(time)} {time / (found['seconds'] or 1):4.0%}"
 
 
 def _processes(found: Row) -> Iterator[str]:
     rows = []
     for process in found["processes"]:
         times = [process[f"{part}_seconds"] for part in ("busy", "waiting", "message")]
-        cells = [f"{format_duration(time)} {time / (found['seconds'] or 1):4.0%}" for time in times]
+        cells = [_share(time, found) for time in times]
         rows.append([process["name"], *cells, process["waited_most_for"] or ""])
     heads = ["<process", ">busy", ">waiting", ">passing messages", "<waited most for"]
     return _table("Time by process", heads, rows, most=len(rows))
 
 
 def _channels(found: Row) -> Iterator[str]:
-    channels = sorted(found["channels"], key=lambda row: (-row["bytes"], -row["messages"]))
+    queues = [{**row, "reader": _some(row["readers"], "or")} for row in found["queues"]]
+    channels = sorted([*found["channels"], *queues], key=lambda r: (-r["bytes"], -r["messages"]))
     rows = [
         [
             row["name"],
@@ -63,14 +111,24 @@ def _channels(found: Row) -> Iterator[str]:
     return _table("Traffic by channel", ["<channel", "<ends", ">messages", ">size", "<"], rows)
 
 
+def _teams(found: Row) -> Iterator[str]:
+    rows = [
+        [row["name"], _some(row["members"]), f"{row['calls']:,}", format_size(row["bytes"])]
+        for row in found["teams"]
+    ]
+    return _table("Teams", ["<team", "<members", ">calls", ">size"], rows)
+
+
+def _some(names: Sequence[str], conjunction: str = "and") -> str:
+    return listed(names, conjunction) if len(names) < 3 else f"{len(names)} processes"
+
+
 def _waits(found: Row) -> Iterator[str]:
     rows = [
         [
             format_duration(row["waiting_seconds"]),
             f"{row['calls']:,}",
-            listed(row["processes"])
-            if len(row["processes"]) < 3
-            else f"{len(row['processes'])} processes",
+            _some(row["processes"]),
             row["at"],
             shortened(row["source"], _LONGEST_SOURCE) or row["call"],
         ]
@@ -86,7 +144,7 @@ def _critical_path(found: Row) -> Iterator[str]:
     shares = [(row["name"], row["seconds"]) for row in path["processes"]]
     shares.append(("(passing messages)", path["message_seconds"]))
     yield f"Critical path: {format_duration(total)}"
-    yield f"  {explain(path)}"
+    yield f"  {explain_path(path)}"
     rows = [[name, format_duration(time), f"{time / total:.0%}"] for name, time in shares if time]
     yield from _table("", ["<process", ">time", ">share"], rows)
     rows = [

@@ -1,0 +1,160 @@
+"""Works out what became of each task, and where the time went in a run that hands out tasks."""
+
+import heapq
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from pypilot._base.units import format_duration
+from pypilot._base.words import counted, shortened
+from pypilot._trace.analyse.rows import LONGEST_TABLE, NOTABLE_SHARE, Row
+from pypilot._trace.read.model import Attempt, Trace
+
+STATES = ("done", "retried", "failed", "reused", "unfinished")
+_LONGEST_CALL = 80
+
+
+@dataclass
+class Tasks:
+    """`states`, `numbers` and `previous` have a row for each of `attempts`."""
+
+    lanes: list[str]  # the processes, and then the workers that are not processes
+    attempts: list[Attempt]  # ordered by lane and then by time
+    lane_of: dict[str, int]
+    states: list[str] = field(default_factory=list)
+    numbers: list[int] = field(default_factory=list)  # which of its task's attempts it is, from 1
+    previous: list[int | None] = field(default_factory=list)
+    busy: dict[int, int] = field(default_factory=dict)  # of workers, and of those who hand out
+    pauses: list[tuple[int, int, int]] = field(default_factory=list)  # process, start and end
+
+    @property
+    def running(self) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if not attempt.outcome]
+
+
+def find_tasks(trace: Trace) -> Tasks | None:
+    """Return None unless the run handed out tasks."""
+    if not trace.cpu_readings:
+        return None
+    workers = dict.fromkeys([*trace.workers, *(attempt.worker for attempt in trace.attempts)])
+    lane_of = {name: rank for rank, name in enumerate(trace.graph.processes)}
+    lanes = [*trace.graph.processes, *(name for name in workers if name not in lane_of)]
+    lane_of = {name: lane for lane, name in enumerate(lanes)}
+
+    recorded = trace.attempts
+    order = sorted(range(len(recorded)), key=lambda n: lane_of[recorded[n].worker])
+    tasks = Tasks(lanes, [recorded[n] for n in order], lane_of)
+    _keep_apart(tasks.attempts, trace.duration)
+    _follow_retries(tasks, sorted(range(len(order)), key=order.__getitem__))
+    tasks.busy = {lane_of[name]: 0 for name in workers}
+    for attempt in tasks.attempts:
+        tasks.busy[lane_of[attempt.worker]] += attempt.length
+    _find_pauses(trace, tasks)
+    return tasks
+
+
+def _keep_apart(attempts: list[Attempt], duration: int) -> None:
+    """A worker does one thing at a time, whatever its clock said."""
+    worker, free = None, 0
+    for attempt in attempts:
+        attempt.start = max(attempt.start, free if attempt.worker == worker else 0)
+        attempt.end = max(attempt.start, attempt.end if attempt.outcome else duration)
+        worker, free = attempt.worker, attempt.end
+
+
+def _follow_retries(tasks: Tasks, as_recorded: list[int]) -> None:
+    tasks.states = [_state_if_last(attempt) for attempt in tasks.attempts]
+    tasks.numbers = [1] * len(as_recorded)
+    tasks.previous = [None] * len(as_recorded)
+    latest: dict[tuple[int, int], int] = {}
+    for row in as_recorded:
+        task = tasks.attempts[row].task
+        if (before := latest.get(task)) is not None:
+            tasks.states[before] = "retried"
+            tasks.previous[row], tasks.numbers[row] = before, tasks.numbers[before] + 1
+        latest[task] = row
+
+
+def _state_if_last(attempt: Attempt) -> str:
+    if attempt.outcome in ("done", "reused"):
+        return attempt.outcome
+    return "failed" if attempt.error else "unfinished"
+
+
+def _find_pauses(trace: Trace, tasks: Tasks) -> None:
+    """Whoever hands out tasks waits for futures, outside any call. Its CPU time tells how long."""
+    for process in sorted({reading.process for reading in trace.cpu_readings}):
+        lane = trace.lanes[process]
+        readings = [reading for reading in trace.cpu_readings if reading.process == process]
+        pauses = [
+            (process, before.time + max(0, after.cpu - before.cpu), after.time)
+            for before, after in pairwise(readings)
+        ]
+        if tasks.running:
+            pauses.append((process, readings[-1].time, lane.end))
+        pauses = [(process, start, end) for _, start, end in pauses if start < end]
+        tasks.pauses += pauses
+        idle = sum(end - start for _, start, end in pauses)
+        tasks.busy[process] = max(0, lane.end - lane.start - idle)
+
+
+def call_of(attempt: Attempt) -> str:
+    return shortened(f"{attempt.function}({attempt.input})", _LONGEST_CALL)
+
+
+def task_findings(trace: Trace, tasks: Tasks) -> Row:
+    attempts, states = tasks.attempts, Counter(tasks.states)
+    ran = [row for row, state in enumerate(tasks.states) if state != "reused"]
+    slowest = heapq.nlargest(LONGEST_TABLE, ran, key=lambda row: attempts[row].length)
+    failed = [row for row in ran if tasks.states[row] == "failed"]
+    counts = Counter(attempts[row].worker for row in ran)
+    return {
+        "count": len(attempts) - states["retried"],
+        "attempts": len(ran),
+        **{state: states[state] for state in STATES},
+        "workers": [
+            {
+                "name": name,
+                "attempts": counts[name],
+                "busy_seconds": tasks.busy[tasks.lane_of[name]] / 1e9,
+            }
+            for name in dict.fromkeys([*trace.workers, *counts])
+        ],
+        "slowest": [_row(tasks, row) for row in slowest],
+        "failures": [_row(tasks, row) for row in sorted(failed, key=lambda r: attempts[r].end)],
+    }
+
+
+def _row(tasks: Tasks, row: int) -> Row:
+    attempt = tasks.attempts[row]
+    return {
+        "index": row,
+        "function": attempt.function,
+        "input": attempt.input,
+        "worker": attempt.worker,
+        "attempt": tasks.numbers[row],
+        "start": attempt.start / 1e9,
+        "seconds": attempt.length / 1e9,
+        "state": tasks.states[row],
+        "outcome": attempt.outcome,
+        "error": attempt.error,
+    }
+
+
+def count_tasks(found: Row) -> str:
+    parts = [f"{found[s]:,} {s}" for s in ("done", "failed", "reused", "unfinished") if found[s]]
+    parts += [counted(found["retried"], "retry", "retries")] * bool(found["retried"])
+    return counted(found["count"], "task") + (f" ({', '.join(parts)})" if parts else "")
+
+
+def explain_tasks(found: Row, seconds: float) -> str:
+    """Put the main finding about the tasks' time into a sentence."""
+    if not found["slowest"] or not seconds:
+        return ""
+    row, workers = found["slowest"][0], found["workers"]
+    call = shortened(f"{row['function']}({row['input']})", _LONGEST_CALL)
+    sentence = f"The slowest task, {call}, takes {format_duration(row['seconds'])}"
+    if (share := row["seconds"] / seconds) >= NOTABLE_SHARE:
+        return f"{sentence}, which is {share:.0%} of the run."
+    busy = sum(worker["busy_seconds"] for worker in workers) / len(workers) / seconds
+    return f"{sentence}. Tasks fill {busy:.0%} of the workers' time."
