@@ -48,18 +48,19 @@ def run(command: click.Command, name: str) -> NoReturn:
             status = command.main(
                 words, name, standalone_mode=False, obj=pilot, help_option_names=_HELP_OPTIONS
             )
+    # Exiting inside a handler lets a trace name the error as the cause.
     except click.ClickException as error:
         if pilot.is_main:
             error.show()
-        status = error.exit_code
+        sys.exit(error.exit_code)
     except InputError as error:
         if pilot.is_main:
             click.echo(f"{name}: {error}", err=True)
-        status = 1
+        sys.exit(1)
     except OSError as error:
         # Such as a full disk under the output. It is this rank's own, so this rank tells it.
         click.echo(f"{name}: {error}", err=True)
-        status = 1
+        sys.exit(1)
     except click.Abort:
-        status = _INTERRUPTED
+        sys.exit(_INTERRUPTED)
     sys.exit(status or 0)

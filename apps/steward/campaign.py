@@ -13,7 +13,7 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from pypilot import journal
-from pypilot.progress import Progress, format_size
+from pypilot.progress import Progress, TaskLog, format_size
 from pypilot_apps.common.text import tell
 
 from . import outputs, records, signals, upgrade
@@ -28,6 +28,7 @@ from .records import DONE, FAILED, RUNNING, SKIPPED, WAITING, Record
 from .rules import Task
 from .states import TaskStates
 from .status import FAILURES_SHOWN, Failure, Summary
+from .task_trace import TaskTrace
 from .workers import Workers
 
 _GROUP_SECONDS = 0.1
@@ -92,6 +93,7 @@ class Campaign:
         self._checkpoints: Counter[int] = Counter()
         self._forced_checkpoints: Counter[int] = Counter()
         self._signal = 0
+        self._trace: TaskTrace | None = None
         self._told_of_room: set[str] = set()
         self._skipped = bytearray(graph.size)
         self._running: dict[int, _Group] = {}
@@ -110,8 +112,11 @@ class Campaign:
         self._stop_at = ends_at - self._grace - min(_LAST_CHORES_SECONDS, left / 10)
         self._archiver = plan.archive and Archiver(plan.archive, states, book, self._stop_at)
 
-    def run(self, workers: Workers, progress: Progress | None) -> Summary:
+    def run(self, workers: Workers, progress: Progress | None, log: TaskLog | None) -> Summary:
         """Run all that can be, until a signal or the end of the time."""
+        if log:
+            self._trace = TaskTrace(log, self._plan)
+            self._trace.reused(n for n in range(len(self._plan)) if self._states.done[n])
         self._plan.tries.mkdir(exist_ok=True)
         try:
             self._show_checkpoints()
@@ -160,6 +165,8 @@ class Campaign:
             if reply := workers.receive(min(pause, _ARCHIVE_CHECK_SECONDS) if archiving else pause):
                 worker, results = reply
                 self._placement.release(worker)
+                if self._trace:
+                    self._trace.ended(worker, self._running[worker].numbers, results)
                 self._receive(self._running.pop(worker), results)
 
     def _heed(self, signal: int) -> None:
@@ -214,6 +221,8 @@ class Campaign:
             self._put(numbers[0], jobs[0].task.key, name, RUNNING)
             placement.take(worker, name, need)
             self._running[worker] = _Group(numbers, jobs, now := time.monotonic())
+            if self._trace:
+                self._trace.began(worker, numbers)
             workers.send(worker, Order(self._workspace, jobs, self._stop_at - now, self._grace))
         self._ready.recall()
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import pypilot as pi
 from pypilot.journal import Journal, JournalError
 from pypilot.progress import Progress
 from pypilot_apps.common.errors import InputError
@@ -17,25 +18,32 @@ from .graph import Graph
 from .hosts import Host
 from .plan import Plan, load_plan
 from .records import FAILED, WAITING
-from .workers import Workers
+from .workers import Workers, name_of
 
 _REFUSALS = (InputError, JournalError, OSError, MemoryError)
 
 
 def run(
-    workers: Workers, path: Path, force: Sequence[str], ends_at: float, show_progress: bool
+    pilot: pi.Pilot,
+    workers: Workers,
+    path: Path,
+    force: Sequence[str],
+    ends_at: float,
+    show_progress: bool,
 ) -> int:
     """Run a plan, report on stderr, and return the exit status."""
     hosts = workers.open()
+    log = pilot.task_log([name_of(worker) for worker in range(len(hosts))])
     try:
         with contextlib.ExitStack() as stack:
             with signals.stopping_at_once():
                 campaign = _prepare(stack, path, hosts, force, ends_at)
             progress = Progress("steward") if show_progress else None
-            summary = campaign.run(workers, progress)
+            summary = campaign.run(workers, progress, log)
     except signals.Stopped:
         code = _stopped(signals.received())
     except _REFUSALS as error:
+        pilot.log(str(error))
         code = _refuse(error)
     else:
         if progress:

@@ -30,12 +30,16 @@ class Workers(Protocol):
         """Wait for the workers that are still busy, and let all of them go."""
 
 
+def name_of(worker: int) -> str:
+    return f"worker {worker + 1}"
+
+
 class Ranks:
     """Make this on every rank, while configuring."""
 
     def __init__(self, pilot: pi.Pilot) -> None:
         processes = [
-            pilot.process(self._work, worker, name=f"worker {worker + 1}")
+            pilot.process(self._work, worker, name=name_of(worker))
             for worker in range(pilot.size - 1)
         ]
         self._hosts = pilot.gatherer(processes, pi.MAIN, name="hosts")

@@ -31,6 +31,7 @@ from pypilot._farm.repeats import Repeats
 from pypilot._farm.roster import Report, Roster
 from pypilot._farm.runner import describe
 from pypilot._farm.schedule import Scheduler
+from pypilot._farm.task_trace import TaskTrace
 from pypilot._farm.tasks import Series, Task, calls_in
 
 _TICK_SECONDS = 0.1
@@ -56,11 +57,13 @@ class Dispatcher:
         streams: Repeats | None,
         ledger: Ledger | None,
         progress: Progress | None,
+        trace: TaskTrace | None,
         unread_input: Callable[[], int | None],
     ) -> None:
         self._roster, self._packer = roster, packer
         self._retries, self._own_errors, self._streams = retries, own_errors, streams
         self._ledger, self._progress, self._unread_input = ledger, progress, unread_input
+        self._trace = trace
         self._scheduler = Scheduler(len(roster.names))
         self._inbox = Inbox()
         self._posting = threading.Lock()
@@ -256,6 +259,8 @@ class Dispatcher:
                 self._scheduler.give_back(tasks[0].split())
                 self._note_split(tasks[0])
             elif tasks := self._claim(tasks):
+                if self._trace:
+                    self._trace.holds(self._roster.names[idle[0]], tasks)
                 self._roster.hand_out(idle.popleft(), tasks)
         idle.extend(passed_over)
 
@@ -272,7 +277,8 @@ class Dispatcher:
         if report.is_free:
             self._free(report.worker, report.broken)
         # The worker gets on with its next batch while these results are unpickled.
-        if self._give_up_at == math.inf:
+        # A trace must hear of the worker's attempts before it hears of its next ones.
+        if self._give_up_at == math.inf and not self._trace:
             self._assign(time.monotonic())
         self._end_attempts(report.worker, report.tasks, report.outcomes)
 
@@ -291,6 +297,8 @@ class Dispatcher:
         else:
             pairs = zip(tasks, outcomes, strict=True)
             tasks = [task for task, outcome in pairs if self._end_attempt(worker, task, outcome)]
+        if self._trace:
+            self._trace.answered(self._roster.names[worker], self._roster.held_by(worker))
         self._deliver(tasks)
 
     def _end_attempt(self, worker: int, task: Task, outcome: Any) -> bool:
@@ -311,6 +319,8 @@ class Dispatcher:
                 failure, cause = describe(error, "while unpickling its result"), error
         if ledger:
             ledger.attempted(task, name, self._roster.hosts[worker], failure, cost)
+        if self._trace:
+            self._trace.attempted(task, failure, cost)
         if failure is None:
             self._scheduler.succeeded(worker)
         else:
@@ -329,6 +339,8 @@ class Dispatcher:
             self._deliver(self._ledger.commit())
 
     def _deliver(self, tasks: list[Task]) -> None:
+        if self._trace:
+            self._trace.delivered(tasks)
         failed = [task for task in tasks if task.error]
         for task in failed if self._own_errors else ():
             task.error = task.error and own_error(task.error)
@@ -362,6 +374,7 @@ class Dispatcher:
     def _fail_the_rest(self) -> None:
         """Leave nobody waiting for a task that will now never finish."""
         error = self.failure or PilotError("the farm was stopped before this task had finished")
+        self._trace = None  # to which these are unfinished, and have not failed
         rest = self._claim(self.unfinished())
         rest = [
             part for task in rest for part in (task.split() if type(task) is Series else [task])

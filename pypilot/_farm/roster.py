@@ -84,6 +84,10 @@ class Roster:
         batch = Batch(number, recipe, addresses, forget, first.failures + 1, payloads)
         self._link.send(worker, batch)
 
+    def held_by(self, worker: int) -> list[Task]:
+        load = self.busy.get(worker)
+        return load.tasks[load.answered :] if load else []
+
     def receive(self, timeout: float) -> Report | None:
         """Wait for one message. It may be none that the dispatcher needs to hear of."""
         if (arrival := self._link.receive(timeout)) is None:

@@ -29,6 +29,7 @@ from pypilot._farm.routines import Routine, Routines
 from pypilot._farm.schedule import batch_seconds
 from pypilot._farm.sharing import Shared
 from pypilot._farm.surroundings import Watch
+from pypilot._farm.task_trace import TaskTrace
 from pypilot._measure.supervisor import require_unix
 
 # Each MPI call gives up the GIL, and while the program computes the dispatcher waits this long
@@ -57,6 +58,7 @@ class Session:
     def __init__(self, options: Options, crew: Crew) -> None:
         self._crew, self._own_errors = crew, options.own_errors
         self._link = crew.ranks or ThreadLink(options.workers or 1)
+        self._task_log = crew.pilot.task_log(self._link.names)
         self._listener = Listener()
         self._maps: dict[Map, None] = {}
         self._closing = threading.Lock()
@@ -200,7 +202,7 @@ class Session:
             timeout=options.timeout,
             memory=options.memory,
             max_tasks_per_child=options.max_tasks_per_child,
-            measure=options.journal is not None,
+            measure=options.journal is not None or self._task_log is not None,
             seeded=options.seed is not None,
             batch_seconds=1.5 * batch_seconds(len(self._link.names)),
         )
@@ -221,6 +223,7 @@ class Session:
             streams=streams,
             ledger=ledger,
             progress=progress,
+            trace=self._task_log and TaskTrace(self._task_log),
             unread_input=self._unread_input,
         )
 

@@ -65,6 +65,8 @@ class Task:
     stamp: str = field(init=False)
     doubt: str = field(init=False)
 
+    name: str = ""
+    """Of its function, once it has failed."""
     failures: int = 0
     avoids: frozenset[int] = frozenset()
     retry_since: float = field(init=False)
@@ -75,10 +77,13 @@ class Task:
     done: bool = False
 
     def call(self, name: str) -> str:
+        return f"{name}({self.input()})"
+
+    def input(self) -> str:
         words = [_brief(value) for value in self.args]
         words += [f"{key}={_brief(value)}" for key, value in (self.keywords or {}).items()]
         text = ", ".join(words)
-        return f"{name}({text[:_LONGEST_CALL]}{'...' * (len(text) > _LONGEST_CALL)})"
+        return text[:_LONGEST_CALL] + "..." * (len(text) > _LONGEST_CALL)
 
     def fail(
         self, name: str, failure: Failure, worker: str, cause: BaseException | None = None
@@ -93,7 +98,7 @@ class Task:
         if failure.cause is not None:
             with contextlib.suppress(Exception, SystemExit):
                 error.__cause__ = pickle.loads(failure.cause)
-        self.error = error
+        self.name, self.error = name, error
         self.result_bytes = self.size  # since the error holds the input
 
 

@@ -2,10 +2,12 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from types import TracebackType
 from typing import Any, NoReturn
 
 from pypilot._api.context import Phase
+from pypilot._api.task_log import TaskLog
 from pypilot._base.errors import PilotError
 from pypilot._base.options import take_options
 from pypilot._debug.launched import current_mode
@@ -90,6 +92,15 @@ def work(job: Job) -> None:
         except SystemExit as request:
             if not is_success(request.code) or os.getpid() != job.pid:
                 raise
+
+
+def task_log(job: Job, workers: Sequence[str]) -> TaskLog | None:
+    if not job.context.observers:
+        return None
+    from pypilot._trace.record.recorder import writer_of
+
+    writer = writer_of(job.context)
+    return writer and TaskLog(writer.enter, workers)
 
 
 def abort(job: Job, message: str, code: int, place: str) -> NoReturn:

@@ -1,7 +1,7 @@
 """`configure`, and the `Pilot` through which a program declares and runs its processes."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, TypeVarTuple, overload
 
@@ -11,6 +11,7 @@ from pypilot._api.fan_in import Gatherer, Reducer
 from pypilot._api.fan_out import Broadcaster, Scatterer
 from pypilot._api.graph import Process
 from pypilot._api.selector import Selector
+from pypilot._api.task_log import TaskLog
 from pypilot._api.typed import Queue, TypedChannel
 from pypilot._base.errors import PilotError
 from pypilot._base.place import user_place
@@ -78,6 +79,14 @@ class Pilot:
     def log(self, text: str) -> None:
         """Put a note in the trace and the call log, if there is one."""
         self._job.log(str(text))
+
+    def task_log(self, workers: Sequence[str]) -> TaskLog | None:
+        """Return a log that shows in the trace the tasks that this process gives to `workers`.
+
+        A worker that is a process has that process's name. Returns None unless the job is running
+        and is traced. It never waits. A `Farm` keeps such a log by itself.
+        """
+        return launch.task_log(self._job, workers)
 
     def abort(self, message: str, code: int = 1) -> NoReturn:
         """End every process at once. The status is `code`, or 1 if that would mean success."""

@@ -16,7 +16,14 @@ from typing import NamedTuple, NoReturn
 
 from pypilot._api.context import Phase
 from pypilot._base.place import user_place
-from pypilot._runtime.failure import Failure, exit_failure, failing_status, failure_of, is_success
+from pypilot._runtime.failure import (
+    Failure,
+    exit_failure,
+    failing_status,
+    failure_of,
+    in_one_line,
+    is_success,
+)
 from pypilot._runtime.job import Job
 from pypilot._runtime.output import flush_output, print_last_words, usage
 from pypilot._runtime.start_check import StartCheck
@@ -31,6 +38,7 @@ _EXIT_PATIENCE = 1.2
 class _Exit(NamedTuple):
     code: object
     place: str
+    handling: str = ""  # the exception in whose handler the program exited
 
 
 class ExitHooks:
@@ -82,6 +90,8 @@ class ExitHooks:
         self, kind: type[BaseException], error: BaseException, trace: TracebackType | None
     ) -> None:
         job = self.job
+        if job and job.context.options.recording and not hasattr(sys, "ps1"):
+            job.note_late_failure(failure_of(error, job.context.who).report)
         if isinstance(error, WrongLauncher):
             if launched_rank(os.environ):
                 # Rank 0 speaks for all, unless a launcher ends it first for this rank's exit.
@@ -96,7 +106,8 @@ class ExitHooks:
             print_last_words(failure_of(error, job.context.who).report)
 
     def _exit(self, code: object = None) -> NoReturn:
-        self._noted_exit = _Exit(code, user_place())
+        error = None if is_success(code) else sys.exception()
+        self._noted_exit = _Exit(code, user_place(), in_one_line(error) if error else "")
         self._plain_exit(self._adjusted(code))  # type: ignore[arg-type]
 
     def _adjusted(self, code: object) -> object:
@@ -115,6 +126,9 @@ class ExitHooks:
         outcome = _Exit(None, "its end") if has_returned else self._noted_exit
         del frame
         if job := self.job:
+            if failure := _failure(job, outcome, unseen_is_failure=False):
+                after = f", after {outcome.handling}" if outcome and outcome.handling else ""
+                job.note_late_failure(failure.report + after)
             if job.transport.is_usable():
                 self._conclude(job, outcome)
             usage.release()
@@ -172,7 +186,7 @@ class ExitHooks:
 def _failure(job: Job, outcome: _Exit | None, unseen_is_failure: bool) -> Failure | None:
     who = job.context.who
     if outcome:
-        return None if is_success(outcome.code) else exit_failure(who, *outcome)
+        return None if is_success(outcome.code) else exit_failure(who, *outcome[:2])
     # The program's own excepthook has printed this.
     if error := getattr(sys, "last_value", None):
         return Failure(f"pypilot: {who} failed with {error!r}", 1, repr(error))

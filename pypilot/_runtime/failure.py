@@ -72,6 +72,14 @@ def failure_of(error: BaseException, who: str) -> Failure:
     return Failure(f"pypilot: {who} failed\n{details}", 1, details, error)
 
 
+def in_one_line(error: BaseException) -> str:
+    import traceback
+
+    lines = traceback.format_exception_only(error)
+    text = next(line for line in lines if not line.startswith(" ")).partition("\n")[0]
+    return text.removeprefix(f"{type(error).__module__}.")
+
+
 def with_callers(error: BaseException) -> BaseException:
     """Extend a traceback to the frames through which the error will now never pass."""
     trace = error.__traceback__

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from pypilot._api.context import Context, Phase
+from pypilot._api.observer import Observer
 from pypilot._deadlock.exchange import Exchange, seniorities
 from pypilot._protocol.deadlock_watch import DeadlockWatch
 from pypilot._runtime.abort import Aborter
@@ -34,6 +35,7 @@ class Job:
         # After `start`, unlike `run`, the workers are gone for good.
         self.workers_exit = False
         self.early_notes: list[str] = []
+        self._past_observers: list[Observer] = []
         self.signals = Signals(watch_interrupts=transport.allows_helper_thread)
         self.aborter = Aborter(self.context, self.signals, lambda failure: report(self, failure))
         self._helper: HelperThread | None = None
@@ -127,11 +129,17 @@ class Job:
             observer.failed(failure_of(error, self.context.who).report)
         self.close()
 
+    def note_late_failure(self, report: str) -> None:
+        """The job has ended, but the program has failed after it, which a trace must say."""
+        while self._past_observers:
+            self._past_observers.pop().failed(report)
+
     def close(self) -> None:
         self.context.set_phase(Phase.OVER)
         usage.release()
         while self.context.observers:
-            self.context.observers.pop().close()
+            self._past_observers.append(self.context.observers.pop())
+            self._past_observers[-1].close()
         if self._helper:
             self._helper.retire()
         if self.transport.is_usable():

@@ -21,6 +21,7 @@ MAGIC = b"pypilot-trace\0\0\0"
 HEADER = struct.Struct("<16sII16s?7xq8x")
 STOPPED_AT = 40
 CRASH_AT = 41  # one byte: the signal by which the process crashed, or 0
+STATUS_AT = 42  # one byte: the status with which it exited, or 0
 ALIVE = struct.Struct("<q")
 ALIVE_AT = 48
 

@@ -19,14 +19,14 @@ LOOP.append(LOOP)
         (np.array(True), "bool[] 1"),
         (np.array([object()]), "object[1]"),
         (np.float32(0.5), "0.5"),
-        ("x" * 10**6, repr("x" * 32)),
+        ("x" * 10**6, repr("x" * 32) + "…"),
         (10**5000, "<huge int>"),
         (Point(1, b"a"), "Point(1, b'a')"),
-        (list(range(10**5)), str(list(range(11)))),
+        (list(range(10**5)), "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, …]"),
         (LOOP, "[[[…]]]"),
         ({1}, "<set>"),
         (range(10**5000), "range(0, <huge int>, 1)"),
-        ({key: list(range(20)) for key in "ab"}, str({"a": list(range(11))})),
+        ({key: list(range(20)) for key in "ab"}, "{'a': [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, …], …}"),
         (type("Own", (np.float64,), {"__str__": None})(1), "<Own>"),
     ],
     ids=lambda value: type(value).__name__,
@@ -49,3 +49,10 @@ def test_a_preview_is_short_whatever_the_value(value, text):
 )
 def test_a_preview_survives_its_record(values, text):
     assert text_of(preview_of(values)[:32].ljust(32, b"\0")) == text
+
+
+@pytest.mark.parametrize("letter", "xé名")
+def test_a_preview_that_lacks_a_field_never_looks_complete(letter):
+    for length in range(40):
+        text = text_of(preview_of([letter * length, 77, 88])[:32].ljust(32, b"\0"))
+        assert text == f"'{letter * length}', 77, 88" or text.endswith("…")

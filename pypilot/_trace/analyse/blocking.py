@@ -85,7 +85,7 @@ def _is_met(trace: Trace, peer: int, channel: int) -> bool:
     return site.call not in SELECTS and channel in trace.channels_of(site)
 
 
-def able_to_go_on(trace: Trace, waits: Peers) -> dict[int, int]:
+def _able_to_go_on(trace: Trace, waits: Peers) -> dict[int, int]:
     """Return those who are not stuck for good, each with how many waits lie before it can act."""
     waiters: dict[int, list[int]] = {}
     for process, peers in waits.items():
@@ -110,7 +110,7 @@ def able_to_go_on(trace: Trace, waits: Peers) -> dict[int, int]:
 def without_idle_peers(trace: Trace, waits: Peers) -> dict[int, tuple[int, ...]]:
     """A select does not wait for a peer that has finished, or that is itself waiting for it."""
     narrowed = dict(waits)
-    depth = able_to_go_on(trace, waits)
+    depth = _able_to_go_on(trace, waits)
     for process, peers in waits.items():
         if takes_any(trace, process) and process in depth:
             narrowed[process] = tuple(

@@ -66,7 +66,7 @@ def _follow_retries(tasks: Tasks, as_recorded: list[int]) -> None:
     tasks.states = [_state_if_last(attempt) for attempt in tasks.attempts]
     tasks.numbers = [1] * len(as_recorded)
     tasks.previous = [None] * len(as_recorded)
-    latest: dict[tuple[int, int], int] = {}
+    latest: dict[tuple[int, int, int], int] = {}
     for row in as_recorded:
         task = tasks.attempts[row].task
         if (before := latest.get(task)) is not None:
@@ -118,7 +118,7 @@ def task_findings(trace: Trace, tasks: Tasks) -> Row:
                 "attempts": counts[name],
                 "busy_seconds": tasks.busy[tasks.lane_of[name]] / 1e9,
             }
-            for name in dict.fromkeys([*trace.workers, *counts])
+            for name in dict.fromkeys(trace.workers)
         ],
         "slowest": [_row(tasks, row) for row in slowest],
         "failures": [_row(tasks, row) for row in sorted(failed, key=lambda r: attempts[r].end)],
@@ -156,5 +156,5 @@ def explain_tasks(found: Row, seconds: float) -> str:
     sentence = f"The slowest task, {call}, takes {format_duration(row['seconds'])}"
     if (share := row["seconds"] / seconds) >= NOTABLE_SHARE:
         return f"{sentence}, which is {share:.0%} of the run."
-    busy = sum(worker["busy_seconds"] for worker in workers) / len(workers) / seconds
+    busy = sum(worker["busy_seconds"] for worker in workers) / (len(workers) or 1) / seconds
     return f"{sentence}. Tasks fill {busy:.0%} of the workers' time."

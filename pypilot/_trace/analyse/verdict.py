@@ -7,7 +7,6 @@ from pypilot._base.words import counted, listed
 from pypilot._trace.analyse.blocking import (
     Blocked,
     Peers,
-    able_to_go_on,
     describe,
     find_cycles,
     without_idle_peers,
@@ -44,7 +43,7 @@ class Ending:
 def find_ending(trace: Trace, waits: Peers, tasks: Tasks | None) -> Ending:
     """`waits` has the peers of each call that has not returned."""
     if trace.deadlock:
-        return _deadlock(trace, trace.deadlock, waits)
+        return _deadlock(trace, trace.deadlock)
     ending = _outcome(trace, tasks)
     if ending.state in ("finished", "incomplete"):
         return ending
@@ -59,11 +58,14 @@ def find_ending(trace: Trace, waits: Peers, tasks: Tasks | None) -> Ending:
 
 
 def _outcome(trace: Trace, tasks: Tasks | None) -> Ending:
+    count = tasks.states.count("failed") if tasks else 0
+    failed = counted(count, "task") if count else ""
     if trace.failures and trace.failures[0].interrupted:
         report = max((failure.text for failure in trace.failures), key=len)
         return Ending("interrupted", "The program was interrupted", report)
     if trace.failures:
-        return _failed(trace)
+        ending = _failed(trace)
+        return replace(ending, headline=ending.headline + (failed and f", and so did {failed}"))
     states = {lane.state for lane in trace.lanes}
     if "running" in states:
         return Ending("running", "The program is still running")
@@ -71,8 +73,8 @@ def _outcome(trace: Trace, tasks: Tasks | None) -> Ending:
         return Ending("killed", "The program was killed before it finished")
     if "unrecorded" in states:
         return Ending("incomplete", "The trace stops before the program's end")
-    if tasks and (failed := tasks.states.count("failed")):
-        return Ending("finished", f"The program finished, but {counted(failed, 'task')} failed")
+    if failed:
+        return Ending("finished", f"The program finished, but {failed} failed")
     return Ending("finished", "The program finished normally")
 
 
@@ -125,12 +127,9 @@ def _running_tasks(tasks: Tasks) -> list[Busy]:
     return busy
 
 
-def _deadlock(trace: Trace, verdict: Deadlock, open_waits: Peers) -> Ending:
+def _deadlock(trace: Trace, verdict: Deadlock) -> Ending:
     names = trace.graph.processes
-    # A verdict ends the job at the first deadlock that is proved. The calls show any other.
-    proved = {wait.process: wait.peers for wait in verdict.waits}
-    free = able_to_go_on(trace, {**open_waits, **proved})
-    peers = {p: on for p, on in open_waits.items() if on and p not in free} | proved
+    peers = {wait.process: wait.peers for wait in verdict.waits}
     cycles = find_cycles(peers)
     clauses = [
         f"{listed([names[process] for process in cycle])} wait for "

@@ -4,7 +4,6 @@ import bisect
 import fcntl
 import json
 import os
-import signal
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -25,10 +24,10 @@ from pypilot._trace.format import (
     RANK_FILE,
     READABLE_VERSIONS,
     RECORD_SIZE,
+    STATUS_AT,
     VERSION,
     Manifest,
     Outcome,
-    Place,
     Site,
     TraceError,
     calls_file,
@@ -38,6 +37,7 @@ from pypilot._trace.read import json_fields
 from pypilot._trace.read.attempts import ENTRY_TYPES, Dispatch
 from pypilot._trace.read.limits import LIMITS, Limits
 from pypilot._trace.read.model import Calls, Deadlock, Failure, Lane, Remark, Trace, joined
+from pypilot._trace.read.silent_failures import add_silent_failures
 
 RECORD = np.dtype(
     [
@@ -67,6 +67,7 @@ class _Rank:
     problem: str = ""
     dispatch: Dispatch | None = None
     crash: int = 0  # the signal
+    status: int = 0
 
     def moment_of(self, time: object) -> int:
         return json_fields.index(max(0, json_fields.whole(time) - self.zero), _TEN_YEARS)
@@ -97,10 +98,9 @@ def read_trace(path: Path, limits: Limits = LIMITS) -> Trace:
         attempts=[attempt for dispatch in dispatches for attempt in dispatch.attempts],
         cpu_readings=[reading for dispatch in dispatches for reading in dispatch.readings],
     )
+    if not trace.deadlock:
+        add_silent_failures(trace, [r.crash for r in ranks], [r.status for r in ranks])
     _end_lanes(trace)
-    for process, rank in enumerate(ranks):
-        if rank.crash and rank.lane.state == "ended" and not trace.deadlock:
-            _add_crash(trace, process, rank.crash)
     return trace
 
 
@@ -130,18 +130,6 @@ def _count_records(file: BinaryIO) -> int:
         return not any(os.pread(file.fileno(), RECORD_SIZE, HEADER.size + record * RECORD_SIZE))
 
     return bisect.bisect_left(range(room), True, key=is_unused)
-
-
-def _add_crash(trace: Trace, process: int, number: int) -> None:
-    lane = trace.lanes[process]
-    lane.state = "failed"
-    name = next((s.name for s in signal.Signals if s == number), f"signal {number}")
-    cause = f"crashed with {name}"
-    if lane.stop > lane.first:
-        site, outcome = trace.site_of(lane.stop - 1), trace.calls.outcome[lane.stop - 1]
-        cause += f" {'in' if outcome == Outcome.OPEN else 'after'} its {site.call} at {site.place}"
-    text = f"{trace.graph.processes[process]} {cause}.\nThe job's error output shows the very line."
-    trace.failures.append(Failure(process, lane.end, text, Place(), cause, False))
 
 
 def _find_folder(path: Path) -> Path:
@@ -194,6 +182,7 @@ def _read_rank(folder: Path, manifest: Manifest, number: int) -> _Rank:
     _check_version(path, version)
 
     rank = _Rank(Lane(state="running" if running else "ended"), crash=data[CRASH_AT])
+    rank.status = data[STATUS_AT]
     # A site is written before its first call, so in this order every call finds its site.
     with entries_file(folder, number).open("rb") as file:
         _read_entries(rank, file, manifest, number)

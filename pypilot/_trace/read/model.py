@@ -55,7 +55,7 @@ class Deadlock:
 class Attempt:
     """One try at a task, or the reuse of its result."""
 
-    task: tuple[int, int]  # the process that handed it out, and its number there
+    task: tuple[int, int, int]  # the process that handed it out, its log, and its number there
     worker: str
     function: str
     input: str

@@ -7,7 +7,6 @@ import secrets
 import shlex
 import sys
 import time
-import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from time import perf_counter_ns as clock
@@ -16,11 +15,12 @@ from typing import NamedTuple
 from pypilot._api.context import Context
 from pypilot._api.graph import BundleSpec, QueueSpec
 from pypilot._deadlock.analysis import Snapshot, is_unmet
+from pypilot._runtime.failure import in_one_line
 from pypilot._trace.folder import begin_trace
-from pypilot._trace.format import Bundle, Channel, Graph, Manifest, TraceError
+from pypilot._trace.format import Bundle, Channel, Graph, Manifest, Place, TraceError
 from pypilot._trace.record.call_log import CallLog, begin_log
 from pypilot._trace.record.call_records import CallRecords
-from pypilot._trace.record.places import place_of, place_of_error, users_frame
+from pypilot._trace.record.places import is_library, place_of, place_of_error, users_frame
 from pypilot._trace.record.writer import Writer, warn
 
 
@@ -52,6 +52,7 @@ def start_recording(context: Context) -> tuple[Path, str] | None:
         if len(processes) > 1:
             writer.start_pulse(clock)
         writer.enter("started", clock())
+        writer.mark_the_end()
         observers.append(_Trace(writer))
     if plan.log and rank < len(processes):
         across_hosts = len({host for _, _, host in everyone}) > 1
@@ -60,13 +61,18 @@ def start_recording(context: Context) -> tuple[Path, str] | None:
     return (plan.folder, plan.run) if plan.folder else None
 
 
+def writer_of(context: Context) -> Writer | None:
+    return next((o.writer for o in context.observers if isinstance(o, _Trace)), None)
+
+
 class _Trace(CallRecords):
     def note(self, text: str) -> None:
         place = place_of(users_frame(sys._getframe()))
         self.writer.enter("note", clock(), text=text, place=vars(place))
 
     def failed(self, report: str) -> None:
-        self.writer.enter("failed", clock(), text=report, **_explain(report))
+        with self.writer.even_if_closed():
+            self.writer.enter("failed", clock(), text=report, **_explain(report))
 
     def deadlocked(self, stuck: Mapping[int, Snapshot], report: str) -> None:
         waits = [
@@ -130,14 +136,13 @@ def _bundle_of(spec: BundleSpec) -> Bundle:
 def _explain(report: str) -> dict[str, object]:
     """Return where a failure happened and its cause in one line."""
     opening = report.partition("\n")[0].removeprefix("pypilot: ")
-    cause, place = opening, place_of(users_frame(sys._getframe()))
+    frame = users_frame(sys._getframe())
+    cause, place = opening, Place() if is_library(frame.f_code.co_filename) else place_of(frame)
     error = sys.exception() or getattr(sys, "last_value", None)
     if isinstance(error, SystemExit):
         place = place_of_error(error)
     # The report of an abort inside an `except` block is not about the exception being handled.
     elif error is not None and type(error).__name__ in report.partition("\n")[2]:
-        last = traceback.format_exception_only(error)
-        cause = next(line for line in last if not line.startswith(" ")).partition("\n")[0]
-        place = place_of_error(error)
+        cause, place = in_one_line(error), place_of_error(error)
     interrupted = re.search(r"\) was interrupted( in a long call)?$", opening) is not None
     return {"cause": cause, "place": vars(place), "interrupted": interrupted}

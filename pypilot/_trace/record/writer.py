@@ -14,7 +14,7 @@ import mmap
 import os
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import sleep
 
@@ -36,6 +36,7 @@ from pypilot._trace.format import (
     calls_file,
     entries_file,
 )
+from pypilot._trace.record.last_marks import mark_the_end_in
 from pypilot._trace.record.locks import hold_while_alive
 from pypilot._trace.record.stamps import Window
 
@@ -65,7 +66,8 @@ class Writer:
         self.window: Window = bytearray(WINDOW_SIZE)
         self.offset = HEADER.size
         self._folder = folder
-        self._rank = rank
+        self._run, self._rank = run, rank
+        self._is_complete = False
         self._sites = 0
         self._window_at = 0
         self._calls: int | None = None
@@ -100,6 +102,24 @@ class Writer:
         # A bare thread stays out of the program's list of threads, and is one line in a stack dump.
         with contextlib.suppress(RuntimeError):
             _thread.start_new_thread(pulse, (self.window,))
+
+    def mark_the_end(self) -> None:
+        """Have a crash of this process, or the status with which it exits, put in the header."""
+        if self._calls is not None:
+            with contextlib.suppress(OSError):
+                mark_the_end_in(calls_file(self._folder, self._rank))
+
+    @contextlib.contextmanager
+    def even_if_closed(self) -> Iterator[None]:
+        """Take entries after the job's end, unless another run has replaced the trace."""
+        if self._is_complete:
+            path = entries_file(self._folder, self._rank)
+            with contextlib.suppress(OSError), path.open("rb") as file:
+                if self._run.encode() in file.readline():
+                    self._entries = os.open(path, os.O_WRONLY | os.O_APPEND)
+        yield
+        if self._is_complete:
+            self._release()
 
     def define(self, site: Site) -> int:
         """Return the number, from 1, by which records name this site."""
@@ -136,7 +156,7 @@ class Writer:
 
     def close(self) -> None:
         if self._calls is not None:
-            self.window = bytearray(WINDOW_SIZE)
+            self.window, self._is_complete = bytearray(WINDOW_SIZE), True
             with contextlib.suppress(OSError):
                 os.ftruncate(self._calls, self._window_at + self.offset)
         self._release()

@@ -1,0 +1,54 @@
+"""Tells a trace, if there is one, what becomes of a farm's tasks."""
+
+import itertools
+from collections.abc import Sequence
+
+from pypilot._api.task_log import TaskAttempt, TaskLog
+from pypilot._farm.messages import Cost, Failure
+from pypilot._farm.tasks import Task
+
+_MAIN = "MAIN"
+
+
+class TaskTrace:
+    def __init__(self, log: TaskLog) -> None:
+        self._log = log
+        self._counter = itertools.count()
+        self._numbers: dict[Task, int] = {}
+        self._unwritten: list[TaskAttempt] = []
+
+    def holds(self, worker: str, tasks: Sequence[Task], *, is_next: bool = False) -> None:
+        if tasks:
+            first, others = tasks[0], len(tasks) - 1
+            names = self._number(first), first.routine.name, first.input()
+            self._log.began(worker, *names, others=others, is_next=is_next)
+
+    def attempted(self, task: Task, failure: Failure | None, cost: Cost | None) -> None:
+        """Keep an attempt until `answered` says whose it was."""
+        outcome, error, details = failure[:3] if failure else ("done", "", "")
+        started, seconds = cost[:2] if cost else (None, 0.0)
+        names = self._number(task), task.routine.name, task.input()
+        self._unwritten.append(TaskAttempt(*names, outcome, started, seconds, error, details))
+
+    def answered(self, worker: str, still_held: Sequence[Task]) -> None:
+        attempts, self._unwritten = self._unwritten, []
+        self._log.ended(worker, attempts)
+        self.holds(worker, still_held, is_next=True)
+
+    def delivered(self, tasks: Sequence[Task]) -> None:
+        """A task that no worker has had was in the journal, or has failed before it could go."""
+        settled = [task for task in tasks if self._numbers.pop(task, None) is None]
+        if settled:
+            self._log.ended(_MAIN, [self._settled_on_main(task) for task in settled])
+
+    def _settled_on_main(self, task: Task) -> TaskAttempt:
+        names = next(self._counter), task.name or task.routine.name, task.input()
+        if task.error is None:
+            return TaskAttempt(*names, "reused")
+        error, _, details = str(task.error).partition("\n")
+        return TaskAttempt(*names, "error", error=error or repr(task.error), details=details)
+
+    def _number(self, task: Task) -> int:
+        if task not in self._numbers:
+            self._numbers[task] = next(self._counter)
+        return self._numbers[task]
