@@ -1,4 +1,4 @@
-"""pypilot's progress line, task log, tables, sizes and times, for programs that report their own work."""
+"""pypilot's progress line, task log, tables, sizes and times, for programs that report on work."""
 
 from pypilot._api.task_log import TaskAttempt, TaskLog
 from pypilot._base.progress import LoadProgress, Progress

@@ -78,7 +78,7 @@ def run(
         raise click.UsageError("-j is for a run with no launcher; under one, the ranks do the work")
     signals.listen()
     workers = Ranks(pilot) if pilot.size > 1 else Threads(jobs or 1)
-    return pilot.run(running.run, pilot, workers, path, force, ends_at, progress) or 0
+    return pilot.run(running.run, workers, path, force, ends_at, progress, pilot) or 0
 
 
 @steward.command()

@@ -24,16 +24,16 @@ _REFUSALS = (InputError, JournalError, OSError, MemoryError)
 
 
 def run(
-    pilot: pi.Pilot,
     workers: Workers,
     path: Path,
     force: Sequence[str],
     ends_at: float,
     show_progress: bool,
+    pilot: pi.Pilot | None = None,
 ) -> int:
     """Run a plan, report on stderr, and return the exit status."""
     hosts = workers.open()
-    log = pilot.task_log([name_of(worker) for worker in range(len(hosts))])
+    log = pilot and pilot.task_log([name_of(worker) for worker in range(len(hosts))])
     try:
         with contextlib.ExitStack() as stack:
             with signals.stopping_at_once():
@@ -43,7 +43,8 @@ def run(
     except signals.Stopped:
         code = _stopped(signals.received())
     except _REFUSALS as error:
-        pilot.log(str(error))
+        if pilot:
+            pilot.log(str(error))
         code = _refuse(error)
     else:
         if progress:

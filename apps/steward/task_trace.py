@@ -40,4 +40,5 @@ class TaskTrace:
 
     def _names(self, number: int) -> tuple[int, str, str]:
         task = self._plan.task(number)
-        return number, task.name, task.key.removeprefix(task.name).strip(" []()")
+        values = task.key.removeprefix(task.name).removeprefix("[").replace("]#", " #")
+        return number, task.name, values.removesuffix("]")

@@ -260,7 +260,7 @@ class Dispatcher:
                 self._note_split(tasks[0])
             elif tasks := self._claim(tasks):
                 if self._trace:
-                    self._trace.holds(self._roster.names[idle[0]], tasks)
+                    self._trace.holds(idle[0], tasks)
                 self._roster.hand_out(idle.popleft(), tasks)
         idle.extend(passed_over)
 
@@ -298,7 +298,7 @@ class Dispatcher:
             pairs = zip(tasks, outcomes, strict=True)
             tasks = [task for task, outcome in pairs if self._end_attempt(worker, task, outcome)]
         if self._trace:
-            self._trace.answered(self._roster.names[worker], self._roster.held_by(worker))
+            self._trace.answered(worker, self._roster.held_by(worker))
         self._deliver(tasks)
 
     def _end_attempt(self, worker: int, task: Task, outcome: Any) -> bool:

@@ -58,7 +58,10 @@ class Session:
     def __init__(self, options: Options, crew: Crew) -> None:
         self._crew, self._own_errors = crew, options.own_errors
         self._link = crew.ranks or ThreadLink(options.workers or 1)
-        self._task_log = crew.pilot.task_log(self._link.names)
+        # A lone thread is called MAIN in messages, but a trace gives it a lane of its own.
+        lanes = [f"worker {number + 1}" for number in range(len(self._link.names))]
+        log = crew.pilot.task_log(lanes)
+        self._trace = log and TaskTrace(log, lanes)
         self._listener = Listener()
         self._maps: dict[Map, None] = {}
         self._closing = threading.Lock()
@@ -202,7 +205,7 @@ class Session:
             timeout=options.timeout,
             memory=options.memory,
             max_tasks_per_child=options.max_tasks_per_child,
-            measure=options.journal is not None or self._task_log is not None,
+            measure=options.journal is not None or self._trace is not None,
             seeded=options.seed is not None,
             batch_seconds=1.5 * batch_seconds(len(self._link.names)),
         )
@@ -223,7 +226,7 @@ class Session:
             streams=streams,
             ledger=ledger,
             progress=progress,
-            trace=self._task_log and TaskTrace(self._task_log),
+            trace=self._trace,
             unread_input=self._unread_input,
         )
 

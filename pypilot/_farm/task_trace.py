@@ -11,17 +11,17 @@ _MAIN = "MAIN"
 
 
 class TaskTrace:
-    def __init__(self, log: TaskLog) -> None:
-        self._log = log
+    def __init__(self, log: TaskLog, workers: Sequence[str]) -> None:
+        self._log, self._workers = log, workers
         self._counter = itertools.count()
         self._numbers: dict[Task, int] = {}
         self._unwritten: list[TaskAttempt] = []
 
-    def holds(self, worker: str, tasks: Sequence[Task], *, is_next: bool = False) -> None:
+    def holds(self, worker: int, tasks: Sequence[Task], *, is_next: bool = False) -> None:
         if tasks:
             first, others = tasks[0], len(tasks) - 1
             names = self._number(first), first.routine.name, first.input()
-            self._log.began(worker, *names, others=others, is_next=is_next)
+            self._log.began(self._workers[worker], *names, others=others, is_next=is_next)
 
     def attempted(self, task: Task, failure: Failure | None, cost: Cost | None) -> None:
         """Keep an attempt until `answered` says whose it was."""
@@ -30,9 +30,9 @@ class TaskTrace:
         names = self._number(task), task.routine.name, task.input()
         self._unwritten.append(TaskAttempt(*names, outcome, started, seconds, error, details))
 
-    def answered(self, worker: str, still_held: Sequence[Task]) -> None:
+    def answered(self, worker: int, still_held: Sequence[Task]) -> None:
         attempts, self._unwritten = self._unwritten, []
-        self._log.ended(worker, attempts)
+        self._log.ended(self._workers[worker], attempts)
         self.holds(worker, still_held, is_next=True)
 
     def delivered(self, tasks: Sequence[Task]) -> None:

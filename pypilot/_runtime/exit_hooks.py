@@ -126,7 +126,8 @@ class ExitHooks:
         outcome = _Exit(None, "its end") if has_returned else self._noted_exit
         del frame
         if job := self.job:
-            if failure := _failure(job, outcome, unseen_is_failure=False):
+            failure = _failure(job, outcome, unseen_is_failure=False)
+            if failure and not hasattr(sys, "ps1"):
                 after = f", after {outcome.handling}" if outcome and outcome.handling else ""
                 job.note_late_failure(failure.report + after)
             if job.transport.is_usable():

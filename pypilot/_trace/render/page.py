@@ -137,10 +137,9 @@ def _describe(analysis: Analysis) -> dict[str, Any]:
         if tasks
         else explain_path(found["critical_path"]),
         "taskCount": tasks and count_tasks(found["tasks"]),
-        "names": tasks.lanes if tasks else trace.graph.processes,
         "workers": [tasks.lane_of[name] for name in trace.workers] if tasks else [],
         "duration": trace.duration,
-        "lanes": [vars(lane) for lane in trace.lanes],
+        "lanes": _lanes(analysis, found),
         "channels": [vars(channel) for channel in trace.graph.channels],
         "bundles": [vars(bundle) for bundle in trace.graph.bundles],
         "sites": [
@@ -155,6 +154,19 @@ def _describe(analysis: Analysis) -> dict[str, Any]:
         "blocked": [vars(entry) for entry in ending.blocked],
         "places": [{**vars(place), "label": str(place), "text": place.text} for place in places],
     }
+
+
+def _lanes(analysis: Analysis, found: dict[str, Any]) -> list[dict[str, Any]]:
+    """A worker that is no process, such as a thread, has a lane with no calls."""
+    trace, tasks = analysis.trace, analysis.tasks
+    lanes = [
+        {**vars(lane), "name": row["name"], "busy": row["busy_seconds"]}
+        for lane, row in zip(trace.lanes, found["processes"], strict=True)
+    ]
+    no_calls = {**lanes[0], "first": len(trace.calls), "stop": len(trace.calls), "state": ""}
+    for number, name in enumerate(tasks.lanes[len(lanes) :] if tasks else (), len(lanes)):
+        lanes.append({**no_calls, "name": name, "busy": tasks and tasks.busy[number] / 1e9})
+    return lanes
 
 
 def _kind(trace: Trace, site: Site) -> str:

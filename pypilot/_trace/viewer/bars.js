@@ -1,45 +1,73 @@
 "use strict";
-// Draws a lane's calls: one by one where they fit, and otherwise as each kind's share of each
+// Draws a lane's bars: one by one where they fit, and otherwise as each kind's share of each
 // pixel's time. Each function takes the frame that timeline.js makes for one drawing.
 
 const PIXELS_PER_CALL = 3;
 const NARROWEST_CALL = 1.5;
 const NARROWEST_LABEL = 36;
 const DOT = 4;
-const DIMMED = KINDS.length;
 const STRIP = html("canvas"); // carries a crowded lane's pixels to a screen of any density
-// Each group's #rrggbb, as an opaque pixel of an ImageData.
-const PIXELS = [...KINDS, "dimmed"].map((name) => {
+
+/** A #rrggbb of the theme, as an opaque pixel of an ImageData. */
+function pixelOf(name) {
   const bytes = `${THEME[name]}ff`.match(/\w\w/g).map((digits) => parseInt(digits, 16));
   return new Uint32Array(Uint8Array.from(bytes).buffer)[0];
-});
+}
 
 /** Returns whether the calls were too many to draw one by one. */
 function drawLane(frame, process) {
   const { context, trace, state } = frame;
   const lane = trace.lanes[process];
   const top = frame.top(process);
-  const [first, stop] = trace.callsBetween(process, state.from, state.to);
+  const [first, stop] = rowsBetween(trace.calls, process, state.from, state.to);
 
-  if (!state.hidden.has("computing")) {
+  if (!state.hidden.has("computing") && lane.state) {
     context.fillStyle = state.filter.calls ? THEME.desk : THEME.computing;
     fillSpan(frame, lane.start, lane.end, top, frame.barHeight);
   }
-  const crowded = stop - first > frame.width / PIXELS_PER_CALL;
-  if (crowded) drawShares(frame, first, stop, top);
-  else for (let call = first; call < stop; call++) drawCall(frame, call, top);
+  const crowded = drawBars(frame, trace.calls, process, state.filter.calls);
   drawPolling(frame, lane, first, stop, top);
-
-  const { start, length, outcome } = trace.calls;
-  if (stop > first && outcome[stop - 1] === OUTCOME.open) drawOpenCall(frame, stop - 1, top);
-  const shortest = NARROWEST_LABEL / frame.scale;
-  for (let call = first; call < stop; ) {
-    if (length[call] > shortest) drawCallLabel(frame, call, top);
-    // Of the calls that start within a label's width, only the last can be wide enough.
-    call = Math.max(call + 1, firstAbove(start, start[call] + shortest, call, stop) - 1);
+  if (stop > first && trace.calls.outcome[stop - 1] === OUTCOME.open) {
+    drawOpenCall(frame, stop - 1, top);
   }
+  for (const call of wideBars(frame, trace.calls, process)) drawCallLabel(frame, call, top);
   drawLaneEnd(frame, lane, top);
   return crowded;
+}
+
+/** Draws a lane's rows of a table, and returns whether they were too many to draw one by one. */
+function drawBars(frame, table, process, passes) {
+  const { context, state } = frame;
+  const [first, stop] = rowsBetween(table, process, state.from, state.to);
+  const top = frame.top(process);
+  if (stop - first > frame.width / PIXELS_PER_CALL) {
+    drawShares(frame, table, first, stop, top, passes);
+    return true;
+  }
+  for (let row = first; row < stop; row++) {
+    const dimmed = isDimmed(state, table, row, passes);
+    context.fillStyle = THEME[dimmed ? "dimmed" : table.kinds[table.kind[row]]];
+    fillSpan(frame, table.start[row], table.end[row], top, frame.barHeight);
+    const [left, right] = frame.clipped(table.start[row], table.end[row]);
+    if (right - left > 4 && table !== frame.trace.pauses) {
+      // A hairline keeps two bars of one kind from looking like one.
+      context.fillStyle = THEME.paper;
+      context.fillRect(right - 0.75, top, 0.75, frame.barHeight);
+    }
+  }
+  return false;
+}
+
+/** The rows in view that may have room for a label. */
+function* wideBars({ state, scale }, table, process) {
+  const { start, length } = table;
+  const [first, stop] = rowsBetween(table, process, state.from, state.to);
+  const shortest = NARROWEST_LABEL / scale;
+  for (let row = first; row < stop; ) {
+    if (length[row] > shortest) yield row;
+    // Of the bars that start within a label's width, only the last can be wide enough.
+    row = Math.max(row + 1, firstAbove(start, start[row] + shortest, row, stop) - 1);
+  }
 }
 
 function fillSpan(frame, from, to, top, height) {
@@ -47,44 +75,32 @@ function fillSpan(frame, from, to, top, height) {
   frame.context.fillRect(left, top, Math.max(right - left, NARROWEST_CALL), height);
 }
 
-function isDimmed({ state, trace }, call) {
-  return state.filter.calls?.[call] === 0 || state.hidden.has(KINDS[trace.calls.kind[call]]);
+function isDimmed(state, table, row, passes) {
+  return passes?.[row] === 0 || state.hidden.has(table.kinds[table.kind[row]]);
 }
 
-function drawCall(frame, call, top) {
-  const { context, trace } = frame;
-  const { start, end, kind } = trace.calls;
-  context.fillStyle = THEME[isDimmed(frame, call) ? "dimmed" : KINDS[kind[call]]];
-  fillSpan(frame, start[call], end[call], top, frame.barHeight);
-  const [left, right] = frame.clipped(start[call], end[call]);
-  if (right - left > 4) {
-    // A hairline keeps two calls of one kind from looking like one.
-    context.fillStyle = THEME.paper;
-    context.fillRect(right - 0.75, top, 0.75, frame.barHeight);
-  }
-}
-
-/** For each kind, and then for dimmed calls, the time taken by all such calls before each call. */
-function runningTotals(trace, shown, passes) {
-  const known = trace.runningTotals;
+/** For each kind, and then for the dimmed, the time taken by all such bars before each bar. */
+function runningTotals(table, shown, passes) {
+  const known = table.runningTotals;
   if (known?.shown === String(shown) && known.passes === passes) return known;
-  const { length, kind } = trace.calls;
-  const group = kind.map((k, call) => (shown[k] && (!passes || passes[call]) ? k : DIMMED));
-  const totals = Array.from({ length: DIMMED + 1 }, (_, own) => {
-    const total = new Float64Array(trace.count + 1);
-    for (let call = 0; call < group.length; call++) {
-      total[call + 1] = total[call] + (group[call] === own ? length[call] || 1 : 0);
+  const { length, kind, kinds } = table;
+  const group = kind.map((k, row) => (shown[k] && (!passes || passes[row]) ? k : kinds.length));
+  const totals = Array.from({ length: kinds.length + 1 }, (_, own) => {
+    const total = new Float64Array(group.length + 1);
+    if (!group.includes(own)) return total;
+    for (let row = 0; row < group.length; row++) {
+      total[row + 1] = total[row] + (group[row] === own ? length[row] || 1 : 0);
     }
     return total;
   });
-  return (trace.runningTotals = { shown: String(shown), passes, group, totals });
+  return (table.runningTotals = { shown: String(shown), passes, group, totals });
 }
 
-/** The part of each pixel's time that each group takes. The cost is by pixel, and not by call. */
-function sharesByPixel(trace, first, stop, axis, shown = [1, 1, 1], passes = null) {
+/** The part of each pixel's time that each group takes. The cost is by pixel, and not by bar. */
+function sharesByPixel(table, first, stop, axis, shown = table.kinds.map(() => 1), passes = null) {
   const { from, scale, width } = axis;
-  const { start, end } = trace.calls;
-  const { group, totals } = runningTotals(trace, shown, passes);
+  const { start, end } = table;
+  const { group, totals } = runningTotals(table, shown, passes);
   const shares = totals.map(() => new Float32Array(width + 1));
   const before = new Float64Array(totals.length);
   for (let x = 0, next = first; x <= width; x++) {
@@ -100,23 +116,25 @@ function sharesByPixel(trace, first, stop, axis, shown = [1, 1, 1], passes = nul
   return shares;
 }
 
-function drawShares(frame, first, stop, top) {
-  const { context, trace, state, width, barHeight } = frame;
-  const shown = KINDS.map((kind) => (state.hidden.has(kind) ? 0 : 1));
-  const shares = sharesByPixel(trace, first, stop, frame, shown, state.filter.calls);
-  // A brief call still gets a pixel, and one that was searched for gets enough to be seen.
-  const least = state.query.trim() ? Math.floor(barHeight / KINDS.length) : 1;
+function drawShares(frame, table, first, stop, top, passes) {
+  const { context, state, width, barHeight } = frame;
+  const shown = table.kinds.map((kind) => (state.hidden.has(kind) ? 0 : 1));
+  const shares = sharesByPixel(table, first, stop, frame, shown, passes);
+  const colours = [...table.kinds, "dimmed"].map(pixelOf);
+  const dimmed = table.kinds.length;
+  // A brief bar still gets a pixel, and one that was searched for gets enough to be seen.
+  const least = state.query.trim() ? Math.floor(barHeight / 3) : 1;
   // Setting pixels is several times quicker than filling a rectangle for each.
   const image = new ImageData(width, barHeight);
   const pixels = new Uint32Array(image.data.buffer);
   for (let x = 0; x < width; x++) {
-    for (let kind = 0, low = 0, sum = 0; kind <= DIMMED; kind++) {
+    for (let kind = 0, low = 0, sum = 0; kind <= dimmed; kind++) {
       if (shares[kind][x] <= 0) continue;
       sum += shares[kind][x];
-      const room = barHeight - (kind < DIMMED - 1 && shares[kind + 1][x] > 0 ? 1 : 0);
-      const wanted = Math.max(Math.round(sum * barHeight), low + (kind === DIMMED ? 0 : least));
+      const room = barHeight - (kind < dimmed - 1 && shares[kind + 1][x] > 0 ? 1 : 0);
+      const wanted = Math.max(Math.round(sum * barHeight), low + (kind === dimmed ? 0 : least));
       for (const high = Math.min(wanted, room); low < high; low++) {
-        pixels[(barHeight - 1 - low) * width + x] = PIXELS[kind];
+        pixels[(barHeight - 1 - low) * width + x] = colours[kind];
       }
     }
   }
@@ -136,15 +154,14 @@ function drawPolling(frame, lane, first, stop, top) {
   context.fillStyle = THEME.selecting;
   const loops = [since, stop].map((call) => firstAbove(trace.pollLoops, call - 1));
   for (const call of trace.pollLoops.slice(...loops)) {
-    if (polled[call] < DOT / frame.scale || isDimmed(frame, call)) continue;
+    if (polled[call] < DOT / frame.scale || isDimmed(frame.state, trace.calls, call, frame.state.filter.calls)) continue;
     const [left, right] = frame.clipped(start[call], start[call] + polled[call]);
     for (let x = left; x < right; x += DOT) context.fillRect(x, top, DOT / 2, frame.barHeight);
   }
 }
 
-function drawOpenCall(frame, call, top) {
-  const { context, trace, barHeight } = frame;
-  const [left, right] = frame.clipped(trace.calls.start[call], trace.calls.end[call]);
+/** Hatching marks what has no end yet. */
+function hatch({ context, barHeight }, left, right, top) {
   context.save();
   context.beginPath();
   context.rect(left, top, right - left, barHeight);
@@ -158,6 +175,12 @@ function drawOpenCall(frame, call, top) {
   context.lineWidth = 3;
   context.stroke();
   context.restore();
+}
+
+function drawOpenCall(frame, call, top) {
+  const { context, trace, barHeight } = frame;
+  const [left, right] = frame.clipped(trace.calls.start[call], trace.calls.end[call]);
+  hatch(frame, left, right, top);
   if (
     trace.findings.ending.state === "deadlock" &&
     trace.culprits.includes(trace.processOf(call))
@@ -169,24 +192,31 @@ function drawOpenCall(frame, call, top) {
 }
 
 function drawCallLabel(frame, call, top) {
-  const { context, trace, barHeight } = frame;
-  if (isDimmed(frame, call) || barHeight < 12) return;
-  const [left, right] = frame.clipped(trace.calls.start[call], trace.calls.end[call]);
+  const { trace, state } = frame;
+  if (isDimmed(state, trace.calls, call, state.filter.calls)) return;
   const site = trace.siteOf(call);
   const blocked = trace.blockedCalls.get(call);
   const choices = [site.label, site.call];
-  if (blocked) choices.unshift(`${site.label}: waits for ${trace.peersOf(blocked)}`);
+  if (blocked?.peers.length) choices.unshift(`${site.label}: waits for ${trace.peersOf(blocked)}`);
+  const ink = ["writing", "meeting"].includes(site.kind) ? ON_BARS.light : ON_BARS.dark;
+  drawLabel(frame, trace.calls, call, top, choices, blocked ? null : ink);
+}
+
+/** Writes the first of the choices that fits in a bar. With no `ink`, it is written on a plate. */
+function drawLabel(frame, { start, end }, row, top, choices, ink) {
+  const { context, barHeight } = frame;
+  const [left, right] = frame.clipped(start[row], end[row]);
   const x = Math.max(left, 0) + 6;
   const text = choices.find(
     (choice) => x + context.measureText(choice).width + 4 < Math.min(right, frame.width),
   );
-  if (!text) return;
+  if (!text || barHeight < 12) return;
   const middle = top + barHeight / 2;
-  if (blocked) {
+  if (!ink) {
     context.fillStyle = THEME.paper;
     context.fillRect(x - 3, middle - 7, context.measureText(text).width + 6, 14);
   }
-  context.fillStyle = site.kind === "writing" && !blocked ? THEME.paper : THEME.ink;
+  context.fillStyle = ink ?? THEME.ink;
   context.fillText(text, x, middle + 0.5);
 }
 

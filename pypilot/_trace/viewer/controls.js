@@ -73,28 +73,54 @@ function connectPointer(timeline) {
   );
 }
 
+/** The keys step through attempts if one is selected, or if no calls are shown. */
+const steppedType = ({ selection, showsCalls }) =>
+  selection?.type === "attempt" || !showsCalls ? "attempt" : "call";
+
 function stepAlongLane(state, direction) {
   const { trace, selection } = state;
+  const type = steppedType(state);
+  const { bounds, start } = trace.tableOf(type);
   const extent = selection && trace.extentOf(selection);
-  const process =
-    extent?.process ??
-    state.filter.processes.find((p) => trace.lanes[p].stop > trace.lanes[p].first);
+  const process = extent?.process ?? state.filter.processes.find((p) => bounds[p + 1] > bounds[p]);
   if (process === undefined) return;
-  const { first, stop } = trace.lanes[process];
-  const next = firstAbove(trace.calls.start, extent?.from ?? state.from, first, stop);
+  const [first, stop] = [bounds[process], bounds[process + 1]];
+  const next = firstAbove(start, extent?.from ?? state.from, first, stop);
   const index =
-    selection?.type === "call" ? selection.index + direction : next + Math.min(direction, 0);
-  if (index >= first && index < stop) state.reveal({ type: "call", index });
+    selection?.type === type ? selection.index + direction : next + Math.min(direction, 0);
+  if (index >= first && index < stop) state.reveal({ type, index });
 }
 
 function stepAcrossLanes(state, direction) {
   const { trace, selection, filter } = state;
   const extent = selection && trace.extentOf(selection);
-  const process =
-    filter.processes[extent ? filter.processes.indexOf(extent.process) + direction : 0];
-  if (process === undefined) return;
-  const lane = trace.lanes[process];
-  state.reveal(trace.itemAt(process, clamp(state.defaultPivot(), lane.start, lane.end)));
+  const time = state.defaultPivot();
+  let row = extent ? filter.processes.indexOf(extent.process) + direction : 0;
+  for (let process; (process = filter.processes[row]) !== undefined; row += direction) {
+    const lane = trace.lanes[process];
+    const item =
+      steppedType(state) === "attempt"
+        ? trace.attemptAt(process, time, Infinity)
+        : trace.itemAt(process, clamp(time, lane.start, lane.end));
+    if (item) return state.reveal(item);
+  }
+}
+
+/** From a write to its read and back, from a wait to its cause, or to a task's next attempt. */
+function followSelection(state) {
+  const { trace } = state;
+  const { type, index } = state.selection ?? {};
+  if (type === "attempt") {
+    const chain = trace.attemptsLike(index);
+    return state.reveal({ type, index: chain[(chain.indexOf(index) + 1) % chain.length] });
+  }
+  if (type !== "call") return;
+  const awaited = trace.blockedCalls.get(index)?.peers[0];
+  if (awaited !== undefined) return state.reveal(trace.itemAt(awaited, trace.lanes[awaited].end));
+  const peers = trace.peersOfCall(index);
+  const cause = trace.calls.cause[index];
+  const peer = peers.length && !peers.includes(cause) ? peers[0] : cause;
+  if (peer !== NONE) state.reveal({ type, index: peer });
 }
 
 function connectKeyboard(state) {
@@ -107,6 +133,7 @@ function connectKeyboard(state) {
     [["arrowdown"], () => stepAcrossLanes(state, 1)],
     [["n"], () => stepAlongLane(state, 1)],
     [["p"], () => stepAlongLane(state, -1)],
+    [["m"], () => followSelection(state)],
     [["0"], () => state.showAll()],
     [["f"], () => state.zoomToSelection()],
     [["/"], () => byId("search").select()],
@@ -115,6 +142,10 @@ function connectKeyboard(state) {
   document.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || byId("help").open) return;
     const key = event.key.toLowerCase();
+    if (key === "escape" && event.target === byId("search")) {
+      event.preventDefault(); // or the browser would empty the box
+      return byId("canvas").focus({ preventScroll: true });
+    }
     if (key === "escape") return clearAll(state);
     // In the panels, the arrow keys are needed for scrolling.
     if (
@@ -146,6 +177,12 @@ function connectToolbar(state) {
   onClick("focus", () => state.narrow(null));
   onClick("show-help", () => byId("help").showModal());
   onClick("close-help", () => byId("help").close());
+  const changeTheme = (dark) => {
+    useTheme(dark);
+    state.announce("theme");
+  };
+  onClick("theme", () => changeTheme(!THEME.isDark));
+  PREFERS_DARK.addEventListener("change", () => changeTheme(PREFERS_DARK.matches));
   for (const box of byId("legend").querySelectorAll("input")) {
     box.checked = !state.hidden.has(box.name);
     box.addEventListener("change", () => state.setShown(box.name, box.checked));

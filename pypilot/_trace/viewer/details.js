@@ -14,6 +14,10 @@ const OUTCOME_WORDS = {
 function briefOf(trace, item) {
   const { from, to } = trace.extentOf(item);
   if (item.type === "computing") return `computing · ${formatDuration(to - from)}`;
+  if (item.type === "attempt") {
+    const { label, state, error } = trace.attempt(item.index);
+    return `${shortened(label, 200)} · ${formatDuration(to - from)} · ${state}\n${error}`.trim();
+  }
   if (item.type !== "call") return shortened(trace.remarkOf(item).text, 300);
   const place = trace.placeOf(item.index);
   return `${trace.siteOf(item.index).label} · ${formatDuration(to - from)}\n${place.label}  ${shortened(place.text, 80)}`;
@@ -56,7 +60,7 @@ class Details {
   constructor(trace, state) {
     this.trace = trace;
     this.state = state;
-    state.on("selection", () => this.show());
+    state.on("selection mode", () => this.show());
     this.show();
   }
 
@@ -73,6 +77,9 @@ class Details {
   }
 
   nothing() {
+    if (!this.state.showsCalls) {
+      return ["Details", hint("Click a task in the timeline to see its input, time and outcome.")];
+    }
     return [
       "Details",
       html(
@@ -104,44 +111,81 @@ class Details {
     const { calls, messages } = trace;
     const call = item.index;
     const site = trace.siteOf(call);
-    const outcome = calls.outcome[call];
     const reads = site.kind === "reading";
     const own = trace.messagesOf(call);
-    const others = own.map((m) => (reads ? messages.write : messages.read)[m]);
-    const peers = others.filter((other) => other !== NONE);
-    const unread = reads ? 0 : others.length - peers.length;
+    const peers = trace.peersOfCall(call);
+    const unread = reads ? 0 : own.filter((m) => messages.read[m] === NONE).length;
     const links = peers.slice(0, MOST_LINKS).map((peer) => this.linkTo(peer));
     if (peers.length > MOST_LINKS) links.push(`and ${peers.length - MOST_LINKS} more`);
     if (unread) links.push(peers.length ? `${unread} unread` : "nobody");
     const value = this.valueOf(call, reads ? peers : []);
-    const blocked = trace.blockedCalls.get(call);
+    const size = own.length > 0 && formatSize(own.reduce((sum, m) => sum + messages.size[m], 0));
     const cause = calls.cause[call];
     return [
       `${trace.names[trace.processOf(call)]}: ${site.call} on '${site.target}'`,
-      sourceOf(trace.placeOf(call)),
       factList({
-        Outcome: blocked
-          ? html(
-              "span",
-              { class: trace.alarming && "alarm" },
-              `has not returned; waits for ${trace.peersOf(blocked)}`,
-            )
-          : (OUTCOME_WORDS[outcome] ??
-            (site.kind === "selecting" &&
-              `'${trace.channels[site.channels[outcome]]?.name}' was ready`)),
+        Outcome: this.outcomeOf(call),
+        Format: site.format && html("code", {}, site.format),
+        [site.kind === "selecting" ? "Repeats" : "Value"]: value && html("code", {}, value),
+        Size: size,
+        [site.kind === "meeting" ? "With" : reads ? "Written by" : "Read by"]: links,
         Time: this.timing(item),
         Waited: cause !== NONE &&
           calls.waited[call] > 0 && [
             `${formatDuration(calls.waited[call])} for `,
             this.linkTo(cause),
           ],
-        Format: site.format && [
-          html("code", {}, site.format),
-          own.length > 0 && ` · ${formatSize(own.reduce((sum, m) => sum + messages.size[m], 0))}`,
-        ],
-        [site.kind === "selecting" ? "Repeats" : "Value"]: value && html("code", {}, value),
-        [reads ? "Written by" : "Read by"]: links,
       }),
+      sourceOf(trace.placeOf(call)),
+    ];
+  }
+
+  outcomeOf(call) {
+    const { trace } = this;
+    const site = trace.siteOf(call);
+    const outcome = trace.calls.outcome[call];
+    const blocked = trace.blockedCalls.get(call);
+    if (blocked?.peers.length) {
+      const text = `has not returned; waits for ${trace.peersOf(blocked)}`;
+      return html("span", { class: trace.alarming && "alarm" }, text);
+    }
+    if (outcome < 0) return OUTCOME_WORDS[outcome];
+    return site.kind === "selecting" && `'${trace.routes[site.routes[outcome]]?.name}' was ready`;
+  }
+
+  attempt(item) {
+    const { trace } = this;
+    const { name, input, label, state, outcome, error, details } = trace.attempt(item.index);
+    const chain = trace.attemptsLike(item.index);
+    const workerOf = (index) => trace.names[trace.attempts.lane[index]];
+    const others = chain
+      .filter((index) => index !== item.index)
+      .slice(-MOST_LINKS)
+      .map((index) =>
+        link(`attempt ${trace.attempts.number[index]} on ${workerOf(index)}: ${trace.attempt(index).state}`, () =>
+          this.state.reveal({ type: "attempt", index }),
+        ),
+      );
+    const words = {
+      done: "done",
+      retried: `${outcome}, and tried again`,
+      failed: ["error", "failed"].includes(outcome) ? "failed" : `failed (${outcome})`,
+      reused: "reused from the journal",
+      unfinished: outcome || "has not ended",
+    };
+    return [
+      label,
+      factList({
+        Function: html("code", {}, name),
+        Input: input && html("code", {}, input),
+        Outcome: html("span", { class: state === "failed" && "alarm" }, words[state]),
+        Error: error && html("code", {}, error),
+        Time: this.timing(item),
+        On: workerOf(item.index),
+        Attempt: chain.length > 1 && `${trace.attempts.number[item.index]} of ${chain.length}`,
+        Others: others,
+      }),
+      details && html("pre", { class: "text" }, details),
     ];
   }
 
@@ -192,10 +236,12 @@ class Details {
 
   process({ index }) {
     const process = this.trace.findings.processes[index];
+    const { name, busy } = this.trace.lanes[index];
     const part = (seconds) =>
       `${formatDuration(seconds * SECOND)} (${formatShare(seconds, this.trace.findings.seconds)})`;
+    if (!process) return [name, factList({ Busy: part(busy) })];
     return [
-      `Process ${process.name}`,
+      `Process ${name}`,
       factList({
         Rank: `${index} on ${process.host}`,
         State: process.state,
@@ -214,7 +260,14 @@ class Details {
   }
 
   bundle(part) {
-    const { name, kind, hub, channels } = this.trace.bundles[part.index];
+    const { name, kind, hub, channels, members, capacity } = this.trace.bundles[part.index];
+    const names = shortened(members.map((member) => this.trace.names[member]).join(", "), 400);
+    if (kind === "team") return [`Team '${name}'`, factList({ Members: names, ...this.usage(part) })];
+    if (kind === "queue") {
+      const ends = { Writer: this.trace.names[hub], Readers: names };
+      const room = capacity === null ? "no limit" : formatCount(capacity);
+      return [`Queue '${name}'`, factList({ ...ends, Capacity: room, ...this.usage(part) })];
+    }
     const facts = {
       Kind: kind,
       Hub: this.trace.names[hub],
@@ -225,11 +278,9 @@ class Details {
 
   usage(part) {
     const { trace } = this;
-    const channels = new Set(trace.channelsOf(part));
-    const traffic = trace.trafficOn([...channels]);
-    const sites = trace.sites.filter((site) =>
-      site.channels.some((channel) => channels.has(channel)),
-    );
+    const routes = new Set(trace.routesOf(part));
+    const traffic = trace.trafficOn([...routes]);
+    const sites = trace.sites.filter((site) => site.routes.some((route) => routes.has(route)));
     const distinct = (describe) =>
       [...new Set(sites.map(describe))].filter(Boolean).slice(0, MOST_LINKS).join(", ");
     return {

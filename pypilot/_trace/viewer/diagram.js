@@ -1,24 +1,21 @@
 "use strict";
 // Draws the processes, channels and bundles as SVG. Looks are attributes, so a saved copy has them.
 
-const LINE_WIDTH = { least: 1.2, most: 5 };
+const LINE_WIDTH = { least: 1.2, most: 3.5 };
 const ARROW_HEAD = 9;
 const DIAGRAM_SCALE = { small: { least: 0.55, most: 1.2 }, enlarged: { least: 0.8, most: 2 } };
 const CAPTION_HEIGHT = 16;
+const BUNDLE_COLOURS = { gatherer: "reading", reducer: "reading", selector: "selecting", team: "meeting" };
 
 class Diagram {
   constructor(trace, state) {
     this.trace = trace;
     this.state = state;
-    this.stuck = new Set(
-      trace.findings.ending.state === "deadlock"
-        ? trace.blocked.flatMap((entry) => entry.channels)
-        : [],
-    );
     this.show();
     new ResizeObserver(() => this.fit()).observe(byId("diagram-card"));
     byId("save-svg").addEventListener("click", () => this.save());
     byId("enlarge").addEventListener("click", () => this.toggleSize());
+    state.on("theme mode", () => this.show());
     state.on("selection", () => this.markSelection());
   }
 
@@ -65,16 +62,13 @@ class Diagram {
 
   /** Bytes, and one for each message so that empty ones count too. */
   weightOf(line) {
-    const { bytes, messages } = this.trace.trafficOn(line.channels);
-    return bytes + messages;
+    const { bytes, messages, calls } = this.trace.trafficOn(line.routes);
+    return bytes + messages + calls;
   }
 
   colourOf(bundle) {
     if (!bundle) return THEME.soft;
-    return THEME[
-      { broadcaster: "writing", scatterer: "writing", selector: "selecting" }[bundle.kind] ??
-        "reading"
-    ];
+    return THEME[BUNDLE_COLOURS[bundle.kind] ?? "writing"];
   }
 
   group(part, alarmed, description, ...children) {
@@ -90,15 +84,15 @@ class Diagram {
   line(line) {
     const [from, to] = line.ends;
     const weight = this.weightOf(line);
-    const stuck = line.channels.some((channel) => this.stuck.has(channel));
+    const { stuck } = line;
     const colour = stuck ? THEME.alarm : this.colourOf(line.bundle);
     const width =
       LINE_WIDTH.least + (LINE_WIDTH.most - LINE_WIDTH.least) * Math.sqrt(weight / this.heaviest);
-    const head = to.own.part.type === "bundle" ? 0 : ARROW_HEAD;
+    const head = to.own.part.type === "bundle" || line.bundle?.kind === "team" ? 0 : ARROW_HEAD;
     const tail = to.x + to.outward * head;
     const d = courseOf(line, tail);
     const wing = 3 + width / 2;
-    const traffic = formatTraffic(this.trace.trafficOn(line.channels));
+    const traffic = formatTraffic(this.trace.trafficOn(line.routes));
     return this.group(
       line.part,
       stuck,
@@ -120,17 +114,11 @@ class Diagram {
       }),
       head > 0 &&
         svg("path", { d: `M${to.x} ${to.y}L${tail} ${to.y - wing}V${to.y + wing}Z`, fill: colour }),
-      line.label && this.lineLabel(line, stuck),
+      line.labelAt && this.lineLabel(line),
     );
   }
 
-  lineLabel({ ends: [from, to], label, bow, via }, stuck) {
-    const y = (from.y + to.y) / 2;
-    const place = bow
-      ? { x: from.x + bow + 2, y: y + (from.y < to.y ? -2 : 9), "text-anchor": "start" }
-      : via
-        ? { x: via.x + via.width / 2, y: via.y - 5 }
-        : { x: (from.x + to.x) / 2, y: y + 3 };
+  lineLabel({ label, labelAt, stuck }) {
     const halo = {
       stroke: THEME.paper,
       "stroke-width": 4,
@@ -139,55 +127,42 @@ class Diagram {
     };
     return svg(
       "text",
-      { ...place, ...halo, "font-size": 10, fill: stuck ? THEME.alarm : THEME.ink },
+      { ...labelAt, ...halo, "font-size": 10, fill: stuck ? THEME.alarm : THEME.ink },
       xmlText(label),
     );
   }
 
-  box({ part, title, subtitle, x, y, width, height }) {
+  box({ part, titles, subtitles, x, y, width, height }) {
     const bundle = part.type === "bundle" && this.trace.bundles[part.index];
     const culprit = !bundle && this.trace.culprits.includes(part.index);
     const ink = culprit ? THEME.alarm : THEME.ink;
     const look = bundle
-      ? { rx: height / 2, fill: THEME.paper, stroke: this.colourOf(bundle), "stroke-width": 1.5 }
+      ? { rx: 13, fill: THEME.paper, stroke: this.colourOf(bundle), "stroke-width": 1.5 }
       : {
           rx: 4,
           fill: THEME[culprit ? "alarm-tint" : "desk"],
           stroke: culprit ? ink : THEME.soft,
           "stroke-width": culprit ? 2 : 1,
         };
-    const middle = x + width / 2;
+    const rows = [
+      ...titles.map((text) => [text, { fill: ink, "font-weight": part.type === "process" && 600 }]),
+      ...subtitles.map((text) => [text, { fill: culprit ? ink : THEME.soft, "font-size": 10 }]),
+    ];
+    const first = y + height / 2 + 4 - ((rows.length - 1) * BOX.lineHeight) / 2;
     return this.group(
       part,
       culprit,
       this.trace.nameOf(part),
       svg("rect", { x, y, width, height, ...look }),
-      svg(
-        "text",
-        {
-          x: middle,
-          y: y + (subtitle ? 15 : 17),
-          fill: ink,
-          "font-weight": part.type === "process" && 600,
-        },
-        xmlText(title),
+      rows.map(([text, style], row) =>
+        svg("text", { x: x + width / 2, y: first + row * BOX.lineHeight, ...style }, xmlText(text)),
       ),
-      subtitle &&
-        svg(
-          "text",
-          {
-            x: middle,
-            y: y + 15 + BOX.lineHeight,
-            fill: culprit ? ink : THEME.soft,
-            "font-size": 10,
-          },
-          xmlText(subtitle),
-        ),
     );
   }
 
   fit() {
     const { offsetWidth, offsetHeight } = byId("diagram");
+    if (!offsetWidth) return;
     const { width, height } = this.picture.viewBox.baseVal;
     const { least, most } = DIAGRAM_SCALE[this.enlarged ? "enlarged" : "small"];
     const scale = clamp(
@@ -226,9 +201,12 @@ class Diagram {
   }
 
   save() {
-    const file = new Blob([new XMLSerializer().serializeToString(this.draw([]))], {
-      type: "image/svg+xml",
-    });
+    // A saved copy is bound for paper or slides, so it is light.
+    const { isDark } = THEME;
+    useTheme(false);
+    const text = new XMLSerializer().serializeToString(this.draw([]));
+    useTheme(isDark);
+    const file = new Blob([text], { type: "image/svg+xml" });
     html("a", { href: URL.createObjectURL(file), download: "pypilot-diagram.svg" }).click();
   }
 }

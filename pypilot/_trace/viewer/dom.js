@@ -40,28 +40,15 @@ const pressable = (action) => ({
   },
 });
 
-const THEME = (() => {
-  const style = getComputedStyle(document.documentElement);
-  const names = [
-    "computing",
-    "reading",
-    "writing",
-    "selecting",
-    "dimmed",
-    "alarm",
-    "alarm-tint",
-    "note",
-    "ink",
-    "soft",
-    "rule",
-    "paper",
-    "desk",
-    "sans",
-  ];
-  return Object.fromEntries(
-    names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]),
-  );
-})();
+const RULER = html("canvas").getContext("2d");
+
+/** East Asian letters count as squares even where no font has them, since a saved SVG travels. */
+function textWidth(text, size, weight = "normal") {
+  RULER.font = `${weight} ${size}px ${THEME.sans}`;
+  const narrow = text.replace(WIDE_LETTERS, "");
+  const squares = text.match(WIDE_LETTERS)?.length ?? 0;
+  return Math.max(RULER.measureText(text).width, RULER.measureText(narrow).width + squares * size);
+}
 
 /** Return a cleared context that draws in CSS pixels and is sharp on any screen. */
 function freshContext(canvas) {

@@ -6,6 +6,8 @@ const MOST_ROWS = 500;
 const formatSeconds = (seconds) => formatDuration(seconds * SECOND);
 const withRemark = (text, remark) => [text, html("small", {}, remark)];
 
+const taskCell = (row) => html("code", {}, shortened(`${row.function}(${row.input})`, 100));
+
 function meter(part, whole) {
   const fill = html("div");
   fill.style.width = formatShare(part, whole);
@@ -46,18 +48,29 @@ function revealLongest(state, { longest: { rank, start, end } }) {
   if (item) state.reveal(item);
 }
 
+const revealTask = (state, { index }) => state.reveal({ type: "attempt", index });
+
 class Findings {
   constructor(trace, state) {
     this.trace = trace;
     this.state = state;
-    const tabs = {
-      Time: () => this.time(),
-      "Critical path": () => this.path(),
-      Waits: () => this.waits(),
-      Channels: () => this.channels(),
-      Notes: () => this.notes(),
-    };
-    const buttons = Object.entries(tabs).map(([name, content]) => {
+    state.on("mode", () => this.show());
+    this.show();
+  }
+
+  show() {
+    const { tasks } = this.trace.findings;
+    const { showsCalls } = this.state;
+    const tabs = [
+      tasks?.failed > 0 && ["Failed tasks", () => this.failedTasks()],
+      tasks && ["Slowest tasks", () => this.slowestTasks()],
+      ["Time", () => (showsCalls ? this.time() : this.workers())],
+      showsCalls && ["Critical path", () => this.path()],
+      showsCalls && ["Waits", () => this.waits()],
+      showsCalls && ["Channels", () => this.channels()],
+      ["Notes", () => this.notes()],
+    ];
+    const buttons = tabs.filter(Boolean).map(([name, content]) => {
       const click = ({ target }) => {
         for (const button of buttons) button.setAttribute("aria-selected", button === target);
         refill(byId("findings"), content());
@@ -67,6 +80,48 @@ class Findings {
     });
     refill(byId("tabs"), buttons);
     buttons[0].click();
+  }
+
+  failedTasks() {
+    return table(
+      ["task", "error", ">attempts", "last on"],
+      this.trace.findings.tasks.failures,
+      (row) => [taskCell(row), shortened(row.error, 200), formatCount(row.attempt), row.worker],
+      (row) => revealTask(this.state, row),
+    );
+  }
+
+  slowestTasks() {
+    const { slowest } = this.trace.findings.tasks;
+    if (!slowest.length) return hint("No task was run.");
+    return table(
+      ["task", "", ">time", "on", "outcome"],
+      slowest,
+      (row) => [
+        taskCell(row),
+        meter(row.seconds, slowest[0].seconds),
+        formatSeconds(row.seconds),
+        row.worker,
+        html("span", { class: row.state === "failed" && "alarm" }, row.state),
+      ],
+      (row) => revealTask(this.state, row),
+    );
+  }
+
+  workers() {
+    const { lanes, findings } = this.trace;
+    const attempts = new Map(findings.tasks.workers.map((row) => [row.name, row.attempts]));
+    return table(
+      ["", "share busy", ">busy", ">attempts"],
+      [...lanes.entries()],
+      ([, { name, busy }]) => [
+        name,
+        meter(busy, findings.seconds),
+        formatSeconds(busy),
+        formatCount(attempts.get(name) ?? 0),
+      ],
+      ([index]) => this.state.choose({ type: "process", index }),
+    );
   }
 
   time() {
@@ -90,6 +145,7 @@ class Findings {
       message_seconds: passing,
       processes,
       stretches,
+      longest_passing: longest,
     } = this.trace.findings.critical_path;
     const share = (row) => [
       meter(row.seconds, seconds),
@@ -104,7 +160,10 @@ class Findings {
           (a, b) => b.seconds - a.seconds,
         ),
         (row) => [row.name, ...share(row)],
-        (row) => row.rank !== undefined && this.state.choose({ type: "process", index: row.rank }),
+        ({ rank }) =>
+          rank === undefined
+            ? longest && revealLongest(this.state, { longest })
+            : this.state.choose({ type: "process", index: rank }),
       ),
       table(
         ["computing on the path", "", ">time", ">share"],
@@ -132,21 +191,21 @@ class Findings {
   }
 
   channels() {
-    const rows = this.trace.findings.channels.map((channel, index) => ({ ...channel, index }));
+    const rows = this.trace.routes.filter((route) => route.name !== undefined);
     if (!rows.length) return hint("This run has no channels.");
     return table(
       ["channel", "ends", ">messages", ">size"],
       rows.sort((a, b) => b.bytes - a.bytes),
       (row) => [
         row.name,
-        `${row.writer} → ${row.reader}`,
+        row.members ? listed(row.members) : `${row.writer} → ${row.reader ?? listed(row.readers)}`,
         withRemark(
-          formatCount(row.messages),
+          row.members ? counted(row.calls, "call") : formatCount(row.messages),
           row.unread > 0 && `${formatCount(row.unread)} unread`,
         ),
         formatSize(row.bytes),
       ],
-      ({ index }) => this.state.choose({ type: "channel", index }),
+      ({ type, index }) => this.state.choose({ type, index }),
     );
   }
 

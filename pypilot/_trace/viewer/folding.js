@@ -12,9 +12,13 @@ function foldableGroups(trace) {
     wiring[writer].push(`to ${reader} by ${bundleOf.get(channel)}`);
     wiring[reader].push(`from ${writer} by ${bundleOf.get(channel)}`);
   });
+  trace.bundles.forEach(({ kind, hub, members }, b) => {
+    for (const member of members) wiring[member].push(`in ${b}`);
+    if (kind === "queue") wiring[hub].push(`fills ${b}`);
+  });
   const waitsOf = new Map(trace.blocked.map(({ process, peers }) => [process, peers]));
   const kinds = new Map();
-  wiring.forEach((links, process) => {
+  wiring.slice(0, trace.findings.processes.length).forEach((links, process) => {
     if (trace.culprits.includes(process)) return;
     const kind = `${links.sort()} ${waitsOf.get(process)}`;
     if (!kinds.has(kind)) kinds.set(kind, []);
@@ -32,8 +36,8 @@ function mergeFoldedLines(lines) {
     const folded = [line.from, line.to].find(({ part }) => part.type === "folded");
     if (!folded) return true;
     const twin = merged.find(({ from, to }) => from === line.from && to === line.to);
-    if (twin) twin.channels.push(...line.channels);
-    else merged.push({ ...line, part: folded.part, channels: [...line.channels] });
+    if (!twin) merged.push({ ...line, part: folded.part, routes: [...line.routes] });
+    else if (twin.routes[0] !== line.routes[0]) twin.routes.push(...line.routes);
     return false;
   });
   return [...kept, ...merged];

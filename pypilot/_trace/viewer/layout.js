@@ -2,22 +2,20 @@
 // Places the diagram's boxes and routes its lines. Processes stand in columns by their distance
 // from MAIN. A bundle is a box beside its hub, through which its channels run.
 
-const BOX = { height: 26, lineHeight: 13, letter: 7, mostLetters: 22 };
-const GAP = { row: 8, roomyRow: 34, column: 44, fan: 110, margin: 12, bow: 30, label: 18 };
-const MOST_LABELLED_LINES = 8;
+const BOX = { height: 26, lineHeight: 14, widestLine: 200, mostLetters: 160, port: 9 };
+const GAP = { row: 8, roomyRow: 34, least: 14, most: 130, margin: 12, bow: 30, label: 17 };
+const LONGEST_LABEL = 80;
+const LABEL_HEIGHT = 12;
 
 /** Each of `groups` is a list of processes that share one box. */
 function layOutDiagram(trace, groups) {
-  const processes = trace.names.map((name, index) => {
-    const blocked = trace.blocked.find((entry) => entry.process === index);
-    const { state } = trace.lanes[index];
+  const waits = new Map(trace.blocked.map((entry) => [entry.process, entry]));
+  const processes = trace.findings.processes.map(({ name, state }, index) => {
+    const blocked = waits.get(index);
     const ended =
       trace.culprits.includes(index) && ["failed", "finished"].includes(state) ? state : "";
-    return box(
-      { type: "process", index },
-      name,
-      blocked ? `waits for ${trace.peersOf(blocked, 1)}` : ended,
-    );
+    const remark = blocked?.peers.length ? `waits for ${trace.peersOf(blocked, 1)}` : ended;
+    return box({ type: "process", index }, name, remark);
   });
   for (const group of groups) {
     const name = `${group.length} more like these`;
@@ -29,45 +27,72 @@ function layOutDiagram(trace, groups) {
   );
   const lines = mergeFoldedLines(linesOf(trace, processes, bundles));
   const plain = lines.filter((line) => !line.bundle);
-  if (plain.length <= MOST_LABELLED_LINES) {
-    for (const line of plain) {
-      const folded = line.part.type === "folded";
-      line.label = folded
-        ? counted(line.channels.length, "channel")
-        : shortened(trace.nameOf(line.part), BOX.mostLetters);
-    }
+  for (const line of plain) {
+    const folded = line.part.type === "folded";
+    line.label = folded
+      ? counted(line.routes.length, "channel")
+      : abridged(trace.nameOf(line.part), LONGEST_LABEL);
+    line.labelWidth = textWidth(line.label, 10) + 8;
   }
   assignColumns(trace, processes, bundles);
   const boxes = [...new Set(processes), ...bundles];
-  const passages = passagesFor(plain, bundles);
+  makeRoomForEnds(lines);
+  const passages = passagesFor(plain);
   const size = placeBoxes([...passages, ...boxes], lines);
   routeLines(lines, passages);
+  placeLabels(plain);
   return { boxes, lines, ...size };
 }
 
 function box(part, name, remark) {
-  const title = shortened(name, BOX.mostLetters);
-  const subtitle = shortened(remark, BOX.mostLetters + 6);
-  const width = Math.max(title.length * BOX.letter, subtitle.length * 0.8 * BOX.letter, 30) + 18;
-  return { part, title, subtitle, width, height: BOX.height + (subtitle ? BOX.lineHeight - 3 : 0) };
+  const titles = wrapped(abridged(name, BOX.mostLetters), 12, 600);
+  const subtitles = remark ? wrapped(abridged(remark, BOX.mostLetters), 10) : [];
+  const widths = [
+    ...titles.map((text) => textWidth(text, 12, 600)),
+    ...subtitles.map((text) => textWidth(text, 10)),
+  ];
+  const height = BOX.height + (widths.length - 1) * BOX.lineHeight;
+  // The spare twentieth is for the fonts of whoever opens a saved copy.
+  return { part, titles, subtitles, width: 1.05 * Math.max(...widths, 30) + 18, height };
+}
+
+/** Breaks a name into lines that fit in a box: after a space or a sign if it can. */
+function wrapped(text, size, weight) {
+  const fits = (line) => textWidth(line, size, weight) <= BOX.widestLine;
+  const pieces = text.split(/(?<=[ _/-])/).flatMap((word) => (fits(word) ? word : [...word]));
+  const lines = [""];
+  for (const piece of pieces) {
+    if (fits(lines.at(-1) + piece)) lines[lines.length - 1] += piece;
+    else lines.push(piece);
+  }
+  return lines;
 }
 
 function linesOf(trace, processes, bundles) {
+  const waits = trace.findings.ending.state === "deadlock" ? trace.blocked : [];
+  const stuckChannels = new Set(waits.flatMap((entry) => entry.channels));
   const lines = [];
-  const bundled = new Set();
-  const add = (from, to, part, channels, bundle) =>
-    lines.push({ from, to, part, channels, bundle });
+  const add = (from, to, part, routes, bundle, stuck) =>
+    lines.push({ from, to, part, routes, bundle, stuck: stuck ?? routes.some((r) => stuckChannels.has(r)) });
   trace.bundles.forEach((bundle, index) => {
-    const inward = !["broadcaster", "scatterer"].includes(bundle.kind);
+    const inward = ["gatherer", "reducer", "selector"].includes(bundle.kind);
     const [hub, middle] = [processes[bundle.hub], bundles[index]];
-    add(inward ? middle : hub, inward ? hub : middle, middle.part, bundle.channels, bundle);
+    const here = waits.filter(({ call }) => call !== null && trace.siteOf(call).bundle === index);
+    const involved = new Set(here.flatMap(({ process, peers }) => [process, ...peers]));
+    if (bundle.kind !== "team") {
+      const ends = inward ? [middle, hub] : [hub, middle];
+      add(...ends, middle.part, bundle.routes, bundle, involved.has(bundle.hub) || null);
+    }
+    for (const member of bundle.members) {
+      add(middle, processes[member], middle.part, bundle.routes, bundle, involved.has(member));
+    }
     for (const channel of bundle.channels) {
       const { writer, reader } = trace.channels[channel];
       const ends = inward ? [processes[writer], middle] : [middle, processes[reader]];
       add(...ends, { type: "channel", index: channel }, [channel], bundle);
-      bundled.add(channel);
     }
   });
+  const bundled = new Set(trace.bundles.flatMap((bundle) => bundle.channels));
   trace.channels.forEach(({ writer, reader }, index) => {
     if (!bundled.has(index))
       add(processes[writer], processes[reader], { type: "channel", index }, [index]);
@@ -78,9 +103,11 @@ function linesOf(trace, processes, bundles) {
 /** Processes take the even columns, and bundles the odd ones between them. */
 function assignColumns(trace, processes, bundles) {
   const neighbours = processes.map(() => []);
-  for (const { writer, reader } of trace.channels) {
-    neighbours[writer].push(reader);
-    neighbours[reader].push(writer);
+  for (const { ends: [first, ...others] } of trace.routes) {
+    for (const other of others) {
+      neighbours[first].push(other);
+      neighbours[other].push(first);
+    }
   }
   let order = 0;
   processes.forEach((root, rootIndex) => {
@@ -96,28 +123,44 @@ function assignColumns(trace, processes, bundles) {
       }
     }
   });
-  trace.bundles.forEach(({ hub, channels }, index) => {
+  trace.bundles.forEach(({ hub, routes }, index) => {
     const { column, order: hubOrder } = processes[hub];
-    const pull = channels.reduce((sum, channel) => {
-      const { writer, reader } = trace.channels[channel];
-      return sum + processes[writer === hub ? reader : writer].column - column;
-    }, 0);
+    const ends = routes.flatMap((route) => trace.routes[route].ends);
+    const pull = ends.reduce((sum, end) => sum + processes[end].column - column, 0);
     Object.assign(bundles[index], { column: column + (pull < 0 ? -1 : 1), order: hubOrder });
   });
 }
 
-/** Plain channels that cross a column of bundles get an empty box there to pass through. */
-function passagesFor(lines, bundles) {
-  return [...new Set(bundles.map(({ column }) => column))].flatMap((column) => {
-    const passing = lines.filter(({ from, to }) => from.column + to.column === 2 * column);
-    if (!passing.length) return [];
-    const width = passing.reduce((most, line) => Math.max(most, labelWidth(line)), 0);
-    const height = passing[0].label ? passing.length * GAP.label : Math.min(passing.length * 5, 80);
-    return { passing, column, order: -1, width, height };
+const sideOf = (own, other) => (other.column < own.column ? 0 : 1);
+
+/** A box grows with its lines, so that each has its own place on the box's side. */
+function makeRoomForEnds(lines) {
+  for (const { from, to } of lines) {
+    for (const [own, other] of [[from, to], [to, from]]) {
+      own.endCounts ??= [0, 0];
+      own.height = Math.max(own.height, ++own.endCounts[sideOf(own, other)] * BOX.port + 8);
+    }
+  }
+}
+
+/** Plain channels pass between two columns of processes side by side, each under its label. */
+function passagesFor(lines) {
+  const crossing = lines.filter(({ from, to }) => from.column !== to.column);
+  const columns = grouped(crossing, ({ from, to }) => (from.column + to.column) / 2);
+  return [...columns].map(([column, passing]) => {
+    const width = passing.reduce((most, line) => Math.max(most, line.labelWidth), 0);
+    return { passing, column, order: -1, width, height: passing.length * GAP.label };
   });
 }
 
-const labelWidth = (line) => (line.label?.length ?? 0) * 0.8 * BOX.letter;
+function grouped(items, keyOf) {
+  const groups = new Map();
+  for (const item of items) {
+    if (!groups.has(keyOf(item))) groups.set(keyOf(item), []);
+    groups.get(keyOf(item)).push(item);
+  }
+  return groups;
+}
 
 /** How far a line between two boxes of one column swings out: clear of the shorter ones' labels. */
 function bowOf({ from, to }, labelRoom) {
@@ -134,8 +177,8 @@ function placeBoxes(boxes, lines) {
     members.reduce((sum, member) => sum + member.height + gapIn(members), -gapIn(members));
   const height =
     columns.reduce((most, members) => Math.max(most, heightOf(members)), 0) + 4 * GAP.margin;
-  const labelRoom = (wanted) =>
-    lines.filter(wanted).reduce((most, line) => Math.max(most, labelWidth(line)), 0);
+  const starting = grouped(lines, ({ from, to }) => Math.min(from.column, to.column));
+  const ending = grouped(lines, ({ from, to }) => Math.max(from.column, to.column));
 
   let x = GAP.margin;
   columns.forEach((members, column) => {
@@ -145,20 +188,41 @@ function placeBoxes(boxes, lines) {
       Object.assign(member, { x, y, width, row });
       y += member.height + gapIn(members);
     });
-    const within = ({ from, to }) => from.column === column && to.column === column;
-    const onward = ({ from, to }) =>
-      Math.min(from.column, to.column) === column && from.column !== to.column;
-    const room = labelRoom(within);
+    const own = starting.get(column) ?? [];
+    const within = own.filter(({ from, to }) => from.column === to.column);
+    const room = within.reduce((most, line) => Math.max(most, line.labelWidth), 0);
     let bows = 0;
-    for (const line of lines.filter(within)) {
+    for (const line of within) {
       line.bow = bowOf(line, room);
       bows = Math.max(bows, line.bow + room + 4);
     }
-    const fans = column % 2 === 1 && members.length > 1;
-    const straight = fans ? GAP.fan : GAP.column + (columns[column + 1] ? 0 : labelRoom(onward));
-    x += width + Math.max(bows, column < columns.length - 1 ? straight : 0) + GAP.margin;
+    // The more lines fan out, the more room they need to stay apart.
+    const onward = Math.max(own.length, ending.get(column + 1)?.length ?? 0);
+    const fan = column < columns.length - 1 ? Math.min(GAP.least + 7 * onward, GAP.most) : 0;
+    x += width + Math.max(bows, fan) + GAP.margin;
   });
   return { width: x, height };
+}
+
+/** A label beside a bow moves to keep clear of the others. Only in a thicket is it left out. */
+function placeLabels(lines) {
+  const taken = new Set();
+  for (const line of [...lines].sort((a, b) => b.stuck - a.stuck)) {
+    const { via, bow, ends: [from, to] } = line;
+    if (via) {
+      line.labelAt = { x: via.x + via.width / 2, y: via.y - 5 };
+      continue;
+    }
+    const wanted = Math.round((from.y + to.y) / 2 / LABEL_HEIGHT);
+    const skips = Math.abs(line.from.row - line.to.row) > 1;
+    const keyOf = (slot) => `${line.from.column} ${skips} ${slot}`;
+    const steps = from.y < to.y ? [0, -1, 1, -2, 2] : [0, 1, -1, 2, -2];
+    const step = steps.find((offset) => !taken.has(keyOf(wanted + offset)));
+    if (step === undefined && !line.stuck) continue;
+    const slot = wanted + (step ?? 0);
+    taken.add(keyOf(slot));
+    line.labelAt = { x: from.x + bow + 2, y: slot * LABEL_HEIGHT + 3, "text-anchor": "start" };
+  }
 }
 
 /** Spreads the lines' ends along the boxes' sides, in an order that keeps them from crossing. */
@@ -175,7 +239,7 @@ function routeLines(lines, passages) {
       [line.from, line.to],
       [line.to, line.from],
     ].map(([own, other]) => {
-      const side = other.column < own.column ? 0 : 1;
+      const side = sideOf(own, other);
       const end = {
         own,
         other,
@@ -195,8 +259,9 @@ function routeLines(lines, passages) {
       other.column === own.column ? 1e7 / (other.y - own.y) : towards;
     ends.sort((a, b) => key(a) - key(b) || a.number - b.number);
     ends.forEach((end, place) => {
-      const spread = end.own.part.type === "bundle" ? 0 : (place + 0.5) / ends.length - 0.5;
-      end.y = end.own.y + end.own.height * (0.5 + spread);
+      // A bundle's corners are round.
+      const span = end.own.height - (end.own.part.type === "bundle" ? 12 : 0);
+      end.y = end.own.y + end.own.height / 2 + span * ((place + 0.5) / ends.length - 0.5);
     });
   }
 }

@@ -3,6 +3,7 @@
 
 const MOST_ARROWS = 800;
 const FEW_ARROWS = 120;
+const MOST_ROUNDS = 120;
 const MOST_CROSSINGS = 60;
 const MOST_WAIT_ARROWS = 40;
 
@@ -47,33 +48,28 @@ function drawArrows(frame, arrows, colour, lineWidth, head) {
 }
 
 function arrowOf(frame, message) {
-  const { calls, messages, channels } = frame.trace;
-  const { writer, reader } = channels[messages.channel[message]];
-  const ends = between(
-    frame,
-    writer,
-    calls.start[messages.write[message]],
-    reader,
-    calls.end[messages.read[message]],
-  );
+  const { trace } = frame;
+  const [write, read] = [trace.messages.write[message], trace.messages.read[message]];
+  const [writer, reader] = [trace.processOf(write), trace.processOf(read)];
+  const ends = between(frame, writer, trace.calls.start[write], reader, trace.calls.end[read]);
   return { ...ends, message };
 }
 
 function messagesInView({ trace, state, inView }) {
   const { start, end } = trace.calls;
-  const { write, read, channel } = trace.messages;
+  const { write, read, route } = trace.messages;
   const { from, to, filter } = state;
   const passes = filter.calls;
   // A hub's arrows to all the lanes that are scrolled away would bury those in view.
-  const shown = trace.channels.map(
-    ({ outerEnds }, c) => (!filter.channels || filter.channels.has(c)) && outerEnds.some(inView),
+  const shown = trace.routes.map(
+    ({ outerEnds }, r) => (!filter.routes || filter.routes.has(r)) && outerEnds.some(inView),
   );
   const found = (trace.scratch ??= new Int32Array(write.length));
   let count = 0;
   for (let m = 0; m < write.length; m++) {
     const w = write[m];
     const r = read[m];
-    if (w === NONE || r === NONE || !shown[channel[m]]) continue;
+    if (w === NONE || r === NONE || !shown[route[m]]) continue;
     // An arrow with neither end in view would be a level line that says nothing.
     if ((start[w] < from || start[w] > to) && (end[r] < from || end[r] > to)) continue;
     if (passes === null || passes[w] || passes[r]) found[count++] = m;
@@ -95,8 +91,34 @@ function drawMessages(frame) {
   }
   const arrows = Array.from(chosen, (message) => arrowOf(frame, message));
   const faint = inView.length > FEW_ARROWS;
-  drawArrows(frame, arrows, `rgb(24 33 43 / ${faint ? 28 : 62}%)`, 1, faint ? 4 : 6);
+  drawArrows(frame, arrows, faded("ink", faint ? 0.28 : 0.62), 1, faint ? 4 : 6);
   return { arrows, total: inView.length };
+}
+
+/** Joins the members of each call of a team by one line, through the moments at which they return. */
+function drawRounds(frame, processes) {
+  const { context, trace, state } = frame;
+  const { round, end } = trace.calls;
+  const rounds = new Map();
+  for (const process of processes) {
+    const [first, stop] = rowsBetween(trace.calls, process, state.from, state.to);
+    if (stop - first > MOST_ROUNDS) return;
+    for (let call = first; call < stop; call++) {
+      if (round[call] === NONE || trace.calls.outcome[call] === OUTCOME.open) continue;
+      if (isDimmed(state, trace.calls, call, state.filter.calls)) continue;
+      if (!rounds.has(round[call])) rounds.set(round[call], []);
+      const [x] = frame.clipped(end[call]);
+      rounds.get(round[call]).push({ x, y: frame.top(process) + frame.barHeight / 2 });
+    }
+  }
+  context.strokeStyle = faded("ink", 0.7);
+  context.lineWidth = 1;
+  for (const points of rounds.values()) {
+    context.beginPath();
+    for (const { x, y } of points) context.lineTo(x, y);
+    context.stroke();
+    for (const point of points) drawDisc(context, point, 2.2, THEME.ink);
+  }
 }
 
 /** Add to each pixel of a row the part of it that a span of time covers; never quite nothing. */
@@ -161,7 +183,7 @@ function drawRemarks(frame) {
     return marks.at(-1);
   };
   context.lineWidth = 1;
-  context.strokeStyle = THEME.ink;
+  context.strokeStyle = ON_BARS.dark;
   context.fillStyle = THEME.note;
   for (const index of state.hidden.has("notes") ? [] : state.filter.notes) {
     const mark = place("note", index, trace.notes[index]);
@@ -180,22 +202,28 @@ function drawRemarks(frame) {
   }
   trace.failures.forEach((failure, index) => {
     const mark = place("failure", index, failure);
-    if (mark) drawCross(context, mark);
+    if (mark) drawCross(context, mark, 9);
   });
   return marks;
 }
 
-function drawCross(context, { x, y }) {
-  context.fillStyle = THEME.alarm;
+function drawDisc(context, { x, y }, radius, colour) {
+  context.fillStyle = colour;
   context.beginPath();
-  context.arc(x, y, 9, 0, 2 * Math.PI);
+  context.arc(x, y, radius, 0, 2 * Math.PI);
   context.fill();
-  context.strokeStyle = THEME.paper;
-  context.lineWidth = 2;
+}
+
+function drawCross(context, { x, y }, radius) {
+  drawDisc(context, { x, y }, radius + 1, THEME.paper);
+  drawDisc(context, { x, y }, radius, THEME.failed);
+  const arm = 0.4 * radius;
+  context.strokeStyle = ON_BARS.light;
+  context.lineWidth = radius / 4;
   context.beginPath();
-  for (const side of [-3.5, 3.5]) {
-    context.moveTo(x - side, y - 3.5);
-    context.lineTo(x + side, y + 3.5);
+  for (const side of [-arm, arm]) {
+    context.moveTo(x - side, y - arm);
+    context.lineTo(x + side, y + arm);
   }
   context.stroke();
 }
@@ -214,11 +242,9 @@ function drawWaits(frame) {
     if (x < Math.max(frame.x(trace.calls.start[call]), 0)) return;
     const [y1, y2] = [process, peer].map((lane) => frame.top(lane) + barHeight / 2);
     const arrow = { x1: x, y1, x2: x, y2 };
-    const colour = (
-      trace.cycle.length ? trace.cycle.includes(process) : trace.culprits.includes(peer)
-    )
-      ? THEME.alarm
-      : THEME.soft;
+    const cycle = trace.cycles.find((members) => members.includes(peer));
+    const toBlame = cycle ? cycle.includes(process) : trace.culprits.includes(peer);
+    const colour = toBlame ? THEME.alarm : THEME.soft;
     drawArrows(frame, [{ ...arrow, y2: y2 + 3 * Math.sign(y2 - y1) }], THEME.paper, 5, 14);
     drawArrows(frame, [arrow], colour, 2, 9);
     context.beginPath();
@@ -227,7 +253,7 @@ function drawWaits(frame) {
   });
 }
 
-function drawSelection(frame, messages) {
+function drawSelection(frame, messages, partners) {
   const { context, trace, state } = frame;
   const extent = state.selection && trace.extentOf(state.selection);
   if (!extent || !frame.shows(extent.process)) return;
@@ -236,15 +262,15 @@ function drawSelection(frame, messages) {
     .map((m) => arrowOf(frame, m))
     .filter(({ y1, y2 }) => Number.isFinite(y1 + y2));
   drawArrows(frame, arrows, THEME.paper, 4, 8);
-  drawArrows(frame, arrows, THEME.writing, 2, 8);
-  const [left, right] = frame.clipped(extent.from, extent.to);
-  const pad = state.selection.type === "failure" ? 12 : 2;
+  drawArrows(frame, arrows, THEME.accent, 2, 8);
+  context.strokeStyle = THEME.accent;
+  for (const partner of partners) outline(frame, trace.extentOf(partner), 2);
   context.strokeStyle = THEME.ink;
-  context.lineWidth = 2;
-  context.strokeRect(
-    left - pad,
-    frame.top(extent.process) - 2,
-    right - left + 2 * pad,
-    frame.barHeight + 4,
-  );
+  outline(frame, extent, state.selection.type === "failure" ? 12 : 2);
+}
+
+function outline(frame, { process, from, to }, pad) {
+  const [left, right] = frame.clipped(from, to);
+  frame.context.lineWidth = 2;
+  frame.context.strokeRect(left - pad, frame.top(process) - 2, right - left + 2 * pad, frame.barHeight + 4);
 }

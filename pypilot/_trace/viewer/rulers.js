@@ -30,7 +30,7 @@ class Overview {
     this.trace = trace;
     this.state = state;
     this.canvas = byId("overview");
-    this.canvas.title = "The height shows how many processes are computing. Drag to move the view.";
+    this.canvas.title = "The height shows how many are busy. Drag to move the view.";
     this.busy = new Float32Array(0);
     const follow = (event) => {
       if (!(event.buttons & 1)) return;
@@ -49,16 +49,20 @@ class Overview {
     );
   }
 
-  /** For each pixel, the part of all processes that is computing. */
+  /** For each pixel, the part of all processes that is computing, or of all workers that has a task. */
   measure(axis) {
-    const { lanes } = this.trace;
+    const { lanes, hasTasks, workers, calls, attempts } = this.trace;
+    const table = hasTasks ? attempts : calls;
+    const chosen = hasTasks ? [...new Set(workers)] : [...lanes.keys()];
     const busy = new Float32Array(axis.width);
-    for (const lane of lanes) {
-      const shares = sharesByPixel(this.trace, lane.first, lane.stop, axis);
+    for (const process of chosen) {
+      const lane = lanes[process];
+      const shares = sharesByPixel(table, table.bounds[process], table.bounds[process + 1], axis);
       const [left, right] = [lane.start, lane.end].map((time) => (time - axis.from) * axis.scale);
       for (let x = Math.floor(left); x < right; x++) {
         const alive = Math.min(x + 1, right) - Math.max(x, left);
-        busy[x] += (alive - shares[0][x] - shares[1][x] - shares[2][x]) / lanes.length;
+        const filled = shares.reduce((sum, share) => sum + share[x], 0);
+        busy[x] += (hasTasks ? filled : alive - filled) / chosen.length;
       }
     }
     return busy;
@@ -73,13 +77,13 @@ class Overview {
     if (this.busy.length !== width) this.busy = this.measure({ from, scale, width });
     context.fillStyle = THEME.desk;
     context.fillRect(0, 0, width, height);
-    context.fillStyle = "#aab5c0";
+    context.fillStyle = faded("soft", 0.5);
     this.busy.forEach((part, x) => context.fillRect(x, height, 1, -part * (height - 3)));
     if (state.span > 0.999 * (to - from)) return;
     const box = [(state.from - from) * scale, 1, Math.max(state.span * scale, 2), height - 2];
-    context.fillStyle = "rgb(0 114 178 / 15%)";
+    context.fillStyle = faded("accent", 0.15);
     context.fillRect(...box);
-    context.strokeStyle = THEME.writing;
+    context.strokeStyle = THEME.accent;
     context.lineWidth = 1.5;
     context.strokeRect(...box);
   }

@@ -1,6 +1,6 @@
 "use strict";
 // What the user is looking at. The parts of the page change it here and listen for changes:
-// "view" (the span of time), "selection" and "filter".
+// "view" (the span of time), "selection", "filter", "mode" (calls or tasks alone) and "theme".
 
 const SHORTEST_VIEW = 200;
 
@@ -16,7 +16,12 @@ class State extends EventTarget {
     this.hidden = new Set(); // names in the legend
     this.query = "";
     this.focus = null; // the process, channel or bundle that the timeline is narrowed to
-    this.filter = applyFilter(trace, this.query, this.focus);
+    if (trace.hasTasks && trace.findings.ending.state !== "deadlock") this.hidden.add("calls");
+    this.filter = applyFilter(this);
+  }
+
+  get showsCalls() {
+    return !this.hidden.has("calls");
   }
 
   get span() {
@@ -67,7 +72,8 @@ class State extends EventTarget {
   reveal(item) {
     const { process, from, to } = this.trace.extentOf(item);
     if (!this.filter.processes.includes(process)) this.narrow(null);
-    const [first, stop] = this.trace.callsBetween(process, this.from, this.to);
+    const table = this.trace.tableOf(item.type) ?? this.trace.calls;
+    const [first, stop] = rowsBetween(table, process, this.from, this.to);
     const lostInCrowd = stop - first > 300 && to > from && to - from < this.span / 300;
     if (lostInCrowd) this.show(from - 10 * (to - from), to + 10 * (to - from));
     else if (to < this.from || from > this.to) this.pan(from - (this.from + this.span / 3));
@@ -95,13 +101,18 @@ class State extends EventTarget {
 
   search(query) {
     this.query = query;
-    this.filter = applyFilter(this.trace, query, this.focus);
+    this.filter = applyFilter(this);
     this.announce("filter");
   }
 
   setShown(name, shown) {
     if (shown) this.hidden.delete(name);
     else this.hidden.add(name);
+    if (name === "calls") {
+      this.narrow(null);
+      if (!shown && this.selection?.type !== "attempt") this.select(null);
+      this.announce("mode");
+    }
     this.announce("view");
   }
 }

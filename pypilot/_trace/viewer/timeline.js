@@ -2,7 +2,9 @@
 // Lays the lanes out, draws them when the state changes, and finds what is under the pointer.
 
 const LANE_HEIGHT = { least: 19, most: 46 };
-const SHARE_OF_WINDOW = 0.4;
+const SHARE_OF_WINDOW = 0.45;
+const ROOM_BELOW = 200; // for the cards
+const LONGEST_NAME = 28;
 
 class Timeline {
   constructor(trace, state) {
@@ -14,21 +16,33 @@ class Timeline {
     this.arrows = [];
     this.marks = [];
     this.selectedMessages = [];
+    this.partners = []; // the rest of a selected team call, or the other attempts at a task
     this.band = null; // the pixels being dragged over for a zoom
     this.pending = false;
 
-    state.on("filter", () => this.layOut());
-    state.on("view", () => this.redraw());
+    state.on("filter mode", () => this.layOut());
+    state.on("view theme", () => this.redraw());
     state.on("selection", () => this.followSelection());
     this.scroller.addEventListener("scroll", () => this.redraw());
     window.addEventListener("resize", () => this.layOut());
     new ResizeObserver(() => this.redraw()).observe(this.canvas);
+    this.fitLabels();
     this.layOut();
+  }
+
+  /** Fonts differ much in width, so the names are measured. */
+  fitLabels() {
+    const widthOf = (name) => textWidth(abridged(name, LONGEST_NAME), 13, 600);
+    const widest = this.trace.names.reduce((most, name) => Math.max(most, widthOf(name)), 0);
+    const sign = this.trace.culprits.length ? textWidth("⚠", 13, 600) + 10 : 0;
+    const width = Math.ceil(sign + widest + textWidth("100% busy", 11) + 28);
+    byId("timeline").style.setProperty("--labels", `${Math.max(width, 140)}px`);
   }
 
   layOut() {
     const { processes } = this.state.filter;
-    const room = Math.max(window.innerHeight * SHARE_OF_WINDOW, 160);
+    const left = window.innerHeight - byId("timeline").offsetTop - this.scroller.offsetTop;
+    const room = Math.max(Math.min(window.innerHeight * SHARE_OF_WINDOW, left - ROOM_BELOW), 160);
     const fitted = (count) => clamp(Math.floor(room / count), LANE_HEIGHT.least, LANE_HEIGHT.most);
     // The height suits all lanes, so that filtering does not move the panels under the pointer.
     const all = this.trace.lanes.length;
@@ -40,8 +54,6 @@ class Timeline {
     this.rows = new Map(processes.map((process, row) => [process, row]));
     this.scroller.style.height = this.canvas.style.height = `${height}px`;
     this.scroller.style.setProperty("--lane", `${this.laneHeight}px`);
-    const longest = this.trace.names.reduce((most, name) => Math.max(most, name.length), 0);
-    byId("timeline").style.setProperty("--labels", `${clamp(100 + 7.5 * longest, 140, 250)}px`);
     if (String(processes) !== this.labelled)
       refill(
         byId("labels"),
@@ -52,24 +64,29 @@ class Timeline {
   }
 
   label(index) {
-    const process = this.trace.findings.processes[index];
+    const { name, host, busy } = this.trace.lanes[index];
     return html(
       "button",
       {
         type: "button",
         class: this.trace.culprits.includes(index) && "culprit",
-        title: `${process.name}: rank ${index} on ${process.host}`,
+        title: `${name} on ${host}`,
         click: () => this.state.choose({ type: "process", index }),
       },
-      html("span", {}, process.name),
-      html("small", {}, `${formatShare(process.busy_seconds, this.trace.findings.seconds)} busy`),
+      html("span", {}, abridged(name, LONGEST_NAME)),
+      html("small", {}, `${formatShare(busy, this.trace.findings.seconds)} busy`),
     );
   }
 
   followSelection() {
     const { selection } = this.state;
-    this.selectedMessages =
-      selection?.type === "call" ? this.trace.messagesOf(selection.index) : [];
+    const { type, index } = selection ?? {};
+    this.selectedMessages = type === "call" ? this.trace.messagesOf(index) : [];
+    let partners = type === "attempt" ? this.trace.attemptsLike(index) : [];
+    if (type === "call" && this.trace.calls.round[index] !== NONE) {
+      partners = this.trace.peersOfCall(index);
+    }
+    this.partners = partners.map((partner) => ({ type, index: partner }));
     const row = this.rows.get(selection && this.trace.extentOf(selection)?.process);
     if (row !== undefined) {
       const { scrollTop, clientHeight } = this.scroller;
@@ -92,13 +109,17 @@ class Timeline {
   }
 
   /** All that the drawing functions need to turn processes and times into pixels. */
-  frame() {
+  frame(forTasks = !this.state.showsCalls) {
     const { trace, state, rows, laneHeight } = this;
     const { from } = state;
     const { clientWidth: width, clientHeight: height } = this.canvas;
     const scale = width / state.span;
-    const barHeight = Math.round(laneHeight < 30 ? laneHeight - 6 : 0.6 * laneHeight);
-    const inset = Math.floor((laneHeight - barHeight) / 2) - this.scroller.scrollTop;
+    // Where both are shown, a lane's tasks lie above its calls.
+    const bands = trace.hasTasks && state.showsCalls ? 2 : 1;
+    const full = laneHeight < 30 || bands > 1 ? laneHeight - 6 : 0.6 * laneHeight;
+    const barHeight = Math.round(full / bands);
+    const margin = Math.floor((laneHeight - bands * barHeight) / 2) - this.scroller.scrollTop;
+    const inset = margin + (forTasks ? 0 : (bands - 1) * barHeight);
     const top = (process) => rows.get(process) * laneHeight + inset;
     const x = (time) => (time - from) * scale;
     return {
@@ -136,17 +157,20 @@ class Timeline {
     for (const time of ticks.times)
       context.fillRect(Math.round(frame.x(time)), 0, 1, canvas.clientHeight);
 
-    const crowded = visible.map((process) => drawLane(frame, process)).includes(true);
-    const { arrows, total } = state.hidden.has("messages")
-      ? { arrows: [], total: 0 }
-      : drawMessages(frame);
-    this.arrows = arrows;
-    if (!state.hidden.has("path") && !state.query.trim()) drawCriticalPath(frame);
-    drawSelection(frame, this.selectedMessages);
-    drawWaits(frame);
-    this.marks = drawRemarks(frame);
+    const tasks = { ...this.frame(true), context };
+    const withTasks = this.trace.hasTasks ? visible : [];
+    const crowded = [
+      ...withTasks.map((process) => drawTaskLane(tasks, process)),
+      ...(state.showsCalls ? visible : []).map((process) => drawLane(frame, process)),
+    ].includes(true);
+    const total = this.drawLinks(frame, visible);
+    const chosen = state.selection?.type === "attempt" ? tasks : frame;
+    drawSelection(chosen, this.selectedMessages, this.partners);
+    if (state.showsCalls) drawWaits(frame);
+    this.marks = withTasks.flatMap((process) => drawTaskMarks(tasks, process));
+    this.marks = this.marks.concat(drawRemarks(frame));
     if (this.band) {
-      context.fillStyle = "rgb(0 114 178 / 20%)";
+      context.fillStyle = faded("accent", 0.2);
       context.fillRect(this.band.from, 0, this.band.to - this.band.from, canvas.clientHeight);
     }
 
@@ -154,7 +178,18 @@ class Timeline {
     this.overview.draw();
     byId("span").textContent =
       `showing ${formatDuration(Math.min(state.span, this.trace.duration))}`;
-    byId("density").textContent = this.caption(crowded, arrows.length, total);
+    byId("density").textContent = this.caption(crowded, this.arrows.length, total);
+  }
+
+  /** Draws what joins the lanes' calls, and returns how many messages are in view. */
+  drawLinks(frame, visible) {
+    const { hidden, showsCalls, query } = this.state;
+    const shown = showsCalls && !hidden.has("messages");
+    const { arrows, total } = shown ? drawMessages(frame) : { arrows: [], total: 0 };
+    this.arrows = arrows;
+    if (shown && this.trace.findings.teams.length) drawRounds(frame, visible);
+    if (showsCalls && !hidden.has("path") && !query.trim()) drawCriticalPath(frame);
+    return total;
   }
 
   caption(crowded, drawn, total) {
@@ -163,7 +198,7 @@ class Timeline {
       drawn < total && `${formatCount(drawn)} of ${counted(total, "message")} drawn.`,
     ].filter(Boolean);
     if (parts.length) return `${parts.join(" ")} Zoom in to see each one.`;
-    const waits = this.trace.blocked.length
+    const waits = this.trace.blocked.length && this.state.showsCalls
       ? "Hatched calls have not returned; ●→ points at whom they wait for. "
       : "";
     return `${waits}Wheel to zoom, drag to pan, click for details.`;
@@ -179,10 +214,14 @@ class Timeline {
       (candidate) => Math.hypot(candidate.x - x, candidate.y - y) < 8,
     );
     if (mark) return mark.item;
-    const frame = this.frame();
+    const [frame, tasks] = [this.frame(), this.frame(true)];
     const process =
       this.state.filter.processes[Math.floor((y + this.scroller.scrollTop) / this.laneHeight)];
     if (process === undefined) return null;
+    const onTasks = this.trace.hasTasks && y < tasks.top(process) + tasks.barHeight;
+    if (onTasks || !this.state.showsCalls) {
+      return this.trace.attemptAt(process, this.timeAt(x), 3 / frame.scale);
+    }
     const inLane = this.trace.itemAt(process, this.timeAt(x), 3 / frame.scale);
     if (inLane && y >= frame.top(process) && y <= frame.top(process) + frame.barHeight)
       return inLane;

@@ -3,7 +3,9 @@
 
 const NONE = -1;
 const OUTCOME = { nothing: -1, closed: -2, failed: -3, refused: -4, open: -5 };
-const KINDS = ["reading", "writing", "selecting"];
+const KINDS = ["reading", "writing", "selecting", "meeting"];
+const TASK_STATES = ["done", "retried", "failed", "reused", "unfinished"];
+const ATTEMPT_TEXTS = ["function", "input", "outcome", "error", "details"];
 
 async function unpack(base64) {
   const binary = atob(base64);
@@ -37,38 +39,74 @@ function firstAbove(column, value, low = 0, high = column.length) {
   return low;
 }
 
+function rowsWith(column, value) {
+  const found = [];
+  for (let row = -1; (row = column.indexOf(value, row + 1)) !== NONE; ) found.push(row);
+  return found;
+}
+
+/** A lane's bars that touch a span of time, as the first and the one after the last. */
+function rowsBetween({ start, end, bounds }, process, from, to) {
+  const [first, stop] = [bounds[process], bounds[process + 1]];
+  return [firstAbove(end, from - 1, first, stop), firstAbove(start, to, first, stop)];
+}
+
+/**
+ * `calls`, `attempts` and `pauses` are tables of bars, with a column for each field. A bar's `kind`
+ * is a place in its table's `kinds`, and `bounds` says where each lane's rows begin.
+ * A route is what a call is made on: the channels come first, and then the bundles.
+ */
 class Trace {
   constructor(data) {
     Object.assign(this, data);
-    const { calls, findings } = this;
+    const { calls, attempts, pauses, findings } = this;
     this.count = calls.start.length;
-    this.names = findings.processes.map((process) => process.name);
+    this.names = this.lanes.map((lane) => lane.name);
     this.laneStops = this.lanes.map((lane) => lane.stop);
     this.blockedCalls = new Map(this.blocked.map((entry) => [entry.call, entry]));
     this.alarming = ["deadlock", "failed"].includes(findings.ending.state);
-    for (const site of this.sites) {
-      const bundle = this.bundles[site.bundle];
-      site.channels = bundle ? bundle.channels : [site.channel];
-      site.target = (bundle ?? this.channels[site.channel]).name;
-      site.label = `${site.call} ${site.target}`;
-    }
-    const degrees = this.lanes.map(() => 0);
-    for (const { writer, reader } of this.channels)
-      for (const end of [writer, reader]) degrees[end]++;
-    for (const channel of this.channels) {
-      const { writer, reader } = channel;
-      channel.outerEnds = [writer, reader].filter(
-        (end) => degrees[end] <= Math.min(degrees[writer], degrees[reader]),
-      );
-    }
+    this.hasTasks = findings.tasks !== null;
+    this.findRoutes();
+
     const kindOfSite = this.sites.map((site) => KINDS.indexOf(site.kind));
-    calls.end = new Float64Array(this.count);
     calls.kind = new Uint8Array(this.count);
     this.pollLoops = []; // the polls that were repeated
     for (let i = 0; i < this.count; i++) {
       if (calls.polled[i]) this.pollLoops.push(i);
-      calls.end[i] = calls.start[i] + calls.length[i];
       calls.kind[i] = kindOfSite[calls.site[i]];
+    }
+    pauses.kind = new Uint8Array(pauses.start.length);
+    const boundsOf = ({ lane }) => [0, ...this.lanes.map((_, own) => firstAbove(lane, own))];
+    Object.assign(calls, { kinds: KINDS, bounds: [0, ...this.laneStops] });
+    Object.assign(attempts, { kinds: TASK_STATES, bounds: boundsOf(attempts) });
+    Object.assign(pauses, { kinds: ["dimmed"], bounds: boundsOf(pauses) });
+    for (const table of [calls, attempts, pauses]) {
+      table.end = table.start.map((start, row) => start + table.length[row]);
+    }
+  }
+
+  findRoutes() {
+    const { channels, bundles, findings } = this;
+    const degrees = this.lanes.map(() => 0);
+    for (const { writer, reader } of channels) for (const end of [writer, reader]) degrees[end]++;
+    this.routes = channels.map(({ writer, reader }, index) => {
+      const ends = [writer, reader];
+      const least = Math.min(degrees[writer], degrees[reader]);
+      const outerEnds = ends.filter((end) => degrees[end] === least);
+      return { ...findings.channels[index], type: "channel", index, ends, outerEnds };
+    });
+    const rows = { team: findings.teams.values(), queue: findings.queues.values() };
+    bundles.forEach((bundle, index) => {
+      const row = rows[bundle.kind]?.next().value;
+      const ends = [bundle.hub, ...bundle.members];
+      bundle.routes = row ? [this.routes.length] : bundle.channels;
+      this.routes.push({ ...row, type: "bundle", index, ends, outerEnds: bundle.members });
+    });
+    for (const site of this.sites) {
+      const bundle = bundles[site.bundle];
+      site.routes = bundle ? bundle.routes : [site.channel];
+      site.target = (bundle ?? channels[site.channel]).name;
+      site.label = `${site.call} ${site.target}`;
     }
   }
 
@@ -84,13 +122,45 @@ class Trace {
     return firstAbove(this.laneStops, call);
   }
 
-  /** A process's calls that touch a span of time, as the first and the one after the last. */
-  callsBetween(process, from, to) {
-    const { first, stop } = this.lanes[process];
-    return [
-      firstAbove(this.calls.end, from - 1, first, stop),
-      firstAbove(this.calls.start, to, first, stop),
-    ];
+  /** The table of an item of that type, if it is a bar. */
+  tableOf(type) {
+    return { call: this.calls, attempt: this.attempts }[type];
+  }
+
+  /** The attempt that is in progress at a time, or else the nearest within the slack. */
+  attemptAt(process, time, slack) {
+    const [first, stop] = rowsBetween(this.attempts, process, time - slack, time + slack);
+    if (stop <= first) return null;
+    const index = Math.max(first, firstAbove(this.attempts.start, time, first, stop) - 1);
+    return { type: "attempt", index };
+  }
+
+  attempt(index) {
+    const { attempts, texts } = this;
+    const [name, input, outcome, error, details] = ATTEMPT_TEXTS.map(
+      (field) => texts[attempts[field][index]],
+    );
+    const state = TASK_STATES[attempts.kind[index]];
+    return { name, input, outcome, error, details, state, label: `${name}(${input})` };
+  }
+
+  /** All attempts at the same task, in order. */
+  attemptsLike(index) {
+    const { previous } = this.attempts;
+    const chain = [index];
+    while (previous[chain[0]] !== NONE) chain.unshift(previous[chain[0]]);
+    while ((index = previous.indexOf(index)) !== NONE) chain.push(index);
+    return chain;
+  }
+
+  /** The calls at the other end of a call's messages, or those of its team's other members. */
+  peersOfCall(call) {
+    const { round } = this.calls;
+    if (round[call] !== NONE) return rowsWith(round, round[call]).filter((peer) => peer !== call);
+    const others = this.siteOf(call).kind === "reading" ? this.messages.write : this.messages.read;
+    return this.messagesOf(call)
+      .map((message) => others[message])
+      .filter((peer) => peer !== NONE);
   }
 
   /** The call in progress at a time, or else the computing between two calls. */
@@ -128,6 +198,10 @@ class Trace {
         to: Math.max(end[item.index], from + this.calls.polled[item.index]),
       };
     }
+    if (item.type === "attempt") {
+      const { lane, start, end } = this.attempts;
+      return { process: lane[item.index], from: start[item.index], to: end[item.index] };
+    }
     if (item.type === "computing") {
       const lane = this.lanes[item.process];
       const from = item.next > lane.first ? end[item.next - 1] : lane.start;
@@ -147,17 +221,15 @@ class Trace {
 
   messagesOf(call) {
     const column = this.siteOf(call).kind === "reading" ? this.messages.read : this.messages.write;
-    const found = [];
-    for (let m = column.indexOf(call); m !== NONE; m = column.indexOf(call, m + 1)) found.push(m);
-    return found;
+    return rowsWith(column, call);
   }
 
-  /** The channels that a process, channel or bundle stands for. */
-  channelsOf({ type, index }) {
+  /** The routes that a process, channel or bundle stands for. */
+  routesOf({ type, index }) {
     if (type === "channel") return [index];
-    if (type === "bundle") return this.bundles[index].channels;
-    return this.channels.flatMap(({ writer, reader }, c) =>
-      writer === index || reader === index ? [c] : [],
+    if (type === "bundle") return this.bundles[index].routes;
+    return this.routes.flatMap(({ name, ends }, route) =>
+      name !== undefined && ends.includes(index) ? [route] : [],
     );
   }
 
@@ -166,10 +238,10 @@ class Trace {
     return type === "process" ? this.names[index] : this[`${type}s`][index].name;
   }
 
-  trafficOn(channels) {
-    const sum = (field) =>
-      channels.reduce((total, c) => total + this.findings.channels[c][field], 0);
-    return { messages: sum("messages"), bytes: sum("bytes"), unread: sum("unread") };
+  trafficOn(routes) {
+    const sum = (field) => routes.reduce((total, r) => total + (this.routes[r][field] ?? 0), 0);
+    const fields = ["messages", "calls", "bytes", "unread"];
+    return Object.fromEntries(fields.map((field) => [field, sum(field)]));
   }
 
   peersOf(blocked, most = 3) {

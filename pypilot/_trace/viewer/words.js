@@ -40,12 +40,22 @@ const formatCount = (count) => count.toLocaleString("en-US");
 const formatShare = (part, whole) => `${Math.round((100 * part) / (whole || 1))}%`;
 const counted = (count, one, many = `${one}s`) =>
   `${formatCount(count)} ${count === 1 ? one : many}`;
-const formatTraffic = ({ messages, bytes }) =>
-  `${counted(messages, "message")}, ${formatSize(bytes)}`;
+const formatTraffic = ({ messages, calls, bytes }) =>
+  `${calls && !messages ? counted(calls, "call") : counted(messages, "message")}, ${formatSize(bytes)}`;
 
 function shortened(text, most) {
   const letters = Array.from(text.slice(0, 2 * most + 2));
   return letters.length > most ? `${letters.slice(0, most - 1).join("")}…` : text;
+}
+
+const WIDE_LETTERS = /[\u1100-\u115f\u2e80-\ud7a3\uf900-\ufaff\uff00-\uff60\u{1f300}-\u{3ffff}]/gu;
+
+/** Names that are alike tend to differ at their ends, so the middle is what goes. */
+function abridged(text, most) {
+  const letters = Array.from(text);
+  if (letters.length <= most) return text;
+  const tail = Math.floor(most / 2);
+  return `${letters.slice(0, most - tail - 1).join("")}…${letters.slice(-tail).join("")}`;
 }
 
 const listed = (names, most = 3) =>
