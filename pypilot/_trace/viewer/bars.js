@@ -63,7 +63,7 @@ function* wideBars({ state, scale }, table, process) {
   const { start, length } = table;
   const [first, stop] = rowsBetween(table, process, state.from, state.to);
   const shortest = NARROWEST_LABEL / scale;
-  for (let row = first; row < stop; ) {
+  for (let row = first; row < stop;) {
     if (length[row] > shortest) yield row;
     // Of the bars that start within a label's width, only the last can be wide enough.
     row = Math.max(row + 1, firstAbove(start, start[row] + shortest, row, stop) - 1);
@@ -154,7 +154,11 @@ function drawPolling(frame, lane, first, stop, top) {
   context.fillStyle = THEME.selecting;
   const loops = [since, stop].map((call) => firstAbove(trace.pollLoops, call - 1));
   for (const call of trace.pollLoops.slice(...loops)) {
-    if (polled[call] < DOT / frame.scale || isDimmed(frame.state, trace.calls, call, frame.state.filter.calls)) continue;
+    if (
+      polled[call] < DOT / frame.scale ||
+      isDimmed(frame.state, trace.calls, call, frame.state.filter.calls)
+    )
+      continue;
     const [left, right] = frame.clipped(start[call], start[call] + polled[call]);
     for (let x = left; x < right; x += DOT) context.fillRect(x, top, DOT / 2, frame.barHeight);
   }

@@ -162,8 +162,9 @@ class Details {
       .filter((index) => index !== item.index)
       .slice(-MOST_LINKS)
       .map((index) =>
-        link(`attempt ${trace.attempts.number[index]} on ${workerOf(index)}: ${trace.attempt(index).state}`, () =>
-          this.state.reveal({ type: "attempt", index }),
+        link(
+          `attempt ${trace.attempts.number[index]} on ${workerOf(index)}: ${trace.attempt(index).state}`,
+          () => this.state.reveal({ type: "attempt", index }),
         ),
       );
     const words = {
@@ -262,7 +263,8 @@ class Details {
   bundle(part) {
     const { name, kind, hub, channels, members, capacity } = this.trace.bundles[part.index];
     const names = shortened(members.map((member) => this.trace.names[member]).join(", "), 400);
-    if (kind === "team") return [`Team '${name}'`, factList({ Members: names, ...this.usage(part) })];
+    if (kind === "team")
+      return [`Team '${name}'`, factList({ Members: names, ...this.usage(part) })];
     if (kind === "queue") {
       const ends = { Writer: this.trace.names[hub], Readers: names };
       const room = capacity === null ? "no limit" : formatCount(capacity);

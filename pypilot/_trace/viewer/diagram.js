@@ -5,7 +5,12 @@ const LINE_WIDTH = { least: 1.2, most: 3.5 };
 const ARROW_HEAD = 9;
 const DIAGRAM_SCALE = { small: { least: 0.55, most: 1.2 }, enlarged: { least: 0.8, most: 2 } };
 const CAPTION_HEIGHT = 16;
-const BUNDLE_COLOURS = { gatherer: "reading", reducer: "reading", selector: "selecting", team: "meeting" };
+const BUNDLE_COLOURS = {
+  gatherer: "reading",
+  reducer: "reading",
+  selector: "selecting",
+  team: "meeting",
+};
 
 class Diagram {
   constructor(trace, state) {

@@ -73,7 +73,14 @@ function linesOf(trace, processes, bundles) {
   const stuckChannels = new Set(waits.flatMap((entry) => entry.channels));
   const lines = [];
   const add = (from, to, part, routes, bundle, stuck) =>
-    lines.push({ from, to, part, routes, bundle, stuck: stuck ?? routes.some((r) => stuckChannels.has(r)) });
+    lines.push({
+      from,
+      to,
+      part,
+      routes,
+      bundle,
+      stuck: stuck ?? routes.some((r) => stuckChannels.has(r)),
+    });
   trace.bundles.forEach((bundle, index) => {
     const inward = ["gatherer", "reducer", "selector"].includes(bundle.kind);
     const [hub, middle] = [processes[bundle.hub], bundles[index]];
@@ -103,7 +110,9 @@ function linesOf(trace, processes, bundles) {
 /** Processes take the even columns, and bundles the odd ones between them. */
 function assignColumns(trace, processes, bundles) {
   const neighbours = processes.map(() => []);
-  for (const { ends: [first, ...others] } of trace.routes) {
+  for (const {
+    ends: [first, ...others],
+  } of trace.routes) {
     for (const other of others) {
       neighbours[first].push(other);
       neighbours[other].push(first);
@@ -136,7 +145,10 @@ const sideOf = (own, other) => (other.column < own.column ? 0 : 1);
 /** A box grows with its lines, so that each has its own place on the box's side. */
 function makeRoomForEnds(lines) {
   for (const { from, to } of lines) {
-    for (const [own, other] of [[from, to], [to, from]]) {
+    for (const [own, other] of [
+      [from, to],
+      [to, from],
+    ]) {
       own.endCounts ??= [0, 0];
       own.height = Math.max(own.height, ++own.endCounts[sideOf(own, other)] * BOX.port + 8);
     }
@@ -208,7 +220,11 @@ function placeBoxes(boxes, lines) {
 function placeLabels(lines) {
   const taken = new Set();
   for (const line of [...lines].sort((a, b) => b.stuck - a.stuck)) {
-    const { via, bow, ends: [from, to] } = line;
+    const {
+      via,
+      bow,
+      ends: [from, to],
+    } = line;
     if (via) {
       line.labelAt = { x: via.x + via.width / 2, y: via.y - 5 };
       continue;

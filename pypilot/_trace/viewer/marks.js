@@ -272,5 +272,10 @@ function drawSelection(frame, messages, partners) {
 function outline(frame, { process, from, to }, pad) {
   const [left, right] = frame.clipped(from, to);
   frame.context.lineWidth = 2;
-  frame.context.strokeRect(left - pad, frame.top(process) - 2, right - left + 2 * pad, frame.barHeight + 4);
+  frame.context.strokeRect(
+    left - pad,
+    frame.top(process) - 2,
+    right - left + 2 * pad,
+    frame.barHeight + 4,
+  );
 }

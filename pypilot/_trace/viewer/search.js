@@ -37,7 +37,8 @@ function findCalls(trace, processes, routes, has) {
   // A value is recorded by its writer alone, but it is its reader's too.
   const received = new Uint8Array(trace.count);
   for (let m = 0; m < write.length; m++) {
-    if (write[m] !== NONE && read[m] !== NONE && valueFound[preview[write[m]]]) received[read[m]] = 1;
+    if (write[m] !== NONE && read[m] !== NONE && valueFound[preview[write[m]]])
+      received[read[m]] = 1;
   }
   const passes = new Uint8Array(trace.count);
   for (const process of processes) {

@@ -40,9 +40,10 @@ function drawTaskMarks(frame, process) {
     const own = attempts.kind.subarray(0, stop);
     const wanted = TASK_STATES.indexOf(kind);
     let last = -Infinity;
-    for (let index = first - 1; (index = own.indexOf(wanted, index + 1)) !== NONE; ) {
+    for (let index = first - 1; (index = own.indexOf(wanted, index + 1)) !== NONE;) {
       const x = frame.x(attempts.end[index]);
-      if (x - last < MARK_RADIUS || isDimmed(state, attempts, index, state.filter.attempts)) continue;
+      if (x - last < MARK_RADIUS || isDimmed(state, attempts, index, state.filter.attempts))
+        continue;
       last = x;
       marks.push({ x, y: frame.top(process) + 2, item: { type: "attempt", index } });
       TASK_MARKS[kind](frame.context, marks.at(-1));

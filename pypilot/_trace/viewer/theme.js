@@ -18,6 +18,9 @@ function useTheme(dark) {
 
 /** A colour of the theme that lets through what lies under it. */
 const faded = (name, strength) =>
-  THEME[name] + Math.round(255 * strength).toString(16).padStart(2, "0");
+  THEME[name] +
+  Math.round(255 * strength)
+    .toString(16)
+    .padStart(2, "0");
 
 useTheme(PREFERS_DARK.matches);

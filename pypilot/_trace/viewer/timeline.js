@@ -198,9 +198,10 @@ class Timeline {
       drawn < total && `${formatCount(drawn)} of ${counted(total, "message")} drawn.`,
     ].filter(Boolean);
     if (parts.length) return `${parts.join(" ")} Zoom in to see each one.`;
-    const waits = this.trace.blocked.length && this.state.showsCalls
-      ? "Hatched calls have not returned; ●→ points at whom they wait for. "
-      : "";
+    const waits =
+      this.trace.blocked.length && this.state.showsCalls
+        ? "Hatched calls have not returned; ●→ points at whom they wait for. "
+        : "";
     return `${waits}Wheel to zoom, drag to pan, click for details.`;
   }
 

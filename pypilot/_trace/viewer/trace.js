@@ -41,7 +41,7 @@ function firstAbove(column, value, low = 0, high = column.length) {
 
 function rowsWith(column, value) {
   const found = [];
-  for (let row = -1; (row = column.indexOf(value, row + 1)) !== NONE; ) found.push(row);
+  for (let row = -1; (row = column.indexOf(value, row + 1)) !== NONE;) found.push(row);
   return found;
 }
 

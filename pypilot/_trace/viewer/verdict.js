@@ -18,7 +18,11 @@ function showVerdict(trace, state) {
     }),
   ].join(" · ");
 
-  const items = [...failureItems(trace, state), ...busyItems(trace, state), ...waitItems(trace, state)];
+  const items = [
+    ...failureItems(trace, state),
+    ...busyItems(trace, state),
+    ...waitItems(trace, state),
+  ];
   byId("verdict").className = `${ending.state}${findings.tasks?.failed ? " flawed" : ""}`;
   refill(
     byId("verdict"),
@@ -52,7 +56,9 @@ function failureItems(trace, state) {
     html(
       "li",
       {},
-      link(`${process} failed${at ? ` at ${at}` : ""}`, () => state.reveal({ type: "failure", index })),
+      link(`${process} failed${at ? ` at ${at}` : ""}`, () =>
+        state.reveal({ type: "failure", index }),
+      ),
       html("code", {}, shortened(cause, LONGEST_CAUSE)),
     ),
   );
@@ -63,7 +69,11 @@ function busyItems(trace, state) {
     const item = trace.hasTasks
       ? { type: "attempt", index: trace.attempts.bounds[lane + 1] - 1 }
       : { type: "computing", process: lane, next: trace.lanes[lane].stop };
-    return html("li", {}, link(sentence, () => state.reveal(item)));
+    return html(
+      "li",
+      {},
+      link(sentence, () => state.reveal(item)),
+    );
   });
 }
 
@@ -92,7 +102,9 @@ function afterHeadline(trace, state) {
     path.message_seconds > leader.seconds
       ? path.longest_passing
       : path.stretches.find((row) => row.rank === leader.rank)?.longest;
-  return longest ? link(trace.explanation, () => revealLongest(state, { longest })) : trace.explanation;
+  return longest
+    ? link(trace.explanation, () => revealLongest(state, { longest }))
+    : trace.explanation;
 }
 
 /** Show the moments in which things went wrong, and select the first culprit's call or failure. */
@@ -114,7 +126,8 @@ function openOnCulprits(trace, state) {
     }),
   );
   const span = last - first;
-  if (span > 0 && state.showsCalls) state.show(first - 0.03 * span, Math.min(last + 0.7 * span, state.limits.to));
+  if (span > 0 && state.showsCalls)
+    state.show(first - 0.03 * span, Math.min(last + 0.7 * span, state.limits.to));
   if (!deadlocked) state.select({ type: "failure", index: 0 });
   else if (stuck.length) state.select({ type: "call", index: stuck[0].call });
 }
