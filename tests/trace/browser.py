@@ -3,8 +3,14 @@
 import shutil
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 
-_NEXT_FRAME = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
+CUT_LABELS = """[...document.querySelectorAll("#labels span")]
+    .filter((label) => label.scrollWidth > label.clientWidth).map((label) => label.textContent)"""
+OVERFLOWING_NAMES = """[...document.querySelectorAll("#diagram .process text")]
+    .filter((text) => text.getBBox().width > text.parentNode.querySelector("rect").getBBox().width)
+    .map((text) => text.textContent)"""
+NEXT_FRAME = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
 class Viewer:
@@ -23,7 +29,7 @@ class Viewer:
     def ask(self, expression):
         """Evaluate an expression over `timeline`, once all that is pending has been drawn."""
         return self.page.evaluate(
-            f"async () => {{ const timeline = await viewer; await {_NEXT_FRAME}; "
+            f"async () => {{ const timeline = await viewer; await {NEXT_FRAME}; "
             f"return {expression}; }}"
         )
 
@@ -44,6 +50,14 @@ class Viewer:
 
     def text(self, selector):
         return self.page.locator(selector).inner_text()
+
+    def is_in_sight(self, selector):
+        """Whether all of the element shows, with no scrolling of the page or of a panel."""
+        return self.page.locator(selector).evaluate(
+            """(node) => new Promise((done) =>
+                new IntersectionObserver(([seen]) => done(seen.intersectionRatio > 0.99))
+                    .observe(node))"""
+        )
 
     def texts(self, selector):
         return self.page.locator(selector).all_text_contents()

@@ -12,7 +12,7 @@ def browser():
 
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=CHROMIUM)
-        yield chromium.new_context(viewport={"width": 1280, "height": 800}, offline=True)
+        yield chromium.new_context(viewport={"width": 1366, "height": 680}, offline=True)
         chromium.close()
 
 

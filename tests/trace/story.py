@@ -111,3 +111,35 @@ def circle(folder):
         story.call(reader, "read", name, start, line=10 + start)
     story.deadlock(1000, {"MAIN": ["A"], "A": ["B"], "B": ["C"], "C": ["A"]})
     return story.end()
+
+
+def wide_ring(folder):
+    """Eight processes with awkward names wait in a circle, and have sixteen channels."""
+    names = ["MAIN", "データ読み込みプロセス", "a_very_long_process_name_for_spectral_fitting_07"]
+    names += [f"worker {number}" for number in range(10, 15)]
+    ring = {f"ring {n}": (names[n], names[(n + 1) % 8]) for n in range(8)}
+    story = Story(folder, names, ring | {f"back {n}": ring[f"ring {n}"][::-1] for n in range(8)})
+    for start, (name, (_, reader)) in enumerate(ring.items(), 1):
+        story.call(reader, "read", name, start)
+    story.deadlock(500, {reader: [writer] for writer, reader in ring.values()})
+    return story.end()
+
+
+def straggler(folder):
+    """A thread fails fit(1) twice, and is then slow over fit(2). fit(0) is in the journal."""
+    story = Story(folder, ["MAIN"], {})
+
+    def enter(kind, moment, **fields):
+        story.writers["MAIN"].enter(kind, story.clock("MAIN", moment), cpu=moment * 10**4, **fields)
+
+    def ended(worker, task, start, end, outcome, error=""):
+        times = story.clock("MAIN", start), story.clock("MAIN", end)
+        row = [task, "fit", f"sample={task}", *times, outcome, error, ""]
+        enter("ended", end, worker=worker, attempts=[row])
+
+    enter("dispatch", 0, workers=["worker 1"])
+    ended("MAIN", 0, 1, 1, "reused")
+    ended("worker 1", 1, 2, 10, "error", "ValueError: <u id=x>")
+    ended("worker 1", 1, 10, 20, "timeout", "it went over its time limit")
+    ended("worker 1", 2, 20, 100, "done")
+    return story.end(MAIN=100)

@@ -68,10 +68,13 @@ def test_every_flow_in_the_export_joins_a_write_to_its_read(folder, tmp_path):
     names = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
     calls = [event for event in events if event.get("cat") == "call"]
 
-    def bound(flow):
-        (call,) = [
-            c for c in calls if c["tid"] == flow["tid"] and 0 <= flow["ts"] - c["ts"] < c["dur"]
+    def holding(flow, slices):
+        return [
+            c for c in slices if c["tid"] == flow["tid"] and 0 <= flow["ts"] - c["ts"] < c["dur"]
         ]
+
+    def bound(flow):
+        (call,) = holding(flow, calls)
         return f"{names[call['tid']]} {call['name']}"
 
     starts = {event["id"]: event for event in events if event["ph"] == "s"}
@@ -80,6 +83,13 @@ def test_every_flow_in_the_export_joins_a_write_to_its_read(folder, tmp_path):
         *(("MAIN broadcast jobs", f"{w} read to_{w}") for w in "ABC"),
         *((f"{w} write from_{w}", "MAIN gather results") for w in "ABC"),
     ]
+    # Perfetto binds a flow to the innermost slices, and points it from the one that began first.
+    slices = [event for event in events if event["ph"] == "X"]
+    for end in ends:
+        source, target = (
+            max(s["ts"] for s in holding(e, slices)) for e in (starts[end["id"]], end)
+        )
+        assert source < target
     assert (calls[0]["ts"], calls[0]["dur"], calls[0]["args"]["value"]) == (5000, 1000, "'go'")
     assert [event["name"] for event in events if event["ph"] == "i"] == ["half way"]
 

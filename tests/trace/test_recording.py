@@ -294,7 +294,7 @@ def test_a_failure_names_its_process_line_and_cause(launch, tmp_path, line, caus
     assert launch(pair(main, line), "-pisvc=j", ranks=2).status != 0
     ending = analyse(tmp_path / "pilot.trace").ending
     assert (ending.state, ending.headline) == ("failed", "W failed at program.py:6")
-    assert ending.cause.endswith(cause)
+    assert ending.failures[0].cause.endswith(cause)
 
 
 def test_a_job_can_be_read_while_it_runs_and_after_kill_9(tmp_path):

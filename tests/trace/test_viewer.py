@@ -1,8 +1,10 @@
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import pytest
 
-from tests.trace.story import Story, circle, slow_worker
+from tests.trace.browser import CUT_LABELS, OVERFLOWING_NAMES
+from tests.trace.story import Story, circle, slow_worker, wide_ring
 
 COMPUTING, READING, WRITING, DIMMED = "#d3dae1", "#e69f00", "#0072b2", "#e9edf0"
 MAIN, A, B, C = range(4)
@@ -25,7 +27,8 @@ def test_a_run_opens_whole_and_a_click_shows_a_calls_source(viewer):
     assert viewer.text("#details figcaption") == "story.py:21"
     assert viewer.text("#details .current") == 'results.gather("%d")'
     assert "1700 | 9700 | 1700" in viewer.text("#details")
-    viewer.page.locator("#details .link").first.click()
+    assert viewer.is_in_sight("#details dl")
+    viewer.page.locator("#details .link").last.click()
     assert viewer.text("#details-heading h2") == "B: write on 'from_B'"
 
 
@@ -77,12 +80,20 @@ def test_search_and_filters_narrow_the_timeline(viewer):
     page = viewer.page
     page.keyboard.press("/")
     page.keyboard.type("9700\n")
-    assert viewer.text("#matches") == "1 match"
+    assert viewer.text("#matches") == "2 matches"
+    assert [viewer.colour(MAIN, 50), viewer.colour(A, 3)] == [READING, DIMMED]
+    page.keyboard.press("Enter")
+    page.keyboard.press("Escape")
+    assert (viewer.text("#matches"), page.input_value("#search")) == ("2 matches", "9700")
     assert viewer.text("#details-heading h2") == "B: write on 'from_B'"
-    assert viewer.colour(MAIN, 50) == DIMMED
+    for title in ("MAIN: gather on 'results'", "B: write on 'from_B'"):
+        page.keyboard.press("m")
+        assert viewer.text("#details-heading h2") == title
     page.fill("#search", "HALF")
     page.keyboard.press("Enter")
     assert viewer.text("#details .text") == "half way"
+    assert viewer.colour(MAIN, 50) == DIMMED
+    page.keyboard.press("Escape")
     page.keyboard.press("Escape")
     assert viewer.colour(MAIN, 50) == READING
 
@@ -180,3 +191,49 @@ def test_a_serial_run_with_no_calls_opens(show, tmp_path):
         viewer.page.keyboard.press(key)
     assert viewer.text("#details-heading h2") == "MAIN: computing"
     assert "This run has no channels." in viewer.texts("#diagram text")
+
+
+def test_a_long_deadlock_fits_a_small_screen_and_says_what_it_leaves_out(show, tmp_path):
+    viewer = show(wide_ring(tmp_path / "pilot.trace"))
+    assert viewer.is_in_sight("#details dl")
+    assert viewer.is_in_sight("#details .source")
+    assert (len(viewer.texts("#verdict li code")), viewer.text(".more")) == (4, "Show 4 more")
+    viewer.page.click(".more")
+    assert len(viewer.texts("#verdict li code")) == 8
+    assert viewer.texts("#labels .culprit span")[-1] == "worker 14"
+    assert viewer.ask(CUT_LABELS) == viewer.ask(OVERFLOWING_NAMES) == []
+    drawn = "".join(viewer.texts("#diagram text"))
+    assert "a_very_long_process_name_for_spectral_fitting_07" in drawn
+    assert all(f"ring {n}" in drawn and f"back {n}" in drawn for n in range(8))
+    viewer.page.keyboard.press("m")
+    assert viewer.text("#details-heading h2") == "worker 14: read on 'ring 6'"
+
+
+def test_each_of_many_lines_has_its_own_place_on_a_box(show, tmp_path):
+    workers = [f"W{number}" for number in range(15)]
+    channels = {f"to {name}": ("MAIN", name) for name in workers}
+    bundles = {"all": ("broadcaster", "MAIN", list(channels))}
+    channels |= {f"from {name}": (name, "MAIN") for name in workers}
+    viewer = show(Story(tmp_path / "pilot.trace", ["MAIN", *workers], channels, bundles).end())
+    ends = "layOutDiagram(timeline.trace, []).lines.flatMap((l) => l.ends.map((e) => [e.x, e.y]))"
+    points = sorted(viewer.ask(ends))
+    assert len(points) == 2 * 31
+    assert all(x != after_x or after - y > 8 for (x, y), (after_x, after) in pairwise(points))
+
+
+def test_the_finding_about_passing_messages_leads_to_a_message(show, tmp_path):
+    story = Story(tmp_path / "pilot.trace", ["MAIN", "W"], {"down": ("MAIN", "W")})
+    story.call("MAIN", "write", "down", 10, 90, size=10**9)
+    story.call("W", "read", "down", 0, 95, size=10**9)
+    viewer = show(story.end(MAIN=91, W=100))
+    viewer.page.get_by_text("Passing messages takes 85% of the critical path").click()
+    assert viewer.text("#details-heading h2") == "W: read on 'down'"
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(viewer):
+    viewer.page.emulate_media(color_scheme="dark")
+    viewer.page.locator("html.dark").wait_for()
+    assert viewer.colour(B, 30) == "#46515d"
+    assert viewer.page.locator("#diagram svg > rect").get_attribute("fill") == "#1a2128"
+    viewer.page.click("#theme")
+    assert viewer.colour(B, 30) == COMPUTING

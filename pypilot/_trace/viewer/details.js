@@ -125,7 +125,7 @@ class Details {
       `${trace.names[trace.processOf(call)]}: ${site.call} on '${site.target}'`,
       factList({
         Outcome: this.outcomeOf(call),
-        Format: site.format && html("code", {}, site.format),
+        [site.kind === "meeting" ? "Options" : "Format"]: site.format && html("code", {}, site.format),
         [site.kind === "selecting" ? "Repeats" : "Value"]: value && html("code", {}, value),
         Size: size,
         [site.kind === "meeting" ? "With" : reads ? "Written by" : "Read by"]: links,
@@ -167,10 +167,11 @@ class Details {
           () => this.state.reveal({ type: "attempt", index }),
         ),
       );
+    const ending = ["error", "failed"].includes(outcome) ? "failed" : `failed (${outcome})`;
     const words = {
       done: "done",
-      retried: `${outcome}, and tried again`,
-      failed: ["error", "failed"].includes(outcome) ? "failed" : `failed (${outcome})`,
+      retried: `${error ? ending : outcome}, and was tried again`,
+      failed: ending,
       reused: "reused from the journal",
       unfinished: outcome || "has not ended",
     };

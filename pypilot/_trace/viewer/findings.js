@@ -62,8 +62,8 @@ class Findings {
     const { tasks } = this.trace.findings;
     const { showsCalls } = this.state;
     const tabs = [
-      tasks?.failed > 0 && ["Failed tasks", () => this.failedTasks()],
-      tasks && ["Slowest tasks", () => this.slowestTasks()],
+      tasks?.failed > 0 && ["Failed", () => this.failedTasks()],
+      tasks && ["Slowest", () => this.slowestTasks()],
       ["Time", () => (showsCalls ? this.time() : this.workers())],
       showsCalls && ["Critical path", () => this.path()],
       showsCalls && ["Waits", () => this.waits()],

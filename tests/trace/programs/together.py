@@ -1,5 +1,6 @@
 """A team whose last member is slow, a queue, and two writes that overlap."""
 
+import sys
 import time
 
 import numpy as np
@@ -10,6 +11,8 @@ import pypilot as pi
 def work(index):
     for _ in jobs:
         time.sleep(0.01)
+    if index == 2 and "absent" in sys.argv:
+        return
     for step in range(3):
         time.sleep(0.3 if (index, step) == (2, 1) else 0.01)
         team.allreduce(index)
