@@ -66,7 +66,13 @@ def test_ctrl_c_names_the_task_that_hangs(tmp_path):
 @pytest.mark.parametrize("ranks", [None, 2])
 def test_steward_records_its_tasks(tmp_path, ranks):
     (tmp_path / "plan.toml").write_text(
-        '[[task]]\nname = "check"\ncommand = "test {n} != 2"\nsweep = {n = [1, 2, 3]}\nretries = 1\n'
+        """
+        [[task]]
+        name = "check"
+        command = ["test", "{n}", "!=", "2"]
+        sweep = {n = [1, 2, 3]}
+        retries = 1
+        """
     )
     for expected in ([3, 2, 1, 1, 0], [3, 0, 1, 1, 2]):
         command = [support.BIN / "steward", "run", "plan.toml", "-pisvc=j"]

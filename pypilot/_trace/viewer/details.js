@@ -125,7 +125,8 @@ class Details {
       `${trace.names[trace.processOf(call)]}: ${site.call} on '${site.target}'`,
       factList({
         Outcome: this.outcomeOf(call),
-        [site.kind === "meeting" ? "Options" : "Format"]: site.format && html("code", {}, site.format),
+        [site.kind === "meeting" ? "Options" : "Format"]:
+          site.format && html("code", {}, site.format),
         [site.kind === "selecting" ? "Repeats" : "Value"]: value && html("code", {}, value),
         Size: size,
         [site.kind === "meeting" ? "With" : reads ? "Written by" : "Read by"]: links,

@@ -4,7 +4,7 @@
 const LANE_HEIGHT = { least: 19, most: 46 };
 const SHARE_OF_WINDOW = 0.45;
 const ROOM_BELOW = 200; // for the cards
-const LONGEST_NAME = 28;
+const LONGEST_NAME = 36;
 
 class Timeline {
   constructor(trace, state) {
