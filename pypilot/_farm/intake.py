@@ -32,6 +32,7 @@ class Desk:
     seed: int | None
     context: Fingerprint | None
     """Of the farm's version and initializer. None without a journal."""
+    is_traced: bool
     checked: set[str] = field(default_factory=set)
     """The functions of which one call's key has been worked out twice."""
     large_arguments: dict[object, tuple[object, bool | None]] = field(default_factory=dict)
@@ -50,7 +51,7 @@ class Intake:
     def __init__(self, function: Callable[..., Any], desk: Desk) -> None:
         self.name, self._desk = functions.name_of(function), desk
         self._unsendable: BaseException | None = None
-        self.is_plain = desk.seed is None and desk.context is None
+        self.is_plain = desk.seed is None and desk.context is None and not desk.is_traced
         """Whether a task needs nothing but its arguments."""
         self._handle: Any = self
         self.has_generator = False

@@ -74,7 +74,7 @@ class Session:
         setup = Setup(settings, Seat(0, 0, None), watch.changes(), None, origin)
         self._roster = Roster(self._link, self._listener)
         self._set_up = partial(self._roster.set_up, setup, _initializer(options, routines))
-        self._desk = Desk(self._packer, routines, options.seed, _context(options))
+        self._desk = Desk(self._packer, routines, options.seed, _context(options), bool(log))
         with contextlib.ExitStack() as resources:
             self._dispatcher = self._new_dispatcher(options, resources)
             resources.callback(sys.setswitchinterval, sys.getswitchinterval())

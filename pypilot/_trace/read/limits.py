@@ -9,10 +9,10 @@ from pypilot._trace.format import TraceError
 class Limits:
     processes: int = 20_000
     channels: int = 100_000
-    calls: int = 8_000_000
-    messages: int = 8_000_000
+    calls: int = 5_000_000
+    messages: int = 5_000_000
     bytes_of_graph: int = 32_000_000
-    bytes_of_entries: int = 200_000_000
+    bytes_of_entries: int = 100_000_000
 
     def check(self, what: str, count: int) -> None:
         """Raise TraceError if `count` is over the limit of that name."""

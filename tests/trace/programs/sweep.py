@@ -21,6 +21,8 @@ def fit(sample):
 
 with pi.Farm(retries=2, journal="sweep.db" if "journal" in sys.argv else None) as farm:
     futures = [farm.submit(fit, sample) for sample in range(20)]
+    if "map" in sys.argv:
+        list(farm.map(abs, range(3000)))
     print(sum(future.exception() is None for future in futures))
     if "raise" in sys.argv:
         raise KeyError("in the block")
