@@ -33,7 +33,7 @@ def run(
 ) -> int:
     """Run a plan, report on stderr, and return the exit status."""
     hosts = workers.open()
-    log = pilot and pilot.task_log([name_of(worker) for worker in range(len(hosts))])
+    log = pilot.task_log([name_of(worker) for worker in range(len(hosts))]) if pilot else None
     try:
         with contextlib.ExitStack() as stack:
             with signals.stopping_at_once():

@@ -61,7 +61,7 @@ class Session:
         # A lone thread is called MAIN in messages, but a trace gives it a lane of its own.
         lanes = [f"worker {number + 1}" for number in range(len(self._link.names))]
         log = crew.pilot.task_log(lanes)
-        self._trace = log and TaskTrace(log, lanes)
+        self._trace = TaskTrace(log, lanes) if log else None
         self._listener = Listener()
         self._maps: dict[Map, None] = {}
         self._closing = threading.Lock()

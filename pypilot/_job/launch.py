@@ -100,7 +100,7 @@ def task_log(job: Job, workers: Sequence[str]) -> TaskLog | None:
     from pypilot._trace.record.recorder import writer_of
 
     writer = writer_of(job.context)
-    return writer and TaskLog(writer.enter, workers)
+    return TaskLog(writer.enter, workers) if writer else None
 
 
 def abort(job: Job, message: str, code: int, place: str) -> NoReturn:

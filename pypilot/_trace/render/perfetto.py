@@ -71,7 +71,7 @@ def _flows(analysis: Analysis) -> Iterator[Event]:
     held = np.flatnonzero((analysis.rounds.of_call != NONE) & (analysis.waiting.cause != NONE))
     write = joined([messages.write[rows], analysis.waiting.cause[held]])
     read = joined([messages.read[rows], held])
-    routes = [route.name for route in (*trace.graph.channels, *trace.graph.bundles)]
+    routes = [c.name for c in trace.graph.channels] + [b.name for b in trace.graph.bundles]
     names = [routes[route] for route in messages.route[rows].tolist()]
     names += [trace.target_of(trace.site_of(call)) for call in held.tolist()]
     # Perfetto points a flow from whichever of its slices began first. So a flow ends in a slice of
