@@ -16,7 +16,7 @@ RIM = "close has_data messages name read write writing"
 EITHER_KIND = f"{RIM} receive send sending writer"
 MEMBERS = {
     "Pilot": "abort allows_threads broadcaster channel elapsed gatherer is_main log process "
-    "queue reducer run scatterer selector size start team",
+    "queue reducer run scatterer selector size start task_log team",
     "Team": "allgather allreduce alltoall barrier broadcast communicator gather grid index name "
     "reduce scan scatter shift size",
     "Grid": "exchange gather inner scatter slices",

@@ -45,6 +45,17 @@ def assert_same_json(release, head, *words, cwd):
     return new
 
 
+def exported(version, folder):
+    """The release's flows ran backwards. They now end a little earlier, in a slice of their own."""
+    events = json.loads(version.command("pypilot", "export", "-o", "-", cwd=folder).stdout)
+    events["traceEvents"] = [
+        event | {"ts": None} if event["ph"] == "f" else event
+        for event in events["traceEvents"]
+        if event.get("cat") != "arrival"
+    ]
+    return events
+
+
 def test_a_farms_journals(release, head, tmp_path):
     first = release.python(PROGRAMS / "sweep.py", cwd=tmp_path)
     assert (tmp_path / "computed.txt").read_text().count("\n") == 38
@@ -68,7 +79,7 @@ def test_a_trace(release, head, tmp_path, ending, status):
     found = assert_same_json(release, head, "pypilot", "summary", "--json", cwd=tmp_path)
     assert (found["ending"]["state"], found["messages"], found["warnings"]) == (ending, 10, [])
     if ending == "finished":
-        assert_same_json(release, head, "pypilot", "export", "-o", "-", cwd=tmp_path)
+        assert_holds(exported(head, tmp_path), exported(release, tmp_path))
         assert "worker 1 begins" in head.command("pypilot", "summary", cwd=tmp_path).stdout
         assert "</html>" in head.command("pypilot", "view", "-o", "-", cwd=tmp_path).stdout
 

@@ -26,7 +26,7 @@ class Firefox:
         self.ask("addEventListener('error', (event) => (window.problem = event.message))")
 
     def ask(self, expression):
-        script = f"""viewer.then(async (timeline) => {{
+        script = f"""window.viewer.then(async (timeline) => {{
             await {NEXT_FRAME};
             return [window.problem ?? null, {expression}];
         }}).then(arguments[0], (error) => arguments[0]([String(error), null]))"""

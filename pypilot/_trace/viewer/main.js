@@ -29,7 +29,7 @@ async function main() {
 }
 
 // Tests and benchmarks await this to learn where things are drawn.
-const viewer = main().catch((error) => {
+window.viewer = main().catch((error) => {
   byId("loading").textContent = `This browser could not show the trace: ${error}`;
   throw error;
 });
