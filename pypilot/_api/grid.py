@@ -68,7 +68,7 @@ class Grid:
         if self._index == 0:
             _require_shape(whole, self._shape, "the whole array", "the grid's", to_fill=False)
         signature = Signature("scatter", self._terms, "", None)
-        block: NDArray[Any] = self._port.call(signature, self._scatter, whole)
+        block: NDArray[Any] = self._port.call(self._scatter, signature, whole)
         return block
 
     def gather(self, u: NDArray[Any]) -> NDArray[Any] | None:
@@ -78,7 +78,7 @@ class Grid:
         """
         self._require_block(u, to_fill=False)
         signature = Signature("gather", self._terms, f"blocks of {u.dtype}", None)
-        whole: NDArray[Any] | None = self._port.call(signature, self._gather, u)
+        whole: NDArray[Any] | None = self._port.call(self._gather, signature, u)
         return whole
 
     def exchange(self, u: NDArray[Any]) -> None:
@@ -92,7 +92,7 @@ class Grid:
             self._require_block(u, to_fill=True)
             signature = Signature("exchange", self._terms, f"blocks of {u.dtype}", self._neighbours)
             self._exchanges[u.dtype] = signature
-        self._port.call(signature, blocks.exchange, u, self._faces, self._face_cells)
+        self._port.call(blocks.exchange, signature, u, self._faces, self._face_cells)
 
     def _scatter(self, member: Member, signature: Signature, whole: Any) -> NDArray[Any]:
         others = range(1, member.size) if self._index == 0 else ()

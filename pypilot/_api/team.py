@@ -11,6 +11,7 @@ from pypilot._api.team_port import TeamPort, require_array
 from pypilot._base.errors import FormatError, PilotError
 from pypilot._base.quoting import shown
 from pypilot._format.combiner_choice import combiner_for
+from pypilot._format.combiners import NumberCombiner
 from pypilot._protocol.team import moves, reductions
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from pypilot._api.grid import Grid
 
 T = TypeVar("T")
+_for_numbers: dict[tuple[type, str], tuple[Signature, NumberCombiner]] = {}
 Operator = str | Callable[[Any, Any], Any]
 
 
@@ -56,7 +58,7 @@ class Team:
 
     def barrier(self) -> None:
         """Wait until all members have called it."""
-        self._port.call(_signature("barrier"), moves.barrier)
+        self._port.call(moves.barrier, _signature("barrier"))
 
     def broadcast(self, x: Any = None, root: int = 0, *, out: Any = None) -> Any:
         """Wait for all members, and return the root's `x` on each.
@@ -68,7 +70,7 @@ class Team:
         if out is not None:
             require_array(out, "out=", to_fill=True)
         given = x if self._port.index("called broadcast() on") == root else None
-        return self._port.call(_signature("broadcast", root), moves.broadcast, given, root, out)
+        return self._port.call(moves.broadcast, _signature("broadcast", root), given, root, out)
 
     def scatter(self, shares: Iterable[T] | None = None, root: int = 0) -> T:
         """Wait for all members, and return to each its own of the root's `shares`.
@@ -78,18 +80,18 @@ class Team:
         root = self._root(root)
         is_root = self._port.index("called scatter() on") == root
         given = self._one_share_each(shares, "scatter") if is_root else []
-        share: T = self._port.call(_signature("scatter", root), moves.scatter, given)
+        share: T = self._port.call(moves.scatter, _signature("scatter", root), given)
         return share
 
     def gather(self, x: T, root: int = 0) -> list[T] | None:
         """Wait for all members, and return the list of their `x` on the root; elsewhere None."""
         root = self._root(root)
-        values: list[T] | None = self._port.call(_signature("gather", root), moves.gather, x, root)
+        values: list[T] | None = self._port.call(moves.gather, _signature("gather", root), x, root)
         return values
 
     def allgather(self, x: T) -> list[T]:
         """Wait for all members, and return the list of their `x` on each."""
-        values: list[T] = self._port.call(_signature("allgather"), moves.allgather, x)
+        values: list[T] = self._port.call(moves.allgather, _signature("allgather"), x)
         return values
 
     def alltoall(self, shares: Iterable[T]) -> list[T]:
@@ -98,7 +100,7 @@ class Team:
         Raises `FormatError` unless there is one share for each member.
         """
         given = self._one_share_each(shares, "alltoall")
-        values: list[T] = self._port.call(_signature("alltoall"), moves.alltoall, given)
+        values: list[T] = self._port.call(moves.alltoall, _signature("alltoall"), given)
         return values
 
     def allreduce(self, x: Any, op: Operator = "+", *, out: Any = None) -> Any:
@@ -109,23 +111,28 @@ class Team:
         `FormatMismatch`. `out` is an array like `x`, or `x` itself, to fill and return. Raises
         `FormatError` if `op` does not suit `x`, or integers of under 64 bits overflow.
         """
+        if out is None and type(op) is str and (known := _for_numbers.get((type(x), op))):
+            return self._port.call(Member.fold_number, known[0], x, known[1])
         combiner = combiner_for(x, op)
         if out is not None:
             _require_like(out, x)
         signature = _signature("allreduce", None, combiner.operator, combiner.operand)
-        return self._port.call(signature, reductions.allreduce, x, combiner, out)
+        if isinstance(combiner, NumberCombiner):
+            _for_numbers[type(x), str(op)] = signature, combiner
+            return self._port.call(Member.fold_number, signature, x, combiner)
+        return self._port.call(reductions.allreduce, signature, x, combiner, out)
 
     def reduce(self, x: Any, op: Operator = "+", root: int = 0) -> Any:
         """Wait, combine and raise as `allreduce` does, but return None except on the root."""
         combiner, root = combiner_for(x, op), self._root(root)
         signature = _signature("reduce", root, combiner.operator, combiner.operand)
-        return self._port.call(signature, reductions.reduce, x, combiner, root)
+        return self._port.call(reductions.reduce, signature, x, combiner, root)
 
     def scan(self, x: Any, op: Operator = "+") -> Any:
         """Wait and raise as `allreduce` does, but combine only members 0 to the caller."""
         combiner = combiner_for(x, op)
         signature = _signature("scan", None, combiner.operator, combiner.operand)
-        return self._port.call(signature, reductions.scan, x, combiner)
+        return self._port.call(reductions.scan, signature, x, combiner)
 
     def shift(self, x: T, by: int = 1) -> T:
         """Send `x` to member `index + by`, round a ring, and return that of member `index - by`.
@@ -135,7 +142,7 @@ class Team:
         by = _whole_number(by, "by")
         index, ranks = self._port.index("called shift() on"), self._port.ranks
         neighbours = {ranks[(index + step) % self._size] for step in (by, -by)} - {ranks[index]}
-        arrived: T = self._port.call(_shift_signature(by, *sorted(neighbours)), moves.shift, x, by)
+        arrived: T = self._port.call(moves.shift, _shift_signature(by, *sorted(neighbours)), x, by)
         return arrived
 
     def grid(
@@ -157,7 +164,7 @@ class Team:
         It is for other libraries, and lasts until the job ends. Waits inside it are not checked.
         Raises `PilotError` in a simulation, or if there is no MPI library.
         """
-        return self._port.call(_signature("communicator"), self._lend_communicator)
+        return self._port.call(self._lend_communicator, _signature("communicator"))
 
     def _lend_communicator(self, member: Member, signature: Signature) -> Any:
         moves.barrier(member, signature)

@@ -2,20 +2,23 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any
 
 from pypilot._api.context import Context
 from pypilot._api.graph import BundleSpec
 from pypilot._api.observer import Call
+from pypilot._base.compiled import is_compiled
 from pypilot._base.errors import FormatError, PilotError
 from pypilot._base.place import user_place
 from pypilot._base.quoting import shown
 from pypilot._format.parcels import is_plain_array
 from pypilot._protocol.team.member import Member
-from pypilot._protocol.team.signature import Signature, packed_place
+from pypilot._protocol.team.signature import packed_place
 
-_MOST_PLACES = 1024
+_frame_above = sys._getframe
+# A compiled function has no frame of its own.
+_CALLERS_DEPTH = 1 if is_compiled(sys.modules[__name__]) else 2
 
 
 class TeamPort:
@@ -30,40 +33,39 @@ class TeamPort:
             self._member = Member(
                 context.node, spec.number + 1, self.ranks, spec, context.graph.name_of
             )
-        # Each holds its code, so that no other can get the same id.
-        self._places: dict[tuple[int, int], tuple[bytes, CodeType]] = {}
+        # For each offset in the bytecode, the code that last called from there, and its place.
+        self._places: dict[int, tuple[CodeType, bytes]] = {}
 
     def index(self, use: str) -> int:
         if self._member is None:
             raise self._outsider(use)
         return self._member.index
 
-    def call(self, signature: Signature, work: Callable[..., Any], *arguments: Any) -> Any:
-        """Return `work(member, signature, *arguments)`. Only a public method may call this.
+    def call(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """Return `work(member, *arguments)`. Only a public method may call this.
 
-        The first argument, if there is one, is the value that a trace shows.
+        The first argument is the call's signature, and the next the value that a trace shows.
         """
-        context, member = self._context, self._member
+        context, member, signature = self._context, self._member, arguments[0]
         if member is None or not context.is_running:
             context.require_running(f"{signature.name}() on {self.spec}")
             raise self._outsider(f"called {signature.name}() on")
-        frame = sys._getframe(2)
-        place = self._places.get((id(frame.f_code), frame.f_lasti)) or self._place_of(frame)
-        if context.observers:
-            call = Call(
-                context.observers, signature.name, self.spec, signature.terms, arguments[:1]
-            )
-            call.neighbours = signature.neighbours
-            with call:
-                call.result = self._attend(member, place[0], signature, work, arguments, call)
-            return call.result
-        return self._attend(member, place[0], signature, work, arguments, None)
+        frame = _frame_above(_CALLERS_DEPTH)
+        place = self._places.get(frame.f_lasti)
+        if place is None or place[0] is not frame.f_code:
+            place = self._places[frame.f_lasti] = frame.f_code, packed_place(user_place(frame))
+        if not context.observers:
+            return self._attend(member, place[1], work, arguments, None)
+        call = Call(context.observers, signature.name, self.spec, signature.terms, arguments[1:2])
+        call.neighbours = signature.neighbours
+        with call:
+            call.result = self._attend(member, place[1], work, arguments, call)
+        return call.result
 
     def _attend(
         self,
         member: Member,
         place: bytes,
-        signature: Signature,
         work: Callable[..., Any],
         arguments: tuple[Any, ...],
         call: Call | None,
@@ -73,7 +75,7 @@ class TeamPort:
         calls_before = member.calls
         try:
             member.place = place
-            result = work(member, signature, *arguments)
+            result = work(member, *arguments)
             if not context.is_tended:
                 context.settle(None)
         except BaseException as error:
@@ -84,13 +86,6 @@ class TeamPort:
             if call is not None and member.calls != calls_before:
                 call.size = member.given
         return result
-
-    def _place_of(self, frame: FrameType) -> tuple[bytes, CodeType]:
-        if len(self._places) == _MOST_PLACES:
-            self._places.clear()
-        place = packed_place(user_place(frame)), frame.f_code
-        self._places[id(frame.f_code), frame.f_lasti] = place
-        return place
 
     def _outsider(self, use: str) -> PilotError:
         caller = self._context.graph.name_of(self._context.rank)

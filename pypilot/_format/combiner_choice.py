@@ -14,14 +14,12 @@ from pypilot._format.folds import LOGICAL, PLAIN_OPERATORS
 
 _NAMES = (*PLAIN_OPERATORS, *LOGICAL)
 # NumPy's scalars that hold just what one of Python's does. They mix with those.
-_LIKE_PYTHONS = {"bool": bool, "int64": int, "float64": float, "complex128": complex}
-_for_numbers: dict[tuple[type, str], Combiner] = {}
+_LIKE_PYTHONS = {("b", 1): bool, ("i", 8): int, ("f", 8): float, ("c", 16): complex}
+_number_combiner = functools.lru_cache(maxsize=256)(NumberCombiner)
 
 
 def combiner_for(value: Any, op: Any) -> Combiner:
     """Raises `FormatError` if the operator is unknown, or does not suit the value."""
-    if type(op) is str and (known := _for_numbers.get((type(value), op))):
-        return known
     numpy = sys.modules.get("numpy")
     is_array = numpy is not None and isinstance(value, numpy.ndarray)
     if callable(op):
@@ -33,7 +31,7 @@ def combiner_for(value: Any, op: Any) -> Combiner:
         )
     name = str(op)
     is_scalar = numpy is not None and isinstance(value, numpy.number | numpy.bool_)
-    plain = _LIKE_PYTHONS.get(value.dtype.name) if is_scalar else type(value)
+    plain = _LIKE_PYTHONS.get((value.dtype.kind, value.itemsize)) if is_scalar else type(value)
     if is_array or plain is None:
         from pypilot._format.array_combiner import combiner_for_array
 
@@ -41,8 +39,7 @@ def combiner_for(value: Any, op: Any) -> Combiner:
     if not issubclass(plain, numbers.Number):
         return Combiner(function_named(name), f'"{name}"', "a value that is no number or array")
     _check_number(value, plain, name)
-    combiner = _for_numbers[type(value), name] = NumberCombiner(name, type(value), plain)
-    return combiner
+    return _number_combiner(name, type(value), plain)
 
 
 def _check_number(value: Any, kind: type, name: str) -> None:

@@ -11,6 +11,9 @@ from pypilot._format import parcels
 from pypilot._format.folds import LOGICAL, PLAIN_OPERATORS
 from pypilot._format.parcels import Parcel
 
+# What a trace says of a number, of whatever type.
+NUMBER_SIZE = 8
+
 
 class Combiner:
     """This base applies a function to copies of any values, so it may change its arguments."""
@@ -56,19 +59,16 @@ class NumberCombiner(Combiner):
     def __init__(self, name: str, given: type, plain: type) -> None:
         super().__init__(function_named(name), f'"{name}"', "a number")
         self._given = given
-        self._plain = bool if name in LOGICAL else plain
+        self.plain = bool if name in LOGICAL else plain
 
     def lift(self, value: Any) -> Any:
-        return value if type(value) is self._plain else self._plain(value)
+        return value if type(value) is self.plain else self.plain(value)
 
     def size_of(self, lifted: Any) -> int:
-        return 8
+        return NUMBER_SIZE
 
-    def pack(self, total: Any) -> Parcel:
-        return parcels.pack(total)
-
-    def unpack(self, parcel: Parcel) -> Any:
-        return parcels.unpack(parcel)
+    pack = staticmethod(parcels.pack)
+    unpack = staticmethod(parcels.unpack)
 
     def combine(self, left: Any, right: Any) -> Any:
         return self.function(left, right)
@@ -76,7 +76,7 @@ class NumberCombiner(Combiner):
     def lower(self, total: Any) -> Any:
         """Give a member who gave one of NumPy's scalars the same type, if that holds the result."""
         kind = type(total)
-        if kind is self._given or kind is not self._plain:
+        if kind is self._given or kind is not self.plain:
             return total
         if kind is bool or (kind is int and not -(2**63) <= total < 2**63):
             return total

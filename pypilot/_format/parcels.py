@@ -18,12 +18,14 @@ from typing import Any
 
 from pypilot._base.errors import FormatError
 from pypilot._format.fields import Uncopied, unpicklable
-from pypilot._format.layout import SMALL_LIMIT, Part, room_of
+from pypilot._format.layout import SMALL_LIMIT, Part
+from pypilot._format.rooms import reused_room
 
 Parcel = tuple[bytes, Sequence[Part]]
 NOTHING: Parcel = (b"", ())
 
 _FLOAT = struct.Struct("=cd")
+_pack_float, _unpack_float = _FLOAT.pack, _FLOAT.unpack
 _LONGEST_LABEL = 512
 
 
@@ -38,7 +40,7 @@ def is_plain_array(value: Any) -> bool:
 def pack(value: Any) -> Parcel:
     """The parts may share the value's memory. Raises `FormatError` if it cannot be pickled."""
     if type(value) is float:
-        return _FLOAT.pack(b"d", value), ()
+        return _pack_float(b"d", value), ()
     if is_plain_array(value) and (opening := _opening(value.dtype, value.shape)):
         items, parts = pack_items(value)
         return opening + items, parts
@@ -55,7 +57,7 @@ def unpack(parcel: Parcel) -> Any:
     head, parts = parcel
     kind = head[:1]
     if kind == b"d":
-        return _FLOAT.unpack(head)[1]
+        return _unpack_float(head)[1]
     if kind == b"o":
         return pickle.loads(head[1:], buffers=parts)
     if kind == b"O":
@@ -91,7 +93,7 @@ def lengths_of(parts: Sequence[Part]) -> list[int]:
 
 
 def rooms_of(lengths: Sequence[int]) -> list[Part]:
-    return [room_of(length) for length in lengths]
+    return [reused_room(length) for length in lengths]
 
 
 def pack_items(array: Any) -> Parcel:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pypilot._format.layout import Part
 from pypilot._format.parcels import bytes_of
+from pypilot._format.rooms import reused_room
 from pypilot._protocol.team.butterfly import Step
 from pypilot._protocol.team.member import Member
 
@@ -17,6 +18,7 @@ class _Halves(NamedTuple):
     step: Step
     kept: slice
     given: slice
+    whole: slice
 
 
 def _halves(member: Member, length: int) -> list[_Halves]:
@@ -26,7 +28,7 @@ def _halves(member: Member, length: int) -> list[_Halves]:
         middle = (start + stop) // 2
         low, high = slice(start, middle), slice(middle, stop)
         kept, given = (low, high) if member.index < step.partner else (high, low)
-        found.append(_Halves(step, kept, given))
+        found.append(_Halves(step, kept, given, slice(start, stop)))
         start, stop = kept.start, kept.stop
     return found
 
@@ -52,12 +54,14 @@ def broadcast(member: Member, part: Part, root: int) -> None:
     # A member gets its first stretch in the round of the highest bit in which it is not the root.
     distance = butterfly.seat ^ butterfly.seat_of(root)
     halves = _halves(member, len(view))
-    for step, kept, given in halves:
+    # The last round's second half would follow its first at once, so the two go as one.
+    last = [(step, whole, whole, whole) for step, _, _, whole in halves[-1:]]
+    for step, kept, given, _ in [*halves[:-1], *last]:
         if distance < step.bit:
             _trade(member, step.partner, sent=view[given])
         elif distance < 2 * step.bit:
             _trade(member, step.partner, room=view[kept])
-    for step, kept, given in reversed(halves):
+    for step, kept, given, _ in reversed(halves[:-1]):
         sent = None if distance ^ step.bit < step.bit else view[kept]
         _trade(member, step.partner, sent, None if distance < step.bit else view[given])
     if companion is not None and companion != root:
@@ -69,22 +73,21 @@ def reduce_scatter(member: Member, own: Any, total: Any, combiner: Any) -> slice
 
     The two are flat arrays, which are the same object or do not overlap.
     """
-    import numpy as np
-
     butterfly = member.butterfly
     work = _halves(member, len(own))
     if butterfly.companion is not None:
         if butterfly.is_guest:
             _trade(member, butterfly.companion, sent=bytes_of(own))
             return slice(0, 0)
-        work.insert(0, _Halves(butterfly.steps[0], slice(0, len(own)), slice(0, 0)))
+        whole = slice(0, len(own))
+        work.insert(0, _Halves(butterfly.steps[0], whole, slice(0, 0), whole))
     if not work:
         total[:] = own
     kept, spare = slice(0, len(own)), None
-    for step, kept, given in work:
+    for step, kept, given, _ in work:
         room = total[kept]
         if own is total:
-            spare = np.empty_like(room) if spare is None else spare
+            spare = reused_room(room.nbytes).view(room.dtype) if spare is None else spare
             room = spare[: len(room)]
         _trade(member, step.partner, bytes_of(own[given]), bytes_of(room))
         pair = (own[kept], room) if member.index < step.partner else (room, own[kept])
@@ -97,7 +100,7 @@ def gather_stretches(member: Member, items: Any, root: int | None) -> None:
     """Complete the root's flat array, or everyone's, from the stretches of `reduce_scatter`."""
     butterfly = member.butterfly
     distance = 0 if root is None else butterfly.seat ^ butterfly.seat_of(root)
-    for step, kept, given in reversed(_halves(member, len(items))):
+    for step, kept, given, _ in reversed(_halves(member, len(items))):
         if root is None:
             _trade(member, step.partner, bytes_of(items[kept]), bytes_of(items[given]))
         elif distance & step.bit:

@@ -18,11 +18,13 @@ involves one is raised by whoever sees it, with the call still committed, which 
 """
 
 import pickle
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from pypilot._base.errors import FormatMismatch
 from pypilot._deadlock.analysis import BEGUN, SENT, Attendance, Counter, Need
+from pypilot._format.combiners import NUMBER_SIZE
 from pypilot._format.layout import Part
 from pypilot._format.parcels import NOTHING, Parcel, lengths_of, rooms_of
 from pypilot._protocol.envelopes import KIND_BITS, LARGE, MEETING, RANK_BITS, SMALL
@@ -32,6 +34,9 @@ from pypilot._protocol.team.signature import Said, Signature, disagreement, hear
 from pypilot._transport.interface import TEAM_TRAFFIC
 
 REFUSAL = MEETING
+# Members do equal work, so the partner is seldom far behind.
+_PATIENT_POLLS = 4
+_packed_number = struct.Struct(">Q").pack
 
 
 class Link(End):
@@ -67,6 +72,8 @@ class Member:
         self.index = ranks.index(node.transport.rank)
         self.size = len(ranks)
         self.butterfly = Butterfly(self.index, self.size)
+        # Compiled code takes a plain tuple apart much sooner than a named one.
+        self._steps: list[tuple[Any, ...]] = [tuple(step) for step in self.butterfly.steps]
         self.counter = (number << RANK_BITS, BEGUN)
         self.calls = 0
         # The bytes of data that this member gave to its latest call, for a trace.
@@ -105,7 +112,7 @@ class Member:
         self.calls += 1
         self.given = given
         self._signature = signature
-        self._opening = self.calls.to_bytes(8) + signature.key
+        self._opening = _packed_number(self.calls) + signature.key
 
     def end(self) -> None:
         self.node.is_committed = False
@@ -157,7 +164,7 @@ class Member:
 
     def fold(self, total: Any, combiner: Any) -> Any:
         """Go through the butterfly, and return the combination of all members' totals."""
-        for partner, _, gives, takes, is_outcome in self.butterfly.steps:
+        for partner, _, gives, takes, is_outcome in self._steps:
             parcel = self.swap(partner, combiner.pack(total) if gives else NOTHING)
             if parcel is None or not takes:
                 continue
@@ -170,6 +177,14 @@ class Member:
                 total = combiner.combine(total, theirs)
         self.require_agreement()
         return total
+
+    def fold_number(self, signature: Signature, value: Any, combiner: Any) -> Any:
+        """The whole `allreduce` of a number. It is here to be compiled: solvers make millions."""
+        total = combiner.lift(value)
+        self.begin(signature, NUMBER_SIZE)
+        total = self.fold(total, combiner)
+        self.end()
+        return combiner.lower(total)
 
     # These three move bare bytes, between members that have met and know all the lengths.
 
@@ -239,10 +254,12 @@ class Member:
     def _look_for(self, link: Link) -> bool:
         """Poll for some microseconds, which reacts sooner than a wait."""
         node = self.node
+        polls = _PATIENT_POLLS
         while not link.arrivals:
-            if not node.mailbox.poll(True):
+            if node.mailbox.poll(True):
+                node.sort_arrival()
+            elif (polls := polls - 1) == 0:
                 return False
-            node.sort_arrival()
         return True
 
     def _await_any(self, links: list[Link]) -> None:

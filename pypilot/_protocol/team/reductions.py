@@ -10,6 +10,7 @@ from pypilot._base.errors import FormatError
 from pypilot._base.quoting import shown
 from pypilot._format.combiners import Combiner
 from pypilot._format.parcels import NOTHING
+from pypilot._format.rooms import reused_room
 from pypilot._protocol.team import halving
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.moves import spread
@@ -102,9 +103,9 @@ def _reduce_in_halves(
     import numpy as np
 
     fills_out = out is not None and out.flags.c_contiguous
-    result = np.asarray(out).reshape(-1) if fills_out else np.empty(combiner.count, combiner.dtype)
+    result = np.asarray(out).reshape(-1) if fills_out else _room(combiner.count, combiner.dtype)
     is_widened = combiner.working != combiner.dtype
-    total = np.empty_like(own) if is_widened else result
+    total = _room(len(own), own.dtype) if is_widened else result
     if np.may_share_memory(own, total):
         own = total if own.ctypes.data == total.ctypes.data else own.copy()
 
@@ -132,6 +133,10 @@ def _reduce_in_halves(
     if out is None:
         return combiner.shaped(result)
     return out if fills_out else _filled(out, combiner.shaped(result))
+
+
+def _room(count: int, dtype: Any) -> Any:
+    return reused_room(count * dtype.itemsize).view(dtype)
 
 
 def _filled(out: Any, result: Any) -> Any:

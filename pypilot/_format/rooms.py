@@ -1,0 +1,48 @@
+"""Memory for a team's large values, which is used again once the program has let go of it.
+
+The allocator gives large blocks back to the system, and the page faults of a new one take longer
+than the transfer that fills it.
+"""
+
+import sys
+from typing import Any, ClassVar
+
+from pypilot._format.layout import Part, room_of
+
+_SMALLEST = 256 * 1024
+MOST_KEPT = 64 * 1024 * 1024
+
+
+class _Lease:
+    """The base of every array that lies in a block, so it goes only when the last of them has."""
+
+    # Blocks that nothing uses, the oldest first. Any thread may add one at any time.
+    idle: ClassVar[dict[int, Any]] = {}
+
+    def __init__(self, block: Any) -> None:
+        self._block = block
+        self.__array_interface__ = block.__array_interface__
+
+    def __del__(self) -> None:
+        self.idle[id(self._block)] = self._block
+        kept = 0
+        for key, block in reversed(self.idle.copy().items()):
+            kept += len(block)
+            if kept > MOST_KEPT:
+                self.idle.pop(key, None)
+
+
+def reused_room(length: int) -> Part:
+    """Return that many bytes, which hold anything."""
+    numpy = sys.modules.get("numpy")
+    if numpy is None or not _SMALLEST <= length <= MOST_KEPT:
+        return room_of(length)
+    # Lengths within an eighth of one another share blocks.
+    step = 1 << length.bit_length() - 4
+    capacity = -(-length // step) * step
+    for key, block in reversed(_Lease.idle.copy().items()):
+        if len(block) == capacity and _Lease.idle.pop(key, None) is not None:
+            break
+    else:
+        block = numpy.empty(capacity, "u1")
+    return numpy.asarray(_Lease(block))[:length]

@@ -1,0 +1,59 @@
+cimport cython
+
+from pypilot._protocol.node cimport End, Node
+
+cdef int SMALL, LARGE, REFUSAL, KIND_BITS, _PATIENT_POLLS
+cdef tuple NOTHING
+cdef object _packed_number
+
+
+@cython.final
+cdef class Link(End):
+    cdef readonly Member member
+    cdef readonly int index
+    cdef readonly long long sent, taken, heard_in
+
+
+@cython.final
+cdef class Member:
+    cdef readonly Node node
+    cdef readonly object number, ranks, butterfly, counter, subject, given
+    cdef readonly int index, size
+    cdef readonly long long calls
+    cdef public bytes place
+    cdef object _name_of, _signature
+    cdef long long _channel
+    cdef bytes _opening
+    cdef str _refusal
+    cdef bint _is_moving
+    cdef dict _links
+    cdef list _partners, _steps
+
+    @cython.locals(link=Link)
+    cpdef Link link_to(self, object index)
+
+    cpdef begin(self, object signature, object given)
+    cpdef end(self)
+
+    @cython.locals(link=Link)
+    cpdef require_agreement(self)
+
+    @cython.locals(link=Link)
+    cpdef tuple swap(self, object partner, tuple parcel)
+
+    @cython.locals(link=Link, links=list, place=Py_ssize_t)
+    cpdef list swap_with_all(self, list partners, list parcels)
+
+    @cython.locals(parcel=tuple)
+    cpdef object fold(self, object total, object combiner)
+
+    cpdef finish_moving(self)
+
+    @cython.locals(kind=int, head=bytes)
+    cdef _post(self, Link link, tuple parcel)
+
+    @cython.locals(kind=int, content=bytes)
+    cdef tuple _take(self, Link link, tuple posted)
+
+    @cython.locals(node=Node, polls=int)
+    cdef bint _look_for(self, Link link) except -1
