@@ -1,6 +1,5 @@
 """An array that is split among the members of a team, each block with a halo."""
 
-import math
 import operator
 from collections.abc import Iterable
 from typing import Any
@@ -40,12 +39,11 @@ class Grid:
         self._inner = tuple(slice(halo, halo + part.stop - part.start) for part in self._slices)
         self._shape_with_halo = tuple(part.stop + halo for part in self._inner)
         self._faces = self._blocks.faces(self._index)
-        self._face_cells = sum(math.prod(axis.shape) * len(axis.sent) for axis in self._faces)
         surrounding = self._blocks.surrounding(self._index)
         self._neighbours = tuple(sorted(port.ranks[index] for index in surrounding))
         wraps = periodic[0] if len(set(periodic)) == 1 else periodic
         self._terms = f"grid={shape}, halo={halo}{f', periodic={wraps}' if wraps else ''}"
-        self._exchanges: dict[np.dtype[Any], Signature] = {}
+        self._exchanges: dict[np.dtype[Any], tuple[Signature, blocks.Halo]] = {}
 
     def __repr__(self) -> str:
         return f"<{self._terms} on {self._port.spec}>"
@@ -87,12 +85,13 @@ class Grid:
         Halo beyond an edge that is not periodic is left alone. It waits only for the neighbours.
         A mismatch that involves it ends the job.
         """
-        signature = self._exchanges.get(u.dtype) if type(u) is np.ndarray else None
-        if signature is None or u.shape != self._shape_with_halo or not u.flags.writeable:
+        known = self._exchanges.get(u.dtype) if type(u) is np.ndarray else None
+        if known is None or u.shape != self._shape_with_halo or not u.flags.writeable:
             self._require_block(u, to_fill=True)
+            u = np.asarray(u)
             signature = Signature("exchange", self._terms, f"blocks of {u.dtype}", self._neighbours)
-            self._exchanges[u.dtype] = signature
-        self._port.call(blocks.exchange, signature, u, self._faces, self._face_cells)
+            known = self._exchanges[u.dtype] = signature, blocks.Halo(self._faces, u.dtype)
+        self._port.call(Member.fill_halo, known[0], u, known[1])
 
     def _scatter(self, member: Member, signature: Signature, whole: Any) -> NDArray[Any]:
         others = range(1, member.size) if self._index == 0 else ()

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _for_numbers: dict[tuple[type, str], tuple[Signature, NumberCombiner]] = {}
+_UNORDERED = (Mapping, set, frozenset)
 Operator = str | Callable[[Any, Any], Any]
 
 
@@ -183,9 +184,7 @@ class Team:
         return index
 
     def _one_share_each(self, shares: Any, call: str) -> list[Any]:
-        is_ordered = isinstance(shares, Iterable) and not isinstance(
-            shares, Mapping | set | frozenset
-        )
+        is_ordered = isinstance(shares, Iterable) and not isinstance(shares, _UNORDERED)
         given = list(shares) if is_ordered and getattr(shares, "shape", None) != () else None
         if given is None or len(given) != self._size:
             found = shown(shares) if given is None else f"{len(given)} shares"

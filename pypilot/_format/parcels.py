@@ -24,8 +24,7 @@ from pypilot._format.rooms import reused_room
 Parcel = tuple[bytes, Sequence[Part]]
 NOTHING: Parcel = (b"", ())
 
-_FLOAT = struct.Struct("=cd")
-_pack_float, _unpack_float = _FLOAT.pack, _FLOAT.unpack
+FLOAT = struct.Struct("=cd")
 _LONGEST_LABEL = 512
 
 
@@ -40,7 +39,7 @@ def is_plain_array(value: Any) -> bool:
 def pack(value: Any) -> Parcel:
     """The parts may share the value's memory. Raises `FormatError` if it cannot be pickled."""
     if type(value) is float:
-        return _pack_float(b"d", value), ()
+        return FLOAT.pack(b"d", value), ()
     if is_plain_array(value) and (opening := _opening(value.dtype, value.shape)):
         items, parts = pack_items(value)
         return opening + items, parts
@@ -57,7 +56,7 @@ def unpack(parcel: Parcel) -> Any:
     head, parts = parcel
     kind = head[:1]
     if kind == b"d":
-        return _unpack_float(head)[1]
+        return FLOAT.unpack(head)[1]
     if kind == b"o":
         return pickle.loads(head[1:], buffers=parts)
     if kind == b"O":

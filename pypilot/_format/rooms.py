@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from pypilot._format.layout import Part, room_of
 
 _SMALLEST = 256 * 1024
+_HUGE_PAGE = 2 * 1024 * 1024
 MOST_KEPT = 64 * 1024 * 1024
 
 
@@ -44,5 +45,13 @@ def reused_room(length: int) -> Part:
         if len(block) == capacity and _Lease.idle.pop(key, None) is not None:
             break
     else:
-        block = numpy.empty(capacity, "u1")
+        block = _new_block(numpy, capacity)
     return numpy.asarray(_Lease(block))[:length]
+
+
+def _new_block(numpy: Any, capacity: int) -> Any:
+    # NumPy asks for huge pages, but gets them only where a whole one fits. The slack is never used.
+    slack = _HUGE_PAGE if capacity >= _HUGE_PAGE else 0
+    memory = numpy.empty(capacity + slack, "u1")
+    start = -memory.ctypes.data % _HUGE_PAGE if slack else 0
+    return memory[start : start + capacity]

@@ -2,7 +2,7 @@ cimport cython
 
 from pypilot._transport.mailbox cimport Mailbox
 
-cdef int SMALL, LARGE, MEETING, FINISHED, KIND_BITS
+cdef int SMALL, LARGE, MEETING, FINISHED, KIND_BITS, RANK_BITS
 cdef Py_ssize_t SMALL_LIMIT, MEETING_SIZE
 
 
@@ -21,7 +21,7 @@ cdef class Node:
     cdef readonly set owing_credit, finished_peers
     cdef public object on_long_wait, current_wait, interrupted_wait
     cdef public long long handed_out
-    cdef unsigned long long _arrivals
+    cdef unsigned long long _arrivals, _arrivals_on_links
     cdef list _moving
     cdef object _moved_at, _notices, _edition, _versions
 

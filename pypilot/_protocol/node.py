@@ -110,6 +110,7 @@ class Node:
         # The items that this rank's queues have given to readers.
         self.handed_out = 0
         self._arrivals = 0
+        self._arrivals_on_links = 0
         self._moving: list[Transfer] = []
         self._moved_at = 0.0
         self._notices: dict[int, list[bytes]] = defaultdict(list)
@@ -140,6 +141,7 @@ class Node:
             # Python runs a signal's handler only after a call, so none comes between these two.
             mailbox.content = None
             end.arrivals.append((kind, content))
+            self._arrivals_on_links += number >> RANK_BITS != 0
         elif kind < FINISHED:
             self.ends[number].hear(kind, _from_bytes(content))
             mailbox.content = None
@@ -180,7 +182,10 @@ class Node:
 
     def tend(self) -> bool:
         """Do what is due while the program computes. Return whether more may follow."""
-        is_busy = self.receive() | bool(self.owing_credit)
+        # Nothing follows a team's message until the program has answered it.
+        before = self._arrivals - self._arrivals_on_links
+        self.receive()
+        is_busy = self._arrivals - self._arrivals_on_links != before or bool(self.owing_credit)
         self.pay_credits()
         return self.transport.is_sending() | (not self.has_moved()) or is_busy
 

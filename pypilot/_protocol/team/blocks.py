@@ -9,9 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pypilot._format.parcels import pack_items, view_items
-from pypilot._protocol.team.member import Member
-from pypilot._protocol.team.signature import Signature
+from pypilot._format.layout import SMALL_LIMIT
 
 Region = tuple[slice, ...]
 
@@ -121,15 +119,15 @@ def _layer(region: Sequence[slice], axis: int, start: int, width: int) -> Region
     return (*region[:axis], slice(start, start + width), *region[axis + 1 :])
 
 
-def exchange(
-    member: Member, signature: Signature, array: Any, all_faces: list[Faces], cells: int
-) -> None:
-    """`cells` is the number of items in all the faces."""
-    member.begin(signature, cells * array.itemsize)
-    for neighbours, sent, filled, shape in all_faces:
-        parcels = [pack_items(array[region]) for region in sent]
-        if neighbours[0] != member.index:
-            parcels = member.swap_with_all(neighbours, parcels)
-        for side, region in enumerate(filled):
-            array[region] = view_items(parcels[side], array.dtype, shape)
-    member.end()
+class Halo:
+    """What an exchange needs to know, worked out once for a dtype."""
+
+    def __init__(self, all_faces: Sequence[Faces], dtype: Any) -> None:
+        self.dtype = dtype
+        self.size = 0
+        # Each axis's faces, and whether one fits an envelope.
+        self.axes: list[tuple[Any, ...]] = []
+        for faces in all_faces:
+            size = math.prod(faces.shape) * dtype.itemsize
+            self.size += size * len(faces.sent)
+            self.axes.append((*faces, size <= SMALL_LIMIT))

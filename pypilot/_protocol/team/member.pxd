@@ -4,7 +4,7 @@ from pypilot._protocol.node cimport End, Node
 
 cdef int SMALL, LARGE, REFUSAL, KIND_BITS, _PATIENT_POLLS
 cdef tuple NOTHING
-cdef object _packed_number
+cdef object _packed_number, _pack_float, _unpack_float
 
 
 @cython.final
@@ -46,6 +46,12 @@ cdef class Member:
 
     @cython.locals(parcel=tuple)
     cpdef object fold(self, object total, object combiner)
+
+    @cython.locals(parcel=tuple, said=tuple)
+    cpdef object fold_number(self, object signature, object value, object combiner)
+
+    @cython.locals(parcels=list, neighbours=list, sent=list, filled=list, side=Py_ssize_t)
+    cpdef fill_halo(self, object signature, object array, object halo)
 
     cpdef finish_moving(self)
 
