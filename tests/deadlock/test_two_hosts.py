@@ -85,6 +85,13 @@ def test_bang_the_library_and_a_deadlock_cross_the_link(hosts, tmp_path):
         outcome, _ = across(sys.executable, "-m", "pytest", *PYTEST_OPTIONS, path)
         assert outcome.status == 0 and outcome.stdout.count(" passed") == 4, outcome
 
+    outcome, sent = across(sys.executable, support.ROOT / "tests" / "teams" / "checks.py", *"234")
+    assert answers(outcome) == ["all agree"] and sent > 5_000_000
+    outcome, _ = across(
+        sys.executable, support.ROOT / "tests" / "teams" / "faults.py", "one_finishes"
+    )
+    assert outcome.status == 24 and "wait for P3 to join the call" in outcome.stderr
+
     # The launcher's own traffic is far too small to pass for this message.
     cycle = SCENARIOS["four_proc_cycle_read"].bodies
     bodies = cycle | {

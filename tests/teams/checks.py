@@ -283,6 +283,9 @@ def check_teams(*sizes):
                 assert (team.index, team.size) == (ranks.index(rank), len(ranks))
                 for check in CHECKS:
                     check(team)
+            else:
+                with pytest.raises(pi.PilotError, match=r"called barrier\(\) on .* is no member"):
+                    team.barrier()
         return "all agree"
 
     pilot = pi.configure()
