@@ -159,7 +159,8 @@ class Node:
                     listener(number, notice)
 
     def _open_link(self, number: int) -> End:
-        team, rank = divmod(number, 1 << RANK_BITS)
+        team = number >> RANK_BITS
+        rank = number - (team << RANK_BITS)
         link = self.link_makers[team](rank)
         if self.has_finished:
             self._say_finished(rank)

@@ -4,6 +4,7 @@ import operator
 
 import pypilot as pi
 from pypilot._debug.traffic import sent_so_far
+from pypilot._runtime.exit_hooks import hooks
 
 ITEMS = 2**16
 
@@ -20,7 +21,7 @@ def _counted(calls):
 def _small_calls(team):
     me, last = team.index, team.size - 1
     # These are all that the team holds, until a call needs more.
-    links = len(team._port._context.node.ends)
+    links = len(hooks.job.context.node.ends)
 
     def right(found, expected):
         assert found == expected

@@ -13,7 +13,7 @@ CHECKS, FAULTS = (Path(__file__).with_name(name) for name in ("checks.py", "faul
 
 @pytest.mark.parametrize(
     ("ranks", "sizes"),
-    [(None, "1"), (3, "123"), pytest.param(9, "456789", marks=pytest.mark.long)],
+    [(None, "1"), (3, "3"), pytest.param(9, "12456789", marks=pytest.mark.long)],
 )
 def test_every_call_against_numpy(ranks, sizes):
     outcome = support.run([sys.executable, CHECKS, *sizes], ranks=ranks, deadline=180)

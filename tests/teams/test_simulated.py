@@ -1,4 +1,4 @@
-"""Teams in simulation: every size, every report, and the number of messages. Use -s to see those."""
+"""Teams in simulation: every call, every report, and the counts of messages, which -s shows."""
 
 import math
 
