@@ -1,24 +1,28 @@
-"""Counts what each member sends in each call. Every simulated rank imports this, so it is light."""
+"""Counts what each member sends in each call. Every simulated rank imports this, so it is light.
+
+`python -m tests.teams.counting SIZE...` prints the most that any member sends.
+"""
 
 import operator
+import sys
 
 import pypilot as pi
-from pypilot._debug.traffic import sent_so_far
+from pypilot._debug.traffic import results_of_all, sent_so_far
 from pypilot._runtime.exit_hooks import hooks
 
 ITEMS = 2**16
 
 
-def _counted(calls):
+def _counted(calls, only=None):
     counts = {}
-    for name, call in calls.items():
+    for name in only or calls:
         before = sent_so_far()
-        call()
+        calls[name]()
         counts[name] = sent_so_far().since(before)
     return counts
 
 
-def _small_calls(team):
+def _small_calls(team, only):
     me, last = team.index, team.size - 1
     # These are all that the team holds, until a call needs more.
     links = len(hooks.job.context.node.ends)
@@ -37,7 +41,8 @@ def _small_calls(team):
             "scatter": lambda: right(team.scatter(range(team.size)), me),
             "with a function": lambda: right(team.allreduce(1, operator.add), team.size),
             "shift": lambda: right(team.shift(me), (me - 1) % team.size),
-        }
+        },
+        only,
     )
 
 
@@ -59,9 +64,36 @@ def _large_calls(team):
     )
 
 
-def small_calls():
-    return pi.spmd(_small_calls)
+def small_calls(*only):
+    return pi.spmd(_small_calls, only)
 
 
 def large_calls():
     return pi.spmd(_large_calls)
+
+
+def bundle_calls():
+    """Return what the hub sends in a small broadcast and reduce."""
+    pilot = pi.configure()
+    rim = [pilot.process(lambda: back.write("%+/d", out.read("%d"))) for _ in range(1, pilot.size)]
+    out, back = pilot.broadcaster(pi.MAIN, rim), pilot.reducer(rim, pi.MAIN)
+    calls = {"broadcast": lambda: out.broadcast("%d", 1), "reduce": lambda: back.reduce("%+/d")}
+    return pilot.run(_counted, calls)
+
+
+def main():
+    for size in map(int, sys.argv[1:]):
+        print(size, "in a bundle:", results_of_all(bundle_calls, size=size)[0])
+        kinds = {"small": [counts for _, counts in results_of_all(small_calls, size=size)]}
+        # A thousand copies of NumPy would not fit a small machine's memory.
+        if size <= 128:
+            kinds["large"] = results_of_all(large_calls, size=size)
+        for kind, counts in kinds.items():
+            for name in counts[0]:
+                messages = max(count[name].messages for count in counts)
+                copies = max(count[name].bulk_bytes for count in counts) / (8 * ITEMS)
+                print(f"  {kind} {name}: {messages} messages, {copies:.2f} copies of the array")
+
+
+if __name__ == "__main__":
+    main()

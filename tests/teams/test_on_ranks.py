@@ -29,7 +29,7 @@ def with_lines(report):
 REPORTS = {
     "one_reads_instead": (
         24,
-        """pypilot: deadlock: 5 processes wait for something that can never happen
+        """deadlock: 5 processes wait for something that can never happen
   MAIN, P1, P2 and P4 in allreduce("max") on team 'solvers', at the maximum
     wait for P3 to join the call
   P3 in read("%d") on channel 'C1' (MAIN -> P3), at the read

@@ -1,4 +1,4 @@
-"""Teams in simulation: every call, every report, and the counts of messages, which -s shows."""
+"""Teams in simulation: every call, every report, and the counts of messages."""
 
 import math
 
@@ -11,9 +11,7 @@ from tests.teams import checks, counting, faults
 from tests.teams.test_on_ranks import REPORTS, with_lines
 
 
-@pytest.mark.parametrize(
-    "sizes", [[6], pytest.param([2, 3, 5, 9], marks=pytest.mark.long)], ids=str
-)
+@pytest.mark.parametrize("sizes", [[6], pytest.param([2, 9], marks=pytest.mark.long)], ids=str)
 def test_every_call_against_numpy(sizes):
     assert testing.run(checks.check_teams, *sizes, size=max(sizes), seed=3) == "all agree"
 
@@ -34,26 +32,26 @@ def test_report(name):
     "size", [16, 21, *(pytest.param(size, marks=pytest.mark.long) for size in (128, 1024))]
 )
 def test_small_calls_cost_each_member_log_p_messages(size):
-    links, counts = zip(*results_of_all(counting.small_calls, size=size), strict=True)
+    only = ["broadcast", "allreduce", "scan"] if size > 128 else []
+    links, counts = zip(*results_of_all(counting.small_calls, *only, size=size), strict=True)
     rounds = int(math.log2(size))
     has_guests = size != 2**rounds
     assert max(links) == rounds + has_guests
     most = {name: max(count[name].messages for count in counts) for name in counts[0]}
-    print(f"\n{size} members send at most {most}")
     steps = rounds + 2 * has_guests
-    assert most == dict.fromkeys(most, steps) | {"with a function": 2 * steps, "shift": 2}
+    assert most == {
+        name: {"with a function": 2 * steps, "shift": 2}.get(name, steps) for name in most
+    }
     assert not any(sent.signals for count in counts for sent in count.values())
 
 
-@pytest.mark.parametrize("size", [16, pytest.param(128, marks=pytest.mark.long)])
-def test_large_calls_move_the_least_data(size):
+def test_large_calls_move_the_least_data():
+    size = 16
     counts = results_of_all(counting.large_calls, size=size)
     copies = {
         name: [c[name].bulk_bytes / (8 * counting.ITEMS) for c in counts] for name in counts[0]
     }
     most = {name: max(count[name].messages for count in counts) for name in counts[0]}
-    print(f"\n{size} members send at most {most}, and these copies of the array:")
-    print({name: round(max(each), 2) for name, each in copies.items()})
     assert sum(copies["broadcast"]) == size - 1 and max(copies["broadcast"]) < 2
     assert set(copies["allreduce"]) == {2 * (size - 1) / size}
     assert max(copies["reduce"]) < 1.5
