@@ -4,6 +4,7 @@ import functools
 import numbers
 import sys
 import zlib
+from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
@@ -15,7 +16,7 @@ from pypilot._format.folds import LOGICAL, PLAIN_OPERATORS
 _NAMES = (*PLAIN_OPERATORS, *LOGICAL)
 # NumPy's scalars that hold just what one of Python's does. They mix with those.
 _LIKE_PYTHONS = {("b", 1): bool, ("i", 8): int, ("f", 8): float, ("c", 16): complex}
-_number_combiner = functools.lru_cache(maxsize=256)(NumberCombiner)
+_number_combiner: Callable[..., Combiner] = functools.lru_cache(maxsize=256)(NumberCombiner)
 
 
 def combiner_for(value: Any, op: Any) -> Combiner:

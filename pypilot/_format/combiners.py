@@ -69,8 +69,11 @@ class NumberCombiner(Combiner):
     def size_of(self, lifted: Any) -> int:
         return NUMBER_SIZE
 
-    pack = staticmethod(parcels.pack)
-    unpack = staticmethod(parcels.unpack)
+    def pack(self, total: Any) -> Parcel:
+        return parcels.pack(total)
+
+    def unpack(self, parcel: Parcel) -> Any:
+        return parcels.unpack(parcel)
 
     def combine(self, left: Any, right: Any) -> Any:
         return self.function(left, right)
