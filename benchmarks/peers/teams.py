@@ -103,10 +103,11 @@ def large_heat(team):
 def race(team, work, turns):
     calls, contenders = globals()[work](team)
     times = {name: [] for name in contenders}
-    # The first turn warms up.
-    for _ in range(turns + 1):
+    for _ in range(turns):
         answers = []
         for name, contender in contenders.items():
+            # Otherwise each would begin in the caches that the one before it has left.
+            contender()
             comm.Barrier()
             began = time.perf_counter()
             for _ in range(calls):
@@ -115,7 +116,7 @@ def race(team, work, turns):
             answers.append(answer)
         assert all(np.array_equal(answer, answers[0]) for answer in answers)
     if team.index == 0:
-        print(json.dumps({name: seconds[1:] for name, seconds in times.items()}))
+        print(json.dumps(times))
 
 
 pi.spmd(race, sys.argv[1], int(sys.argv[2]))
