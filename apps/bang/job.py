@@ -9,7 +9,7 @@ the broadcaster stops the workers. With one process the bundles are empty and no
 import itertools
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import pypilot as pi
 from pypilot.progress import LoadProgress
@@ -23,8 +23,7 @@ from .queries import QUERIES, years_in
 from .tables import Table
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     paths: Sequence[str]
     queries: Sequence[int]
     years: range | None

@@ -6,8 +6,7 @@ turns the combined vector into the result.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,14 +21,12 @@ Years = Sequence[int]
 _MONTHS = 13  # with UNKNOWN, which is 0
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     lines: list[list[object]]  # the fields of each `$Q` line
     named: Any  # the same for JSON
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(NamedTuple):
     name: str
     operator: Literal["+", "max"]
     length: Callable[[Years], int]

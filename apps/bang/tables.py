@@ -1,6 +1,6 @@
 """What a process keeps in memory: its collisions, vehicles and people, a column to an array."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,7 @@ from .fields import PEDESTRIANS, UNKNOWN
 from .records import Numbers, Records
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """A run of whole collisions."""
 
     # One item a collision:

@@ -17,25 +17,36 @@ cdef extern from *:
     #ifdef __SSE2__
     #include <emmintrin.h>
     #endif
-    /* Bit i tells whether text[i] is `byte`, for up to 64 of the `length` bytes. */
-    static inline uint64_t places_of(uint8_t byte, const uint8_t *text, Py_ssize_t length) {
-        uint64_t bits = 0;
+    /* Bit i of each mask tells what text[i] is, for up to 64 of the `length` bytes. */
+    typedef struct { uint64_t ends, separators, quotes; } Masks;
+    static inline Masks classify(const uint8_t *text, Py_ssize_t length, uint8_t delimiter) {
+        Masks masks = {0, 0, 0};
     #ifdef __SSE2__
         if (length >= 64) {
             #pragma GCC unroll 4
             for (int i = 0; i < 64; i += 16) {
-                __m128i part = _mm_loadu_si128((const __m128i *)(text + i));
-                bits |= (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(part, _mm_set1_epi8(byte))) << i;
+                __v16qi part = (__v16qi)_mm_loadu_si128((const __m128i *)(text + i));
+                __m128i ends = (__m128i)((part == '\\n') | (part == '\\r'));
+                __m128i separators = ends | (__m128i)(part == (char)delimiter);
+                masks.ends |= (uint64_t)_mm_movemask_epi8(ends) << i;
+                masks.separators |= (uint64_t)_mm_movemask_epi8(separators) << i;
+                masks.quotes |= (uint64_t)_mm_movemask_epi8((__m128i)(part == '"')) << i;
             }
-            return bits;
+            return masks;
         }
     #endif
-        for (int i = 0; i < length && i < 64; i++)
-            bits |= (uint64_t)(text[i] == byte) << i;
-        return bits;
+        for (int i = 0; i < length && i < 64; i++) {
+            uint64_t end = text[i] == '\\n' || text[i] == '\\r';
+            masks.ends |= end << i;
+            masks.separators |= (end | (text[i] == delimiter)) << i;
+            masks.quotes |= (uint64_t)(text[i] == '"') << i;
+        }
+        return masks;
     }
 
     typedef uint16_t Eight __attribute__((vector_size(16)));
+    /* The table has these subtracted. With eight equal bases, gcc would copy one out each time. */
+    static const Eight LANES = {0, 1, 2, 3, 4, 5, 6, 7};
     static Eight set_bits[256];
     static uint8_t set_count[256];
     static void tabulate_bits(void) {
@@ -43,14 +54,14 @@ cdef extern from *:
             int count = 0;
             for (int bit = 0; bit < 8; bit++)
                 if (byte >> bit & 1) set_bits[byte][count++] = bit;
+            set_bits[byte] -= LANES;
             set_count[byte] = count;
         }
     }
     /* Append `base` + i for each set bit i, and perhaps spoil the eight items after them.
        A loop over the bits would take twice as long, as its end cannot be predicted. */
     static inline uint16_t *list_bits(uint16_t *out, uint64_t bits, uint16_t base) {
-        Eight bases = {0};
-        bases += base;
+        Eight bases = LANES + base;
         #pragma GCC unroll 8
         for (int i = 0; i < 8; i++, bits >>= 8, bases += 8) {
             Eight places = set_bits[bits & 255] + bases;
@@ -62,7 +73,9 @@ cdef extern from *:
     """
     void tabulate_bits() noexcept
     uint16_t *list_bits(uint16_t *out, uint64_t bits, uint16_t base) noexcept
-    uint64_t places_of(uint8_t byte, const uint8_t *text, Py_ssize_t length) noexcept
+    ctypedef struct Masks:
+        uint64_t ends, separators, quotes
+    Masks classify(const uint8_t *text, Py_ssize_t length, uint8_t delimiter) noexcept
     int lowest_bit "__builtin_ctzll" (uint64_t bits) noexcept
     const bint PY_LITTLE_ENDIAN
 
@@ -204,6 +217,7 @@ cdef class Scanner:
         cdef uint16_t *line_stop = self.line_stops
         cdef const uint8_t *at
         cdef Py_ssize_t offset = 0, left
+        cdef Masks masks
         cdef uint64_t ends, separators, quotes, inside, closing, odd = 0, wanted
         # What the 64 bytes before ended in.
         cdef uint64_t was_inside = 0, was_separator = 1, was_closing = 0, was_end = 0
@@ -213,9 +227,8 @@ cdef class Scanner:
             left = self.end - at
             if odd or left <= 0 or offset >= BATCH_BYTES:
                 break
-            ends = places_of(LF, at, left) | places_of(CR, at, left)
-            separators = places_of(self.delimiter, at, left) | ends
-            quotes = places_of(QUOTE, at, left)
+            masks = classify(at, left, self.delimiter)
+            ends, separators, quotes = masks.ends, masks.separators, masks.quotes
             if quotes or self.has_quotes:
                 self.has_quotes = True
                 inside = odd_so_far(quotes) ^ -was_inside

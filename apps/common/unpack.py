@@ -93,8 +93,10 @@ def read_chunks(
             for chunk in _unpacked_chunks(source, size, advance, quick=True):
                 given += len(chunk)
                 yield chunk
-        except EOFError:
-            # isal keeps back the last stretch before a cut, without which its line is not known.
+        except (InputError, MemoryError):
+            raise
+        except Exception:
+            # A quick reading loses the last stretch before damage, and with it the damage's line.
             for chunk in _unpacked_chunks(source, size, lambda _: None, quick=False):
                 yield chunk[given:]
                 given = max(given - len(chunk), 0)
@@ -108,7 +110,7 @@ def _unpacked_chunks(
         raw = PipeReader(source.path) if source.piped else io.FileIO(source.path)
         file: io.BufferedReader = stack.enter_context(io.BufferedReader(raw))
         stream = _peel(file, source, stack, quick)
-        chunks = iter(functools.partial(stream.read1, size), b"")
+        chunks = iter(functools.partial(stream.read if quick else stream.read1, size), b"")
         if (encoding := encoding_of(stream.peek(SIGNATURE_BYTES))) != UTF_8:
             chunks = map(str.encode, decode_stream(chunks, encoding))
         used = 0
@@ -157,7 +159,7 @@ def _peel(
             inner = _open_member(file, members.pop(0) if members else None)
         else:
             inner = _decompress(form, stream, quick)
-        # Every one of these readers has `peek` and `read1`.
+        # Every one of these readers has `peek`, `read` and `read1`.
         stream = cast(io.BufferedReader, stack.enter_context(inner))
     raise InputError("the file is packed too many times over; unpack it first")
 
