@@ -99,7 +99,7 @@ cdef struct Field:
     Py_ssize_t position
     # Most cells have up to two bytes. By length and the two bytes at the start: code + 1, or 0.
     uint8_t tiny[3][1 << 16]
-    # A hash table for the others. A key is up to seven bytes and a bit that marks their end.
+    # A hash table for all cells. A key is up to seven bytes and a bit that marks their end.
     uint64_t keys[SLOTS]
     int16_t codes[SLOTS]
     Py_ssize_t filled
@@ -277,7 +277,7 @@ cdef class Scanner:
         cdef uint64_t key = key_of(cell, self.end)
         if 0 <= code < 255 and cell.length <= 2:
             field.tiny[cell.length][two_bytes(cell)] = code + 1
-        elif code >= 0 and key:
+        if code >= 0 and key:
             if field.filled == SLOTS // 2:
                 memset(field.keys, 0, sizeof(field.keys))
                 field.filled = 0
@@ -345,16 +345,23 @@ cdef inline Py_ssize_t recall(
     cdef Cell cell
     cdef uint64_t key
     cdef size_t slot
+    cdef uint8_t known
+    # A column's cells are mostly alike, so each table has a tight loop of its own.
     while line < lines:
         cell = cell_at(column, line, has_quotes)
-        if cell.length <= 2 and field.tiny[cell.length][two_bytes(cell)]:
-            codes[line] = field.tiny[cell.length][two_bytes(cell)] - 1
-        else:
-            key = key_of(cell, end)
-            slot = slot_for(field, key)
-            if not key or not field.keys[slot]:
-                break
-            codes[line] = field.codes[slot]
+        if cell.length > 2:
+            break
+        known = field.tiny[cell.length][two_bytes(cell)]
+        if not known:
+            break
+        codes[line] = known - 1
+        line += 1
+    while line < lines:
+        key = key_of(cell_at(column, line, has_quotes), end)
+        slot = slot_for(field, key)
+        if not key or not field.keys[slot]:
+            break
+        codes[line] = field.codes[slot]
         line += 1
     return line
 
