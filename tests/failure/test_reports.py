@@ -97,14 +97,14 @@ def test_a_signal_to_the_launcher_tells_where_processes_waited(tmp_path, number)
         assert " in run_" in outcome.stderr and "process '" in outcome.stderr
 
 
-def test_ctrl_c_reaches_a_process_in_a_long_c_call(launch_either):
+def test_ctrl_c_reaches_a_process_in_a_long_c_call(launch):
     long_call = (
         "import hashlib, threading; "
         "threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start(); "
         "hashlib.pbkdf2_hmac('sha256', b'', b'', 10**9)"
     )
     source, places = program({"M": "AM.read('%d')", "A": long_call})
-    outcome = launch_either(source, ranks=2, deadline=20)
+    outcome = launch(source, ranks=2, deadline=20)
     assert outcome.status == 130 and "'A' (rank 1) was interrupted in a long" in outcome.stderr
     assert (
         f"MAIN in read(\"%d\") on channel 'AM' (A -> MAIN), at {places['MAIN']}" in outcome.stderr

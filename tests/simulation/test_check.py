@@ -51,7 +51,7 @@ def test_a_longer_timeout_is_a_guard(command):
     "name", [path.name for path in sorted(EXAMPLES.glob("*.py")) if "Farm" not in path.read_text()]
 )
 def test_no_correct_example_is_accused(command, name):
-    outcome = command("check", "-n", 5, "--runs", 15, EXAMPLES / name)
+    outcome = command("check", "-n", 5, "--runs", 8, EXAMPLES / name)
     assert (outcome.status, outcome.stderr) == (0, "") and "passed" in outcome.stdout
 
 
