@@ -32,6 +32,7 @@ def test_ctrl_c_names_the_worker_that_hangs(tmp_path):
     assert ending["blocked"][0]["waits_for"] == ["worker 2"]
 
 
+@pytest.mark.long
 def test_two_workers_that_raise_are_both_named_and_marked(tmp_path, show):
     ending = ending_of(tmp_path, "endings.py", "raise", ranks=5)
     assert ending["text"].startswith("worker 1 and worker 2 failed at endings.py:")
@@ -40,6 +41,7 @@ def test_two_workers_that_raise_are_both_named_and_marked(tmp_path, show):
     assert {"ValueError: bad 1", "ValueError: bad 2"} <= set(viewer.texts("#verdict li code"))
 
 
+@pytest.mark.long
 def test_two_separate_cycles_are_both_named(tmp_path):
     ending = ending_of(tmp_path, "endings.py", "cycles", ranks=5)
     assert ending["cycles"] == [["worker 0", "worker 1"], ["worker 2", "worker 3"]]
@@ -53,6 +55,7 @@ def test_a_worker_that_crashes_is_named(tmp_path):
     assert ending["cause"].startswith("crashed with SIGSEGV after its write at endings.py:")
 
 
+@pytest.mark.long
 def test_an_exception_after_the_block_fails_the_run(tmp_path):
     ending = ending_of(tmp_path, "endings.py", "after", ranks=5)
     assert (ending["culprits"], ending["cause"]) == (["MAIN"], "LookupError: after the block")
@@ -73,6 +76,7 @@ def test_the_trace_follows_the_program_past_its_job(tmp_path, how, cause):
     assert ending_of(tmp_path, "after_the_job.py", how)["cause"].endswith(cause)
 
 
+@pytest.mark.long
 def test_bang_on_a_bad_file_is_a_failed_run_with_its_cause(tmp_path):
     (tmp_path / "bad.csv").write_text("junk\n")
     support.run([support.BIN / "bang", "bad.csv", "1", "-pisvc=j"], ranks=2, cwd=tmp_path)

@@ -45,12 +45,14 @@ def test_a_farm_records_every_attempt_and_then_every_reuse(tmp_path, ranks):
     assert found["ending"]["cause"] == "KeyError: 'in the block'"
 
 
+@pytest.mark.long
 def test_each_of_many_tiny_tasks_is_recorded_once(tmp_path):
     assert support.run([*SWEEP, "map"], ranks=3, cwd=tmp_path).status == 0
     attempts = analyse(tmp_path / "pilot.trace").tasks.attempts
     assert sorted(int(a.input) for a in attempts if a.function == "abs") == list(range(3000))
 
 
+@pytest.mark.long
 def test_ctrl_c_names_the_task_that_hangs(tmp_path):
     job = support.start([*SWEEP, "hang"], cwd=tmp_path)
 
@@ -70,6 +72,7 @@ def test_ctrl_c_names_the_task_that_hangs(tmp_path):
 
 
 @pytest.mark.parametrize("ranks", [None, 2])
+@pytest.mark.long
 def test_steward_records_its_tasks(tmp_path, ranks):
     (tmp_path / "plan.toml").write_text(
         """

@@ -56,6 +56,7 @@ def test_a_team_and_a_queue_are_each_drawn_as_one_thing(folder, show):
     assert "4 calls" in viewer.text("#details")
 
 
+@pytest.mark.long
 def test_a_member_that_stays_away_is_the_culprit(tmp_path, show):
     assert support.run([*PROGRAM, "absent"], ranks=4, cwd=tmp_path).status == 24
     viewer = show(tmp_path / "pilot.trace")
