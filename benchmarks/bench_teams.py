@@ -26,8 +26,8 @@ CALLS = {
 }
 # Arguments with which each runs for about 3 s on two ranks.
 PROGRAMS = {
-    "heat": [600, 3000],
-    "conjugate_gradient": [600],
+    "heat": [600, 3600],
+    "conjugate_gradient": [720],
     "kmeans": [1_000_000, 60],
     "sample_sort": [40_000_000],
 }

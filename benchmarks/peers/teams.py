@@ -42,11 +42,17 @@ def allreduce(team):
 
 
 def broadcast(team):
-    theirs, ours = (np.arange(DOUBLES) + float(team.index) for _ in range(2))
+    # One array serves all, since the pages in which it happens to lie change the time.
+    values = np.arange(DOUBLES, dtype=float)
+
+    def ends_after(call):
+        values[0] = values[-1] = team.index
+        return call()[:: DOUBLES - 1].tolist()
+
     return 3, {
-        "mpi4py": lambda: comm.Bcast(theirs) or theirs,
-        "pypilot": lambda: team.broadcast(ours, out=ours),
-        "no out=": lambda: team.broadcast(ours),
+        "mpi4py": lambda: ends_after(lambda: comm.Bcast(values) or values),
+        "pypilot": lambda: ends_after(lambda: team.broadcast(values, out=values)),
+        "no out=": lambda: ends_after(lambda: team.broadcast(values)),
     }
 
 
