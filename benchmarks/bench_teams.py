@@ -26,8 +26,8 @@ CALLS = {
 }
 # Arguments with which each runs for about 3 s on two ranks.
 PROGRAMS = {
-    "heat": [600, 3000],
-    "conjugate_gradient": [600],
+    "heat": [600, 3600],
+    "conjugate_gradient": [720],
     "kmeans": [1_000_000, 60],
     "sample_sort": [40_000_000],
 }
@@ -46,4 +46,4 @@ def main() -> None:
                 who: functools.partial(run, [*PYTHON, script, *PROGRAMS[name]], ranks=ranks)
                 for who, script in scripts.items()
             }
-            compare(f"{name}.py, whole, P = {ranks}", contenders, repeats=3 if ranks == 2 else 1)
+            compare(f"{name}.py, whole, P = {ranks}", contenders, repeats=2 if ranks == 2 else 1)

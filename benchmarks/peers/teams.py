@@ -42,11 +42,17 @@ def allreduce(team):
 
 
 def broadcast(team):
-    theirs, ours = (np.arange(DOUBLES) + float(team.index) for _ in range(2))
+    # One array serves all, since the pages in which it happens to lie change the time.
+    values = np.arange(DOUBLES, dtype=float)
+
+    def ends_after(call):
+        values[0] = values[-1] = team.index
+        return call()[:: DOUBLES - 1].tolist()
+
     return 3, {
-        "mpi4py": lambda: comm.Bcast(theirs) or theirs,
-        "pypilot": lambda: team.broadcast(ours, out=ours),
-        "no out=": lambda: team.broadcast(ours),
+        "mpi4py": lambda: ends_after(lambda: comm.Bcast(values) or values),
+        "pypilot": lambda: ends_after(lambda: team.broadcast(values, out=values)),
+        "no out=": lambda: ends_after(lambda: team.broadcast(values)),
     }
 
 
@@ -103,10 +109,11 @@ def large_heat(team):
 def race(team, work, turns):
     calls, contenders = globals()[work](team)
     times = {name: [] for name in contenders}
-    # The first turn warms up.
-    for _ in range(turns + 1):
+    for _ in range(turns):
         answers = []
         for name, contender in contenders.items():
+            # Otherwise each would begin in the caches that the one before it has left.
+            contender()
             comm.Barrier()
             began = time.perf_counter()
             for _ in range(calls):
@@ -115,7 +122,7 @@ def race(team, work, turns):
             answers.append(answer)
         assert all(np.array_equal(answer, answers[0]) for answer in answers)
     if team.index == 0:
-        print(json.dumps({name: seconds[1:] for name, seconds in times.items()}))
+        print(json.dumps(times))
 
 
 pi.spmd(race, sys.argv[1], int(sys.argv[2]))

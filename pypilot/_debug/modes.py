@@ -6,10 +6,14 @@ A process has one mode. `_job` asks it for each job's transport, and tells it of
 from typing import Any
 
 from pypilot._base.errors import PilotError
+from pypilot._debug.program import starting_folder
 from pypilot._runtime.failure import Failure
 from pypilot._runtime.job import Job
 from pypilot._runtime.output import print_last_words
 from pypilot._transport.interface import Transport
+
+# Through this a rank of a simulation learns its part, if it is a command that was started afresh.
+PART_VARIABLE = "_PYPILOT_SIMULATED"
 
 
 class Mode:
@@ -19,6 +23,7 @@ class Mode:
 
     def __init__(self) -> None:
         self.jobs_started = 0
+        self.folder = starting_folder()
 
     def connect(self, comm: Any) -> Transport:
         raise NotImplementedError

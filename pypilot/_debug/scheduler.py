@@ -36,16 +36,20 @@ class Outcome:
     report: str = ""
     # What the ranks have handed over for `pypilot.testing`, by kind and rank.
     parcels: dict[tuple[str, int], bytes] = field(default_factory=dict)
+    # How many envelopes and pieces of bulk data were sent in all.
+    posts: int = 0
+    # The modules that ranks had to import for themselves.
+    imported: set[str] = field(default_factory=set)
     depends_on_timing: bool = False
     has_short_timeout: bool = False
 
 
 class _Rank:
-    def __init__(self, seat: Seat, descriptor: int, pid: int | None) -> None:
+    def __init__(self, seat: Seat) -> None:
         self.seat = seat
-        self.descriptor = descriptor
-        # The MAIN of a serial fallback is not the scheduler's child.
-        self.pid = pid
+        # It has neither until it is forked, and the MAIN of a serial fallback has only a line.
+        self.descriptor = -1
+        self.pid: int | None = None
         self.name = f"rank {seat.rank}"
         self.received = bytearray()
         self.asked = self.answered = 0
@@ -65,7 +69,10 @@ class Scheduler:
         self._note = note
         self._turns = Turns(Order(settings.seed))
         self._ranks: list[_Rank] = []
+        self._unforked: dict[_Rank, None] = {}
+        self._lines: set[int] = set()
         self._alive = 0
+        self._exiting: list[int] = []
         self._outcome = Outcome()
         self._is_over = False
         self._selector = selectors.DefaultSelector()
@@ -100,41 +107,45 @@ class Scheduler:
     def _begin(self) -> None:
         caller = self._settings.caller
         if self._settings.task == "fallback":
-            self._running = self._admit(caller, None)
+            self._running = self._admit()
+            self._connect(self._running, caller)
             self._turn_began = time.monotonic()
         elif caller >= 0:
             self._selector.register(caller, selectors.EVENT_READ, self._on_caller_gone)
         self._on_grow(None, self._settings.size)
 
-    def _admit(self, descriptor: int, pid: int | None) -> _Rank:
-        rank = _Rank(self._turns.add_seat(), descriptor, pid)
-        self._ranks.append(rank)
+    def _admit(self) -> _Rank:
+        self._ranks.append(_Rank(self._turns.add_seat()))
         self._alive += 1
-        self._selector.register(descriptor, selectors.EVENT_READ, lambda: self._hear(rank))
-        return rank
+        return self._ranks[-1]
 
-    def _fork(self) -> None:
-        ours, theirs = (end.detach() for end in socket.socketpair())
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            # The only other threads are those of NumPy's BLAS, which stops them for a fork.
-            pid = os.fork()
-        if not pid:
+    def _connect(self, rank: _Rank, descriptor: int) -> None:
+        rank.descriptor = descriptor
+        self._lines.add(descriptor)
+        self._selector.register(descriptor, selectors.EVENT_READ, lambda: self._hear(rank))
+
+    def _fork(self, rank: _Rank) -> None:
+        try:
+            ours, theirs = (end.detach() for end in socket.socketpair())
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                # The only other threads are those of NumPy's BLAS, which stops them for a fork.
+                rank.pid = os.fork()
+        except OSError as error:
+            self._fail(1, f"{rank.name} of {len(self._ranks)} cannot be started: {error}")
+            return
+        if not rank.pid:
             try:
                 self._restore_signals()
                 for resource in (self._selector, *self._wakeups):
                     resource.close()
-                for descriptor in {ours, self._settings.caller} - {-1}:
+                for descriptor in {ours, self._settings.caller, *self._lines} - {-1}:
                     os.close(descriptor)
-                for other in self._ranks:
-                    if other.pid and not other.seat.is_gone:
-                        os.close(other.descriptor)
-                self._become_rank(len(self._ranks), theirs)
+                self._become_rank(rank.seat.rank, theirs)
             finally:
                 os._exit(1)
         os.close(theirs)
-        # Its first turn answers a pause that is taken as read, so that no race decides the order.
-        rank = self._admit(ours, pid)
-        self._on_pause(rank, 1, wire.YIELD, None, 0, False)
+        self._connect(rank, ours)
+        del self._unforked[rank]
 
     @property
     def _is_paced(self) -> bool:
@@ -145,7 +156,13 @@ class Scheduler:
         if self._running is None and (seat := turns.next_turn(self._is_paced)):
             self._give_turn(self._ranks[seat.rank])
         patience: float | None
-        if self._running:
+        if self._is_over:
+            return
+        if self._unforked:
+            # The next is made while this one runs.
+            self._fork(next(iter(self._unforked)))
+            patience = 0
+        elif self._running:
             patience = self._mind_long_turn(self._running)
         elif (due := turns.next_timer()) is not None:
             patience = min(due - turns.now, 3600)
@@ -166,6 +183,10 @@ class Scheduler:
 
     def _give_turn(self, rank: _Rank) -> None:
         seat = rank.seat
+        if rank in self._unforked:
+            self._fork(rank)
+        if self._is_over:
+            return
         self._running, self._turn_began = rank, time.monotonic()
         self._alarmed.discard(rank)
         mail, seat.mail = seat.mail, []
@@ -207,7 +228,7 @@ class Scheduler:
         except ConnectionResetError:
             chunk = b""
         if not chunk:
-            self._on_exit(rank)
+            self._on_gone(rank, self._bury(rank))
         rank.received += chunk
         while frame := wire.first_frame(rank.received):
             (word, *details), length = frame
@@ -217,6 +238,7 @@ class Scheduler:
     # What a rank may say.
 
     def _on_post(self, rank: _Rank, targets: Sequence[int], key: Hashable, data: Any) -> None:
+        self._outcome.posts += len(targets)
         for target in targets:
             self._turns.post(rank.seat.rank, target, (key, data))
 
@@ -259,11 +281,11 @@ class Scheduler:
             self._turns.hand(self._ranks[number].seat, (wire.MEETING_OVER, result))
 
     def _on_grow(self, _: _Rank | None, size: int) -> None:
-        try:
-            while len(self._ranks) < size:
-                self._fork()
-        except OSError as error:
-            self._fail(1, f"only {len(self._ranks)} of {size} processes could start: {error}")
+        while len(self._ranks) < size:
+            rank = self._admit()
+            self._unforked[rank] = None
+            # Its first pause is taken as read, so that no race decides the order.
+            self._on_pause(rank, 1, wire.YIELD, None, 0, False)
 
     def _on_new_program(self, rank: _Rank) -> None:
         rank.asked = rank.answered = 0
@@ -299,8 +321,14 @@ class Scheduler:
 
     # How a job ends.
 
-    def _on_exit(self, rank: _Rank) -> None:
-        status = self._bury(rank)
+    def _on_exiting(self, rank: _Rank, status: int, imported: list[str]) -> None:
+        assert rank.pid
+        self._outcome.imported.update(imported)
+        self._exiting.append(rank.pid)
+        self._remove(rank)
+        self._on_gone(rank, status)
+
+    def _on_gone(self, rank: _Rank, status: int) -> None:
         if rank.pid is None and not rank.may_go:
             self._fail(1)
         elif status < 0:
@@ -324,14 +352,18 @@ class Scheduler:
                 "reach pi.configure(), and then pilot.start() or pilot.run().",
             )
 
-    def _bury(self, rank: _Rank) -> int:
+    def _remove(self, rank: _Rank) -> None:
         self._selector.unregister(rank.descriptor)
+        self._lines.remove(rank.descriptor)
         os.close(rank.descriptor)
         self._alive -= 1
         self._turns.remove(rank.seat)
         self._take_back_turn(rank)
         self._alarmed.discard(rank)
-        return os.waitstatus_to_exitcode(os.waitpid(rank.pid, 0)[1]) if rank.pid else 0
+
+    def _bury(self, rank: _Rank) -> int:
+        self._remove(rank)
+        return _status_of(rank.pid) if rank.pid else 0
 
     def _fail(self, status: int, report: str = "") -> None:
         if not self._is_over:
@@ -343,7 +375,7 @@ class Scheduler:
         """Let each paused rank write out what it has printed, and leave no process behind."""
         deadline = time.monotonic() + _LAST_WORDS_TIME
         for rank in self._ranks:
-            if rank.seat.is_gone:
+            if rank.seat.is_gone or rank in self._unforked:
                 continue
             is_paused = rank.asked > rank.answered
             if is_paused:
@@ -355,6 +387,9 @@ class Scheduler:
             if rank.pid:
                 os.kill(rank.pid, signal.SIGKILL)
             self._bury(rank)
+        # A library may still crash in its exit handler.
+        if (status := min(map(_status_of, self._exiting), default=0)) < 0:
+            self._fail(128 - status, f"a process was killed by {_signal_name(-status)} at its exit")
 
     def _on_caller_gone(self) -> None:
         # The server leads a group of its own, which also holds what the ranks have started.
@@ -397,6 +432,10 @@ class Scheduler:
             if rank.pid and not rank.seat.is_gone:
                 os.kill(rank.pid, signal.SIGINT)
         return 0
+
+
+def _status_of(pid: int) -> int:
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 def _signal_name(number: int) -> str:

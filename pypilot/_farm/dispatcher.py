@@ -31,6 +31,7 @@ from pypilot._farm.repeats import Repeats
 from pypilot._farm.roster import Report, Roster
 from pypilot._farm.runner import describe
 from pypilot._farm.schedule import Scheduler
+from pypilot._farm.task_trace import TaskTrace
 from pypilot._farm.tasks import Series, Task, calls_in
 
 _TICK_SECONDS = 0.1
@@ -56,11 +57,13 @@ class Dispatcher:
         streams: Repeats | None,
         ledger: Ledger | None,
         progress: Progress | None,
+        trace: TaskTrace | None,
         unread_input: Callable[[], int | None],
     ) -> None:
         self._roster, self._packer = roster, packer
         self._retries, self._own_errors, self._streams = retries, own_errors, streams
         self._ledger, self._progress, self._unread_input = ledger, progress, unread_input
+        self._trace = trace
         self._scheduler = Scheduler(len(roster.names))
         self._inbox = Inbox()
         self._posting = threading.Lock()
@@ -70,7 +73,7 @@ class Dispatcher:
         self._next_tick = self._last_event = 0.0
         self._stopping = self._cancelling = self._has_named_the_wait = False
         self._give_up_at = math.inf
-        self._ended = False
+        self._ended = self._is_in_burst = False
         self._thread = threading.Thread(target=self._serve, name="pypilot dispatcher", daemon=True)
         # Not `join`: in Python 3.11 a thread looks ended once Ctrl-C has broken into that.
         self._gone = threading.Event()
@@ -171,7 +174,7 @@ class Dispatcher:
                 self._last_event = time.monotonic()
                 return
             quiet = now - self._last_event
-            if not idle or quiet < _SPIN_SECONDS:
+            if not idle or (quiet < _SPIN_SECONDS and not self._is_in_burst):
                 return
             pause = min(pause, quiet / 8, _LONGEST_NAP_SECONDS)
         self._inbox.wait(pause)
@@ -180,6 +183,8 @@ class Dispatcher:
         self._stopping = True
 
     def _admit(self, tasks: list[Task]) -> None:
+        # Spinning would take the GIL from a program that is busy submitting.
+        self._is_in_burst = tasks[0].owner is not tasks[-1].owner
         if self._streams:
             seeded = [task for task in tasks if task.stream]
             streams = self._streams.number([task.stream or "" for task in seeded])
@@ -265,6 +270,8 @@ class Dispatcher:
         idle.extend(passed_over)
 
     def _hand_out(self, worker: int, tasks: list[Task]) -> None:
+        if self._trace:
+            self._trace.holds(worker, tasks)
         if ledger := self._ledger:
             ledger.losses.note_running(worker, tasks)
         self._roster.hand_out(worker, tasks, bool(ledger and ledger.must_isolate(tasks[0])))
@@ -284,7 +291,8 @@ class Dispatcher:
         if report.is_free:
             self._free(report.worker, report.broken)
         # The worker gets on with its next batch while these results are unpickled.
-        if self._give_up_at == math.inf:
+        # A trace must hear of the worker's attempts before it hears of its next ones.
+        if self._give_up_at == math.inf and not self._trace:
             self._assign(time.monotonic())
         self._end_attempts(report.worker, report.tasks, report.outcomes)
 
@@ -303,6 +311,8 @@ class Dispatcher:
         else:
             pairs = zip(tasks, outcomes, strict=True)
             tasks = [task for task, outcome in pairs if self._end_attempt(worker, task, outcome)]
+        if self._trace:
+            self._trace.answered(worker, self._roster.held_by(worker))
         self._deliver(tasks)
 
     def _end_attempt(self, worker: int, task: Task, outcome: Any) -> bool:
@@ -323,6 +333,8 @@ class Dispatcher:
                 failure, cause = describe(error, "while unpickling its result"), error
         if ledger:
             ledger.attempted(task, name, self._roster.hosts[worker], failure, cost)
+        if self._trace:
+            self._trace.attempted(task, failure, cost)
         if failure is None:
             self._scheduler.succeeded(worker)
         else:
@@ -341,6 +353,8 @@ class Dispatcher:
             self._deliver(self._ledger.commit())
 
     def _deliver(self, tasks: list[Task]) -> None:
+        if self._trace:
+            self._trace.delivered(tasks)
         failed = [task for task in tasks if task.error]
         for task in failed if self._own_errors else ():
             task.error = task.error and own_error(task.error)
@@ -374,6 +388,7 @@ class Dispatcher:
     def _fail_the_rest(self) -> None:
         """Leave nobody waiting for a task that will now never finish."""
         error = self.failure or PilotError("the farm was stopped before this task had finished")
+        self._trace = None  # to which these are unfinished, and have not failed
         rest = self._claim(self.unfinished())
         rest = [
             part for task in rest for part in (task.split() if type(task) is Series else [task])

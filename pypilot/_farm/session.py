@@ -29,6 +29,7 @@ from pypilot._farm.routines import Routine, Routines
 from pypilot._farm.schedule import batch_seconds
 from pypilot._farm.sharing import Shared
 from pypilot._farm.surroundings import Watch
+from pypilot._farm.task_trace import TaskTrace
 from pypilot._measure.supervisor import require_unix
 
 # Each MPI call gives up the GIL, and while the program computes the dispatcher waits this long
@@ -57,6 +58,10 @@ class Session:
     def __init__(self, options: Options, crew: Crew) -> None:
         self._crew, self._own_errors = crew, options.own_errors
         self._link = crew.ranks or ThreadLink(options.workers or 1)
+        # A lone thread is called MAIN in messages, but a trace gives it a lane of its own.
+        lanes = [f"worker {number + 1}" for number in range(len(self._link.names))]
+        log = crew.pilot.task_log(lanes)
+        self._trace = TaskTrace(log, lanes) if log else None
         self._listener = Listener()
         self._maps: dict[Map, None] = {}
         self._closing = threading.Lock()
@@ -69,7 +74,7 @@ class Session:
         setup = Setup(settings, Seat(0, 0, None), watch.changes(), None, origin)
         self._roster = Roster(self._link, self._listener)
         self._set_up = partial(self._roster.set_up, setup, _initializer(options, routines))
-        self._desk = Desk(self._packer, routines, options.seed, _context(options))
+        self._desk = Desk(self._packer, routines, options.seed, _context(options), bool(log))
         with contextlib.ExitStack() as resources:
             self._dispatcher = self._new_dispatcher(options, resources)
             resources.callback(sys.setswitchinterval, sys.getswitchinterval())
@@ -200,7 +205,7 @@ class Session:
             timeout=options.timeout,
             memory=options.memory,
             max_tasks_per_child=options.max_tasks_per_child,
-            measure=options.journal is not None,
+            measure=options.journal is not None or self._trace is not None,
             seeded=options.seed is not None,
             batch_seconds=1.5 * batch_seconds(len(self._link.names)),
         )
@@ -221,6 +226,7 @@ class Session:
             streams=streams,
             ledger=ledger,
             progress=progress,
+            trace=self._trace,
             unread_input=self._unread_input,
         )
 

@@ -13,12 +13,16 @@ MANIFEST = "pypilot-trace.json"
 PAGE = "pypilot-trace.html"  # left by `pypilot view`
 LEASE = "pypilot-trace.lease"  # held by MAIN while it records
 RANK_FILE = re.compile(r"rank-(\d+)\.(calls|jsonl)")
+# What -pisvc=r adds to the folder. `_debug/tape` reads and writes these.
+TAPE_FILE = re.compile(r"rank-\d+\.job-\d+\.(tape|bulk)")
+TAPE_MAGIC = b"pypilot-tape\0\0\0\0"
 
 MAGIC = b"pypilot-trace\0\0\0"
 # Magic, version, rank, run, whether recording stopped early, and when it was last seen alive.
 HEADER = struct.Struct("<16sII16s?7xq8x")
 STOPPED_AT = 40
 CRASH_AT = 41  # one byte: the signal by which the process crashed, or 0
+STATUS_AT = 42  # one byte: the status with which it exited, or 0
 ALIVE = struct.Struct("<q")
 ALIVE_AT = 48
 

@@ -38,7 +38,7 @@ class WrongLauncher(PilotError):
     __qualname__ = "PilotError"
 
 
-class _Alone(SerialTransport):
+class AloneTransport(SerialTransport):
     """It loads MPI only for a program that asks for a communicator."""
 
     def __init__(self) -> None:
@@ -69,7 +69,7 @@ def connect(comm: Any) -> Transport:
     """Return this rank's transport, over `comm` or else over the whole job."""
     # Loading MPI takes longer than many a serial run, and there may be none to load.
     if comm is None and not is_launched(os.environ) and "mpi4py.MPI" not in sys.modules:
-        return _Alone()
+        return AloneTransport()
     rank = launched_rank(os.environ) or 0
     waiting = (
         f"pypilot: rank {rank} has waited {patience(rank)} s for all the others to start MPI and "
@@ -81,7 +81,7 @@ def connect(comm: Any) -> Transport:
 
 def _connect(comm: Any) -> Transport:
     if not _start_mpi():
-        return _Alone()
+        return AloneTransport()
     claim_launch(os.environ)
     from mpi4py import MPI
 
@@ -92,7 +92,7 @@ def _connect(comm: Any) -> Transport:
             f"comm must be an mpi4py communicator that holds this rank, not {shown(comm)}."
         )
     if (MPI.COMM_WORLD if comm is None else comm).Get_size() == 1:
-        return _Alone()
+        return AloneTransport()
     if comm is None:
         return MpiTransport(_private_world(), is_lasting=True)
     return MpiTransport(duplicate(comm), is_lasting=False)

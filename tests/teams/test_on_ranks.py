@@ -13,7 +13,7 @@ CHECKS, FAULTS = (Path(__file__).with_name(name) for name in ("checks.py", "faul
 
 @pytest.mark.parametrize(
     ("ranks", "sizes"),
-    [(None, "1"), (3, "123"), pytest.param(9, "456789", marks=pytest.mark.long)],
+    [(None, "1"), (3, "3"), pytest.param(9, "12456789", marks=pytest.mark.long)],
 )
 def test_every_call_against_numpy(ranks, sizes):
     outcome = support.run([sys.executable, CHECKS, *sizes], ranks=ranks, deadline=180)
@@ -29,7 +29,7 @@ def with_lines(report):
 REPORTS = {
     "one_reads_instead": (
         24,
-        """pypilot: deadlock: 5 processes wait for something that can never happen
+        """deadlock: 5 processes wait for something that can never happen
   MAIN, P1, P2 and P4 in allreduce("max") on team 'solvers', at the maximum
     wait for P3 to join the call
   P3 in read("%d") on channel 'C1' (MAIN -> P3), at the read

@@ -1,8 +1,11 @@
 """Reads a trace as far as it goes, whether its job has ended, was killed or is still running."""
 
+import bisect
 import fcntl
 import json
+import os
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -13,6 +16,7 @@ from numpy.typing import NDArray
 from pypilot._base import lease
 from pypilot._base.words import listed
 from pypilot._trace.format import (
+    CRASH_AT,
     FORMAT,
     HEADER,
     LEASE,
@@ -22,6 +26,7 @@ from pypilot._trace.format import (
     RANK_FILE,
     READABLE_VERSIONS,
     RECORD_SIZE,
+    STATUS_AT,
     VERSION,
     Manifest,
     Outcome,
@@ -31,7 +36,10 @@ from pypilot._trace.format import (
     entries_file,
 )
 from pypilot._trace.read import json_fields
+from pypilot._trace.read.attempts import ENTRY_TYPES, Dispatch
+from pypilot._trace.read.limits import LIMITS, Limits
 from pypilot._trace.read.model import Calls, Deadlock, Failure, Lane, Remark, Trace, joined
+from pypilot._trace.read.silent_failures import add_silent_failures
 
 RECORD = np.dtype(
     [
@@ -59,17 +67,26 @@ class _Rank:
     deadlock: Deadlock | None = None
     promised: int = 0  # how many records the rank says that it wrote
     problem: str = ""
+    dispatch: Dispatch | None = None
+    crash: int = 0  # the signal
+    status: int = 0
+
+    def moment_of(self, time: object) -> int:
+        return json_fields.index(max(0, json_fields.whole(time) - self.zero), _TEN_YEARS)
 
 
-def read_trace(path: Path) -> Trace:
+def read_trace(path: Path, limits: Limits = LIMITS) -> Trace:
     """Read the trace in a folder. Any file of the trace stands for its folder."""
     try:
         folder = _find_folder(path)
+        limits.check("bytes_of_graph", (folder / MANIFEST).stat().st_size)
         manifest = _read_manifest(folder)
+        _check_size(folder, manifest, limits)
         is_live, numbers = lease.is_held(folder / LEASE), range(len(manifest.graph.processes))
         ranks = [_read_rank(folder, manifest, number, is_live) for number in numbers]
     except OSError as error:
         raise TraceError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    dispatches = [rank.dispatch for rank in ranks if rank.dispatch]
     deadlocks = [rank.deadlock for rank in ranks if rank.deadlock]
     trace = Trace(
         manifest=manifest,
@@ -80,9 +97,42 @@ def read_trace(path: Path) -> Trace:
         failures=sorted((f for rank in ranks for f in rank.failures), key=lambda f: f.time),
         deadlock=min(deadlocks, key=lambda deadlock: deadlock.time, default=None),
         warnings=_warnings(manifest, ranks),
+        workers=[worker for dispatch in dispatches for worker in dispatch.workers],
+        attempts=[attempt for dispatch in dispatches for attempt in dispatch.attempts],
+        cpu_readings=[reading for dispatch in dispatches for reading in dispatch.readings],
     )
+    if not trace.deadlock:
+        add_silent_failures(trace, [r.crash for r in ranks], [r.status for r in ranks])
     _end_lanes(trace)
     return trace
+
+
+def _check_size(folder: Path, manifest: Manifest, limits: Limits) -> None:
+    graph = manifest.graph
+    limits.check("processes", len(graph.processes))
+    limits.check("channels", len(graph.channels) + len(graph.bundles))
+    calls = entries = 0
+    for number in range(len(graph.processes)):
+        if _has_files(folder, number):
+            with calls_file(folder, number).open("rb") as file:
+                calls += _count_records(file)
+            entries += entries_file(folder, number).stat().st_size
+    limits.check("calls", calls)
+    limits.check("bytes_of_entries", entries)
+
+
+def _has_files(folder: Path, number: int) -> bool:
+    return calls_file(folder, number).is_file() and entries_file(folder, number).is_file()
+
+
+def _count_records(file: BinaryIO) -> int:
+    """Find where the records give way to zeros, without reading the file."""
+    room = (os.fstat(file.fileno()).st_size - HEADER.size) // RECORD_SIZE
+
+    def is_unused(record: int) -> bool:
+        return not any(os.pread(file.fileno(), RECORD_SIZE, HEADER.size + record * RECORD_SIZE))
+
+    return bisect.bisect_left(range(room), True, key=is_unused)
 
 
 def _find_folder(path: Path) -> Path:
@@ -120,14 +170,11 @@ def _check_version(path: Path, version: object) -> None:
 
 def _read_rank(folder: Path, manifest: Manifest, number: int, is_live: bool) -> _Rank:
     path = calls_file(folder, number)
-    try:
-        with path.open("rb") as file:
-            running = is_live or _is_locked(file)
-            data = file.read()
-        # A site is written before its first call, so in this order every call finds its site.
-        lines = entries_file(folder, number).read_bytes().splitlines()
-    except FileNotFoundError:
+    if not _has_files(folder, number):
         return _Rank(problem="files are missing")
+    with path.open("rb") as file:
+        running = is_live or _is_locked(file)
+        data = file.read(HEADER.size + _count_records(file) * RECORD_SIZE)
     if not MAGIC.startswith(data[: len(MAGIC)]):
         raise TraceError(f"{path} is not part of a pypilot trace")
     if len(data) < HEADER.size:
@@ -137,8 +184,11 @@ def _read_rank(folder: Path, manifest: Manifest, number: int, is_live: bool) -> 
         return _Rank(problem="files are from another run or rank")
     _check_version(path, version)
 
-    rank = _Rank(Lane(state="running" if running else "ended"))
-    _read_entries(rank, lines, manifest, number)
+    rank = _Rank(Lane(state="running" if running else "ended"), crash=data[CRASH_AT])
+    rank.status = data[STATUS_AT]
+    # A site is written before its first call, so in this order every call finds its site.
+    with entries_file(folder, number).open("rb") as file:
+        _read_entries(rank, file, manifest, number)
     count = (len(data) - HEADER.size) // RECORD_SIZE
     _keep_sound_records(rank, np.frombuffer(data, RECORD, count, HEADER.size), manifest)
     if stopped:
@@ -160,9 +210,9 @@ def _is_locked(file: BinaryIO) -> bool:
     return False
 
 
-def _read_entries(rank: _Rank, lines: list[bytes], manifest: Manifest, number: int) -> None:
+def _read_entries(rank: _Rank, lines: Iterator[bytes], manifest: Manifest, number: int) -> None:
     try:
-        opening = json.loads(lines[0] if lines else b"")
+        opening = json.loads(next(lines, b""))
         if opening["run"] != manifest.run:
             rank.problem = "files are from another run or rank"
             return
@@ -170,7 +220,7 @@ def _read_entries(rank: _Rank, lines: list[bytes], manifest: Manifest, number: i
             json_fields.whole(opening["zero"]),
             json_fields.text(opening["host"]),
         )
-        for line in filter(bytes.strip, lines[1:]):
+        for line in filter(bytes.strip, lines):
             _read_entry(rank, json.loads(line), manifest, number)
     except json_fields.DAMAGE:
         rank.problem = "files are cut off or damaged"
@@ -181,13 +231,17 @@ def _read_entry(rank: _Rank, entry: json_fields.Fields, manifest: Manifest, numb
     if kind == "site":
         rank.sites.append(json_fields.site(entry, manifest.graph))
         return
-    if kind not in ("started", "finished", "note", "failed", "deadlock"):
+    if kind not in ("started", "finished", "note", "failed", "deadlock", *ENTRY_TYPES):
         return
-    moment = json_fields.index(max(0, json_fields.whole(entry["time"]) - rank.zero), _TEN_YEARS)
-    if kind == "started":
+    moment = rank.moment_of(entry["time"])
+    if kind in ENTRY_TYPES:
+        rank.dispatch = rank.dispatch or Dispatch(number, rank.moment_of)
+        rank.dispatch.read(entry)
+    elif kind == "started":
         lane.start = moment
     elif kind == "finished":
-        lane.state, rank.promised = "finished", json_fields.whole(entry["calls"])
+        rank.promised = json_fields.whole(entry["calls"])
+        lane.state = "failed" if lane.state == "failed" else "finished"
     elif kind == "deadlock":
         waits = tuple(json_fields.wait(wait, manifest.graph) for wait in entry["waits"])
         rank.deadlock = Deadlock(moment, json_fields.text(entry["text"]), waits)

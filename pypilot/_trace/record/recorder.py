@@ -7,7 +7,6 @@ import secrets
 import shlex
 import sys
 import time
-import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from time import perf_counter_ns as clock
@@ -15,13 +14,13 @@ from typing import NamedTuple
 
 from pypilot._api.context import Context
 from pypilot._api.graph import BundleSpec, QueueSpec
-from pypilot._api.observer import Observer
 from pypilot._deadlock.analysis import Snapshot, is_unmet
+from pypilot._runtime.failure import in_one_line
 from pypilot._trace.folder import begin_trace
-from pypilot._trace.format import Bundle, Channel, Graph, Manifest, TraceError
+from pypilot._trace.format import Bundle, Channel, Graph, Manifest, Place, TraceError
 from pypilot._trace.record.call_log import CallLog, begin_log
 from pypilot._trace.record.call_records import CallRecords
-from pypilot._trace.record.places import place_of, place_of_error, users_frame
+from pypilot._trace.record.places import is_library, place_of, place_of_error, users_frame
 from pypilot._trace.record.writer import Writer, warn
 
 
@@ -33,8 +32,11 @@ class _Plan(NamedTuple):
     log: Path | None
 
 
-def start_recording(context: Context) -> list[Observer]:
-    """Return this rank's observers. All ranks must call it, as the job starts."""
+def start_recording(context: Context) -> tuple[Path, str] | None:
+    """Add this rank's observers, and return the trace's folder and run if there is one.
+
+    All ranks must call it, as the job starts.
+    """
     rank, processes = context.rank, context.graph.processes
     offset = context.transport.clock_offset(clock)
     mine = _prepare(context) if rank == 0 else None
@@ -43,7 +45,7 @@ def start_recording(context: Context) -> list[Observer]:
     assert plan
     zero = began - offset
 
-    observers: list[Observer] = []
+    observers = context.observers
     if plan.folder and rank < len(processes):
         writer = Writer(plan.folder, plan.run, rank, zero)
         # A serial program has nobody to wait for, and may rely on having only one thread.
@@ -52,12 +54,17 @@ def start_recording(context: Context) -> list[Observer]:
         if rank == 0:
             writer.hold_lease(renews=len(processes) > 1)
         writer.enter("started", clock())
+        writer.mark_the_end()
         observers.append(_Trace(writer))
     if plan.log and rank < len(processes):
         across_hosts = len({host for _, _, host in everyone}) > 1
         name = processes[rank].name
         observers.append(CallLog(plan.log, name, zero, across_hosts, context.options.call_log))
-    return observers
+    return (plan.folder, plan.run) if plan.folder else None
+
+
+def writer_of(context: Context) -> Writer | None:
+    return next((o.writer for o in context.observers if isinstance(o, _Trace)), None)
 
 
 class _Trace(CallRecords):
@@ -66,7 +73,8 @@ class _Trace(CallRecords):
         self.writer.enter("note", clock(), text=text, place=vars(place))
 
     def failed(self, report: str) -> None:
-        self.writer.enter("failed", clock(), text=report, **_explain(report))
+        with self.writer.even_if_closed():
+            self.writer.enter("failed", clock(), text=report, **_explain(report))
 
     def deadlocked(self, stuck: Mapping[int, Snapshot], report: str) -> None:
         waits = [
@@ -130,14 +138,13 @@ def _bundle_of(spec: BundleSpec) -> Bundle:
 def _explain(report: str) -> dict[str, object]:
     """Return where a failure happened and its cause in one line."""
     opening = report.partition("\n")[0].removeprefix("pypilot: ")
-    cause, place = opening, place_of(users_frame(sys._getframe()))
+    frame = users_frame(sys._getframe())
+    cause, place = opening, Place() if is_library(frame.f_code.co_filename) else place_of(frame)
     error = sys.exception() or getattr(sys, "last_value", None)
     if isinstance(error, SystemExit):
         place = place_of_error(error)
     # The report of an abort inside an `except` block is not about the exception being handled.
     elif error is not None and type(error).__name__ in report.partition("\n")[2]:
-        last = traceback.format_exception_only(error)
-        cause = next(line for line in last if not line.startswith(" ")).partition("\n")[0]
-        place = place_of_error(error)
+        cause, place = in_one_line(error), place_of_error(error)
     interrupted = re.search(r"\) was interrupted( in a long call)?$", opening) is not None
     return {"cause": cause, "place": vars(place), "interrupted": interrupted}
