@@ -14,7 +14,7 @@ PRINT_BUILD_REQUIREMENTS = import sys, tomllib; \
 # Without cached bytecode, each of the many processes would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-long lint bench clean
+.PHONY: demo test test-long lint docs bench clean
 
 demo: $(VENV)/.has-files $(VENV)/.compiled
 	mkdir -p build
@@ -34,6 +34,9 @@ lint: $(VENV)/.has-lint
 	mkdir -p build/typed && ln -sfn ../../apps build/typed/pypilot_apps
 	MYPYPATH=build/typed $(BIN)/mypy --strict -p pypilot -p pypilot_apps
 	PYTHONPATH=build/typed $(BIN)/lint-imports
+
+docs: $(VENV)/.has-docs
+	$(BIN)/mkdocs build
 
 bench: $(VENV)/.has-bench $(VENV)/.compiled
 	$(BIN)/python -m benchmarks $(BENCH)

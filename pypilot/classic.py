@@ -1,6 +1,7 @@
 """C Pilot's PI_* names over pypilot, for porting a program line by line.
 
 Arguments come in C's order, less the array sizes that Python knows, and outputs are returned.
+A call in the wrong phase, or with the wrong kind of object, raises `PilotError`.
 docs/classic.md lists the differences.
 """
 
@@ -95,11 +96,12 @@ def _bundle(given: object, kind: type[_B]) -> _B:
 
 
 def PI_SetCommWorld(comm: _Any) -> None:
+    """Use this mpi4py communicator in place of the whole job. Call it before `PI_Configure`."""
     _State.comm = comm
 
 
 def PI_Configure(argv: list[str] | None = None) -> int:
-    """Return the number of processes that the job can hold, MAIN included."""
+    """Begin as `configure` does, and return the number of ranks, MAIN included."""
     _State.job = _launch.new_job(argv, _State.comm, PI_CheckLevel)
     return _pilot().size
 
@@ -107,14 +109,17 @@ def PI_Configure(argv: list[str] | None = None) -> int:
 def PI_CreateProcess(
     function: _Callable[[int, _Any], object], index: int = 0, data: _Any = None
 ) -> PI_PROCESS:
+    """Declare that the next rank will run `function(index, data)`, as `Pilot.process` does."""
     return _pilot().process(function, index, data)
 
 
 def PI_CreateChannel(writer: PI_PROCESS | None, reader: PI_PROCESS | None) -> PI_CHANNEL:
+    """Declare a channel, as `Pilot.channel` does. None stands for `PI_MAIN`."""
     return _pilot().channel(writer or PI_MAIN, reader or PI_MAIN)
 
 
 def PI_CopyChannels(direction: int, channels: _Sequence[PI_CHANNEL]) -> list[PI_CHANNEL]:
+    """Declare a channel beside each of these, in the `PI_SAME` or the `PI_REVERSE` direction."""
     if direction not in (PI_SAME, PI_REVERSE):
         raise _PilotError(f"the direction must be PI_SAME or PI_REVERSE, not {_shown(direction)}.")
     ends = [(c.writer, c.reader) for c in map(_channel, _as_list(channels, "channels"))]
@@ -122,6 +127,7 @@ def PI_CopyChannels(direction: int, channels: _Sequence[PI_CHANNEL]) -> list[PI_
 
 
 def PI_CreateBundle(usage: int, channels: _Sequence[PI_CHANNEL]) -> PI_BUNDLE:
+    """Bundle channels that share an end, for a usage such as `PI_GATHER`. It never waits."""
     if usage not in _KINDS:
         raise _PilotError(
             "the usage must be PI_BROADCAST, PI_SCATTER, PI_GATHER, PI_REDUCE or PI_SELECT, "
@@ -135,6 +141,7 @@ def PI_CreateBundle(usage: int, channels: _Sequence[PI_CHANNEL]) -> PI_BUNDLE:
 
 
 def PI_SetName(thing: PI_PROCESS | PI_CHANNEL | PI_BUNDLE, name: str | None) -> None:
+    """Name a worker, channel or bundle for errors, reports and traces, before the start."""
     _job().context.require_configuring("PI_SetName()")
     if thing is PI_MAIN or not isinstance(thing, (PI_PROCESS, PI_CHANNEL, PI_BUNDLE)):
         raise _PilotError(f"PI_SetName() takes a worker, channel or bundle, not {_shown(thing)}.")
@@ -150,7 +157,7 @@ def PI_GetName(thing: PI_PROCESS | PI_CHANNEL | PI_BUNDLE | None = None) -> str:
 
 
 def PI_StartAll() -> int:
-    """Return 0 on MAIN. The workers run their functions and exit."""
+    """Wait for all ranks, and return 0 on MAIN. The workers run their functions and exit."""
     _State.block = _pilot().start()
     return 0
 
@@ -165,23 +172,30 @@ def PI_StopMain(status: int = 0) -> None:
 
 
 def PI_Write(channel: PI_CHANNEL, fmt: str, *values: _Any) -> None:
+    """Send one message. It waits and raises as `Channel.write` does."""
     _channel(channel).write(fmt, *values)
 
 
 def PI_Read(channel: PI_CHANNEL, fmt: str, *args: _Any) -> _Any:
+    """Wait for the next message, and return its values. It raises as `Channel.read` does."""
     return _channel(channel).read(fmt, *args)
 
 
 def PI_ChannelHasData(channel: PI_CHANNEL) -> int:
+    """Return 1 if a message is there to be read, or else 0. It never waits."""
     return int(_channel(channel).has_data())
 
 
 def PI_Broadcast(bundle: PI_BUNDLE, fmt: str, *values: _Any) -> None:
+    """Send one message to the whole rim. It waits and raises as `Broadcaster.broadcast` does."""
     _bundle(bundle, _fan_out.Broadcaster).broadcast(fmt, *values)
 
 
 def PI_Scatter(bundle: PI_BUNDLE, fmt: str, *values: _Any) -> None:
-    """Each term takes one share a channel, or as in C one flat array of them all."""
+    """Send each channel its share. It waits and raises as `Scatterer.scatter` does.
+
+    Each term takes one share for each channel or, as in C, one flat array of them all.
+    """
     scatterer = _bundle(bundle, _fan_out.Scatterer)
     fields = iter(_lookup.codec_to_write(fmt, values, False, False)[0].fields)
     arguments = [
@@ -203,34 +217,40 @@ def _shares(value: _Any, field: _Any, rim: int) -> _Any:
 
 
 def PI_Gather(bundle: PI_BUNDLE, fmt: str, *args: _Any) -> _Any:
+    """Wait for a message from each channel, and return and raise as `Gatherer.gather` does."""
     return _bundle(bundle, _fan_in.Gatherer).gather(fmt, *args)
 
 
 def PI_Reduce(bundle: PI_BUNDLE, fmt: str, *args: _Any) -> _Any:
+    """Wait for a message from each channel, and combine and raise as `Reducer.reduce` does."""
     return _bundle(bundle, _fan_in.Reducer).reduce(fmt, *args)
 
 
 def PI_Select(bundle: PI_BUNDLE) -> int:
+    """Wait for a channel with a message, and return its index, as `Selector.select` does."""
     return _bundle(bundle, _Selector).select()
 
 
 def PI_TrySelect(bundle: PI_BUNDLE) -> int:
-    """Return the index of a ready channel, or -1."""
+    """Return the index of a ready channel, or -1. It never waits."""
     index = _bundle(bundle, _Selector).try_select()
     return -1 if index is None else index
 
 
 def PI_GetBundleChannel(bundle: PI_BUNDLE, index: int) -> PI_CHANNEL:
+    """Return a bundle's channel, counting from 0. Raises `PilotError` if there is none."""
     if not 0 <= index < PI_GetBundleSize(bundle):
         raise _PilotError(f"{bundle!r} has {len(bundle)} channels, from 0; none is {index}.")
     return bundle[index]
 
 
 def PI_GetBundleSize(bundle: PI_BUNDLE) -> int:
+    """Return the number of a bundle's channels."""
     return len(_bundle(bundle, PI_BUNDLE))
 
 
 def PI_StartTime() -> None:
+    """Start this process's timer, which `PI_EndTime` reads."""
     _State.timer_began = _time.perf_counter()
 
 
@@ -245,15 +265,18 @@ def PI_EndTime() -> float:
 
 
 def PI_IsLogging() -> int:
+    """Return 1 if a trace or a call log is being recorded, or else 0."""
     return int(_job().context.options.recording)
 
 
 def PI_Log(text: str) -> None:
+    """Put a note in the trace and the call log, if there is one."""
     _pilot().log(text)
 
 
 def PI_Abort(
     code: int, text: str = "", file: str | None = None, line: int | None = None
 ) -> _typing.NoReturn:
+    """End every process at once. The status is `code`, or 1 if that would mean success."""
     job = _State.job or _launch.new_job([], _State.comm)
     _launch.abort(job, text, code, _user_place() if file is None else f"{file}:{line}")

@@ -46,16 +46,19 @@ def data():
 
 @pytest.fixture
 def launch(tmp_path):
-    """Run Python source as program.py, in a folder of its own; serially without `ranks`.
+    """Run a program in a folder of its own; serially without `ranks`.
 
+    It is a file, or else text that is saved as program.py, for a few lines that a test varies.
     With `simulated`, a list of options for the command, the ranks are simulated.
     """
 
-    def launch(source, *args, simulated=None, **options):
-        (tmp_path / "program.py").write_text(textwrap.dedent(source), encoding="utf-8")
+    def launch(program, *args, simulated=None, **options):
+        if isinstance(program, str):
+            (tmp_path / "program.py").write_text(textwrap.dedent(program), encoding="utf-8")
+            program = "program.py"
         start = [sys.executable]
         if simulated is not None:
             start = [support.BIN / "pypilot", "simulate", "-n", options.pop("ranks"), *simulated]
-        return support.run([*start, "program.py", *args], cwd=tmp_path, **options)
+        return support.run([*start, program, *args], cwd=tmp_path, **options)
 
     return launch

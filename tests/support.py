@@ -118,3 +118,9 @@ def eventually(condition, seconds=10):
             return False
         time.sleep(0.01)
     return True
+
+
+def line_of(program, text):
+    """Return the number of the one line of a program that holds the text."""
+    (number,) = [n for n, line in enumerate(program.read_text().splitlines(), 1) if text in line]
+    return number

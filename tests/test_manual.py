@@ -11,15 +11,16 @@ import pytest
 
 from tests import support
 
-PAGES = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*support.ROOT.glob("*.md"), *support.ROOT.glob("docs/**/*.md")])
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+WITH_PROGRAMS = [p for p in PAGES if "\n# file: " in p.read_text() or p.name == "slurm.md"]
 
 
 def page_name(page):
     return page.name
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if "# file: " in p.read_text()], ids=page_name)
+@pytest.mark.parametrize("page", WITH_PROGRAMS, ids=page_name)
 def test_programs_print_what_the_page_shows(page, tmp_path):
     commands = 0
     for language, text in BLOCK.findall(page.read_text()):
@@ -33,6 +34,17 @@ def test_programs_print_what_the_page_shows(page, tmp_path):
                 assert not shown or outcome.stdout + outcome.stderr == shown
                 commands += 1
     assert commands
+
+
+def test_no_python_example_goes_untried():
+    unnamed = [
+        page.name
+        for page in PAGES
+        for language, text in BLOCK.findall(page.read_text())
+        if language == "python" and not text.startswith("# file: ")
+    ]
+    # tests/cli/test_notebook.py and tests/teams run these, which need a kernel or a parallel h5py.
+    assert set(unnamed) == {"notebooks.md", "teams.md"} and unnamed.count("teams.md") == 1
 
 
 def anchors(page):

@@ -8,11 +8,13 @@ import shlex
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TextIO
 
 import click
 
+from pypilot._cli.cell_variables import NotebookSide
 from pypilot._cli.launcher import LaunchError, available_cores, choose_launcher, plan
 from pypilot._cli.supervise import supervise
 
@@ -20,8 +22,9 @@ from pypilot._cli.supervise import supervise
 # that too, but lets the lines of different ranks tear each other.
 _RUNNER = (
     "import sys; sys.stdout.reconfigure(line_buffering=True); del sys.argv[0]; "
-    "__file__ = sys.argv[0]; del sys; "
-    "exec(compile(__import__('pathlib').Path(__file__).read_bytes(), __file__, 'exec'))"
+    "__file__ = sys.argv[0]; del sys\n"
+    "with __import__('pypilot._cli.cell_variables', fromlist=['']).RankSide(globals()):\n"
+    "    exec(compile(__import__('pathlib').Path(__file__).read_bytes(), __file__, 'exec'))"
 )
 # The page is saved in the notebook, which a larger one would make slow to open.
 _LARGEST_PAGE = 20_000_000
@@ -35,55 +38,76 @@ class CellFailed(Exception):
         return [f"%%pilot: {self}"]
 
 
+@dataclass
+class _Request:
+    """What the magic's line asks for."""
+
+    processes: int = 1
+    arguments: list[str] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+
+
 def load_ipython_extension(shell: Any) -> None:
     def pilot(line: str, cell: str) -> None:
         """Run this cell as a program on real MPI ranks.
 
-        Usage: %%pilot [-n PROCESSES] [ARGS]
+        Usage: %%pilot [-n PROCESSES] [-piin=NAME] [-piout=NAME] [ARGS]
 
         ARGS become the program's sys.argv, so -pi options work there. With -pisvc=j the
-        timeline is shown below the cell. The program does not see the notebook's variables.
+        timeline is shown below the cell. -piin copies a variable of the notebook to every rank,
+        and -piout copies a global of MAIN back. Both take several names, with commas between.
         """
-        processes, arguments = _parse(line)
-        traces_before = _traces(arguments)
+        request = _parse(line)
+        traces_before = _traces(request.arguments)
         try:
-            status, errors = _run(cell, processes, arguments)
+            _run(cell, request, shell.user_ns)
         except KeyboardInterrupt:
             raise KeyboardInterrupt from None
         finally:
-            for folder, written in _traces(arguments).items():
+            for folder, written in _traces(request.arguments).items():
                 if written != traces_before.get(folder):
                     _show_trace(shell, folder)
-        if status:
-            raise CellFailed(f"the job ended with status {status}.{_hint(errors, shell.user_ns)}")
 
     shell.register_magic_function(pilot, "cell")
 
 
-def _parse(line: str) -> tuple[int, list[str]]:
+def _parse(line: str) -> _Request:
     try:
         words = shlex.split(line)
     except ValueError as error:
         raise CellFailed(f"cannot read the options: {error}.") from None
     count = str(available_cores())
-    arguments: list[str] = []
+    request = _Request()
     remaining = iter(words)
     for word in remaining:
         if word == "--":
-            arguments += remaining
+            request.arguments += remaining
         elif word in ("-n", "--processes"):
             count = next(remaining, "")
         elif joined := re.fullmatch(r"(?:-n=?|--processes=)(\d+)", word):
             count = joined[1]
+        elif word.partition("=")[0] == "-piin":
+            request.inputs += _names(word)
+        elif word.partition("=")[0] == "-piout":
+            request.outputs += _names(word)
         else:
-            arguments.append(word)
+            request.arguments.append(word)
     if not count.isdecimal() or int(count) < 1:
         raise CellFailed(f"-n takes a number of processes, such as -n 4, not {count!r}.")
-    return int(count), arguments
+    request.processes = int(count)
+    return request
 
 
-def _run(cell: str, processes: int, arguments: Sequence[str]) -> tuple[int, str]:
-    """Return the job's status and the end of its stderr."""
+def _names(word: str) -> list[str]:
+    option, _, given = word.partition("=")
+    names = given.split(",")
+    if not all(name.isidentifier() for name in names):
+        raise CellFailed(f"{option} takes variables' names, as in {option}=x,y; not {given!r}.")
+    return names
+
+
+def _run(cell: str, request: _Request, variables: dict[str, object]) -> None:
     source = f"\n{cell}"  # Line 1 of the cell is the magic itself.
     compile(source, "cell.py", "exec", dont_inherit=True)  # One SyntaxError, not one a rank.
     errors = ""
@@ -94,23 +118,38 @@ def _run(cell: str, processes: int, arguments: Sequence[str]) -> tuple[int, str]
         _stream(sys.stderr, text)
 
     with _script(source) as script:
-        command = [sys.executable, "-c", _RUNNER, script, *arguments]
+        exchange = _send(script.parent, request, variables)
+        command = [sys.executable, "-c", _RUNNER, str(script), *request.arguments]
         try:
-            job = plan(choose_launcher(processes), processes, command)
+            job = plan(choose_launcher(request.processes), request.processes, command)
             status = supervise(job, lambda text: _stream(sys.stdout, text), on_stderr)
         except LaunchError as error:
             raise CellFailed(error.message) from None
-    return status, errors
+        if status:
+            raise CellFailed(f"the job ended with status {status}.{_hint(errors, variables)}")
+        if problems := exchange.collect(variables):
+            raise CellFailed("\n".join(problems))
+
+
+def _send(folder: Path, request: _Request, variables: dict[str, object]) -> NotebookSide:
+    for name in request.inputs:
+        if name not in variables:
+            raise CellFailed(f"-piin={name}: the notebook has no variable of that name.")
+    inputs = {name: variables[name] for name in request.inputs}
+    try:
+        return NotebookSide(folder, inputs, request.outputs)
+    except ValueError as error:
+        raise CellFailed(str(error)) from None
 
 
 @contextlib.contextmanager
-def _script(source: str) -> Iterator[str]:
+def _script(source: str) -> Iterator[Path]:
     # Other hosts of a cluster see the working folder, but not this host's /tmp.
     parent = os.curdir if os.access(os.curdir, os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix=".pilot-", dir=parent) as folder:
         script = Path(folder, "cell.py").absolute()
         script.write_text(source, encoding="utf-8")
-        yield str(script)
+        yield script
 
 
 def _stream(stream: TextIO, text: str) -> None:
@@ -124,7 +163,7 @@ def _hint(errors: str, variables: dict[str, object]) -> str:
         if name in variables:
             return (
                 f"\nThe cell is a program of its own, and does not see the notebook's {name!r}. "
-                "Define or import it in the cell."
+                f"Define or import it in the cell, or pass it with -piin={name}."
             )
     return ""
 

@@ -73,6 +73,7 @@ class Usage:
 
     @property
     def cpu_seconds(self) -> float:
+        """The time that the tree spent on a core, in its own code and in the system's."""
         return self.user_seconds + self.system_seconds
 
     @property

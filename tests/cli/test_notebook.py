@@ -12,7 +12,7 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 from tests import support
-from tests.cli.programs import SLEEPER, SUM, WAITER, assert_gone
+from tests.cli.helpers import SLEEPER, SUM, WAITER, assert_gone
 
 
 def kernel_environment(folder):
@@ -59,7 +59,7 @@ def notebook(tmp_path_factory):
 
 
 def test_a_traced_cell_shows_its_timeline_and_the_next_does_not(notebook):
-    manual = (support.ROOT / "docs/tools.md").read_text(encoding="utf-8")
+    manual = (support.ROOT / "docs/how-to/notebooks.md").read_text(encoding="utf-8")
     shown = notebook.run(re.search(r"```python\n(%%pilot.*?)```", manual, re.DOTALL)[1])
     assert (shown["stdout"], shown["error"]) == ("6\n", "")
     page = html.unescape(
@@ -78,6 +78,34 @@ def test_a_cell_is_a_script_in_the_notebooks_folder(notebook):
     cell += "print(__name__, nearby.WORD, sys.argv[1:])"
     shown = notebook.run("%%pilot 'a a' -n {ranks} $name -- -n 5\n" + cell)
     assert shown["stdout"] == "__main__ é ['a a', 'b', '-n', '5']\n"
+
+
+def test_the_manuals_cell_passes_variables_in_and_out(notebook):
+    manual = (support.ROOT / "docs/how-to/notebooks.md").read_text(encoding="utf-8")
+    cells = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[1:]
+    shown = [notebook.run(cell) for cell in cells]
+    assert [cell["error"] for cell in shown] == [""] * len(cells)
+    assert "".join(cell["stdout"] for cell in shown) == "499500\n[0, 1, 4, 9]\n"
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_a_notebooks_class_travels_between_ranks_and_comes_back_unharmed(notebook, ranks):
+    notebook.run("class Part:\n def cost(self): return price\nprice, part = 1, Part(); same = part")
+    cell = "import pypilot as pi\nassert part is same\n"
+    cell += "parts = pi.spmd(lambda team: team.gather(part))\nraise SystemExit"
+    assert not notebook.run(f"%%pilot -n {ranks} -piin=part,same -piout=parts\n{cell}")["error"]
+    shown = notebook.run("price = 2; print([type(p) is Part and p.cost() for p in parts])")
+    assert shown["stdout"] == f"{[2] * ranks}\n"
+
+
+def test_a_variable_that_cannot_come_back_costs_no_other(notebook):
+    cell = "%%pilot -n 2 -piout=lazy -piout=typo,kept\nkept, lazy = 5, (x for x in [])"
+    error = notebook.run(cell)["error"]
+    assert "-piout=lazy was not set, since it cannot be pickled" in error
+    assert "-piout=typo was not set, since MAIN has no global of that name" in error
+    assert notebook.run("%%pilot -n 1 -piout=kept\nkept = 6; 1 / 0")["error"]
+    assert notebook.run("print(kept); lazy = (x for x in [])")["stdout"] == "5\n"
+    assert "-piin=lazy cannot be sent" in notebook.run("%%pilot -piin=lazy\npass")["error"]
 
 
 def test_output_streams_and_an_interrupt_ends_every_rank(notebook):
@@ -105,6 +133,8 @@ def test_a_failure_fails_the_cell_and_names_its_line(notebook):
     ("cell", "error"),
     [
         ("%%pilot -n four\npass", "-n takes a number of processes"),
+        ("%%pilot -piin=absent\npass", "the notebook has no variable of that name"),
+        ("%%pilot -piout x\npass", "-piout takes variables' names"),
         ("%%pilot -n 2 'a\npass", "No closing quotation"),
         ("%%pilot -n 2\ninput()", "ended with status"),
         ("%%pilot -n 2\nif", "SyntaxError: invalid syntax (cell.py, line 2)"),

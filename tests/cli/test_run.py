@@ -10,7 +10,7 @@ import pytest
 from pypilot._cli.launcher import LaunchError, available_cores, family_of, launcher_for
 from pypilot._transport.probe import Library, loaded_library
 from tests import support
-from tests.cli.programs import SLEEPER, SUM, WAITER, assert_gone
+from tests.cli.helpers import SLEEPER, SUM, WAITER, assert_gone
 
 
 def test_a_script_runs_on_more_ranks_than_cores(pypilot, tmp_path):
@@ -141,4 +141,4 @@ def test_a_batch_job_gives_the_number_of_cores(monkeypatch, tmp_path):
 def test_the_module_is_the_command():
     outcome = support.run([sys.executable, "-m", "pypilot", "--help"])
     listed = [line.split()[0] for line in outcome.stdout.partition("Commands:\n")[2].splitlines()]
-    assert listed == ["doctor", "export", "run", "scale", "summary", "view"]
+    assert " ".join(listed) == "check doctor export replay run scale simulate submit summary view"

@@ -14,7 +14,7 @@ from pypilot._cli.scale.command import scale
 from pypilot._cli.scale.study import Run, default_phases, reported_seconds, speedup, summarise
 from pypilot._cli.supervise import supervise
 from tests import support
-from tests.cli.programs import assert_gone
+from tests.cli.helpers import assert_gone
 
 # Rank 0 reports times that follow from the job's size, and the job fails at the size in $1.
 PHASES = """

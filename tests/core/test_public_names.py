@@ -1,6 +1,8 @@
 """Whatever is public must work in every later release, so nothing becomes public by accident."""
 
 import ast
+import importlib
+import inspect
 import pkgutil
 import re
 from collections import defaultdict
@@ -55,6 +57,17 @@ def test_the_classes(name):
 
 def test_classic_has_only_pi_names():
     assert all(name.startswith("PI_") for name in public(classic))
+
+
+@pytest.mark.parametrize("path", ["", ".classic", ".journal", ".measure", ".progress", ".testing"])
+def test_every_public_name_has_a_docstring(path):
+    module = importlib.import_module(f"pypilot{path}")
+    things = [getattr(module, name) for name in getattr(module, "__all__", public(module))]
+    for kind in filter(inspect.isclass, list(things)):
+        ours = [base for base in kind.__mro__ if base.__module__.startswith("pypilot")]
+        things += [v for base in ours for name, v in vars(base).items() if name[0] != "_"]
+    explained = [thing for thing in things if callable(thing) or isinstance(thing, property)]
+    assert explained and [thing for thing in explained if not thing.__doc__] == []
 
 
 def files_matching(folder, pattern):

@@ -6,60 +6,17 @@ import pytest
 
 from tests import support
 
-PROGRAM = """import ctypes, os, signal, sys, time
-from pathlib import Path
-import pypilot as pi
-
-kind, phase, culprit = sys.argv[1:4]
-rank = "0"
-
-def commit_fault():
-    if kind == "exception": raise ValueError("bad luck")
-    if kind == "exit": sys.exit(3)
-    if kind == "exit 256": sys.exit(256)
-    if kind == "exit text": sys.exit("bad luck")
-    if kind == "abort": pilot.abort("bad luck", 7)
-    if kind == "abort 0": pilot.abort("bad luck", 0)
-    if kind == "crash": ctypes.string_at(0)
-    os.kill(os.getpid(), getattr(signal, kind))
-    time.sleep(30)
-
-def reach(now):
-    if now != phase:
-        return
-    print("earlier output of", rank)
-    Path(f"reached {rank}").touch()
-    if rank == culprit:
-        while len(list(Path().glob("reached*"))) < pilot.size:
-            time.sleep(0.01)
-        Path("time").write_text(str(time.time()))
-        commit_fault()
-    elif rank == "2":
-        time.sleep(30)
-
-def work():
-    reach("running")
-    if phase == "running":
-        (channel if rank == "1" else other).read("%d")
-
-pilot = pi.configure()
-rank = str(pilot._context.rank)
-worker, busy = pilot.process(work, name="worker"), pilot.process(work, name="busy")
-channel, other = pilot.channel(busy, worker), pilot.channel(worker, busy)
-reach("configuration")
-pilot.run(reach, "running")
-reach("between jobs")
-pi.configure().run(int)
-"""
+PROGRAM = support.ROOT / "tests/failure/programs/faults.py"
+EXIT, ABORT, CRASH = (support.line_of(PROGRAM, text) for text in ("exit(3)", ", 7)", "string_at"))
 # The status, where pypilot and not the launcher chooses it, and words of the report.
 FAULTS = {
     "exception": (1, "ValueError: bad luck"),
-    "exit": (3, "sys.exit(3) at program.py:10"),
+    "exit": (3, f"sys.exit(3) at faults.py:{EXIT}"),
     "exit 256": (1, "called sys.exit("),
     "exit text": (1, "bad luck"),
-    "abort": (7, "program.py:13: bad luck"),
+    "abort": (7, f"faults.py:{ABORT}: bad luck"),
     "abort 0": (1, "bad luck"),
-    "crash": (None, "line 15 in commit_fault"),
+    "crash": (None, f"line {CRASH} in commit_fault"),
     "SIGINT": (130, "was interrupted"),
     "SIGTERM": (None, "in commit_fault"),
 }
@@ -88,8 +45,7 @@ def test_one_fault_ends_the_job(launch_either, tmp_path, kind, phase, culprit):
 
 @pytest.mark.parametrize("kind", ["exception", "exit", "abort", "crash", "SIGINT", "SIGTERM"])
 def test_one_fault_ends_a_serial_run(launch, kind):
-    source = PROGRAM.split("def work")[0] + "pilot = pi.configure()\npilot.run(reach, 'running')"
-    outcome = launch(source, kind, "running", "0")
+    outcome = launch(PROGRAM, kind, "running", "0")
     status, words = FAULTS[kind]
     assert outcome.status != 0 and outcome.stdout == "earlier output of 0\n"
     assert outcome.status == status or kind in ("crash", "SIGINT", "SIGTERM")

@@ -7,6 +7,7 @@ import pytest
 from tests import support
 from tests.deadlock.programs import program
 
+PROGRAMS = support.ROOT / "tests/failure/programs"
 CONFIGURED = "import os, sys\nimport pypilot as pi\npilot = pi.configure()\n"
 
 
@@ -154,49 +155,15 @@ def test_a_deadlock_is_found_after_a_wait_that_was_broken_off(launch_either, nam
 
 
 @pytest.mark.parametrize("ranks", [None, 2])
-@pytest.mark.parametrize("start", ["pilot.run(write)", "with pilot.start(): write()"])
+@pytest.mark.parametrize("start", ["run", "block"])
 def test_files_left_open_are_flushed_at_exit(launch, tmp_path, ranks, start):
-    source = f"""{CONFIGURED}
-kept = open(f"kept {{pilot.is_main}}", "w")
-def write():
-    kept.write("text")
-    total.reduce("%mop/d", first, own=1) if pilot.is_main else total.write("%mop/d", first, 2)
-def first(left, right):
-    return left
-total = pilot.reducer([pilot.process(write) for _ in range(pilot.size - 1)], pi.MAIN)
-{start}
-"""
-    assert launch(source, ranks=ranks).status == 0
+    assert launch(PROGRAMS / "left_open.py", start, ranks=ranks).status == 0
     assert [path.read_text() for path in tmp_path.glob("kept*")] == ["text"] * (ranks or 1)
 
 
 @pytest.mark.parametrize("side", ["reader", "writer"])
 def test_a_storm_of_caught_exceptions_ends_the_job_or_does_no_harm(launch_either, side):
-    setup = """
-def under_alarms(call):
-    armed = False
-    def ring(*_):
-        nonlocal armed
-        if armed:
-            armed = False
-            raise TimeoutError
-    signal.signal(signal.SIGALRM, ring)
-    signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
-    for _ in range(20_000):
-        try:
-            armed = sys.argv[1] == ("reader" if pilot.is_main else "writer")
-            call()
-            armed = False
-        except TimeoutError:
-            pass
-    signal.setitimer(signal.ITIMER_REAL, 0)
-"""
-    bodies = {
-        "M": "AM.read('%d'); under_alarms(lambda: AM.read('%d')); list(AM.messages('%d'))",
-        "A": "AM.write('%d', 1); under_alarms(lambda: AM.write('%d', 1)); "
-        "[AM.write('%d', 1) for _ in range(20_000)]; AM.close()",
-    }
-    outcome = launch_either(program(bodies, setup)[0], side, ranks=2, deadline=30)
+    outcome = launch_either(PROGRAMS / "storm.py", side, ranks=2, deadline=30)
     # Open MPI's launcher may add words of its own after the report.
     errors = re.findall(r"^(?:pypilot\.)?\w+Error\b", outcome.stderr, re.MULTILINE)
     assert (outcome.status, errors) in [(0, []), (1, ["TimeoutError"])], outcome.stderr

@@ -8,6 +8,7 @@ import pytest
 
 from pypilot._farm.identity import changed_globals, of_function, of_values
 from tests import support
+from tests.farm.conftest import PROGRAMS
 
 SCRIPT = """
 SCALE = 2
@@ -65,24 +66,8 @@ def test_like_nodes_of_a_linked_structure_differ():
 
 
 def test_fingerprints_do_not_depend_on_the_run():
-    source = """
-import dataclasses, enum
-from pypilot._farm.identity import of_function, of_values
-class Kind(enum.Enum):
-    A, B, C, D = "abcd"
-@dataclasses.dataclass(frozen=True)
-class Word:
-    text: str
-@dataclasses.dataclass
-class Case:
-    tags: set = dataclasses.field(default_factory=set)
-def task(x):
-    return x in {"p", "q", "r", "s"} and Case()
-words = set("the order of these changes".split())
-print(of_values({*Kind}, {*map(Word, words)}))
-print(of_values(Case(words), Kind.A, dict.fromkeys(words), object()), of_function(task))
-"""
-    runs = [support.run([sys.executable, "-c", source], env={"PYTHONHASHSEED": s}) for s in "123"]
+    source = PROGRAMS / "fingerprints.py"
+    runs = [support.run([sys.executable, source], env={"PYTHONHASHSEED": s}) for s in "123"]
     assert runs[0].stdout == runs[1].stdout == runs[2].stdout != ""
 
 

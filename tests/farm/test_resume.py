@@ -9,29 +9,9 @@ import pytest
 
 from pypilot.journal import Journal, JournalReader
 from tests import support
-from tests.farm.conftest import program
+from tests.farm.conftest import PROGRAMS
 
-REPLICATES = """
-    import dataclasses, random
-
-    SCALE = int(sys.argv[2])
-
-    @dataclasses.dataclass
-    class Draw:
-        value: float
-
-    def draw(tags):
-        with open("computed", "a") as file:
-            file.write("x")
-        return Draw(SCALE * random.random())
-
-    with pi.Farm(journal="job.db", version=sys.argv[1]) as farm:
-        draws = list(farm.map(draw, [{"a", "b", "c"}] * 99))
-        draws.append(farm.submit(draw, {"c", "b", "a"}).result())
-        assert all(type(one) is Draw for one in draws)
-        assert len({one.value for one in draws}) == 100
-        print(draws)
-"""
+REPLICATES = PROGRAMS / "replicates.py"
 
 
 def test_a_rerun_skips_what_is_done_at_any_process_count(passes, tmp_path):
@@ -48,21 +28,7 @@ def test_a_rerun_skips_what_is_done_at_any_process_count(passes, tmp_path):
 
 
 def test_attempts_are_recorded_and_failures_are_tried_again(passes, tmp_path):
-    source = """
-        from pypilot.journal import JournalReader
-
-        def task(megabytes):
-            b"x" * (megabytes * 2**20)
-            began = time.process_time()
-            while time.process_time() < began + 0.05:
-                pass
-            return megabytes or Path("mended").read_text()
-
-        with pi.Farm(journal="job.db", retries=1) as farm, JournalReader("job.db") as reader:
-            assert farm.submit(task, 100).result() == 100
-            assert "task(100)" in [done.input for done in reader.tasks(state="done")]
-            print(farm.submit(task, 0).exception() is None)
-    """
+    source = PROGRAMS / "attempts.py"
     assert passes(source, ranks=2).stdout.startswith("False")
     (tmp_path / "mended").touch()
     assert passes(source, ranks=2).stdout.startswith("True")
@@ -78,44 +44,17 @@ def test_attempts_are_recorded_and_failures_are_tried_again(passes, tmp_path):
 
 def test_a_second_job_is_refused(launch, tmp_path):
     with Journal(tmp_path / "job.db"):
-        outcome = launch(program("with pi.Farm(journal='job.db'): print('entered')"), ranks=3)
+        outcome = launch(
+            "import pypilot as pi\nwith pi.Farm(journal='job.db'): print('entered')", ranks=3
+        )
     assert outcome.status != 0 and outcome.stdout == ""
     assert outcome.stderr.count("job.db is in use by another job") == 1
 
 
 def test_a_full_disk_fails_the_farm_and_hands_out_nothing_uncommitted(launch):
-    outcome = launch(
-        program("""
-        import resource
-
-        with pi.Farm(journal="job.db") as farm:
-            resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
-            print(type(farm.submit(bytes, 2**21).exception()).__name__)
-        """)
-    )
+    outcome = launch(PROGRAMS / "full_disk.py")
     assert (outcome.status, outcome.stdout) == (1, "JournalError\n")
     assert "cannot write the journal job.db" in outcome.stderr
-
-
-KILLED = """
-    def note(name, x):
-        file = os.open(name, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-        os.write(file, f"{x} {time.time()}\\n".encode())
-        os.close(file)
-
-    def task(x):
-        time.sleep(0.5 if x % 400 == 150 else 0.002)
-        note("computed", x)
-        return x * x
-
-    with pi.Farm(journal="job.db", isolate=sys.argv[1] == "True") as farm:
-        print("started", flush=True)
-        total = 0
-        for x, square in enumerate(farm.map(task, range(int(sys.argv[2])))):
-            note("handed", x)
-            total += square
-        print(total)
-"""
 
 
 def take_notes(path):
@@ -133,7 +72,7 @@ def take_notes(path):
 )
 def test_a_killed_job_resumes(tmp_path, seed, count, span):
     chance = random.Random(seed)
-    command = [sys.executable, "-c", program(KILLED), seed % 4 == 3, count]
+    command = [sys.executable, PROGRAMS / "killed.py", seed % 4 == 3, count]
     job = support.start(command, ranks=chance.choice([None, 2, 3, 3]), cwd=tmp_path)
     assert job.stdout.readline() == "started\n"
     time.sleep(chance.uniform(0, span))
@@ -151,38 +90,14 @@ def test_a_killed_job_resumes(tmp_path, seed, count, span):
 
 @pytest.mark.long
 def test_a_resumed_map_reads_large_results_as_they_are_wanted(passes):
-    source = """
-        import tracemalloc
-
-        with pi.Farm(journal="job.db") as farm:
-            tracemalloc.start()
-            results = farm.map(bytes, [2**20] * 150)
-            assert farm.submit(int).result() == 0
-            assert sum(map(len, results)) == 150 * 2**20
-            print(tracemalloc.get_traced_memory()[1] // 2**20)
-    """
+    source = PROGRAMS / "large_results.py"
     passes(source)
     assert int(passes(source).stdout.split()[0]) < 100
 
 
 @pytest.mark.long
 def test_ctrl_c_while_leaving_the_block_keeps_what_has_finished(launch, tmp_path):
-    outcome = launch(
-        program("""
-        import signal, threading
-
-        def interrupt():
-            time.sleep(0.1)
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-
-        with pi.Farm(journal="job.db") as farm:
-            farm.submit(abs, -1).result()
-            until(farm.submit(time.sleep, 600).running)
-            stopped = farm.submit(time.sleep, 600)
-            stopped.add_done_callback(lambda _: (time.sleep(0.1), print("stopped in order")))
-            threading.Thread(target=interrupt).start()
-        """)
-    )
+    outcome = launch(PROGRAMS / "interrupted.py")
     assert outcome.status != 0 and "KeyboardInterrupt" in outcome.stderr
     assert outcome.stdout == "stopped in order\n"
     with JournalReader(tmp_path / "job.db") as reader:

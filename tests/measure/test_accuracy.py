@@ -4,6 +4,7 @@ import resource
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -49,21 +50,7 @@ def test_memory_freed_before_exit_is_seen(supervisor, interpreter, wrapper):
 
 
 def test_private_memory_adds_up_and_shared_memory_counts_once(supervisor, interpreter):
-    program = """
-import os, time
-shared = b'x' * (60 << 20)
-ready, tell = os.pipe()
-hold, release = os.pipe()
-for _ in range(2):
-    if not os.fork():
-        os.close(release)
-        own = b'y' * (30 << 20)
-        os.write(tell, b'.')
-        os.read(hold, 1)
-        os._exit(0)
-os.read(ready, 1), os.read(ready, 1)
-time.sleep(1)
-"""
+    program = (Path(__file__).parent / "programs" / "forked_memory.py").read_text()
     usage = supervisor.run([*PYTHON, program])
     assert usage.peak_memory_bytes == about(120 * MIB + interpreter)
     assert usage.peak_virtual_bytes >= 240 * MIB

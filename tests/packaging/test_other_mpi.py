@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests import support
-from tests.cli.programs import SUM
+from tests.cli.helpers import SUM
 
 pytestmark = pytest.mark.long
 

@@ -1,6 +1,7 @@
 """Teams with what is around them: other libraries, traces and the examples."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -33,16 +34,15 @@ def test_a_communicator_needs_a_library(tmp_path):
 def test_parallel_hdf5_writes_through_a_communicator(tmp_path):
     folder = Path(os.environ.get("PYPILOT_H5PY_ENV", "none"), "bin")
     support.need(folder.is_dir(), "PYPILOT_H5PY_ENV names no environment with parallel h5py")
-    command = [
-        folder / "mpiexec",
-        "-n",
-        4,
-        folder / "python",
-        HERE / "communicators.py",
-        "plate.h5",
-    ]
-    outcome = support.run(command, cwd=tmp_path, env={"PYTHONPATH": str(support.ROOT)})
+    python = [folder / "mpiexec", "-n", 4, folder / "python"]
+    options = {"cwd": tmp_path, "env": {"PYTHONPATH": str(support.ROOT)}}
+    outcome = support.run([*python, HERE / "communicators.py", "checked.h5"], **options)
     assert (outcome.status, outcome.stdout.split()) == (0, ["True"] * 4), outcome.stderr
+
+    manual = (support.ROOT / "docs/teams.md").read_text(encoding="utf-8")
+    example = re.search(r"```python\n(import h5py.*?)```", manual, re.DOTALL)[1]
+    outcome = support.run([*python, "-c", example], **options)
+    assert outcome.status == 0 and (tmp_path / "plate.h5").stat().st_size > 9600, outcome.stderr
 
 
 def test_a_trace_has_one_call_for_each_member(tmp_path):

@@ -13,42 +13,8 @@ from pypilot._trace.format import HEADER, Outcome, TraceError
 from pypilot._trace.read.preview_text import preview_texts
 from tests import support
 
-EVERY_CALL = """
-    import time
-    import numpy as np
-    import pypilot as pi
-
-    def work(index):
-        jobs.read("%d %lf")
-        shares.read("%^lf")
-        names.write("%s", f"worker {index}")
-        total.write("%+/d", index + 1)
-        if index:
-            time.sleep(0.5)
-        for step in range(2):
-            replies[index].write("%^lf", np.arange(3.0 + 1000 * index) + step)
-        replies[index].close()
-
-    pilot = pi.configure()
-    workers = [pilot.process(work, i, name=name) for i, name in enumerate(["quick", "slow"])]
-    jobs = pilot.broadcaster(pi.MAIN, workers, name="jobs")
-    shares = pilot.scatterer(pi.MAIN, workers, name="shares")
-    names = pilot.gatherer(workers, pi.MAIN, name="names")
-    total = pilot.reducer(workers, pi.MAIN, name="total")
-    replies = [pilot.channel(w, pi.MAIN, name=f"from {w.name}") for w in workers]
-    ready = pilot.selector(replies, name="ready")
-    with pilot.start():
-        pilot.log("off\\twe go")
-        jobs.broadcast("%d %lf", 7, 0.25)
-        shares.scatter("%^lf", [np.zeros(2), np.ones(5)])
-        names.gather("%s")
-        total.reduce("%+/d", own=10)
-        try:
-            while True:
-                replies[ready.select()].read("%^lf")
-        except pi.ChannelClosed:
-            pass
-"""
+PROGRAMS = support.ROOT / "tests/trace/programs"
+EVERY_CALL = PROGRAMS / "every_call.py"
 
 # MAIN and a worker, with a channel each way.
 PAIR = """
@@ -81,6 +47,10 @@ def pair(main, work):
     )
 
 
+def place_of(text):
+    return f"every_call.py:{support.line_of(EVERY_CALL, text)}"
+
+
 def messages_in(analysis):
     """Each message as its channel, the two calls, its size and its value."""
     trace, messages = analysis.trace, analysis.messages
@@ -99,9 +69,8 @@ def messages_in(analysis):
 @pytest.fixture(scope="module")
 def every_call(tmp_path_factory):
     folder = tmp_path_factory.mktemp("every_call")
-    (folder / "program.py").write_text(textwrap.dedent(EVERY_CALL))
     # The fourth rank is spare.
-    command = [sys.executable, "program.py", "-pisvc=cj", "-pilog=out/run"]
+    command = [sys.executable, EVERY_CALL, "-pisvc=cj", "-pilog=out/run"]
     outcome = support.run(command, ranks=4, cwd=folder)
     assert (outcome.status, outcome.stderr) == (0, "")
     return folder / "out"
@@ -127,7 +96,9 @@ def test_every_message_appears_once_with_its_ends(every_call):
     trace = analysis.trace
     assert all(f".{site.call}(" in site.place.text for site in trace.sites)
     assert "13" in preview_texts(trace)[0]
-    assert [(note.text, note.place.line) for note in trace.notes] == [("off\twe go", 26)]
+    assert [(note.text, note.place.line) for note in trace.notes] == [
+        ("off\twe go", support.line_of(EVERY_CALL, "we go"))
+    ]
     assert (analysis.ending.state, trace.warnings) == ("finished", [])
 
 
@@ -136,17 +107,19 @@ def test_the_slow_worker_is_on_the_critical_path(every_call):
     found = json.loads(outcome.stdout)
     stretches = found["critical_path"]["stretches"]
     (sleep,) = [
-        row for row in stretches if (row["process"], row["after"]) == ("slow", "program.py:10")
+        row
+        for row in stretches
+        if (row["process"], row["after"]) == ("slow", place_of("total.write"))
     ]
-    assert sleep["before"] == "program.py:14"
+    assert sleep["before"] == place_of("replies[index].write")
     assert sleep["seconds"] >= 0.5
 
 
 def test_the_call_log_has_a_line_for_each_call(every_call):
     lines = (every_call / "run.log").read_text().splitlines()
     rows = [line.split("\t")[1:] for line in lines if not line.startswith("#")]
-    assert ["MAIN", "note", "", "program.py:26", "", r"off\twe go"] in rows
-    assert ["MAIN", "broadcast", "jobs", "program.py:27", "%d %lf", "7, 0.25"] in rows
+    assert ["MAIN", "note", "", place_of("we go"), "", r"off\twe go"] in rows
+    assert ["MAIN", "broadcast", "jobs", place_of("jobs.broadcast"), "%d %lf", "7, 0.25"] in rows
     assert [row[1] for row in rows if row[0] == "slow"] == [
         *["read"] * 2,
         *["write"] * 4,
@@ -159,40 +132,15 @@ def test_the_call_log_has_a_line_for_each_call(every_call):
 def test_a_real_trace_shows_its_source_in_the_browser(every_call, show):
     viewer = show(every_call / "run.trace")
     viewer.page.fill("#search", "worker 1")
-    viewer.page.keyboard.press("Enter")
-    assert viewer.text("#details .current").strip() == 'names.write("%s", f"worker {index}")'
+    lines = set()
+    for _ in range(2):
+        viewer.page.keyboard.press("Enter")
+        lines.add(viewer.text("#details .current").strip())
+    assert lines == {'names.write("%s", f"worker {index}")', 'names.gather("%s")'}
 
 
 def test_calls_that_fail_or_find_nothing_keep_the_messages_paired(launch, tmp_path):
-    main = """
-        for _ in range(500):
-            up.has_data()
-        def attempt(call, *args, **keywords):
-            try:
-                call(*args, **keywords)
-            except Exception as error:
-                print(type(error).__name__)
-        attempt(up.read, "%d", timeout=0.01)
-        attempt(down.write, "%d", 1.5)
-        attempt(down.write, ["%d"], 1)
-        down.write("%d", 1)
-        attempt(up.read, "%lf")
-        up.read("%d")
-        attempt(up.read, "%o")
-        list(up.messages("%o"))
-    """
-    work = """
-        class Bad:
-            def __reduce__(self):
-                return int, ("x",)
-            def __repr__(self):
-                os._exit(9)
-        up.write("%d", down.read("%d") + 1)
-        up.write("%o", Bad())
-        up.write("%o", {"k": [None]})
-        up.close()
-    """
-    outcome = launch(pair(main, work), "-pisvc=j", ranks=2)
+    outcome = launch(PROGRAMS / "failing_calls.py", "-pisvc=j", ranks=2)
     errors = ["TimeoutError", "FormatError", "FormatError", "FormatMismatch", "ValueError"]
     assert (outcome.status, outcome.stdout.split()) == (0, errors)
     analysis = analyse(tmp_path / "pilot.trace")
@@ -205,41 +153,14 @@ def test_calls_that_fail_or_find_nothing_keep_the_messages_paired(launch, tmp_pa
 
 
 def test_a_refused_thread_disturbs_neither_the_program_nor_the_trace(launch, tmp_path):
-    main = """
-        import threading
-        def intrude():
-            while not os.path.exists("announced"):
-                time.sleep(0.01)
-            try:
-                down.write("%d", 1.5)
-            except pi.PilotError:
-                open("refused", "w").close()
-        threading.Thread(target=intrude).start()
-        down.write("%s", "x" * 9000)
-    """
-    work = """
-        while not down.has_data():
-            time.sleep(0.01)
-        open("announced", "w").close()
-        while not os.path.exists("refused"):
-            time.sleep(0.01)
-        down.read("%s")
-    """
-    outcome = launch(pair(main, work), "-pisvc=j", ranks=2)
+    outcome = launch(PROGRAMS / "refused_thread.py", "-pisvc=j", ranks=2)
     assert (outcome.status, outcome.stderr) == (0, "")
     calls = analyse(tmp_path / "pilot.trace").trace.calls
     assert calls.outcome[calls.process == 0].tolist() == [Outcome.DONE]
 
 
 def test_repeated_calls_keep_their_own_line_format_size_and_value(launch, tmp_path):
-    main = """
-        import numpy as np
-        for n in (2, 2, 600, 600):
-            down.write(f"%{n}lf", np.ones(n))
-            down.write("%*d", n, np.arange(n, dtype="i4"))
-    """
-    work = 'for n in (2, 2, 600, 600): down.read(f"%{n}lf"); down.read("%*d", n)'
-    assert launch(pair(main, work), "-pisvc=j", ranks=2).status == 0
+    assert launch(PROGRAMS / "repeated_calls.py", "-pisvc=j", ranks=2).status == 0
     analysis = analyse(tmp_path / "pilot.trace")
     small = [(16, "float64[2] 1, 1"), (8, "int32[2] 0, 1")]
     large = [(4800, "float64[600] 1, 1, …"), (2400, "int32[600] 0, 1, 2, …")]
@@ -333,30 +254,14 @@ def test_a_job_can_be_read_while_it_runs_and_after_kill_9(tmp_path):
 
 
 def test_ctrl_c_leaves_the_waits_and_blames_nobody(launch, tmp_path):
-    work = """
-        import signal
-        from pypilot._trace.read.files import read_trace
-        from pathlib import Path
-        while not len(read_trace(Path("pilot.trace")).calls):
-            time.sleep(0.01)
-        signal.raise_signal(signal.SIGINT)
-    """
-    assert launch(pair('up.read("%d")', work), "-pisvc=j", ranks=2).status != 0
+    assert launch(PROGRAMS / "interrupted.py", "-pisvc=j", ranks=2).status != 0
     ending = analyse(tmp_path / "pilot.trace").ending
     assert (ending.state, ending.culprits) == ("interrupted", ())
     assert [(entry.process, entry.peers) for entry in ending.blocked] == [(0, (1,))]
 
 
 def test_a_host_whose_clock_is_an_hour_out_is_aligned(launch, tmp_path):
-    elsewhere = """
-        import os, time
-        if "1" in (os.environ.get("PMI_RANK"), os.environ.get("OMPI_COMM_WORLD_RANK")):
-            system, _, *rest = os.uname()
-            os.uname = lambda: os.uname_result((system, "elsewhere", *rest))
-            time.perf_counter_ns = lambda: time.monotonic_ns() + 3600 * 10**9
-    """
-    program = pair('down.write("%d", 1); up.read("%d")', 'up.write("%d", down.read("%d"))')
-    assert launch(textwrap.dedent(elsewhere) + program, "-pisvc=j", ranks=2).status == 0
+    assert launch(PROGRAMS / "other_clock.py", "-pisvc=j", ranks=2).status == 0
     analysis = analyse(tmp_path / "pilot.trace")
     trace, messages = analysis.trace, analysis.messages
     assert trace.lanes[1].host == "elsewhere"
@@ -365,17 +270,7 @@ def test_a_host_whose_clock_is_an_hour_out_is_aligned(launch, tmp_path):
 
 
 def test_a_full_disk_stops_the_trace_and_not_the_program(launch, tmp_path):
-    main = """
-        import resource
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
-        print(sum(up.messages("%d")))
-    """
-    work = """
-        for number in range(12000):
-            up.write("%d", number)
-        up.close()
-    """
-    outcome = launch(pair(main, work), "-pisvc=j", ranks=2)
+    outcome = launch(PROGRAMS / "full_disk.py", "-pisvc=j", ranks=2)
     assert (outcome.status, outcome.stdout) == (0, f"{sum(range(12000))}\n")
     assert outcome.stderr.count("pypilot: warning: rank 0 stops recording") == 1
     trace = analyse(tmp_path / "pilot.trace").trace

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 
 import click
+from click.core import ParameterSource
 
 from pypilot._base.units import parse_duration
 from pypilot._base.words import counted, listed
@@ -29,6 +30,7 @@ def _silence(text: str) -> float:
     "-n",
     "--processes",
     type=click.IntRange(min=1),
+    default=available_cores,
     metavar="N",
     help="How many processes to start.  [default: one for each core]",
 )
@@ -47,16 +49,16 @@ def _silence(text: str) -> float:
     "[default: 60s with --restarts, otherwise never]",
 )
 @click.argument("command", nargs=-1, required=True, metavar="PROGRAM [ARGS]...")
-def run(
-    processes: int | None, restarts: int, lost_after: float | None, command: tuple[str, ...]
-) -> None:
+def run(processes: int, restarts: int, lost_after: float | None, command: tuple[str, ...]) -> None:
     """Run a Python script or a command on N processes.
 
     Uses the launcher that belongs to the MPI library that mpi4py loads. For a pypilot program, the
     status is 0 only if MAIN reached its end.
     """
     _refuse_copies()
-    ranks = processes or available_cores()
+    ranks = processes
+    source = click.get_current_context().get_parameter_source("processes")
+    size_is_fixed = source is not ParameterSource.DEFAULT
     launcher = choose_launcher(ranks)
     lost_after = lost_after or (_LOST_AFTER_SECONDS if restarts else None)
     # An unknown launcher may signal only its own child, which a warden would keep to itself.
@@ -85,7 +87,7 @@ def run(
             say(f"giving up after {counted(restarts, 'restart')}.")
             break
         if launcher:
-            launcher, ranks = _regroup(launcher, ranks, bool(processes), attempt)
+            launcher, ranks = _regroup(launcher, ranks, size_is_fixed, attempt)
         signals.take()
         if signals.request:
             sys.exit(128 + signals.request)
