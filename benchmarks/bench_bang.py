@@ -64,26 +64,26 @@ def measure(original, today, quoted, tenfold):
     small = harness.compare(
         "bang, original layout",
         {
+            "Polars, all cores": timed(peer("polars", original)),
             "bang, serial": timed(bang(original)),
             every_core: timed(bang(original), harness.CORES),
-            "Polars, all cores": timed(peer("polars", original)),
             "DuckDB, all cores": timed(peer("duckdb", original)),
         },
         repeats=3,
     )
     harness.compare(
-        "bang, today's layout (targets: Polars 3 or above, quoted 2 or below)",
+        "bang, today's layout (targets: 0.33 on all cores, and at most twice that when quoted)",
         {
+            "Polars, all cores": timed(peer("polars", today)),
             every_core: timed(bang(today), harness.CORES),
             "bang, serial": timed(bang(today)),
             f"{every_core}, every cell quoted": timed(bang(quoted), harness.CORES),
-            "Polars, all cores": timed(peer("polars", today)),
         },
         repeats=7,
     )
     large = harness.compare(
         "bang, original layout, ten times the size",
-        {"bang, P = 2": timed(bang(tenfold), 2), "bang, serial": timed(bang(tenfold))},
+        {"bang, serial": timed(bang(tenfold)), "bang, P = 2": timed(bang(tenfold), 2)},
         repeats=3,
     )
     peaks = {

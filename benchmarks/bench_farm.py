@@ -30,12 +30,11 @@ def per_task(pool: str, count: int) -> harness.Sample:
     return harness.Sample(run(pool, "noop", count)[0] / count, "every result in order")
 
 
-def rates(title: str, contenders: dict[str, tuple[str, int]]) -> list[float]:
+def rates(title: str, contenders: dict[str, tuple[str, int]]) -> None:
     """Slower pools get fewer tasks, so that each runs for about a second."""
     samplers = {name: partial(per_task, *how) for name, how in contenders.items()}
-    medians = harness.compare(f"{title}, time for each no-op task", samplers, repeats=3)
+    medians = harness.compare(f"{title}, time for each no-op task", samplers, repeats=5)
     print("  tasks a second: " + ", ".join(f"{1 / each:,.0f}" for each in medians.values()))
-    return [1 / each for each in medians.values()]
 
 
 def large_data() -> None:
@@ -52,26 +51,21 @@ def large_data() -> None:
 
 def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
-    farm, futures, schwimmbad, chunks, *_ = rates(
-        "map",
+    rates(
+        "map (target: 1)",
         {
+            "mpi4py.futures, chunksize=100": ("futures:chunks", 300_000),
             "pi.Farm": ("farm", 300_000),
             "mpi4py.futures": ("futures", 4_000),
             "schwimmbad": ("schwimmbad", 20_000),
-            "mpi4py.futures, chunksize=100": ("futures:chunks", 300_000),
             "pi.Farm, isolate": ("farm:isolate", 15_000),
             "pi.Farm, journal": ("farm:journal", 15_000),
         },
     )
-    print(f"  pi.Farm does {farm / futures:.1f} times the tasks of mpi4py.futures (target: 30)")
-    print(f"  and {farm / schwimmbad:.1f} times those of schwimmbad (target: above 1)")
-    print(f"  and {farm / chunks:.2f} times those of chunksize=100 (target: 1)")
-
-    farm, futures = rates(
-        "submit",
-        {"pi.Farm": ("farm:submit", 15_000), "mpi4py.futures": ("futures:submit", 4_000)},
+    rates(
+        "submit (target: 0.2)",
+        {"mpi4py.futures": ("futures:submit", 4_000), "pi.Farm": ("farm:submit", 15_000)},
     )
-    print(f"  pi.Farm does {farm / futures:.1f} times the tasks of mpi4py.futures (target: 5)")
 
     print("\nUneven tasks of 1 to 100 ms, share of the workers' time in tasks (target: 95%)")
     for name, pool in {"pi.Farm": "farm", "mpi4py.futures": "futures"}.items():

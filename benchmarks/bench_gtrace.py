@@ -40,9 +40,9 @@ def main() -> None:
     harness.compare(
         f"gtrace: {ROWS:,} rows in {len(sizes)} files, {sum(sizes) / 1e6:.0f} MB, {CORES} cores",
         {
+            "Polars": lambda: peer(sys.executable, PEERS / "gtrace_polars.py", folder),
             f"gtrace, {CORES} processes": lambda: gtrace(folder, CORES),
             "gtrace, 1 process": lambda: gtrace(folder, None),
-            "Polars": lambda: peer(sys.executable, PEERS / "gtrace_polars.py", folder),
             "DuckDB": lambda: peer(sys.executable, PEERS / "gtrace_duckdb.py", folder),
             f"zcat | awk, {CORES} at once": lambda: peer(
                 "sh", PEERS / "gtrace_awk.sh", folder, CORES

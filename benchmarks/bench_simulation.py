@@ -28,7 +28,7 @@ def measure_check() -> None:
         return Sample(sample.seconds, sample.answer == "6\n")
 
     title = "One run of a four-process program with a select"
-    compare(title, {f"check, {RUNS} runs": checked, "mpiexec": launched}, repeats=3)
+    compare(title, {"mpiexec": launched, f"check, {RUNS} runs": checked}, repeats=3)
 
 
 def measure_a_thousand() -> None:

@@ -71,7 +71,7 @@ def main() -> None:
         "steward under a launcher": lambda: with_steward(ranks=WORKERS + 1),
     }
     if shutil.which("parallel"):
-        contenders[f"GNU parallel -j{WORKERS}"] = with_parallel
+        contenders = {f"GNU parallel -j{WORKERS}": with_parallel} | contenders
     else:
         print("\nGNU parallel is not installed, so steward runs without a peer.")
     title = f"{COMMANDS:,} runs of `true` on {WORKERS} workers, start-up included"

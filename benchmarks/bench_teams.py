@@ -46,4 +46,4 @@ def main() -> None:
                 who: functools.partial(run, [*PYTHON, script, *PROGRAMS[name]], ranks=ranks)
                 for who, script in scripts.items()
             }
-            compare(f"{name}.py, whole, P = {ranks}", contenders, repeats=2 if ranks == 2 else 1)
+            compare(f"{name}.py, whole, P = {ranks}", contenders, repeats=5 if ranks == 2 else 1)

@@ -74,7 +74,7 @@ def test_ctrl_c_gives_pypilots_report(start_pypilot):
 
 def test_a_program_may_catch_ctrl_c_and_a_second_ends_it(start_pypilot):
     catch = r"import os, signal; signal.signal(signal.SIGINT, lambda *_: os.write(1, b'caught\n'))"
-    process = start_pypilot("run", "-n", 1, "python", "-c", catch + SLEEPER)
+    process = start_pypilot("run", "-n", 1, "python", "-c", f"{catch}\n{SLEEPER}")
     pid = int(process.stdout.readline().split()[1])
     process.send_signal(signal.SIGINT)
     assert "caught\n" in iter(process.stdout.readline, "")

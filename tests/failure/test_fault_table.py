@@ -11,7 +11,7 @@ EXIT, ABORT, CRASH = (support.line_of(PROGRAM, text) for text in ("exit(3)", ", 
 # The status, where pypilot and not the launcher chooses it, and words of the report.
 FAULTS = {
     "exception": (1, "ValueError: bad luck"),
-    "exit": (3, f"sys.exit(3) at faults.py:{EXIT}"),
+    "exit": (3, f"sys.exit(3) at {PROGRAM}:{EXIT}"),
     "exit 256": (1, "called sys.exit("),
     "exit text": (1, "bad luck"),
     "abort": (7, f"faults.py:{ABORT}: bad luck"),

@@ -1,5 +1,7 @@
 import time
 
+import numpy  # noqa: F401  (Otherwise its loading would count as part of the first wait.)
+
 import pypilot as pi
 
 pilot = pi.configure()
