@@ -103,13 +103,13 @@ def slow_worker(folder):
     return story.end(MAIN=100, A=18, B=98, C=18)
 
 
-def circle(folder):
+def circle(folder, report="pypilot: deadlock"):
     """A, B and C each read from the next, and MAIN is stuck behind them."""
     channels = {"ba": ("B", "A"), "cb": ("C", "B"), "ac": ("A", "C"), "out": ("A", "MAIN")}
     story = Story(folder, ["MAIN", "A", "B", "C"], channels)
     for start, (name, (_, reader)) in enumerate(channels.items(), 1):
         story.call(reader, "read", name, start, line=10 + start)
-    story.deadlock(1000, {"MAIN": ["A"], "A": ["B"], "B": ["C"], "C": ["A"]})
+    story.deadlock(1000, {"MAIN": ["A"], "A": ["B"], "B": ["C"], "C": ["A"]}, report)
     return story.end()
 
 

@@ -3,6 +3,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+from pypilot._base.units import format_size
+from pypilot._trace.analyse.findings import analyse, findings
+from pypilot._trace.render.summary import render_summary
 from tests.trace.browser import CUT_LABELS, OVERFLOWING_NAMES
 from tests.trace.story import Story, circle, slow_worker, wide_ring
 
@@ -127,6 +130,19 @@ def test_a_deadlock_opens_on_its_cycle(show, tmp_path):
     assert viewer.text("#details .current") == 'ba.read("%d")'
     start, end = viewer.view()
     assert start < 1 < 4 < end < 10
+
+
+def test_a_deadlocks_advice_keeps_its_code_on_the_page_and_in_the_summary(show, tmp_path):
+    advice = "Likely fix: let each read while it is writing:\n  with out.writing():\n      read()"
+    waits = "  A in write()\n    waits for B to read\nThey wait in a cycle: A -> B -> A."
+    folder = circle(tmp_path / "pilot.trace", f"pypilot: deadlock\n{waits}\n{advice}")
+    assert show(folder).text("#verdict .advice") == advice
+    assert f"story.py:14\n{advice}\n\n" in render_summary(findings(analyse(folder)))
+
+
+def test_sizes_read_as_they_do_in_a_terminal(viewer):
+    sizes = [0, 999, 1000, 1023, 1024, 11_800, 1_023_000, 1_048_575, 5 * 2**30, 2**52]
+    assert viewer.ask(f"{sizes}.map(formatSize)") == list(map(format_size, sizes))
 
 
 def test_a_culprit_among_many_comes_first_and_the_rest_are_folded(show, tmp_path):

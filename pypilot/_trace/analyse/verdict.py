@@ -1,6 +1,7 @@
 """Says how a run ended, who was left waiting for whom, and who is to blame."""
 
 from dataclasses import dataclass, field, replace
+from itertools import dropwhile
 
 from pypilot._base.units import format_duration
 from pypilot._base.words import counted, listed
@@ -147,8 +148,8 @@ def _deadlock(trace: Trace, verdict: Deadlock) -> Ending:
     if len(clauses) > _MOST_CLAUSES:
         clauses[_MOST_CLAUSES - 1 :] = [f"there are {len(clauses) - _MOST_CLAUSES + 1} more"]
     circling = [process for cycle in cycles for process in cycle]
-    # The report indents its list of waits, and advises after it.
-    lines = verdict.report.splitlines()[1:]
+    # The report indents its list of waits, and advises after it, perhaps with indented code.
+    lines = dropwhile(lambda line: line.startswith(" "), verdict.report.splitlines()[1:])
     return Ending(
         "deadlock",
         f"Deadlock: {'; '.join(clauses)}",
@@ -156,5 +157,5 @@ def _deadlock(trace: Trace, verdict: Deadlock) -> Ending:
         (*circling, *sorted(gone)),
         cycles,
         [describe(trace, Wait(p, peers[p])) for p in dict.fromkeys([*circling, *sorted(peers)])],
-        advice=" ".join(line for line in lines if not line.startswith((" ", "They wait"))),
+        advice="\n".join(line for line in lines if not line.startswith("They wait")),
     )

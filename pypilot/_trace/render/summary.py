@@ -45,8 +45,7 @@ def _opening(found: Row) -> Iterator[str]:
     if ending["state"] == "failed":
         yield from (f"  {line}" for line in ending["report"].splitlines())
     yield from (f"  {entry['text']}" for entry in [*ending["busy"], *ending["blocked"]])
-    if ending["advice"]:
-        yield ending["advice"]
+    yield from ending["advice"].splitlines()
     yield from (f"Warning: {warning}" for warning in found["warnings"])
 
 

@@ -30,10 +30,10 @@ function formatMoment(time, step, unitOf = time) {
 }
 
 function formatSize(bytes) {
-  const units = ["B", "kB", "MB", "GB", "TB"];
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
   let power = 0;
-  while (bytes >= 999.5 * 1000 ** power && power < units.length - 1) power++;
-  return `${threeDigits(bytes / 1000 ** power)} ${units[power]}`;
+  while (bytes >= 0.9995 * 1024 ** (power + 1) && power < units.length - 1) power++;
+  return `${threeDigits(bytes / 1024 ** power)} ${units[power]}`;
 }
 
 const formatCount = (count) => count.toLocaleString("en-US");
