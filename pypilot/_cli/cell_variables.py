@@ -12,6 +12,7 @@ from typing import Any
 
 import cloudpickle
 
+from pypilot._debug import modes
 from pypilot._runtime.failure import is_success
 from pypilot._transport.environment import launched_rank
 
@@ -96,8 +97,10 @@ class RankSide:
     def __init__(self, variables: dict[str, Any]) -> None:
         self._variables = variables
         self._folder = Path(variables["__file__"]).parent
+        # Only a simulated worker has a mode so early.
+        is_worker = launched_rank(os.environ) or modes.chosen()
         # A process that the cell forks may reach the cell's end too.
-        self._main_pid = None if launched_rank(os.environ) else os.getpid()
+        self._main_pid = None if is_worker else os.getpid()
 
     def __enter__(self) -> None:
         with (self._folder / _INPUTS).open("rb") as file:

@@ -17,6 +17,7 @@ import click
 from pypilot._cli.cell_variables import NotebookSide
 from pypilot._cli.launcher import LaunchError, available_cores, choose_launcher, plan
 from pypilot._cli.supervise import supervise
+from pypilot._debug.program import CELL_OPTION
 
 # Runs the cell as the main script, with lines shown as they are printed. `python -u` would do
 # that too, but lets the lines of different ranks tear each other.
@@ -119,7 +120,8 @@ def _run(cell: str, request: _Request, variables: dict[str, object]) -> None:
 
     with _script(source) as script:
         exchange = _send(script.parent, request, variables)
-        command = [sys.executable, "-c", _RUNNER, str(script), *request.arguments]
+        command = [sys.executable, f"-X{CELL_OPTION}", "-c", _RUNNER, str(script)]
+        command += request.arguments
         try:
             job = plan(choose_launcher(request.processes), request.processes, command)
             status = supervise(job, lambda text: _stream(sys.stdout, text), on_stderr)

@@ -5,7 +5,7 @@ import shlex
 from pypilot._api.context import Phase
 from pypilot._base.place import shortened
 from pypilot._base.words import printable
-from pypilot._debug.program import Program, own_program
+from pypilot._debug.program import Program, is_a_cell, own_program
 from pypilot._debug.settings import LONGEST_TURN, RACE_TIMEOUTS, Settings
 from pypilot._runtime.failure import INTERRUPT_STATUS, Failure
 from pypilot._runtime.job import Job
@@ -15,18 +15,23 @@ def with_advice(job: Job | None, failure: Failure, settings: Settings | None = N
     """Return the report, with the line if it is about a process that was running."""
     if not job or job.context.phase is not Phase.RUNNING or failure.status == INTERRUPT_STATUS:
         return failure.report
-    context = job.context
+    context, program, first = job.context, own_program(), ""
+    if is_a_cell():
+        program = program._replace(options=(), target="SCRIPT")
+        first = "save the cell as a script, and "
     if job.recording:
         name = context.graph.name_of(context.rank)
         words = ["pypilot", "replay", shortened(job.recording), "--process", name, "--pdb"]
+        if is_a_cell():
+            words += ["--program", program.target]
         advice = f"run `{shlex.join(words)}`"
     elif _is_a_farm(job):
         advice = "start the program on one process, where it can have a debugger"
     else:
         settings = settings or Settings("simulate", context.transport.size)
-        command = simulate_command(settings._replace(pdb=True), own_program())
+        command = simulate_command(settings._replace(pdb=True), program)
         advice = f"run `{command}`, or record with -pisvc=r for `pypilot replay`"
-    return f"{failure.report}\nTo look closer, {printable(advice)}."
+    return f"{failure.report}\nTo look closer, {first}{printable(advice)}."
 
 
 def simulate_command(settings: Settings, program: Program, *, names_seed: bool = False) -> str:

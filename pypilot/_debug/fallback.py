@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from pypilot._base.errors import PilotError
-from pypilot._debug.program import own_program
+from pypilot._debug.program import is_a_cell, own_program, started_program
 from pypilot._runtime.exit_hooks import hooks
 from pypilot._runtime.job import Job
 from pypilot._runtime.marks import marks
@@ -111,7 +111,7 @@ class Fallback:
         from pypilot._transport.link import Link
 
         flush_output()
-        program = own_program()
+        program = started_program() if is_a_cell() else own_program()
         ours, theirs = socket.socketpair()
         with theirs:
             settings = Settings("fallback", caller=theirs.fileno())

@@ -8,6 +8,9 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 _OPTIONS_WITH_VALUES = "cmWX"
+# With this -X option, Python runs code that gives a notebook's cell its variables, and then the
+# cell, from a script that does not outlast the job.
+CELL_OPTION = "pypilot_cell"
 
 
 class Program(NamedTuple):
@@ -69,9 +72,17 @@ def program_of(words: Sequence[str]) -> Program:
     return Program(words)
 
 
+def is_a_cell() -> bool:
+    return CELL_OPTION in sys._xoptions
+
+
+def started_program() -> Program:
+    return _python_program((sys.executable, *sys.orig_argv[1:]))
+
+
 def own_program() -> Program:
     """Return the program of this process, without a debugger or profiler that has started it."""
-    program = _python_program((sys.executable, *sys.orig_argv[1:]))
+    program = started_program()
     script = sys.argv[0] if sys.argv else ""
     if script != program.target and script in program.arguments:
         own = program.arguments[program.arguments.index(script) :]

@@ -103,16 +103,22 @@ def is_alive(process):
 
 
 @pytest.mark.long
-def test_in_a_notebook():
+def test_in_a_notebook(tmp_path):
     import nbclient
     import nbformat
 
     source = (PROGRAMS / "under_pytest.py").read_text()
     cells = [source, "testing.run(program, check_answer, 41, size=2)", "program(int, 1)"]
+    simulated = "%%pilot -n 1 -piin=divisor -piout=share\n" + (PROGRAMS / "cell.py").read_text()
+    cells += ["%load_ext pypilot\ndivisor = 7", simulated, "print(share); divisor = 0", simulated]
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
-    nbclient.NotebookClient(notebook, allow_errors=True, timeout=60).execute()
+    nbclient.NotebookClient(notebook, allow_errors=True, timeout=60).execute(cwd=str(tmp_path))
     printed, failure = notebook.cells[1].outputs[0], notebook.cells[1].outputs[-1]
     assert printed.text.startswith("the worker's own line")
     assert failure.ename == "AssertionError"
     assert "assert answer == 42" in "".join(failure.traceback)
     assert "%%pilot" in notebook.cells[2].outputs[0].evalue
+    texts = ["".join(shown.get("text", "") for shown in cell.outputs) for cell in notebook.cells]
+    assert "simulating 2 processes" in texts[4] and texts[5] == "6\n"
+    assert "ZeroDivisionError" in texts[6]
+    assert "save the cell as a script, and run `pypilot simulate -n 2 --pdb SCRIPT`" in texts[6]
