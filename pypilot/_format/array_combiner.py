@@ -39,10 +39,8 @@ class ArrayCombiner(Combiner):
         self._is_scalar = is_scalar
         self._needs_no_lifting = self.working == dtype and name not in LOGICAL
         # Processors round a complex product differently, so only one member may compute each.
-        self.is_split = count * self.working.itemsize >= SPLIT_SIZE or (name, dtype.kind) == (
-            "*",
-            "c",
-        )
+        is_complex_product = name == "*" and dtype.kind == "c"
+        self.is_split = count * self.working.itemsize >= SPLIT_SIZE or is_complex_product
 
     def lift(self, value: Any) -> Array:
         items = np.asarray(value).ravel()
@@ -90,8 +88,11 @@ def combiner_for_array(value: Any, name: str) -> Combiner:
     is_scalar = isinstance(value, np.generic)
     if is_scalar or parcels.is_plain_array(value):
         return _array_combiner(name, value.dtype, value.shape, is_scalar)
+    operand = described_array(value)
+    if (name, value.dtype.kind) == ("+", "b"):
+        raise FormatError(_unsuited(name, value.dtype, operand))
     # Pickles keep what else such an array holds: its objects, its mask or its unit.
-    return Combiner(ufunc_named(name), f'"{name}"', described_array(value))
+    return Combiner(ufunc_named(name, value.dtype), f'"{name}"', operand)
 
 
 def _unsuited(name: str, dtype: DType, operand: str) -> str:

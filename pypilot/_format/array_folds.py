@@ -1,5 +1,7 @@
 """The folds whose working form is an array, which can travel between the members of a meeting."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from pypilot._format.arrays import ArrayField
 from pypilot._format.fields import Misfit
 from pypilot._format.fitting import Array, DType, fit_array
-from pypilot._format.folds import LOGICAL, Fold, use_a_wider_type
+from pypilot._format.folds import LOGICAL, PLAIN_OPERATORS, Fold, use_a_wider_type, warn_of_wrapping
 
 # Logical operators work on zeros and ones, so the bitwise functions serve for them too.
 _UFUNCS: dict[str, np.ufunc] = {
@@ -21,10 +23,33 @@ _UFUNCS: dict[str, np.ufunc] = {
 }
 
 
-def ufunc_named(name: str) -> np.ufunc:
-    """Return the function for values that have not been lifted."""
+def ufunc_named(name: str, dtype: DType) -> Callable[..., Any]:
+    """Return the function that combines two arrays of the dtype, and says if they wrap."""
+    if _may_wrap(name, dtype):
+        return functools.partial(_watched, name)
     logical = {"&&": np.logical_and, "||": np.logical_or, "^^": np.logical_xor}
     return logical[name] if name in logical else _UFUNCS[name]
+
+
+def _may_wrap(name: str, dtype: DType) -> bool:
+    return name in ("+", "*") and dtype.kind in "iu"
+
+
+def _watched(name: str, left: Array, right: Array, out: Array | None = None) -> Any:
+    ufunc, most = _UFUNCS[name], np.iinfo(left.dtype).max
+    if PLAIN_OPERATORS[name](_magnitude(left), _magnitude(right)) <= most:
+        return ufunc(left, right, out=out)
+    rough = ufunc(left, right, dtype=np.float64)
+    result = ufunc(left, right, out=out)
+    # Wrapping moves an item by the whole range or more, and rounding by far less.
+    if np.any(abs(rough - result) > most / 2):
+        warn_of_wrapping(name, left.dtype.name)
+    return result
+
+
+def _magnitude(array: Array) -> int:
+    items = np.asarray(array)
+    return max(-int(items.min(initial=0)), int(items.max(initial=0)))
 
 
 class FunctionFold(Fold):
@@ -54,8 +79,10 @@ class BuiltInFold(Fold):
         self._field = field
         self._logical = name in LOGICAL
         self._name = name[0] if self._logical else name
-        self.ufunc = _UFUNCS[self._name]
         self._working = self._working_dtype(field.dtype)
+        # Narrower integers have been widened, and so cannot wrap.
+        self._may_wrap = _may_wrap(name, field.dtype) and self._working == field.dtype
+        self.ufunc = ufunc_named(name, field.dtype) if self._may_wrap else _UFUNCS[self._name]
 
     def _working_dtype(self, dtype: DType) -> DType:
         if self._logical or dtype.kind == "b":
@@ -97,7 +124,8 @@ class BuiltInFold(Fold):
         # and Open MPI 4.1 have compared unsigned numbers as signed.
         if self._name in ("max", "min") and self._working.kind != "i":
             return None
-        return None if self._working == np.float16 else self._name
+        # Nor would MPI say that a sum has wrapped.
+        return None if self._may_wrap or self._working == np.float16 else self._name
 
     def empty(self) -> Array:
         return np.empty(self._field.count or 0, self._working)

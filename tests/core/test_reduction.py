@@ -1,11 +1,13 @@
 import functools
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from pypilot._format.fields import Misfit
+from pypilot._format.folds import _warn_once
 from pypilot._format.grammar import OPERATORS
 from pypilot._format.lookup import codec_to_read
 from pypilot._format.reduction import Reduction
@@ -52,6 +54,29 @@ def test_numpy_scalars_are_judged_alike_at_the_hub(term, integer, real):
     quick, general = folds(*term)
     for value in (np.int64(integer), np.float64(real)):
         assert judged(quick, value) == judged(general, value)
+
+
+@pytest.mark.parametrize(
+    ("name", "letters", "values", "wraps"),
+    [
+        ("+", "ld", [2**63 - 2, 1], False),
+        ("+", "ld", [2**63 - 1, 1], True),
+        ("+", "ld", [-(2**63) + 1, -1], False),
+        ("+", "ld", [-(2**63), -1], True),
+        ("+", "ld", [-(2**63), 2**63 - 1], False),
+        ("+", "lu", [2**64 - 2, 1], False),
+        ("+", "lu", [2**64 - 1, 1], True),
+        ("*", "ld", [2**32, -(2**31)], False),
+        ("*", "ld", [2**32, 2**31], True),
+        ("*", "lu", [2**32 + 1, 2**32 - 1], False),
+        ("*", "lu", [2**63, 2**63], True),
+    ],
+)
+def test_a_warning_comes_once_and_only_if_it_wraps(name, letters, values, wraps, capsys):
+    for fold in folds(name, letters):
+        _warn_once.cache_clear()
+        assert len({result(fold, values) for _ in range(2)}) == 1
+        assert capsys.readouterr().err.count("wrapped round") == wraps
 
 
 def test_only_64_bits_wrap():

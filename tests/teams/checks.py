@@ -3,7 +3,9 @@
 As a program, it runs the checks on teams of the sizes on its command line.
 """
 
+import contextlib
 import functools
+import io
 import itertools
 import math
 import operator
@@ -15,6 +17,7 @@ import numpy as np
 import pytest
 
 import pypilot as pi
+from pypilot._format.folds import _warn_once
 
 # Items of 8 bytes that need a transfer of their own, and that are reduced in halves.
 MEDIUM, LARGE = 700, 9001
@@ -185,10 +188,24 @@ def same_bits(team):
     assert len(set(team.allgather(team.allreduce(0, lambda a, b: (a, b, team.index))))) == 1
 
 
+def wrapped(team, call, value):
+    """Return the result of a call in which some member must warn."""
+    _warn_once.cache_clear()
+    with contextlib.redirect_stderr(io.StringIO()) as printed:
+        result = call(value)
+    is_named = f"left the range of {value.dtype}" in printed.getvalue()
+    assert team.allreduce(is_named, "||") == (team.size > 1)
+    return result
+
+
 def overflow(team):
+    masked = wrapped(team, team.allreduce, np.ma.array([127, 1], "i1", mask=[False, True]))
+    assert masked.tolist() == [(127 * team.size + 128) % 256 - 128, None]
+    same(team.allreduce(np.ma.array([127], "i1", mask=[True])).tolist(), [None])
     for count in (3, LARGE):
         wide = np.full(count, 2**63 - 1)
-        same(team.allreduce(wide), np.sum([wide] * team.size, axis=0))
+        same(wrapped(team, team.allreduce, wide), np.sum([wide] * team.size, axis=0))
+        same(wrapped(team, team.scan, wide), wide * (team.index + 1))
         # The total fits, though the sums on the way do not.
         swing = [100, 100, -100, -100, 0][min(team.index, 4)] if team.size >= 4 else 0
         same(team.allreduce(np.full(count, swing, "i1")), np.zeros(count, "i1"))

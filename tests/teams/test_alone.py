@@ -19,6 +19,7 @@ MISUSES = [
     (lambda team: team.allreduce(1.5, "&"), "& works on integers, not on 1.5"),
     (lambda team: team.allreduce(1j, "max"), "max works on real numbers"),
     (lambda team: team.allreduce(np.ones(2, bool)), "astype(int) to count"),
+    (lambda team: team.allreduce(np.ma.ones(2, bool)), "not on a MaskedArray of bool"),
     (lambda team: team.allreduce(np.ones(2), out=np.ones(3)), "Give them one shape and dtype"),
     (lambda team: team.allreduce(1.0, out=np.ones(1)), "must be a plain NumPy array"),
     (lambda team: team.broadcast(READ_ONLY, out=READ_ONLY), "is read-only"),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import pypilot as pi
+from pypilot._format.folds import _warn_once
 
 pytestmark = pytest.mark.mpi(min_size=3)
 
@@ -96,6 +97,22 @@ def test_a_narrow_result_never_wraps(on_any_hosts, size):
             with pytest.raises(pi.FormatError, match=r"result of reducer .* use a wider type"):
                 total.reduce(fmt, size)
         assert set(total.reduce("%+/*hd", size, own=np.full(size, 30_000))) == {30_000}
+
+    total = pilot.reducer(team(pilot, work), pi.MAIN)
+    pilot.run(main)
+
+
+@pytest.mark.parametrize("size", [2, 10_000])
+def test_a_wide_result_wraps_with_a_warning(on_any_hosts, size, capsys):
+    pilot = on_any_hosts
+    _warn_once.cache_clear()
+
+    def work(index):
+        total.write("%+/*ld", size, np.full(size, int(index == 1)))
+
+    def main():
+        assert set(total.reduce("%+/*ld", size, own=np.full(size, 2**63 - 1))) == {-(2**63)}
+        assert "left the range of int64" in capsys.readouterr().err
 
     total = pilot.reducer(team(pilot, work), pi.MAIN)
     pilot.run(main)
