@@ -3,15 +3,14 @@
 import functools
 import numbers
 import sys
-import zlib
 from collections.abc import Callable
-from types import CodeType
 from typing import Any
 
 from pypilot._base.errors import FormatError
-from pypilot._base.quoting import clipped, shown
+from pypilot._base.quoting import shown
 from pypilot._format.combiners import Combiner, NumberCombiner, described_array, function_named
 from pypilot._format.folds import LOGICAL, PLAIN_OPERATORS
+from pypilot._format.function_names import name_of
 
 _NAMES = (*PLAIN_OPERATORS, *LOGICAL)
 # NumPy's scalars that hold just what one of Python's does. They mix with those.
@@ -24,7 +23,7 @@ def combiner_for(value: Any, op: Any) -> Combiner:
     numpy = sys.modules.get("numpy")
     is_array = numpy is not None and isinstance(value, numpy.ndarray)
     if callable(op):
-        return Combiner(op, _name_of(op), described_array(value) if is_array else "")
+        return Combiner(op, name_of(op), described_array(value) if is_array else "")
     if not (isinstance(op, str) and op in _NAMES):
         raise FormatError(
             f"there is no operator {shown(op)}. Choose from {' '.join(_NAMES)}, or give a "
@@ -49,20 +48,3 @@ def _check_number(value: Any, kind: type, name: str) -> None:
             raise FormatError(f"{name} works on real numbers, not on {shown(value)}.")
     elif name not in ("+", "*") and not issubclass(kind, numbers.Integral):
         raise FormatError(f"{name} works on integers, not on {shown(value)}.")
-
-
-def _name_of(function: Any) -> str:
-    """Return a name that is the same on all members for the same function, wherever it stands."""
-    while isinstance(function, functools.partial):
-        function = function.func
-    name = clipped(getattr(function, "__name__", type(function).__name__))
-    code = getattr(function, "__code__", None)
-    return f"{name}#{_digest(code)}" if isinstance(code, CodeType) else name
-
-
-@functools.lru_cache(maxsize=256)
-def _digest(code: CodeType) -> str:
-    """Tell functions of one name apart, as all lambdas are."""
-    # The texts of other constants hold addresses, or a set's order, which differ among ranks.
-    constants = [item for item in code.co_consts if isinstance(item, (int, float, str))]
-    return f"{zlib.crc32(code.co_code + ascii((constants, code.co_names)).encode()):08x}"

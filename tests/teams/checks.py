@@ -153,6 +153,13 @@ def other_values(team):
         right.clear()
         return left
 
+    def counting(left, right):
+        nonlocal calls
+        calls += 1
+        return left + right
+
+    calls = me
+    same(team.allreduce(1, counting), team.size)
     mine = [me]
     same(team.allreduce(mine, extend), everyone)
     same(team.scan(mine, extend), everyone[: me + 1])
@@ -251,6 +258,14 @@ def grids(team):
             assert max(sides) - min(sides) <= 1
 
 
+def using(function):
+    return lambda left, right: function(left, right)
+
+
+def rounding(digits):
+    return functools.partial(lambda left, right, to: round(left + right, to), to=digits)
+
+
 def disagreements(team):
     """Each is raised on all the members, in the same words, and the team works afterwards."""
     small, large = np.ones(3), np.ones(LARGE)
@@ -263,6 +278,8 @@ def disagreements(team):
         (lambda: team.reduce(small), lambda: team.reduce(1.0), "an array", "a number"),
         (lambda: team.allreduce(1, max), lambda: team.allreduce(1, min), "(max)", "(min)"),
         (lambda: team.scan(1, lambda a, b: a), lambda: team.scan(1, lambda a, b: b), "#", "#"),
+        (lambda: team.scan(1, using(max)), lambda: team.scan(1, using(min)), "has captured"),
+        (lambda: team.scan(1, rounding(1)), lambda: team.scan(1, rounding(2)), "has captured"),
     ]
     for number, (usual, odd, *words) in enumerate(pairs if team.size > 1 else ()):
         is_odd = team.index == number % team.size if number % 2 else team.index >= team.size // 2

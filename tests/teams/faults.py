@@ -75,6 +75,12 @@ def the_operator_raises(team):
     team.allreduce(team.index, lambda left, right: right / left)  # the division
 
 
+def operators_of_mpi4py_differ(team):
+    from mpi4py import MPI
+
+    team.allreduce(1, MPI.SUM if team.index else MPI.MAX)  # the choice
+
+
 def interrupted(team):
     if team.index == 3:
         time.sleep(0.3)

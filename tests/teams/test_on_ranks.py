@@ -65,6 +65,7 @@ Likely fix: let P3 make the call too.""",
 }
 ONLY_ON_RANKS = {
     "interrupted": (130, "at the interrupted barrier\n    wait for P3 to join the call\n"),
+    "operators_of_mpi4py_differ": (32, "allreduce(MAX), at the choice", "allreduce(SUM), at the"),
     "one_is_slow": (0,),
 }
 QUICK = ("one_reads_instead", "one_shifts_instead")

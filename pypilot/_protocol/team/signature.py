@@ -81,4 +81,8 @@ def disagreement(team: object, calls: Sequence[tuple[str, Said]]) -> str:
         "Let every member make the same calls in the same order, with the same root and operator, "
         "and reduce values of one shape and dtype."
     )
+    if any("#" in said.call for _, said in calls):
+        lines.append(
+            "A function's digest, after the #, covers its code and the values that it has captured."
+        )
     return "\n".join(lines)
