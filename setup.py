@@ -5,6 +5,7 @@ is compiled if a `.pxd` beside it gives its types.
 """
 
 import os
+import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -12,6 +13,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 PACKAGES = {"pypilot": "pypilot", "apps": "pypilot_apps"}
+SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 DIRECTIVES = {
     "language_level": 3,
     # Annotations are for mypy. As C types they would refuse subclasses.
@@ -35,14 +37,29 @@ def extensions() -> list[Extension]:
 
 
 class AllOrNothing(build_ext):
-    """Compiled modules call one another's C functions, so some without the rest would not load."""
+    """Compiled modules call one another's C functions, so some without the rest would not load.
+
+    Nor may one from an earlier build stay, since Python would prefer it to the newer source.
+    """
+
+    def run(self) -> None:
+        self.built: set[Path] = set()
+        super().run()
+        if len(self.built) < len(self.extensions):
+            # With --inplace, these are the copies beside the sources.
+            for module in self.extensions:
+                Path(self.get_ext_fullpath(module.name)).unlink(missing_ok=True)
+
+    def build_extension(self, module: Extension) -> None:
+        super().build_extension(module)
+        self.built.add(Path(self.get_ext_fullpath(module.name)))
 
     def build_extensions(self) -> None:
         super().build_extensions()
-        outputs = [Path(self.get_ext_fullpath(module.name)) for module in self.extensions]
-        if not all(map(Path.exists, outputs)):
-            for output in outputs:
-                output.unlink(missing_ok=True)
+        if len(self.built) < len(self.extensions):
+            self.built.clear()
+        for output in set(Path(self.build_lib).rglob(f"*{SUFFIX}")) - self.built:
+            output.unlink()
 
 
 modules = cythonize(extensions(), compiler_directives=DIRECTIVES, build_dir="build/cython")

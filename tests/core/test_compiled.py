@@ -96,3 +96,25 @@ def test_compiled_ranks_and_others_understand_each_other(compiled_codec, other):
     expected = {"plain": "plain Python", "unknown MPI": "plain Python where it calls MPI, since"}
     ours, theirs = outcome.stdout.splitlines()
     assert ours == "compiled" and theirs.startswith(expected[other])
+
+
+@pytest.mark.long
+def test_a_build_leaves_no_module_from_an_earlier_one(tmp_path):
+    support.need(shutil.which("cc"), "there is no C compiler")
+    shutil.copy(support.ROOT / "setup.py", tmp_path)
+    package = tmp_path / "pypilot"
+    package.mkdir()
+    for name in ("__init__.py", "kept.pyx", "dropped.pyx"):
+        (package / name).touch()
+
+    def built(*options):
+        command = [sys.executable, "setup.py", "build_ext", *options]
+        outcome = support.run(command, cwd=tmp_path, env={"CFLAGS": "-O0"})
+        assert outcome.status == 0, outcome.stderr
+        return sorted(path.name.partition(".")[0] for path in tmp_path.rglob("*.so"))
+
+    assert built() == ["dropped", "kept"]
+    (package / "dropped.pyx").unlink()
+    assert built("--inplace") == ["kept", "kept"]
+    (package / "kept.pyx").write_text('cdef extern from "absent.h":\n    pass\n')
+    assert built("--inplace") == []
