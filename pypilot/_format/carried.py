@@ -6,6 +6,7 @@ Those of arrays are in `carried_arrays`, which loads NumPy.
 import math
 import numbers
 import operator
+import pickle
 import struct
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -24,8 +25,16 @@ _TWO_DOUBLES = struct.Struct("=2d")
 
 def type_error(place: str, problem: object, value: Any) -> FormatError:
     better = f"carries={clipped(type_for(value))}"
-    advice = "" if better == place else f" It would fit {better}."
+    advice = f" It would fit {better}." if better != place and _can_travel(value) else ""
     return FormatError(f"the value does not fit {place}: {problem}.{advice}")
+
+
+def _can_travel(value: Any) -> bool:
+    try:
+        pickle.dumps(value, 5, buffer_callback=lambda buffer: None)
+    except Exception:
+        return False
+    return True
 
 
 class Carried(Field):

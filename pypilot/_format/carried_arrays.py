@@ -1,6 +1,8 @@
 """The fields of a typed channel's arrays."""
 
 import pickle
+import types
+import typing
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,10 +34,12 @@ class NumericArray(Carried):
     def fit(self, value: Any) -> Array:
         if not isinstance(value, np.ndarray):
             raise Misfit(f"{shown(value)} is not a NumPy array")
-        are_floats = value.dtype.kind in "fc" and self.dtype.kind in "fc"
-        if are_floats and not np.can_cast(value.dtype, self.dtype):
-            raise Misfit(f"{shown(value)} would lose digits, or parts, as {self.dtype}")
-        return fit_array(value, self.dtype, self._exact)
+        may_round = self.dtype.kind in "fc" and not np.can_cast(value.dtype, self.dtype)
+        if not (may_round and value.dtype.kind in "fc"):
+            array = fit_array(value, self.dtype, self._exact)
+            if not may_round or (array == value).all():
+                return array
+        raise Misfit(f"{shown(value)} would lose digits, or parts, as {self.dtype}")
 
     def encode(self, value: Any, parts: list[Part]) -> int:
         is_exact = type(value) is np.ndarray and value.dtype is self.dtype
@@ -96,6 +100,8 @@ class AnyArray(Carried):
 def carried_array(arguments: tuple[Any, ...], exact: bool) -> Carried:
     """Return the field for `ndarray[shape, dtype[scalar]]`, or with no arguments for `ndarray`."""
     [scalar, *_] = getattr(arguments[-1] if arguments else None, "__args__", None) or [None]
+    if typing.get_origin(scalar) in (typing.Union, types.UnionType):
+        raise Misfit("an array has one dtype, and no union. Give a family, such as np.floating")
     scalar = getattr(scalar, "__origin__", scalar)
     if scalar in (bool, int, float, complex):
         scalar = np.dtype(scalar).type

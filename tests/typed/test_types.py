@@ -7,6 +7,7 @@ import typing
 
 import numpy as np
 import pytest
+from numpy.typing import NDArray
 
 from pypilot import FormatError
 from pypilot._api.port import values_of
@@ -43,6 +44,13 @@ def test_a_refusal_names_a_type_that_would_do(kind, value, better):
         there_and_back(kind, value)
 
 
+@pytest.mark.parametrize("kind", [object, bytes])
+def test_no_type_is_named_for_a_value_that_none_could_carry(kind):
+    with pytest.raises(FormatError, match="does not fit") as caught:
+        there_and_back(kind, memoryview(b"a"))
+    assert "It would fit" not in str(caught.value)
+
+
 class Shaped(typing.Protocol):
     def area(self): ...
 
@@ -53,6 +61,7 @@ class Shaped(typing.Protocol):
         (int | str, "no union"),
         (typing.Optional[int], "no union"),  # noqa: UP045
         (tuple[int, str | None], "no union"),
+        (NDArray[np.float32 | np.float64], "no union"),
         ("%d", "takes formats"),
         (np.zeros(3), "takes a type"),
         ([int], "takes a type"),

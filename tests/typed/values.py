@@ -84,6 +84,7 @@ CONVERTED = [
     (bytes, bytearray(b"ab"), b"ab"),
     (NDArray[np.float64], np.arange(3), np.arange(3.0)),
     (NDArray[float], np.ones(2, "f4"), np.ones(2)),
+    (NDArray[np.float32], np.array([2**24]), np.array([2**24], "f4")),
     (tuple[float, int], Point(1, 2), (1.0, 2)),
     (tuple[float, ...], (1, 2), (1.0, 2.0)),
 ]
@@ -105,6 +106,8 @@ REFUSED = [
     (NDArray[np.float64], [1.0], "list"),
     (NDArray[np.float64], MASKED, "MaskedArray"),
     (NDArray[np.float32], GRID, "NDArray[np.float64]"),
+    (NDArray[np.float32], np.array([2**24 + 1]), "NDArray[np.int64]"),
+    (NDArray[np.complex64], np.array([0.1], object), "NDArray[np.object_]"),
     (NDArray[np.int32], GRID, "NDArray[np.float64]"),
     (NDArray[np.int8], np.array([300]), "NDArray[np.int64]"),
     (NDArray[np.integer[Any]], GRID, "NDArray[np.float64]"),
