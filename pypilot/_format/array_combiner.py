@@ -33,9 +33,13 @@ class ArrayCombiner(Combiner):
         except Misfit:
             raise FormatError(_unsuited(name, dtype, operand)) from None
         self._fold = BuiltInFold(field)
-        super().__init__(self._fold.ufunc, f'"{name}"', operand)
         self.dtype, self.shape, self.count = dtype, shape, count
         self.working: DType = self._fold.empty().dtype
+        function = self._fold.ufunc
+        if self.working.kind in "fc":
+            # A warning, or an error under np.seterr, would come on some members only.
+            function = np.errstate(all="ignore")(function)
+        super().__init__(function, f'"{name}"', operand)
         self._is_scalar = is_scalar
         self._needs_no_lifting = self.working == dtype and name not in LOGICAL
         # Processors round a complex product differently, so only one member may compute each.
@@ -59,10 +63,8 @@ class ArrayCombiner(Combiner):
     def unpack(self, parcel: Parcel) -> Any:
         return parcels.view_items(parcel, self.working, (self.count,))
 
-    # A warning, or an error under np.seterr, would come on some members only.
-    @np.errstate(all="ignore")
     def combine(self, left: Array, right: Array, out: Array | None = None) -> Any:
-        return self._fold.ufunc(left, right, out=out)
+        return self.function(left, right, out=out)
 
     def lower(self, total: Array) -> Any:
         return self.shaped(total.copy() if self.working == self.dtype else self.narrowed(total))

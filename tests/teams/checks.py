@@ -9,6 +9,7 @@ import io
 import itertools
 import math
 import operator
+import re
 import sys
 from collections import Counter
 from fractions import Fraction
@@ -200,7 +201,9 @@ def wrapped(team, call, value):
     _warn_once.cache_clear()
     with contextlib.redirect_stderr(io.StringIO()) as printed:
         result = call(value)
-    is_named = f"left the range of {value.dtype}" in printed.getvalue()
+    is_named = bool(
+        re.search(rf"checks.py:\d+ left the range of {value.dtype}", printed.getvalue())
+    )
     assert team.allreduce(is_named, "||") == (team.size > 1)
     return result
 
