@@ -79,8 +79,9 @@ class Context:
                 del self.turn[None]
             except KeyError:
                 raise PilotError(
-                    "another thread of this process is inside a pypilot call. Use the channels "
-                    "from one thread at a time."
+                    "this process is already inside a pypilot call, perhaps in another thread. Use "
+                    "the channels from one thread at a time, and not from a signal's handler or "
+                    "the function of a reduction."
                 ) from None
 
     def give_up_turn(self) -> None:
