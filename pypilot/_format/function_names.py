@@ -4,7 +4,7 @@ import contextlib
 import dis
 import functools
 import zlib
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from pypilot._base.quoting import clipped
@@ -47,9 +47,11 @@ def _traits(value: Any, depth: int) -> object:
         return [_traits(item, depth - 1) for item in value]
     if isinstance(value, functools.partial):
         held = [value.func, *value.args, *sorted(value.keywords.items())]
-    elif isinstance(function := getattr(value, "__func__", value), FunctionType):
-        defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-        held = [function.__code__, *defaults, *_captured(function)]
+    elif isinstance(value, MethodType):
+        held = [value.__func__]
+    elif isinstance(value, FunctionType):
+        defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+        held = [value.__code__, *defaults, *_captured(value)]
     else:
         return _own_name(value) if callable(value) else None
     return [_traits(item, depth - 1) for item in held]
