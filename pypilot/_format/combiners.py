@@ -23,7 +23,7 @@ class Combiner:
     # Whether the working form is a flat array, whose stretches can be combined apart, and should.
     is_split = False
 
-    def __init__(self, function: Callable[[Any, Any], Any], operator: str, operand: str) -> None:
+    def __init__(self, function: Callable[..., Any], operator: str, operand: str) -> None:
         self.function = function
         # In words, for all members to agree on.
         self.operator = operator
