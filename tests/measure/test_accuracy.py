@@ -11,6 +11,7 @@ import pytest
 from pypilot._measure.meter import Meter
 
 MIB = 2**20
+PROGRAMS = Path(__file__).parent / "programs"
 PYTHON = [sys.executable, "-I", "-S", "-c"]
 OWN_SIZE = "print(open('/proc/self/statm').read().split()[1])"
 
@@ -25,14 +26,10 @@ def interpreter():
     return int(subprocess.check_output([*PYTHON, OWN_SIZE])) * resource.getpagesize()
 
 
-def test_cpu_time_includes_children_that_nobody_waits_for(supervisor):
-    program = (
-        "import os, time\n"
-        "os.fork() or os.fork()\n"
-        "while time.process_time() < 0.5: pass\n"
-        "os._exit(0)"
-    )
-    assert supervisor.run([*PYTHON, program]).cpu_seconds == pytest.approx(1.5, rel=0.02)
+def test_cpu_time_includes_children_that_nobody_waits_for(supervisor, tmp_path):
+    usage = supervisor.run([*PYTHON, (PROGRAMS / "orphans.py").read_text()], cwd=tmp_path)
+    used = [float(path.read_text()) for path in tmp_path.iterdir()]
+    assert len(used) == 3 and usage.cpu_seconds == pytest.approx(sum(used), rel=0.02)
 
 
 def test_bytes_and_calls_of_children_are_counted(supervisor, tmp_path):
@@ -50,7 +47,7 @@ def test_memory_freed_before_exit_is_seen(supervisor, interpreter, wrapper):
 
 
 def test_private_memory_adds_up_and_shared_memory_counts_once(supervisor, interpreter):
-    program = (Path(__file__).parent / "programs" / "forked_memory.py").read_text()
+    program = (PROGRAMS / "forked_memory.py").read_text()
     usage = supervisor.run([*PYTHON, program])
     assert usage.peak_memory_bytes == about(120 * MIB + interpreter)
     assert usage.peak_virtual_bytes >= 240 * MIB
