@@ -46,7 +46,7 @@ _OPEN_MPI_PERMISSIONS = {
 # Over ssh, Open MPI gives other hosts only the variables that it is told to.
 _FORWARDED = (
     *("MPI4PY_LIBMPI", "MPI4PY_MPIABI", "LD_LIBRARY_PATH", "PYTHONPATH"),
-    *warden.THREAD_VARIABLES,
+    *(*warden.THREAD_VARIABLES, warden.SHARE),
 )
 
 

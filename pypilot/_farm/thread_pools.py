@@ -8,11 +8,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pypilot._farm.messages import Seat
+from pypilot._runtime.warden import SHARE, thread_shares
 
-_VARIABLES = (
-    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"),
-    *("GOTO_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
-)
 # The most that NumPy's own OpenBLAS starts, however many cores there are.
 _OPENBLAS_THREADS = 64
 
@@ -48,16 +45,21 @@ def seats(homes: list[Home]) -> list[Seat]:
 def limited(threads: int | None) -> Iterator[None]:
     """Limit the libraries that are loaded and those that will be, unless the user has chosen."""
     with contextlib.ExitStack() as undo:
-        if threads and not any(os.environ.get(name) for name in _VARIABLES):
+        variables = thread_shares(threads) if threads else {}
+        given = os.environ.get(SHARE)
+        if variables and variables[SHARE] != given:
             import threadpoolctl
 
-            cores = len(Home.here().cores)
+            cores = int(given or len(Home.here().cores))
             for library in threadpoolctl.ThreadpoolController().lib_controllers:
                 # Any other number than a library's default is the script's choice.
                 if library.num_threads in (cores, min(cores, _OPENBLAS_THREADS)):
                     undo.callback(library.set_num_threads, library.num_threads)
-                    library.set_num_threads(threads)
-            for name in _VARIABLES:
-                os.environ[name] = str(threads)
-                undo.callback(os.environ.pop, name, None)
+                    library.set_num_threads(int(variables[SHARE]))
+            for name, value in variables.items():
+                if name in os.environ:
+                    undo.callback(os.environ.update, {name: os.environ[name]})
+                else:
+                    undo.callback(os.environ.pop, name, None)
+                os.environ[name] = value
         yield

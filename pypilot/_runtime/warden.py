@@ -28,10 +28,14 @@ else:
 VARIABLE = "_PYPILOT_WATCH"
 HEARD, LEAVE, INTERRUPT, KILL = b"+", b"L", b"I", b"K"
 BEAT_SECONDS = 1.0
+# Every BLAS falls back on one of these. Its own variable would overrule a script that sets them.
+_GENERAL_THREAD_VARIABLES = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 THREAD_VARIABLES = (
-    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"),
-    *("GOTO_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
+    *_GENERAL_THREAD_VARIABLES,
+    *("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS", "GOTO_NUM_THREADS"),
 )
+# Repeats the number that pypilot gave those, so that it is not taken for the user's choice.
+SHARE = "_PYPILOT_THREADS"
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMI_ID", "PMIX_RANK", "PALS_RANKID")
 _MPI_FILES = ("/dev/shm/mpich_", "/dev/shm/sm_segment.", "/dev/shm/vader_segment.")
 _CONNECT_SECONDS = 3.0
@@ -72,9 +76,13 @@ class Invitation:
 
 def thread_shares(cores: int) -> dict[str, str]:
     """Return the variables that hold BLAS and OpenMP to a share, unless the user has set one."""
-    if any(map(os.environ.get, THREAD_VARIABLES)):
-        return {}
-    return dict.fromkeys(THREAD_VARIABLES, str(max(1, cores)))
+    given = os.environ.get(SHARE, "")
+    for name in THREAD_VARIABLES:
+        if os.environ.get(name, "") not in ("", given if name in _GENERAL_THREAD_VARIABLES else ""):
+            return {}
+    if given.isdecimal():
+        cores = min(cores, int(given))
+    return dict.fromkeys((*_GENERAL_THREAD_VARIABLES, SHARE), str(max(1, cores)))
 
 
 def _share_of_cores() -> int:

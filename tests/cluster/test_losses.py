@@ -123,16 +123,18 @@ def test_a_failure_ends_a_fault_tolerant_job(tmp_path, words):
 
 
 def test_each_rank_gets_its_share_of_threads_unless_the_user_chose():
-    def settings(size, **chosen):
-        show = ["sh", "-c", 'echo "$OMP_NUM_THREADS,$OPENBLAS_NUM_THREADS"']
+    def settings(size, *way, **chosen):
         variables = dict.fromkeys(THREAD_VARIABLES, "") | chosen
         unbound = {"PRTE_MCA_hwloc_default_binding_policy": "none"}
-        return support.run([*RUN, "-n", size, *show], env=variables | unbound).stdout.split()
+        command = [*RUN, "-n", size, PROGRAMS / "threads.py", *way]
+        return support.run(command, env=variables | unbound).stdout.split()
 
     cores = len(os.sched_getaffinity(0))
     assert settings(1) == [f"{cores},{cores}"]
     assert settings(3) == ["{0},{0}".format(max(1, cores // 3))] * 3
-    assert settings(2, OMP_NUM_THREADS="7") == ["7,"] * 2
+    assert settings(2, OPENBLAS_NUM_THREADS="1") == [",1"] * 2
+    assert settings(1, "script") == ["1,1"]
+    assert settings(1, "farm") == ["{0},{0}".format(max(1, cores // 2))]
 
 
 def joined_on_two_hosts():
