@@ -8,7 +8,7 @@ The warden connects to `pypilot run`, and they exchange:
     to it    alive, stopped    its rank's state, at every beat
     to it    ended CODE        negative for a signal, with "asked" if the warden had the signal too
     from it  LEAVE             the answer to that: end as the rank did
-    from it  INTERRUPT         pass on Ctrl-C
+    from it  one of SIGNALS    pass on Ctrl-C, or a scheduler's early warning
     from it  KILL              kill the rank, clear up, and answer "killed"
 
 If the connection ends or breaks, the job is over, and the warden kills its rank.
@@ -26,7 +26,9 @@ else:
     import _signal as signal  # The same functions, without the enums that are slow to load.
 
 VARIABLE = "_PYPILOT_WATCH"
-HEARD, LEAVE, INTERRUPT, KILL = b"+", b"L", b"I", b"K"
+HEARD, LEAVE, KILL = b"+", b"L", b"K"
+# Open MPI's launcher turns the first into SIGTERM, and MPICH's dies of the last.
+SIGNALS = {"SIGINT": b"I", "SIGUSR1": b"1", "SIGUSR2": b"2"}
 BEAT_SECONDS = 1.0
 # Every BLAS falls back on one of these. Its own variable would overrule a script that sets them.
 _GENERAL_THREAD_VARIABLES = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -139,9 +141,10 @@ class _Warden:
         order = self._link.recv(1) if self._link.fileno() in ready else None
         if order == b"":
             raise ConnectionError
-        if order == INTERRUPT:
-            self._signal_group(signal.SIGINT)
-        elif order == KILL:
+        for name, its_order in SIGNALS.items():
+            if order == its_order:
+                self._signal_group(getattr(signal, name))
+        if order == KILL:
             self._kill()
             self._link.sendall(b"killed\n")
         elif order is None:
@@ -164,6 +167,7 @@ class _Warden:
         if os.getpgrp() == os.getpid():
             os.killpg(0, number)
         elif self._code is None:
+            os.kill(os.getpid(), number)  # It stays pending, and shows that the end was asked for.
             os.kill(self._rank, number)
 
     def _kill(self) -> None:

@@ -137,6 +137,19 @@ def test_each_rank_gets_its_share_of_threads_unless_the_user_chose():
     assert settings(1, "farm") == ["{0},{0}".format(max(1, cores // 2))]
 
 
+def test_an_early_warning_reaches_the_rank(tmp_path):
+    job = support.start([*RUN, "-n", 1, PROGRAMS / "warned.py", "USR2"], cwd=tmp_path)
+    assert support.eventually((tmp_path / "USR2.ready").exists, 60)
+    job.send_signal(signal.SIGUSR2)
+    assert support.finish(job).status == 85
+
+
+@long
+def test_copies_of_pypilot_run_are_pointed_out():
+    outcome = support.run([*RUN, "-n", 2, *RUN, "-n", 1, "true"])
+    assert outcome.stderr.count("2 copies of `pypilot run`") == 1
+
+
 def joined_on_two_hosts():
     roll = Roll(2, lost_after=None)
     for rank, host in enumerate(["north", "south"]):

@@ -38,6 +38,7 @@ def await_empty_queue(cluster):
     ("words", "complaint"),
     [
         (["--time", "30", "--", "true"], "give a unit"),
+        (["--time", "1h", "--memory", "4000", "--", "true"], "give a unit, as in 4000M"),
         (["--time", "1h", "-p", "big", "true"], "put -- before the command"),
         (["--time", "1h", "--", "absent.py"], "neither a file nor a command"),
         (["--time", "1h", "--comment=a\nrm x", "--", "true"], "has a line break"),
@@ -91,7 +92,13 @@ def test_words_stay_words_and_only_some_ends_queue_a_job_again(slurm):
         submit(f"words{again}", again, *ECHO, *WORDS, "two\nlines")
     submit("failed", 1, "sh", "-c", "echo up; exit 3")
     submit("endless", 1, "sh", "-c", "echo up; exit 85")
+    for name in ("USR2", "TERM"):
+        warned = submit(name, 1, "warned.py", name)
+        assert support.eventually((slurm.folder / f"{name}.ready").exists, 60)
+        slurm.ask("scancel", "--batch", "--signal", name, warned)
     await_empty_queue(slurm)
+    for name in ("USR2", "TERM"):
+        assert "ended with status 85" in output(name) and "resumed" in output(name), output(name)
     for again in (0, 1):
         assert json.loads(output(f"words{again}")) == [*WORDS, "two\nlines"]
     names = ("evicted", "cancelled", "failed", "endless")

@@ -132,15 +132,14 @@ class Attempt:
                     say(news)
 
     def _pass_on(self, number: int) -> None:
-        if number != signal.SIGINT:
-            self._launcher.send_signal(number)
-            return
-        self._interrupts += 1
-        if self._interrupts > 1 or (self._job.has_wardens and not self._board.wardens):
-            self._is_forced = True
-        elif self._job.has_wardens:
-            self._board.order(warden.INTERRUPT)
-        elif not _has_the_terminal():
+        if number == signal.SIGINT:
+            self._interrupts += 1
+            if self._interrupts > 1 or (self._job.has_wardens and not self._board.wardens):
+                self._is_forced = True
+                return
+        if self._board.wardens and (order := warden.SIGNALS.get(signal.Signals(number).name)):
+            self._board.order(order)
+        elif number != signal.SIGINT or not _has_the_terminal():
             self._launcher.send_signal(number)
 
     def _kill_ranks(self) -> None:

@@ -14,6 +14,7 @@ from pypilot._cli.run import hosts
 from pypilot._cli.run.attempt import Attempt, Signals, say
 from pypilot._runtime import warden
 from pypilot._runtime.marks import RESTART
+from pypilot._transport.environment import is_launched, launched_rank, launched_size
 from pypilot._transport.slurm_step import tasks_started_with_us
 
 _LOST_AFTER_SECONDS = 60.0
@@ -55,7 +56,7 @@ def run(processes: int, restarts: int, lost_after: float | None, command: tuple[
     Uses the launcher that belongs to the MPI library that mpi4py loads. For a pypilot program, the
     status is 0 only if MAIN reached its end.
     """
-    _refuse_copies()
+    _check_for_copies()
     ranks = processes
     source = click.get_current_context().get_parameter_source("processes")
     size_is_fixed = source is not ParameterSource.DEFAULT
@@ -114,13 +115,20 @@ def _regroup(
     return hosts.kept_to(launcher, left, ranks), ranks
 
 
-def _refuse_copies() -> None:
+def _check_for_copies() -> None:
     if (copies := tasks_started_with_us(os.environ) or 1) > 1:
         if os.environ.get("SLURM_PROCID", "0") != "0":
             sys.exit(1)
         raise LaunchError(
             f"srun started {copies} copies of `pypilot run`, and each would launch a whole job.\n"
             f"Leave srun out: pypilot run -n {copies} PROGRAM"
+        )
+    _, copies = (is_launched(os.environ) and launched_size(os.environ)) or ("", 1)
+    if copies > 1 and not launched_rank(os.environ):
+        say(
+            f"warning: a launcher started {copies} copies of `pypilot run`, and each launches a "
+            "whole job. Under `pypilot run` or `pypilot submit`, a script should name the program "
+            "alone."
         )
 
 

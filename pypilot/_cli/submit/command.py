@@ -58,6 +58,12 @@ def _time_limit(text: str) -> float:
     return parse_duration(text)
 
 
+def _memory(text: str) -> int:
+    if re.fullmatch(r"[\d.]+", text):
+        raise ValueError(f"give a unit, as in {text}M or {text}G")
+    return parse_size(text)
+
+
 @click.command(cls=_WithSchedulerOptions)
 @click.option("--to", "system", type=click.Choice(list(_SYSTEMS)), required=True)
 @click.option(
@@ -77,7 +83,7 @@ def _time_limit(text: str) -> float:
     help="The time limit of each job, such as 90m or 04:00:00.",
 )
 @click.option(
-    "--memory", type=parse_size, metavar="SIZE", help="The memory of all processes together."
+    "--memory", type=_memory, metavar="SIZE", help="The memory of all processes together."
 )
 @click.option(
     "--again",

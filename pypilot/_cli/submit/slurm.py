@@ -36,21 +36,30 @@ queue_again() {
     )
 }
 
-# Slurm sends SIGTERM at the time limit, on eviction and for scancel. Only it knows which.
+# Slurm sends SIGTERM at the time limit, on eviction, for scancel and as an early warning.
+# Only it knows which.
 on_sigterm() {
     local facts
     facts=" $(scontrol --oneliner show job "$SLURM_JOB_ID") "
-    if [[ $facts != *" Restarts=${SLURM_RESTART_COUNT:-0} "* ]]; then
+    if [[ $facts != *" JobState="* ]]; then
+        echo "pypilot: Slurm did not say why the job ends, so it is not queued again." >&2
+    elif [[ $facts != *" Restarts=${SLURM_RESTART_COUNT:-0} "* ]]; then
         : # Slurm has requeued the job itself.
     elif [[ $facts =~ \ (JobState=TIMEOUT|Reason=TimeLimit)\  ]]; then
         queue_again "met its time limit"
     elif [[ $facts =~ \ (JobState=PREEMPTED\ |PreemptTime=[0-9]) ]]; then
         queue_again "was evicted"
+    elif [[ $facts == *" JobState=RUNNING "* ]]; then
+        kill -TERM $!
+        return
     fi
     decided=yes
 }
 decided=
 trap on_sigterm TERM
+# With --signal=B:, Slurm warns only this shell.
+trap 'kill -USR1 $!' USR1
+trap 'kill -USR2 $!' USR2
 
 # Only a wait for the background lets a trap run at once.
 "${program[@]}" &
