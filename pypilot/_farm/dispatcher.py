@@ -187,7 +187,7 @@ class Dispatcher:
         self._is_in_burst = tasks[0].owner is not tasks[-1].owner
         if self._streams:
             seeded = [task for task in tasks if task.stream]
-            streams = self._streams.number([task.stream or "" for task in seeded])
+            streams = self._streams.number([task.stream or "" for task in seeded], seeded)
             for task, stream in zip(seeded, streams, strict=True):
                 task.stream = stream
         if unready := [task for task in tasks if task.error or task.awaited]:

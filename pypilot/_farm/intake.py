@@ -1,8 +1,9 @@
 """Makes tasks of the program's calls, on the program's own thread and at the time of the call."""
 
 import copy
+import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
@@ -38,6 +39,10 @@ class Desk:
     large_arguments: dict[object, tuple[object, bool | None]] = field(default_factory=dict)
     """The arguments of the latest large call, and whether each is large, once that is known."""
 
+    turns: Iterator[int] = field(default_factory=itertools.count)
+    unread_turns: set[int] = field(default_factory=set)
+    """Those of the maps that have not come to the end of their input."""
+
     def clear(self) -> None:
         """Let go of all that was kept for later calls, since the program may keep its farm."""
         self.packer.clear()
@@ -50,6 +55,7 @@ class Intake:
 
     def __init__(self, function: Callable[..., Any], desk: Desk) -> None:
         self.name, self._desk = functions.name_of(function), desk
+        self._turn = next(desk.turns)
         self._unsendable: BaseException | None = None
         self.is_plain = desk.seed is None and desk.context is None and not desk.is_traced
         """Whether a task needs nothing but its arguments."""
@@ -76,11 +82,16 @@ class Intake:
                 task.awaited = _Awaited(self, task, packed).ready
             if self._desk.seed is not None:
                 task.stream = identity.of_values(self._desk.seed, self.name, keywords, *args).hex()
+                task.turn = self._turn
             if self._desk.context and not task.awaited:
                 self._give_key(task)
         except (Exception, SystemExit) as error:
             self._fail(task, error, _INPUT)
         return task
+
+    def note_input(self, *, is_unread: bool) -> None:
+        turns = self._desk.unread_turns
+        (turns.add if is_unread else turns.discard)(self._turn)
 
     def tasks_of_numbers(self, owner: Owner, first: int, rows: list[Any]) -> list[Task]:
         """If this `is_plain`, do at once what `task` would do for each row of numbers."""

@@ -122,7 +122,7 @@ class Ledger:
 
     def _number(self, tasks: list[Task]) -> None:
         calls = [t.key if t.stream is None else of_values(t.key, t.stream).hex() for t in tasks]
-        for task, key in zip(tasks, self._repeats.number(calls), strict=True):
+        for task, key in zip(tasks, self._repeats.number(calls, tasks), strict=True):
             task.key = key
 
     def _restore(self, task: Task, entry: journal.Task | None) -> bool:

@@ -89,6 +89,7 @@ class Map:
         """Set the first tasks going, so that they run while the program does something else."""
         results = Results[Any](self)
         self._results = weakref.ref(results)
+        self._intake.note_input(is_unread=True)
         until = time.monotonic() + _PRIMING_SECONDS
         most = self._span() if self._length is None else self._overtaking()
         while self._feed(most - self._fed):
@@ -264,6 +265,8 @@ class Map:
         except Exception as error:
             self._input_error, self._exhausted = error, True
         finally:
+            if self._exhausted:
+                intake.note_input(is_unread=False)
             if rows:
                 tasks[:0] = intake.tasks_of_numbers(self, self._fed, rows)
             if tasks:

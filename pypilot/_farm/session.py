@@ -23,7 +23,7 @@ from pypilot._farm.mapping import Calls, Map, Results
 from pypilot._farm.messages import Seat, Settings, Setup
 from pypilot._farm.notices import Listener
 from pypilot._farm.packing import SAME_DRAWS, Packer
-from pypilot._farm.repeats import Repeats
+from pypilot._farm.repeats import Streams
 from pypilot._farm.roster import Roster
 from pypilot._farm.routines import Routine, Routines
 from pypilot._farm.schedule import batch_seconds
@@ -215,7 +215,8 @@ class Session:
         if options.journal is not None:
             ledger = resources.enter_context(contextlib.closing(Ledger(options.journal)))
         if options.seed is not None:
-            streams = resources.enter_context(contextlib.closing(Repeats()))
+            streams = Streams(self._desk.unread_turns, self._listener.take)
+            resources.callback(streams.close)
         if options.progress or (options.progress is None and sys.stderr and sys.stderr.isatty()):
             progress = resources.enter_context(contextlib.closing(Progress("farm")))
         return Dispatcher(

@@ -60,6 +60,8 @@ class Task:
     """Done when the futures among its arguments are. Its result is what completes the task."""
     stream: str | None = None
     """In a farm with a seed, what its random numbers are made from."""
+    turn: int = 0
+    """In such a farm, which of the program's calls of `submit` and `map` made it."""
     # Fields without a value are set only when they are needed, so that a task is made sooner.
     key: str = field(init=False)
     stamp: str = field(init=False)

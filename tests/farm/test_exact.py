@@ -46,6 +46,11 @@ def test_local_children_and_ranks_are_one_pool(run, tmp_path):
     assert local.stdout == on_ranks.stdout and local.stderr == on_ranks.stderr == ""
 
 
+def test_streams_that_depend_on_timing_are_named(run):
+    stderr = run("overlapping_maps.py").stderr
+    assert re.findall(r"numbers of (\w+) may differ", stderr) == ["interleaved", "cut_short"]
+
+
 @pytest.mark.parametrize("ranks", [pytest.param(None, marks=long), 2])
 def test_children_are_replaced_and_warned(run, ranks):
     run("children.py", ranks=ranks)
