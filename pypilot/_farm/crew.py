@@ -19,7 +19,7 @@ from pypilot._farm.links import RankLink
 from pypilot._farm.own_globals import Census
 from pypilot._farm.surroundings import Origin
 from pypilot._job.launch import new_job
-from pypilot._transport.library import before_finalize
+from pypilot._transport.library import ask_for_threads, before_finalize
 
 _Result = TypeVar("_Result")
 
@@ -29,6 +29,7 @@ class Crew:
 
     def __init__(self, comm: Any) -> None:
         self._comm, self._pid = comm, os.getpid()
+        ask_for_threads()
         self.pilot = pi.Pilot(new_job(None, comm, event="a Farm was started"))
         refuse_simulation("a Farm", "Start the program with plain `python`, or with `pypilot run`.")
         if not self.pilot.allows_threads:

@@ -29,6 +29,7 @@ _ADVICE = (
     "Start the program with `pypilot run -n N`, which picks the launcher that matches the "
     "library. `pypilot doctor` shows what is installed."
 )
+_needs_threads = False
 
 
 class WrongLauncher(PilotError):
@@ -63,6 +64,12 @@ class AloneTransport(SerialTransport):
 
     def is_usable(self) -> bool:
         return not (self._lent and sys.modules["mpi4py.MPI"].Is_finalized())
+
+
+def ask_for_threads() -> None:
+    """If pypilot starts MPI, let any one thread at a time call it, though less was asked for."""
+    global _needs_threads
+    _needs_threads = True
 
 
 def connect(comm: Any) -> Transport:
@@ -147,7 +154,8 @@ def _start_mpi() -> bool:
             _check_interface(vendor, MPI.Get_library_version(), expected)
         # On import, mpi4py has put what its environment variables ask for into `rc` too.
         level = str(mpi4py.rc.thread_level if mpi4py.rc.threads else "single")
-        MPI.Init_thread(getattr(MPI, f"THREAD_{level.upper()}", MPI.THREAD_MULTIPLE))
+        asked = getattr(MPI, f"THREAD_{level.upper()}", MPI.THREAD_MULTIPLE)
+        MPI.Init_thread(max(asked, MPI.THREAD_SERIALIZED) if _needs_threads else asked)
     if expected > 1 and MPI.COMM_WORLD.Get_size() == 1:
         cause = (
             _srun_advice(vendor, expected)

@@ -84,7 +84,8 @@ def test_lazy_annotations_and_type_aliases_travel(run):
         ("finalize", 0, ""),
         pytest.param("exit", 3, "", marks=long),
         pytest.param("in a job", 1, "a Farm was started while a job is running", marks=long),
-        pytest.param("funneled", 1, "serialized or multiple", marks=long),
+        pytest.param("asked funneled", 0, "", marks=long),
+        pytest.param("started funneled", 1, "serialized or multiple", marks=long),
     ],
 )
 def test_the_workers_leave_with_the_program(tmp_path, way, status, words):
