@@ -13,6 +13,7 @@ from tests import support
 
 SUBMIT = [support.BIN / "pypilot", "submit"]
 WORDS = ["a  b", "", "it's", '"q"', "$HOME", "$(touch owned)", "`id`", "$$(Memory)", "#;*\\", "é"]
+WORDS += ["echo $$", "$(DOLLAR)", "$$$(x)", "$ENV(HOME)", "'$'$"]
 ECHO = ["python", "-c", "import json, sys; print(json.dumps(sys.argv[1:]))"]
 PLAN = """
 [[task]]
@@ -121,6 +122,7 @@ def test_condor_submit_accepts_the_description(cluster):
     assert (ad["RequestCpus"], ad["RequestMemory"], ad["RequestDisk"]) == ("4", "8192", "2097152")
     assert ad["AllowedExecuteDuration"] == "7200" and ad["Cmd"] == f'"{sys.executable}"'
     assert "85" in ad["OnExitRemove"] and "NumJobStarts <= 3" in ad["OnExitRemove"]
+    assert "OPENBLAS_NUM_THREADS=1" in ad["Environment"]
     # In an ad, as in a shell, quotes join words. But there two of them stand for one.
     arguments = ad["Arguments"][1:-1].replace('\\"', '"').replace("$$(DOLLARDOLLAR)", "$$")
     found = re.findall(r"(?:'(?:[^']|'')*'|[^ '])+", arguments)

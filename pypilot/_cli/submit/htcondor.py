@@ -5,7 +5,7 @@ import math
 import re
 
 from pypilot._cli.submit.request import AGAIN_STATUS, Request, Submission, refuse_line_breaks
-from pypilot._runtime.warden import thread_shares
+from pypilot._runtime.warden import THREAD_VARIABLES, thread_shares
 
 _SETTING = re.compile(r"\+?[A-Za-z_][\w.]*\s*=")
 # condor_submit's options that take a value, which may itself look like a setting.
@@ -18,11 +18,11 @@ def submission(request: Request) -> Submission:
     executable, *arguments = request.command
     may_go_on = f"NumJobStarts <= {request.again}"
     stem = f"{request.name}-$(ClusterId)"
-    threads = " ".join(map("=".join, thread_shares(1).items()))
+    threads = " ".join(f"{name}=1" for name in THREAD_VARIABLES if thread_shares(1))
     settings = {
         "universe": "vanilla",
         "batch_name": request.name,
-        "executable": _without_macros(executable),
+        "executable": executable.replace("$", "$(DOLLAR)"),
         "arguments": '"' + " ".join(map(_quoted, arguments)) + '"',
         "getenv": "true",
         # HTCondor would tell every rank to start a thread for each of the job's cores.
@@ -54,9 +54,12 @@ def submission(request: Request) -> Submission:
 def _quoted(word: str) -> str:
     if re.fullmatch(r"[\w@%+=:,./-]+", word):
         return word
-    return "'" + _without_macros(word).replace("'", "''").replace('"', '""') + "'"
-
-
-def _without_macros(word: str) -> str:
-    # $$(NAME) is replaced later, when the job is matched, so it has an escape of its own.
-    return re.sub(r"\$\$(?=\()", "$$(DOLLARDOLLAR)", word).replace("$", "$(DOLLAR)")
+    # $$(NAME) is replaced late, when the job is matched, so it has an escape of its own. Any other
+    # dollar goes outside the quotes, where no macro's name can follow it.
+    parts = [""]
+    for piece in re.split(r"(\$\$(?=\()|\$)", word):
+        if piece == "$":
+            parts.append("")
+        else:
+            parts[-1] += "$$(DOLLARDOLLAR)" if piece == "$$" else piece
+    return "$".join("'" + part.replace("'", "''").replace('"', '""') + "'" for part in parts)
