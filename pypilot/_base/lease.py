@@ -79,8 +79,12 @@ class Lease:
             with contextlib.suppress(FileExistsError):
                 return cls(path)
             with contextlib.suppress(FileNotFoundError):
-                _outwait(path)
-                path.unlink()
+                # A broken link, as `cp -s` leaves, can be neither made nor read.
+                if path.exists():
+                    _outwait(path)
+                    path.unlink()
+                elif path.is_symlink():
+                    path.unlink()
 
     def is_taken_over(self) -> bool:
         """Return whether another has taken this process for dead, as after a long stop."""

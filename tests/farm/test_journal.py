@@ -143,3 +143,9 @@ def test_an_old_sqlite_with_few_variables_will_do(path, monkeypatch):
             journal.add(Attempt(key, "fit", "done"))
         journal.commit()
         assert len(journal.find(keys)) == len(list(journal.attempts())) == 1200
+
+
+def test_a_broken_link_is_no_lease(tmp_path):
+    (tmp_path / "j.db.lease").symlink_to("nowhere")
+    with Journal(tmp_path / "j.db"):
+        assert (tmp_path / "j.db.lease").is_file()
