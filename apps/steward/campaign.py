@@ -16,7 +16,7 @@ from pypilot import journal
 from pypilot.progress import Progress, TaskLog, format_size
 from pypilot_apps.common.text import tell
 
-from . import outputs, records, signals, upgrade
+from . import failed_logs, outputs, records, signals, upgrade
 from .archiver import Archiver
 from .auto_limits import AutoLimits
 from .estimation.estimator import Estimator
@@ -85,6 +85,7 @@ class Campaign:
         book.commit()
         outputs.check_folders(states, book)
         self._check_cores()
+        failed_logs.warn_of_readers(states, book)
         self._estimator.start_run()
         self._reused = states.done.count(True, 0, len(plan))
         self._counts = Counter({DONE: self._reused})
@@ -301,6 +302,7 @@ class Campaign:
         if result.outcome == DONE:
             self._succeed(number, task, record)
             return
+        failed_logs.remember(self._journal, self._plan, task)
         if result.outcome == CHECKPOINTED:
             self._states.checkpoints[number] = record._replace(checkpointed=True)
         elif result.outcome != INTERRUPTED and not outgrew:

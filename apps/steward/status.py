@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pypilot import journal
 from pypilot.progress import printable
 
-from . import records
+from . import failed_logs, records
 from .graph import Graph
 from .outputs import check_folders
 from .plan import Plan
@@ -95,6 +95,7 @@ def dry_run(plan: Plan, forced: Container[int]) -> Iterator[str]:
             reader = stack.enter_context(journal.JournalReader(plan.journal))
             records.check_format(reader)
             states.survey(reader, lambda task, _, __, why: reasons.update({task: why}), forced)
+            failed_logs.warn_of_readers(states, reader)
         check_folders(states, reader)
     count = 0
     for number in states.graph.order:

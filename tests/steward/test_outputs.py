@@ -137,3 +137,18 @@ def test_a_crash_between_any_two_renames_loses_nothing(folder, monkeypatch):
         visible = {name: text for name, text in folder.files().items() if len(name) < 4}
         assert visible == {"a": "old", "b": "old"}
     assert last > 10 and folder.files() == {"a": "old", "b": "old"}
+
+
+def test_a_failed_tasks_log_is_not_read_without_a_warning(folder, capfd):
+    def plan(values):
+        rest = f'sweep.x = {values}\nstderr = "parts/{{x}}"'
+        return script("part", "echo {x} >&2; test {x} = a", rest) + MERGE
+
+    folder.add({"parts/given": "given\n"}).write(plan(["a", "b"])).run_here(status=1)
+    folder.run_here(status=1)
+    assert "warning" not in capfd.readouterr().err
+    folder.write(plan(["a"])).run_here()
+    assert "'parts/b' is the log of part[x=b], which did not succeed" in capfd.readouterr().err
+    (folder / "parts/b").write_text("the user's own\n")
+    assert folder.run_here() == ["merge"]
+    assert "warning" not in capfd.readouterr().err
