@@ -11,6 +11,7 @@ from typing import NamedTuple
 from pypilot.measure import Limits, parse_duration, parse_size
 from pypilot.progress import format_size
 from pypilot_apps.common.errors import InputError, shown
+from pypilot_apps.common.text import tell
 
 from . import planfile
 from .globs import Globber
@@ -20,7 +21,7 @@ from .patterns import LONGEST_PATH
 from .planfile import Section
 from .rules import PATH_PARTS, Rule, Task
 from .sweeps import MOST_TASKS, Grid, Matches, Range, Table, read_table
-from .templates import fields
+from .templates import fields, parts_of_paths
 
 _PLAN_KEYS = ("journal", "limits", "task", "archive")
 _TASK_KEYS = (
@@ -72,6 +73,8 @@ class Plan:
         if any(rule.globs for rule in self.rules):
             # Only now is it known which of the files on disk are the plan's own work.
             self.rules = self._read_rules(self.rules)
+        for rule, section in zip(self.rules, self._sections, strict=True):
+            _warn_of_unfilled_parts(rule, section)
         self.starts = [0, *itertools.accumulate(map(len, self.rules))]
         """The number of each rule's first task, and last the number of tasks."""
 
@@ -274,6 +277,20 @@ def _check_names(section: Section, words: dict[str, list[str]], names: Collectio
             if certain and name not in names:
                 hint = f"for that text itself, write {{{{{name}}}}}"
                 raise section.error(f"the sweep has no {{{name}}}; {hint}", part)
+
+
+def _warn_of_unfilled_parts(rule: Rule, section: Section) -> None:
+    """Only a glob's values take `:stem` and the like, since older plans had that as plain text."""
+    # Of a CSV file, only the columns that are filled in have been read.
+    from_file = not isinstance(rule.sweep, Grid)
+    for key, templates in rule.templates.items():
+        for name, part in parts_of_paths(template.word for template in templates):
+            if name not in rule.globs and (from_file or name in rule.sweep.columns):
+                problem = (
+                    f"{{{name}:{part}}} is left as it is, since {name!r} is not a glob's value"
+                )
+                tell("steward", f"warning: {section.error(problem, key)}")
+                return
 
 
 def _check_text(rule: Rule, section: Section) -> int:

@@ -77,7 +77,9 @@ class Section:
             return default
         try:
             return parse(self.values[key])
-        except (ValueError, OverflowError) as error:
+        except OverflowError:
+            raise self.error(f"{key}: the number is too large", key) from None
+        except ValueError as error:
             raise self.error(f"{key}: {error}", key) from None
 
     def require(self, key: str, parse: Callable[[Any], T]) -> T:

@@ -31,6 +31,14 @@ def fields(words: Iterable[str]) -> Iterator[tuple[str, bool]]:
                 yield name, name.isidentifier() and not word.endswith("$", 0, match.start())
 
 
+def parts_of_paths(words: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Yield the name and the part of each field like `{name:stem}`."""
+    for field, _ in fields(words):
+        name, _, part = field.rpartition(":")
+        if name.isidentifier() and part in _PARTS_OF_A_PATH:
+            yield name, part
+
+
 class Template:
     """One word, ready to be filled from a row that has a value for each of `names`.
 

@@ -166,3 +166,19 @@ def test_sigterm_ends_planning(folder, ranks, options):
     else:
         assert outcome.status == 143 and "stopped for SIGTERM" in outcome.stderr
     assert not (folder / "plan.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("sweep", "word", "warns"),
+    [
+        ('{ f = ["a.txt"] }', "{f:stem}", True),
+        ('"s.csv"', "{f:stem}", True),
+        ('{ f = { glob = "*.txt" } }', "a", False),
+        ('{ g = ["a.txt"] }', "{f:stem}", False),
+    ],
+)
+def test_a_part_of_a_path_is_not_left_unfilled_in_silence(folder, capfd, sweep, word, warns):
+    folder.add({"a.txt": "", "s.csv": "f\na.txt\n"})
+    folder.write(script("t", "echo '{f:stem}'", f'sweep = {sweep}\nstdout = "out"')).run_here()
+    assert (folder / "out").read_text() == f"{word}\n"
+    assert capfd.readouterr().err.count("line 3: task 't': {f:stem} is left as it is") == warns
