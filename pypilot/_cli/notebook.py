@@ -29,6 +29,11 @@ _RUNNER = (
 )
 # The page is saved in the notebook, which a larger one would make slow to open.
 _LARGEST_PAGE = 20_000_000
+# A report's last line offers commands that need the cell's script, which is gone by then.
+_ADVICE = re.compile(r"^To look closer, run `pypilot (?:simulate|replay) .*", re.MULTILINE)
+_CELL_ADVICE = (
+    "To look closer, save the cell as a script, and run it with `pypilot simulate --pdb`."
+)
 
 
 class CellFailed(Exception):
@@ -116,7 +121,7 @@ def _run(cell: str, request: _Request, variables: dict[str, object]) -> None:
     def on_stderr(text: str) -> None:
         nonlocal errors
         errors = (errors + text)[-20_000:]
-        _stream(sys.stderr, text)
+        _stream(sys.stderr, _ADVICE.sub(_CELL_ADVICE, text))
 
     with _script(source) as script:
         exchange = _send(script.parent, request, variables)

@@ -129,6 +129,12 @@ def test_a_failure_fails_the_cell_and_names_its_line(notebook):
     assert "does not see the notebook's 'outside'" in shown["error"]
 
 
+def test_advice_does_not_name_the_script_that_is_gone(notebook):
+    shown = notebook.run("%%pilot -n 2\nimport pypilot as pi\npi.spmd(lambda t: 1 / t.index)")
+    advice = re.findall("To look closer.*", shown["stderr"])
+    assert len(advice) == 1 and "save the cell as a script" in advice[0]
+
+
 @pytest.mark.parametrize(
     ("cell", "error"),
     [
