@@ -6,6 +6,7 @@ strict: true
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [site.css]
 exclude_docs: /site_hooks.py
 hooks: [docs/site_hooks.py]
 validation:
@@ -21,6 +22,7 @@ plugins:
           options:
             filters: ["!^_"]
             inherited_members: true
+            members_order: source
             show_bases: false
             show_root_heading: true
             show_signature_annotations: true
