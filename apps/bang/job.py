@@ -120,7 +120,7 @@ class Job:
             if index == (0 if source.piped else turn % self._pilot.size):
                 try:
                     with self._progress("sorting by case", source.size) as progress:
-                        table = parts.load_scattered(source, self._request.years, progress)
+                        table = parts.load_scattered(source, self._request.years, progress, _warn)
                 except InputError as error:
                     return error
                 self._loaded[source] = [table]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from .fields import PEDESTRIANS, UNKNOWN
 from .records import Numbers, Records
 
 # A vehicle or a person may be missing here and there. Sorting the published rows by any column
@@ -63,4 +64,25 @@ def doubt_about(orders: Sequence[Order]) -> str | None:
         f"the rows are not in their published order: {headless} of {runs} collisions do not begin "
         "with vehicle 1 and person 1. Without C_CASE, sorted or filtered rows give wrong figures "
         "for collisions and vehicles; use the file as published, or an edition with C_CASE"
+    )
+
+
+def doubt_about_cases(records: Records) -> str | None:
+    """Return a warning if sorted records disagree, so that it matters which of them came first."""
+    codes, collisions = records.codes, np.cumsum(records.starts)
+    rows = np.flatnonzero((codes["V_ID"] != UNKNOWN) & (codes["V_ID"] != PEDESTRIANS))
+    vehicles = collisions[rows] * PEDESTRIANS + codes["V_ID"][rows]
+    order = vehicles.argsort(kind="stable")
+    columns = {name: (collisions, codes[name]) for name in ("C_MNTH", "C_WDAY", "C_VEHS", "C_RCFG")}
+    columns["V_YEAR"] = vehicles[order], codes["V_YEAR"][rows[order]]
+    names = [
+        name
+        for name, (keys, values) in columns.items()
+        if ((keys[1:] == keys[:-1]) & (values[1:] != values[:-1])).any()
+    ]
+    if not names:
+        return None
+    return (
+        f"records of one collision or vehicle differ in {', '.join(names)}. The first of them "
+        "counts, so the figures depend on the rows' order; check the columns C_CASE and V_ID"
     )

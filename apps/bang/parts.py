@@ -14,7 +14,7 @@ from pypilot_apps.common.shares import Piece, divide
 from pypilot_apps.common.sources import Source
 
 from .layout import Layout, NoTable, find_layout
-from .order import Order, cases_are_scattered, doubt_about
+from .order import Order, cases_are_scattered, doubt_about, doubt_about_cases
 from .reader import Reader
 from .records import Records, sorted_by_case, whole_collisions
 from .tables import Table, tabulate
@@ -126,12 +126,17 @@ def find_scattered(receipts: Sequence[Receipt], warn: Callable[[str], None]) -> 
     return scattered
 
 
-def load_scattered(source: Source, years: range | None, progress: LoadProgress) -> Table:
+def load_scattered(
+    source: Source, years: range | None, progress: LoadProgress, warn: Callable[[str], None]
+) -> Table:
     """Load the whole of a source in which a case's records may stand anywhere."""
     piece = Piece(source, 0, source.size if source.splittable else None)
     blocks = read_blocks(piece, progress=progress, block_bytes=_BLOCK_BYTES)
     batches = whole_collisions(Reader(find_layout(source), years).read(blocks))
-    return tabulate(sorted_by_case(Records.join(list(batches))))
+    records = sorted_by_case(Records.join(list(batches)))
+    if doubt := doubt_about_cases(records):
+        warn(f"{source}: {doubt}")
+    return tabulate(records)
 
 
 def _layout_unless_aside(source: Source) -> Layout | None:

@@ -31,7 +31,7 @@ def solve(paths, processes=1, years=None, warn=print):
     receipts = [receipt for _, receipt in loads]
     assert parts.uncovered(sources, receipts) is None
     scattered = parts.find_scattered(receipts, warn)
-    tables = [parts.load_scattered(source, years, quiet) for source in scattered]
+    tables = [parts.load_scattered(source, years, quiet, warn) for source in scattered]
     for loaded, _ in loads:
         tables += [table for source in loaded.keys() - scattered for table in loaded[source]]
     years = years or sorted(years_in(tables))

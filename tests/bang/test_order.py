@@ -86,6 +86,26 @@ def test_files_of_every_kind_on_real_ranks(tmp_path, ranks):
     packed = write(tmp_path / "mixed.csv.gz", gzip.compress(text(mixed).encode()))
     outcome = bang(*paths, packed, "mixed.csv", *ALL_QUERIES, ranks=ranks, cwd=tmp_path)
     assert results(outcome) == reference.answers([*paths, paths[1]])
-    twice, order = outcome.stderr.splitlines()
+    twice, order, *disputes = outcome.stderr.splitlines()
+    # These made-up rows give some vehicles two model years.
+    assert len(disputes) == 2 and all("differ in V_YEAR." in line for line in disputes)
     assert twice == "bang: warning: mixed.csv is given more than once, and counts once"
     assert "no-case.csv: the rows are not in their published order" in order
+
+
+@pytest.mark.parametrize(
+    ("cells", "column"),
+    [
+        ({"C_MNTH": "04"}, "C_MNTH"),
+        ({"C_RCFG": "UU", "V_ID": "02"}, "C_RCFG"),
+        ({"V_YEAR": "1999"}, "V_YEAR"),
+        ({"V_YEAR": "1999", "V_ID": "02"}, None),
+        ({"V_YEAR": "1999", "V_ID": "99"}, None),
+    ],
+)
+def test_scattered_records_that_disagree_draw_a_warning(tmp_path, cells, column):
+    first = [record(C_CASE="1"), record(C_CASE="1", V_ID="99"), record(C_CASE="2")]
+    path = write(tmp_path / "data", [WITH_CASE, *first, record(C_CASE="1", **cells)])
+    warnings = []
+    assert solve([path], warn=warnings.append)[0] == "4 records, 2 collisions"
+    assert [f"differ in {column}." in warning for warning in warnings] == ([True] if column else [])
