@@ -76,6 +76,11 @@ def test_the_trace_follows_the_program_past_its_job(tmp_path, how, cause):
     assert ending_of(tmp_path, "after_the_job.py", how)["cause"].endswith(cause)
 
 
+def test_a_program_that_is_killed_after_its_job_has_not_finished(tmp_path):
+    ending = ending_of(tmp_path, "after_the_job.py", "killed")
+    assert ending["state"] == "incomplete" and ending["text"].endswith("may have been killed")
+
+
 @pytest.mark.long
 def test_bang_on_a_bad_file_is_a_failed_run_with_its_cause(tmp_path):
     (tmp_path / "bad.csv").write_text("junk\n")

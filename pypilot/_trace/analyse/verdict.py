@@ -74,6 +74,9 @@ def _outcome(trace: Trace, tasks: Tasks | None) -> Ending:
         return Ending("killed", "The program was killed before it finished")
     if "unrecorded" in states:
         return Ending("incomplete", "The trace stops before the program's end")
+    if trace.lanes[0].has_vanished:
+        headline = "The job finished, but MAIN was not seen to exit, and may have been killed"
+        return Ending("incomplete", headline)
     if failed:
         return Ending("finished", f"The program finished, but {failed} failed")
     return Ending("finished", "The program finished normally")

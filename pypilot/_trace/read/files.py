@@ -188,7 +188,9 @@ def _read_rank(folder: Path, manifest: Manifest, number: int, is_live: bool) -> 
     rank.status = data[STATUS_AT]
     # A site is written before its first call, so in this order every call finds its site.
     with entries_file(folder, number).open("rb") as file:
+        lives_on = _is_locked(file)
         _read_entries(rank, file, manifest, number)
+    rank.lane.has_vanished &= not lives_on
     count = (len(data) - HEADER.size) // RECORD_SIZE
     _keep_sound_records(rank, np.frombuffer(data, RECORD, count, HEADER.size), manifest)
     if stopped:
@@ -231,6 +233,8 @@ def _read_entry(rank: _Rank, entry: json_fields.Fields, manifest: Manifest, numb
     if kind == "site":
         rank.sites.append(json_fields.site(entry, manifest.graph))
         return
+    if kind == "left":
+        lane.has_vanished = False
     if kind not in ("started", "finished", "note", "failed", "deadlock", *ENTRY_TYPES):
         return
     moment = rank.moment_of(entry["time"])
@@ -238,7 +242,7 @@ def _read_entry(rank: _Rank, entry: json_fields.Fields, manifest: Manifest, numb
         rank.dispatch = rank.dispatch or Dispatch(number, rank.moment_of)
         rank.dispatch.read(entry)
     elif kind == "started":
-        lane.start = moment
+        lane.start, lane.has_vanished = moment, bool(entry.get("enters_exit"))
     elif kind == "finished":
         rank.promised = json_fields.whole(entry["calls"])
         lane.state = "failed" if lane.state == "failed" else "finished"

@@ -87,6 +87,7 @@ class Lane:
     start: int = 0
     end: int = 0
     state: str = "unrecorded"  # or finished, failed, running, ended (it was stopped from outside)
+    has_vanished: bool = False  # it is gone, and did not say so as it had promised
 
 
 @dataclass

@@ -53,7 +53,8 @@ def start_recording(context: Context) -> tuple[Path, str] | None:
             writer.start_pulse(clock)
         if rank == 0:
             writer.hold_lease(renews=len(processes) > 1)
-        writer.enter("started", clock())
+        enters_exit = rank == 0 and writer.enter_exit_later()
+        writer.enter("started", clock(), enters_exit=enters_exit)
         writer.mark_the_end()
         observers.append(_Trace(writer))
     if plan.log and rank < len(processes):

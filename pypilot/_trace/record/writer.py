@@ -38,6 +38,7 @@ from pypilot._trace.format import (
     calls_file,
     entries_file,
 )
+from pypilot._trace.record.exit_entry import enter_exit_in
 from pypilot._trace.record.last_marks import mark_the_end_in
 from pypilot._trace.record.locks import hold_while_alive, lease_while_alive
 from pypilot._trace.record.stamps import Window
@@ -80,7 +81,7 @@ class Writer:
             hold_while_alive(self._calls, True)
             header = HEADER.pack(MAGIC, VERSION, rank, bytes.fromhex(run), False, zero)
             write_all(self._calls, header)
-            self._entries = _create(entries_file(folder, rank))
+            self._entries = _create(entries_file(folder, rank), os.O_APPEND)
             self._append({"format": FORMAT, "run": run, "zero": zero, "host": platform.node()})
             if self._calls is not None:
                 self.window = _map_window(self._calls, 0)
@@ -115,6 +116,9 @@ class Writer:
         if self._calls is not None:
             with contextlib.suppress(OSError):
                 mark_the_end_in(calls_file(self._folder, self._rank))
+
+    def enter_exit_later(self) -> bool:
+        return self._entries is not None and enter_exit_in(entries_file(self._folder, self._rank))
 
     @contextlib.contextmanager
     def even_if_closed(self) -> Iterator[None]:
@@ -198,9 +202,9 @@ class Writer:
                     os.close(descriptor)
 
 
-def _create(path: Path) -> int:
+def _create(path: Path, flags: int = 0) -> int:
     make_way(path)
-    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | flags, 0o666)
 
 
 def _map_window(descriptor: int, start: int) -> mmap.mmap:

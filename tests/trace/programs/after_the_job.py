@@ -1,6 +1,8 @@
 """The job ends well, and the program then ends in the way that the argument names."""
 
 import ctypes
+import os
+import signal
 import sys
 
 import pypilot as pi
@@ -11,6 +13,8 @@ with pilot.start():
     pass
 if how == "crash":
     ctypes.string_at(0)
+if how == "killed":
+    os.kill(os.getpid(), signal.SIGKILL)
 if how == "unseen":
     raise SystemExit(3)
 try:
