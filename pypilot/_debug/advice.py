@@ -19,14 +19,14 @@ def with_advice(job: Job | None, failure: Failure, settings: Settings | None = N
     if is_a_cell():
         program = program._replace(options=(), target="SCRIPT")
         first = "save the cell as a script, and "
-    if job.recording:
+    if _is_a_farm(job):
+        advice = "start the program on one process, where it can have a debugger"
+    elif job.recording:
         name = context.graph.name_of(context.rank)
         words = ["pypilot", "replay", shortened(job.recording), "--process", name, "--pdb"]
         if is_a_cell():
             words += ["--program", program.target]
         advice = f"run `{shlex.join(words)}`"
-    elif _is_a_farm(job):
-        advice = "start the program on one process, where it can have a debugger"
     else:
         settings = settings or Settings("simulate", context.transport.size)
         command = simulate_command(settings._replace(pdb=True), program)

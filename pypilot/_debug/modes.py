@@ -19,7 +19,8 @@ PART_VARIABLE = "_PYPILOT_SIMULATED"
 class Mode:
     # Whether the options may write a trace or a log.
     may_record = True
-    is_simulation = False
+    # What it says of a thing that needs real ranks, or "" if it has them.
+    refusal = ""
 
     def __init__(self) -> None:
         self.jobs_started = 0
@@ -55,6 +56,6 @@ def chosen() -> Mode | None:
 
 
 def refuse_simulation(what: str, advice: str) -> None:
-    """Raise `PilotError` in a rank of `simulate`, `check` or `pypilot.testing`, once configured."""
-    if _Chosen.mode and _Chosen.mode.is_simulation:
-        raise PilotError(f"{what} is not simulated. {advice}")
+    """Raise `PilotError` in a rank that is simulated or replayed, once it is configured."""
+    if _Chosen.mode and _Chosen.mode.refusal:
+        raise PilotError(f"{what} {_Chosen.mode.refusal}. {advice}")

@@ -43,7 +43,7 @@ class Part(NamedTuple):
 
 
 class Simulated(modes.Mode):
-    is_simulation = True
+    refusal = "is not simulated"
 
     def __init__(self, part: Part) -> None:
         super().__init__()
@@ -95,7 +95,7 @@ class Simulated(modes.Mode):
 class FallbackWorker(Simulated):
     """Like MAIN, it configures as a rank that is alone. It joins the jobs that declare it."""
 
-    is_simulation = False
+    refusal = ""
 
     def connect(self, comm: Any) -> Transport:
         return GrowingTransport(self.part.rank, lambda: None)

@@ -45,13 +45,15 @@ def replay(settings: Settings, program: Program) -> int:
         if not status:
             print_last_words(f"pypilot: {mode.who} has run to its end, as recorded.")
         return status
-    print_last_words(f"pypilot: the program has ended before its recorded job. {_WHY_IT_DIFFERS}")
+    # A failure has given its own reason.
+    why = "" if status else f" {_WHY_IT_DIFFERS}"
+    print_last_words(f"pypilot: the program has ended before its recorded job.{why}")
     return status or DIFFERS_STATUS
 
 
 class Replayed(modes.Mode):
     may_record = False
-    is_simulation = True
+    refusal = "cannot be replayed"
 
     def __init__(self, settings: Settings, tapes: list[TapeFile]) -> None:
         super().__init__()

@@ -324,6 +324,8 @@ class Scheduler:
     def _on_exiting(self, rank: _Rank, status: int, imported: list[str]) -> None:
         assert rank.pid
         self._outcome.imported.update(imported)
+        # A rank that is alone may configure and never start, as it does to print its usage.
+        rank.is_in_job &= len(self._ranks) > 1
         self._exiting.append(rank.pid)
         self._remove(rank)
         self._on_gone(rank, status)

@@ -138,6 +138,14 @@ def test_what_cannot_be_replayed_is_refused(recorded, tmp_path):
 
 
 @LONG
+def test_a_farm_is_refused_and_the_program_is_not_blamed(python, command):
+    assert python(PROGRAMS / "habits.py", "uses_a_farm", "-pisvc=r").status == 0
+    again = command("replay", "--process", "MAIN")
+    assert again.status == 1 and "a Farm cannot be replayed" in again.stderr
+    assert "has changed" not in again.stderr
+
+
+@LONG
 def test_a_new_trace_takes_the_old_data_away(recorded, python, tmp_path):
     shutil.copytree(recorded[0], tmp_path / "pilot.trace")
     assert python(COUNTS, 1, "-pisvc=j").status == 0

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 
+import pypilot as pi
 from pypilot import testing
 from pypilot._trace.read.files import read_trace
 from tests import support
@@ -45,6 +46,15 @@ def test_processes_share_nothing_and_take_turns():
     assert all(len(set(column)) == 4 for column in others)
     assert np.array_equal(total, 6 * np.arange(20_000.0))
     assert (slept, rang) == ((True, 1, True), 1)
+
+
+def only_configures():
+    return pi.configure().size
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_program_may_configure_and_never_start(size):
+    assert testing.run(only_configures, size=size) == size
 
 
 def test_timeouts_take_no_real_time_even_beside_a_polling_loop():
