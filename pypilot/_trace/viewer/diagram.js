@@ -53,6 +53,8 @@ class Diagram {
         "font-family": THEME.sans,
         "font-size": 12,
         "text-anchor": "middle",
+        // Otherwise Firefox does not shrink the letters that no font has along with their box.
+        "text-rendering": "geometricPrecision",
       },
       svg("rect", { ...size, fill: THEME.paper }),
       svg(
