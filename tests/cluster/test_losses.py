@@ -11,7 +11,7 @@ import time
 import psutil
 import pytest
 
-from pypilot._cli.run.roll import Roll
+from pypilot._cli.run.rank_states import RankStates
 from pypilot._runtime.warden import THREAD_VARIABLES
 from tests import support
 from tests.cluster.conftest import PROGRAMS
@@ -151,27 +151,27 @@ def test_copies_of_pypilot_run_are_pointed_out():
 
 
 def joined_on_two_hosts():
-    roll = Roll(2, lost_after=None)
+    states = RankStates(2, lost_after=None)
     for rank, host in enumerate(["north", "south"]):
-        roll.greeted(rank, host, is_warden=True)
-        roll.marked(rank, "joined", "")
-    return roll
+        states.greeted(rank, host, is_warden=True)
+        states.marked(rank, "joined", "")
+    return states
 
 
 def test_an_error_that_follows_a_hosts_silence_is_its_loss():
-    roll = joined_on_two_hosts()
-    roll.now = 30
-    roll.beat(0, is_stopped=False)
-    assert "rank 1 on south has not answered" in roll.review()
-    roll.marked(0, "fails", "1")
-    assert roll.ending(1, was_ended=False).is_loss
+    states = joined_on_two_hosts()
+    states.now = 30
+    states.beat(0, is_stopped=False)
+    assert "rank 1 on south has not answered" in states.review()
+    states.marked(0, "fails", "1")
+    assert states.ending(1, was_ended=False).is_loss
 
 
 def test_a_loss_after_mains_block_is_no_success():
-    roll = joined_on_two_hosts()
+    states = joined_on_two_hosts()
     for rank in range(2):
-        roll.marked(rank, "left", "")
-    roll.vanished(1)
-    roll.ended(0, -signal.SIGTERM, was_asked=True)
-    ending = roll.ending(0, was_ended=False)
+        states.marked(rank, "left", "")
+    states.vanished(1)
+    states.ended(0, -signal.SIGTERM, was_asked=True)
+    ending = states.ending(0, was_ended=False)
     assert ending.status == 1 and "rank 1 on south was lost" in ending.news

@@ -14,7 +14,7 @@ import click
 
 from pypilot._cli.launcher import Job
 from pypilot._cli.open_mpi_signals import INTERRUPTED
-from pypilot._cli.run.roll import Ending, Roll
+from pypilot._cli.run.rank_states import Ending, RankStates
 from pypilot._cli.run.switchboard import Switchboard
 from pypilot._runtime import warden
 
@@ -65,8 +65,8 @@ class Signals:
 class Attempt:
     def __init__(self, size: int, lost_after: float | None, signals: Signals) -> None:
         self._signals = signals
-        self._roll = Roll(size, lost_after)
-        self._board = Switchboard(self._roll, lost_after, signals.wakeups)
+        self._states = RankStates(size, lost_after)
+        self._board = Switchboard(self._states, lost_after, signals.wakeups)
         self.hosts_that_answered = self._board.hosts_that_answered
         self.invitation = self._board.invitation
         self._interrupts = 0
@@ -84,8 +84,8 @@ class Attempt:
             self._signals.take()
             returncode = self._launcher.returncode
             if self._job.is_one_process:
-                self._roll.ended(0, returncode, -returncode == self._signals.request)
-            ending = self._roll.ending(returncode, was_ended)
+                self._states.ended(0, returncode, -returncode == self._signals.request)
+            ending = self._states.ending(returncode, was_ended)
             if ending.is_loss and not was_ended:
                 self._kill_ranks()
         if self._is_forced:
@@ -116,19 +116,19 @@ class Attempt:
             raise self._job.not_started(error) from None
 
     def _watch(self) -> None:
-        roll, reviewed_at = self._roll, 0.0
+        states, reviewed_at = self._states, 0.0
         while self._launcher.poll() is None and not self._is_forced:
-            if roll.end_at is not None and roll.now >= roll.end_at:
+            if states.end_at is not None and states.now >= states.end_at:
                 return
             began = time.monotonic()
             self._board.listen(_TICK_SECONDS)
             # The time for which we were suspended too, as by Ctrl-Z, is no rank's fault.
-            roll.now += min(time.monotonic() - began, 2 * _TICK_SECONDS)
+            states.now += min(time.monotonic() - began, 2 * _TICK_SECONDS)
             for number in self._signals.take():
                 self._pass_on(number)
-            if roll.now > reviewed_at + _TICK_SECONDS:
-                reviewed_at = roll.now
-                if news := roll.review():
+            if states.now > reviewed_at + _TICK_SECONDS:
+                reviewed_at = states.now
+                if news := states.review():
                     say(news)
 
     def _pass_on(self, number: int) -> None:

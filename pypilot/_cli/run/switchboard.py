@@ -1,4 +1,4 @@
-"""Takes the connections of ranks and their wardens, and enters what they say in the roll."""
+"""Takes the connections of ranks and their wardens, and enters what they say in `RankStates`."""
 
 import contextlib
 import fcntl
@@ -8,7 +8,7 @@ import socket
 import struct
 from dataclasses import dataclass
 
-from pypilot._cli.run.roll import Roll
+from pypilot._cli.run.rank_states import RankStates
 from pypilot._runtime import warden
 
 _LONGEST_LINE = 4096
@@ -25,8 +25,8 @@ class _Caller:
 
 
 class Switchboard:
-    def __init__(self, roll: Roll, lost_after: float | None, wakeups: int) -> None:
-        self._roll, self._wakeups = roll, wakeups
+    def __init__(self, states: RankStates, lost_after: float | None, wakeups: int) -> None:
+        self._states, self._wakeups = states, wakeups
         self._secret = secrets.token_hex(16)
         self._listener = socket.create_server(("", 0), backlog=socket.SOMAXCONN)
         self._listener.setblocking(False)
@@ -96,7 +96,7 @@ class Switchboard:
         except (OSError, ValueError):
             self._drop(link)
             if caller.role == "warden":
-                self._roll.vanished(caller.rank)
+                self._states.vanished(caller.rank)
 
     def _greet(self, caller: _Caller, line: bytes) -> bytes:
         secret, _, rest = line.partition(b" ")
@@ -108,24 +108,24 @@ class Switchboard:
         if role == "rank":
             self._speaking.add(int(rank))
         caller.rank, caller.role, caller.host = int(rank), role, host
-        self._roll.greeted(caller.rank, host, role == "warden")
+        self._states.greeted(caller.rank, host, role == "warden")
         return warden.HEARD + (self._standing_order if role == "warden" else b"")
 
     def _take(self, caller: _Caller, line: bytes) -> bytes:
         word, _, detail = line.decode(errors="replace").partition(" ")
         if caller.role == "rank":
-            self._roll.marked(caller.rank, word, detail)
+            self._states.marked(caller.rank, word, detail)
             return warden.HEARD
         if word == "ended":
             code, _, asked = detail.partition(" ")
-            self._roll.ended(caller.rank, int(code), bool(asked))
+            self._states.ended(caller.rank, int(code), bool(asked))
             # The launcher must not learn of a loss before the other wardens have cleared up.
-            return b"" if self._roll.is_lost else warden.LEAVE
+            return b"" if self._states.is_lost else warden.LEAVE
         if word == "killed":
             caller.is_killed = True
             self.hosts_that_answered.add(caller.host)
         else:
-            self._roll.beat(caller.rank, word == "stopped")
+            self._states.beat(caller.rank, word == "stopped")
         return b""
 
     def _drop(self, link: socket.socket) -> None:

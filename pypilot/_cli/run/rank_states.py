@@ -39,7 +39,7 @@ class _Rank:
     code: int | None = None
 
 
-class Roll:
+class RankStates:
     """The first thing to go wrong is the cause. The launcher then kills the other ranks."""
 
     def __init__(self, size: int, lost_after: float | None) -> None:
