@@ -86,7 +86,9 @@ class Job:
 def available_cores() -> int:
     """Return the size of the batch job that we are in, or else this machine's share of cores."""
     tasks, each = os.environ.get("SLURM_NTASKS", ""), os.environ.get("SLURM_CPUS_PER_TASK", "1")
-    if tasks.isdecimal() and each.isdecimal():
+    # A job that asks for no number of tasks inherits that of the job from which it was submitted.
+    placed = sum(_for_each_node("SLURM_TASKS_PER_NODE"))
+    if tasks.isdecimal() and each.isdecimal() and placed in (0, int(tasks)):
         return int(tasks) * int(each)
     if cores := sum(slurm_cores()):
         return cores
@@ -98,9 +100,14 @@ def available_cores() -> int:
 
 
 def slurm_cores() -> list[int]:
-    """Return the cores of each node of the Slurm job, which it gives as in "16(x2),8"."""
-    groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_JOB_CPUS_PER_NODE", ""))
-    return [int(cores) for cores, nodes in groups for _ in range(int(nodes or 1))]
+    """Return the cores of each node of the Slurm job."""
+    return _for_each_node("SLURM_JOB_CPUS_PER_NODE")
+
+
+def _for_each_node(variable: str) -> list[int]:
+    """Read a variable in which Slurm gives a count for each node, as in "16(x2),8"."""
+    groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get(variable, ""))
+    return [int(count) for count, nodes in groups for _ in range(int(nodes or 1))]
 
 
 def _core_of(cpu: int) -> str:
@@ -187,7 +194,9 @@ def plan(
     words = list(launcher.words)
     if launcher.family == OPEN_MPI:
         environment = _OPEN_MPI_PERMISSIONS | environment
-        words.append("--oversubscribe")
+        # With its usual mapping, by core, this option would put every rank on the first host.
+        is_mapped = any("mapby" in word.replace("-", "") for word in words[1:])
+        words += ["--oversubscribe"] if is_mapped else ["--map-by", "slot:oversubscribe"]
         names = [name for name in (*_FORWARDED, *(variables or ())) if name in environment]
         words += [word for name in names for word in ("-x", name)]
     if has_wardens:

@@ -8,7 +8,7 @@ The warden connects to `pypilot run`, and they exchange:
     to it    alive, stopped    its rank's state, at every beat
     to it    ended CODE        negative for a signal, with "asked" if the warden had the signal too
     from it  LEAVE             the answer to that: end as the rank did
-    from it  one of SIGNALS    pass on Ctrl-C, or a scheduler's early warning
+    from it  one of SIGNALS    pass on Ctrl-C, SIGTERM or a scheduler's early warning
     from it  KILL              kill the rank, clear up, and answer "killed"
 
 If the connection ends or breaks, the job is over, and the warden kills its rank.
@@ -27,8 +27,8 @@ else:
 
 VARIABLE = "_PYPILOT_WATCH"
 HEARD, LEAVE, KILL = b"+", b"L", b"K"
-# Open MPI's launcher turns the first into SIGTERM, and MPICH's dies of the last.
-SIGNALS = {"SIGINT": b"I", "SIGUSR1": b"1", "SIGUSR2": b"2"}
+# Open MPI's launcher would end the job at the first two, and MPICH's dies of the last.
+SIGNALS = {"SIGINT": b"I", "SIGTERM": b"T", "SIGUSR1": b"1", "SIGUSR2": b"2"}
 BEAT_SECONDS = 1.0
 # Every BLAS falls back on one of these. Its own variable would overrule a script that sets them.
 _GENERAL_THREAD_VARIABLES = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")

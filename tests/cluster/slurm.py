@@ -69,6 +69,7 @@ class Cluster:
         self._holders = {}
         self._first_processes = {}
         self._daemons = []
+        self._networks = []
 
     def __enter__(self):
         tools = all(map(shutil.which, ("ip", "nsenter", "unshare")))
@@ -84,6 +85,8 @@ class Cluster:
             self.kill(node)
         for process in [*self._daemons, *self._holders.values()]:
             process.communicate()
+        for descriptor in self._networks:
+            os.close(descriptor)
 
     def entrance(self, node):
         """Return the words that run a command on a node, from outside the cluster."""
@@ -140,10 +143,13 @@ class Cluster:
             assert holder.stdout.readline() == "ready\n", holder.communicate()
             [self._first_processes[node]] = psutil.Process(holder.pid).children()
         north, south = (process.pid for process in self._first_processes.values())
+        # A network that ended with its node would take the other node's end of the link along.
+        self._networks += [os.open(f"/proc/{pid}/ns/net", os.O_RDONLY) for pid in (north, south)]
         link = ["ip", "link", "add", "eth0", "type", "veth", "peer", "name", "eth0", "netns", south]
         assert support.run(["nsenter", "--target", north, "--net", *link]).status == 0
         for node, address in NODES.items():
             self.ask("ip", "address", "add", f"{address}/24", "dev", "eth0", node=node)
             for device in ("eth0", "lo"):
                 self.ask("ip", "link", "set", device, "up", node=node)
-        assert support.eventually(lambda: "state UP" in self.ask("ip", "link", "show", "eth0"))
+        show = ("ip", "link", "show", "eth0")
+        assert support.eventually(lambda: all("state UP" in self.ask(*show, node=n) for n in NODES))

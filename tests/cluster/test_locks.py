@@ -37,8 +37,8 @@ def test_the_lease_holds_alone_and_dies_with_its_process(cluster):
     locks = "flock lockf"
     holder, _ = hold(cluster, locks)
     for node in ("south", "north"):
-        assert "on north)" in ask(cluster, node, "open", locks)
         assert ask(cluster, node, "look", locks) == "True running\n"
+        assert "on north)" in ask(cluster, node, "open", locks)
     support.kill_tree(holder)
     holder.communicate()
     assert ask(cluster, "north", "look", locks) == "False ended\n"

@@ -98,7 +98,9 @@ def test_a_farm_outlives_kills_at_20_random_moments(cluster):
         moments.choice(ranks()).kill()
     (cluster.folder / "enough").touch()
     outcome = support.finish(job)
-    assert outcome.stdout == f"sum {sum(n**2 for n in range(1500))} failed {{}}\n", log.read_text()
+    # MPICH's network library logs to standard output when a peer dies as they connect.
+    printed = [line for line in outcome.stdout.splitlines() if " UCX " not in line]
+    assert printed == [f"sum {sum(n**2 for n in range(1500))} failed {{}}"], log.read_text()
     assert outcome.status == 0 and log.read_text().count("signal 9 (SIGKILL)") == 20
     assert cluster.ask("ls", "/dev/shm") == ""
 

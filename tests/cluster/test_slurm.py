@@ -58,7 +58,8 @@ def test_in_salloc(slurm):
         ),
         "srun -n 2 pypilot run size.py": (1, "Leave srun out: pypilot run -n 2"),
     }
-    check(slurm, "salloc -N 2 -n 3 srun --interactive --preserve-env --pty bash --norc", rows)
+    shell = "srun --interactive --preserve-env --pty bash --norc"
+    check(slurm, f"setsid --ctty --wait salloc -N 2 -n 3 {shell}", rows)
 
 
 def test_in_a_shell_that_is_itself_a_step(slurm):
@@ -88,11 +89,13 @@ def test_in_a_shell_that_holds_the_cores(slurm):
 def test_a_farm_goes_on_with_the_node_that_still_answers(slurm, fault):
     run = [sys.executable, "-m", "pypilot", "run", "--restarts", 1, "--lost-after", "3s"]
     job = slurm.start(["salloc", "-N", 2, "-n", 4, "--no-kill", *run, "-n", 4, "sweep.py", 2000])
-    assert support.eventually((slurm.folder / "ran-on-south").exists, 60)
+    has_begun = (slurm.folder / "ran-on-south").exists
+    support.eventually(lambda: has_begun() or job.poll() is not None, 60)
+    assert has_begun(), support.finish(job, deadline=1)
     if fault == "killed":
         slurm.kill("south")
     else:
-        slurm.ask("ip", "link", "set", "eth0", "down", node="south")
+        slurm.ask("ip", "address", "flush", "dev", "eth0", node="south")
     (slurm.folder / "enough").touch()
     outcome = support.finish(job, deadline=90)
     assert f"sum {sum(n**2 for n in range(2000))} failed {{}}\n" in outcome.stdout, outcome

@@ -212,7 +212,8 @@ def test_random_damage_gives_the_reference_answer_or_a_placed_error(count, seeds
         data = damage(text(job_rows(12, seed)).encode(), random.Random(seed))
         found = count(data, (1, 4))
         if isinstance(found, str):
-            assert found.startswith("events, line "), seed
+            place = "events: the file starts as UTF-16" if 0 in data[:2] else "events, line "
+            assert found.startswith((place, "events, line ")), seed
             assert reference(data) is None, (seed, found)
         else:
             assert found == reference(data), seed

@@ -69,7 +69,7 @@ class Attempt:
         self._board = Switchboard(self._states, lost_after, signals.wakeups)
         self.hosts_that_answered = self._board.hosts_that_answered
         self.invitation = self._board.invitation
-        self._interrupts = 0
+        self._interrupts = self._terminations = 0
         self._is_forced = False
 
     def run(self, job: Job) -> Ending:
@@ -137,7 +137,11 @@ class Attempt:
             if self._interrupts > 1 or (self._job.has_wardens and not self._board.wardens):
                 self._is_forced = True
                 return
-        if self._board.wardens and (order := warden.SIGNALS.get(signal.Signals(number).name)):
+        self._terminations += number == signal.SIGTERM
+        # The launcher can end a job whose ranks have not obeyed the first SIGTERM.
+        is_repeat = number == signal.SIGTERM and self._terminations > 1
+        order = warden.SIGNALS.get(signal.Signals(number).name)
+        if order and self._board.wardens and not is_repeat:
             self._board.order(order)
         elif number != signal.SIGINT or not _has_the_terminal():
             self._launcher.send_signal(number)

@@ -69,6 +69,9 @@ def run(processes: int, restarts: int, lost_after: float | None, command: tuple[
         variables = {} if has_wardens else warden.thread_shares(available_cores() // ranks)
         if restarts:
             variables[RESTART] = str(restart)
+        if restart and "SLURM_JOB_ID" in os.environ:
+            # A step with a task on a lost node never ends, and so never gives back its cores.
+            variables["SLURM_OVERLAP"] = "1"
         attempt = Attempt(ranks, lost_after, signals)
         variables[warden.VARIABLE] = attempt.invitation
         job = plan(

@@ -12,7 +12,8 @@ from pypilot.journal import Journal, JournalError, JournalReader
 
 for name in os.environ["LOCAL_LOCKS"].split():
     setattr(fcntl, name, lambda *_: None)
-lease.TERM_SECONDS, lease._RENEWAL_SECONDS = 2.0, 0.2
+if sys.argv[1] != "look":
+    lease.TERM_SECONDS, lease._RENEWAL_SECONDS = 2.0, 0.2
 
 
 def hold():
