@@ -10,6 +10,7 @@ cdef struct Slot:
     Py_ssize_t width  # of a number, or of an array's item
     Py_ssize_t items  # in a flat array
     Py_ssize_t part_count
+    bint is_alone  # whether it is an array, and the only term
 
 
 @cython.final

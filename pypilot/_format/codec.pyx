@@ -36,7 +36,7 @@ cdef dict FORMS = {
 }
 cdef object _dumps = dumps, _loads = loads, _Uncopied = Uncopied, spare_buffers = None
 # These are set once a format has an array, which has loaded NumPy.
-cdef object ndarray = None, empty = None
+cdef object ndarray = None, empty = None, BYTE = None
 
 
 cdef enum:
@@ -67,7 +67,7 @@ cdef union Number:
 @cython.final
 cdef class Codec:
     def __cinit__(self, fields, note):
-        global ndarray, empty
+        global ndarray, empty, BYTE
         cdef Slot *slot
         self.fields = tuple(fields)
         self.count = len(self.fields)
@@ -87,10 +87,13 @@ cdef class Codec:
             if SIGNED <= slot.form <= DOUBLE:
                 slot.width = struct.calcsize(f"={field.form}")
             elif slot.form >= FLAT:
-                from numpy import empty, ndarray
+                from numpy import dtype, empty, ndarray
 
+                BYTE = dtype("u1")
+                slot.is_alone = self.count == 1
                 slot.width = field.dtype.itemsize
-                slot.items = min(field.count or 0, SMALL_LIMIT + 1)
+                # No array has -1 items, and a larger count could overflow as a size.
+                slot.items = field.count if 0 < (field.count or 0) < 2**48 else -1
 
     def __dealloc__(self):
         PyMem_Free(self._slots)
@@ -126,7 +129,8 @@ cdef class Codec:
 
         put(put(put(content, <char *>self._key, len(self._key)), &draft.size, 8), &count, 4)
         draft.end = put(draft.next_part, <char *>self._packed_note, len(self._packed_note))
-        return content[: draft.end - content], (), draft.size
+        separate = [values[0].ravel().view(BYTE)] if draft.size > SMALL_LIMIT else ()
+        return content[: draft.end - content], separate, draft.size
 
     cdef tuple _encode_the_rest(self, tuple values, Py_ssize_t first, list parts, object size):
         for index in range(first, self.count):
@@ -147,7 +151,8 @@ cdef class Codec:
         return size
 
     cpdef object decode(self, bytes content, object separate):
-        if separate:
+        cdef bint is_apart = bool(separate)
+        if is_apart and not (self._slots[0].is_alone and type(separate[0]) is ndarray):
             remaining = iter(layout.split(content, separate))
             decoded = [field.decode(remaining) for field in self.fields]
             return decoded[0] if self.count == 1 else tuple(decoded)
@@ -167,11 +172,15 @@ cdef class Codec:
         cdef tuple values = PyTuple_New(self.count) if self.count != 1 else None
         for index in range(self.count):
             require(self._slots[index].part_count <= min(count, 2))
-            for part in range(self._slots[index].part_count):
+            for part in range(self._slots[index].part_count - is_apart):
                 memcpy(&length, table, 8)
                 require(length <= <uint64_t>left)
                 parts[part], lengths[part] = at, length
                 table, count, at, left = table + 8, count - 1, at + length, left - length
+            if is_apart:
+                value = separate[0].view(self._expected[0])
+                is_flat = self._slots[0].form == FLAT or lengths[0] == 8
+                return value if is_flat else value.reshape(shape_at(parts[0], lengths[0]))
             value = self._decode_field(index, parts, lengths)
             if values is None:
                 return value
@@ -289,12 +298,17 @@ cdef list add_object(Draft *draft, object value):
 
 
 cdef bint add_array(Draft *draft, Slot *slot, object array) except -1:
+    """Of a large array that is the whole message, only the shape and the length are added."""
     cdef Py_buffer view
     cdef uint64_t shape[64]
     cdef int axis
+    cdef bint is_apart
     PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
     try:
-        if not has_room(draft, view.len, 8 * view.ndim) or not PyBuffer_IsContiguous(&view, b"C"):
+        is_apart = slot.is_alone and view.len > SMALL_LIMIT
+        if not has_room(draft, 0 if is_apart else view.len, 8 * view.ndim):
+            return False
+        if not PyBuffer_IsContiguous(&view, b"C"):
             return False
         if view.ndim > 64 or (slot.form == FLAT and view.len != slot.items * slot.width):
             return False
@@ -302,7 +316,11 @@ cdef bint add_array(Draft *draft, Slot *slot, object array) except -1:
             for axis in range(view.ndim):
                 shape[axis] = view.shape[axis]
             add_part(draft, shape, 8 * view.ndim)
-        return add_data(draft, view.buf, view.len)
+        if not is_apart:
+            return add_data(draft, view.buf, view.len)
+        draft.size = view.len
+        draft.next_length = put(draft.next_length, &draft.size, 8)
+        return True
     finally:
         PyBuffer_Release(&view)
 

@@ -124,7 +124,7 @@ def outcome(codec, values):
 
 
 def compare(compiled_class, seeds):
-    """Hold a codec to the plain one. Yield it, with the content of each message that fits."""
+    """Hold a codec to the plain one. Yield it, with each message that fits and its parts."""
     plain_class = plain_codec_class()
     for seed in seeds:
         fmt, values = some_case(random.Random(seed))
@@ -133,7 +133,7 @@ def compare(compiled_class, seeds):
         expected = outcome(plain, values)
         assert outcome(compiled, values) == expected, f"seed {seed}, {fmt}"
         if not isinstance(expected, str):
-            yield compiled, expected[0]
+            yield compiled, *expected[:2]
 
 
 def damaged(chance, content):
@@ -144,14 +144,20 @@ def damaged(chance, content):
     return bytes(changed)
 
 
+def is_lone_array(codec):
+    return [field.form for field in codec.fields] in (["flat"], ["shaped"])
+
+
 def fuzz(path, rounds):
     chance, refused = random.Random(0), 0
-    for codec, content in compare(codec_class_in(path), range(rounds)):
+    for codec, content, separate in compare(codec_class_in(path), range(rounds)):
+        # Only a lone array's separate part is read by compiled code.
+        rooms = [np.frombuffer(part, "u1") for part in separate if is_lone_array(codec)]
         # A damaged pickle may do anything, and is no concern of the codec's.
         for _ in range(0 if "%o" in codec.note.text else 20):
             try:
                 codec.accepts(harmed := damaged(chance, content))
-                codec.decode(harmed, ())
+                codec.decode(harmed, chance.choice([(), rooms]))
             except (ValueError, MemoryError, OverflowError, IndexError, struct.error):
                 refused += 1
     print(f"refused {refused}")
