@@ -1,5 +1,6 @@
 """Makes the codec for the type that a channel or queue carries."""
 
+import functools
 import sys
 import types
 import typing
@@ -28,6 +29,11 @@ _MOST_SPREAD = 32
 
 def codec_for_type(kind: object, exact: bool) -> Codec:
     """The codec has a field for each item of a tuple of several, and otherwise one field."""
+    is_plain = type(kind) is type and kind in _PLAIN
+    return (_shared_codec if is_plain else _new_codec)(kind, exact)
+
+
+def _new_codec(kind: Any, exact: bool) -> Codec:
     try:
         whole = _field(kind, exact, 0)
     except Misfit as problem:
@@ -40,6 +46,10 @@ def codec_for_type(kind: object, exact: bool) -> Codec:
         field.place_in_format = f"carries={name}"
         field.canonical = clipped(field.canonical)
     return Codec(fields, Note(name, ""))
+
+
+# Every rank declares every channel. Other types may have no hash, or fields that warn only once.
+_shared_codec = functools.cache(_new_codec)
 
 
 def not_the_tuple(codec: Codec, value: Any) -> FormatError:
