@@ -8,7 +8,7 @@ import sys
 
 import pypilot as pi
 from pypilot._debug.traffic import results_of_all, sent_so_far
-from pypilot._runtime.exit_hooks import hooks
+from pypilot._runtime import exit_hooks
 
 ITEMS = 2**16
 
@@ -25,7 +25,7 @@ def _counted(calls, only=None):
 def _small_calls(team, only):
     me, last = team.index, team.size - 1
     # These are all that the team holds, until a call needs more.
-    links = len(hooks.job.context.node.ends)
+    links = len(exit_hooks.hooks.job.context.node.ends)
 
     def right(found, expected):
         assert found == expected

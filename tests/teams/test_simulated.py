@@ -1,12 +1,14 @@
 """Teams in simulation: every call, every report, and the counts of messages."""
 
 import math
+import sys
 
 import pytest
 
 import pypilot as pi
 from pypilot import testing
 from pypilot._debug.traffic import results_of_all
+from tests import support
 from tests.teams import checks, counting, faults
 from tests.teams.test_on_ranks import REPORTS, with_lines
 
@@ -56,6 +58,11 @@ def test_large_calls_move_the_least_data():
     assert set(copies["allreduce"]) == {2 * (size - 1) / size}
     assert max(copies["reduce"]) < 1.5
     assert most == dict.fromkeys(most, math.log2(size)) | {"exchange": 4}
+
+
+def test_the_command_that_counts_for_the_manual():
+    outcome = support.run([sys.executable, "-m", "tests.teams.counting", 4], cwd=support.ROOT)
+    assert "small allreduce: 2 messages" in outcome.stdout, outcome.stderr
 
 
 def test_a_communicator_is_not_simulated():
