@@ -1,5 +1,6 @@
 """The promises hold among C libraries, option parsers, alarms, pytest and mpi4py's settings."""
 
+import signal
 import sys
 from pathlib import Path
 
@@ -14,11 +15,22 @@ def run(name, *arguments, **options):
     return support.run([sys.executable, PROGRAMS / name, *arguments], **options)
 
 
-@pytest.mark.parametrize(("who", "status"), [("solver", 0), ("solver", 3), ("MAIN", 0)])
-def test_an_exit_from_c_is_a_failure_of_its_process(who, status):
-    outcome = run("leaves_in_c.py", who, "exit", status, ranks=2)
-    assert outcome.status == (status or 1)
+@pytest.mark.parametrize("who", ["solver", "MAIN"])
+def test_an_exit_from_c_is_a_failure_of_its_process(who):
+    outcome = run("leaves_in_c.py", who, "exit", 0, ranks=2)
+    assert outcome.status == 1
     assert f"process '{who}'" in outcome.stderr and outcome.stdout == "last words\n"
+
+
+@pytest.mark.uses_mpi
+def test_a_failing_exit_from_c_keeps_its_status():
+    words = [PROGRAMS / "leaves_in_c.py", "solver", "exit", 3]
+    bare = support.run([sys.executable, *words], ranks=2)
+    watched = support.run([support.BIN / "pypilot", "run", "-n", 2, *words])
+    # MPICH's launcher sometimes gives the signal with which it has killed the other rank.
+    assert bare.status in (3, signal.SIGKILL) and watched.status == 3
+    for outcome in (bare, watched):
+        assert "process 'solver'" in outcome.stderr and outcome.stdout.startswith("last words\n")
 
 
 def test_a_program_that_never_starts_is_warned_once():
