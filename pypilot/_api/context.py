@@ -94,7 +94,7 @@ class Context:
             # that is still in transit.
             self._break_off(error)
         if not self.is_tended:
-            self.node.finish_sending()
+            self.node.leave_untended()
 
     def __enter__(self) -> None:
         self.take_turn()

@@ -60,6 +60,7 @@ def attend_broadcast(
     separate = rooms_for(inlet.queue[0][1]) if rooms is None else rooms
     node.is_committed = True
     inlet.take()
+    inlet.node.must_deliver = True
     inlet.send_credit()
     inlet.await_go_ahead(site)
     node.complete(node.transport.broadcast(separate, members.ranks))

@@ -31,6 +31,7 @@ class ChannelEnd(End):
         node.ends[channel] = self
 
     def signal(self, kind: int, count: int) -> None:
+        self.node.must_deliver |= kind != CREDIT
         self.node.mailbox.send(self.peer, self.channel << KIND_BITS | kind, count.to_bytes(8))
 
     def send_go_ahead(self) -> None:
@@ -118,7 +119,7 @@ class Outlet(ChannelEnd):
         node = self.node
         if kind == SMALL and self.sent - self.taken >= WINDOW and site is not None:
             self.await_taken(self.sent - WINDOW + 1, site)
-        node.is_committed = True
+        node.is_committed = node.must_deliver = True
         node.mailbox.send(self.peer, self.channel << KIND_BITS | kind, message[0])
         self.sent += 1
         if kind == LARGE:
@@ -233,7 +234,7 @@ class Inlet(ChannelEnd):
 
     def _take_large(self, separate: Sequence[Part]) -> Sequence[Part]:
         node = self.node
-        node.is_committed = True
+        node.is_committed = node.must_deliver = True
         self.taken += 1
         del self.queue[0]
         self.send_credit()

@@ -16,7 +16,7 @@ cdef class End:
 cdef class Node:
     cdef readonly object transport
     cdef readonly Mailbox mailbox
-    cdef public bint is_unbuffered, is_committed, has_finished
+    cdef public bint is_unbuffered, is_committed, must_deliver, has_finished
     cdef readonly dict ends, link_makers, listeners
     cdef readonly set owing_credit, finished_peers
     cdef public object on_long_wait, current_wait, interrupted_wait

@@ -97,6 +97,8 @@ class Node:
         self.mailbox = transport.mailbox
         self.is_unbuffered = False
         self.is_committed = False
+        # Whether a peer may be waiting for something that the current call has sent.
+        self.must_deliver = False
         self.ends: dict[int, End] = {}
         # For each of this rank's teams, what makes the link to a rank that has sent on a new one.
         self.link_makers: dict[int, Callable[[int], End]] = {}
@@ -246,6 +248,19 @@ class Node:
         self.transport.wait(
             lambda: done() or (self.receive() and done()), None, self._idle, self._is_moving
         )
+
+    def leave_untended(self) -> None:
+        """End a call, after which nothing will move until the next.
+
+        Credits alone are not waited for. They back up only behind others that the writer has not
+        yet seen, and the reader would be held for as long as the writer computes.
+        """
+        if self.must_deliver:
+            self.finish_sending()
+            self.must_deliver = False
+        else:
+            self.pay_credits()
+            self.transport.is_sending()
 
     def finish_sending(self) -> None:
         self.pay_credits()

@@ -61,6 +61,10 @@ def test_a_program_that_starts_mpi_without_threads(launch):
     assert (outcome.status, outcome.stdout.split(), outcome.stderr) == (0, ["19900"], "")
 
 
+def test_without_threads_a_reader_does_not_wait_for_a_writer_that_computes(succeeds):
+    assert succeeds(PROGRAMS / "no_threads_many_credits.py", 2) == "14160\n"
+
+
 def test_a_forked_child_is_no_rank(succeeds):
     assert succeeds(PROGRAMS / "forked.py", 2) == "5\n"
 

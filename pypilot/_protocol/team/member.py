@@ -250,6 +250,7 @@ class Member:
         elif parcel[1]:
             kind, head = LARGE, pickle.dumps((head, lengths_of(parcel[1])))
         content = self._opening + head + self.place
+        self.node.must_deliver = True
         self.node.mailbox.send(link.peer, self._channel << KIND_BITS | kind, content)
         link.sent += 1
 
