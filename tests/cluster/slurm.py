@@ -149,6 +149,8 @@ class Cluster:
         assert support.run(["nsenter", "--target", north, "--net", *link]).status == 0
         for node, address in NODES.items():
             self.ask("ip", "address", "add", f"{address}/24", "dev", "eth0", node=node)
+            # Open MPI's daemon fails while a new link's IPv6 address is still being checked.
+            self.ask("ip", "link", "set", "eth0", "addrgenmode", "none", node=node)
             for device in ("eth0", "lo"):
                 self.ask("ip", "link", "set", device, "up", node=node)
         show = ("ip", "link", "show", "eth0")

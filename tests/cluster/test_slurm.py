@@ -91,7 +91,7 @@ def test_a_farm_goes_on_with_the_node_that_still_answers(slurm, fault):
     job = slurm.start(["salloc", "-N", 2, "-n", 4, "--no-kill", *run, "-n", 4, "sweep.py", 2000])
     has_begun = (slurm.folder / "ran-on-south").exists
     support.eventually(lambda: has_begun() or job.poll() is not None, 60)
-    assert has_begun(), support.finish(job, deadline=1)
+    assert has_begun(), support.finish(job, deadline=1).stderr
     if fault == "killed":
         slurm.kill("south")
     else:
