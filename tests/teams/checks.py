@@ -277,7 +277,7 @@ def disagreements(team):
         (lambda: team.broadcast(large), lambda: team.broadcast(large, 1), "root=0", "root=1"),
         (lambda: team.allreduce(1), lambda: team.allreduce(1, "max"), '("+")', '("max")'),
         (lambda: team.allreduce(large), lambda: team.allreduce(small), "(9001,)", "(3,)"),
-        (lambda: team.scan(large), lambda: team.scan(large.view("i8")), "float64", "int64"),
+        (lambda: team.scan(large), lambda: team.scan(large.astype(int)), "float64", "int64"),
         (lambda: team.reduce(small), lambda: team.reduce(1.0), "an array", "a number"),
         (lambda: team.allreduce(1, max), lambda: team.allreduce(1, min), "(max)", "(min)"),
         (lambda: team.scan(1, lambda a, b: a), lambda: team.scan(1, lambda a, b: b), "#", "#"),
