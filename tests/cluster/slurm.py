@@ -93,7 +93,9 @@ class Cluster:
         return ["nsenter", "--target", str(self._first_processes[node].pid), *_NAMESPACES]
 
     def start(self, command, *, node="north", cwd=None, env=None, **options):
-        variables = {"SLURM_CONF": str(self.folder / "slurm.conf"), **_NETWORK, **(env or {})}
+        # Process ids repeat from node to node, and Open MPI names its temporary folders by them.
+        own = {"SLURM_CONF": str(self.folder / "slurm.conf"), "TMPDIR": "/run"}
+        variables = {**own, **_NETWORK, **(env or {})}
         command = [*self.entrance(node), "env", "--chdir", cwd or self.folder, *command]
         return support.start(command, env=variables, **options)
 
@@ -149,8 +151,6 @@ class Cluster:
         assert support.run(["nsenter", "--target", north, "--net", *link]).status == 0
         for node, address in NODES.items():
             self.ask("ip", "address", "add", f"{address}/24", "dev", "eth0", node=node)
-            # Open MPI's daemon fails while a new link's IPv6 address is still being checked.
-            self.ask("ip", "link", "set", "eth0", "addrgenmode", "none", node=node)
             for device in ("eth0", "lo"):
                 self.ask("ip", "link", "set", device, "up", node=node)
         show = ("ip", "link", "show", "eth0")
