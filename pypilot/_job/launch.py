@@ -47,7 +47,12 @@ def new_job(
     mode = current_mode()
     if comm is None:
         marks.tell("starting")
-    job = hooks.job = Job(mode.connect(comm), mode.report)
+    try:
+        transport = mode.connect(comm)
+    except BaseException:
+        marks.tell("left")
+        raise
+    job = hooks.job = Job(transport, mode.report)
     marks.tell("joined")
     options = take_options(argv, check, services, log)
     job.context.set_options(options)

@@ -2,7 +2,7 @@
 
     starting        it is about to start MPI, and will wait there for all others
     joined NAME     it is in a job, so that to end without another word is to be lost
-    left            it has come to the end of that job
+    left            it has come to the end of that job, or has been refused one
     fails STATUS    it has printed a report, and is ending the job
     exits STATUS    the same, after C code has tried to end the process
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import signal
 import socket
 import sys
@@ -101,8 +102,22 @@ def test_a_farm_outlives_kills_at_20_random_moments(cluster):
     # MPICH's network library logs to standard output when a peer dies as they connect.
     printed = [line for line in outcome.stdout.splitlines() if " UCX " not in line]
     assert printed == [f"sum {sum(n**2 for n in range(1500))} failed {{}}"], log.read_text()
-    assert outcome.status == 0 and log.read_text().count("signal 9 (SIGKILL)") == 20
-    assert cluster.ask("ls", "/dev/shm") == ""
+    causes = re.findall(r"pypilot: (process|rank|MPI) .*(?:SIGKILL|as it started)", log.read_text())
+    assert outcome.status == 0 and len(causes) == 20, log.read_text()
+    # Only a rank that dies before it has a name can be alone in knowing of MPI's file.
+    assert len(cluster.ask("ls", "/dev/shm").split()) <= 20 - causes.count("process")
+
+
+@pytest.mark.parametrize("wardens_survive", [True, False])
+@pytest.mark.parametrize(("phase", "is_loss"), [("starting", True), ("left", False)])
+def test_a_failure_inside_the_start_of_mpi_is_a_loss(wardens_survive, phase, is_loss):
+    states = RankStates(2, None)
+    for rank in range(2):
+        states.greeted(rank, "north", True)
+        states.marked(rank, phase, "")
+    states.ended(1, 15, False) if wardens_survive else states.vanished(1)
+    ending = states.ending(15, False)
+    assert (ending.status, ending.is_loss) == (15, is_loss)
 
 
 @long

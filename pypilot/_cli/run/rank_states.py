@@ -18,6 +18,8 @@ _START_PATIENCE = 60.0
 # By these a user or a pipe asks a program to end.
 _REQUESTS = (signal.SIGINT, signal.SIGPIPE)
 _LAUNCHER_CRASHES = (signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS)
+# The launcher may then kill a lost rank's warden before that has told of the loss.
+_FAILED_START = "MPI failed as it started, which is what it does if a rank is lost just then"
 
 
 class Ending(NamedTuple):
@@ -88,6 +90,8 @@ class RankStates:
             self._lose(number, f"it was killed by {_signal_name(-code)}", shell_status(code))
         elif code >= 0 and rank.phase == "joined":
             self._lose(number, f"it exited with status {code} in the middle of the job", code or 1)
+        elif code > 0 and self._is_starting_mpi():
+            self._decide(Ending(code, _FAILED_START, True), 0)
         elif code:
             self._blame_the_silent()
             self._decide(Ending(shell_status(code)), _LAUNCHERS_TURN if self._in_job() else None)
@@ -124,6 +128,8 @@ class RankStates:
         if not was_ended and -returncode in _LAUNCHER_CRASHES and not self._is_sure():
             what = f"the launcher was killed by {_signal_name(-returncode)}"
             return Ending(status, what, True)
+        if returncode > 0 and not self._is_sure() and self._is_starting_mpi():
+            return Ending(status, _FAILED_START, True)
         if self._is_doubtful and not was_ended and self._is_deliberate(returncode):
             return Ending(status)
         if not self._is_sure():
@@ -171,6 +177,10 @@ class RankStates:
         for number, rank in self._ranks.items():
             if rank.is_watched and self.now > rank.heard_at + 5 * BEAT_SECONDS:
                 self._lose(number, "it no longer answered", 1)
+
+    def _is_starting_mpi(self) -> bool:
+        phases = {rank.phase for rank in self._ranks.values()}
+        return phases - {"joined"} == {"starting"}
 
     def _in_job(self) -> bool:
         return any(rank.phase == "joined" for rank in self._ranks.values() if rank.code is None)
