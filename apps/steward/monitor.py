@@ -84,10 +84,12 @@ class _Relay:
             supervisor.send_signal(number)
 
     def _handle(self, number: int, _frame: object) -> None:
+        # A terminal signals the whole foreground group, which the command is in from its start.
+        if number in _FROM_THE_KEYBOARD and _in_foreground():
+            return
         if self._supervisor is None:
             self._early.append(number)
-        # A terminal signals the whole foreground group, so the command has had this one.
-        elif number not in _FROM_THE_KEYBOARD or not _in_foreground():
+        else:
             self._supervisor.send_signal(number)
 
 
