@@ -243,7 +243,8 @@ class Run:
     def _signal_tree(self, number: int) -> None:
         self._keeper.tree.forget()
         command = [self._pid] if self._status is None else []
-        for pid in {*command, *self._keeper.tree.members()}:
+        # Parents first: a script that saw its child end would go on before its own signal came.
+        for pid in dict.fromkeys([*command, *self._keeper.tree.members()]):
             _signal(pid, number)
 
     def _reap(self) -> None:

@@ -64,6 +64,19 @@ def test_sigterm_comes_first(supervisor, tmp_path):
     assert (usage.status, usage.limit) == (85, "time")
 
 
+def test_a_script_gets_sigterm_before_it_sees_its_child_end(supervisor, tmp_path):
+    script = (
+        "for i in $(seq 74); do sleep 99 & done; trap 'exit 85' TERM; trap 'exit 1' CHLD; "
+        "sh -c 'echo $$ > $0; exec sleep 99' $0 & wait"
+    )
+    # A wrong order would depend on the processes' numbers, which each round changes.
+    for name in map(str, range(20)):
+        supervisor.start(["sh", "-c", script, name], cwd=tmp_path)
+        pids_in(tmp_path / name, 1)
+        supervisor.stop()
+        assert supervisor.wait().status == 85
+
+
 def test_sigkill_follows_for_the_whole_tree(supervisor, tmp_path):
     supervisor.start(["sh", "-c", FAMILY], cwd=tmp_path, limits=Limits(grace=0.1))
     pids = pids_in(tmp_path / "pids", 3)
