@@ -19,6 +19,7 @@ from pypilot._debug.tape.playback import Playback, PlayedTransport, spelled
 from pypilot._debug.tape.reader import TapeFile, tapes_of
 from pypilot._debug.tape.recording import digest_of_graph
 from pypilot._debug.tape.writer import site_of
+from pypilot._format.padding import clear_padding_from_now
 from pypilot._runtime.failure import DEADLOCK_STATUS, Failure
 from pypilot._runtime.job import Job
 from pypilot._runtime.output import print_last_words
@@ -88,6 +89,7 @@ class Replayed(modes.Mode):
                 f"was recorded. {_WHY_IT_DIFFERS}",
                 DIFFERS_STATUS,
             )
+        clear_padding_from_now()
         stops = _Stops(self, job, tape)
         stops.playback = self._playback = Playback(tape, context.node, stops)
         job.use(PlayedTransport(tape, self._playback))

@@ -17,6 +17,7 @@ from pypilot._format.fields import Field, Misfit, Outline
 from pypilot._format.fitting import Array, DType, fit_array, fit_number, lost_digits
 from pypilot._format.grammar import Term
 from pypilot._format.layout import Part
+from pypilot._format.padding import as_sent
 
 _DTYPES: dict[str, DType] = {
     "c": np.dtype("u1"),
@@ -33,8 +34,6 @@ _DTYPES: dict[str, DType] = {
     "Lf": np.dtype(np.longdouble),
 }
 _BYTE = _DTYPES["b"]
-# The long double of x86 fills only this many of its bytes. Those of other machines have no padding.
-_X86_BYTES = 10 if np.finfo(np.longdouble).nmant == 63 else None
 
 
 def raw_bytes(array: Array) -> Part:
@@ -67,7 +66,6 @@ class ArrayField(Field):
         self.is_bytes = term.type in ("b", "c")
         self._exact = exact
         self.watches_digits = term.type == "f"
-        self._is_padded = term.type == "Lf" and _X86_BYTES is not None
         if not self.is_scalar and not self.is_bytes and term.type not in ("m", "Lf"):
             self.form = "flat"
         size = "^" if count is None else count if count > 1 else None
@@ -77,7 +75,7 @@ class ArrayField(Field):
 
     def encode(self, value: Any, parts: list[Part]) -> int:
         array = self.fit(value)
-        parts.append(self._bytes_of(array))
+        parts.append(raw_bytes(as_sent(array)))
         return array.nbytes
 
     def decode(self, parts: Iterator[Part]) -> Any:
@@ -108,14 +106,6 @@ class ArrayField(Field):
             return f"one {noun or self.dtype}"
         plural = f"{noun}s" if noun else self.dtype
         return f"an array of {self.count} {plural}" if self.count else f"an array of {plural}"
-
-    def _bytes_of(self, array: Array) -> Part:
-        items = raw_bytes(array)
-        if self._is_padded:
-            # Padding holds anything, and a replay would take equal numbers for different ones.
-            items = items.copy()
-            items.reshape(-1, array.itemsize)[:, _X86_BYTES:] = 0
-        return items
 
     def _fit_scalar(self, value: Any) -> Array:
         if self.term.type == "c":
@@ -164,7 +154,7 @@ class ShapedField(ArrayField):
 
     def encode(self, value: Any, parts: list[Part]) -> int:
         array = self._fit_array(value)
-        parts += (struct.pack(f"={array.ndim}Q", *array.shape), self._bytes_of(array))
+        parts += (struct.pack(f"={array.ndim}Q", *array.shape), raw_bytes(as_sent(array)))
         return array.nbytes
 
     def decode(self, parts: Iterator[Part]) -> Any:

@@ -15,18 +15,19 @@ from pypilot._format.fields import Misfit, Outline, unpicklable
 from pypilot._format.fitting import Array, DType, fit_array
 from pypilot._format.grammar import Term
 from pypilot._format.layout import Part
+from pypilot._format.padding import as_sent, may_be_padded
 
 
 class NumericArray(Carried):
     """An array of one dtype, which travels as that of a `^` term does."""
 
-    form = "shaped"
     part_count = 2
     is_array = True
     count = None
 
     def __init__(self, name: str, dtype: DType, exact: bool) -> None:
         super().__init__(name)
+        self.form = "" if may_be_padded(dtype) else "shaped"
         self.dtype = dtype
         self._exact = exact
         self._shaped = ShapedField(Term(None, "^", "m"), None, dtype, exact)
@@ -78,7 +79,7 @@ class AnyArray(Carried):
         try:
             if type(array) is np.ndarray and dtype.itemsize and not dtype.hasobject:
                 outline = array.shape, dtype.str if dtype.isbuiltin == 1 else dtype
-                parts += (pickle.dumps(outline), raw_bytes(array))
+                parts += (pickle.dumps(outline), raw_bytes(as_sent(array)))
             else:
                 parts += (b"", pickle.dumps(array, 5))
         except (pickle.PickleError, TypeError, AttributeError) as problem:

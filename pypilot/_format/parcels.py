@@ -19,6 +19,7 @@ from typing import Any
 from pypilot._base.errors import FormatError
 from pypilot._format.fields import Uncopied, unpicklable
 from pypilot._format.layout import SMALL_LIMIT, Part
+from pypilot._format.padding import as_sent
 from pypilot._format.rooms import reused_room
 
 Parcel = tuple[bytes, Sequence[Part]]
@@ -97,6 +98,7 @@ def rooms_of(lengths: Sequence[int]) -> list[Part]:
 
 def pack_items(array: Any) -> Parcel:
     """Pack an array for a member that knows its dtype and shape."""
+    array = as_sent(array)
     return (array.tobytes(), ()) if array.nbytes <= SMALL_LIMIT else (b"", [bytes_of(array)])
 
 

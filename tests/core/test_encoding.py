@@ -39,17 +39,6 @@ def carry(fmt, *arguments, exact=False):
     return codec.decode(content, received(content, separate))
 
 
-@pytest.mark.parametrize("fmt", ["%3Lf", "%^Lf"])
-def test_equal_long_doubles_make_equal_messages(fmt):
-    clean = np.array([0.5, -3, np.inf], np.longdouble)
-    dirty = clean.copy()
-    if np.finfo(np.longdouble).nmant == 63:
-        dirty.view("u1").reshape(3, -1)[:, 10:] = 0xAB
-    before = dirty.tobytes()
-    assert seal(fmt, dirty)[1:] == seal(fmt, clean)[1:] and dirty.tobytes() == before
-    assert carry(fmt, dirty).tolist() == clean.tolist()
-
-
 @st.composite
 def scalars(draw):
     letters = draw(st.sampled_from(list(DTYPES)))

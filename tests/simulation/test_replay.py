@@ -48,6 +48,13 @@ def test_a_simulated_run_replays_too(command, seed):
         assert again.status == 0 and again.stdout and again.stdout in first.stdout, again.stderr
 
 
+def test_bytes_that_hold_no_value_make_no_difference(python, command):
+    real = python(PROGRAMS / "padded.py", "-pisvc=r", ranks=2)
+    assert (real.status, real.stderr) == (0, "")
+    again = command("replay", "--process", 0)
+    assert again.status == 0 and "has run to its end" in again.stderr, again.stderr
+
+
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     """A run of the serial fallback, long enough to fill several windows of its tape."""

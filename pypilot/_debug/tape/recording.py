@@ -29,6 +29,7 @@ from pypilot._debug.tape.format import (
     tape_file,
 )
 from pypilot._debug.tape.writer import Tape, TapedCalls, TapedMailbox
+from pypilot._format.padding import clear_padding_from_now
 from pypilot._runtime.job import Job
 from pypilot._transport.interface import Transfer, Transport
 
@@ -61,6 +62,7 @@ def start_tape(job: Job, mode: Mode, folder: Path, run: str) -> None:
     for start in range(0, len(text), LONGEST_PAYLOAD):
         tape.put(HEADER, 0, len(text), text[start : start + LONGEST_PAYLOAD])
     if tape.is_on:
+        clear_padding_from_now()
         mailbox = TapedMailbox(transport.mailbox, tape)
         job.use(_TapedTransport(transport, mailbox, tape))
         context.observers.append(TapedCalls(mailbox, tape))

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pypilot._format.layout import SMALL_LIMIT
+from pypilot._format.padding import may_be_padded
 
 Region = tuple[slice, ...]
 
@@ -125,9 +126,9 @@ class Halo:
     def __init__(self, all_faces: Sequence[Faces], dtype: Any) -> None:
         self.dtype = dtype
         self.size = 0
-        # Each axis's faces, and whether one fits an envelope.
+        # Each axis's faces, and whether one goes in an envelope just as it is.
         self.axes: list[tuple[Any, ...]] = []
         for faces in all_faces:
             size = math.prod(faces.shape) * dtype.itemsize
             self.size += size * len(faces.sent)
-            self.axes.append((*faces, size <= SMALL_LIMIT))
+            self.axes.append((*faces, size <= SMALL_LIMIT and not may_be_padded(dtype)))

@@ -8,6 +8,7 @@ The members have met already, so the bytes need no envelopes.
 from typing import Any, NamedTuple
 
 from pypilot._format.layout import Part
+from pypilot._format.padding import as_sent
 from pypilot._format.parcels import bytes_of
 from pypilot._format.rooms import reused_room
 from pypilot._protocol.team.butterfly import Step
@@ -39,6 +40,11 @@ def _trade(member: Member, partner: int, sent: Any = None, room: Any = None) -> 
     if sent is not None:
         member.start_sending([sent], partner)
     member.finish_moving()
+
+
+def _trade_items(member: Member, partner: int, sent: Any = None, room: Any = None) -> None:
+    sent = None if sent is None else bytes_of(as_sent(sent))
+    _trade(member, partner, sent, None if room is None else bytes_of(room))
 
 
 def broadcast(member: Member, part: Part, root: int) -> None:
@@ -77,7 +83,7 @@ def reduce_scatter(member: Member, own: Any, total: Any, combiner: Any) -> slice
     work = _halves(member, len(own))
     if butterfly.companion is not None:
         if butterfly.is_guest:
-            _trade(member, butterfly.companion, sent=bytes_of(own))
+            _trade_items(member, butterfly.companion, sent=own)
             return slice(0, 0)
         whole = slice(0, len(own))
         work.insert(0, _Halves(butterfly.steps[0], whole, slice(0, 0), whole))
@@ -89,7 +95,7 @@ def reduce_scatter(member: Member, own: Any, total: Any, combiner: Any) -> slice
         if own is total:
             spare = reused_room(room.nbytes).view(room.dtype) if spare is None else spare
             room = spare[: len(room)]
-        _trade(member, step.partner, bytes_of(own[given]), bytes_of(room))
+        _trade_items(member, step.partner, own[given], room)
         pair = (own[kept], room) if member.index < step.partner else (room, own[kept])
         combiner.combine(*pair, total[kept])
         own = total
@@ -102,15 +108,15 @@ def gather_stretches(member: Member, items: Any, root: int | None) -> None:
     distance = 0 if root is None else butterfly.seat ^ butterfly.seat_of(root)
     for step, kept, given, _ in reversed(_halves(member, len(items))):
         if root is None:
-            _trade(member, step.partner, bytes_of(items[kept]), bytes_of(items[given]))
+            _trade_items(member, step.partner, items[kept], items[given])
         elif distance & step.bit:
-            _trade(member, step.partner, sent=bytes_of(items[kept]))
+            _trade_items(member, step.partner, sent=items[kept])
             break
         else:
-            _trade(member, step.partner, room=bytes_of(items[given]))
+            _trade_items(member, step.partner, room=items[given])
     if butterfly.companion is None:
         return
     if butterfly.is_guest and root in (None, member.index):
-        _trade(member, butterfly.companion, room=bytes_of(items))
+        _trade_items(member, butterfly.companion, room=items)
     elif not butterfly.is_guest and root in (None, butterfly.companion):
-        _trade(member, butterfly.companion, sent=bytes_of(items))
+        _trade_items(member, butterfly.companion, sent=items)

@@ -1,0 +1,51 @@
+"""The bytes of an array that hold no value: the tail of a long double, and gaps between fields.
+
+They hold anything, so a replay would take equal values for different ones. Clearing them costs a
+copy, which only a process that is recorded or replayed pays.
+"""
+
+import functools
+import sys
+from typing import Any
+
+# The long double of x86 fills only this many of its bytes. Those of other machines have no padding.
+_X86_BYTES = 10
+_X86_DIGITS = 63
+
+_is_cleared = False
+
+
+def clear_padding_from_now() -> None:
+    global _is_cleared
+    _is_cleared = True
+
+
+def may_be_padded(dtype: Any) -> bool:
+    return dtype.char in "gGV"
+
+
+def as_sent(array: Any) -> Any:
+    """Return the array, or a copy with zeros in its padding."""
+    if not (_is_cleared and may_be_padded(array.dtype)):
+        return array
+    mask = _mask(array.dtype)
+    if mask.all():
+        return array
+    items = array.ravel().view("u1").reshape(-1, array.itemsize) & mask
+    return items.view(array.dtype).reshape(array.shape)
+
+
+@functools.lru_cache(maxsize=64)
+def _mask(dtype: Any) -> Any:
+    """Return the bytes of one item, with all bits set in those that hold a value."""
+    np = sys.modules["numpy"]
+    if dtype.shape:
+        return np.tile(_mask(dtype.base), int(np.prod(dtype.shape)))
+    mask = np.full(dtype.itemsize, 0 if dtype.names else 255, "u1")
+    if dtype.names:
+        for kind, offset, *_ in dtype.fields.values():
+            mask[offset : offset + kind.itemsize] |= _mask(kind)
+    elif dtype.char in "gG" and np.finfo(np.longdouble).nmant == _X86_DIGITS:
+        numbers = mask.reshape(-1, np.dtype(np.longdouble).itemsize)
+        (numbers if dtype.isnative else numbers[:, ::-1])[:, _X86_BYTES:] = 0
+    return mask
