@@ -128,6 +128,31 @@ def test_a_rank_says_what_it_waits_for_and_one_that_left_is_named():
     assert support.OPEN_MPI or f"rank 1 on {HOST} exited without joining" in outcome.stderr
 
 
+@pytest.mark.parametrize("fate", ["fails-first", "fails-last"])
+def test_a_rank_that_fails_before_it_joins_ends_the_job(fate):
+    outcome = support.run([*RUN, "-n", 2, "--restarts", 1, FAULTY, fate, 1, 1])
+    assert outcome.status == 1 and outcome.stderr.count("FileNotFoundError: no settings") == 1
+    assert "lost" not in outcome.stderr
+
+
+def test_a_failure_is_named_once_if_ranks_outside_a_job_go_on():
+    states = RankStates(2, None)
+    for rank in range(2):
+        states.greeted(rank, "north", True)
+    states.ended(1, 3, False)
+    assert states.review() is None
+    states.now = 11
+    assert "rank 1 on north ended with status 3" in states.review()
+    assert (states.review(), states.end_at) == (None, None)
+
+
+def test_without_wardens_a_failed_start_is_not_taken_for_a_loss():
+    states = RankStates(2, None)
+    states.greeted(0, "north", False)
+    states.marked(0, "starting", "")
+    assert states.ending(1, False) == (1, "", False)
+
+
 @pytest.mark.skipif(not support.OPEN_MPI, reason="only Open MPI has this option")
 @pytest.mark.parametrize("words", [("raise", 0, 1, "busy"), ("kill", 1, 1, "busy")])
 def test_a_failure_ends_a_fault_tolerant_job(tmp_path, words):

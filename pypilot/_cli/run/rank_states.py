@@ -50,7 +50,7 @@ class RankStates:
         self._cause: Ending | None = None
         self._is_doubtful = False
         self._first_greeting: float | None = None
-        self._has_named_a_silence = False
+        self._has_named_a_silence = self._has_named_a_failure = False
         self.now = 0.0
         self.end_at: float | None = None
         """When the job must be ended, if its launcher has not done so."""
@@ -108,7 +108,7 @@ class RankStates:
     def review(self) -> str | None:
         """Look for ranks that have been quiet for too long. Return any news for the user."""
         if self._cause:
-            return None
+            return self._review_survivors(self._cause)
         for number, rank in self._ranks.items():
             quiet = self.now - rank.well_at if rank.is_watched else 0
             if quiet > (self._lost_after or _NOTABLE_SILENCE):
@@ -153,6 +153,21 @@ class RankStates:
         hosts = {rank.host for rank in self._ranks.values()}
         return len(hosts) == 1 and 0 < returncode < 128 and returncode != signal.SIGKILL
 
+    def _review_survivors(self, cause: Ending) -> str | None:
+        """MPICH's launcher lets the others go on if a rank fails while it is outside MPI."""
+        if self._in_job():
+            self._decide(cause, _LAUNCHERS_TURN)
+        if self.end_at is not None or self._has_named_a_failure:
+            return None
+        for number, rank in self._ranks.items():
+            if rank.code and self.now > rank.heard_at + _NOTABLE_SILENCE:
+                self._has_named_a_failure = True
+                return (
+                    f"{self._who(number)} ended with status {shell_status(rank.code)}, and others "
+                    "are still running. If they use MPI, they may be waiting for it."
+                )
+        return None
+
     def _review_start(self) -> None:
         ranks = self._ranks
         if any(rank.phase == "starting" for rank in ranks.values()):
@@ -180,10 +195,12 @@ class RankStates:
 
     def _is_starting_mpi(self) -> bool:
         phases = {rank.phase for rank in self._ranks.values()}
-        return phases - {"joined"} == {"starting"}
+        # Only wardens tell of a rank that has failed by itself before it came this far.
+        return self._first_greeting is not None and phases - {"joined"} == {"starting"}
 
     def _in_job(self) -> bool:
-        return any(rank.phase == "joined" for rank in self._ranks.values() if rank.code is None)
+        living = [rank for rank in self._ranks.values() if rank.code is None]
+        return any(rank.phase in ("starting", "joined") for rank in living)
 
     def _main_has_ended(self) -> bool:
         main = self._ranks.get(0, _Rank())

@@ -35,9 +35,14 @@ def work(rank):
     forth[rank - 1].read("%d")
 
 
-if fate == "absent" and str(victim) in map(os.environ.get, ("PMI_RANK", "OMPI_COMM_WORLD_RANK")):
+is_victim = str(victim) in map(os.environ.get, ("PMI_RANK", "OMPI_COMM_WORLD_RANK"))
+if fate == "absent" and is_victim:
     time.sleep(launches)
     sys.exit()
+if fate in ("fails-first", "fails-last"):
+    time.sleep(is_victim == (fate == "fails-last"))
+    if is_victim:
+        raise FileNotFoundError("no settings")
 pilot = pi.configure()
 workers = [pilot.process(work, rank, name=f"W{rank}") for rank in range(1, pilot.size)]
 back = [pilot.channel(worker, pi.MAIN) for worker in workers]
