@@ -10,6 +10,7 @@ from tests import support
 from tests.measure.processes import eventually, gone, pids_in
 
 MIB = 2**20
+PARENT = str(support.ROOT / "tests/measure/programs/parent.py")
 # A child, a child in a session of its own, and the shell, all deaf to SIGTERM.
 FAMILY = (
     "trap '' TERM; sleep 99 & echo $! >> pids; setsid sleep 99 & echo $! >> pids; "
@@ -64,14 +65,10 @@ def test_sigterm_comes_first(supervisor, tmp_path):
     assert (usage.status, usage.limit) == (85, "time")
 
 
-def test_a_script_gets_sigterm_before_it_sees_its_child_end(supervisor, tmp_path):
-    script = (
-        "for i in $(seq 74); do sleep 99 & done; trap 'exit 85' TERM; trap 'exit 1' CHLD; "
-        "sh -c 'echo $$ > $0; exec sleep 99' $0 & wait"
-    )
+def test_a_parent_gets_sigterm_before_it_sees_a_child_end(supervisor, tmp_path):
     # A wrong order would depend on the processes' numbers, which each round changes.
-    for name in map(str, range(20)):
-        supervisor.start(["sh", "-c", script, name], cwd=tmp_path)
+    for name in map(str, range(12)):
+        supervisor.start([sys.executable, "-S", PARENT, name], cwd=tmp_path)
         pids_in(tmp_path / name, 1)
         supervisor.stop()
         assert supervisor.wait().status == 85

@@ -167,7 +167,8 @@ def test_a_signal_lets_tasks_checkpoint_and_passes_nothing_half_done(folder, ran
 
 
 def test_endless_checkpoints_end_or_are_reported(folder):
-    large = "trap 'exit 85' TERM; seq 999 > big; exit 85"
+    # A try that began over its limit could be stopped before it had set its trap.
+    large = "trap ': > big; exit 85' TERM; seq 999 > big; while :; do sleep 0.01; done"
     outcome = folder.write(
         script("large", large, 'outputs = ["big"]\nlimits = { disk = "1K" }')
         + script("many", "echo >> count; test $(wc -l < count) -gt 100 || exit 85")
