@@ -41,8 +41,10 @@ def _mask(dtype: Any) -> Any:
     np = sys.modules["numpy"]
     if dtype.shape:
         return np.tile(_mask(dtype.base), int(np.prod(dtype.shape)))
-    mask = np.full(dtype.itemsize, 0 if dtype.names else 255, "u1")
-    if dtype.names:
+    # A number may have named parts too, and still has a value in all its bytes.
+    is_record = dtype.kind == "V" and dtype.names
+    mask = np.full(dtype.itemsize, 0 if is_record else 255, "u1")
+    if is_record:
         for kind, offset, *_ in dtype.fields.values():
             mask[offset : offset + kind.itemsize] |= _mask(kind)
     elif dtype.char in "gG" and np.finfo(np.longdouble).nmant == _X86_DIGITS:

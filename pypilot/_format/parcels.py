@@ -41,9 +41,11 @@ def pack(value: Any) -> Parcel:
     """The parts may share the value's memory. Raises `FormatError` if it cannot be pickled."""
     if type(value) is float:
         return FLOAT.pack(b"d", value), ()
-    if is_plain_array(value) and (opening := _opening(value.dtype, value.shape)):
-        items, parts = pack_items(value)
-        return opening + items, parts
+    if is_plain_array(value):
+        if opening := _opening(value.dtype, value.shape):
+            items, parts = pack_items(value)
+            return opening + items, parts
+        value = as_sent(value)
     buffers = Uncopied()
     try:
         pickled = pickle.dumps(value, 5, buffer_callback=buffers)

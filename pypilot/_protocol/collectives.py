@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from pypilot._format.codec import Codec
 from pypilot._format.layout import Message, Part, rooms_for
+from pypilot._format.padding import as_sent
 from pypilot._format.reduction import Reduction, shapes_in
 from pypilot._protocol.ends import Inlet, Outlet, await_readers
 from pypilot._protocol.envelopes import MEETING, SMALL
@@ -97,7 +98,9 @@ def _reduce(node: Node, reduction: Reduction, own: list[Any] | None, members: Me
     for term, fold in enumerate(reduction.folds):
         total = None if own is None else own[term]
         if fold.native_operator and transport.has_own_reduce:
-            mine = fold.identity() if total is None else np.require(total, requirements="A")
+            mine = (
+                fold.identity() if total is None else np.require(as_sent(total), requirements="A")
+            )
             total = fold.empty() if transport.rank == members.ranks[0] else None
             node.complete(transport.reduce(mine, total, fold.native_operator, members.ranks))
         else:
@@ -116,7 +119,7 @@ def _reduce_over_a_tree(
     step = 1
     while step < len(ranks):
         if place & step:
-            items = total.ravel().view("u1")
+            items = as_sent(total).ravel().view("u1")
             node.complete(transport.send_bulk([items], ranks[place - step], channel))
             return None
         if place + step < len(ranks):

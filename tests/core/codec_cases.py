@@ -12,11 +12,12 @@ import struct
 import sys
 from decimal import Decimal
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 from pypilot import FormatError
-from pypilot._format import layout
+from pypilot._format import layout, padding
 from pypilot._format.lookup import codec_to_read
 
 DTYPES = {
@@ -107,7 +108,8 @@ def some_case(chance):
 def outcome(codec, values):
     """Return all that a program could see of a message: its bytes and values, or its error."""
     try:
-        with contextlib.redirect_stderr(io.StringIO()):
+        # The padding of a long double would differ by chance.
+        with contextlib.redirect_stderr(io.StringIO()), patch.object(padding, "_is_cleared", True):
             content, separate, size = codec.encode(values)
     except FormatError as error:
         return str(error)

@@ -10,6 +10,13 @@ SCALARS = st.sampled_from(["u1", ">i2", "f4", "f8", "c16", "S3", "g", ">g", "G",
 )
 
 
+def test_a_number_with_named_parts_has_no_padding(monkeypatch):
+    monkeypatch.setattr(padding, "_is_cleared", True)
+    number = np.dtype((np.uint32, {"names": ["low"], "formats": ["u2"], "itemsize": 4}))
+    array = np.frombuffer(bytes(range(1, 9)), [("x", number)])
+    assert padding.as_sent(array).tobytes() == bytes(range(1, 9))
+
+
 def records(kinds):
     fields = st.lists(st.tuples(kinds, st.sampled_from([(), (2,), (2, 3)])), min_size=1, max_size=3)
     named = fields.map(lambda found: [(f"f{n}", *field) for n, field in enumerate(found)])

@@ -51,8 +51,9 @@ def test_a_simulated_run_replays_too(command, seed):
 def test_bytes_that_hold_no_value_make_no_difference(python, command):
     real = python(PROGRAMS / "padded.py", "-pisvc=r", ranks=2)
     assert (real.status, real.stderr) == (0, "")
-    again = command("replay", "--process", 0)
-    assert again.status == 0 and "has run to its end" in again.stderr, again.stderr
+    for rank in range(2):
+        again = command("replay", "--process", rank)
+        assert again.status == 0 and "has run to its end" in again.stderr, again.stderr
 
 
 @pytest.fixture(scope="module")

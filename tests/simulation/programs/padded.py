@@ -9,7 +9,9 @@ import pypilot as pi
 
 INNER = np.dtype([("flag", "u1"), ("at", "f8")], align=True)
 RECORD = np.dtype([("id", "i2"), ("pair", INNER, (2,)), ("far", np.longdouble)], align=True)
-DTYPES = [np.dtype(np.longdouble), np.dtype(np.clongdouble), RECORD]
+# A team pickles an array whose dtype has so long a description.
+WORDY = np.dtype([("far", np.longdouble, ()), ("name" * 200, "u1", (0,))], align=True)
+DTYPES = [np.dtype(np.longdouble), np.dtype(np.clongdouble), RECORD, WORDY]
 LENGTHS = [4, 40_000]
 
 
@@ -18,7 +20,7 @@ def noisy(dtype, length):
     # A result is written without its padding, which a copy would bring along.
     numbers = array["far"] if dtype.names else array
     np.add(np.arange(length, dtype=numbers.dtype), 1, out=numbers)
-    if dtype.names:
+    if dtype == RECORD:
         array["id"], array["pair"]["flag"], array["pair"]["at"] = -1, 255, 0.1
     return array
 
@@ -41,6 +43,7 @@ def take_part():
 
 def work():
     for length in LENGTHS:
+        totals.write("%+/^Lf", noisy(DTYPES[0], length))
         same(formats.read("%^Lf"), noisy(DTYPES[0], length))
         same(typed.receive(), noisy(DTYPES[0], length))
         for dtype in DTYPES:
@@ -54,9 +57,11 @@ worker = pilot.process(work)
 formats = pilot.channel(pi.MAIN, worker)
 typed = pilot.channel(pi.MAIN, worker, carries=NDArray[np.longdouble])
 anything = pilot.channel(pi.MAIN, worker, carries=np.ndarray)
+totals = pilot.reducer([worker], pi.MAIN)
 team = pilot.team([pi.MAIN, worker])
 with pilot.start():
     for length in LENGTHS:
+        same(totals.reduce("%+/^Lf"), noisy(DTYPES[0], length))
         formats.write("%^Lf", noisy(DTYPES[0], length))
         typed.send(noisy(DTYPES[0], length))
         for dtype in DTYPES:
