@@ -49,7 +49,8 @@ class Link:
         self._asked = self._answered = 0
         self._outcome = wire.WOKEN
         self._writing = threading.RLock()
-        self._pausing = threading.Lock()
+        # Taken with `del`. A handler could raise just after a lock's `acquire`, and leave it held.
+        self._turn: dict[None, None] = {None: None}
         self._misses = self._misses_at_pause = self._misses_at_sleep = 0
         self._slept_between_polls = 0.0
         self._worked_until = 0.0
@@ -69,7 +70,9 @@ class Link:
 
     def pause(self, reason: int, seconds: float | None = None) -> int:
         """Give up the turn, and return how it came back."""
-        if not self._pausing.acquire(blocking=False):
+        try:
+            del self._turn[None]
+        except KeyError:
             # The rank has paused already. This is another thread, or a signal's handler.
             real_sleep(0.001)
             self.now += 0.001
@@ -84,7 +87,7 @@ class Link:
                 self._regain_turn()
                 raise
         finally:
-            self._pausing.release()
+            self._turn[None] = None
             self._sort_mail()
         return self._outcome
 
@@ -106,7 +109,7 @@ class Link:
         """Stands in for `time.sleep`. It takes as long, but lets the others run meanwhile."""
         is_only_thread = threading.active_count() == 1 and _in_main_thread()
         is_plain = isinstance(seconds, (int, float)) and 0 <= seconds < math.inf
-        if not (is_only_thread and is_plain) or self._pausing.locked() or self.descriptor < 0:
+        if not (is_only_thread and is_plain) or not self._turn or self.descriptor < 0:
             return real_sleep(seconds)
         has_polled, self._misses_at_sleep = self._misses > self._misses_at_sleep, self._misses
         self._slept_between_polls = self._slept_between_polls + seconds if has_polled else 0.0

@@ -167,3 +167,8 @@ def test_a_storm_of_caught_exceptions_ends_the_job_or_does_no_harm(launch_either
     # Open MPI's launcher may add words of its own after the report.
     errors = re.findall(r"^(?:pypilot\.)?\w+Error\b", outcome.stderr, re.MULTILINE)
     assert (outcome.status, errors) in [(0, []), (1, ["TimeoutError"])], outcome.stderr
+
+
+def test_a_simulated_read_outlives_an_exception_at_any_point(launch):
+    outcome = launch(PROGRAMS / "raises_everywhere.py", ranks=2, simulated=[], deadline=30)
+    assert outcome.status == 0 and int(outcome.stdout) > 20, outcome.stderr
