@@ -4,7 +4,8 @@
 It assumes nothing. Every line is split and checked, and it stops at the first one that `csv`
 might read otherwise or that holds a bad value, which the caller's parser then reads or refuses.
 A batch of lines is split 64 bytes at a time, with a bit for each byte in a mask. It is then decoded
-column by column, which keeps each loop small.
+column by column, which keeps each loop small. If its lines all have their cells in the same places,
+as in bang's original layout, a column is read at even steps.
 """
 
 cimport cython
@@ -70,7 +71,21 @@ cdef extern from *:
         }
         return out;
     }
+    /* Whether each of `count` offsets is `distance` past the one that is `step` before it. */
+    static inline int repeats(const uint16_t *at, Py_ssize_t count, Py_ssize_t step, int distance) {
+        Eight before, after, wrong = {0};
+        Py_ssize_t i = step;
+        for (; i + 8 <= count; i += 8) {
+            memcpy(&before, at + i - step, sizeof before);
+            memcpy(&after, at + i, sizeof after);
+            wrong |= after - before - (uint16_t)distance;
+        }
+        for (; i < count; i++) wrong[0] |= at[i] - at[i - step] - distance;
+        for (i = 1; i < 8; i++) wrong[0] |= wrong[i];
+        return !wrong[0];
+    }
     """
+    bint repeats(const uint16_t *at, Py_ssize_t count, Py_ssize_t step, int distance) noexcept
     void tabulate_bits() noexcept
     uint16_t *list_bits(uint16_t *out, uint64_t bits, uint16_t base) noexcept
     ctypedef struct Masks:
@@ -129,6 +144,7 @@ cdef class Scanner:
     cdef uint16_t line_starts[BATCH]
     cdef const uint8_t *end  # of the text
     cdef bint has_quotes
+    cdef Py_ssize_t stride  # the length of a line, if all have their cells in the same places, or 0
 
     def __cinit__(self, str delimiter, Py_ssize_t width, fields, number_position=None, shortest=0):
         columns = range(width)
@@ -158,6 +174,7 @@ cdef class Scanner:
             raise ValueError("there must be a row of codes for each field")
         while lines:
             lines = self.split_batch(at, min(room - rows, BATCH))
+            self.stride = self.find_stride(lines)
             for field in range(codes.shape[0]):
                 lines = self.decode(field, lines, &codes[field, rows])
             if self.number_position >= 0:
@@ -186,7 +203,7 @@ cdef class Scanner:
 
     cdef const uint8_t *begin(self, bytes text, size_t start) noexcept:
         cdef const uint8_t *first = text
-        self.end = first + len(text)
+        self.end, self.stride = first + len(text), 0
         return skip_line_ends(first + min(start, <size_t>len(text)), self.end)
 
     cdef const uint8_t *after(self, Py_ssize_t lines) noexcept:
@@ -247,6 +264,14 @@ cdef class Scanner:
         cells[0] = stop - self.stops
         return line_stop - self.line_stops
 
+    cdef Py_ssize_t find_stride(self, Py_ssize_t lines) noexcept:
+        if lines < 2 or self.has_quotes:
+            return 0
+        cdef int stride = self.line_starts[1] - self.line_starts[0]
+        if not repeats(self.line_starts, lines, 1, stride):
+            return 0
+        return stride * repeats(self.stops, lines * self.width, self.width, stride)
+
     cdef inline Column column(self, Py_ssize_t position) noexcept:
         cdef const uint16_t *stops = self.stops + position
         if position == 0:
@@ -258,6 +283,10 @@ cdef class Scanner:
         cdef Field *field = &self.fields[index]
         cdef Column column = self.column(field.position)
         cdef Py_ssize_t line = 0
+        if self.stride and recall_evenly(
+            field, cell_at(column, 0, False), self.stride, lines, self.end, codes
+        ):
+            return lines
         while True:
             # With a constant, the compiler makes a loop for each case.
             if self.has_quotes:
@@ -364,6 +393,36 @@ cdef inline Py_ssize_t recall(
         codes[line] = field.codes[slot]
         line += 1
     return line
+
+
+cdef inline bint recall_evenly(
+    const Field *field,
+    Cell cell,
+    Py_ssize_t stride,
+    Py_ssize_t lines,
+    const uint8_t *end,
+    int16_t *codes,
+) noexcept:
+    """As `recall`, for cells of one length at even steps. Return whether all were known."""
+    cdef const uint8_t *tiny = field.tiny[min(cell.length, 2)]
+    cdef int16_t code, signs = 0
+    cdef Py_ssize_t line
+    cdef uint64_t key
+    cdef size_t slot
+    if cell.length <= 2:
+        for line in range(lines):
+            codes[line] = code = tiny[two_bytes(cell)] - 1
+            signs |= code
+            cell.text += stride
+        return signs >= 0
+    for line in range(lines):
+        key = key_of(cell, end)
+        slot = slot_for(field, key)
+        if not key or not field.keys[slot]:
+            return False
+        codes[line] = field.codes[slot]
+        cell.text += stride
+    return True
 
 
 cdef inline uint16_t two_bytes(Cell cell) noexcept:

@@ -54,6 +54,43 @@ def test_it_reads_every_plain_line_and_misreads_no_other(scanner_class, delimite
             assert [cells for _, cells in parsed] == expected, seed
 
 
+def test_lines_of_one_length_are_read_as_the_parser_reads_them(scanner_class):
+    spellings = {}
+
+    def meaning(cell):
+        return -1 if cell == b"!!" else spellings.setdefault(decode(cell), len(spellings))
+
+    for seed in range(200):
+        chance = random.Random(seed)
+        spellings.clear()
+        lengths = [1, *chance.choices([0, 1, 2, 4, 7, 9], k=chance.choice([1, 3, 21]))]
+        letters = chance.choice(["1", "1U", "0123456789"])
+        rows = [
+            ["".join(chance.choices(letters, k=length)) for length in lengths]
+            for _ in range(chance.choice([2, 9, 300]))
+        ]
+        ends = ["\r\n"] * len(rows)
+        # Each of these changes leaves the line as long as the others.
+        line, column = chance.randrange(len(rows)), chance.randrange(1, len(lengths))
+        row, change = rows[line], chance.choice(["none", "comma", "end", "bad"])
+        is_bad = change == "bad" and lengths[column] == 2
+        if change == "comma":
+            row[column - 1 : column + 1] = row[column - 1] + row[column], ""
+        elif change == "end" and line:
+            ends[line - 1], row[0] = "\n", "1" + row[0]
+        elif is_bad:
+            row[column] = "!!"
+        text = "".join(map(str.__add__, map(",".join, rows), ends)).encode()
+
+        scanner = scanner_class(",", len(lengths), [(n, meaning) for n in range(len(lengths))])
+        codes, numbers = np.empty((len(lengths), 300), np.int16), np.empty(300, np.uint64)
+        count, _, _ = scanner.read(text, 0, codes, numbers)
+        texts = list(spellings)
+        found = [[texts[code] for code in codes[:, n]] for n in range(count)]
+        parsed = [cells for _, cells in read_rows([Block(None, text, lambda: 1)], ",")]
+        assert found == parsed[: line if is_bad else None], seed
+
+
 def test_long_lines_are_read_until_one_fills_a_batch(scanner_class):
     counts = array("Q", [0, 0])
     text = b"".join(b"%b,1\r\n" % (b"x" * length) for length in range(0, 65_000, 997))
