@@ -3,7 +3,7 @@
 A banner (a line that starts with `***`) or an empty line ends an ad. A value never spans lines,
 so whatever a string holds, it cannot be taken for a banner or an attribute.
 
-An ad has a hundred attributes or more, and a report needs about fourteen. NumPy finds those lines
+An ad has a hundred attributes or more, and a report needs some twenty. NumPy finds those lines
 by their first eight bytes, and Python never sees the others.
 """
 
