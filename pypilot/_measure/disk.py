@@ -18,11 +18,10 @@ class DiskUse:
     def measure(self, pids: list[int]) -> int:
         sizes = {}
         for pid in pids:
-            for link, has_past in procfs.files_being_written(pid):
-                if file := procfs.regular_file(link):
-                    self._old_sizes.setdefault(file[0], file[1] if has_past else 0)
-                    sizes[file[0]] = file[1]
-                    self._seen.add(os.path.realpath(link))
+            for file in procfs.files_being_written(pid):
+                self._old_sizes.setdefault(file.identity, file.length * file.may_hold_old_data)
+                sizes[file.identity] = file.length
+                self._seen.add(file.path)
         places: list[str | int] = [*self._seen, *self._inherited]
         sizes.update(filter(None, map(procfs.regular_file, places)))
         grown = {
@@ -37,7 +36,7 @@ class DiskUse:
 
 def output_being_written(outputs: list[str], pids: list[int]) -> str | None:
     """Return an output that one of the processes has open for writing, or a file inside it."""
-    files = [os.path.realpath(link) for pid in pids for link, _ in procfs.files_being_written(pid)]
+    files = [file.path for pid in pids for file in procfs.files_being_written(pid)]
     for output in outputs:
         place = os.path.realpath(output)
         if any(file == place or file.startswith(f"{place}/") for file in files):

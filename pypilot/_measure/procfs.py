@@ -127,20 +127,46 @@ class ReapedIO:
         return [int(after[i]) - int(before[i]) - own[i] for i in range(4)]
 
 
-def files_being_written(pid: int) -> list[tuple[str, bool]]:
-    """Return each file open for writing: its link in /proc, and whether it may hold old data."""
+class WrittenFile:
+    """A regular file that a process has open for writing."""
+
+    def __init__(self, path: str, identity: tuple[int, int], length: int, flags: int) -> None:
+        self.path, self.identity, self.length = path, identity, length
+        self.may_hold_old_data = bool(flags & (os.O_APPEND | os.O_RDWR))
+
+
+def files_being_written(pid: int) -> list[WrittenFile]:
     try:
         numbers = os.listdir(f"/proc/{pid}/fd")
     except OSError:
         return []
-    found = []
-    for number in numbers:
-        link = f"/proc/{pid}/fd/{number}"
-        _, _, rest = read(f"/proc/{pid}/fdinfo/{number}").partition(b"flags:")
-        flags = int(rest.split(None, 1)[0], 8) if rest else 0
-        if flags & (os.O_WRONLY | os.O_RDWR):
-            found.append((link, bool(flags & (os.O_APPEND | os.O_RDWR))))
-    return found
+    return [file for number in numbers if (file := _written_file(pid, number))]
+
+
+def _written_file(pid: int, number: str) -> WrittenFile | None:
+    """A descriptor may close or move to another file at any moment, so its file is held first."""
+    opening = flags, inode = _flags_and_inode(pid, number)
+    if not flags & (os.O_WRONLY | os.O_RDWR):
+        return None
+    try:
+        held = os.open(f"/proc/{pid}/fd/{number}", os.O_PATH)
+        try:
+            path, file = os.readlink(f"/proc/self/fd/{held}"), regular_file(held)
+            is_same = file and _flags_and_inode("self", held)[1] == inode
+        finally:
+            os.close(held)
+    except OSError:
+        return None
+    # Before Linux 5.14 there is no inode to compare, and only this second look shows a move.
+    if file and is_same and _flags_and_inode(pid, number) == opening:
+        return WrittenFile(path, *file, flags)
+    return None
+
+
+def _flags_and_inode(pid: int | str, number: int | str) -> tuple[int, bytes]:
+    text = read(f"/proc/{pid}/fdinfo/{number}")
+    flags, inode = (text.partition(name)[2].partition(b"\n")[0] for name in (b"flags:", b"ino:"))
+    return int(flags or b"0", 8), inode
 
 
 def regular_file(path: str | int) -> tuple[tuple[int, int], int] | None:
