@@ -133,6 +133,7 @@ def test_a_rank_that_fails_before_it_joins_ends_the_job(fate):
     outcome = support.run([*RUN, "-n", 2, "--restarts", 1, FAULTY, fate, 1, 1])
     assert outcome.status == 1 and outcome.stderr.count("FileNotFoundError: no settings") == 1
     assert "lost" not in outcome.stderr
+    assert support.OPEN_MPI or f"rank 1 on {HOST} exited with status 1 before" in outcome.stderr
 
 
 def test_a_failure_is_named_once_if_ranks_outside_a_job_go_on():

@@ -135,13 +135,21 @@ class RankStates:
         if not self._is_sure():
             self._blame_the_silent()
         if cause := self._cause:
-            return cause
+            return cause._replace(news=cause.news or self._early_failure())
         unfinished = [n for n, rank in self._ranks.items() if rank.phase == "joined"]
         unfinished += [n for n, rank in self._ranks.items() if rank.is_watched]
         if unfinished and not self._main_has_ended() and not self._is_deliberate(returncode):
             how = "the launcher ended before it did"
             return Ending(status or 1, self._loss(min(unfinished), how), True)
         return Ending(status)
+
+    def _early_failure(self) -> str:
+        """Name a rank that failed before it came to the job, and so gave no report."""
+        if any(rank.phase for rank in self._ranks.values()):
+            for number, rank in self._ranks.items():
+                if not rank.phase and (rank.code or 0) > 0:
+                    return f"{self._who(number)} exited with status {rank.code} before it joined"
+        return ""
 
     def _is_sure(self) -> bool:
         return bool(self._cause) and not self._is_doubtful
