@@ -33,7 +33,7 @@ _PROGRAM = (
 )
 # Loading a function may import large libraries from a slow file system.
 _LOADING_SECONDS = 300.0
-_STACK_SECONDS = 0.2
+_STACK_SECONDS = 1.0
 _GOODBYE_SECONDS = 5.0
 _LONGEST_POLL_SECONDS = 3600.0
 

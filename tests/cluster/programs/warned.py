@@ -11,4 +11,5 @@ if ready.exists():
 else:
     signal.signal(signal.Signals[f"SIG{sys.argv[1]}"], lambda *_: sys.exit(85))
     ready.touch()
-    time.sleep(60)
+    for _ in range(600):  # Python can miss a signal that comes just before one long sleep.
+        time.sleep(0.1)

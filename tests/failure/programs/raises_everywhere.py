@@ -11,9 +11,9 @@ def raising_at(point):
 
     def watch(frame, event, _):
         # Python runs a handler as a function begins, and after a call of C code.
-        if event in ("call", "c_return") and frame.f_globals is not globals():
-            if next(points) == point:
-                raise TimeoutError
+        may_ring = event in ("call", "c_return") and frame.f_globals is not globals()
+        if may_ring and next(points) == point:
+            raise TimeoutError
 
     return watch
 
