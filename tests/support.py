@@ -1,9 +1,11 @@
 """Runs programs on real ranks, under a deadline."""
 
 import contextlib
+import functools
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +41,11 @@ def need(condition, reason):
     pytest.skip(reason)
 
 
+@functools.cache
+def _scratch():
+    return tempfile.TemporaryDirectory(prefix="pypilot-", ignore_cleanup_errors=True)
+
+
 def environment(**extra):
     variables = without_launcher(os.environ)
     # Unbuffered output would hide lines lost in an abort; cached bytecode starts ranks sooner.
@@ -47,6 +54,8 @@ def environment(**extra):
     variables["PATH"] = f"{BIN}{os.pathsep}{variables.get('PATH', '')}"
     # NumPy's idle threads would spin for 0.1 s in each process, on cores that other tests need.
     variables["OPENBLAS_THREAD_TIMEOUT"] = "4"
+    # A killed Open MPI leaves a folder there, which stops a later one that gets its process id.
+    variables["TMPDIR"] = tempfile.mkdtemp(dir=_scratch().name)
     if OPEN_MPI:
         variables |= {
             "OMPI_ALLOW_RUN_AS_ROOT": "1",
