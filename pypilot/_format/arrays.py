@@ -17,7 +17,7 @@ from pypilot._format.fields import Field, Misfit, Outline
 from pypilot._format.fitting import Array, DType, fit_array, fit_number, lost_digits
 from pypilot._format.grammar import Term
 from pypilot._format.layout import Part
-from pypilot._format.padding import as_sent
+from pypilot._format.padding import bytes_to_send
 
 _DTYPES: dict[str, DType] = {
     "c": np.dtype("u1"),
@@ -33,11 +33,6 @@ _DTYPES: dict[str, DType] = {
     "lf": np.dtype("f8"),
     "Lf": np.dtype(np.longdouble),
 }
-_BYTE = _DTYPES["b"]
-
-
-def raw_bytes(array: Array) -> Part:
-    return array.ravel().view(_BYTE)
 
 
 def array_from(part: Part, dtype: DType) -> Array:
@@ -75,7 +70,7 @@ class ArrayField(Field):
 
     def encode(self, value: Any, parts: list[Part]) -> int:
         array = self.fit(value)
-        parts.append(raw_bytes(as_sent(array)))
+        parts.append(bytes_to_send(array))
         return array.nbytes
 
     def decode(self, parts: Iterator[Part]) -> Any:
@@ -154,7 +149,7 @@ class ShapedField(ArrayField):
 
     def encode(self, value: Any, parts: list[Part]) -> int:
         array = self._fit_array(value)
-        parts += (struct.pack(f"={array.ndim}Q", *array.shape), raw_bytes(as_sent(array)))
+        parts += (struct.pack(f"={array.ndim}Q", *array.shape), bytes_to_send(array))
         return array.nbytes
 
     def decode(self, parts: Iterator[Part]) -> Any:

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from pypilot._base.quoting import shown
-from pypilot._format.arrays import ShapedField, array_from, raw_bytes
+from pypilot._format.arrays import ShapedField, array_from
 from pypilot._format.carried import Carried
 from pypilot._format.fields import Misfit, Outline, unpicklable
 from pypilot._format.fitting import Array, DType, fit_array
 from pypilot._format.grammar import Term
 from pypilot._format.layout import Part
-from pypilot._format.padding import as_sent, may_be_padded
+from pypilot._format.padding import bytes_to_send, may_be_padded
 
 
 class NumericArray(Carried):
@@ -79,7 +79,7 @@ class AnyArray(Carried):
         try:
             if type(array) is np.ndarray and dtype.itemsize and not dtype.hasobject:
                 outline = array.shape, dtype.str if dtype.isbuiltin == 1 else dtype
-                parts += (pickle.dumps(outline), raw_bytes(as_sent(array)))
+                parts += (pickle.dumps(outline), bytes_to_send(array))
             else:
                 parts += (b"", pickle.dumps(array, 5))
         except (pickle.PickleError, TypeError, AttributeError) as problem:

@@ -8,9 +8,9 @@ import numpy as np
 from pypilot._base.errors import FormatError, FormatMismatch
 from pypilot._base.place import user_place
 from pypilot._base.quoting import shown
-from pypilot._format.arrays import raw_bytes
 from pypilot._format.codec import Codec
 from pypilot._format.layout import Part, enclosed_parts, rooms_for, split
+from pypilot._format.padding import bytes_of
 
 
 class Filling:
@@ -50,7 +50,7 @@ class Filling:
                 "The message is still there."
             )
         rooms = rooms_for(content)
-        return [raw_bytes(np.asarray(out))] if rooms and out.flags.c_contiguous else rooms
+        return [bytes_of(np.asarray(out))] if rooms and out.flags.c_contiguous else rooms
 
     def finish(self, content: bytes, separate: Sequence[Part]) -> Any:
         out = self._out

@@ -1,12 +1,14 @@
-"""The bytes of an array that hold no value: the tail of a long double, and gaps between fields.
+"""An array as bytes, and its padding: the tail of a long double, and gaps between fields.
 
-They hold anything, so a replay would take equal values for different ones. Clearing them costs a
+Padding holds anything, so a replay would take equal values for different ones. Clearing it costs a
 copy, which only a process that is recorded or replayed pays.
 """
 
 import functools
 import sys
 from typing import Any
+
+from pypilot._format.layout import Part
 
 # The long double of x86 fills only this many of its bytes. Those of other machines have no padding.
 _X86_BYTES = 10
@@ -24,6 +26,15 @@ def may_be_padded(dtype: Any) -> bool:
     return dtype.char in "gGV"
 
 
+def bytes_of(array: Any) -> Part:
+    """Return the items in C's order, copied only if they do not lie so."""
+    return array.ravel().view("u1")
+
+
+def bytes_to_send(array: Any) -> Part:
+    return bytes_of(as_sent(array))
+
+
 def as_sent(array: Any) -> Any:
     """Return the array, or a copy with zeros in its padding."""
     if not (_is_cleared and may_be_padded(array.dtype)):
@@ -31,7 +42,7 @@ def as_sent(array: Any) -> Any:
     mask = _mask(array.dtype)
     if mask.all():
         return array
-    items = array.ravel().view("u1").reshape(-1, array.itemsize) & mask
+    items = bytes_of(array).reshape(-1, array.itemsize) & mask
     return items.view(array.dtype).reshape(array.shape)
 
 

@@ -19,7 +19,7 @@ from typing import Any
 from pypilot._base.errors import FormatError
 from pypilot._format.fields import Uncopied, unpicklable
 from pypilot._format.layout import SMALL_LIMIT, Part
-from pypilot._format.padding import as_sent
+from pypilot._format.padding import as_sent, bytes_of
 from pypilot._format.rooms import reused_room
 
 Parcel = tuple[bytes, Sequence[Part]]
@@ -108,11 +108,6 @@ def view_items(parcel: Parcel, dtype: Any, shape: tuple[int, ...]) -> Any:
     """Return the array of `pack_items`. A small one is read-only."""
     head, parts = parcel
     return sys.modules["numpy"].ndarray(shape, dtype, parts[0] if parts else head)
-
-
-def bytes_of(array: Any) -> Part:
-    """Return the items in C's order, copied only if they do not lie so."""
-    return array.ravel().view("u1")
 
 
 @functools.lru_cache(maxsize=256)

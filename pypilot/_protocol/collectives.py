@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pypilot._format.codec import Codec
 from pypilot._format.layout import Message, Part, rooms_for
-from pypilot._format.padding import as_sent
+from pypilot._format.padding import as_sent, bytes_to_send
 from pypilot._format.reduction import Reduction, shapes_in
 from pypilot._protocol.ends import Inlet, Outlet, await_readers
 from pypilot._protocol.envelopes import MEETING, SMALL
@@ -119,7 +119,7 @@ def _reduce_over_a_tree(
     step = 1
     while step < len(ranks):
         if place & step:
-            items = as_sent(total).ravel().view("u1")
+            items = bytes_to_send(total)
             node.complete(transport.send_bulk([items], ranks[place - step], channel))
             return None
         if place + step < len(ranks):

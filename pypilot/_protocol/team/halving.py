@@ -8,8 +8,7 @@ The members have met already, so the bytes need no envelopes.
 from typing import Any, NamedTuple
 
 from pypilot._format.layout import Part
-from pypilot._format.padding import as_sent
-from pypilot._format.parcels import bytes_of
+from pypilot._format.padding import bytes_of, bytes_to_send
 from pypilot._format.rooms import reused_room
 from pypilot._protocol.team.butterfly import Step
 from pypilot._protocol.team.member import Member
@@ -43,7 +42,7 @@ def _trade(member: Member, partner: int, sent: Any = None, room: Any = None) -> 
 
 
 def _trade_items(member: Member, partner: int, sent: Any = None, room: Any = None) -> None:
-    sent = None if sent is None else bytes_of(as_sent(sent))
+    sent = None if sent is None else bytes_to_send(sent)
     _trade(member, partner, sent, None if room is None else bytes_of(room))
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from pypilot._base.errors import FormatMismatch
 from pypilot._base.quoting import shown
 from pypilot._format import parcels
+from pypilot._format.padding import bytes_of
 from pypilot._format.parcels import NOTHING, Parcel, lengths_of, pack, rooms_of, size_of, unpack
 from pypilot._protocol.team import halving
 from pypilot._protocol.team.member import Member
@@ -88,7 +89,7 @@ def spread(member: Member, own: Parcel | None, root: int, out: Any = None) -> tu
     if own is not None:
         parts = own[1]
     elif _lands_in(out, head, lengths):
-        parts = [parcels.bytes_of(out)]
+        parts = [bytes_of(out)]
     else:
         parts = rooms_of(lengths)
     for part in parts:
