@@ -11,6 +11,7 @@ from collections.abc import Callable
 from types import FrameType
 
 from pypilot._runtime.output import real_stderr
+from pypilot._runtime.whole_dumps import gather_dumps
 from pypilot._transport.environment import open_launchers_stderr
 
 # An alarm that is further off is a guard against hanging, and no part of the program's logic.
@@ -18,6 +19,8 @@ _FURTHEST_ALARM = 10.0
 _INTERRUPT_PATIENCE = 0.5
 _PR_SET_PDEATHSIG = 1
 _FAULT_TOLERANCE = "OMPI_MCA_mpi_ft_enable"
+# These are the signals that `faulthandler.enable` takes.
+_CRASHES = ("SIGSEGV", "SIGFPE", "SIGABRT", "SIGBUS", "SIGILL")
 
 
 class Signals:
@@ -34,14 +37,16 @@ class Signals:
         self._dumps_on_sigterm = is_default and hasattr(faulthandler, "register")
         stderr = real_stderr()
         if not faulthandler.is_enabled():
-            faulthandler.enable(stderr)
+            crashes = [getattr(signal, name) for name in _CRASHES if hasattr(signal, name)]
+            faulthandler.enable(self._gather_dumps(crashes, stderr))
             self._undo.callback(faulthandler.disable)
         if self._dumps_on_sigterm:
             # A Python handler could not run during a long C call. This one is C's, and fatal.
             direct = open_launchers_stderr()
-            faulthandler.register(signal.SIGTERM, direct or stderr, chain=True)
             if direct:
                 self._undo.callback(os.close, direct)
+            dumps = self._gather_dumps([signal.SIGTERM], direct or stderr)
+            faulthandler.register(signal.SIGTERM, dumps, chain=True)
         is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
         if watch_interrupts and is_default and _in_main_thread():
             self._watch_interrupts()
@@ -86,6 +91,11 @@ class Signals:
             return False
         self._unhandled_since = self._unhandled_since or time.monotonic()
         return time.monotonic() > self._unhandled_since + _INTERRUPT_PATIENCE
+
+    def _gather_dumps(self, numbers: list[int], target: int) -> int:
+        descriptor, stop = gather_dumps(numbers, target)
+        self._undo.callback(stop)
+        return descriptor
 
     def _watch_interrupts(self) -> None:
         signal.signal(signal.SIGINT, self._on_interrupt)
