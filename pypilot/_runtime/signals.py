@@ -28,6 +28,7 @@ class Signals:
 
     def __init__(self, watch_interrupts: bool) -> None:
         self._undo = contextlib.ExitStack()
+        self._undo_in_any_thread = contextlib.ExitStack()
         self._wakeups: int | None = None
         self._interrupts_seen = 0
         self._interrupts_handled = 0
@@ -38,15 +39,12 @@ class Signals:
         stderr = real_stderr()
         if not faulthandler.is_enabled():
             crashes = [getattr(signal, name) for name in _CRASHES if hasattr(signal, name)]
-            faulthandler.enable(self._gather_dumps(crashes, stderr))
+            dumps, stop_gathering = gather_dumps(crashes, stderr)
+            self._undo.callback(stop_gathering)
+            faulthandler.enable(dumps)
             self._undo.callback(faulthandler.disable)
         if self._dumps_on_sigterm:
-            # A Python handler could not run during a long C call. This one is C's, and fatal.
-            direct = open_launchers_stderr()
-            if direct:
-                self._undo.callback(os.close, direct)
-            dumps = self._gather_dumps([signal.SIGTERM], direct or stderr)
-            faulthandler.register(signal.SIGTERM, dumps, chain=True)
+            self._dump_on_sigterm(stderr)
         is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
         if watch_interrupts and is_default and _in_main_thread():
             self._watch_interrupts()
@@ -66,6 +64,7 @@ class Signals:
     def restore(self) -> None:
         self.prepare_for_abort()
         self._wakeups = None
+        self._undo_in_any_thread.close()
         if _in_main_thread():
             self._undo.close()
 
@@ -92,10 +91,16 @@ class Signals:
         self._unhandled_since = self._unhandled_since or time.monotonic()
         return time.monotonic() > self._unhandled_since + _INTERRUPT_PATIENCE
 
-    def _gather_dumps(self, numbers: list[int], target: int) -> int:
-        descriptor, stop = gather_dumps(numbers, target)
-        self._undo.callback(stop)
-        return descriptor
+    def _dump_on_sigterm(self, stderr: int) -> None:
+        """A Python handler could not run during a long C call. This one is C's, and fatal."""
+        direct = open_launchers_stderr()
+        if direct:
+            self._undo_in_any_thread.callback(os.close, direct)
+        # If it is registered already, faulthandler would not put its handler in front again.
+        faulthandler.unregister(signal.SIGTERM)
+        dumps, stop_gathering = gather_dumps([signal.SIGTERM], direct or stderr, bool(direct))
+        self._undo_in_any_thread.callback(stop_gathering)
+        faulthandler.register(signal.SIGTERM, dumps, chain=True)
 
     def _watch_interrupts(self) -> None:
         signal.signal(signal.SIGINT, self._on_interrupt)

@@ -7,9 +7,12 @@ runs in a fatal signal's handler, so only the compiled twin, `whole_dumps.pyx`, 
 from collections.abc import Callable, Collection
 
 
-def gather_dumps(numbers: Collection[int], target: int) -> tuple[int, Callable[[], None]]:
+def gather_dumps(
+    numbers: Collection[int], target: int, is_shared: bool = False
+) -> tuple[int, Callable[[], None]]:
     """Return the descriptor to give `faulthandler` for these signals, and what undoes this.
 
     Call it before `faulthandler` takes the signals, and undo it after they are given back.
+    If other ranks have opened the same terminal or pipe, `is_shared` makes them take turns.
     """
     return target, lambda: None

@@ -3,8 +3,8 @@
 import re
 import signal
 import socket
-import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -14,11 +14,20 @@ from tests import support
 from tests.deadlock.programs import program
 
 WHOLE_LINE = re.compile(r'  File "[^"]+", line \d+ in (process \'\w+\' \(rank \d\)|[\w<>]+)')
-DEEP = """def descend(depth, name):
+DEEP = """def descend(depth, arrive):
     if depth:
-        return descend(depth - 1, name)
-    open(name, 'w').close()
+        return descend(depth - 1, arrive)
+    arrive()
     time.sleep(60)"""
+CROWD = f"""{DEEP}
+def crowd():
+    import queue, threading
+    arrivals = queue.SimpleQueue()
+    for _ in range(40):
+        threading.Thread(target=descend, args=(80, lambda: arrivals.put(0)), daemon=True).start()
+        arrivals.get()
+    time.sleep(0.2)
+    signal.raise_signal(signal.SIGTERM)"""
 
 
 @pytest.fixture
@@ -31,13 +40,11 @@ def compiled():
 def writes_to_stderr(source, folder):
     """Return the exit status and each write, which a socket of packets keeps apart."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    command = [sys.executable, "-c", source]
-    with ours:
-        with theirs:
-            run = subprocess.Popen(command, stderr=theirs, cwd=folder, env=support.environment())
-        ours.settimeout(60)
-        writes = list(iter(lambda: ours.recv(1 << 20).decode(), ""))
-    return run.wait(60), writes
+    with theirs:
+        run = support.start([sys.executable, "-c", source], stderr=theirs, cwd=folder)
+    with ours, ThreadPoolExecutor() as pool:
+        writes = pool.submit(list, iter(lambda: ours.recv(1 << 20).decode(), ""))
+        return support.finish(run).status, writes.result()
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT"])
@@ -49,27 +56,63 @@ def test_a_dump_is_one_write_and_the_signal_stays_fatal(compiled, tmp_path, name
 
 
 def test_a_long_dump_loses_nothing(tmp_path):
-    crowd = """import threading
-def crowd():
-    for number in range(40):
-        threading.Thread(target=descend, args=(80, str(number)), daemon=True).start()
-        while not os.path.exists(str(number)): time.sleep(0.001)
-    time.sleep(0.2)
-    signal.raise_signal(signal.SIGTERM)"""
-    status, writes = writes_to_stderr(program({"M": "crowd()"}, f"{DEEP}\n{crowd}")[0], tmp_path)
+    status, writes = writes_to_stderr(program({"M": "crowd()"}, CROWD)[0], tmp_path)
     dump = "".join(writes)
     assert status == -signal.SIGTERM and len(dump) > 1 << 16
     assert dump.count(" in descend\n") == 40 * 81 and dump.count(" in run_M\n") == 1
 
 
+def test_a_dump_waits_for_room_but_not_for_ever(compiled, tmp_path):
+    source, _ = program({"M": "os.set_blocking(2, False); crowd()"}, CROWD)
+    unread = support.start([sys.executable, "-c", source], cwd=tmp_path)
+    support.eventually(lambda: unread.poll() is not None, 50)
+    status, cut = unread.poll(), support.finish(unread).stderr
+    assert status == -signal.SIGTERM and " in descend\n" in cut and " in run_M\n" not in cut
+    assert " in run_M\n" in support.run([sys.executable, "-c", source], cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "import faulthandler; faulthandler.register(15, chain=True)",
+        "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))",
+    ],
+)
+def test_what_a_program_did_before_leaves_it_its_dump(tmp_path, before):
+    source, _ = program({"M": "signal.raise_signal(signal.SIGTERM)"})
+    outcome = support.run([sys.executable, "-B", "-c", f"{before}\n{source}"], cwd=tmp_path)
+    assert outcome.status == -signal.SIGTERM and outcome.stderr.count(" in run_M\n") == 1
+
+
+def test_the_stack_of_a_child_is_not_printed_as_its_parents(compiled, tmp_path):
+    # This hook runs before pypilot's own, which gives the child its signals back.
+    before = "import os; os.register_at_fork(after_in_child=lambda: os.kill(os.getpid(), 15))"
+    source, _ = program({"M": "os.fork(); os.wait(); signal.raise_signal(signal.SIGTERM)"})
+    status, writes = writes_to_stderr(f"{before}\n{source}", tmp_path)
+    dump = "".join(writes)
+    assert status == -signal.SIGTERM and dump.count(" in run_M\n") == 1 and "<lambda>" not in dump
+
+
 def test_the_dumps_of_ranks_are_not_shuffled(compiled, tmp_path):
-    bodies = {name: f"descend(15, '{name}')" for name in "MABC"}
+    bodies = {name: f"descend(15, lambda: open('{name}', 'w'))" for name in "MABC"}
     (tmp_path / "program.py").write_text(program(bodies, DEEP)[0])
     job = support.start([sys.executable, "program.py"], ranks=4, cwd=tmp_path)
-    assert support.eventually(lambda: all((tmp_path / name).exists() for name in bodies), 30)
+    is_ready = support.eventually(lambda: all((tmp_path / name).exists() for name in bodies), 30)
     job.terminate()
     frames = [line for line in support.finish(job).stderr.splitlines() if "File" in line]
-    assert len(frames) > 15 and [line for line in frames if not WHOLE_LINE.fullmatch(line)] == []
+    assert is_ready and len(frames) > 15
+    assert [line for line in frames if not WHOLE_LINE.fullmatch(line)] == []
+
+
+def test_a_job_in_another_thread_keeps_no_descriptor(tmp_path):
+    source = """import os, threading, pypilot as pi
+for _ in range(4):
+    thread = threading.Thread(target=lambda: pi.configure().run(int))
+    thread.start()
+    thread.join()
+    print(len(os.listdir('/proc/self/fd')))"""
+    outcome = support.run([sys.executable, "-c", source], cwd=tmp_path)
+    assert outcome.stderr == "" and len(set(outcome.stdout.split())) == 1
 
 
 def test_the_signals_and_descriptors_are_given_back(tmp_path):
