@@ -63,8 +63,7 @@ class Selection:
         try:
             node.receive()
             while (index := self.first_ready()) < 0:
-                if looks and node.mailbox.poll(True):
-                    node.sort_arrival()
+                if looks and node.receive_soon():
                     looks -= 1
                 elif not self._await_news(deadline):
                     raise TimeoutError(f"no message came on {self._spec} within {timeout} s.")

@@ -205,9 +205,9 @@ class Inlet(ChannelEnd):
         polls, handed_out = self._polls, node.handed_out
         while not self.queue and not self.closed:
             # A queue's readers could keep this loop going past the call's timeout.
-            if node.handed_out - handed_out < WINDOW and node.mailbox.poll(True):
-                node.sort_arrival()
-            elif (polls := polls - 1) == 0:
+            if node.handed_out - handed_out < WINDOW and node.receive_soon():
+                continue
+            if (polls := polls - 1) == 0:
                 return False
         return True
 

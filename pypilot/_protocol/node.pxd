@@ -31,3 +31,6 @@ cdef class Node:
     cpdef sort_arrival(self)
 
     cpdef bint receive(self) except -1
+
+    @cython.locals(mailbox=Mailbox)
+    cpdef bint receive_soon(self) except -1

@@ -178,6 +178,18 @@ class Node:
             self.sort_arrival()
         return self._arrivals != before
 
+    def receive_soon(self) -> bool:
+        """Look for an envelope for some microseconds, and sort it. If none comes, a wait follows.
+
+        A notice is left for that wait. It may ask where this rank is, and on a crowded host the
+        look can last so long that "computing" would be the wrong answer.
+        """
+        mailbox = self.mailbox
+        if not mailbox.poll(True) or mailbox.label & ((1 << KIND_BITS) - 1) > FINISHED:
+            return False
+        self.sort_arrival()
+        return True
+
     def catch_up(self) -> None:
         """Receive for a caller who will not wait. MPI may need two polls to hand over a message."""
         self.receive()

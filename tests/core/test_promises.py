@@ -65,6 +65,10 @@ def test_without_threads_a_reader_does_not_wait_for_a_writer_that_computes(succe
     assert succeeds(PROGRAMS / "no_threads_many_credits.py", 2) == "14160\n"
 
 
+def test_a_rank_that_is_asked_as_its_call_begins_says_that_it_waits(succeeds):
+    assert succeeds(PROGRAMS / "asked_on_arrival.py", 2) == "read\nbarrier\n"
+
+
 def test_a_forked_child_is_no_rank(succeeds):
     assert succeeds(PROGRAMS / "forked.py", 2) == "5\n"
 

@@ -296,9 +296,7 @@ class Member:
         node = self.node
         polls = _PATIENT_POLLS
         while not link.arrivals:
-            if node.mailbox.poll(True):
-                node.sort_arrival()
-            elif (polls := polls - 1) == 0:
+            if not node.receive_soon() and (polls := polls - 1) == 0:
                 return False
         return True
 
