@@ -4,10 +4,9 @@ from libc.errno cimport EAGAIN, EINTR, errno
 from libc.signal cimport raise_
 from libc.stdio cimport SEEK_END, SEEK_SET
 from libc.string cimport memset
+from posix.resource cimport RLIMIT_FSIZE, getrlimit, rlimit
 from posix.signal cimport SA_NODEFER, SA_ONSTACK, SA_SIGINFO, sigaction, sigaction_t, siginfo_t
 from posix.unistd cimport close, ftruncate, getpid, lseek, pread, usleep, write
-
-import resource
 
 
 cdef extern from "<sys/file.h>" nogil:
@@ -53,10 +52,11 @@ cdef int patience = 0
 
 def gather_dumps(numbers, int target, bint is_shared=False):
     cdef sigaction_t action, current
-    cdef int number, file
+    cdef int number, file = -1
+    cdef rlimit limit
     # `ulimit -f` holds for a file in memory too.
-    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
-    file = -1 if 0 <= limit < LONGEST_DUMP else make_memory_file()
+    if getrlimit(RLIMIT_FSIZE, &limit) == 0 and limit.rlim_cur >= LONGEST_DUMP:
+        file = make_memory_file()
     if file < 0:
         return target, lambda: None
     memset(&action, 0, sizeof(action))
