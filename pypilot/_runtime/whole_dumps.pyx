@@ -1,7 +1,7 @@
 """The compiled twin of `whole_dumps.py`."""
 
 from libc.errno cimport EAGAIN, EINTR, errno
-from libc.signal cimport raise_
+from libc.signal cimport SIGTERM, raise_
 from libc.stdio cimport SEEK_END, SEEK_SET
 from libc.string cimport memset
 from posix.resource cimport RLIMIT_FSIZE, getrlimit, rlimit
@@ -26,6 +26,15 @@ cdef extern from "<sys/file.h>" nogil:
     enum: LOCK_EX, LOCK_NB, LOCK_UN
     int swap "__sync_lock_test_and_set"(int *flag, int value)
     void clear "__sync_lock_release"(int *flag)
+
+
+cdef extern from "<poll.h>" nogil:
+    struct pollfd:
+        int fd
+        short events
+        short revents
+    int poll(pollfd *descriptors, unsigned long count, int timeout)
+    enum: POLLOUT
 
 
 cdef enum:
@@ -85,6 +94,9 @@ cdef void pass_on(int number, siginfo_t *origin, void *context) noexcept nogil:
     """faulthandler comes here after its dump, as to any handler that was there before its own."""
     global patience
     cdef Route *route = &routes[number]
+    # A second SIGTERM is fatal at once. A second thread that crashes waits for the first's dump.
+    if number == SIGTERM:
+        sigaction(number, &route.earlier, NULL)
     patience = PATIENCE_IN_MS
     while swap(&text_is_in_use, 1) and wait():
         pass
@@ -113,6 +125,11 @@ cdef void copy_in_turn(Route *route) noexcept nogil:
 
 cdef void copy(Route *route) noexcept nogil:
     cdef long size, done = 0
+    cdef pollfd room = pollfd(route.target, POLLOUT, 0)
+    # A write would block on a pipe whose reader has stalled.
+    while poll(&room, 1, 0) == 0:
+        if not wait():
+            return
     while True:
         size = pread(route.file, text, sizeof(text), done)
         if size <= 0:
@@ -125,7 +142,7 @@ cdef void copy(Route *route) noexcept nogil:
 
 
 cdef bint wait() noexcept nogil:
-    """Pause, and return whether to try again. Nothing here may keep a signal from being fatal."""
+    """Pause, and return whether to try again. A stalled reader must not keep a rank alive."""
     global patience
     patience -= 1
     usleep(1000)

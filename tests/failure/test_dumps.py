@@ -1,6 +1,7 @@
 """The stacks that a fatal signal prints arrive whole, however many ranks print together."""
 
 import re
+import select
 import signal
 import socket
 import sys
@@ -69,6 +70,22 @@ def test_a_dump_waits_for_room_but_not_for_ever(compiled, tmp_path):
     status, cut = unread.poll(), support.finish(unread).stderr
     assert status == -signal.SIGTERM and " in descend\n" in cut and " in run_M\n" not in cut
     assert " in run_M\n" in support.run([sys.executable, "-c", source], cwd=tmp_path).stderr
+
+
+def test_a_full_pipe_does_not_keep_a_process_alive(compiled, tmp_path):
+    fill = "import fcntl; os.write(2, bytes(fcntl.fcntl(2, fcntl.F_GETPIPE_SZ)))"
+    source, _ = program({"M": f"{fill}; signal.raise_signal(signal.SIGTERM)"})
+    unread = support.start([sys.executable, "-c", source], cwd=tmp_path)
+    has_ended = support.eventually(lambda: unread.poll() is not None, 30)
+    assert support.finish(unread).status == -signal.SIGTERM and has_ended
+
+
+def test_a_second_sigterm_ends_a_dump_that_is_stuck():
+    unread = support.start([sys.executable, "-c", program({"M": "crowd()"}, CROWD)[0]])
+    select.select([unread.stderr], [], [], 50)
+    unread.terminate()
+    has_ended = support.eventually(lambda: unread.poll() is not None)
+    assert support.finish(unread).status == -signal.SIGTERM and has_ended
 
 
 @pytest.mark.parametrize(
