@@ -10,11 +10,10 @@ that it saw. Nothing else receives under its tag, so it needs no matched probe, 
 lack.
 """
 
-import contextlib
 import os
 import struct
+import threading
 import time
-from collections import deque
 
 from mpi4py import MPI
 
@@ -55,32 +54,37 @@ class Inbox:
 
 
 class Outbox:
-    """Holds each unfinished send, and so its memory, until it is done."""
+    """Holds each unfinished send, and so its memory, until it is done.
+
+    A signal's handler may raise at any point, so a send never leaves before it has finished.
+    """
 
     def __init__(self) -> None:
-        self._unfinished: deque[tuple[MPI.Request, bytes]] = deque()
+        self._unfinished: dict[int, tuple[MPI.Request, bytes]] = {}
         self._sweep_at = 16
+        # A failing thread may send at any time, and two threads must not test one request.
+        self._sweeping = threading.RLock()
 
     def finish_soon(self, request: MPI.Request, sent: bytes) -> None:
-        is_worth_waiting = _PATIENCE and not self.is_sending()
-        if not (is_worth_waiting and wait_until(request.Test, time.monotonic() + _PATIENCE)):
-            self.hold(request, sent)
+        self.hold(request, sent)
+        if _PATIENCE and self.is_sending() and request and len(self._unfinished) == 1:
+            wait_until(lambda: not self.is_sending(), time.monotonic() + _PATIENCE)
 
     def hold(self, request: MPI.Request, sent: bytes) -> None:
-        self._unfinished.append((request, sent))
+        self._unfinished[id(request)] = request, sent
         if len(self._unfinished) >= self._sweep_at:
             self.is_sending()
 
     def is_sending(self) -> bool:
         if not self._unfinished:
             return False
-        # A failing thread may send meanwhile. Taking sends out keeps each with one thread.
-        taken = []
-        with contextlib.suppress(IndexError):
-            while True:
-                taken.append(self._unfinished.popleft())
-        finished = set(MPI.Request.Testsome([request for request, _ in taken]) or ())
-        self._unfinished.extend(send for index, send in enumerate(taken) if index not in finished)
+        with self._sweeping:
+            requests = [request for request, _ in self._unfinished.copy().values()]
+            MPI.Request.Testsome(requests)
+            # One that has finished is now the null request, which is false.
+            for request in requests:
+                if not request:
+                    self._unfinished.pop(id(request), None)
         self._sweep_at = 2 * len(self._unfinished) + 16
         return bool(self._unfinished)
 

@@ -69,6 +69,10 @@ def test_a_rank_that_is_asked_as_its_call_begins_says_that_it_waits(succeeds):
     assert succeeds(PROGRAMS / "asked_on_arrival.py", 2) == "read\nbarrier\n"
 
 
+def test_an_exception_lets_go_of_no_unfinished_send(succeeds):
+    assert succeeds(PROGRAMS / "interrupted_sweep.py", 1) == "True\n"
+
+
 def test_a_forked_child_is_no_rank(succeeds):
     assert succeeds(PROGRAMS / "forked.py", 2) == "5\n"
 
