@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pypilot._format.codec import Codec
 from pypilot._format.layout import Message, Part, rooms_for
-from pypilot._format.padding import as_sent, bytes_to_send
+from pypilot._format.padding import as_sent, bytes_of, bytes_to_send
 from pypilot._format.reduction import Reduction, shapes_in
 from pypilot._protocol.ends import Inlet, Outlet, await_readers
 from pypilot._protocol.envelopes import MEETING, SMALL
@@ -124,7 +124,7 @@ def _reduce_over_a_tree(
             return None
         if place + step < len(ranks):
             other = reduction.folds[term].empty()
-            room = other.view("u1")
+            room = bytes_of(other)
             node.complete(transport.receive_bulk([room], ranks[place + step], channel))
             total = other if total is None else reduction.combine(term, total, other)
         step *= 2
