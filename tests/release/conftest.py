@@ -1,6 +1,6 @@
-"""The release, taken from the repository's history and run beside the working tree.
+"""The releases, taken from the repository's history and run beside the working tree.
 
-It writes its files afresh for each test, under this Python: a journal knows a function by its
+Each writes its files afresh for each test, under this Python: a journal knows a function by its
 bytecode, so a stored one would hold for one version of Python only.
 """
 
@@ -16,7 +16,7 @@ import pytest
 
 from tests import support
 
-RELEASE = "b2eb6d4"
+RELEASES = {"first_release": "b2eb6d4", "last_release": "84237ec"}
 PROGRAMS = Path(__file__).with_name("programs")
 
 
@@ -44,12 +44,26 @@ def head():
 
 
 @pytest.fixture(scope="session")
-def release(tmp_path_factory):
-    wanted = ["pypilot", "apps", "examples", "pyproject.toml"]
-    command = ["git", "-C", support.ROOT, "archive", RELEASE, *wanted]
+def first_release(tmp_path_factory):
+    return unpacked(RELEASES["first_release"], tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def last_release(tmp_path_factory):
+    return unpacked(RELEASES["last_release"], tmp_path_factory)
+
+
+@pytest.fixture(scope="session", params=RELEASES, ids=RELEASES.get)
+def release(request):
+    return request.getfixturevalue(request.param)
+
+
+def unpacked(commit, tmp_path_factory):
+    wanted = ["pypilot", "apps", "examples", "docs", "README.md", "pyproject.toml"]
+    command = ["git", "-C", support.ROOT, "archive", commit, *wanted]
     archive = shutil.which("git") and subprocess.run(command, capture_output=True).stdout
     if not archive:
-        pytest.skip(f"commit {RELEASE} is not in this checkout; try `git fetch --unshallow`")
+        pytest.skip(f"commit {commit} is not in this checkout; try `git fetch --unshallow`")
     root = tmp_path_factory.mktemp("release")
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(root, filter="data")

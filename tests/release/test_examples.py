@@ -11,11 +11,11 @@ RESULTS = {
 }
 
 
-def test_none_is_left_out(release):
-    assert {path.name for path in (release.root / "examples").glob("*.py")} == set(RESULTS)
+def test_none_is_left_out(first_release):
+    assert {path.name for path in (first_release.root / "examples").glob("*.py")} == set(RESULTS)
 
 
 @pytest.mark.parametrize("name", RESULTS)
-def test_example(release, head, tmp_path, name):
-    outcome = head.python(release.root / "examples" / name, ranks=3, cwd=tmp_path)
+def test_example(first_release, head, tmp_path, name):
+    outcome = head.python(first_release.root / "examples" / name, ranks=3, cwd=tmp_path)
     assert RESULTS[name] in outcome.stdout

@@ -4,19 +4,19 @@ import json
 
 import pytest
 
-from tests.release.conftest import PROGRAMS
+from tests.first_release.conftest import PROGRAMS
 
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 NAMED = ("POSITIONAL_OR_KEYWORD", "KEYWORD_ONLY")
 
 
 @pytest.fixture(scope="module")
-def interfaces(release, head):
+def interfaces(first_release, head):
     def interface(version):
         commands = [f"{name}={entry}" for name, entry in version.entry_points.items()]
         return json.loads(version.python(PROGRAMS / "interface.py", *commands).stdout)
 
-    return interface(release), interface(head)
+    return interface(first_release), interface(head)
 
 
 def broken_calls(old, new):
