@@ -34,6 +34,7 @@ def _year_range(context: click.Context, option: click.Parameter, text: str | Non
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--verbose", is_flag=True, help="Tell each process's host and part on stderr.")
 @entry.progress_option
+@entry.encoding_option
 @click.option("--make-sample", "sample", metavar="OUT", help="Write a made-up file instead.")
 @click.option("--records", type=click.IntRange(min=0), metavar="N", help="The sample's length.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="S", help="Picks another sample.")
@@ -45,6 +46,7 @@ def bang(
     as_json: bool,
     verbose: bool,
     progress: bool | None,
+    encoding: str | None,
     sample: str | None,
     records: int | None,
     seed: int | None,
@@ -86,7 +88,7 @@ def bang(
         raise click.UsageError("name at least one FILE")
     queries = [int(word[-1]) for word in integers if _QUERY.fullmatch(word)]
     output = Json(pilot.size) if as_json else Lines(pilot.size)
-    Job(pilot, Request(paths, queries, years, verbose, progress)).run(output)
+    Job(pilot, Request(paths, queries, years, verbose, progress, encoding)).run(output)
 
 
 def _make_sample(path: str, records: int, seed: int) -> None:

@@ -115,14 +115,20 @@ def _letters(name: str) -> str:
     return re.sub("[^A-Z0-9]", "", unicodedata.normalize("NFKD", name.upper()))
 
 
+def _unaccented(name: str) -> str:
+    """Leave out the accented letters, so that a wrong guess at the encoding does no harm."""
+    return _letters(name.encode("ascii", "ignore").decode())
+
+
 _BY_LETTERS = {
-    _letters(name): column
+    spell(name): column
     for edition in (COLUMNS, _FRENCH)
     for name, column in zip(edition, COLUMNS, strict=True)
+    for spell in (_letters, _unaccented)
 }
 
 
 @functools.lru_cache(maxsize=1024)
 def column_named(cell: str) -> str | None:
     """Return the English name of a header cell, whatever its case, accents and punctuation."""
-    return _BY_LETTERS.get(_letters(cell))
+    return _BY_LETTERS.get(_letters(cell)) or _BY_LETTERS.get(_unaccented(cell))

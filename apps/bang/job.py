@@ -29,6 +29,7 @@ class Request(NamedTuple):
     years: range | None
     verbose: bool
     progress: bool | None
+    encoding: str | None
 
 
 class Job:
@@ -59,7 +60,7 @@ class Job:
             raise fault
 
     def _lead(self, output: Output) -> None:
-        sources = parts.find_each_once(self._request.paths, _warn)
+        sources = parts.find_each_once(self._request.paths, self._request.encoding, _warn)
         cuts = parts.cut(sources, self._pilot.size)
         self._orders.broadcast("%o", cuts)
         own_receipt, fault = self._load(0, cuts[0])

@@ -36,10 +36,12 @@ class Receipt:
     orders: list[tuple[Source, Order]] = field(default_factory=list)
 
 
-def find_each_once(paths: Sequence[str], warn: Callable[[str], None]) -> list[Source]:
+def find_each_once(
+    paths: Sequence[str], encoding: str | None, warn: Callable[[str], None]
+) -> list[Source]:
     """List the sources, without any that is another name for an earlier one."""
     sources: dict[tuple[str, ...], Source] = {}
-    for source in find_sources(paths):
+    for source in find_sources(paths, encoding=encoding, lenient=True):
         key = os.path.realpath(source.path), *source.members
         if sources.setdefault(key, source) is not source:
             warn(f"{source} is given more than once, and counts once")

@@ -13,7 +13,6 @@ import numpy as np
 
 from pypilot_apps.common import compiled
 from pypilot_apps.common.blocks import Block
-from pypilot_apps.common.encodings import decode
 from pypilot_apps.common.errors import InputError, shown
 from pypilot_apps.common.tables import read_rows
 
@@ -168,7 +167,8 @@ class Reader:
 
 
 def _meaning(field: Field, cell: bytes) -> int:
-    return field.meaning(decode(cell))
+    """Leave a cell that is not ASCII to the parser, which knows the file's encoding."""
+    return field.meaning(cell.decode()) if cell.isascii() else INVALID
 
 
 def _known_meaning(field: Field, cell: bytes) -> int:

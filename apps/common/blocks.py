@@ -13,11 +13,10 @@ from collections.abc import Callable, Generator, Iterator
 
 from pypilot.progress import LoadProgress, format_size
 from pypilot_apps.common.discovery import find_sources
-from pypilot_apps.common.encodings import decode
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.shares import Piece
 from pypilot_apps.common.sources import Source
-from pypilot_apps.common.unpack import CUT_OFF, read_chunks
+from pypilot_apps.common.unpack import CUT_OFF, decode, read_chunks
 
 BLOCK_BYTES = 1 << 20
 LINE_LIMIT = 1 << 20
@@ -53,7 +52,7 @@ class Block:
 
     @property
     def text(self) -> str:
-        return decode(self.data)
+        return decode(self.data, self.source, self.line_at)
 
     @property
     def unterminated(self) -> bool:

@@ -94,7 +94,8 @@ def _sheet_as_csv(content: bytes, name: str) -> bytes:
     text = io.StringIO()
     if sheet.height:
         csv.writer(text, lineterminator="\n").writerows(map(_cells, sheet.iter_rows()))
-    return text.getvalue().encode()
+    # The mark says that this is UTF-8, whatever encoding was given for the text files beside it.
+    return text.getvalue().encode("utf-8-sig")
 
 
 def _cells(row: Iterable[object]) -> list[object]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.pipes import STANDARD_INPUT
 from pypilot_apps.common.sources import Source
-from pypilot_apps.common.unpack import SIGNATURE_BYTES, form_of, reading
+from pypilot_apps.common.unpack import SIGNATURE_BYTES, encoding_of, form_of, reading, wide_encoding
 
 _PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".xlsx")
 
@@ -16,19 +16,28 @@ Chooser = Callable[[list[str]], list[str]]
 
 
 def find_sources(
-    paths: Iterable[str | os.PathLike[str]], choose: Chooser | None = None
+    paths: Iterable[str | os.PathLike[str]],
+    choose: Chooser | None = None,
+    *,
+    encoding: str | None = None,
+    lenient: bool = False,
 ) -> list[Source]:
     """List what `paths` hold, without taking anything from a pipe.
 
     `choose` picks among the files of a folder (not its subfolders) or of an archive that has
-    several. Without it a folder is refused, and all of an archive is read.
+    several. Without it a folder is refused, and all of an archive is read. `encoding` comes from
+    `codec_name`. `lenient` is for a program that takes only codes and numbers from its files.
     """
+    encoding_of.cache_clear()  # a file may have been saved again
     sources: list[Source] = []
     for path in (os.fspath(given) for given in paths):
         for file in _folder_files(path, choose) if os.path.isdir(path) else [path]:
             with reading(file):
-                sources += _file_sources(file, choose)
-    return [source._replace(number=number) for number, source in enumerate(sources)]
+                sources += _file_sources(file, choose, encoding)
+    return [
+        source._replace(number=number, encoding=encoding, lenient=lenient)
+        for number, source in enumerate(sources)
+    ]
 
 
 def _folder_files(folder: str, choose: Chooser | None) -> list[str]:
@@ -43,7 +52,7 @@ def _folder_files(folder: str, choose: Chooser | None) -> list[str]:
     return [os.path.join(folder, name) for name in chosen]
 
 
-def _file_sources(path: str, choose: Chooser | None) -> Iterator[Source]:
+def _file_sources(path: str, choose: Chooser | None, encoding: str | None) -> Iterator[Source]:
     if path in STANDARD_INPUT:
         # Open MPI 5.0.11 forwards the data but never its end, so reading it would hang.
         if "OMPI_COMM_WORLD_SIZE" in os.environ:
@@ -60,12 +69,14 @@ def _file_sources(path: str, choose: Chooser | None) -> Iterator[Source]:
     if not stat.S_ISREG(status.st_mode):
         raise InputError("this is a device or a socket, not a file")
     with open(path, "rb", buffering=SIGNATURE_BYTES) as file:
-        form = form_of(file.read(SIGNATURE_BYTES))
+        start = file.read(SIGNATURE_BYTES)
+        form = form_of(start)
         # Too short to be told by its content, and it must not pass for an empty table.
         if status.st_size < 2 and path.lower().endswith(_PACKED_SUFFIXES):
             raise EOFError
         if form != "container":
-            yield Source(path, path, status.st_size, splittable=form == "text")
+            plain = form == "text" and not wide_encoding(start, encoding)
+            yield Source(path, path, status.st_size, splittable=plain)
             return
         from pypilot_apps.common.containers import Archive, open_container
 

@@ -1,40 +1,44 @@
-"""The one place where bytes become text.
-
-A file's first bytes name its encoding, so every process agrees on it wherever its share begins.
-"""
+"""Names a file's encoding. `unpack.encoding_of` chooses the bytes that chardet is shown."""
 
 import codecs
-import json
-from collections.abc import Iterable, Iterator
+import functools
+from typing import NamedTuple
 
-UTF_8 = "utf-8"
-_STRAYS_AS_CP1252 = "pypilot_apps.cp1252"
-
-
-def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
-    if not isinstance(error, UnicodeDecodeError) or error.encoding != UTF_8:
-        raise error
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+# chardet gives 0.9 or more to a byte-order mark or well-formed Unicode, and far less to statistics.
+_SURE = 0.9
+# It ends with the escape by which ISO-2022 leaves ASCII.
+_ASCII = bytes(range(32, 127)) + b"\t\n\r\x1b$B"
 
 
-codecs.register_error(_STRAYS_AS_CP1252, _as_cp1252)
+class Encoding(NamedTuple):
+    name: str  # of a Python codec
+    sure: bool = True
+
+    @property
+    def extends_ascii(self) -> bool:
+        """Whether lines and cells can be found before the text is decoded."""
+        return _ASCII.decode(self.name, "replace") == _ASCII.decode()
 
 
-def encoding_of(start: bytes) -> str:
-    """Return the encoding of a file that starts so: UTF-8, or a kind of UTF-16 or UTF-32."""
-    # A log that was truncated while in use starts with zeros, which are no wide character.
-    return json.detect_encoding(start).removesuffix("-sig") if any(start[:4]) else UTF_8
+@functools.lru_cache(maxsize=16)
+def guess(sample: bytes) -> Encoding:
+    # Loading chardet takes as long as reading 100 MB, and most files are plain ASCII.
+    import chardet
+
+    found = chardet.detect(
+        sample,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        prefer_superset=True,
+        compat_names=False,
+    )
+    return Encoding(codec_name(found["encoding"] or "utf-8"), found["confidence"] >= _SURE)
 
 
-def decode_stream(chunks: Iterable[bytes], encoding: str = UTF_8) -> Iterator[str]:
-    """Yield the text of chunks that may part anywhere.
-
-    In UTF-8, a byte that belongs to no character has its meaning in CP1252. Damage to any other
-    encoding raises `UnicodeError`.
-    """
-    return codecs.iterdecode(chunks, encoding, _STRAYS_AS_CP1252)
-
-
-def decode(data: bytes) -> str:
-    """Return the text of a block's bytes, or of a line or cell among them."""
-    return "".join(decode_stream([data]))
+def codec_name(name: str) -> str:
+    """Return an encoding's usual name. Raises `ValueError` if there is no such encoding."""
+    try:
+        b"a".decode(name, "replace")
+    except (LookupError, ValueError):
+        raise ValueError(f"{name!r} is not an encoding, such as utf-8, cp1252 or cp1251") from None
+    # Byte-order marks are dropped from every file.
+    return codecs.lookup(name).name.removesuffix("-sig")

@@ -11,6 +11,7 @@ from typing import NoReturn
 import click
 
 import pypilot as pi
+from pypilot_apps.common.encodings import codec_name
 from pypilot_apps.common.errors import InputError
 
 _HELP_OPTIONS = ("-h", "--help")
@@ -20,6 +21,12 @@ progress_option = click.option(
     "--progress/--no-progress",
     default=None,
     help="Show progress on stderr. By default it appears once a load has taken 2 seconds.",
+)
+encoding_option = click.option(
+    "--encoding",
+    type=codec_name,
+    metavar="NAME",
+    help="The files' encoding, such as cp1251. By default it is guessed for each file.",
 )
 
 

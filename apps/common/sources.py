@@ -14,6 +14,8 @@ class Source(NamedTuple):
     piped: bool = False  # only MAIN can read it
     members: tuple[str, ...] = ()
     sheet: bool = False  # one of a workbook's several, so it may hold only notes
+    encoding: str | None = None  # as the user gave it; see `unpack.encoding_of`
+    lenient: bool = False  # bytes that are no text become U+FFFD, and are not refused
 
     def __str__(self) -> str:
         return self.name

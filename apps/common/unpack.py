@@ -1,5 +1,6 @@
 """Peels compression, archives and wide encodings off a file. Content decides, never the name."""
 
+import codecs
 import contextlib
 import functools
 import io
@@ -10,20 +11,24 @@ from types import ModuleType
 from typing import IO, Literal, TypeVar, cast
 
 from pypilot.progress import format_size
-from pypilot_apps.common.encodings import UTF_8, decode_stream, encoding_of
+from pypilot_apps.common.encodings import Encoding, guess
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.pipes import PipeReader
 from pypilot_apps.common.sources import Source
 
-Form = Literal["text", "wide text", "gzip", "bzip2", "xz", "container"]
+Form = Literal["text", "gzip", "bzip2", "xz", "container"]
 Name = TypeVar("Name")
 
 SIGNATURE_BYTES = 512
 CUT_OFF = "the compressed data is cut off; fetch the file again"
-NOT_TEXT = "the file starts as UTF-16 or UTF-32 does, but is cut off or damaged, or is no text"
+NOT_TEXT = "the file is cut off or damaged, or is no text in the encoding that it was taken to have"
 NESTED_LIMIT = 512 << 20
 _MAX_LAYERS = 6
 _LOOK_AHEAD = 1024
+_SAMPLE_BYTES = 1 << 18
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+# The later bytes of an East Asian character may look like digits, letters or brackets.
+_WORD = re.compile(rb"[0-9@-\xff]+")
 _SIGNATURES: dict[Form, re.Pattern[bytes]] = {
     "gzip": re.compile(rb"\x1f\x8b"),
     "bzip2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
@@ -43,9 +48,59 @@ _UNREADABLE = {
 
 def form_of(start: bytes) -> Form:
     """Tell a file's outermost form from its first bytes."""
-    return _first_match(_SIGNATURES, start) or (
-        "text" if encoding_of(start) == UTF_8 else "wide text"
-    )
+    return _first_match(_SIGNATURES, start) or "text"
+
+
+def wide_encoding(start: bytes, given: str | None) -> str | None:
+    """Return the encoding of text that starts so, if lines cannot be found in its bytes."""
+    if start.startswith(codecs.BOM_UTF8):
+        return None
+    if given and not start.startswith(_WIDE_MARKS):
+        encoding = Encoding(given)
+    elif b"\0" in start or start.startswith(_WIDE_MARKS):
+        encoding = guess(start)
+    else:
+        return None
+    return None if encoding.extends_ascii else encoding.name
+
+
+@functools.lru_cache(maxsize=1024)
+def encoding_of(source: Source) -> Encoding:
+    """Return the encoding of what `read_chunks` gives, and whether it is sure.
+
+    A byte-order mark comes first, then the user's word, then a guess from the first words that
+    are not ASCII. Those are sought from the file's start, so that every process finds the same.
+    """
+    sample = b""
+    # A fault is left for the reading that reaches it, which knows its line.
+    with contextlib.suppress(InputError), reading(source), contextlib.ExitStack() as stack:
+        stream = _peel(_open(source, stack), source, stack, quick=True)
+        start = stream.peek(SIGNATURE_BYTES)[:SIGNATURE_BYTES]
+        if start.startswith(codecs.BOM_UTF8) or wide_encoding(start, source.encoding):
+            return Encoding("utf-8")
+        if source.encoding:
+            return Encoding(source.encoding)
+        while len(sample) < _SAMPLE_BYTES and (chunk := stream.read1(_SAMPLE_BYTES)):
+            if sample or not chunk.isascii():
+                sample += chunk
+    words = [word for word in dict.fromkeys(_WORD.findall(sample)) if not word.isascii()]
+    return guess(b" ".join(words)) if words else Encoding("utf-8")
+
+
+def decode(data: bytes, source: Source, line_at: Callable[[int], int] | None = None) -> str:
+    """Return the text of some lines or cells. `line_at` gives the line of an offset in them."""
+    if data.isascii():
+        return data.decode()
+    name = encoding_of(source).name
+    try:
+        return data.decode(name, "replace" if source.lenient else "strict")
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"the byte {data[error.start]:#x} is no text in {name}, as which this file is read; "
+            "save the whole file in one encoding, or name the right one",
+            source,
+            line_at(error.start) if line_at else None,
+        ) from None
 
 
 def _first_match(signatures: dict[Name, re.Pattern[bytes]], start: bytes) -> Name | None:
@@ -107,12 +162,11 @@ def _unpacked_chunks(
     source: Source, size: int, advance: Callable[[int], None], *, quick: bool
 ) -> Iterator[bytes]:
     with contextlib.ExitStack() as stack:
-        raw = PipeReader(source.path) if source.piped else io.FileIO(source.path)
-        file: io.BufferedReader = stack.enter_context(io.BufferedReader(raw))
+        file = _open(source, stack)
         stream = _peel(file, source, stack, quick)
         chunks = iter(functools.partial(stream.read if quick else stream.read1, size), b"")
-        if (encoding := encoding_of(stream.peek(SIGNATURE_BYTES))) != UTF_8:
-            chunks = map(str.encode, decode_stream(chunks, encoding))
+        if wide := wide_encoding(stream.peek(SIGNATURE_BYTES)[:SIGNATURE_BYTES], source.encoding):
+            chunks = map(str.encode, codecs.iterdecode(chunks, wide))
         used = 0
         for chunk in chunks:
             # Where a member lies in its container says nothing of how much of it is read.
@@ -121,6 +175,11 @@ def _unpacked_chunks(
                 used = file.tell()
             yield chunk
         advance(max(source.size - used, 0))
+
+
+def _open(source: Source, stack: contextlib.ExitStack) -> io.BufferedReader:
+    raw = PipeReader(source.path) if source.piped else io.FileIO(source.path)
+    return stack.enter_context(io.BufferedReader(raw))
 
 
 def _range_chunks(
@@ -151,7 +210,7 @@ def _peel(
     for layer in range(_MAX_LAYERS):
         start = stream.peek(SIGNATURE_BYTES)
         form = form_of(start)
-        if form in ("text", "wide text"):
+        if form == "text":
             _refuse_unreadable(start)
             return stream
         if form == "container":

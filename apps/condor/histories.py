@@ -156,9 +156,9 @@ class _Reader:
     def flush(self) -> Iterator[Jobs]:
         if not self._text:
             return
-        ads = TextAds(self._text)
+        ads = TextAds(self._text, self._sources, self._offsets)
         sources = self._sources
-        origins = np.searchsorted(self._offsets, ads.ends(), side="right") - 1
+        origins = ads.origins
         self._text, self._sources, self._offsets = [], [], [0]
         jobs = Jobs.from_ads(ads, self._names)
         wanted = self._tally(jobs, sources, origins)

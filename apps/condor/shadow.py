@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pypilot.progress import LoadProgress
 from pypilot_apps.common import compiled
 from pypilot_apps.common.blocks import head, read_blocks
-from pypilot_apps.common.encodings import decode
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.shares import Piece, line_start
 from pypilot_apps.common.sources import Source
@@ -62,7 +61,7 @@ def read_logs(
     _move_to_hosts(names, hosts)
     counts: HostCounts = Counter()
     for (kind, host), count in hosts.items():
-        counts[kind, _NUMBER.sub("#.", decode(host))] += count
+        counts[kind, _NUMBER.sub("#.", host.decode(errors="backslashreplace"))] += count
     yield counts, found
 
 

@@ -8,12 +8,13 @@ by their first eight bytes, and Python never sees the others.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from pypilot_apps.common.blocks import Block
-from pypilot_apps.common.encodings import decode
+from pypilot_apps.common.sources import Source
+from pypilot_apps.common.unpack import decode
 from pypilot_apps.condor.inputs import AD_LIMIT, Findings, check_ad_length
 from pypilot_apps.condor.jobs import Indices, Numbers, read_number
 
@@ -109,7 +110,10 @@ def _could_be_a_job(start: bytes, unterminated: bool) -> bool:
 
 
 class TextAds:
-    def __init__(self, fragments: Fragments) -> None:
+    def __init__(
+        self, fragments: Fragments, sources: Sequence[Source] = (), offsets: Sequence[int] = (0,)
+    ) -> None:
+        """`offsets` tells where each of `sources` starts in the fragments joined."""
         self._index(b"".join([b"\n", *fragments, _PADDING]))
         self._breaks_as_given: Indices = self._breaks
         if np.isin(self._unusual_heads & 0xFF, list(_INDENT)).any():
@@ -119,6 +123,8 @@ class TextAds:
             (heads & 0xFF == ord("\n")) | (heads & 0xFFFFFF == _word(b"***"))
         ]
         self._closers: Indices = separators[np.diff(separators, prepend=-1) > 1]
+        self._sources = sources
+        self.origins: Indices = np.searchsorted(offsets, self.ends(), side="right") - 1
 
     def _index(self, data: bytes) -> None:
         self._data = data
@@ -149,7 +155,7 @@ class TextAds:
         values = self._whole_numbers(starts, ends)
         others = np.flatnonzero(np.isnan(values))
         texts = self._slices(starts[others], ends[others])
-        values[others] = [read_number(decode(text)) for text in texts]
+        values[others] = [read_number(text.decode(errors="replace")) for text in texts]
         column = np.full(len(self), np.nan)
         # Where an ad repeats an attribute, NumPy keeps the last value, as HTCondor does.
         column[ads] = values
@@ -158,14 +164,21 @@ class TextAds:
     def texts(self, name: str) -> list[str]:
         ads, starts, ends = self._find(name)
         column = np.full(len(self), "", object)
-        column[ads] = _strings(self._slices(starts, ends))
+        column[ads] = _strings(self._in_utf8(ads, self._slices(starts, ends)))
         return list(column.tolist())
+
+    def _in_utf8(self, ads: Indices, values: list[bytes]) -> list[bytes]:
+        """The ads of one batch may come from files of different encodings."""
+        if all(map(bytes.isascii, values)):
+            return values
+        sources = map(self._sources.__getitem__, self.origins[ads].tolist())
+        return list(map(str.encode, map(decode, values, sources)))
 
     def run_together(self) -> dict[int, list[str]]:
         """Find the ids in ads that hold several jobs, because one lost its end or had none."""
         ads, starts, ends = self._find("GlobalJobId")
         crowded = np.bincount(ads)[ads] > 1
-        values = _strings(self._slices(starts[crowded], ends[crowded]))
+        values = _strings(self._in_utf8(ads[crowded], self._slices(starts[crowded], ends[crowded])))
         ids: dict[int, list[str]] = {}
         for ad, job in dict.fromkeys(zip(ads[crowded].tolist(), values, strict=True)):
             ids.setdefault(ad, []).append(job)
@@ -214,10 +227,10 @@ def _word(text: bytes) -> int:
 
 def _strings(values: list[bytes]) -> list[str]:
     """Unquote string values. Equal ones become one object, which is sent and stored once."""
-    text = decode(b"\n".join(values))
+    text = b"\n".join(values).decode()
     strings = text[1:-1].split('"\n"')
     if len(strings) != len(values) or "\\" in text or not text[:1] == text[-1:] == '"':
-        strings = [_string(decode(value).strip()) for value in values]
+        strings = [_string(value.decode().strip()) for value in values]
     seen: dict[str, str] = {}
     return list(map(seen.setdefault, strings, strings))
 

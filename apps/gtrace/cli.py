@@ -7,7 +7,7 @@ import time
 import click
 
 import pypilot as pi
-from pypilot_apps.common.entry import hasten_start_and_exit, progress_option, run
+from pypilot_apps.common.entry import encoding_option, hasten_start_and_exit, progress_option, run
 from pypilot_apps.gtrace.schema import EVENT_TYPES
 
 _SAMPLE_ROWS = 200_000
@@ -18,6 +18,7 @@ _SAMPLE_ROWS = 200_000
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the table.")
 @click.option("--verbose", is_flag=True, help="Tell each process's host and share on stderr.")
 @progress_option
+@encoding_option
 @click.option("--make-sample", metavar="FOLDER", help="Write made-up parts there; count nothing.")
 @click.option(
     "--rows",
@@ -33,6 +34,7 @@ def command(
     as_json: bool,
     verbose: bool,
     progress: bool | None,
+    encoding: str | None,
     make_sample: str | None,
     rows: int | None,
     seed: int | None,
@@ -56,7 +58,7 @@ def command(
     from pypilot_apps.gtrace.job import count_events
 
     began = time.perf_counter()
-    totals = count_events(pilot, paths, verbose=verbose, progress=progress)
+    totals = count_events(pilot, paths, verbose=verbose, progress=progress, encoding=encoding)
     seconds = time.perf_counter() - began
     counts = dict(zip(EVENT_TYPES, totals, strict=True))
     if as_json:

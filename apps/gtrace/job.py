@@ -22,12 +22,19 @@ _NO_SOURCE = sys.maxsize
 
 
 def count_events(
-    pilot: pi.Pilot, paths: Sequence[str], *, verbose: bool, progress: bool | None
+    pilot: pi.Pilot,
+    paths: Sequence[str],
+    *,
+    verbose: bool,
+    progress: bool | None,
+    encoding: str | None,
 ) -> list[int]:
     """Return, on MAIN, the count of each event type. Workers do not return."""
 
     def count(index: int) -> _Share:
-        return _Share(paths, index, pilot.size, verbose, progress if index == 0 else False)
+        return _Share(
+            paths, index, pilot.size, verbose, progress if index == 0 else False, encoding
+        )
 
     def work(index: int) -> None:
         share = count(index)
@@ -61,13 +68,19 @@ class _Share:
     """Finds and counts one process's share. An input error is kept, for MAIN to report."""
 
     def __init__(
-        self, paths: Sequence[str], index: int, size: int, verbose: bool, progress: bool | None
+        self,
+        paths: Sequence[str],
+        index: int,
+        size: int,
+        verbose: bool,
+        progress: bool | None,
+        encoding: str | None,
     ) -> None:
         self.sources: list[Source] = []
         self.error: InputError | None = None
         self._tally = Tally()
         try:
-            self.sources = find_parts(paths, _warn if index == 0 else lambda _: None)
+            self.sources = find_parts(paths, _warn if index == 0 else lambda _: None, encoding)
             pieces = divide(self.sources, size)[index]
             if verbose:
                 host = os.uname().nodename

@@ -11,7 +11,9 @@ from pypilot_apps.common.sources import Source
 PART_NAME = re.compile(r"(part-\d{5}-of-\d{5})(\.csv(\.gz|\.bz2|\.xz|\.zip)?|\.zip|\.xlsx)", re.I)
 
 
-def find_parts(paths: Sequence[str], warn: Callable[[str], None]) -> list[Source]:
+def find_parts(
+    paths: Sequence[str], warn: Callable[[str], None], encoding: str | None = None
+) -> list[Source]:
     def choose(names: list[str]) -> list[str]:
         chosen = list(filter(PART_NAME.fullmatch, names))
         if not chosen:
@@ -26,7 +28,7 @@ def find_parts(paths: Sequence[str], warn: Callable[[str], None]) -> list[Source
 
     real_folders: dict[str, str] = {}
     parts: dict[tuple[str, str], Source] = {}
-    for source in find_sources(paths, choose):
+    for source in find_sources(paths, choose, encoding=encoding, lenient=True):
         # An archive of one file is that file; one of several is a folder.
         members = () if source.name == source.path else source.members
         folder, name = os.path.split(os.path.join(source.path, *members))

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pypilot.measure import Limits, Supervisor, Usage
-from pypilot_apps.common.encodings import decode
 
 from . import signals
 from .outputs import Guard, Workspace, is_kept_folder
@@ -209,5 +208,5 @@ def _tail(path: str) -> str:
     # The command may have removed its own log.
     with contextlib.suppress(OSError), open(path, "rb") as file:
         file.seek(max(0, os.path.getsize(path) - _TAIL_BYTES))
-        return decode(file.read(_TAIL_BYTES))
+        return file.read(_TAIL_BYTES).decode(errors="backslashreplace")
     return ""

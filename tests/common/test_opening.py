@@ -15,7 +15,7 @@ from pypilot_apps.common.discovery import find_sources
 from pypilot_apps.common.errors import InputError
 from tests.common.packing import PACKINGS, gzipped, workbook, zipped
 
-TEXT = "C_ANNÉE,prix\n1999,5 €\n\n2000,6\n"
+TEXT = "année,prix\n1999,5 €\n\n2000,6\n"
 
 
 def text_of(source, **options):
@@ -39,13 +39,8 @@ def test_every_packing_encoding_and_line_end_gives_the_same_text(source_of, pack
 
 
 def test_what_cat_and_dos_leave_behind_is_dropped(source_of):
-    joined = TEXT.encode("utf-8-sig") * 2 + TEXT.encode("cp1252") + b"\x1a"
+    joined = TEXT.encode("utf-8-sig") * 2 + TEXT.encode() + b"\x1a"
     assert text_of(source_of(joined)) == TEXT * 3
-
-
-def test_utf8_and_cp1252_may_share_a_line(source_of):
-    line = "José;".encode() + "José €\n".encode("cp1252")
-    assert text_of(source_of(line + b"caf\xe9")) == "José;José €\ncafé\n"
 
 
 def test_zeros_at_the_start_do_not_make_text_wide(source_of):

@@ -8,10 +8,11 @@ import pytest
 
 from pypilot_apps.common import compiled
 from pypilot_apps.common.blocks import Block
-from pypilot_apps.common.encodings import decode
+from pypilot_apps.common.sources import Source
 from pypilot_apps.common.tables import read_rows
 from tests import support
 
+SOURCE = Source("", "", 0, encoding="utf-8", lenient=True)
 PLAIN = ["", "1", "07", "UU", " a ", "1999", "é", "\0", "7 bytes", "8  bytes", "long" * 20]
 PLAIN += ['""', '"1"', '",1"', '"a;b,\t"', f'"{"x," * 40}"']
 ODD = ['6" pipe', ' "a"', '"a" ', '"a""b"', '"a\nb"', '"a\rb"', '"', "bad", "a,;\tb", "\ufeff1"]
@@ -28,7 +29,7 @@ def test_it_reads_every_plain_line_and_misreads_no_other(scanner_class, delimite
     spellings = {}
 
     def meaning(cell):
-        return -1 if cell == b"bad" else spellings.setdefault(decode(cell).strip(), len(spellings))
+        return -1 if cell == b"bad" else spellings.setdefault(cell.decode().strip(), len(spellings))
 
     for seed in range(300):
         chance = random.Random(seed)
@@ -50,7 +51,7 @@ def test_it_reads_every_plain_line_and_misreads_no_other(scanner_class, delimite
         texts = list(spellings)
         found = [[str(numbers[n]), *(texts[code] for code in codes[:, n])] for n in range(count)]
         for start, expected in ((0, found), (last, found[-1:])):
-            parsed = read_rows([Block(None, text[start:stop], lambda: 1)], delimiter)
+            parsed = read_rows([Block(SOURCE, text[start:stop], lambda: 1)], delimiter)
             assert [cells for _, cells in parsed] == expected, seed
 
 
@@ -58,7 +59,7 @@ def test_lines_of_one_length_are_read_as_the_parser_reads_them(scanner_class):
     spellings = {}
 
     def meaning(cell):
-        return -1 if cell == b"!!" else spellings.setdefault(decode(cell), len(spellings))
+        return -1 if cell == b"!!" else spellings.setdefault(cell.decode(), len(spellings))
 
     for seed in range(200):
         chance = random.Random(seed)
@@ -87,7 +88,7 @@ def test_lines_of_one_length_are_read_as_the_parser_reads_them(scanner_class):
         count, _, _ = scanner.read(text, 0, codes, numbers)
         texts = list(spellings)
         found = [[texts[code] for code in codes[:, n]] for n in range(count)]
-        parsed = [cells for _, cells in read_rows([Block(None, text, lambda: 1)], ",")]
+        parsed = [cells for _, cells in read_rows([Block(SOURCE, text, lambda: 1)], ",")]
         assert found == parsed[: line if is_bad else None], seed
 
 
