@@ -27,10 +27,10 @@ if _typing.TYPE_CHECKING:
     from pypilot._farm.errors import TaskError as TaskError
     from pypilot._farm.executor import Farm as Farm
     from pypilot._farm.seeding import task as task
-    from pypilot._farm.sharing import Shared as Shared
     from pypilot._job.pilot import Pilot as Pilot
     from pypilot._job.pilot import configure as configure
     from pypilot._job.spmd import spmd as spmd
+    from pypilot._shipping.sharing import Shared as Shared
 
 # Each name is imported on first use, so that a program pays only for what it needs.
 _HOMES = {
@@ -52,7 +52,7 @@ _HOMES = {
     "Reducer": "_api.fan_in",
     "Scatterer": "_api.fan_out",
     "Selector": "_api.selector",
-    "Shared": "_farm.sharing",
+    "Shared": "_shipping.sharing",
     "TaskError": "_farm.errors",
     "Team": "_api.team",
     "TypedChannel": "_api.typed",

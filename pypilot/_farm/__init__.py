@@ -1,1 +1,1 @@
-"""The task pool, its journal, and the measuring of tasks."""
+"""The executor: futures, maps, seeds, workers, and the use of the journal."""

@@ -8,10 +8,10 @@ import sys
 from typing import Any
 
 from pypilot._farm import early_warnings
-from pypilot._farm.buffers import Depot
 from pypilot._farm.messages import Measured
 from pypilot._farm.pipes import Answer, Pipe
 from pypilot._farm.runner import Runner
+from pypilot._shipping.buffers import BufferCache
 
 LINK_FILE = 3
 STACK_FILE = 4
@@ -31,10 +31,10 @@ def main() -> None:
 
 def _serve(pipe: Pipe) -> None:
     """Each request is a number, with a setup, a batch to get ready for, or a task's payload."""
-    depot = Depot(pipe.send, lambda: pipe.receive()[1])
+    cache = BufferCache(pipe.send, lambda: pipe.receive()[1])
     (number, setup), sys.argv[:] = pipe.receive()
-    depot.stock(setup.initializer.addresses if setup.initializer else (), ())
-    runner = Runner(setup, depot, pipe.send, is_child=True)
+    cache.stock(setup.initializer.addresses if setup.initializer else (), ())
+    runner = Runner(setup, cache, pipe.send, is_child=True)
     recipe: Any = None
     try:
         _answer(pipe, Answer(number, _cpu_so_far()), runner.broken)
@@ -42,7 +42,7 @@ def _serve(pipe: Pipe) -> None:
             (number, batch), payload = pipe.receive()
             if batch:
                 recipe = batch.recipe or recipe
-                depot.stock(batch.addresses, batch.forget)
+                cache.stock(batch.addresses, batch.forget)
                 failure = runner.prepare(batch, recipe)
                 _answer(pipe, Answer(number, _cpu_so_far()), failure)
                 continue

@@ -1,9 +1,9 @@
 """The thread on MAIN that decides what becomes of each task.
 
-    program --post--> inbox --futures--> journal --> scheduler --> roster --> worker
+    program --post--> inbox --futures--> journal --> scheduler --> worker table --> worker
     program <-deliver-- commit <------------------------ result or last failure --'
 
-Between `start` and its end, it alone touches the roster, the scheduler and the ledger. Other
+Between `start` and its end, it alone touches the worker table, the scheduler and the ledger. Other
 threads reach it through the inbox. It never waits on a channel without a timeout, so workers
 that idle while the program computes are no deadlock.
 """
@@ -21,18 +21,18 @@ from typing import Any
 
 from pypilot._base.errors import PilotError
 from pypilot._base.progress import Progress
-from pypilot._farm import pickling
 from pypilot._farm.errors import own_error, warn
 from pypilot._farm.inbox import Inbox
 from pypilot._farm.ledger import LARGEST_RESULT_BYTES, Ledger
 from pypilot._farm.messages import Failure, Measured, Outcome
-from pypilot._farm.packing import Packer
 from pypilot._farm.repeats import Repeats
-from pypilot._farm.roster import Report, Roster
 from pypilot._farm.runner import describe
 from pypilot._farm.schedule import Scheduler
 from pypilot._farm.task_trace import TaskTrace
 from pypilot._farm.tasks import Series, Task, calls_in
+from pypilot._farm.worker_table import Report, WorkerTable
+from pypilot._shipping import pickling
+from pypilot._shipping.packing import Packer
 
 _TICK_SECONDS = 0.1
 _SPIN_SECONDS = 0.0002
@@ -49,7 +49,7 @@ _owner = attrgetter("owner")
 class Dispatcher:
     def __init__(
         self,
-        roster: Roster,
+        workers: WorkerTable,
         packer: Packer,
         *,
         retries: int,
@@ -60,11 +60,11 @@ class Dispatcher:
         trace: TaskTrace | None,
         unread_input: Callable[[], int | None],
     ) -> None:
-        self._roster, self._packer = roster, packer
+        self._workers, self._packer = workers, packer
         self._retries, self._own_errors, self._streams = retries, own_errors, streams
         self._ledger, self._progress, self._unread_input = ledger, progress, unread_input
         self._trace = trace
-        self._scheduler = Scheduler(len(roster.names))
+        self._scheduler = Scheduler(len(workers.names))
         self._inbox = Inbox()
         self._posting = threading.Lock()
         self._unfinished: set[Task] = set()
@@ -115,7 +115,7 @@ class Dispatcher:
         return list(self._unfinished)
 
     def is_at_rest(self) -> bool:
-        return self._gone.is_set() and not self._roster.busy
+        return self._gone.is_set() and not self._workers.busy
 
     def refuse_own_thread(self, action: str) -> None:
         if threading.current_thread() is self._thread:
@@ -140,7 +140,7 @@ class Dispatcher:
             self._gone.set()
 
     def _dispatch(self) -> None:
-        busy = self._roster.busy
+        busy = self._workers.busy
         while True:
             for letter in self._inbox.take():
                 self._admit(letter) if isinstance(letter, list) else letter()
@@ -161,16 +161,16 @@ class Dispatcher:
             self._wait()
 
     def _wait(self) -> None:
-        now, idle = time.monotonic(), self._roster.idle
+        now, idle = time.monotonic(), self._workers.idle
         pause = 0.0 if self._inbox else _TICK_SECONDS
         if self._ledger:
             due = now if self._ledger.recallable else self._ledger.commit_time
             pause = max(0.0, min(pause, due - now))
-        if self._roster.busy:
+        if self._workers.busy:
             # With a worker free, a new task matters as much as a reply, and no call waits for both.
-            if report := self._roster.receive(0.0 if idle else pause):
+            if report := self._workers.receive(0.0 if idle else pause):
                 self._take_report(report)
-            if self._roster.heard_at >= now:
+            if self._workers.heard_at >= now:
                 self._last_event = time.monotonic()
                 return
             quiet = now - self._last_event
@@ -257,7 +257,7 @@ class Dispatcher:
         self._scheduler.give_back(running)
 
     def _assign(self, now: float) -> None:
-        idle, passed_over = self._roster.idle, []
+        idle, passed_over = self._workers.idle, []
         while idle and self._scheduler.has_work():
             tasks = self._scheduler.take(idle[0], len(idle), now)
             if not tasks:
@@ -274,11 +274,11 @@ class Dispatcher:
             self._trace.holds(worker, tasks)
         if ledger := self._ledger:
             ledger.losses.note_running(worker, tasks)
-        self._roster.hand_out(worker, tasks, bool(ledger and ledger.must_isolate(tasks[0])))
+        self._workers.hand_out(worker, tasks, bool(ledger and ledger.must_isolate(tasks[0])))
 
     def _take_report(self, report: Report) -> None:
         if self._ledger:
-            self._ledger.losses.note_running(report.worker, self._roster.held_by(report.worker))
+            self._ledger.losses.note_running(report.worker, self._workers.held_by(report.worker))
         if report.split:
             self._note_split(report.split)
         if report.pace:
@@ -300,9 +300,9 @@ class Dispatcher:
         # The last worker stays even if it is broken, so that every task gets its error.
         if broken and len(self._scheduler.workers) > 1:
             self._scheduler.workers.remove(worker)
-            warn(f"{self._roster.names[worker]} takes no tasks: {broken.summary}")
+            warn(f"{self._workers.names[worker]} takes no tasks: {broken.summary}")
         else:
-            self._roster.idle.append(worker)
+            self._workers.idle.append(worker)
 
     def _end_attempts(self, worker: int, tasks: list[Task], outcomes: list[Outcome]) -> None:
         if tasks and type(tasks[0]) is Series:
@@ -312,12 +312,12 @@ class Dispatcher:
             pairs = zip(tasks, outcomes, strict=True)
             tasks = [task for task, outcome in pairs if self._end_attempt(worker, task, outcome)]
         if self._trace:
-            self._trace.answered(worker, self._roster.held_by(worker))
+            self._trace.answered(worker, self._workers.held_by(worker))
         self._deliver(tasks)
 
     def _end_attempt(self, worker: int, task: Task, outcome: Any) -> bool:
         """Say whether the task can be delivered now, or waits for a retry or a commit."""
-        ledger, name = self._ledger, self._roster.names[worker]
+        ledger, name = self._ledger, self._workers.names[worker]
         result, cost = outcome if type(outcome) is Measured else (outcome, None)
         failure = cause = None
         if type(result) is Failure:
@@ -332,7 +332,7 @@ class Dispatcher:
             except BaseException as error:
                 failure, cause = describe(error, "while unpickling its result"), error
         if ledger:
-            ledger.attempted(task, name, self._roster.hosts[worker], failure, cost)
+            ledger.attempted(task, name, self._workers.hosts[worker], failure, cost)
         if self._trace:
             self._trace.attempted(task, failure, cost)
         if failure is None:
@@ -367,7 +367,7 @@ class Dispatcher:
 
     def _tick(self, now: float) -> None:
         self._next_tick = now + _TICK_SECONDS
-        if self._stopping and self._awaiting and not self._roster.busy:
+        if self._stopping and self._awaiting and not self._workers.busy:
             self._review_awaiting(now)
         if self._progress:
             unread = self._unread_input()

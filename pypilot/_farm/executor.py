@@ -11,12 +11,12 @@ from typing import Any, NoReturn, ParamSpec, Self, TypeVar
 from pypilot._base.errors import PilotError
 from pypilot._base.units import parse_duration, parse_size
 from pypilot._farm import joblib_hook, open_farm
-from pypilot._farm.crew import Crew
+from pypilot._farm.farm_job import FarmJob
 from pypilot._farm.mapping import Calls, Results
 from pypilot._farm.session import Options, Session
-from pypilot._farm.sharing import Shared
 from pypilot._measure.supervisor import Limits
 from pypilot._runtime.failure import leave_forked_child
+from pypilot._shipping.sharing import Shared
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -89,14 +89,14 @@ class Farm(Executor):
             own_errors=bool(own_errors),
         )
         self._comm = comm
-        self._crew: Crew | None = None
+        self._job: FarmJob | None = None
         self._session: Session | None = None
         joblib_hook.register()
 
     @property
     def workers(self) -> int:
         """How many tasks can run at once."""
-        return self._started_crew().pilot.size - 1 or self._options.workers or 1
+        return self._started_job().pilot.size - 1 or self._options.workers or 1
 
     @property
     def size(self) -> int:
@@ -111,7 +111,7 @@ class Farm(Executor):
     @property
     def is_main(self) -> bool:
         """Whether this process is MAIN, for the code that follows `run`."""
-        return self._started_crew().pilot.is_main
+        return self._started_job().pilot.is_main
 
     def __enter__(self) -> Self:
         block = self._whole_job()
@@ -132,13 +132,13 @@ class Farm(Executor):
 
         Unlike a `with` block this returns on every rank, once all tasks are done.
         """
-        crew = self._engage()
+        job = self._engage()
 
         def lead() -> _Result:
-            with self._leading(crew):
+            with self._leading(job):
                 return function(self)
 
-        return crew.run(lead)
+        return job.run(lead)
 
     def submit(
         self,
@@ -198,7 +198,7 @@ class Farm(Executor):
             self._session.shutdown(wait=wait, cancel_futures=cancel_futures)
 
     def __repr__(self) -> str:
-        return "<Farm, not started>" if self._crew is None else f"<Farm, workers={self.workers}>"
+        return "<Farm, not started>" if self._job is None else f"<Farm, workers={self.workers}>"
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a farm cannot be pickled: only the program on MAIN can give it tasks")
@@ -216,26 +216,26 @@ class Farm(Executor):
         buffersize = _optional_count("buffersize", buffersize, least=1)
         return self._running().map(function, calls, timeout, buffersize, unordered)
 
-    def _engage(self) -> Crew:
-        if self._crew is not None:
+    def _engage(self) -> FarmJob:
+        if self._job is not None:
             raise PilotError("this farm has been started before; make a new Farm for each block")
         if open_farm.current is not None:
             raise PilotError(
                 "a Farm was started while another is open\n"
                 "Give the tasks to that one from MAIN, or leave its block first."
             )
-        self._crew = Crew.on(self._comm)
-        return self._crew
+        self._job = FarmJob.on(self._comm)
+        return self._job
 
     @contextlib.contextmanager
     def _whole_job(self) -> Iterator[None]:
-        crew = self._engage()
-        with crew.block(), self._leading(crew):
+        job = self._engage()
+        with job.block(), self._leading(job):
             yield
 
     @contextlib.contextmanager
-    def _leading(self, crew: Crew) -> Iterator[None]:
-        session = self._session = Session(self._options, crew)
+    def _leading(self, job: FarmJob) -> Iterator[None]:
+        session = self._session = Session(self._options, job)
         pid, failure = os.getpid(), None
         open_farm.current = self
         try:
@@ -253,16 +253,16 @@ class Farm(Executor):
             finally:
                 open_farm.current = failure = None
 
-    def _started_crew(self) -> Crew:
-        if self._crew is None:
+    def _started_job(self) -> FarmJob:
+        if self._job is None:
             raise PilotError(
                 "this farm has not been started\n"
                 "Write `with pi.Farm() as farm:`, or `pi.Farm().run(function)`."
             )
-        return self._crew
+        return self._job
 
     def _running(self) -> Session:
-        self._started_crew()
+        self._started_job()
         if self._session is None or self._session.is_in_task():
             raise PilotError(
                 "only the program on MAIN can give a farm tasks, and only while the farm runs"

@@ -9,15 +9,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from pypilot._farm import functions, futures, identity, sharing
-from pypilot._farm.buffers import LARGE_BYTES
-from pypilot._farm.functions import NUMBERS
-from pypilot._farm.identity import Fingerprint
-from pypilot._farm.messages import Token
-from pypilot._farm.packing import Packed, Packer
-from pypilot._farm.routines import Routines
+from pypilot._farm import futures
 from pypilot._farm.runner import describe
 from pypilot._farm.tasks import NUMBER_BYTES, Owner, Series, Task
+from pypilot._shipping import functions, identity, sharing
+from pypilot._shipping.buffers import LARGE_BYTES
+from pypilot._shipping.functions import NUMBERS
+from pypilot._shipping.identity import Fingerprint
+from pypilot._shipping.packed import Token
+from pypilot._shipping.packing import Packed, Packer
+from pypilot._shipping.routines import Routines
 
 _SHORTEST_SERIES = 32
 _LONGEST_PLAIN_TEXT = 4096
@@ -25,7 +26,7 @@ _INPUT = "while pickling its input"
 
 
 @dataclass
-class Desk:
+class SubmitContext:
     """What the intakes of one farm share."""
 
     packer: Packer
@@ -53,19 +54,19 @@ class Desk:
 class Intake:
     """Takes calls of one function. A call that cannot be pickled becomes a task that has failed."""
 
-    def __init__(self, function: Callable[..., Any], desk: Desk) -> None:
-        self.name, self._desk = functions.name_of(function), desk
-        self._turn = next(desk.turns)
+    def __init__(self, function: Callable[..., Any], calls: SubmitContext) -> None:
+        self.name, self._calls = functions.name_of(function), calls
+        self._turn = next(calls.turns)
         self._unsendable: BaseException | None = None
-        self.is_plain = desk.seed is None and desk.context is None and not desk.is_traced
+        self.is_plain = calls.seed is None and calls.context is None and not calls.is_traced
         """Whether a task needs nothing but its arguments."""
         self._handle: Any = self
         self.has_generator = False
         try:
-            self._routine = desk.routines.of(self.name, function)
+            self._routine = calls.routines.of(self.name, function)
             self.has_generator = self._routine.has_generator
-            if desk.context:
-                self._know(function, desk.context)
+            if calls.context:
+                self._know(function, calls.context)
         except (Exception, SystemExit) as error:
             self._unsendable, self.is_plain = error, False
 
@@ -80,17 +81,17 @@ class Intake:
             packed = self._load(task)
             if packed and packed.futures:
                 task.awaited = _Awaited(self, task, packed).ready
-            if self._desk.seed is not None:
-                task.stream = identity.of_values(self._desk.seed, self.name, keywords, *args).hex()
+            if self._calls.seed is not None:
+                task.stream = identity.of_values(self._calls.seed, self.name, keywords, *args).hex()
                 task.turn = self._turn
-            if self._desk.context and not task.awaited:
+            if self._calls.context and not task.awaited:
                 self._give_key(task)
         except (Exception, SystemExit) as error:
             self._fail(task, error, _INPUT)
         return task
 
     def note_input(self, *, is_unread: bool) -> None:
-        turns = self._desk.unread_turns
+        turns = self._calls.unread_turns
         (turns.add if is_unread else turns.discard)(self._turn)
 
     def tasks_of_numbers(self, owner: Owner, first: int, rows: list[Any]) -> list[Task]:
@@ -116,9 +117,9 @@ class Intake:
             task.payload, task.size, task.routine = task.args, size, self._routine
             return None
         began = time.perf_counter()
-        packed = self._desk.packer.pack_arguments((task.args, task.keywords))
-        task.routine = self._routine = self._desk.routines.widened(self._routine, packed)
-        task.payload, task.buffers = packed.parcel.pickle, packed.buffers
+        packed = self._calls.packer.pack_arguments((task.args, task.keywords))
+        task.routine = self._routine = self._calls.routines.widened(self._routine, packed)
+        task.payload, task.buffers = packed.pickled.pickle, packed.buffers
         task.size = len(task.payload)
         if packed.handles:
             self._handle = packed.handles[0]  # The routine now has all that it needs.
@@ -127,17 +128,17 @@ class Intake:
         return packed
 
     def _charge_repeated_arguments(self, task: Task, began: float) -> None:
-        packer, before, now = self._desk.packer, self._desk.large_arguments, {}
+        packer, before, now = self._calls.packer, self._calls.large_arguments, {}
         for place, value in [*enumerate(task.args, 1), *(task.keywords or {}).items()]:
             earlier, is_large = before.get(place, (None, None))
             if earlier is not value:
                 is_large = None
             elif is_large is None:
-                is_large = len(packer.pack_arguments(value).parcel.pickle) >= LARGE_BYTES
+                is_large = len(packer.pack_arguments(value).pickled.pickle) >= LARGE_BYTES
             if is_large:
                 packer.stopwatch.charge(f"argument {place!r} of {self.name}", began)
             now[place] = value, is_large
-        self._desk.large_arguments = now
+        self._calls.large_arguments = now
 
     def _know(self, function: Callable[..., Any], context: Fingerprint) -> None:
         routine = self._routine
@@ -157,8 +158,8 @@ class Intake:
 
     def _checked(self, what: str, examine: Callable[[], Fingerprint]) -> Fingerprint:
         found = examine()
-        if (subject := f"{what} {self.name}") not in self._desk.checked:
-            self._desk.checked.add(subject)
+        if (subject := f"{what} {self.name}") not in self._calls.checked:
+            self._calls.checked.add(subject)
             if examine().digest != found.digest:
                 return found._replace(doubt="a value that pickles differently each time")
         return found
@@ -183,7 +184,7 @@ class _Awaited:
         if error is not None:
             return self._end(partial(setattr, self._task, "error", error))
         try:
-            self._results[token] = self._intake._desk.packer.pack_arguments(value)
+            self._results[token] = self._intake._calls.packer.pack_arguments(value)
         except (Exception, SystemExit) as problem:
             return self._end(partial(self._intake._fail, self._task, problem, _INPUT))
         if len(self._results) == len(self._arguments.futures):
@@ -198,12 +199,12 @@ class _Awaited:
 
     def _complete(self) -> None:
         intake, task, size = self._intake, self._task, self._task.size
-        unpack = intake._desk.packer.unpack_arguments
+        unpack = intake._calls.packer.unpack_arguments
         try:
             results = {token: unpack(packed, {}) for token, packed in self._results.items()}
             task.args, task.keywords = unpack(self._arguments, results)
             intake._load(task)
-            if intake._desk.context:
+            if intake._calls.context:
                 intake._give_key(task)
         except (Exception, SystemExit) as error:
             intake._fail(task, error, _INPUT)

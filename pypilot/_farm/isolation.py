@@ -18,13 +18,14 @@ from collections.abc import Callable
 from typing import Any
 
 from pypilot._farm import child, early_warnings
-from pypilot._farm.buffers import Depot, Holds, Want
-from pypilot._farm.messages import Batch, Cost, Failure, Measured, Outcome, Recipe, Setup
+from pypilot._farm.messages import Batch, Cost, Failure, Measured, Outcome, Setup
 from pypilot._farm.notices import Notice
 from pypilot._farm.pipes import Answer, Pipe
 from pypilot._farm.runner import INITIALIZING, LOADING
-from pypilot._farm.surroundings import Origin
 from pypilot._measure.supervisor import Limits, Supervisor
+from pypilot._shipping.buffers import BufferCache, Holds, Want
+from pypilot._shipping.packed import Recipe
+from pypilot._shipping.surroundings import Origin
 from pypilot._transport.environment import without_launcher
 
 _PROGRAM = (
@@ -51,9 +52,9 @@ _LOSSES = (_ChildLost, EOFError, OSError)
 class IsolatedRunner:
     """Has the interface of a `Runner`."""
 
-    def __init__(self, setup: Setup, depot: Depot, tell: Callable[[Notice], None]) -> None:
+    def __init__(self, setup: Setup, cache: BufferCache, tell: Callable[[Notice], None]) -> None:
         settings = setup.settings
-        self._depot, self._tell = depot, tell
+        self._cache, self._tell = cache, tell
         self._timeout = settings.timeout or math.inf
         self._memory = settings.memory
         self._most_tasks = settings.max_tasks_per_child or math.inf
@@ -172,7 +173,7 @@ class IsolatedRunner:
         if batch is before or batch == before:
             self._prepared = batch
             return None
-        forget = self._held - self._depot.keys()
+        forget = self._held - self._cache.keys()
         self._held = self._held - forget | {address.digest for address in batch.addresses}
         recipe = None if before and before.recipe is batch.recipe else batch.recipe
         request = self._with_own_addresses(batch._replace(recipe=recipe, forget=[*forget]))
@@ -182,8 +183,8 @@ class IsolatedRunner:
 
     def _with_own_addresses(self, batch: Batch) -> Batch:
         """MAIN may be on another host, and this worker holds every buffer that it needs."""
-        depot = self._depot
-        own = [depot[a.digest].address if a.digest in depot else a for a in batch.addresses]
+        cache = self._cache
+        own = [cache[a.digest].address if a.digest in cache else a for a in batch.addresses]
         return batch._replace(addresses=own)
 
     def _get_ready(
@@ -216,7 +217,7 @@ class IsolatedRunner:
         if isinstance(message, Answer):
             raise _ChildLost("crash")
         if isinstance(message, Want):
-            buffer = self._depot.get(message.address.digest)
+            buffer = self._cache.get(message.address.digest)
             for piece in buffer.pieces() if buffer else [None]:
                 self._pipe.send(None, piece)
         elif not isinstance(message, Holds):

@@ -7,12 +7,12 @@ import time
 from itertools import islice
 
 from pypilot._farm.errors import warn
-from pypilot._farm.identity import changed_globals, of_values
 from pypilot._farm.losses import Losses
 from pypilot._farm.messages import Cost, Failure
 from pypilot._farm.repeats import Repeats
 from pypilot._farm.tasks import Backlog, Task, take_first
 from pypilot._journal import store as journal
+from pypilot._shipping.identity import changed_globals, of_values
 
 # SQLite refuses a row of a billion bytes.
 LARGEST_RESULT_BYTES = 999_000_000

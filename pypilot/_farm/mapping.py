@@ -20,10 +20,10 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from pypilot._farm.dispatcher import Dispatcher
 from pypilot._farm.errors import warn
-from pypilot._farm.functions import NUMBERS
 from pypilot._farm.intake import Intake
 from pypilot._farm.schedule import MOST_TASKS
 from pypilot._farm.tasks import Series, Task, calls_in, take_first
+from pypilot._shipping.functions import NUMBERS
 
 _Result = TypeVar("_Result")
 

@@ -11,37 +11,12 @@ what has not begun. So a wrong guess of the tasks' length costs one batch's time
 
 from typing import Any, NamedTuple
 
-from pypilot._farm.buffers import Address
-from pypilot._farm.surroundings import Changes, Origin
-
-Token = tuple[str, str, int]
-"""Stands for one of the script's classes or sentinels: module, name, and a count for namesakes."""
-
-Slot = tuple[str, Any, str]
-"""Where a parcel's value belongs: ("global", namespace, name) or ("token", token, "")."""
+from pypilot._shipping.buffers import Address
+from pypilot._shipping.packed import Recipe
+from pypilot._shipping.surroundings import Changes, Origin
 
 Payload = bytes | tuple[Any, ...]
 """A pickle of a call's arguments and keywords, or its arguments themselves if none can change."""
-
-
-class Parcel(NamedTuple):
-    """A pickle, and the digests of its large buffers. A large pickle is itself the last buffer."""
-
-    pickle: bytes
-    buffers: tuple[bytes, ...] = ()
-
-
-class Recipe(NamedTuple):
-    """How to make a callable as MAIN had it at one moment."""
-
-    name: str
-    function: Parcel
-    has_state: bool
-    """Whether a call could change it, so that each task needs its own copy."""
-    bindings: dict[Slot, Parcel | None]
-    """None stands for a global that MAIN has deleted."""
-    imports: dict[str, None]
-    changes: Changes
 
 
 class Settings(NamedTuple):

@@ -5,19 +5,14 @@ import logging
 import marshal
 import os
 import sys
-import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from pypilot._farm import pickling
 from pypilot._farm.errors import warn
-from pypilot._farm.surroundings import class_name
-
-_WORTH_ADVICE_SECONDS = 1.0
-_WORTH_ADVICE_SHARE = 0.1
-_LEAST_REPEATS = 5
+from pypilot._shipping import pickling
+from pypilot._shipping.surroundings import class_name
 
 
 class LogNotice(NamedTuple):
@@ -37,26 +32,6 @@ class WarningNotice(NamedTuple):
 
 Notice = LogNotice | WarningNotice | str
 """A string is the farm's own advice."""
-
-
-class Stopwatch:
-    """Notices a value on which the farm spends much of its time, again and again."""
-
-    def __init__(self, tell: Callable[[str], None]) -> None:
-        self._tell = tell
-        self._accounts: dict[str, tuple[float, float, int]] = {}
-
-    def charge(self, what: str, began: float, advice: str = "") -> None:
-        """Add the time since `began`, a reading of `time.perf_counter`."""
-        now = time.perf_counter()
-        first, spent, repeats = self._accounts.get(what, (began, 0.0, 0))
-        spent += now - began
-        worth = max(_WORTH_ADVICE_SECONDS, _WORTH_ADVICE_SHARE * (now - first))
-        if spent > worth and repeats >= _LEAST_REPEATS:
-            advice = advice or "Give large data to `farm.share` once, and pass its handle."
-            self._tell(f"much of the farm's time goes into copying or comparing {what}. {advice}")
-            spent = -float("inf")
-        self._accounts[what] = first, spent, repeats + 1
 
 
 class Listener:

@@ -5,7 +5,7 @@ import threading
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-from pypilot._farm.buffers import LARGE_BYTES
+from pypilot._shipping.buffers import LARGE_BYTES
 
 
 class Answer(NamedTuple):

@@ -12,14 +12,17 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from pypilot._farm import memmaps, notices, seeding, thread_pools
-from pypilot._farm.buffers import Depot, UsersFile
-from pypilot._farm.functions import NUMBERS
-from pypilot._farm.messages import Batch, Cost, Failure, Measured, Outcome, Recipe, Result, Setup
-from pypilot._farm.script import Script
-from pypilot._farm.surroundings import Mirror, Origin, ThreadMirror
+from pypilot._base.place import is_internal
+from pypilot._farm import notices, seeding, thread_pools
+from pypilot._farm.messages import Batch, Cost, Failure, Measured, Outcome, Result, Setup
 from pypilot._measure.meter import Meter
 from pypilot._runtime.failure import leave_forked_child
+from pypilot._shipping import memmaps
+from pypilot._shipping.buffers import BufferCache, UsersFile
+from pypilot._shipping.functions import NUMBERS
+from pypilot._shipping.packed import Recipe
+from pypilot._shipping.script import Script
+from pypilot._shipping.surroundings import Mirror, Origin, ThreadMirror
 
 INITIALIZING = "in the initializer"
 LOADING = "while loading its function"
@@ -37,7 +40,7 @@ class Runner:
     def __init__(
         self,
         setup: Setup,
-        depot: Depot,
+        cache: BufferCache,
         tell: Callable[[notices.Notice], None],
         *,
         is_child: bool = False,
@@ -57,14 +60,15 @@ class Runner:
         self._has_process = setup.origin is None
         self._undo = contextlib.ExitStack()
         self.close = self._undo.close
-        self._script = self._undo.enter_context(Script(depot, setup.seat, tell))
+        self._script = self._undo.enter_context(Script(cache, tell))
+        self._script.seat = setup.seat
         self._mirror = ThreadMirror(setup.origin, tell) if setup.origin else Mirror(Origin.now())
         self._undo.callback(self._mirror.restore)
         self.run: Callable[[Any], Outcome] = self._call if self._meter is None else self._measure
         self.broken = self._initialize(setup, tell)
 
     def prepare(self, batch: Batch, recipe: Recipe) -> Failure | None:
-        """Get ready for a batch whose buffers are in the depot. A failure will be each task's."""
+        """Get ready for a batch whose buffers are in the cache. A failure will be each task's."""
         self._unprepared = self.broken
         if not self.broken:
             try:
@@ -104,9 +108,9 @@ class Runner:
     def _load(self, batch: Batch, recipe: Recipe) -> None:
         script = self._script
         script.attempt = batch.attempt
-        for digest in script.shared.keys() - script.depot.keys():
+        for digest in script.shared.keys() - script.cache.keys():
             del script.shared[digest]
-        sources = {a.source for a in batch.addresses if a.digest not in script.depot}
+        sources = {a.source for a in batch.addresses if a.digest not in script.cache}
         self._mapped_files = list(filter(None, sources))
         self._mirror.follow(recipe.changes)
         if recipe is self._recipe:
@@ -186,7 +190,7 @@ class Runner:
 def describe(error: BaseException, stage: str) -> Failure:
     """Describe an exception, without the farm's own frames that lead up to it."""
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
+    while frames and is_internal(frames.tb_frame.f_code.co_filename):
         frames = frames.tb_next
     try:
         message = str(error).partition("\n")[0]

@@ -13,7 +13,7 @@ import xxhash
 
 from pypilot._base.errors import PilotError
 from pypilot._farm.messages import Seat
-from pypilot._farm.script import running_script
+from pypilot._shipping.script import running_script
 
 if TYPE_CHECKING:
     import numpy as np

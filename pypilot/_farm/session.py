@@ -11,26 +11,27 @@ from typing import Any
 
 from pypilot._base.errors import PilotError
 from pypilot._base.progress import Progress
-from pypilot._farm import early_warnings, identity
-from pypilot._farm.crew import Crew
+from pypilot._farm import early_warnings
 from pypilot._farm.dispatcher import Dispatcher
 from pypilot._farm.errors import TaskError
+from pypilot._farm.farm_job import FarmJob
 from pypilot._farm.futures import FutureOwner
-from pypilot._farm.intake import Desk, Intake
+from pypilot._farm.intake import Intake, SubmitContext
 from pypilot._farm.ledger import Ledger
 from pypilot._farm.links import ThreadLink
 from pypilot._farm.mapping import Calls, Map, Results
 from pypilot._farm.messages import Seat, Settings, Setup
 from pypilot._farm.notices import Listener
-from pypilot._farm.packing import SAME_DRAWS, Packer
 from pypilot._farm.repeats import Streams
-from pypilot._farm.roster import Roster
-from pypilot._farm.routines import Routine, Routines
 from pypilot._farm.schedule import batch_seconds
-from pypilot._farm.sharing import Shared
-from pypilot._farm.surroundings import Watch
 from pypilot._farm.task_trace import TaskTrace
+from pypilot._farm.worker_table import WorkerTable
 from pypilot._measure.supervisor import require_unix
+from pypilot._shipping import identity
+from pypilot._shipping.packing import SAME_DRAWS, Packer
+from pypilot._shipping.routines import Routine, Routines
+from pypilot._shipping.sharing import Shared
+from pypilot._shipping.surroundings import Watch
 
 # Each MPI call gives up the GIL, and while the program computes the dispatcher waits this long
 # to get it back. At Python's default of 5 ms, workers would idle for half of their time.
@@ -55,26 +56,28 @@ class Options:
 
 
 class Session:
-    def __init__(self, options: Options, crew: Crew) -> None:
-        self._crew, self._own_errors = crew, options.own_errors
-        self._link = crew.ranks or ThreadLink(options.workers or 1)
+    def __init__(self, options: Options, job: FarmJob) -> None:
+        self._job, self._own_errors = job, options.own_errors
+        self._link = job.ranks or ThreadLink(options.workers or 1)
         # A lone thread is called MAIN in messages, but a trace gives it a lane of its own.
         lanes = [f"worker {number + 1}" for number in range(len(self._link.names))]
-        log = crew.pilot.task_log(lanes)
+        log = job.pilot.task_log(lanes)
         self._trace = TaskTrace(log, lanes) if log else None
         self._listener = Listener()
         self._maps: dict[Map, None] = {}
         self._closing = threading.Lock()
         self._closed = False
-        self._packer = Packer(self._listener.take, crew.first_globals)
-        watch = Watch(crew.origin)
+        self._packer = Packer(self._listener.take, job.first_globals)
+        watch = Watch(job.origin)
         routines = Routines(self._packer, watch)
         settings = self._settings(options)
-        origin = None if crew.ranks else crew.origin
+        origin = None if job.ranks else job.origin
         setup = Setup(settings, Seat(0, 0, None), watch.changes(), None, origin)
-        self._roster = Roster(self._link, self._listener)
-        self._set_up = partial(self._roster.set_up, setup, _initializer(options, routines))
-        self._desk = Desk(self._packer, routines, options.seed, _context(options), bool(log))
+        self._workers = WorkerTable(self._link, self._listener)
+        self._set_up = partial(self._workers.set_up, setup, _initializer(options, routines))
+        self._calls = SubmitContext(
+            self._packer, routines, options.seed, _context(options), bool(log)
+        )
         with contextlib.ExitStack() as resources:
             self._dispatcher = self._new_dispatcher(options, resources)
             resources.callback(sys.setswitchinterval, sys.getswitchinterval())
@@ -88,7 +91,7 @@ class Session:
 
     def start(self) -> None:
         """From here on the workers are this farm's, and only `end` frees them."""
-        self._crew.is_free = False
+        self._job.is_free = False
         if isinstance(self._link, ThreadLink):
             self._link.start()
         self._dispatcher.start(self._set_up)
@@ -101,7 +104,7 @@ class Session:
         self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Future[Any]:
         owner = FutureOwner(self._before_waiting)
-        task = Intake(function, self._desk).task(owner, 0, args, keywords or None)
+        task = Intake(function, self._calls).task(owner, 0, args, keywords or None)
         if task.stream:
             owner.future.call = task.stream
         with self._closing:
@@ -118,7 +121,7 @@ class Session:
         unordered: bool,
     ) -> Results[Any]:
         self._refuse_if_closed()
-        intake = Intake(function, self._desk)
+        intake = Intake(function, self._calls)
         if intake.has_generator:
             self._listener.take(f"{intake.name} holds a random generator. Each task {SAME_DRAWS}")
         new = Map(
@@ -180,17 +183,17 @@ class Session:
 
     def _release_workers(self) -> None:
         if self._dispatcher.is_at_rest():
-            self._roster.dismiss()
-            self._crew.is_free = True
+            self._workers.dismiss()
+            self._job.is_free = True
         else:
-            self._crew.is_free = self._link.abandon()
-        self._desk.clear()
+            self._job.is_free = self._link.abandon()
+        self._calls.clear()
 
     def _settings(self, options: Options) -> Settings:
-        isolate = options.isolate or (options.workers is not None and not self._crew.ranks)
+        isolate = options.isolate or (options.workers is not None and not self._job.ranks)
         if isolate:
             require_unix("running tasks in child processes")
-        elif options.seed is not None and not self._crew.ranks:
+        elif options.seed is not None and not self._job.ranks:
             # On a thread, tasks would share the global generators with the program.
             try:
                 require_unix("a child process")
@@ -215,12 +218,12 @@ class Session:
         if options.journal is not None:
             ledger = resources.enter_context(contextlib.closing(Ledger(options.journal)))
         if options.seed is not None:
-            streams = Streams(self._desk.unread_turns, self._listener.take)
+            streams = Streams(self._calls.unread_turns, self._listener.take)
             resources.callback(streams.close)
         if options.progress or (options.progress is None and sys.stderr and sys.stderr.isatty()):
             progress = resources.enter_context(contextlib.closing(Progress("farm")))
         return Dispatcher(
-            self._roster,
+            self._workers,
             self._packer,
             retries=options.retries,
             own_errors=options.own_errors,

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from itertools import accumulate, count, repeat
 from typing import Any, ClassVar, Protocol
 
-from pypilot._farm.buffers import Buffer
 from pypilot._farm.errors import TaskError
 from pypilot._farm.messages import Failure, Payload
-from pypilot._farm.routines import Routine
+from pypilot._shipping.buffers import Buffer
+from pypilot._shipping.routines import Routine
 
 NUMBER_BYTES = 16
 _BRIEF = reprlib.Repr()

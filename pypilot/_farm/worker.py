@@ -7,11 +7,12 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from pypilot._farm.buffers import Depot
-from pypilot._farm.messages import Batch, Measured, Outcome, Ready, Recipe, Reply, Setup
+from pypilot._farm.messages import Batch, Measured, Outcome, Ready, Reply, Setup
 from pypilot._farm.notices import Notice
 from pypilot._farm.runner import Runner
-from pypilot._farm.surroundings import Origin
+from pypilot._shipping.buffers import BufferCache
+from pypilot._shipping.packed import Recipe
+from pypilot._shipping.surroundings import Origin
 
 if TYPE_CHECKING:
     from pypilot._farm.isolation import IsolatedRunner
@@ -24,7 +25,7 @@ class Worker:
 
     def __init__(self, send: Callable[[Any], None], receive: Callable[[], Any]) -> None:
         self._send, self._receive = send, receive
-        self._depot = Depot(send, receive)
+        self._cache = BufferCache(send, receive)
         self._runner: Runner | IsolatedRunner | None = None
         self._recipe: Recipe | None = None
         # Both threads take from these, and a deque gives each item to only one of them.
@@ -39,7 +40,7 @@ class Worker:
 
     def serve(self, setup: Setup) -> None:
         self._patience = setup.settings.batch_seconds
-        self._depot.stock(setup.initializer.addresses if setup.initializer else (), ())
+        self._cache.stock(setup.initializer.addresses if setup.initializer else (), ())
         self._may_send = True
         threading.Thread(target=self._watch, name="pypilot batch watcher", daemon=True).start()
         # A runner changes the process, and a child must begin as the process was.
@@ -61,7 +62,7 @@ class Worker:
             self._answer(None)
         finally:
             self._ended.set()
-            self._depot.clear()
+            self._cache.clear()
 
     def abandon(self) -> None:
         """Begin no more tasks, and kill the running one if it is isolated."""
@@ -71,16 +72,16 @@ class Worker:
 
     def _new_runner(self, setup: Setup) -> "Runner | IsolatedRunner":
         if not setup.settings.isolate:
-            return Runner(setup, self._depot, self._notices.append)
+            return Runner(setup, self._cache, self._notices.append)
         return self._new_child(setup)
 
     def _new_child(self, setup: Setup) -> "IsolatedRunner":
         from pypilot._farm.isolation import IsolatedRunner
 
-        return IsolatedRunner(setup, self._depot, self._notices.append)
+        return IsolatedRunner(setup, self._cache, self._notices.append)
 
     def _run(self, runner: "Runner | IsolatedRunner", batch: Batch) -> None:
-        self._depot.stock(batch.addresses, batch.forget)
+        self._cache.stock(batch.addresses, batch.forget)
         recipe = self._recipe = batch.recipe or self._recipe
         assert recipe
         run, clock = runner.run, time.perf_counter

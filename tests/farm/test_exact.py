@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pypilot._farm import notices
+from pypilot._shipping import stopwatch as module
 from tests import support
 from tests.farm.conftest import PROGRAMS
 
@@ -103,9 +103,9 @@ def test_other_libraries_use_every_worker(run):
 
 def test_a_value_that_takes_long_again_and_again_is_named_once(monkeypatch):
     told = []
-    stopwatch = notices.Stopwatch(told.append)
+    stopwatch = module.Stopwatch(told.append)
     for tick in range(100):
-        monkeypatch.setattr(notices.time, "perf_counter", lambda tick=tick: tick + 0.5)
+        monkeypatch.setattr(module.time, "perf_counter", lambda tick=tick: tick + 0.5)
         stopwatch.charge("the global 'grid'", tick)
         stopwatch.charge("the global 'small'", tick + 0.49)
     [advice] = told

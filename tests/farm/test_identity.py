@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from pypilot._farm.identity import changed_globals, of_function, of_values
+from pypilot._shipping.identity import changed_globals, of_function, of_values
 from tests import support
 from tests.farm.conftest import PROGRAMS
 

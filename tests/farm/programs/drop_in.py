@@ -14,7 +14,7 @@ import threadpoolctl
 from checking import on_each_worker, raised, wait_for
 
 import pypilot as pi
-from pypilot._farm import buffers
+from pypilot._shipping import buffers
 
 
 def draws(_):

@@ -1,7 +1,7 @@
 import dataclasses
 import enum
 
-from pypilot._farm.identity import of_function, of_values
+from pypilot._shipping.identity import of_function, of_values
 
 
 class Kind(enum.Enum):

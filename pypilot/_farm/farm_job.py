@@ -16,16 +16,16 @@ import pypilot as pi
 from pypilot._base.errors import PilotError
 from pypilot._debug.modes import refuse_simulation
 from pypilot._farm.links import RankLink
-from pypilot._farm.own_globals import Census
-from pypilot._farm.surroundings import Origin
 from pypilot._job.launch import new_job
+from pypilot._shipping.own_globals import FirstGlobals
+from pypilot._shipping.surroundings import Origin
 from pypilot._transport.library import ask_for_threads, before_finalize
 
 _Result = TypeVar("_Result")
 
 
-class Crew:
-    _kept: ClassVar["Crew | None"] = None
+class FarmJob:
+    _kept: ClassVar["FarmJob | None"] = None
 
     def __init__(self, comm: Any) -> None:
         self._comm, self._pid = comm, os.getpid()
@@ -39,14 +39,14 @@ class Crew:
             )
         self.ranks = RankLink(self.pilot, pi.MAIN) if self.pilot.size > 1 else None
         # This is the last moment at which the workers have all that MAIN has.
-        self.origin, self.first_globals = Origin.now(), Census()
+        self.origin, self.first_globals = Origin.now(), FirstGlobals()
         self.is_free = True
         """Whether no farm holds the workers, so that the job could end in order."""
         self._running: AbstractContextManager[None, None] | None = None
 
     @classmethod
-    def on(cls, comm: Any) -> "Crew":
-        """Return the crew that an earlier block has left, or else a new one."""
+    def on(cls, comm: Any) -> "FarmJob":
+        """Return the job that an earlier block has left, or else a new one."""
         kept = cls._kept
         if kept is None or kept._pid != os.getpid():
             return cls(comm)
@@ -107,13 +107,13 @@ class Crew:
                 self._disband()
             report(*failure)
 
-        Crew._kept, sys.excepthook = self, disband_and_report
+        FarmJob._kept, sys.excepthook = self, disband_and_report
         atexit.register(self._disband)
         before_finalize("farm", self._disband)
 
     def _disband(self) -> None:
         if self._running and self.is_free and os.getpid() == self._pid:
-            running, self._running, Crew._kept = self._running, None, None
+            running, self._running, FarmJob._kept = self._running, None, None
             if self.ranks:
                 self.ranks.close()
             running.__exit__(None, None, None)

@@ -1,7 +1,6 @@
 """What the picklers at both ends share, and the functions that their pickles call.
 
-Journals hold pickles of results, which may name the functions here. So those must keep their names
-and this module.
+Journals hold pickles of results, which may name the functions here. So those must keep their names.
 """
 
 import functools
@@ -17,8 +16,11 @@ from typing import Any
 
 import cloudpickle
 
-from pypilot._farm import functions
-from pypilot._farm.messages import Token
+from pypilot._shipping import functions
+from pypilot._shipping.packed import Token
+
+# Results in journals of version 1 know this module by this name.
+sys.modules["pypilot._farm.pickling"] = sys.modules[__name__]
 
 receiver = threading.local()
 """`receiver.side` is the `Packer` or the `Script` for which this thread unpickles."""

@@ -1,8 +1,8 @@
-"""Turns a callable, and all that it needs of the script, into parcels.
+"""Turns a callable, and all that it needs of the script, into pickles.
 
 Plain cloudpickle gives each function a private copy of its globals, so what an initializer sets
 is lost, and a large global travels with every lambda. Here a function's pickle only names its
-globals. Each global and each class of the script is a parcel of its own, which is made afresh at
+globals. Each global and each class of the script is a pickled of its own, which is made afresh at
 each call unless none of its parts can have changed. `script.py` is the other end.
 """
 
@@ -22,10 +22,10 @@ from dataclasses import dataclass, field
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from pypilot._farm import buffers, functions, memmaps, own_globals, pickling, sharing
-from pypilot._farm.buffers import LARGE_BYTES, Buffer
-from pypilot._farm.messages import Parcel, Slot, Token
-from pypilot._farm.notices import Stopwatch
+from pypilot._shipping import buffers, functions, memmaps, own_globals, pickling, sharing
+from pypilot._shipping.buffers import LARGE_BYTES, Buffer
+from pypilot._shipping.packed import Pickled, Slot, Token
+from pypilot._shipping.stopwatch import Stopwatch
 
 SAME_DRAWS = "gets a copy, and the copies draw the same numbers. Use pi.task().rng."
 # SciPy's distributions, for one, hold these. Each worker has its own.
@@ -38,9 +38,9 @@ _FUNCTION_ATTRIBUTES = (
 
 @dataclass(eq=False, slots=True)
 class Packed:
-    """A parcel, and what else a worker needs to unpack it."""
+    """A pickled, and what else a worker needs to unpack it."""
 
-    parcel: Parcel = Parcel(b"")  # noqa: RUF009 - it is a tuple
+    pickled: Pickled = Pickled(b"")  # noqa: RUF009 - it is a tuple
     needs: dict[Slot, Any] = field(default_factory=dict)
     """The namespace in which to look a global up, or the object for which a token stands."""
     imports: dict[str, None] = field(default_factory=dict)
@@ -55,17 +55,19 @@ class Packed:
 class Packer(pickling.Pickler):
     """MAIN's side of one farm's pickles. Any thread may use it."""
 
-    def __init__(self, tell: Callable[[str], None], first_globals: own_globals.Census) -> None:
+    def __init__(
+        self, tell: Callable[[str], None], first_globals: own_globals.FirstGlobals
+    ) -> None:
         super().__init__(self._keeps_in_pickle)
         self.stopwatch, self._tell = Stopwatch(tell), tell
-        self.depot: dict[bytes, Buffer] = {}
+        self.cache: dict[bytes, Buffer] = {}
         self._first_globals = first_globals
         self._lock = threading.RLock()
         self._tokens: dict[int, Token] = {}
         self._originals: dict[Token, Any] = {}
         self._namespaces: dict[object, dict[str, Any]] = {}
         self._namesakes: Counter[tuple[str, str]] = Counter()
-        # Its buffers stay with the workers for as long as a name's latest parcel is kept.
+        # Its buffers stay with the workers for as long as a name's latest pickled is kept.
         self._latest: dict[object, Packed] = {}
 
     def pack_arguments(self, value: object) -> Packed:
@@ -76,14 +78,14 @@ class Packer(pickling.Pickler):
         with self._lock:
             self._originals.update(results)
             try:
-                return pickling.loads(self, packed.parcel.pickle)
+                return pickling.loads(self, packed.pickled.pickle)
             finally:
                 for token in results:
                     del self._originals[token]
 
     def share(self, value: object) -> sharing.Shared[Any]:
         packed, apart = self._pickle(value, least_apart=0)
-        parts, packed.parcel = [*apart, packed.parcel.pickle], Parcel(b"")
+        parts, packed.pickled = [*apart, packed.pickled.pickle], Pickled(b"")
         return sharing.Source(self, type(value).__name__, parts, packed).handle()
 
     def pack(self, key: object, label: str, value: Any, *, defining: bool = False) -> Packed:
@@ -95,13 +97,13 @@ class Packer(pickling.Pickler):
             return before
         began = time.perf_counter()
         packed, apart = self._pickle(value, least_apart=LARGE_BYTES, defining=defining)
-        data = packed.parcel.pickle
+        data = packed.pickled.pickle
         if len(data) >= LARGE_BYTES:
             apart, data = [*apart, data], b""
         if apart:
             made = [buffers.offer([part]) for part in apart]
             packed.buffers += made
-            packed.parcel = Parcel(data, tuple(buffer.address.digest for buffer in made))
+            packed.pickled = Pickled(data, tuple(buffer.address.digest for buffer in made))
             self.stopwatch.charge(label, began)
         packed.fixed_parts, packed.has_state = parts, functions.has_state(parts)
         self._latest[key] = packed
@@ -150,7 +152,7 @@ class Packer(pickling.Pickler):
             self._apart, self._least_apart, self._imports = apart, least_apart, packed.imports
             self._defining, self._takes_futures = value if defining else self, takes_futures
             try:
-                packed.parcel = Parcel(self.dumps(value))
+                packed.pickled = Pickled(self.dumps(value))
             finally:
                 del self._apart, self._packed, self._cells
         return packed, apart

@@ -30,7 +30,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
 
-from pypilot._farm import functions
+from pypilot._shipping import functions
 
 # Bookkeeping that Python puts in a class, some of it only when the class is first used.
 _CLASS_NOISE = {

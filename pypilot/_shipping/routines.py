@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pypilot._farm.buffers import Buffer
-from pypilot._farm.identity import Fingerprint
-from pypilot._farm.messages import Recipe, Slot
-from pypilot._farm.packing import Packed, Packer
-from pypilot._farm.surroundings import Watch
+from pypilot._shipping.buffers import Buffer
+from pypilot._shipping.identity import Fingerprint
+from pypilot._shipping.packed import Recipe, Slot
+from pypilot._shipping.packing import Packed, Packer
+from pypilot._shipping.surroundings import Watch
 
 _LookUps = list[tuple[Slot, Any, Packed | None]]
 
@@ -45,7 +45,7 @@ class Routines:
                 routine = self._last[1]
                 if routine.recipe.changes is changes and self._are_unchanged(self._last[2]):
                     return routine
-            recipe = Recipe(name, packed.parcel, packed.has_state, {}, {}, changes)
+            recipe = Recipe(name, packed.pickled, packed.has_state, {}, {}, changes)
             looked_up: _LookUps = []
             routine = Routine(name, recipe, [*packed.buffers], set(), packed.has_generator)
             routine = self._completed(routine, packed, looked_up)
@@ -94,4 +94,4 @@ class Routines:
                 if found:
                     self._bind(routine, found, looked_up)
                     routine.buffers += found.buffers
-                    routine.recipe.bindings[slot] = found.parcel if any(found.parcel) else None
+                    routine.recipe.bindings[slot] = found.pickled if any(found.pickled) else None

@@ -6,8 +6,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pypilot._farm import identity, pickling
-from pypilot._farm.messages import Token
+from pypilot._shipping import identity, pickling
+from pypilot._shipping.packed import Token
 
 NOTHING = object()
 
@@ -39,7 +39,7 @@ class UnsentClass:
         return pickling.define, (self._token, _own_class, (self._token[1], self._reason))
 
 
-class Census:
+class FirstGlobals:
     """The script's globals at the last moment that all ranks shared. It keeps none alive."""
 
     def __init__(self) -> None:

@@ -14,9 +14,9 @@ from itertools import accumulate
 from typing import Any, Generic, NoReturn, TypeVar, cast
 
 from pypilot._base.errors import PilotError
-from pypilot._farm import buffers, pickling
-from pypilot._farm.functions import ATOMS, Handle
-from pypilot._farm.script import Script, running_script
+from pypilot._shipping import buffers, pickling
+from pypilot._shipping.functions import ATOMS, Handle
+from pypilot._shipping.script import Script, running_script
 
 _Value = TypeVar("_Value", covariant=True)
 
@@ -39,7 +39,7 @@ class Shared(Handle, Generic[_Value]):
         script = running_script()
         if script is not None and (give := script.shared.get(self._digest)):
             return give()  # type: ignore[no-any-return]
-        if script is None or self._digest not in script.depot:
+        if script is None or self._digest not in script.cache:
             return cast(_Value, self._on_main())
         if self._digest in script.scratch:
             return script.scratch[self._digest]  # type: ignore[no-any-return]
@@ -63,7 +63,7 @@ class Shared(Handle, Generic[_Value]):
 
     def _load(self, script: Script) -> object:
         began = time.perf_counter()
-        value = self._unpickle(script, script.depot[self._digest])
+        value = self._unpickle(script, script.cache[self._digest])
         if _is_read_only_array(value):
             script.shared[self._digest] = value.view  # since a task could set an array's shape
             return value.view()

@@ -14,8 +14,8 @@ from typing import Any
 
 import xxhash
 
-from pypilot._farm import buffers, pickling
-from pypilot._farm.buffers import Address, Buffer, UsersFile
+from pypilot._shipping import buffers, pickling
+from pypilot._shipping.buffers import Address, Buffer, UsersFile
 
 # Two writes within one tick of the kernel's clock leave a file with the same time.
 _TICK_NANOSECONDS = 20_000_000
@@ -84,7 +84,7 @@ def _load(
 ) -> Any:
     import numpy as np
 
-    if buffer := pickling.receiver.side.depot.get(digest):
+    if buffer := pickling.receiver.side.cache.get(digest):
         return np.ndarray(shape, dtype, buffer.view(writable=False)).view(np.memmap)
     with open(source.path, "rb") as file:
         if UsersFile.at(source.path, os.fstat(file.fileno())) != source:

@@ -131,7 +131,7 @@ def in_pieces(data: memoryview) -> Iterator[bytes]:
         yield bytes(data[start : start + _PIECE_BYTES])
 
 
-class Depot(dict[bytes, Buffer]):
+class BufferCache(dict[bytes, Buffer]):
     """The buffers that a worker holds."""
 
     def __init__(self, send: Callable[[Any], None], receive: Callable[[], Any]) -> None:

@@ -1,7 +1,7 @@
 """MAIN's view of its workers: who is idle, who holds which tasks, and all that is said to them.
 
 An attempt at a task begins in `hand_out`, and comes back from `receive`, with its outcome or
-unbegun. One thread at a time may use a roster.
+unbegun. One thread at a time may use the table.
 """
 
 import itertools
@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pypilot._base.errors import PilotError
-from pypilot._farm.buffers import Holds, Supplier, Want
-from pypilot._farm.functions import NUMBERS
 from pypilot._farm.links import RankLink, ThreadLink
 from pypilot._farm.messages import Batch, Failure, Outcome, Ready, Reply, Setup
 from pypilot._farm.notices import Listener
-from pypilot._farm.routines import Routine
 from pypilot._farm.tasks import Series, Task
 from pypilot._farm.thread_pools import seats
+from pypilot._shipping.buffers import Holds, Supplier, Want
+from pypilot._shipping.functions import NUMBERS
+from pypilot._shipping.routines import Routine
 
 _PATIENCE_SECONDS = 1.0
 
@@ -47,7 +47,7 @@ class _Load:
     answered: int = 0
 
 
-class Roster:
+class WorkerTable:
     def __init__(self, link: RankLink | ThreadLink, listener: Listener) -> None:
         self._link, self._listener = link, listener
         homes = link.homes()

@@ -12,11 +12,11 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pypilot._farm import own_globals, pickling
-from pypilot._farm.buffers import Depot
-from pypilot._farm.messages import Parcel, Seat, Slot, Token
-from pypilot._farm.notices import Stopwatch
-from pypilot._farm.own_globals import NOTHING
+from pypilot._shipping import own_globals, pickling
+from pypilot._shipping.buffers import BufferCache
+from pypilot._shipping.own_globals import NOTHING
+from pypilot._shipping.packed import Pickled, Slot, Token
+from pypilot._shipping.stopwatch import Stopwatch
 
 _running: list["Script"] = []
 
@@ -24,9 +24,10 @@ _running: list["Script"] = []
 class Script(pickling.Pickler):
     """Unpickles on the thread that has entered it, and pickles results for MAIN."""
 
-    def __init__(self, depot: Depot, seat: Seat, tell: Callable[[str], None]) -> None:
+    def __init__(self, cache: BufferCache, tell: Callable[[str], None]) -> None:
         super().__init__()
-        self.depot, self.seat, self.stopwatch, self._tell = depot, seat, Stopwatch(tell), tell
+        self.cache, self.stopwatch, self._tell = cache, Stopwatch(tell), tell
+        self.seat: Any = None
         self.attempt = 0
         self.stream: str | None = None
         self.scratch: dict[object, Any] = {}
@@ -39,8 +40,8 @@ class Script(pickling.Pickler):
         self._copies: dict[Token, Any] = {}
         self._tokens: dict[int, Token] = {}
         self._attributes: dict[int, set[str]] = {}
-        self._bindings: dict[Slot, Parcel | None] = {}
-        self._installed: dict[Slot, Parcel | None] = {}
+        self._bindings: dict[Slot, Pickled | None] = {}
+        self._installed: dict[Slot, Pickled | None] = {}
         self._own: set[Slot] = set()
 
     def __enter__(self) -> "Script":
@@ -52,16 +53,16 @@ class Script(pickling.Pickler):
         pickling.receiver.side = None
         _running.remove(self)
 
-    def bind(self, bindings: dict[Slot, Parcel | None]) -> None:
+    def bind(self, bindings: dict[Slot, Pickled | None]) -> None:
         self._bindings = bindings
-        for slot, parcel in bindings.items():
-            if self._installed.get(slot) != parcel and slot not in self._own:
+        for slot, pickled in bindings.items():
+            if self._installed.get(slot) != pickled and slot not in self._own:
                 self._install(slot)
 
-    def unpack(self, parcel: Parcel) -> Any:
-        """Return a new copy of a parcel's value."""
-        views = [self.depot[digest].view(writable=True) for digest in parcel.buffers]
-        return pickle.loads(parcel.pickle or views.pop(), buffers=views)
+    def unpack(self, pickled: Pickled) -> Any:
+        """Return a new copy of a pickled's value."""
+        views = [self.cache[digest].view(writable=True) for digest in pickled.buffers]
+        return pickle.loads(pickled.pickle or views.pop(), buffers=views)
 
     @contextlib.contextmanager
     def initializing(self) -> Iterator[None]:
@@ -106,8 +107,8 @@ class Script(pickling.Pickler):
 
     def _install(self, slot: Slot) -> None:
         kind, home, name = slot
-        parcel = self._bindings[slot]
-        value = self.unpack(parcel) if parcel else NOTHING
+        pickled = self._bindings[slot]
+        value = self.unpack(pickled) if pickled else NOTHING
         if type(value) is own_globals.Unsent:
             self.unsent[name] = value.reason
             value = value.own_value(name, self._tell)
@@ -115,7 +116,7 @@ class Script(pickling.Pickler):
             self.namespace(home).pop(name, None)
         elif kind == "global":
             self.namespace(home)[name] = value
-        self._installed[slot] = parcel
+        self._installed[slot] = pickled
 
 
 def running_script() -> Script | None:

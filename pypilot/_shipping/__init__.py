@@ -1,0 +1,1 @@
+"""What a call reaches, and how that becomes bytes and comes alive on a worker."""
