@@ -1,5 +1,6 @@
 """Prints results as `$` lines while they come, or as one JSON object at the end."""
 
+import os
 from typing import Any, Protocol
 
 import click
@@ -38,7 +39,10 @@ class Lines:
         self._time(9, seconds)
 
     def _time(self, number: int, seconds: float) -> None:
-        click.echo(f"$T{number},{self._processes},{seconds:.1f}")
+        # `pypilot scale` asks for more decimals, since it divides one time by another.
+        asked = os.environ.get("PYPILOT_TIME_DECIMALS", "")
+        decimals = int(asked) if asked.isdecimal() else 1
+        click.echo(f"$T{number},{self._processes},{seconds:.{decimals}f}")
 
 
 class Json:

@@ -59,6 +59,7 @@ class NotebookSide:
     def __init__(self, folder: Path, inputs: Mapping[str, object], wanted: Sequence[str]) -> None:
         self._folder = folder
         self._wanted = wanted
+        self._answers: dict[str, bytes | str] = {}
         with (folder / _INPUTS).open("wb") as file:
             # One pickler, so that variables which share an object still do.
             pickler = _InputPickler(file)
@@ -71,16 +72,19 @@ class NotebookSide:
             self._classes = list(pickler.classes)
             pickler.dump(self._classes)
 
+    def receive(self) -> None:
+        """Take what a run left, in place of what any run before it did."""
+        path = self._folder / _OUTPUTS
+        try:
+            self._answers = pickle.loads(path.read_bytes())
+            path.unlink()
+        except FileNotFoundError:
+            self._answers = dict.fromkeys(self._wanted, "MAIN did not reach the end of the cell")
+
     def collect(self, variables: dict[str, object]) -> list[str]:
         """Set each wanted variable that came back, and return why the others did not."""
-        if not self._wanted:
-            return []
-        try:
-            answers: dict[str, bytes | str] = pickle.loads((self._folder / _OUTPUTS).read_bytes())
-        except FileNotFoundError:
-            answers = dict.fromkeys(self._wanted, "MAIN did not reach the end of the cell")
         problems = []
-        for name, answer in answers.items():
+        for name, answer in self._answers.items():
             if isinstance(answer, bytes):
                 try:
                     variables[name] = _OutputUnpickler(answer, self._classes).load()

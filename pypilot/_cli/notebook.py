@@ -1,7 +1,11 @@
 """The `%%pilot` cell magic, which `%load_ext pypilot` installs."""
 
+import base64
 import contextlib
+import functools
 import html
+import importlib.util
+import io
 import os
 import re
 import shlex
@@ -15,7 +19,9 @@ from typing import Any, TextIO
 import click
 
 from pypilot._cli.cell_variables import NotebookSide
-from pypilot._cli.launcher import LaunchError, available_cores, choose_launcher, plan
+from pypilot._cli.launcher import available_cores, choose_launcher, plan
+from pypilot._cli.scale.study import Run, as_table, default_phases, left_out, summarise
+from pypilot._cli.scale.timing import REPEATS, RunFailed, parse_counts, timed_runs
 from pypilot._cli.supervise import supervise
 from pypilot._debug.program import CELL_OPTION
 
@@ -48,7 +54,9 @@ class CellFailed(Exception):
 class _Request:
     """What the magic's line asks for."""
 
-    processes: int = 1
+    counts: list[int] = field(default_factory=list)  # With several, the cell is timed at each.
+    repeat: int = REPEATS
+    trust_phases: bool = False
     arguments: list[str] = field(default_factory=list)
     inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
@@ -63,11 +71,14 @@ def load_ipython_extension(shell: Any) -> None:
         ARGS become the program's sys.argv, so -pi options work there. With -pisvc=j the
         timeline is shown below the cell. -piin copies a variable of the notebook to every rank,
         and -piout copies a global of MAIN back. Both take several names, with commas between.
+
+        With several sizes, as in -n 1,2,4, the cell is timed at each and the speedup is drawn.
+        --repeat K and --trust-phases then work as in `pypilot scale`.
         """
         request = _parse(line)
         traces_before = _traces(request.arguments)
         try:
-            _run(cell, request, shell.user_ns)
+            _run(cell, request, shell)
         except KeyboardInterrupt:
             raise KeyboardInterrupt from None
         finally:
@@ -83,26 +94,50 @@ def _parse(line: str) -> _Request:
         words = shlex.split(line)
     except ValueError as error:
         raise CellFailed(f"cannot read the options: {error}.") from None
-    count = str(available_cores())
+    end = words.index("--") if "--" in words else len(words)
+    words, passed_on = words[:end], words[end + 1 :]
     request = _Request()
-    remaining = iter(words)
-    for word in remaining:
-        if word == "--":
-            request.arguments += remaining
-        elif word in ("-n", "--processes"):
-            count = next(remaining, "")
-        elif joined := re.fullmatch(r"(?:-n=?|--processes=)(\d+)", word):
-            count = joined[1]
+    count = _take(words, r"-n|--processes", r"(?:-n=?|--processes=)(\d[\d,]*)")
+    try:
+        request.counts = [available_cores()] if count is None else parse_counts(count)
+        if count and count.endswith(","):
+            raise ValueError  # The rest of "-n 1, 2, 4" would become the cell's arguments.
+    except ValueError:
+        raise CellFailed(
+            f"-n takes a number of processes, such as -n 4, or several with no spaces between, "
+            f"such as -n 1,2,4; not {count!r}."
+        ) from None
+    is_timed = len(request.counts) > 1
+    if is_timed and (repeat := _take(words, "--repeat", "--repeat=(.*)")) is not None:
+        if not repeat.isdecimal() or int(repeat) < 1:
+            raise CellFailed(f"--repeat takes a number of runs, such as 5, not {repeat!r}.")
+        request.repeat = int(repeat)
+    for word in words:
+        if is_timed and word == "--trust-phases":
+            request.trust_phases = True
         elif word.partition("=")[0] == "-piin":
             request.inputs += _names(word)
         elif word.partition("=")[0] == "-piout":
             request.outputs += _names(word)
         else:
             request.arguments.append(word)
-    if not count.isdecimal() or int(count) < 1:
-        raise CellFailed(f"-n takes a number of processes, such as -n 4, not {count!r}.")
-    request.processes = int(count)
+    request.arguments += passed_on
     return request
+
+
+def _take(words: list[str], apart: str, joined: str) -> str | None:
+    """Remove an option from the words, and return its last value, which may be a word apart."""
+    value = None
+    remaining = iter(words.copy())
+    words.clear()
+    for word in remaining:
+        if re.fullmatch(apart, word):
+            value = next(remaining, "")
+        elif found := re.fullmatch(joined, word):
+            value = found[1]
+        else:
+            words.append(word)
+    return value
 
 
 def _names(word: str) -> list[str]:
@@ -113,10 +148,14 @@ def _names(word: str) -> list[str]:
     return names
 
 
-def _run(cell: str, request: _Request, variables: dict[str, object]) -> None:
+def _run(cell: str, request: _Request, shell: Any) -> None:
+    variables, counts = shell.user_ns, request.counts
+    if len(counts) > 1 and not importlib.util.find_spec("matplotlib"):
+        raise CellFailed("drawing needs matplotlib. Install it with: pip install 'pypilot[plot]'")
     source = f"\n{cell}"  # Line 1 of the cell is the magic itself.
     compile(source, "cell.py", "exec", dont_inherit=True)  # One SyntaxError, not one a rank.
     errors = ""
+    on_stdout = functools.partial(_stream, sys.stdout)
 
     def on_stderr(text: str) -> None:
         nonlocal errors
@@ -128,14 +167,48 @@ def _run(cell: str, request: _Request, variables: dict[str, object]) -> None:
         command = [sys.executable, f"-X{CELL_OPTION}", "-c", _RUNNER, str(script)]
         command += request.arguments
         try:
-            job = plan(choose_launcher(request.processes), request.processes, command)
-            status = supervise(job, lambda text: _stream(sys.stdout, text), on_stderr)
-        except LaunchError as error:
+            if len(counts) > 1:
+                runs = []
+                for run in timed_runs(
+                    command,
+                    counts,
+                    request.repeat,
+                    on_stdout,
+                    on_stderr,
+                    shown_runs=len(counts),
+                    trust_phases=request.trust_phases,
+                ):
+                    runs.append(run)
+                    exchange.receive()
+                _show_speedup(shell, runs)
+            else:
+                job = plan(choose_launcher(counts[0]), counts[0], command)
+                if status := supervise(job, on_stdout, on_stderr):
+                    raise RunFailed(counts[0], status)
+                exchange.receive()
+        except RunFailed as error:
+            which = f" of {error.processes} process(es)" if len(counts) > 1 else ""
+            hint = _hint(errors, variables)
+            raise CellFailed(f"the job{which} ended with status {error.exit_code}.{hint}") from None
+        except click.ClickException as error:
             raise CellFailed(error.message) from None
-        if status:
-            raise CellFailed(f"the job ended with status {status}.{_hint(errors, variables)}")
         if problems := exchange.collect(variables):
             raise CellFailed("\n".join(problems))
+
+
+def _show_speedup(shell: Any, runs: Sequence[Run]) -> None:
+    from pypilot._cli.scale import graphs
+
+    study = summarise(runs, "This cell", available_cores())
+    print(as_table(study), *left_out(runs), sep="\n", flush=True)
+    image = io.BytesIO()
+    graphs.draw({"cell": study}, default_phases([study])).savefig(image, format="png")
+    shell.display_pub.publish(
+        {
+            "image/png": base64.b64encode(image.getvalue()).decode(),
+            "text/plain": "Time, speedup and efficiency against the number of processes",
+        }
+    )
 
 
 def _send(folder: Path, request: _Request, variables: dict[str, object]) -> NotebookSide:

@@ -39,7 +39,9 @@ class Notebook:
                     interrupt_when = None
                     self.manager.interrupt_kernel()
             elif message["msg_type"] == "display_data":
-                shown["html"] += content["data"]["text/html"]
+                shown["html"] += content["data"].get("text/html", "")
+                if "image/png" in content["data"]:
+                    shown["png"] = base64.b64decode(content["data"]["image/png"])
             elif message["msg_type"] == "error":
                 shown["error"] = f"{content['ename']}: {content['evalue']}"
 
@@ -108,6 +110,28 @@ def test_a_variable_that_cannot_come_back_costs_no_other(notebook):
     assert "-piin=lazy cannot be sent" in notebook.run("%%pilot -piin=lazy\npass")["error"]
 
 
+def test_a_cell_is_timed_at_each_size(notebook):
+    cell = "import sys, pypilot as pi\npilot = pi.configure()\nwith pilot.start():\n"
+    cell += " size = pilot.size; print(f'$T0,{size},{6 / size}', *sys.argv[1:], sep='\\n')"
+    shown = notebook.run(f"%%pilot -n 2,1 --repeat 2 -piout=size -- --repeat\n{cell}")
+    assert not shown["error"]
+    lines = shown["stdout"].splitlines()
+    assert lines[:4] == ["$T0,1,6.0", "--repeat", "$T0,2,3.0", "--repeat"]
+    assert [line.split()[0] for line in lines[4:]] == ["Phase", "wall", "wall", "T0", "T0"]
+    assert lines[-1].split() == ["T0", "2", "3", "3", "3", "2.00", "100%"]
+    assert "Run 4 of 4, -n 2" in shown["stderr"]
+    assert shown["png"].startswith(b"\x89PNG")
+    assert notebook.run("print(size)")["stdout"] == "2\n"
+
+
+def test_a_failure_at_one_size_draws_nothing_and_sets_nothing(notebook):
+    cell = "import pypilot as pi\nshare = pi.spmd(lambda team: 1 / (2 - team.size))"
+    shown = notebook.run(f"%%pilot -n1,2 -piout=share\n{cell}")
+    assert "the job of 2 process(es) ended with status" in shown["error"]
+    assert "png" not in shown
+    assert "NameError" in notebook.run("share")["error"]
+
+
 def test_output_streams_and_an_interrupt_ends_every_rank(notebook):
     cell = SLEEPER.replace(", flush=True", "")
     shown = notebook.run(f"%%pilot -n 2\n{cell}", lambda text: text.count("pid") == 2)
@@ -139,6 +163,8 @@ def test_advice_does_not_name_the_script_that_is_gone(notebook):
     ("cell", "error"),
     [
         ("%%pilot -n four\npass", "-n takes a number of processes"),
+        ("%%pilot -n 1, 2\npass", "with no spaces between"),
+        ("%%pilot -n 1,2 --repeat=0\npass", "--repeat takes a number of runs"),
         ("%%pilot -piin=absent\npass", "the notebook has no variable of that name"),
         ("%%pilot -piout x\npass", "-piout takes variables' names"),
         ("%%pilot -n 2 'a\npass", "No closing quotation"),
@@ -160,11 +186,12 @@ def test_the_example_notebook(tmp_path):
     client.execute(env=kernel_environment(tmp_path) | {"PATH": os.defpath})
     outputs = [output for cell in example.cells for output in cell.get("outputs", [])]
     text = "".join(output.get("text", "") for output in outputs)
-    counts = re.findall(r"^ *(\d+) processes: (.*SUBMIT.*?)\r?$", text, re.MULTILINE)
+    counts = re.findall(r"^ *(\d+) processes: (.*?)\r?$", text, re.MULTILINE)
     assert [processes for processes, _ in counts] == ["1", "2", "4", "8", "16"]
-    in_the_cell = ast.literal_eval(re.search(r"types 0 to 8: (.*)", text)[1])
-    assert sum(in_the_cell) == 1_000_000
-    assert all(list(ast.literal_eval(events).values()) == in_the_cell for _, events in counts)
+    table = [int(count) for count in re.findall(r"^[A-Z_]+ +(\d+)$", text, re.MULTILINE)]
+    assert len(table) == 9 and sum(table) == 1_000_000
+    assert all(ast.literal_eval(events) == table for _, events in counts)
+    assert "gtrace agrees: True" in text
     shown = {kind: data for output in outputs for kind, data in output.get("data", {}).items()}
     assert base64.b64decode(shown["image/png"]).startswith(b"\x89PNG")
     assert shown["text/html"].startswith("<iframe")

@@ -11,7 +11,8 @@ from click.testing import CliRunner
 from pypilot._cli.launcher import Job
 from pypilot._cli.scale import csv_file, graphs
 from pypilot._cli.scale.command import scale
-from pypilot._cli.scale.study import Run, default_phases, reported_seconds, speedup, summarise
+from pypilot._cli.scale.phases import PhaseError, reported_seconds
+from pypilot._cli.scale.study import Run, default_phases, left_out, speedup, summarise
 from pypilot._cli.supervise import supervise
 from tests import support
 from tests.cli.helpers import assert_gone
@@ -104,10 +105,38 @@ def test_a_job_that_overruns_is_stopped():
         ('{"seconds": {"wall": 1}}', {"wall (reported)": 1}),
         (r'{"seconds": {"": 1, " \ud800\n! ": 2}}', {"unnamed": 1, r"\ud800\n!": 2}),
         ("seconds: 3", {}),
+        ("$T0,2,1.5\r\n$Q2,2,7\n$T2,2,0.0\n$T9,2,3", {"T0": 1.5, "T2": 0, "T9": 3}),
+        (" $Tsolve ,   2,  0.15E+01 \nsee $T1,2,3\n$T0,P,seconds", {"Tsolve": 1.5}),
+        ("$T0,2,3\n$T0,2,5\n$T0,2,4", {"T0": 5}),
+        ('$T0,2,0.1\n$T1,2,1\n{"seconds": {"T0": 0.125}}', {"T0": 0.125, "T1": 1}),
     ],
 )
 def test_reported_seconds(output, expected):
-    assert reported_seconds(output) == expected
+    assert reported_seconds(output, 2) == expected
+
+
+@pytest.mark.parametrize("time", ["", "1,5", "-1", "nan", "****"])
+def test_a_time_line_without_a_time_is_refused(time):
+    with pytest.raises(PhaseError, match="does not end in seconds"):
+        reported_seconds(f"$T0,2,{time}\n", 2)
+
+
+def test_separate_copies_of_a_serial_program_are_refused(pypilot, tmp_path):
+    words = ["-n", 2, "--repeat", 1, "--", "echo", "$T0,1,2.5"]
+    outcome = pypilot("scale", *words)
+    assert outcome.status == 1
+    assert "had 2 process(es), but the line $T0,1,2.5 says 1" in outcome.stderr
+    assert pypilot("scale", "--trust-phases", *words).status == 0
+    assert csv_file.read(tmp_path / "scale.csv").phases["T0"][0].median == 2.5
+
+
+def test_bangs_phases_are_timed_more_finely_than_it_prints_them(pypilot, tmp_path):
+    assert pypilot("run", "-n", 1, "bang", "--make-sample", "a.csv", "--records", 500).status == 0
+    outcome = pypilot("scale", "-n", "1,2", "--repeat", 1, "--", "bang", "a.csv", 2)
+    assert outcome.status == 0, outcome.stderr
+    phases = csv_file.read(tmp_path / "scale.csv").phases
+    assert list(phases) == ["wall", "T0", "T2", "T9"]
+    assert all(point.median > 0 for points in phases.values() for point in points)
 
 
 def test_speedup_without_a_serial_run_or_a_measurable_time():
@@ -119,6 +148,8 @@ def test_speedup_without_a_serial_run_or_a_measurable_time():
 def test_phases_that_only_some_have_are_left_out():
     runs = [Run(1, {"wall": 2, "a": 1}), Run(2, {"wall": 1})]
     assert list(summarise(runs, "prog", 2).phases) == ["wall"]
+    assert left_out(runs) == ["Not every run reported 'a', so it is left out."]
+    assert default_phases([study({1: [0.0], 2: [0.0]})]) == ["wall"]
     assert default_phases([study(), study()]) == ["T0"]
     assert default_phases([study(), study(phase="load")]) == ["wall"]
 

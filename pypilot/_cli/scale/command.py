@@ -1,41 +1,36 @@
 """Reads the command line, times the runs, and saves the results."""
 
-import math
+import functools
 import os
 import shlex
-import sys
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import click
 
-from pypilot._base.tables import format_table
-from pypilot._base.units import format_duration
-from pypilot._cli.launcher import Job, available_cores, choose_launcher, plan
+from pypilot._cli.launcher import available_cores
 from pypilot._cli.scale import csv_file
 from pypilot._cli.scale.study import (
     WALL,
     Run,
     Study,
+    as_table,
     default_phases,
+    left_out,
     legible,
-    reported_seconds,
-    speedup,
     summarise,
 )
-from pypilot._cli.supervise import exit_on_signals, supervise
+from pypilot._cli.scale.timing import REPEATS, parse_counts, timed_runs
+from pypilot._cli.supervise import exit_on_signals
 
 _FORMATS = (".png", ".svg", ".pdf")
 
 
 def _parse_counts(context: click.Context, option: click.Parameter, text: str | None) -> list[int]:
-    if text is None:
-        return []
-    words = text.replace(",", " ").split()
-    if not words or not all(word.isdecimal() and int(word) > 0 for word in words):
-        raise click.BadParameter(f"{text!r} is not a list of process counts, such as 1,2,4,8.")
-    return sorted({int(word) for word in words})
+    try:
+        return [] if text is None else parse_counts(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def _check_output(context: click.Context, option: click.Parameter, path: Path) -> Path:
@@ -58,9 +53,10 @@ def _check_output(context: click.Context, option: click.Parameter, path: Path) -
 @click.option(
     "--repeat",
     type=click.IntRange(min=1),
-    default=3,
+    default=REPEATS,
+    show_default=True,
     metavar="K",
-    help="Runs for each number of processes.  [default: 3]",
+    help="Runs for each number of processes.",
 )
 @click.option(
     "-o",
@@ -84,6 +80,11 @@ def _check_output(context: click.Context, option: click.Parameter, path: Path) -
     metavar="N",
     help="Where to mark that processes exceed cores.  [default: the cores found]",
 )
+@click.option(
+    "--trust-phases",
+    is_flag=True,
+    help="Take a $T line's time even if it names another number of processes.",
+)
 @click.argument("words", nargs=-1, required=True, metavar="(-- COMMAND... | CSV...)")
 def scale(
     counts: list[int],
@@ -91,6 +92,7 @@ def scale(
     output: Path,
     phases: tuple[str, ...],
     cores: int | None,
+    trust_phases: bool,
     words: tuple[str, ...],
 ) -> None:
     """Draw time, speedup and efficiency against the number of processes.
@@ -99,7 +101,8 @@ def scale(
     Time a command:      pypilot scale -n 1,2,4,8 -o new.png -- prog.py ARGS
     Compare saved runs:  pypilot scale -o both.png old.csv new.csv
 
-    If the command prints JSON with "seconds", each phase in it gets its own three graphs.
+    If the command prints lines such as $T0,4,1.5 (phase, processes, seconds), or JSON with
+    "seconds", each phase gets its own three graphs.
     """
     try:
         from pypilot._cli.scale import graphs
@@ -111,12 +114,17 @@ def scale(
         raise click.UsageError("-n times a command. Leave it out to draw saved CSV files.")
     if counts:
         path = output.with_suffix(".csv")
-        study = _measure(words, counts, repeat, cores or available_cores(), path)
+        out = functools.partial(click.echo, nl=False)
+        err = functools.partial(out, err=True)
+        runs = timed_runs(words, counts, repeat, out, err, trust_phases=trust_phases)
+        study = _measure(words, runs, cores or available_cores(), path)
         studies = {legible(path.stem): study}
     else:
         studies = _load(words, cores)
     for name, study in studies.items():
-        _print(study, heading=name if len(studies) > 1 else None)
+        if len(studies) > 1:
+            click.echo(f"{name}:")
+        click.echo(as_table(study))
     figure = graphs.draw(studies, _choose_phases(studies, phases))
     try:
         figure.savefig(output)
@@ -125,9 +133,7 @@ def scale(
     click.echo(f"The graphs are in {output}", err=True)
 
 
-def _measure(
-    command: Sequence[str], counts: Sequence[int], repeat: int, cores: int, path: Path
-) -> Study:
+def _measure(command: Sequence[str], coming: Iterable[Run], cores: int, path: Path) -> Study:
     if any(os.path.realpath(word.rpartition("=")[2]) == os.path.realpath(path) for word in command):
         raise click.UsageError(f"the command uses {path}, where the figures would go. Change -o.")
     if path.exists():
@@ -140,7 +146,7 @@ def _measure(
     runs: list[Run] = []
     try:
         with exit_on_signals():
-            for run in _runs(command, counts, repeat):
+            for run in coming:
                 runs.append(run)
                 # Saving after each run keeps what a failure or a batch job's time limit cuts short.
                 study = summarise(runs, legible(shlex.join(command)), cores)
@@ -150,32 +156,9 @@ def _measure(
     finally:
         if runs and path.exists():
             click.echo(f"The figures of {len(runs)} run(s) are in {path}", err=True)
-    for phase in sorted({phase for run in runs for phase in run.seconds} - study.phases.keys()):
-        click.echo(f"Warning: not every run reported {phase!r}, so it is left out.", err=True)
+    for remark in left_out(runs):
+        click.echo(remark, err=True)
     return study
-
-
-def _runs(command: Sequence[str], counts: Sequence[int], repeat: int) -> Iterator[Run]:
-    launcher = choose_launcher(max(counts))
-    # Taking turns spreads the machine's drift over all counts alike.
-    schedule = list(counts) * repeat
-    for number, processes in enumerate(schedule, 1):
-        run = _time(plan(launcher, processes, command), processes)
-        took = format_duration(run.seconds[WALL])
-        click.echo(f"Run {number} of {len(schedule)}, -n {processes}: {took}", err=True)
-        yield run
-
-
-def _time(job: Job, processes: int) -> Run:
-    stdout: list[str] = []
-    began = time.perf_counter()
-    status = supervise(job, stdout.append, lambda text: click.echo(text, nl=False, err=True))
-    seconds = time.perf_counter() - began
-    if status:
-        click.echo("".join(stdout), nl=False)
-        click.echo(f"Error: the command failed at -n {processes}, with status {status}.", err=True)
-        sys.exit(status)
-    return Run(processes, {WALL: seconds} | reported_seconds("".join(stdout)))
 
 
 def _load(words: Sequence[str], cores: int | None) -> dict[str, Study]:
@@ -194,18 +177,3 @@ def _choose_phases(studies: dict[str, Study], wanted: Sequence[str]) -> list[str
     asked = f"cannot draw {', '.join(phases)}" if phases else "the files share no phase"
     held = "; ".join(f"{name} has {', '.join(study.phases)}" for name, study in studies.items())
     raise click.ClickException(f"{asked}: {held}.")
-
-
-def _print(study: Study, heading: str | None) -> None:
-    if heading:
-        click.echo(f"{heading}:")
-    rows = [["Phase", "Processes", "Seconds", "Fastest", "Slowest", "Speedup", "Efficiency"]]
-    for phase, points in study.phases.items():
-        for point in points:
-            times = (f"{time:.4g}" for time in (point.median, point.fastest, point.slowest))
-            gain = speedup(points[0], point.median)
-            ratios = ["", ""]
-            if not math.isnan(gain):
-                ratios = [f"{gain:.2f}", f"{gain / point.processes:.0%}"]
-            rows.append([phase, str(point.processes), *times, *ratios])
-    click.echo(format_table(rows))

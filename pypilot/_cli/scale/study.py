@@ -1,11 +1,11 @@
 """The figures of a scaling study, and how they follow from timed runs."""
 
-import json
 import math
-import re
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from pypilot._base.tables import format_table
 
 # The phase that is timed from outside: the whole command, with its start-up.
 WALL = "wall"
@@ -58,41 +58,31 @@ def summarise(runs: Sequence[Run], command: str, cores: int) -> Study:
 def default_phases(studies: Sequence[Study]) -> list[str]:
     """Return the phases that the programs timed themselves, or else the whole command."""
     shared = [name for name in studies[0].phases if all(name in s.phases for s in studies)]
-    return [name for name in shared if name != WALL] or shared
+    # A phase that took no measurable time has no speedup to draw.
+    timed = [name for name in shared if any(s.phases[name][0].median for s in studies)]
+    return [name for name in timed if name != WALL] or timed or shared
 
 
-def reported_seconds(output: str) -> dict[str, float]:
-    """Return the phases in the last JSON object with `seconds` that a command printed."""
-    reports = [found["seconds"] for found in _json_objects(output) if "seconds" in found]
-    if not reports:
-        return {}
-    phases = reports[-1] if isinstance(reports[-1], dict) else {"seconds": reports[-1]}
-    return {
-        _phase_name(name): seconds
-        for name, seconds in phases.items()
-        if isinstance(seconds, float) and 0 <= seconds < math.inf
-    }
+def left_out(runs: Sequence[Run]) -> list[str]:
+    """Return a remark on each phase that only some runs have."""
+    phases = dict.fromkeys(phase for run in runs for phase in run.seconds)
+    partial = [phase for phase in phases if any(phase not in run.seconds for run in runs)]
+    return [f"Not every run reported {phase!r}, so it is left out." for phase in partial]
+
+
+def as_table(study: Study) -> str:
+    rows = [["Phase", "Processes", "Seconds", "Fastest", "Slowest", "Speedup", "Efficiency"]]
+    for phase, points in study.phases.items():
+        for point in points:
+            times = (f"{time:.4g}" for time in (point.median, point.fastest, point.slowest))
+            gain = speedup(points[0], point.median)
+            ratios = ["", ""]
+            if not math.isnan(gain):
+                ratios = [f"{gain:.2f}", f"{gain / point.processes:.0%}"]
+            rows.append([phase, str(point.processes), *times, *ratios])
+    return format_table(rows)
 
 
 def legible(text: str) -> str:
     """Spell out what cannot be printed or drawn, such as a file name's stray bytes."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
-def _phase_name(reported: str) -> str:
-    name = legible(reported.strip()) or "unnamed"
-    return f"{name} (reported)" if name == WALL else name
-
-
-def _json_objects(output: str) -> Iterator[dict[str, object]]:
-    """Yield the objects that start a line, among whatever else was printed."""
-    decoder = json.JSONDecoder(parse_int=float)
-    end = 0
-    for start in re.finditer(r'^[ \t]*(?=\{\s*")', output, re.MULTILINE):
-        if start.end() < end:
-            continue
-        try:
-            found, end = decoder.raw_decode(output, start.end())
-        except (ValueError, RecursionError):
-            continue
-        yield found
