@@ -9,7 +9,9 @@ that idle while the program computes are no deadlock.
 """
 
 import math
+import os
 import pickle
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -21,6 +23,7 @@ from typing import Any
 
 from pypilot._base.errors import PilotError
 from pypilot._base.progress import Progress
+from pypilot._farm import reentry
 from pypilot._farm.errors import own_error, warn
 from pypilot._farm.inbox import Inbox
 from pypilot._farm.ledger import LARGEST_RESULT_BYTES, Ledger
@@ -31,6 +34,7 @@ from pypilot._farm.schedule import Scheduler
 from pypilot._farm.task_trace import TaskTrace
 from pypilot._farm.tasks import Series, Task, calls_in
 from pypilot._farm.worker_table import Report, WorkerTable
+from pypilot._runtime.failure import is_success
 from pypilot._shipping import pickling
 from pypilot._shipping.packing import Packer
 
@@ -66,7 +70,7 @@ class Dispatcher:
         self._trace = trace
         self._scheduler = Scheduler(len(workers.names))
         self._inbox = Inbox()
-        self._posting = threading.Lock()
+        self._pid, self._posting = os.getpid(), threading.Lock()
         self._unfinished: set[Task] = set()
         self._awaiting: set[Task] = set()
         self._posted = self._dropped = self._done = self._failed = self._reused = 0
@@ -117,7 +121,17 @@ class Dispatcher:
     def is_at_rest(self) -> bool:
         return self._gone.is_set() and not self._workers.busy
 
-    def refuse_own_thread(self, action: str) -> None:
+    def refuse_forked_child(self) -> None:
+        if os.getpid() != self._pid:
+            raise PilotError(
+                "a forked child tried to use its parent's farm\n"
+                "Only the program on MAIN can give it tasks or wait for them. Pass the child "
+                "the results themselves."
+            )
+
+    def refuse_endless_wait(self, action: str) -> None:
+        self.refuse_forked_child()
+        reentry.refuse()
         if threading.current_thread() is self._thread:
             raise PilotError(
                 f"a future's callback tried to {action}, which would never end: no task is "
@@ -206,7 +220,7 @@ class Dispatcher:
         if task in self._awaiting:
             self._awaiting.remove(task)
             task.awaited = None
-            complete()
+            reentry.guarded(complete)()
             self._deliver(self._claim([task])) if task.error else self._enqueue([task])
 
     def _enqueue(self, tasks: list[Task]) -> None:
@@ -356,6 +370,9 @@ class Dispatcher:
         if self._trace:
             self._trace.delivered(tasks)
         failed = [task for task in tasks if task.error]
+        for task in () if self._ended else failed:
+            if task.error:
+                task.owner.failures.add(task.error)
         for task in failed if self._own_errors else ():
             task.error = task.error and own_error(task.error)
         self._failed += len(failed)
@@ -363,7 +380,18 @@ class Dispatcher:
         for owner, group in groupby(tasks, _owner):
             owned = list(group)
             self._unfinished.difference_update(owned)
-            owner.deliver(owned)
+            try:
+                owner.deliver(owned)
+            except BaseException as error:  # from a callback, as by `sys.exit`
+                self._wind_down(error)
+
+    def _wind_down(self, error: BaseException) -> None:
+        """Hand out no more tasks. A job can end with status 0 only once its workers are idle."""
+        if self.failure is None:
+            self.failure = error
+            succeeds = isinstance(error, SystemExit) and is_success(error.code)
+            patience = sys.float_info.max if succeeds else _ABANDON_SECONDS
+            self._give_up_at = min(self._give_up_at, time.monotonic() + patience)
 
     def _tick(self, now: float) -> None:
         self._next_tick = now + _TICK_SECONDS

@@ -12,6 +12,7 @@ from pypilot._base.errors import PilotError
 from pypilot._base.units import parse_duration, parse_size
 from pypilot._farm import joblib_hook, open_farm
 from pypilot._farm.farm_job import FarmJob
+from pypilot._farm.futures import leave_to_library
 from pypilot._farm.mapping import Calls, Results
 from pypilot._farm.session import Options, Session
 from pypilot._measure.supervisor import Limits
@@ -152,7 +153,10 @@ class Farm(Executor):
         It never waits. A future among the arguments is replaced by its result: the task runs once
         there is one, or fails with that future's error.
         """
-        return self._running().submit(fn, args, kwargs)
+        future = self._running().submit(fn, args, kwargs)
+        if getattr(fn, "__module__", None) == "dask.local":
+            leave_to_library(future)
+        return future
 
     def map(
         self,

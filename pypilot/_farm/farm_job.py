@@ -108,12 +108,13 @@ class FarmJob:
             report(*failure)
 
         FarmJob._kept, sys.excepthook = self, disband_and_report
-        atexit.register(self._disband)
+        # A block that ends with no exception would make the job forget the program's exit status.
+        atexit.register(self._disband, SystemExit())
         before_finalize("farm", self._disband)
 
-    def _disband(self) -> None:
+    def _disband(self, leaving: SystemExit | None = None) -> None:
         if self._running and self.is_free and os.getpid() == self._pid:
             running, self._running, FarmJob._kept = self._running, None, None
             if self.ranks:
                 self.ranks.close()
-            running.__exit__(None, None, None)
+            running.__exit__(leaving and SystemExit, leaving, None)

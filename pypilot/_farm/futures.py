@@ -7,7 +7,9 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from typing import Any
 
+from pypilot._farm.reentry import guarded
 from pypilot._farm.tasks import Task
+from pypilot._farm.unread import Failures
 
 Settled = Callable[[Any, BaseException | None], None]
 """Takes a future's result, or else its error."""
@@ -38,10 +40,12 @@ class TaskFuture(Future[Any]):
         super().__init__()
         self._condition: Any = _LightCondition()
         self._before_waiting = before_waiting
+        self._failures = Failures()
         self._holder: str | None = None
         self._outcome: tuple[Any, BaseException | None] | None = None
 
     def cancel(self) -> bool:
+        self._failures.dismiss()  # even if it is too late, which is a matter of chance
         before = self._take("program")
         if before == "dispatcher":
             return False
@@ -58,12 +62,18 @@ class TaskFuture(Future[Any]):
     def result(self, timeout: float | None = None) -> Any:
         if self._outcome is None and not self.done():
             self._before_waiting()
-        return super().result(timeout)
+        try:
+            return super().result(timeout)
+        finally:
+            if self._failures.count:
+                self._failures.dismiss()
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
         if self._outcome is None and not self.done():
             self._before_waiting()
-        return super().exception(timeout)
+        error = super().exception(timeout)
+        self._failures.dismiss()
+        return error
 
     def _take(self, taker: str) -> str | None:
         """Settle whether the dispatcher sends the task or the program cancels it.
@@ -86,10 +96,11 @@ class TaskFuture(Future[Any]):
 class FutureOwner:
     """The dispatcher's side of a future, which the program does not see."""
 
-    __slots__ = ("future",)
+    __slots__ = ("failures", "future")
 
     def __init__(self, before_waiting: Callable[[], None]) -> None:
         self.future = TaskFuture(before_waiting)
+        self.failures = self.future._failures
 
     def claim(self) -> bool:
         return self.future._take("dispatcher") != "program"
@@ -116,8 +127,15 @@ class FutureOwner:
             self.future.set_exception(task.error)
 
 
+def leave_to_library(future: Future[Any]) -> None:
+    """Never count its failure as unread: a library raises one failure, and drops the others."""
+    if isinstance(future, TaskFuture):
+        future._failures.dismiss()
+
+
 def follow(future: Future[Any], follower: Settled) -> None:
     """Pass on a future's outcome. That of a farm's goes before the program can get at it."""
+    follower = guarded(follower)  # since it pickles the result
 
     def when_done(done: Future[Any]) -> None:
         error = CancelledError() if done.cancelled() else done.exception()
@@ -125,6 +143,7 @@ def follow(future: Future[Any], follower: Settled) -> None:
 
     if not isinstance(future, TaskFuture):
         return future.add_done_callback(when_done)
+    future._failures.dismiss()
     with future._condition:
         if future._outcome is None:
             future._followers = future._followers or deque()

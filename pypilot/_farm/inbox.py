@@ -1,5 +1,6 @@
 """The way from the program's threads to the dispatcher's."""
 
+import contextlib
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,24 +11,25 @@ Letter = list[Task] | Callable[[], None]
 
 
 class Inbox:
-    """Holds new tasks and requests in order. Putting takes no lock while the bell still rings."""
+    """Holds new tasks and requests in order. Putting never waits, so a signal handler may."""
 
     def __init__(self) -> None:
         self._letters: deque[Letter] = deque()
-        self._bell = threading.Event()
+        self._bell = threading.Lock()  # released when there is news
 
     def __bool__(self) -> bool:
         return bool(self._letters)
 
     def put(self, letter: Letter) -> None:
         self._letters.append(letter)
-        if not self._bell.is_set():
-            self._bell.set()
+        if self._bell.locked():
+            with contextlib.suppress(RuntimeError):  # Another thread was first.
+                self._bell.release()
 
     def wait(self, timeout: float) -> None:
-        self._bell.clear()
+        self._bell.acquire(blocking=False)
         if not self._letters:
-            self._bell.wait(timeout)
+            self._bell.acquire(timeout=max(0.0, timeout))
 
     def take(self) -> Iterator[Letter]:
         """Yield what is there now. Tasks that came one after another are joined in one list."""

@@ -10,6 +10,7 @@ import joblib
 from pypilot._base.errors import PilotError
 from pypilot._farm import open_farm
 from pypilot._farm.errors import own_error
+from pypilot._farm.futures import leave_to_library
 
 
 class FarmBackend(joblib.parallel.ParallelBackendBase):  # type: ignore[misc]
@@ -34,10 +35,13 @@ class FarmBackend(joblib.parallel.ParallelBackendBase):  # type: ignore[misc]
         self, func: Callable[[], Any], callback: Callable[[Future[Any]], None] | None = None
     ) -> Future[Any]:
         future: Future[Any] = _farm().submit(func)
+        leave_to_library(future)
         self._futures.add(future)
         if callback:
             future.add_done_callback(callback)
         return future
+
+    apply_async = submit  # its name before joblib 1.5
 
     def retrieve_result_callback(self, future: Future[Any]) -> Any:
         if (error := future.exception()) is not None:

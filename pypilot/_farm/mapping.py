@@ -18,11 +18,14 @@ from itertools import islice, takewhile
 from operator import attrgetter
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
+from pypilot._base.errors import PilotError
+from pypilot._farm import reentry
 from pypilot._farm.dispatcher import Dispatcher
 from pypilot._farm.errors import warn
 from pypilot._farm.intake import Intake
 from pypilot._farm.schedule import MOST_TASKS
 from pypilot._farm.tasks import Series, Task, calls_in, take_first
+from pypilot._farm.unread import Failures
 from pypilot._shipping.functions import NUMBERS
 
 _Result = TypeVar("_Result")
@@ -72,11 +75,12 @@ class Map:
         self._intake, self._dispatcher, self._workers = intake, dispatcher, workers
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._buffersize = buffersize or math.inf
-        self._retire = retire
+        self._retire, self.failures = retire, Failures()
+        self._new_task = reentry.exclusive(intake.task)
         self._input, self._length = calls
         self._unordered = unordered
         self._input_error: Exception | None = None
-        self._exhausted = self._cancelled = self._holding = False
+        self._exhausted = self._cancelled = self._holding = self._is_feeding = False
         # Tasks join it when they are made, or in an unordered map when they have finished.
         self._window: deque[Task] = deque()
         self._reading = threading.RLock()
@@ -109,6 +113,7 @@ class Map:
         """A map can be cancelled at any time."""
 
     def cancel(self) -> bool:
+        self.failures.dismiss()
         with self._changed:
             self._cancelled = True
             self._changed.notify_all()
@@ -158,11 +163,8 @@ class Map:
         Results are kept if the program can still ask for them.
         """
         tell_at = time.monotonic() + _QUIET_SECONDS
-        failed, first_error = 0, None
         with self._reading:
             while not self._cancelled and (tasks := self._take(math.inf)):
-                errors = [task.error for task in tasks if task.error]
-                failed, first_error = failed + len(errors), first_error or next(iter(errors), None)
                 if results := self._results():
                     results._ready.extend(tasks)
                 del results
@@ -173,11 +175,15 @@ class Map:
                         "no end, call close() on its results before leaving the farm."
                     )
         self._retire(self)
-        if failed and self._results() is None:
-            warn(f"{failed:,} failed in a map whose results were not read. First, {first_error}")
         return self._input_error
 
     def _take(self, deadline: float) -> list[Task]:
+        reentry.refuse()
+        if self._is_feeding:
+            raise PilotError(
+                "a map was read or finished while it was reading its input\n"
+                "Do that from the program itself, and not from the input or a signal handler."
+            )
         window = self._window
         while True:
             finished = self._finished
@@ -199,11 +205,12 @@ class Map:
             self._release()
             room = min(self._span() - (self._fed - finished), self._overtaking() - self._untaken())
             if not self._feed(room) and self._untaken():
-                self._dispatcher.refuse_own_thread("read the results of a map")
+                self._dispatcher.refuse_endless_wait("read the results of a map")
                 with self._changed:
                     if self._finished == finished and not self._cancelled:
                         self._changed.wait(min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
 
+    @reentry.guarded
     def _take_finished(self) -> list[Task]:
         with self._changed:
             finished = takewhile(attrgetter("done"), islice(self._window, _HANDFUL))
@@ -243,20 +250,22 @@ class Map:
         starving = self._fed - self._finished < 2 * self._workers
         if self._exhausted or self._cancelled or room <= 0 or (byte_room <= 0 and not starving):
             return False
-        intake, clock = self._intake, time.monotonic
+        self._dispatcher.refuse_forked_child()
+        intake, new_task, clock = self._intake, self._new_task, time.monotonic
         until = clock() + _SLICE_SECONDS
         takes_series, are_numbers = intake.is_plain, NUMBERS.issuperset
         rows: list[tuple[Any, ...]] = []
         tasks: list[Task] = []
         size = 0
         try:
+            self._is_feeding = True
             for args in islice(self._input, room):
                 if takes_series and not tasks and are_numbers(map(type, args)):
                     rows.append(args)
                     if clock() > until:
                         break
                     continue
-                tasks.append(intake.task(self, self._fed + len(rows) + len(tasks), args, None))
+                tasks.append(new_task(self, self._fed + len(rows) + len(tasks), args, None))
                 size += tasks[-1].size
                 if size >= byte_room or clock() > until:
                     break
@@ -265,18 +274,23 @@ class Map:
         except Exception as error:
             self._input_error, self._exhausted = error, True
         finally:
-            if self._exhausted:
-                intake.note_input(is_unread=False)
-            if rows:
-                tasks[:0] = intake.tasks_of_numbers(self, self._fed, rows)
-            if tasks:
-                calls = calls_in(tasks)
-                self._dispatcher.post(tasks, calls)
-                if not self._unordered:
-                    self._window.extend(tasks)
-                self._fed += calls
-                self._fed_bytes += sum([task.size for task in tasks])
-        return bool(tasks)
+            self._post(rows, tasks)
+        return bool(rows or tasks)
+
+    @reentry.guarded
+    def _post(self, rows: list[tuple[Any, ...]], tasks: list[Task]) -> None:
+        self._is_feeding = False
+        if self._exhausted:
+            self._intake.note_input(is_unread=False)
+        if rows:
+            tasks = self._intake.tasks_of_numbers(self, self._fed, rows) + tasks
+        if tasks:
+            calls = calls_in(tasks)
+            self._dispatcher.post(tasks, calls)
+            if not self._unordered:
+                self._window.extend(tasks)
+            self._fed += calls
+            self._fed_bytes += sum([task.size for task in tasks])
 
 
 class Results(Generic[_Result]):
@@ -302,6 +316,7 @@ class Results(Generic[_Result]):
                 raise StopIteration
         task = ready.popleft()
         if task.error:
+            self._map.failures.dismiss()
             raise task.error
         if type(task) is Series:
             self._values = iter(task.value)

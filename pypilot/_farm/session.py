@@ -11,7 +11,7 @@ from typing import Any
 
 from pypilot._base.errors import PilotError
 from pypilot._base.progress import Progress
-from pypilot._farm import early_warnings
+from pypilot._farm import early_warnings, reentry, unread
 from pypilot._farm.dispatcher import Dispatcher
 from pypilot._farm.errors import TaskError
 from pypilot._farm.farm_job import FarmJob
@@ -25,6 +25,7 @@ from pypilot._farm.notices import Listener
 from pypilot._farm.repeats import Streams
 from pypilot._farm.schedule import batch_seconds
 from pypilot._farm.task_trace import TaskTrace
+from pypilot._farm.tasks import Task
 from pypilot._farm.worker_table import WorkerTable
 from pypilot._measure.supervisor import require_unix
 from pypilot._shipping import identity
@@ -65,7 +66,7 @@ class Session:
         self._trace = TaskTrace(log, lanes) if log else None
         self._listener = Listener()
         self._maps: dict[Map, None] = {}
-        self._closing = threading.Lock()
+        self._closing = threading.RLock()  # A signal handler may shut the farm down.
         self._closed = False
         self._packer = Packer(self._listener.take, job.first_globals)
         watch = Watch(job.origin)
@@ -86,7 +87,7 @@ class Session:
                 resources.enter_context(early_warnings.passed_on())
             self._resources = resources.pop_all()
         self._before_waiting = partial(
-            self._dispatcher.refuse_own_thread, "wait for another future"
+            self._dispatcher.refuse_endless_wait, "wait for another future"
         )
 
     def start(self) -> None:
@@ -103,14 +104,29 @@ class Session:
     def submit(
         self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Future[Any]:
+        self._dispatcher.refuse_forked_child()
         owner = FutureOwner(self._before_waiting)
-        task = Intake(function, self._calls).task(owner, 0, args, keywords or None)
+        task = self._task(function, owner, args, keywords or None)
         if task.stream:
             owner.future.call = task.stream
+        self._post(task)
+        return owner.future
+
+    @reentry.exclusive
+    def _task(
+        self,
+        function: Callable[..., Any],
+        owner: FutureOwner,
+        args: tuple[Any, ...],
+        keywords: dict[str, Any] | None,
+    ) -> Task:
+        return Intake(function, self._calls).task(owner, 0, args, keywords)
+
+    @reentry.guarded
+    def _post(self, task: Task) -> None:
         with self._closing:
             self._refuse_if_closed()
             self._dispatcher.post([task], 1)
-        return owner.future
 
     def map(
         self,
@@ -120,8 +136,9 @@ class Session:
         buffersize: int | None,
         unordered: bool,
     ) -> Results[Any]:
+        self._dispatcher.refuse_forked_child()
         self._refuse_if_closed()
-        intake = Intake(function, self._calls)
+        intake = self._intake(function)
         if intake.has_generator:
             self._listener.take(f"{intake.name} holds a random generator. Each task {SAME_DRAWS}")
         new = Map(
@@ -137,7 +154,13 @@ class Session:
         self._maps[new] = None
         return new.start()
 
+    @reentry.exclusive
+    def _intake(self, function: Callable[..., Any]) -> Intake:
+        return Intake(function, self._calls)
+
+    @reentry.exclusive
     def share(self, value: object) -> Shared[Any]:
+        self._dispatcher.refuse_forked_child()
         self._refuse_if_closed()
         try:
             return self._packer.share(value)
@@ -145,8 +168,9 @@ class Session:
             raise PilotError(f"this {type(value).__name__} cannot be shared: {error}") from error
 
     def shutdown(self, *, wait: bool, cancel_futures: bool) -> None:
+        self._dispatcher.refuse_forked_child()
         if wait:
-            self._dispatcher.refuse_own_thread("wait for the farm's shutdown")
+            self._dispatcher.refuse_endless_wait("wait for the farm's shutdown")
         # Maps come first, since their input may itself submit tasks.
         input_errors = self._finish_maps() if wait and not cancel_futures else []
         with self._closing:
@@ -180,6 +204,7 @@ class Session:
                 self._cancel_maps()
                 self._dispatcher.abandon()
                 self._release_workers()
+                unread.tell_if_interactive()
 
     def _release_workers(self) -> None:
         if self._dispatcher.is_at_rest():

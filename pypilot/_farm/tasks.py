@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Protocol
 
 from pypilot._farm.errors import TaskError
 from pypilot._farm.messages import Failure, Payload
+from pypilot._farm.unread import Failures
 from pypilot._shipping.buffers import Buffer
 from pypilot._shipping.routines import Routine
 
@@ -26,6 +27,8 @@ _LONGEST_CALL = 1000
 
 class Owner(Protocol):
     """A future or a map, as the dispatcher's thread sees it."""
+
+    failures: Failures
 
     def claim(self) -> bool:
         """Mark a task as running, unless it has been cancelled. It may be asked again."""

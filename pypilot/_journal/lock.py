@@ -25,6 +25,7 @@ else:
 
 # A job that was just killed, or a reader's probe, holds the lock for a moment.
 _PATIENCE_SECONDS = 1.0
+_open_files = weakref.WeakSet[TextIO]()
 
 
 class Lock:
@@ -38,9 +39,10 @@ class Lock:
         except OSError as error:
             raise JournalError(f"cannot write the journal {journal}: {error.strerror}") from error
         with contextlib.ExitStack() as undo:
-            undo.enter_context(file)
+            _open_files.add(undo.enter_context(file))
             try:
                 _wait_for(file, journal)
+                undo.callback(_unlock, file, os.getpid())
                 self._lease = lease.Lease.take(_beside(journal, "lease"))
                 undo.callback(self._lease.release)
                 file.truncate(0)
@@ -76,6 +78,24 @@ def is_held(journal: Path) -> bool:
     except OSError:
         pass
     return lease.is_held(_beside(journal, "lease"))
+
+
+def _unlock(file: TextIO, holder: int) -> None:
+    """To close the file is not enough while a child that C code has forked still has it open."""
+    if os.getpid() == holder:
+        with contextlib.suppress(OSError):
+            fcntl.flock(file, fcntl.LOCK_UN)
+
+
+def _close_in_forked_child() -> None:
+    """Otherwise the child would hold the lock after its parent's death."""
+    for file in _open_files:
+        with contextlib.suppress(OSError):
+            file.close()
+
+
+if _HAS_LOCKS:
+    os.register_at_fork(after_in_child=_close_in_forked_child)
 
 
 def _require_locks(journal: Path) -> None:

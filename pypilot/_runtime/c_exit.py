@@ -7,6 +7,22 @@ import ctypes
 import os
 from collections.abc import Callable
 
+from pypilot._runtime.output import flush_output
+
+
+def change_exit_status(status: int) -> None:
+    """From an exit handler, make the process end with this status.
+
+    glibc lets a handler of `exit` call `exit` again, and goes on with the other handlers. So
+    Python, MPI and C libraries still close their files. Elsewhere the process ends at once.
+    """
+    libc = ctypes.CDLL(None) if os.name == "posix" else None
+    if libc and hasattr(libc, "gnu_get_libc_version"):
+        libc["__cxa_atexit"](libc.exit, ctypes.c_void_p(status), None)
+    else:
+        flush_output()
+        os._exit(status)
+
 
 def watch_c_exit(on_exit: Callable[[int], None]) -> Callable[[], None]:
     """Call `on_exit` with the status from within C's `exit`. Return what ends the watch.

@@ -16,6 +16,7 @@ from typing import NamedTuple, NoReturn
 
 from pypilot._api.context import Phase
 from pypilot._base.place import user_place
+from pypilot._runtime.c_exit import change_exit_status
 from pypilot._runtime.failure import (
     Failure,
     exit_failure,
@@ -48,6 +49,8 @@ class ExitHooks:
     def __init__(self) -> None:
         self.job: Job | None = None
         self.last_of_all: Callable[[], None] = lambda: None
+        self.late_failure: Callable[[], str] = lambda: ""
+        """Reports what makes the program a failure although it has come to its end."""
         self._is_installed = False
         self._plain_excepthook = sys.excepthook
         self._plain_exit = sys.exit
@@ -126,8 +129,13 @@ class ExitHooks:
         has_returned = frame and "RETURN" in opcode.opname[frame.f_code.co_code[frame.f_lasti]]
         outcome = _Exit(None, "its end") if has_returned else self._noted_exit
         del frame
+        fails_late = False
         if job := self.job:
             failure = _failure(job, outcome, unseen_is_failure=False)
+            if report := self.late_failure():
+                print_last_words(f"pypilot: {report}")
+                if fails_late := not failure:
+                    job.note_late_failure(f"pypilot: {report}")
             if failure and not hasattr(sys, "ps1"):
                 after = f", after {outcome.handling}" if outcome and outcome.handling else ""
                 job.note_late_failure(failure.report + after)
@@ -139,6 +147,8 @@ class ExitHooks:
             self.job = None
         marks.tell("left")
         self.last_of_all()
+        if fails_late:
+            change_exit_status(1)
 
     def _conclude(self, job: Job, outcome: _Exit | None) -> None:
         """The outcome is None after an exit that was not seen, such as `raise SystemExit`."""

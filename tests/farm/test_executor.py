@@ -15,8 +15,33 @@ def test_futures_behave_as_the_standard_library_says(passes, ranks):
 
 
 def test_map_is_lazy_but_skips_nothing(passes, ranks):
-    outcome = passes(PROGRAMS / "lazy_map.py", ranks=ranks)
-    assert "1 failed in a map whose results were not read. First, task log(0)" in outcome.stderr
+    passes(PROGRAMS / "lazy_map.py", ranks=ranks)
+
+
+@pytest.mark.parametrize(("ending", "status"), [("clean", 0), ("end", 1), ("0", 1), ("3", 3)])
+def test_a_failure_that_nobody_reads_fails_the_program(launch, tmp_path, ranks, ending, status):
+    outcome = launch(PROGRAMS / "unread.py", ending, ranks=ranks)
+    assert outcome.status == status, outcome.stderr
+    assert outcome.stdout == "from C" and (tmp_path / "from python").read_text() == "saved"
+    assert (tmp_path / "handled").exists()
+    if ending == "clean":
+        assert outcome.stderr == ""
+    else:
+        assert outcome.stderr.count("6 tasks failed, and the program has not read") == 1
+        for kind in ("future", "link", "map", "kept"):
+            assert f"ValueError: lost {kind}" in outcome.stderr
+        assert "ValueError: read" not in outcome.stderr
+
+
+@pytest.mark.parametrize("status", [0, 3])
+def test_an_exit_in_a_callback_ends_the_program_with_its_status(launch, ranks, status):
+    outcome = launch(PROGRAMS / "exiting_callback.py", str(status), ranks=ranks)
+    assert (outcome.status, outcome.stdout) == (status, ""), outcome.stderr
+    assert "deadlock" not in outcome.stderr
+
+
+def test_forked_children_and_calls_within_calls_do_no_harm(passes, ranks):
+    passes(PROGRAMS / "misplaced_calls.py", ranks=ranks)
 
 
 @pytest.mark.long

@@ -15,7 +15,6 @@ def broken_input():
 def log(x):
     with open("log", "a") as file:
         print(x, file=file)
-    return 1 / x
 
 
 with pi.Farm() as farm:

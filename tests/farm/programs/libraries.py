@@ -21,6 +21,8 @@ def attended(library, value):
 def with_dask(farm):
     import dask
 
+    failing = [dask.delayed(divmod)(n, 0) for n in range(8)]
+    raised(Exception, dask.compute, *failing, scheduler=farm or "sync")
     squares = [dask.delayed(attended)("dask", n * n) for n in range(20)]
     return dask.delayed(sum)(squares).compute(scheduler=farm or "sync")
 
@@ -83,7 +85,7 @@ def with_sklearn(farm):
 
     x = np.random.default_rng(1).random((8000, 3))
     with joblib.parallel_config(backend="pypilot" if farm else "sequential"):
-        raised(ZeroDivisionError, joblib.Parallel(), [joblib.delayed(divmod)(1, 0)])
+        raised(ZeroDivisionError, joblib.Parallel(), [joblib.delayed(divmod)(1, 0)] * 8)
         return cross_val_score(Ridge(), x, x.prod(axis=1), cv=8, scoring=score).tolist()
 
 
