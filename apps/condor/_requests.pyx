@@ -30,6 +30,23 @@ def plain_requests(bytes text not None):
     return names, b"".join(others)
 
 
+def request_lines(bytes text not None):
+    cdef const char *start = text
+    cdef const char *end = start + len(text)
+    cdef const char *request = next_request(start, end)
+    cdef const char *line
+    cdef const char *line_end
+    lines = []
+    while request < end:
+        line_end = find(c"\r", request, find(c"\n", request, end))
+        line = request
+        while line > start and line[-1] != c"\n" and line[-1] != c"\r":
+            line -= 1
+        lines.append(line[: line_end - line])
+        request = next_request(line_end, end)
+    return lines
+
+
 cdef inline const char *find(char byte, const char *at, const char *end) noexcept:
     cdef const char *found = <const char *>memchr(at, byte, end - at)
     return found if found else end

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,13 @@ _DATES = ("QDate", "JobCurrentStartDate", "CompletionDate", "EnteredCurrentStatu
 _MOST_CORES = 2**31
 _PARALLEL_UNIVERSES = (8, 11)
 _DAY = 86400
+
+
+class Gap(NamedTuple):
+    """What some jobs' ads lack, and the figures that need it."""
+
+    cause: str
+    figures: tuple[str, ...]
 
 
 def _plain(number: float) -> float:
@@ -70,7 +78,11 @@ class Usage:
         self.ended = end_dates(jobs)
         self.runs = Runs(jobs, self.ended)
         self.wall = self.runs.wall
-        self.running: Numbers = self.wall - np.nan_to_num(jobs["CumulativeSuspensionTime"])
+        never_started = jobs["NumJobStarts"] == 0
+        untimed = np.isnan(jobs["RemoteWallClockTime"]) & (self.wall == 0)
+        self.wall_unknown: Mask = untimed & ~never_started
+        suspended = np.nan_to_num(jobs["CumulativeSuspensionTime"])
+        self.running: Numbers = np.where(self.wall_unknown, 0.0, self.wall - suspended)
 
         provisioned, requested = jobs["CpusProvisioned"], jobs["RequestCpus"]
         usable = [(cores > 0) & (cores < _MOST_CORES) for cores in (provisioned, requested)]
@@ -78,11 +90,15 @@ class Usage:
         parallel = np.isin(jobs["JobUniverse"], _PARALLEL_UNIVERSES)
         self.hosts: Numbers = np.where(parallel & (hosts > 1) & (hosts < _MOST_CORES), hosts, 1.0)
         self.cores: Numbers = np.select(usable, [provisioned, requested], 1.0) * self.hosts
-        self.cores_guessed: Mask = ~usable[0] & np.isinf(requested) & (self.running > 0)
+        self.cores_unknown: Mask = ~usable[0] & np.isinf(requested)
 
         last_attempt = self.ended - first_date(jobs["JobCurrentStartDate"])
         completed = jobs["JobStatus"] == COMPLETED
         self.charged: Numbers = np.where(completed, np.nan_to_num(last_attempt), 0.0)
+        ran = (self.wall > 0) | self.wall_unknown
+        self.charge_unknown: Mask = np.isnan(jobs["JobStatus"]) | (
+            completed & ran & np.isnan(last_attempt)
+        )
 
         self.reasons: dict[int, str] = {}
         self._check_attributes()
@@ -90,18 +106,27 @@ class Usage:
         self.suspect: Mask = np.zeros(len(jobs), bool)
         self.suspect[list(self.reasons)] = True
 
-    def lacking(self) -> dict[tuple[str, str], Mask]:
-        """Return, by attribute and the figures that need it, the jobs whose ads lack it."""
-        jobs = self.jobs
-        untimed = np.isnan(jobs["RemoteWallClockTime"]) & (self.wall == 0)
-        to_charge = (jobs["JobStatus"] == COMPLETED) & (self.wall > 0)
-        return {
-            ("RemoteWallClockTime", "running or core"): untimed & (jobs["NumJobStarts"] != 0),
-            ("JobCurrentStartDate", "charged"): to_charge & np.isnan(jobs["JobCurrentStartDate"]),
-            ("CompletionDate", "charged"): to_charge & np.isnan(self.ended),
-            ("JobStatus", "charged"): np.isnan(jobs["JobStatus"]),
-            ("NumJobStarts", "lost"): self.runs.starts_unknown,
+    def gaps(self) -> dict[Gap, Mask]:
+        """Return the jobs that have each gap. Suspect ones are out of the sums anyway."""
+        jobs, runs = self.jobs, self.runs
+        no_status = np.isnan(jobs["JobStatus"])
+        unplaced = self.charge_unknown & ~no_status
+        seconds, charged = ("running_seconds", "core_seconds"), ("charged_seconds",)
+        evictions = ("evictions", "lost_seconds", "eviction_rate")
+        gaps = {
+            Gap("RemoteWallClockTime is missing", (*seconds, "lost_seconds")): self.wall_unknown,
+            Gap("RequestCpus is an expression, with no CpusProvisioned,", seconds[1:]): (
+                self.cores_unknown & (self.running > 0)
+            ),
+            Gap("JobCurrentStartDate is missing", charged): (
+                unplaced & np.isnan(first_date(jobs["JobCurrentStartDate"]))
+            ),
+            Gap("CompletionDate is missing", charged): unplaced & np.isnan(self.ended),
+            Gap("JobStatus is missing", ("removed", *charged)): no_status,
+            Gap("NumJobStarts is missing", ("restarted", "runs", *evictions)): runs.starts_unknown,
+            Gap("NumJobStarts is missing", ("restarted",)): runs.restarts_unknown,
         }
+        return {gap: which & ~self.suspect for gap, which in gaps.items()}
 
     def _check_attributes(self) -> None:
         for name in (*_DURATIONS, *_DATES):
@@ -140,13 +165,18 @@ class Usage:
 
 @dataclass
 class Summary:
-    """Sums over all the batches added. Whole milliseconds make them the same in any order."""
+    """Sums over all the batches added. Whole milliseconds make them the same in any order.
+
+    A figure that needs what some of its jobs lack is None. With `partial` it is the sum over what
+    is known, unless that is 0.
+    """
 
     by: str
+    partial: bool = False
     suspects: dict[str, str] = field(default_factory=dict)
     unfinished: int = 0
-    cores_guessed: int = 0
-    lacking: Counter[tuple[str, str]] = field(default_factory=Counter)
+    gaps: Counter[Gap] = field(default_factory=Counter)
+    _unknown: dict[str, set[str]] = field(default_factory=dict)
     _sums: dict[str, list[int]] = field(default_factory=dict)
 
     def add(self, usage: Usage) -> None:
@@ -173,24 +203,31 @@ class Summary:
             sums[:] = (old + int(new) for old, new in zip(sums, row, strict=True))
         self.suspects |= {jobs["GlobalJobId"][row]: why for row, why in usage.reasons.items()}
         self.unfinished += int(np.count_nonzero(~jobs.finished()))
-        self.cores_guessed += int(np.count_nonzero(usage.cores_guessed & ~usage.suspect))
-        for what, which in usage.lacking().items():
-            self.lacking[what] += int(np.count_nonzero(which & ~usage.suspect))
+        for gap, which in usage.gaps().items():
+            if which.any():
+                self.gaps[gap] += int(np.count_nonzero(which))
+                for place in set(group[which].tolist()):
+                    self._unknown.setdefault(names[place] or UNKNOWN, set()).update(gap.figures)
 
-    def groups(self) -> dict[str, dict[str, float]]:
-        return {name: _figures([sums]) for name, sums in sorted(self._sums.items())}
+    def groups(self) -> dict[str, dict[str, float | None]]:
+        return {name: self._figures([name]) for name in sorted(self._sums)}
 
-    def total(self) -> dict[str, float]:
-        return _figures(list(self._sums.values()))
+    def total(self) -> dict[str, float | None]:
+        return self._figures(list(self._sums))
 
-
-def _figures(rows: list[list[int]]) -> dict[str, float]:
-    sums = {name: sum(row[place] for row in rows) for place, name in enumerate(_SUMMED)}
-    figures = {
-        name: _plain(value / 1000) if name.endswith("_seconds") else value
-        for name, value in sums.items()
-    }
-    return figures | {"eviction_rate": _plain(round(sums["evictions"] / (sums["runs"] or 1), 4))}
+    def _figures(self, groups: list[str]) -> dict[str, float | None]:
+        rows = [self._sums[group] for group in groups]
+        sums = {name: sum(row[place] for row in rows) for place, name in enumerate(_SUMMED)}
+        figures = {
+            name: _plain(value / 1000) if name.endswith("_seconds") else value
+            for name, value in sums.items()
+        }
+        figures["eviction_rate"] = _plain(round(sums["evictions"] / (sums["runs"] or 1), 4))
+        unknown = {name for group in groups for name in self._unknown.get(group, ())}
+        return {
+            name: None if name in unknown and not (self.partial and value) else value
+            for name, value in figures.items()
+        }
 
 
 def groups_of(usage: Usage, by: str) -> tuple[list[str], Indices]:

@@ -5,10 +5,16 @@ import re
 import click
 
 import pypilot as pi
-from pypilot_apps.common.entry import hasten_start_and_exit, progress_option, run
+from pypilot_apps.common.entry import encoding_option, hasten_start_and_exit, progress_option, run
 from pypilot_apps.condor.terminal import emit, warn
 
 _DAY = 86400
+
+_incomplete_option = click.option(
+    "--allow-incomplete",
+    is_flag=True,
+    help="Report on what can be counted, even if files are cut off or ads lack attributes.",
+)
 
 
 def _period(_: click.Context, __: click.Parameter, value: str | None) -> tuple[float, float] | None:
@@ -59,15 +65,25 @@ def command() -> None:
 @click.argument("logs", metavar="LOG...", nargs=-1, required=True)
 @click.option("--bare-hosts", is_flag=True, help="Count names with no SLOT@ as regular hosts.")
 @click.option("--json", "json_", is_flag=True, help="Print JSON.")
+@_incomplete_option
+@encoding_option
 @progress_option
 @click.pass_obj
 def hosts(
-    pilot: pi.Pilot, logs: tuple[str, ...], bare_hosts: bool, json_: bool, progress: bool | None
+    pilot: pi.Pilot,
+    logs: tuple[str, ...],
+    bare_hosts: bool,
+    json_: bool,
+    allow_incomplete: bool,
+    encoding: str | None,
+    progress: bool | None,
 ) -> None:
     """Count the job starts in ShadowLogs, by host."""
     from pypilot_apps.condor.hosts import as_json, as_text, count_hosts
+    from pypilot_apps.condor.inputs import Inputs
 
-    report = count_hosts(pilot, logs, bare_hosts, progress, warn)
+    inputs = Inputs(logs, encoding, allow_incomplete)
+    report = count_hosts(pilot, inputs, bare_hosts, progress, warn)
     emit([as_json(report) if json_ else as_text(report)])
 
 
@@ -104,6 +120,8 @@ def hosts(
     callback=_plot_path,
     help="Also draw evictions against job length, as .png, .svg or .pdf.",
 )
+@_incomplete_option
+@encoding_option
 @progress_option
 @click.pass_obj
 def usage(
@@ -115,6 +133,8 @@ def usage(
     until: tuple[float, float] | None,
     db: str | None,
     plot: str | None,
+    allow_incomplete: bool,
+    encoding: str | None,
     progress: bool | None,
     **forms: bool,
 ) -> None:
@@ -132,10 +152,12 @@ def usage(
         raise click.UsageError("Name a history, or a database with --db.")
     if since and until and since[0] >= until[1]:
         raise click.UsageError("--since is later than --until.")
+    from pypilot_apps.condor.inputs import Inputs
     from pypilot_apps.condor.usage import Request, report_usage
 
     period = since[0] if since else None, until[1] if until else None
-    report_usage(pilot, Request(histories, by, *period, form, db, progress, plot))
+    inputs = Inputs(histories, encoding, allow_incomplete)
+    report_usage(pilot, Request(inputs, by, *period, form, db, progress, plot))
 
 
 def main() -> None:

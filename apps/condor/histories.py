@@ -3,6 +3,7 @@
 import enum
 import functools
 import itertools
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pypilot.progress import LoadProgress
+from pypilot.progress import LoadProgress, printable
 from pypilot_apps.common.blocks import Block, head, read_blocks
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.shares import Piece
 from pypilot_apps.common.sources import Source
 from pypilot_apps.condor import strangers
-from pypilot_apps.condor.inputs import LINE_LIMIT, Findings, objection_to
-from pypilot_apps.condor.jobs import Indices, Jobs, Mask
+from pypilot_apps.condor.inputs import LINE_LIMIT, Findings, OtherAd
+from pypilot_apps.condor.jobs import Ads, Indices, Jobs, Mask
 from pypilot_apps.condor.parsed_ads import Ad, CutOff, ParsedAds, json_ads, xml_ads
 from pypilot_apps.condor.text_ads import (
     ATTRIBUTE,
@@ -37,6 +38,12 @@ _XML_BLOCK_BYTES = 1 << 15
 _HEAD_BYTES = 1 << 18
 _UNCLOSED = "the list of ads is not closed, so the export is cut off and may lack later jobs"
 _NO_HISTORY = "this is no HTCondor job history: it holds no job ad"
+_ROTATED = re.compile(r"history\.\d{8}T\d{6}")
+_PER_JOB = re.compile(r"history\.\d+\.\d+")
+# A claimed slot's ad has the id of its job, and may have any other of the job's attributes.
+_DAEMON_TYPES = frozenset(
+    {"machine", "slot", "startd", "startdaemon", "scheduler", "submitter", "daemonmaster"}
+)
 
 
 class Form(enum.Enum):
@@ -55,6 +62,7 @@ class Layout(NamedTuple):
     # How it ends if it is whole: with a closing mark, or in `-long` as one of its first ads does.
     endings: frozenset[bytes] = frozenset()
     objection: str = _NO_HISTORY  # unless it holds a job
+    hides_jobs: bool = False  # so it may not be skipped
 
 
 # JSON and XML are cut only in the layouts that show, line by line, what is nested and what is not.
@@ -76,7 +84,9 @@ def _layout(source: Source) -> Layout:
     if not start:
         return Layout(Form.EMPTY if source.size < _HEAD_BYTES else Form.LONG, SEPARATOR)
     if kind := strangers.other_kind(start, strangers.SHADOW_LOG):
-        return Layout(Form.FOREIGN, objection=f"this is no HTCondor job history, but {kind}")
+        objection = f"this is no HTCondor job history, but {kind}"
+        hides_jobs = kind == strangers.UNDER_A_TITLE and b"jobstatus" in start.lower()
+        return Layout(Form.FOREIGN, objection=objection, hides_jobs=hides_jobs)
     if start.startswith((b"[", b"{", b"<")):
         known = (layout for pattern, layout in _LAYOUTS.items() if re.match(pattern, start))
         endings = (end for opening, end in _ENCLOSURES.items() if re.match(opening, start))
@@ -116,6 +126,14 @@ def read_histories(
     yield reader.findings
 
 
+def _is_live(source: Source, layout: Layout) -> bool:
+    """Whether a schedd may be adding to the file, or was when it was copied."""
+    name = os.path.basename(source.name)
+    if layout.form is Form.BANNERED:
+        return not _ROTATED.search(name)
+    return name == "history" and not layout.endings  # Its first banner is yet to come.
+
+
 def _blocks(piece: Piece, form: Form, progress: LoadProgress | None) -> Iterator[Block]:
     size = min(BLOCK_BYTES, _XML_BLOCK_BYTES) if form is Form.XML else BLOCK_BYTES
     return read_blocks(piece, progress=progress, block_bytes=size, line_limit=LINE_LIMIT)
@@ -141,16 +159,22 @@ class _Reader:
         try:
             layout = _layout(piece.source)
         except InputError as error:
-            findings.objection = objection_to(error, _NO_HISTORY)
+            findings.cannot_start(error, _NO_HISTORY)
             return
         form = layout.form
-        if form in (Form.JSON, Form.XML):
+        if layout.hides_jobs:
+            findings.recognised = True
+            findings.faults.append(layout.objection)
+        elif form in (Form.JSON, Form.XML):
             yield from self._read_parsed(piece, layout)
         elif form is not Form.EMPTY:
             findings.objection = layout.objection
             if form is not Form.FOREIGN:
                 blocks = _blocks(piece, form, self._progress)
-                runs = whole_ads(blocks, form is Form.BANNERED, layout.endings, findings)
+                # Its name tells what it is, however little is left of it.
+                findings.recognised |= bool(_PER_JOB.fullmatch(os.path.basename(piece.source.name)))
+                is_live = _is_live(piece.source, layout)
+                runs = whole_ads(blocks, form is Form.BANNERED, is_live, layout.endings, findings)
                 yield from self._read_text(piece.source, runs)
 
     def flush(self) -> Iterator[Jobs]:
@@ -161,12 +185,12 @@ class _Reader:
         origins = ads.origins
         self._text, self._sources, self._offsets = [], [], [0]
         jobs = Jobs.from_ads(ads, self._names)
-        wanted = self._tally(jobs, sources, origins)
+        wanted = self._tally(ads, jobs, sources, origins)
         for ad, ids in ads.run_together().items():
             wanted[ad] = False
-            self.findings[sources[origins[ad]]].warnings.append(
-                f"skipped the ads of {len(ids)} jobs, from {ids[0]!r} to {ids[-1]!r}, which run "
-                "together with no banner or empty line between them"
+            self.findings[sources[origins[ad]]].faults.append(
+                f"the ads of {len(ids)} jobs, from {printable(ids[0])} to {printable(ids[-1])}, "
+                "run together with no banner or empty line between them"
             )
         yield jobs.take(wanted)
 
@@ -200,23 +224,34 @@ class _Reader:
                     for _ in _parsed_ads(form, _blocks(rest, form, None)):
                         pass
                     raise
-                findings.warnings.append(CUT_OFF)
+                findings.faults.append(CUT_OFF)
                 findings.recognised = True
             else:
                 if is_last and not all(map(ending.endswith, layout.endings)):
-                    findings.warnings.append(_UNCLOSED)
+                    findings.faults.append(_UNCLOSED)
+                    findings.recognised |= findings.objection is None
+                findings.is_empty_list = findings.objection is None
 
         complete = complete_ads()
         while batch := list(itertools.islice(complete, _BATCH_ADS)):
             findings.objection = _NO_HISTORY
-            jobs = Jobs.from_ads(ParsedAds(batch), self._names)
-            yield jobs.take(self._tally(jobs, [piece.source], np.zeros(len(batch), np.intp)))
+            ads = ParsedAds(batch)
+            jobs = Jobs.from_ads(ads, self._names)
+            yield jobs.take(self._tally(ads, jobs, [piece.source], np.zeros(len(batch), np.intp)))
 
-    def _tally(self, ads: Jobs, sources: list[Source], origins: Indices) -> Mask:
+    def _tally(self, ads: Ads, jobs: Jobs, sources: list[Source], origins: Indices) -> Mask:
         """Note which sources hold jobs, and return which of the ads are jobs."""
-        genuine = ads.genuine()
+        daemons = np.array([kind.lower() in _DAEMON_TYPES for kind in ads.texts("MyType")], bool)
+        genuine = jobs.genuine() & ~daemons
         for origin in set(origins[genuine].tolist()):
             self.findings[sources[origin]].recognised = True
-        for origin, count in Counter(origins[~genuine].tolist()).items():
-            self.findings[sources[origin]].other_ads += count
+        trimmed = jobs.of_jobs() & ~genuine & ~daemons
+        others = {
+            OtherAd.DAEMON: daemons,
+            OtherAd.TRIMMED: trimmed,
+            OtherAd.NO_JOB: ~(genuine | daemons | trimmed),
+        }
+        for kind, which in others.items():
+            for origin, count in Counter(origins[which].tolist()).items():
+                self.findings[sources[origin]].other_ads[kind] += count
         return genuine

@@ -1,47 +1,63 @@
 """The `hosts` report."""
 
 import functools
-import os
 from collections import Counter
-from collections.abc import Sequence
 
 import pypilot as pi
 from pypilot.progress import printable
 from pypilot_apps.common.shares import Piece, divide
-from pypilot_apps.common.sources import Source
-from pypilot_apps.condor.inputs import Findings, Warn, counted, find_inputs, review
-from pypilot_apps.condor.shadow import BARE, GLIDE_IN, NAMELESS, REGULAR, HostCounts, read_logs
-from pypilot_apps.condor.sharing import read_shared
+from pypilot_apps.condor import overlaps
+from pypilot_apps.condor.inputs import Inputs, Warn, counted
+from pypilot_apps.condor.shadow import (
+    BARE,
+    GLIDE_IN,
+    NAMELESS,
+    REGULAR,
+    Counted,
+    HostCounts,
+    read_logs,
+)
+from pypilot_apps.condor.sharing import Reader, read_shared
 
 Sections = dict[str, dict[str, int]]
 
 _TITLES = {"glideins": "GLIDE-INS", "regular": "REGULAR"}
 
 
+class HostCount:
+    """MAIN's steps: it plans the reading, collects what was counted, and makes the report."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
+        self._parts: list[Counted] = []
+
+    def plan(self, processes: int) -> tuple[Reader[Counted], list[list[Piece]]]:
+        sources = self._inputs.find()
+        self._firsts = overlaps.first_requests(sources)
+        read = functools.partial(read_logs, frozenset(self._firsts.values()))
+        return read, divide(sources, processes)
+
+    def collect(self, part: Counted) -> None:
+        self._parts.append(part)
+
+    def report(self, bare_hosts: bool, warn: Warn) -> Sections:
+        self._inputs.review([part.findings for part in self._parts], warn)
+        counts: HostCounts = sum((part.hosts for part in self._parts), Counter())
+        sightings = [seen for part in self._parts for seen in part.sightings]
+        for log, other, shared in overlaps.repeats(self._firsts, sightings):
+            counts -= shared
+            warn(
+                f"{log} shares {counted(shared.total(), 'request')} with {other}; each counts once"
+            )
+        return sections(counts, bare_hosts, warn)
+
+
 def count_hosts(
-    pilot: pi.Pilot, paths: Sequence[str], bare_hosts: bool, progress: bool | None, warn: Warn
+    pilot: pi.Pilot, inputs: Inputs, bare_hosts: bool, progress: bool | None, warn: Warn
 ) -> Sections:
-    counts: HostCounts = Counter()
-    findings = []
-
-    def collect(result: tuple[HostCounts, dict[Source, Findings]]) -> None:
-        counts.update(result[0])
-        findings.append(result[1])
-
-    read_shared(pilot, functools.partial(_plan, paths, warn), read_logs, collect, progress)
-    review(paths, findings, warn)
-    return sections(counts, bare_hosts, warn)
-
-
-def _plan(paths: Sequence[str], warn: Warn, processes: int) -> list[list[Piece]]:
-    sources = find_inputs(paths)
-    copies: dict[tuple[str, ...], list[Source]] = {}
-    for source in sources:
-        copies.setdefault((os.path.realpath(source.path), *source.members), []).append(source)
-    for first, *others in copies.values():
-        if others:
-            warn(f"{first} is given {1 + len(others)} times, and is counted each time")
-    return divide(sources, processes)
+    count = HostCount(inputs)
+    read_shared(pilot, count.plan, count.collect, progress)
+    return count.report(bare_hosts, warn)
 
 
 def sections(counts: HostCounts, bare_hosts: bool, warn: Warn) -> Sections:

@@ -1,9 +1,11 @@
-"""Finds the files to read, and turns what the processes found in them into warnings."""
+"""Finds the files to read, and judges what the processes found in them."""
 
+import enum
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from pypilot.progress import format_size
 from pypilot_apps.common.blocks import Block
@@ -20,6 +22,19 @@ Warn = Callable[[str], None]
 
 # Jobs write what they like into these folders of a schedd's SPOOL.
 _JOB_SANDBOX = re.compile(r"cluster\d+\.proc-?\d+\.subproc\d+")
+# What HTCondor itself names so is empty after a rotation, and is no export that failed.
+_DAEMONS_FILE = re.compile(
+    r"((epoch_|startd_)?history(\.\d[\dT.]*)?|[A-Z]\w+Log([.-].*)?)(\.[gx]z)?"
+)
+_NO_JOBS = "the file is empty, as when an export has failed"
+
+
+class OtherAd(enum.Enum):
+    """Why an ad is left out."""
+
+    NO_JOB = "of no job, such as the records of file transfers"
+    DAEMON = "of machines or daemons, as condor_status prints them, and not of jobs"
+    TRIMMED = "of jobs with no id or no JobStatus; export whole ads, without -attributes"
 
 
 class Findings:
@@ -29,17 +44,100 @@ class Findings:
         self.recognised = False
         self.objection: str | None = None  # stands unless some part is recognised
         self.warnings: list[str] = []
-        self.other_ads = 0  # which are no job's, or only part of one
+        self.faults: list[str] = []  # by which the figures would be wrong, if it is recognised
+        self.other_ads: Counter[OtherAd] = Counter()
+        self.is_empty_list = False  # of a JSON or XML export that found no job
+
+    def cannot_start(self, error: InputError, wrong_kind: str) -> None:
+        """Note why a file's start cannot be read. Many a binary file starts as wide text does."""
+        if error.problem == NOT_TEXT:
+            self.objection = f"{wrong_kind}; {NOT_TEXT}"
+        elif error.problem.endswith("not a text file"):
+            self.objection = error.problem
+        else:
+            self.recognised = True  # It may well hold jobs.
+            self.faults.append(error.problem)
 
 
-def objection_to(error: InputError, wrong_kind: str) -> str:
-    """Say why a file's start cannot be read. Many a binary file starts as wide text does."""
-    return f"{wrong_kind}; {NOT_TEXT}" if error.problem == NOT_TEXT else error.problem
+class Inputs(NamedTuple):
+    """What the command line says of the files."""
+
+    paths: Sequence[str]
+    encoding: str | None = None
+    allow_incomplete: bool = False
+
+    def find(self) -> list[Source]:
+        files = [file for path in self.paths for file in _files(path)]
+        first_names: dict[str, str] = {}
+        for file in files:
+            first_names.setdefault(os.path.realpath(file), file)
+        return find_sources(first_names.values(), choose=list, encoding=self.encoding)
+
+    def refuse(self, fault: InputError, warn: Warn) -> None:
+        """Stop at what would make a figure wrong, unless the user has said to go on."""
+        if not self.allow_incomplete:
+            advice = "Add --allow-incomplete to report on what can be counted."
+            raise InputError(f"{fault.problem}. {advice}", fault.source)
+        warn(str(fault))
+
+    def review(self, shares: Iterable[Mapping[Source, Findings]], warn: Warn) -> None:
+        """Pass on the warnings and refuse the faults, in the order of the files.
+
+        A file of the wrong kind is an error if the user named it. In a folder, it is skipped.
+        """
+        parts: dict[Source, list[Findings]] = {}
+        for share in shares:
+            for source, findings in share.items():
+                parts.setdefault(source, []).append(findings)
+        wholes = {s: _joined(parts[s]) for s in sorted(parts, key=lambda source: source.number)}
+        suffixes = {_suffix(source) for source, whole in wholes.items() if whole.recognised} - {""}
+        named = set(self.paths)
+        skipped = []
+        for source, whole in wholes.items():
+            is_named = source.path in named and source.name in (source.path, "standard input")
+            for kind in OtherAd:
+                if count := whole.other_ads[kind]:
+                    remark = f"left out {counted(count, 'ad')} {kind.value}"
+                    if kind is OtherAd.DAEMON and not whole.recognised:
+                        whole.objection = (
+                            f"this is no HTCondor job history: it holds ads {kind.value}"
+                        )
+                    else:
+                        (whole.warnings if kind is OtherAd.NO_JOB else whole.faults).append(remark)
+            if whole.recognised or whole.other_ads[OtherAd.TRIMMED]:
+                for fault in whole.faults:
+                    self.refuse(InputError(fault, source), warn)
+                for warning in whole.warnings:
+                    warn(f"{source}: {warning}")
+            elif whole.objection and is_named:
+                raise InputError(whole.objection, source)
+            elif whole.objection:
+                skipped.append(InputError(whole.objection, source))
+            elif whole.is_empty_list or _DAEMONS_FILE.fullmatch(os.path.basename(source.name)):
+                warn(f"{source} is empty")
+            elif is_named or _suffix(source) in suffixes:
+                self.refuse(InputError(_NO_JOBS, source), warn)
+            else:
+                skipped.append(InputError(_NO_JOBS, source))
+        if skipped and len(skipped) == len(wholes):
+            raise skipped[0]
+        for error in skipped:
+            warn(f"skipped {error}")
 
 
-def find_inputs(paths: Sequence[str]) -> list[Source]:
-    files = [file for path in paths for file in _files(path)]
-    return find_sources(files, choose=list)
+def _joined(parts: Sequence[Findings]) -> Findings:
+    whole = Findings()
+    whole.recognised = any(part.recognised for part in parts)
+    whole.is_empty_list = any(part.is_empty_list for part in parts)
+    whole.objection = next((part.objection for part in parts if part.objection), None)
+    whole.warnings = sorted(text for part in parts for text in part.warnings)
+    whole.faults = sorted({text for part in parts for text in part.faults})
+    whole.other_ads = sum((part.other_ads for part in parts), Counter())
+    return whole
+
+
+def _suffix(source: Source) -> str:
+    return os.path.splitext(source.name)[1]
 
 
 def _files(path: str) -> list[str]:
@@ -60,37 +158,6 @@ def _walk(top: str) -> Iterator[str]:
             name for name in subfolders if name[0] != "." and not _JOB_SANDBOX.match(name)
         )
         yield from (os.path.join(folder, name) for name in sorted(names) if name[0] != ".")
-
-
-def review(paths: Sequence[str], shares: Iterable[Mapping[Source, Findings]], warn: Warn) -> None:
-    """Pass on the warnings, in the order of the files.
-
-    A file of the wrong kind is an error if the user named it. In a folder, it is skipped.
-    """
-    parts: dict[Source, list[Findings]] = {}
-    for share in shares:
-        for source, findings in share.items():
-            parts.setdefault(source, []).append(findings)
-    named = set(paths)
-    refused = []
-    for source in sorted(parts, key=lambda source: source.number):
-        objection = next((part.objection for part in parts[source] if part.objection), None)
-        recognised = any(part.recognised for part in parts[source])
-        if recognised or objection is None:
-            if not recognised:
-                warn(f"{source} is empty")
-            if others := sum(part.other_ads for part in parts[source]):
-                warn(f"{source}: left out {counted(others, 'ad')} with no job id or no JobStatus")
-            for warning in sorted(text for part in parts[source] for text in part.warnings):
-                warn(f"{source}: {warning}")
-        elif source.path in named and source.name in (source.path, "standard input"):
-            raise InputError(objection, source)
-        else:
-            refused.append(InputError(objection, source))
-    if refused and len(refused) == len(parts):
-        raise refused[0]
-    for error in refused:
-        warn(f"skipped {error}")
 
 
 def check_ad_length(length: int, block: Block) -> None:

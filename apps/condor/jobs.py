@@ -45,6 +45,8 @@ ESSENTIAL = (
     "JobUniverse",
     "MaxHosts",
     "ServerTime",
+    "RoutedToJobId",
+    "RoutedFromJobId",
 )
 WITH_HOST = (*ESSENTIAL, "LastRemoteHost")
 EVERYTHING = (
@@ -65,6 +67,7 @@ EVERYTHING = (
 )
 TEXTS = frozenset(
     {"GlobalJobId", "Owner", "LastRemoteHost", "User", "JobBatchName", "ProjectName", "AcctGroup"}
+    | {"RoutedToJobId", "RoutedFromJobId"}
 )
 _NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?")
 _KEYWORDS = {"undefined": np.nan, "true": 1.0, "false": 0.0}
@@ -120,6 +123,12 @@ class Jobs:
         known: Mask = ~(np.isnan(self["JobStatus"]) & np.isnan(self["RemoteWallClockTime"]))
         named: Mask = self["GlobalJobId"] != ""
         return known & named
+
+    def of_jobs(self) -> Mask:
+        """Tell the ads that have something that only a job has, be they whole or not."""
+        signs = "JobStatus", "RemoteWallClockTime", "QDate", "CompletionDate", "JobCurrentStartDate"
+        found: Mask = ~np.isnan([self[name] for name in signs]).all(axis=0)
+        return found
 
     def finished(self) -> Mask:
         return np.isin(self["JobStatus"], (REMOVED, COMPLETED))

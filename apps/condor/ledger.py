@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from pypilot_apps.condor.jobs import Jobs
+from pypilot_apps.condor.routing import routed, without_doubles
 from pypilot_apps.condor.store import Store, temporary_store
 
 ROWS_IN_MEMORY = 150_000
@@ -31,10 +32,12 @@ class Ledger:
 
     def batches(self) -> Iterator[Jobs]:
         if self.store:
-            yield from self._move_to_store().batches()
+            store = self._move_to_store()
+            yield from without_doubles(store.batches(), store.batches(only_routed=True))
         elif self._parts:
             jobs = Jobs.join(self._parts)
-            yield jobs.take(jobs.latest())
+            jobs = jobs.take(jobs.latest())
+            yield from without_doubles([jobs], [routed(jobs)])
 
     def _move_to_store(self) -> Store:
         if self.store is None:

@@ -21,7 +21,7 @@ from pypilot_apps.condor.jobs import EVERYTHING, Numbers, read_number
 # Attributes by their names in small letters, with values as JSON has them.
 Ad = dict[str, Any]
 
-_KEPT = frozenset(name.lower() for name in (*EVERYTHING, "RemoteHost"))
+_KEPT = frozenset(name.lower() for name in (*EVERYTHING, "RemoteHost", "MyType"))
 _EXPRESSION = re.compile(r"/Expr\((.*)\)/", re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _BETWEEN_OBJECTS = re.compile(r"[\s\[\],]*")

@@ -10,6 +10,7 @@ from pypilot_apps.condor.jobs import COMPLETED, Jobs, Numbers, first_date
 _MOST_STARTS = 2**31
 # The schedd and the shadow note the start and end of one run a little apart.
 _SLACK_SECONDS = 60
+_ROUNDING_SECONDS = 2
 
 
 def _amount(values: Numbers) -> Numbers:
@@ -54,7 +55,9 @@ class Runs:
         earlier = np.nan_to_num(self.wall - np.fmax(last, _amount(jobs["CommittedTime"]))).clip(0)
 
         self.starts: Numbers = _first_known(starts, shadows, (self.wall > 0).astype(float))
-        self.starts_unknown = np.isnan(starts) & np.isnan(shadows) & (earlier > _SLACK_SECONDS)
+        # With no count of its starts, a job ran once only if its last run explains all its time.
+        self.starts_unknown = np.isnan(starts) & np.isnan(shadows) & (earlier > _ROUNDING_SECONDS)
+        self.restarts_unknown = np.isnan(starts) & (shadows > 1)
         # A job that exits and is retried was not evicted.
         exits = np.fmax(_amount(jobs["NumJobCompletions"]), 1)
         self.evictions: Numbers = (self.starts - exits).clip(0)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from pypilot.progress import LoadProgress
 from pypilot_apps.common import compiled
@@ -11,7 +12,7 @@ from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.shares import Piece, line_start
 from pypilot_apps.common.sources import Source
 from pypilot_apps.condor import strangers
-from pypilot_apps.condor.inputs import LINE_LIMIT, Findings, objection_to
+from pypilot_apps.condor.inputs import LINE_LIMIT, Findings
 
 GLIDE_IN, REGULAR, BARE, NAMELESS = "glide-in", "regular", "bare", "nameless"
 
@@ -40,29 +41,56 @@ _REQUEST = re.compile(
     rb"(?:(?<! )[ \r\n]++<[^<>]{0,2000}+>[ \r\n]++%b|(?: ++[^ \r\n]*+|) was ACCEPTED)[ \t]*+[\r\n]"
     rb"|on (?:[^ \r\n]*+ ){1,2}was (?:REFUSED|DELAYED)[^\r\n]*+)" % _WAS_ACCEPTED
 )
-_SIGN_OF_A_SHADOW = re.compile(rb"\) \(\d+(?:>\d+)?\): |\*\* condor_shadow|Request to run ")
+SIGN_OF_A_SHADOW = re.compile(rb"\) \(\d+(?:>\d+)?\): |\*\* condor_shadow|Request to run ")
 _NUMBER = re.compile(r"(?<![0-9])[0-9]++\.")
 _NO_LOG = "this is no HTCondor ShadowLog: no line in it comes from condor_shadow"
 
 
+class Counted(NamedTuple):
+    hosts: HostCounts
+    findings: dict[Source, Findings]
+    sightings: set[tuple[bytes, Source]]
+
+
 def read_logs(
-    pieces: list[Piece], progress: LoadProgress | None
-) -> Iterator[tuple[HostCounts, dict[Source, Findings]]]:
+    sought: frozenset[bytes], pieces: list[Piece], progress: LoadProgress | None
+) -> Iterator[Counted]:
+    """Count the pieces, and note the sources in which the `sought` lines are seen."""
+    found: dict[Source, Findings] = {}
+    sightings: set[tuple[bytes, Source]] = set()
+
+    def texts() -> Iterator[bytes]:
+        for piece in pieces:
+            for text in shadow_text(piece, progress, found.setdefault(piece.source, Findings())):
+                if sought:
+                    seen = sought.intersection(request_lines(text))
+                    sightings.update((line, piece.source) for line in seen)
+                yield text
+
+    yield Counted(count_texts(texts()), found, sightings)
+
+
+def request_lines(text: bytes) -> list[bytes]:
+    """Return each line that has a request, whatever its answer."""
+    if fast := compiled.module("condor._requests"):
+        lines: list[bytes] = fast.request_lines(text)
+        return lines
+    return [line for line in text.splitlines() if _OPENING in line]
+
+
+def count_texts(texts: Iterator[bytes]) -> HostCounts:
     hosts: Counter[tuple[str, bytes]] = Counter()
     names: Counter[bytes] = Counter()
-    found: dict[Source, Findings] = {}
-    for piece in pieces:
-        findings = found.setdefault(piece.source, Findings())
-        for batch in _names_in(_shadow_text(piece, progress, findings)):
-            names.update(batch)
-            # Every glide-in has a name of its own, so names are not kept for long.
-            if len(names) > _MOST_NAMES:
-                _move_to_hosts(names, hosts)
+    for batch in _names_in(texts):
+        names.update(batch)
+        # Every glide-in has a name of its own, so names are not kept for long.
+        if len(names) > _MOST_NAMES:
+            _move_to_hosts(names, hosts)
     _move_to_hosts(names, hosts)
     counts: HostCounts = Counter()
     for (kind, host), count in hosts.items():
         counts[kind, _NUMBER.sub("#.", host.decode(errors="backslashreplace"))] += count
-    yield counts, found
+    return counts
 
 
 def _names_in(texts: Iterator[bytes]) -> Iterator[list[bytes]]:
@@ -79,14 +107,12 @@ def _names_in(texts: Iterator[bytes]) -> Iterator[list[bytes]]:
     yield names
 
 
-def _shadow_text(
-    piece: Piece, progress: LoadProgress | None, findings: Findings
-) -> Iterator[bytes]:
+def shadow_text(piece: Piece, progress: LoadProgress | None, findings: Findings) -> Iterator[bytes]:
     try:
         # Every process that has a piece of an unreadable file must judge it alike.
         start = head(piece.source, line_limit=LINE_LIMIT).raw
     except InputError as error:
-        findings.objection = objection_to(error, _NO_LOG)
+        findings.cannot_start(error, _NO_LOG)
         return
     blocks = read_blocks(piece, progress=progress, block_bytes=BLOCK_BYTES, line_limit=LINE_LIMIT)
     held = b""
@@ -94,7 +120,7 @@ def _shadow_text(
         # The pattern allows for any line end, which saves a pass over the text.
         data = block.data if block.unterminated else block.raw
         if not findings.recognised and block.data.strip():
-            findings.recognised = bool(_SIGN_OF_A_SHADOW.search(data))
+            findings.recognised = bool(SIGN_OF_A_SHADOW.search(data))
             if not findings.recognised and not findings.objection:
                 kind = strangers.other_kind(start, strangers.HISTORY)
                 findings.objection = (

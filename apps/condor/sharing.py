@@ -10,6 +10,7 @@ from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.shares import Piece
 
 Result = TypeVar("Result")
+Reader = Callable[[list[Piece], LoadProgress | None], Iterator[Result]]
 
 _SECONDS_A_PARCEL = 0.5
 
@@ -28,27 +29,27 @@ def _parcels(results: Iterator[Result]) -> Iterator[list[Result]]:
 
 def read_shared(
     pilot: pi.Pilot,
-    plan: Callable[[int], list[list[Piece]]],
-    read: Callable[[list[Piece], LoadProgress | None], Iterator[Result]],
+    plan: Callable[[int], tuple[Reader[Result], list[list[Piece]]]],
     collect: Callable[[Result], None],
     show_progress: bool | None,
 ) -> None:
-    """Run `read` on each share that `plan` makes. Only MAIN plans, collects and returns.
+    """Run the reader on the shares that `plan` returns. Only MAIN plans, collects and returns.
 
     MAIN reads a share too, and takes what workers have sent after each result of its own, so
-    `read` should yield often. Of several input errors, the earliest in the files is raised.
+    the reader should yield often. Of several input errors, the earliest in the files is raised.
     """
 
     def results(
-        pieces: list[Piece], progress: LoadProgress | None
+        read: Reader[Result] | None, pieces: list[Piece], progress: LoadProgress | None
     ) -> Iterator[Result | InputError]:
         try:
-            yield from read(pieces, progress)
+            yield from read(pieces, progress) if read else ()
         except InputError as error:
             yield error
 
     def work(index: int) -> None:
-        for parcel in _parcels(results(shares.read("%o"), None)):
+        read, pieces = shares.read("%o")
+        for parcel in _parcels(results(read, pieces, None)):
             outboxes[index].write("%o", parcel)
         outboxes[index].close()
 
@@ -78,14 +79,14 @@ def read_shared(
 
     with pilot.start():
         try:
-            own, *others = plan(pilot.size)
+            read, (own, *others) = plan(pilot.size)
         except InputError as error:
             errors.append(error)
-            own, others = [], [[] for _ in workers]
-        shares.scatter("%o", others)
+            read, own, others = None, [], [[] for _ in workers]
+        shares.scatter("%o", [(read, pieces) for pieces in others])
         total = sum(piece.size for piece in own)
         with LoadProgress("condor-report: reading", total, show_progress) as progress:
-            for result in results(own, progress):
+            for result in results(read, own, progress):
                 take(result)
                 receive(inbox.try_select)
             receive(inbox.select)

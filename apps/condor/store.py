@@ -33,7 +33,7 @@ class Store:
         self._connection = connection
         self._names = names
         stored = _columns(connection)
-        selected = (name if name in stored or name in TEXTS else "NULL" for name in names)
+        selected = (f"{_stored(name, stored)} AS {name}" for name in names)
         self._select = f"SELECT {', '.join(selected)} FROM jobs"
 
     def add(self, jobs: Jobs) -> None:
@@ -48,8 +48,9 @@ class Store:
             latest = both.latest()
             self._connection.executemany(insert, both.take(latest[latest >= len(known)]).rows())
 
-    def batches(self) -> Iterator[Jobs]:
-        cursor = self._connection.execute(f"{self._select} ORDER BY GlobalJobId")
+    def batches(self, *, only_routed: bool = False) -> Iterator[Jobs]:
+        which = "WHERE RoutedToJobId != '' OR RoutedFromJobId != ''" if only_routed else ""
+        cursor = self._connection.execute(f"{self._select} {which} ORDER BY GlobalJobId")
         while rows := cursor.fetchmany(_BATCH_ROWS):
             yield self._jobs(rows)
 
@@ -83,10 +84,16 @@ def open_store(path: str, *, write: bool) -> Iterator[Store]:
 
 
 @contextmanager
-def temporary_store(names: Sequence[str]) -> Iterator[Store]:
+def temporary_database() -> Iterator[sqlite3.Connection]:
     """Open a file that SQLite itself removes, however the run ends."""
     with _connect("", "the temporary database in $TMPDIR") as connection:
         connection.execute("BEGIN")
+        yield connection
+
+
+@contextmanager
+def temporary_store(names: Sequence[str]) -> Iterator[Store]:
+    with temporary_database() as connection:
         connection.execute(f"CREATE {_table(names)}")
         yield Store(connection, names)
 
@@ -128,17 +135,25 @@ def _prepare(connection: sqlite3.Connection, path: str, write: bool) -> None:
     elif write:
         stored = _columns(connection)
         for name in EVERYTHING:
-            if name not in stored and name not in TEXTS:
-                connection.execute(f"ALTER TABLE jobs ADD COLUMN {name} REAL")
+            if name not in stored:
+                connection.execute(f"ALTER TABLE jobs ADD COLUMN {_column(name)}")
 
 
 def _columns(connection: sqlite3.Connection) -> set[str]:
     return {name for (name,) in connection.execute("SELECT name FROM pragma_table_info('jobs')")}
 
 
+def _stored(name: str, columns: set[str]) -> str:
+    return name if name in columns else "''" if name in TEXTS else "NULL"
+
+
+def _column(name: str) -> str:
+    # The default lets an older release, which does not know the column, add rows.
+    return f"{name} TEXT NOT NULL DEFAULT ''" if name in TEXTS else f"{name} REAL"
+
+
 def _table(names: Sequence[str]) -> str:
-    columns = ", ".join(f"{name} {'TEXT NOT NULL' if name in TEXTS else 'REAL'}" for name in names)
-    return f"TABLE jobs ({columns}, PRIMARY KEY (GlobalJobId)) WITHOUT ROWID"
+    return f"TABLE jobs ({', '.join(map(_column, names))}, PRIMARY KEY (GlobalJobId)) WITHOUT ROWID"
 
 
 def _marks(values: Sequence[object]) -> str:

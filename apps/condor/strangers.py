@@ -2,6 +2,7 @@
 
 import re
 
+UNDER_A_TITLE = "JSON or XML with other text above it; delete that text"
 _OTHER_KINDS = {
     rb"""\d{3} \(\d+\.\d+\.\d+\) |[\[{<](?s:.{0,4000}?)"EventTypeNumber\"""": (
         "a job event log (a submit file's `log`); `condor_history -long` prints the ads of its "
@@ -13,9 +14,7 @@ _OTHER_KINDS = {
     rb"(?:-- Schedd.*\s+)?(?:ID +OWNER|OWNER +BATCH_NAME) +SUBMITTED": (
         "the table that condor_history or condor_q prints; add -long to that command"
     ),
-    rb'[^\[{<](?s:.{0,1000}?)\n(?:\[\s*)?(?:\{\s*"\w+":|<\?xml|<classads>)': (
-        "JSON or XML with other text above it; delete that text"
-    ),
+    rb'[^\[{<](?s:.{0,1000}?)\n(?:\[\s*)?(?:\{\s*"\w+":|<\?xml|<classads>)': UNDER_A_TITLE,
 }
 HISTORY = (
     rb"(?s:.*?)(?m:^)GlobalJobId = ",

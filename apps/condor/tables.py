@@ -13,7 +13,7 @@ _TOTAL = "TOTAL"
 
 def as_table(summary: Summary) -> str:
     named = [*summary.groups().items(), (_TOTAL, summary.total())]
-    rows = [[name, *figures.values()] for name, figures in named]
+    rows = [[name, *("-" if x is None else x for x in row.values())] for name, row in named]
     lines = [format_table([[summary.by, *FIGURES], *rows], align="<>")]
     if summary.suspects:
         lines += ["", "SUSPECT (kept out of the seconds)"]

@@ -22,8 +22,9 @@ Fragments = list[bytes | memoryview]
 
 SEPARATOR = re.compile(rb"^[ \t]*(?:\*\*\*.*)?\r?\n", re.MULTILINE)
 ATTRIBUTE = re.compile(rb"^[ \t]*[A-Za-z_][\w.]*[ \t]*=", re.MULTILINE)
-CUT_OFF = "the last record is cut off, as in a file still being written, and is skipped"
-_MAY_BE_CUT_OFF = "the last ad counts, but may be cut off: it stops early, with no empty line"
+CUT_OFF = "the last ad is cut off, so later jobs may be missing too; export or copy them again"
+_BEING_WRITTEN = "the last record is cut off, as in a file still being written, and is skipped"
+_MAY_BE_CUT_OFF = "the last ad seems to be cut off: it stops early, with no empty line after it"
 
 _LAST_NAME = re.compile(rb"^[ \t]*+([a-z_][\w.]*+)[ \t]*+=.*+\n[ \t]*+\n", re.MULTILINE)
 _THROUGH_LAST_SEPARATOR = re.compile(rb"(?s:.*)" + SEPARATOR.pattern, re.MULTILINE)
@@ -54,11 +55,16 @@ def last_attributes(text: bytes) -> frozenset[bytes]:
 
 
 def whole_ads(
-    blocks: Iterable[Block], bannered: bool, endings: frozenset[bytes], findings: Findings
+    blocks: Iterable[Block],
+    bannered: bool,
+    is_live: bool,
+    endings: frozenset[bytes],
+    findings: Findings,
 ) -> Iterator[Fragments]:
     """Yield the text in runs of whole ads, each run ending in a separator.
 
-    `endings` are the `last_attributes` of the file's start.
+    `endings` are the `last_attributes` of the file's start. A schedd may be writing the last ad
+    of a file that `is_live`.
     """
     held: Fragments = []
     for block in blocks:
@@ -76,11 +82,14 @@ def whole_ads(
         # `-long` ends every ad with an empty line, but an editor or a shell may drop the last.
         if not bannered and _is_whole(last, block.unterminated):
             if _stops_early(last, endings):
-                findings.warnings.append(_MAY_BE_CUT_OFF)
+                findings.faults.append(_MAY_BE_CUT_OFF)
             yield [last, b"\n"]
         else:
-            findings.warnings.append(CUT_OFF)
             findings.recognised |= bannered or _could_be_a_job(last, block.unterminated)
+            if is_live:
+                findings.warnings.append(_BEING_WRITTEN)
+            else:
+                findings.faults.append(CUT_OFF)
 
 
 def _is_whole(ad: bytes, unterminated: bool) -> bool:
@@ -176,13 +185,19 @@ class TextAds:
 
     def run_together(self) -> dict[int, list[str]]:
         """Find the ids in ads that hold several jobs, because one lost its end or had none."""
-        ads, starts, ends = self._find("GlobalJobId")
-        crowded = np.bincount(ads)[ads] > 1
-        values = _strings(self._in_utf8(ads[crowded], self._slices(starts[crowded], ends[crowded])))
-        ids: dict[int, list[str]] = {}
-        for ad, job in dict.fromkeys(zip(ads[crowded].tolist(), values, strict=True)):
-            ids.setdefault(ad, []).append(job)
-        return {ad: jobs for ad, jobs in ids.items() if len(jobs) > 1}
+        found: dict[int, list[str]] = {}
+        # An ad may have been cut before its GlobalJobId, or have none.
+        for name in ("ProcId", "ClusterId", "GlobalJobId"):
+            ads, starts, ends = self._find(name)
+            crowded = np.bincount(ads)[ads] > 1
+            values = self._slices(starts[crowded], ends[crowded])
+            ids: dict[int, list[str]] = {}
+            for ad, job in dict.fromkeys(zip(ads[crowded].tolist(), values, strict=True)):
+                # Old versions print the cluster's own attributes first, with a ProcId of -1.
+                if not job.startswith(b"-"):
+                    ids.setdefault(ad, []).append(f"{name} {job.decode(errors='replace').strip()}")
+            found |= {ad: jobs for ad, jobs in ids.items() if len(jobs) > 1}
+        return found
 
     def _find(self, name: str) -> tuple[Indices, Indices, Indices]:
         """Return the ad, start and end of every value given to an attribute, in order."""

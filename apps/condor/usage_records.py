@@ -14,7 +14,9 @@ from pypilot_apps.condor.jobs import is_date
 from pypilot_apps.condor.parsed_ads import NOT_XML
 
 _NAMESPACE = "http://schema.ogf.org/urf/2003/09/urf"
-_STATUS = {1: "queued", 3: "aborted", 4: "completed", 5: "held", 7: "suspended"}
+_STATUS = dict(
+    enumerate(("queued", "started", "aborted", "completed", "held", "started", "suspended"), 1)
+)
 _DOMAIN_LABEL = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9-]*[a-zA-Z0-9]")
 _LONGEST_DOMAIN = 255
 _WHITE_SPACE = {ord(character): f"&#{ord(character)};" for character in "\t\n\r"}
@@ -27,10 +29,10 @@ def usage_records(batches: Iterable[Usage]) -> Iterator[str]:
     for usage in batches:
         started = usage.jobs["JobStartDate"]
         columns = usage.jobs.columns | {
-            "wall": usage.wall,
-            "running": usage.running,
-            "charged": usage.charged,
-            "cores": usage.cores,
+            "wall": np.where(usage.wall_unknown, np.nan, usage.wall),
+            "running": np.where(usage.wall_unknown, np.nan, usage.running),
+            "charged": np.where(usage.charge_unknown, np.nan, usage.charged),
+            "cores": np.where(usage.cores_unknown, np.nan, np.ceil(usage.cores)),
             "hosts": usage.hosts,
             "user": usage.runs.cpu_seconds("User"),
             "system": usage.runs.cpu_seconds("Sys"),
@@ -61,13 +63,13 @@ def _elements(job: dict[str, Any]) -> Iterator[str]:
     )
     yield _element("JobName", job["JobBatchName"])
     yield _element("Charge", _number(job["charged"]), 'urf:unit="seconds"')
-    yield _element("Status", _STATUS.get(job["JobStatus"], "started"))
+    yield _element("Status", _STATUS.get(job["JobStatus"], "unknown"))
     yield _element("TimeDuration", _duration(job["running"]), 'urf:type="running"')
     yield _element("WallDuration", _duration(job["wall"]))
     yield _element("CpuDuration", _duration(job["user"]), 'urf:usageType="user"')
     yield _element("CpuDuration", _duration(job["system"]), 'urf:usageType="system"')
     yield _element("NodeCount", str(math.ceil(job["hosts"])) if job["hosts"] > 1 else "")
-    yield _element("Processors", str(math.ceil(job["cores"])))
+    yield _element("Processors", _number(job["cores"]))
     yield _element("EndTime", _instant(job["ended"]))
     yield _element("StartTime", _instant(job["started"]))
     yield _machine("SubmitHost", host_of(schedd_of(job_id)))

@@ -1,7 +1,6 @@
 """Made-up ads in each of HTCondor's forms, and the reports' steps run in one process."""
 
 import json
-from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass
 from xml.sax.saxutils import escape
@@ -9,11 +8,10 @@ from xml.sax.saxutils import escape
 from pypilot_apps.common.shares import divide
 from pypilot_apps.condor.accounting import Summary, Usage
 from pypilot_apps.condor.histories import next_ad, read_histories
-from pypilot_apps.condor.hosts import sections
-from pypilot_apps.condor.inputs import find_inputs, review
+from pypilot_apps.condor.hosts import HostCount
+from pypilot_apps.condor.inputs import Inputs
 from pypilot_apps.condor.jobs import EVERYTHING, Jobs
 from pypilot_apps.condor.ledger import Ledger
-from pypilot_apps.condor.shadow import read_logs
 from tests import support
 
 NOON = 1_772_366_400  # 2026-03-01T12:00:00Z
@@ -101,20 +99,20 @@ FORMS = {
 history = FORMS["history"]
 
 
-def read_jobs(*paths, processes=1):
+def read_jobs(*paths, processes=1, **options):
     """Return the batches of jobs that so many processes would read, and their warnings."""
-    paths = list(map(str, paths))
+    inputs = Inputs(list(map(str, paths)), **options)
     batches, findings, warnings = [], [], []
-    for share in divide(find_inputs(paths), processes, next_ad):
+    for share in divide(inputs.find(), processes, next_ad):
         for result in read_histories(EVERYTHING, share, None):
             (batches if isinstance(result, Jobs) else findings).append(result)
-    review(paths, findings, warnings.append)
+    inputs.review(findings, warnings.append)
     return batches, warnings
 
 
-def summarise(*paths, processes=1, by="owner"):
-    batches, warnings = read_jobs(*paths, processes=processes)
-    summary = Summary(by)
+def summarise(*paths, processes=1, by="owner", partial=False, **options):
+    batches, warnings = read_jobs(*paths, processes=processes, **options)
+    summary = Summary(by, partial)
     with ExitStack() as cleanup:
         ledger = Ledger(EVERYTHING, cleanup)
         for jobs in batches:
@@ -136,14 +134,12 @@ def counts_and_seconds(figures):
 
 
 def hosts(*paths, processes=1, bare_hosts=False):
-    paths = list(map(str, paths))
-    counts, findings, warnings = Counter(), [], []
-    for share in divide(find_inputs(paths), processes):
-        for part, found in read_logs(share, None):
-            counts.update(part)
-            findings.append(found)
-    review(paths, findings, warnings.append)
-    return sections(counts, bare_hosts, warnings.append), warnings
+    count, warnings = HostCount(Inputs(list(map(str, paths)))), []
+    read, shares = count.plan(processes)
+    for share in shares:
+        for part in read(share, None):
+            count.collect(part)
+    return count.report(bare_hosts, warnings.append), warnings
 
 
 def report(*arguments, **options):

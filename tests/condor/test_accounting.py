@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from pypilot_apps.condor import ledger
-from tests.condor.made_up import NOON, counts_and_seconds, history, job, summarise, total
+from tests.condor.made_up import FORMS, NOON, counts_and_seconds, history, job, summarise, total
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,11 @@ from tests.condor.made_up import NOON, counts_and_seconds, history, job, summari
         ({"RemoteWallClockTime": 70.25}, [70.25, 70.25, 60]),
         ({"RemoteWallClockTime": 1000.0}, [1000, 1000, 60]),
         ({"CompletionDate": 0}, [100, 100, 60]),
-        ({"JobCurrentStartDate": None}, [100, 100, 0]),
+        ({"JobCurrentStartDate": None}, [100, 100, None]),
+        ({"RemoteWallClockTime": None, "CumulativeSuspensionTime": 9}, [None, None, 60]),
+        ({"RemoteWallClockTime": None, "NumJobStarts": 0, "JobStatus": 3}, [0, 0, 0]),
+        ({"JobStatus": None}, [100, 100, None]),
+        ({"CompletionDate": None, "EnteredCurrentStatus": None}, [100, 100, None]),
         ({"JobLastStartDate": NOON - 500}, [100, 100, 60]),
         ({"JobStatus": 3, "CompletionDate": 0}, [100, 100, 0]),
         ({"JobStatus": 3, "CompletionDate": None}, [100, 100, 0]),
@@ -91,3 +95,56 @@ def test_the_latest_ad_wins_in_any_order(write, monkeypatch, rows_in_memory):
     paths = [write(history([ad]), str(number)) for number, ad in enumerate(ads)]
     for order in itertools.permutations(paths):
         assert counts_and_seconds(total(*order, processes=4)) == [1, 0, 0, 100, 200, 60, 0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "restarted"),
+    [
+        ({}, None),
+        ({"NumShadowStarts": 2}, None),
+        ({"NumShadowStarts": 1}, 0),
+        ({"RemoteWallClockTime": 61}, 0),
+    ],
+)
+def test_restarts_without_their_count(write, changes, restarted):
+    assert total(write(history([job(NumJobStarts=None, **changes)])))["restarted"] == restarted
+
+
+def routed_pair(original=1, copy=2, schedd="ce", copys_schedd="ce", queued=NOON - 990, **changes):
+    """The copy has two cores, which tells it from the original."""
+    return [
+        job(original, GlobalJobId=f"{schedd}#{original}.0#1", RoutedToJobId=f"{copy}.0"),
+        job(
+            copy,
+            GlobalJobId=f"{copys_schedd}#{copy}.0#2",
+            RoutedFromJobId=f"{original}.0",
+            **{"QDate": queued, "RequestCpus": 2} | changes,
+        ),
+    ]
+
+
+LATER = {"CompletionDate": NOON + 9000, "JobCurrentStartDate": NOON + 8900}
+
+
+@pytest.mark.parametrize(
+    ("ads", "jobs", "core_seconds"),
+    [
+        (routed_pair(), 1, 200),
+        (routed_pair(copys_schedd="batch"), 1, 200),
+        (routed_pair(copy=1, copys_schedd="batch"), 1, 200),
+        (routed_pair()[:1], 1, 100),
+        (routed_pair()[1:], 1, 200),
+        (routed_pair(JobStatus=2), 1, 100),
+        ([*routed_pair(RoutedToJobId="3.0"), routed_pair(2, 3, RequestCpus=4)[1]], 1, 400),
+        ([*routed_pair(), *routed_pair(schedd="far", copys_schedd="far")], 2, 400),
+        ([*routed_pair(), routed_pair(schedd="far")[0]], 2, 300),
+        ([job(1), routed_pair()[1]], 2, 300),
+        (routed_pair(copys_schedd="far", Owner="bob"), 2, 300),
+        (routed_pair(copys_schedd="far", queued=NOON + 8000, **LATER), 2, 300),
+    ],
+)
+@pytest.mark.parametrize("rows_in_memory", [0, 1000])
+def test_a_routed_job_counts_once(write, monkeypatch, rows_in_memory, ads, jobs, core_seconds):
+    monkeypatch.setattr(ledger, "ROWS_IN_MEMORY", rows_in_memory)
+    figures = total(write(history(ads[::-1])), write(FORMS["json"](ads), "again"), processes=3)
+    assert (figures["jobs"], figures["core_seconds"]) == (jobs, core_seconds)

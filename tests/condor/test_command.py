@@ -69,23 +69,38 @@ def test_a_workers_error_is_printed_once_and_stores_nothing(write, tmp_path):
     assert (tmp_path / "db").stat().st_size == 0
 
 
-def test_a_log_given_twice_under_two_names_gets_a_warning(write, tmp_path):
-    log = write("(1.0) (2): Request to run on slot1@h <a> was ACCEPTED\n")
-    outcome = report("hosts", "--json", log, log.name, cwd=tmp_path)
-    assert json.loads(outcome.stdout) == {"glideins": {}, "regular": {"h": 2}}
-    assert f"{log} is given 2 times" in outcome.stderr
+def test_a_log_that_comes_twice_counts_once(write, tmp_path):
+    text = "".join(f"({n}.0) (2): Request to run on slot1@h <a> was ACCEPTED\n" for n in range(9))
+    log, tail = write(text), write(gzip.compress(text[len(text) // 3 :].encode()), "tail.gz")
+    outcome = report("hosts", "--json", tail, log, log.name, cwd=tmp_path, ranks=3)
+    assert json.loads(outcome.stdout) == {"glideins": {}, "regular": {"h": 9}}
+    assert f"{tail} shares 6 requests with {log}" in outcome.stderr
 
 
 def test_attributes_left_out_of_an_export_are_named(write):
-    ads = [job(1, RemoteWallClockTime=None), job(2, JobCurrentStartDate=None), job(3)]
-    outcome = report("usage", write(FORMS["json"](ads)))
+    ads = [job(1, RemoteWallClockTime=None, Owner="bob"), job(2, JobCurrentStartDate=None), job(3)]
+    path = write(FORMS["json"](ads))
+    outcome = report("usage", path)
+    assert (outcome.status, outcome.stdout) == (1, "")
+    assert re.search("JobCurrentStartDate is missing for 1 job.*--allow-incomplete", outcome.stderr)
+    outcome = report("usage", path, "--csv", "--allow-incomplete")
     assert outcome.status == 0
-    assert re.findall(
-        r"(\w+) is missing for 1 job, for which no ([\w ]+) seconds", outcome.stderr
-    ) == [
-        ("RemoteWallClockTime", "running or core"),
-        ("JobCurrentStartDate", "charged"),
-    ]
+    assert "RemoteWallClockTime is missing for 1 job" in outcome.stderr
+    seconds = [line.split(",")[4:7] for line in outcome.stdout.splitlines()[1:]]
+    assert seconds == [["200", "200", "60"], ["", "", "60"], ["200", "200", "120"]]
+
+
+def test_a_job_with_no_date_cannot_be_selected_by_date(write):
+    path = write(history([job(JobStatus=3, CompletionDate=None, EnteredCurrentStatus=None)]))
+    outcome = report("usage", path, "--ur", "--since", "2026-01")
+    assert (outcome.status, outcome.stdout) == (1, "")
+    assert "1 job cannot be placed in or out of the period" in outcome.stderr
+
+
+def test_the_encoding_can_be_named(write):
+    path = write(history([job(Owner="Ян")]).encode("koi8-r"))
+    output = printed("usage", "--json", "--encoding", "koi8-r", path, ranks=2)
+    assert list(json.loads(output)["groups"]) == ["Ян"]
 
 
 def test_names_that_look_alike_draw_a_warning(write):

@@ -34,9 +34,18 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(histories, "BATCH_BYTES", 5000)
 
 
-def ids_read(path, processes=1):
-    batches, warnings = read_jobs(path, processes=processes)
+def ids_read(path, processes=1, **options):
+    batches, warnings = read_jobs(path, processes=processes, **options)
     return sorted(int(n) for jobs in batches for n in jobs["ClusterId"]), warnings
+
+
+def refused(path, cause, processes=1):
+    """Check the refusal, and return the jobs that count if the user says to go on."""
+    with pytest.raises(InputError, match=f"{cause}.*--allow-incomplete"):
+        ids_read(path, processes)
+    numbers, [warning] = ids_read(path, processes, allow_incomplete=True)
+    assert re.search(cause, warning)
+    return numbers
 
 
 @pytest.mark.parametrize("processes", [1, 2, 5])
@@ -57,24 +66,23 @@ def test_each_ad_is_read_once_wherever_the_cuts_fall(write, small_blocks, form, 
 
 
 @every_form
-def test_a_file_cut_off_anywhere_keeps_its_whole_ads(write, form):
+def test_a_file_cut_off_anywhere_is_refused(write, form):
     ads = [job(n) for n in range(3)]
     text = FORMS[form](ads)
     start = text.rindex("-n 3")
     for end in range(start, text.rindex("RemoteWallClockTime") + 20, 7):
-        numbers, [warning] = ids_read(write(text[:end]), processes=1 + end % 3)
-        assert numbers == [0, 1]
-        assert "cut off" in warning
+        name = "history.20260301T120000" if form == "history" else "history"
+        assert refused(write(text[:end], name), "cut off", processes=1 + end % 3) == [0, 1]
 
 
-def test_a_history_needs_its_last_banner(write):
+def test_the_tail_of_a_live_history_is_skipped(write):
     numbers, [warning] = ids_read(write(history([job(1)]) + lines(job(2))))
     assert numbers == [1]
     assert "cut off" in warning
 
 
 def test_a_history_cut_off_in_its_first_ad_is_still_a_history(write):
-    numbers, [warning] = ids_read(write(history([job()])[:20]))
+    numbers, [warning] = ids_read(write(history([job()])[:20], "history"))
     assert numbers == []
     assert "cut off" in warning
 
@@ -156,9 +164,10 @@ def test_expressions(write, form):
         job(3, RequestCpus="2", CpusProvisioned=Expression("undefined")),
         job(4, RemoteWallClockTime=Expression("Foo + 1")),
     ]
-    summary, _ = summarise(write(FORMS[form](ads)))
+    assert total(write(FORMS[form](ads)))["core_seconds"] is None
+    summary, _ = summarise(write(FORMS[form](ads)), partial=True)
     assert summary.total()["core_seconds"] == 800 + 100 + 200
-    assert summary.cores_guessed == 1
+    assert summary.gaps.total() == 1
     assert list(summary.suspects.values()) == ["RemoteWallClockTime is not a plain number"]
 
 
@@ -196,10 +205,44 @@ def test_json_laid_out_anew(write, small_blocks, indent):
     assert ids_read(write(json.dumps(ads, indent=indent)), 7) == ([0, 1, 2, 3], [])
 
 
-@every_form
-def test_an_export_of_no_jobs(write, form):
-    path = write(FORMS[form]([]))
+@pytest.mark.parametrize(
+    ("form", "name"), [("json", "a"), ("xml", "a"), ("history", "history"), ("long", "history.7.0")]
+)
+def test_a_file_that_rightly_holds_no_jobs(write, form, name):
+    path = write(FORMS[form]([]), name)
     assert ids_read(path, 3) == ([], [f"{path} is empty"])
+
+
+def test_an_export_that_failed_is_refused(write, tmp_path):
+    assert refused(write("", "b.long"), "b.long: the file is empty") == []
+    write(FORMS["long"]([job()]), "a.long")
+    assert refused(tmp_path, "b.long: the file is empty") == [1]
+    (tmp_path / "b.long").rename(tmp_path / "lock")
+    assert ids_read(tmp_path)[0] == [1]
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "cause"),
+    [
+        ("March\n" + FORMS["json"]([job(2)]), "b", "other text above it"),
+        (FORMS["json"]([{"Owner": "ada", "RemoteWallClockTime": 5}]), "b", "no id"),
+        (history([job(2, JobStatus=None, RemoteWallClockTime=None)]), "b", "no JobStatus"),
+        ('Args = "-n 3"\n', "history.2.0", "cut off"),
+        ("[\n", "b", "not closed"),
+    ],
+)
+def test_jobs_in_a_folder_are_never_skipped(write, tmp_path, content, name, cause):
+    write(history([job(1)]), "a")
+    write(content, name)
+    assert refused(tmp_path, cause) == [1]
+
+
+@every_form
+def test_the_ads_of_busy_machines_are_no_jobs(write, form):
+    slot = job(2, MyType="Machine")
+    with pytest.raises(InputError, match="no HTCondor job history: it holds ads of machines"):
+        ids_read(write(FORMS[form]([slot])))
+    assert refused(write(FORMS[form]([job(1, MyType="Job"), slot])), "1 ad of machines") == [1]
 
 
 def test_an_epoch_file(write):
@@ -215,16 +258,16 @@ def test_an_epoch_file(write):
     summary, warnings = summarise(epochs)
     assert counts_and_seconds(summary.total()) == [1, 0, 0, 99, 99, 0, 0]
     assert summary.unfinished == 1
-    assert warnings == [f"{epochs}: left out 1 ad with no job id or no JobStatus"]
+    assert warnings == [f"{epochs}: left out 1 ad of no job, such as the records of file transfers"]
     summary, _ = summarise(write(history([job()])), epochs)
     assert counts_and_seconds(summary.total()) == [1, 0, 0, 100, 100, 60, 0]
 
 
 def test_ads_that_run_together_are_not_mixed(write):
     text = history([job(0)]) + lines(job(1)) + lines(job(2)) + history([job(3)])
-    numbers, [warning] = ids_read(write(text))
-    assert numbers == [0]
-    assert re.search(r"the ads of 3 jobs, from .*#1\.0#.* to .*#3\.0#", warning)
+    assert refused(write(text), r"the ads of 3 jobs, from .*#1\.0#.* to .*#3\.0#") == [0]
+    cut_early = lines(job(1)).partition("GlobalJobId")[0]
+    assert refused(write(cut_early + history([job(2), job(3)])), "run together") == [3]
 
 
 @pytest.mark.parametrize("form", ["json", "jsonl", "xml"])
@@ -309,17 +352,13 @@ def test_a_known_stranger_comes_with_advice(write, content, advice):
 @pytest.mark.parametrize("processes", [1, 3, 200])
 def test_an_export_cut_off_between_ads_is_noticed(write, form, closing, processes):
     text = FORMS[form](map(job, range(3))).rpartition(closing)[0]
-    numbers, [warning] = ids_read(write(text), processes)
-    assert numbers == [0, 1, 2]
-    assert "not closed" in warning
+    assert refused(write(text), "not closed", processes) == [0, 1, 2]
 
 
 def test_long_output_cut_off_at_a_late_line_is_noticed(write):
     text = FORMS["long"](job(n, RequestCpus=8) for n in range(3))
     assert ids_read(write(text.rstrip() + "\n")) == ([0, 1, 2], [])
-    numbers, [warning] = ids_read(write(text.rpartition("RequestCpus")[0]))
-    assert numbers == [0, 1, 2]
-    assert "may be cut off" in warning
+    assert refused(write(text.rpartition("RequestCpus")[0]), "seems to be cut off") == [0, 1, 2]
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,10 @@ def request(name, outcome="ACCEPTED", prefix=PREFIX):
     return f"{prefix}Request to run on {name} <10.0.0.1:9618?alias=a@b> was {outcome}\n"
 
 
+def numbered(count):
+    return [request("slot1@h", prefix=f"03/01/26 12:00:00 ({n}.0) (9): ") for n in range(count)]
+
+
 @pytest.mark.parametrize(
     ("name", "section", "pattern"),
     [
@@ -90,7 +94,9 @@ def test_plain_python_counts_the_same(write, monkeypatch):
     found = hosts(path, bare_hosts=True)
     assert found[0]["glideins"]["g"] > 100
     assert hosts(path, bare_hosts=True, processes=97) == found
+    requests = shadow.request_lines(log.encode())
     monkeypatch.setenv("PYPILOT_PLAIN", "1")
+    assert shadow.request_lines(log.encode()) == requests
     assert hosts(path, bare_hosts=True) == found
 
 
@@ -135,17 +141,47 @@ def test_real_logs(data, monkeypatch, processes):
 
 
 def test_a_folder_of_rotated_logs_and_other_files(write, tmp_path):
-    line = request("slot1@h").encode()
-    write(line.replace(b"\n", b"\r\n"), "ShadowLog")
-    write(b"\xff caf\xe9\n" + line, "ShadowLog.old")
+    lines = (line.encode() for line in numbered(5))
+    write(next(lines).replace(b"\n", b"\r\n"), "ShadowLog")
+    write(b"\xff caf\xe9\n" + next(lines), "ShadowLog.old")
     empty = write(b"", "ShadowLog.new")
     for number, module in enumerate((gzip, bz2, lzma)):
-        write(module.compress(line), f"archive/ShadowLog.{number}")
+        write(module.compress(next(lines)), f"archive/ShadowLog.{number}")
     other = write("03/01/26 12:00:00 (pid:4) Started condor_shadow for job 1.0\n", "SchedLog")
     report, [nothing, warning] = hosts(tmp_path, processes=3)
     assert nothing == f"{empty} is empty"
     assert report["regular"] == {"h": 5}
     assert warning.startswith(f"skipped {other}: this is no HTCondor ShadowLog")
+
+
+@pytest.mark.parametrize("wrap", ["", "\r\n"])
+def test_any_copies_of_parts_of_a_log_count_each_request_once(write, monkeypatch, wrap):
+    monkeypatch.setattr(shadow, "BLOCK_BYTES", 400)
+    chance = random.Random(2)
+    lines = [line.replace("9618", f"96{wrap}18") for line in numbered(12)]
+    for _ in range(40):
+        spans = [sorted(chance.sample(range(13), 2)) for _ in range(chance.randint(2, 4))]
+        paths = []
+        for number, (start, stop) in enumerate(spans):
+            between = chance.choice(["", f"{PREFIX}chatter\n", request("slot1@h", "REFUSED")])
+            cut_off = "".join(lines[stop : stop + 1])[: chance.choice([0, 55])]
+            paths.append(write(between.join(lines[start:stop]) + cut_off, f"log{number}"))
+        report, _ = hosts(*paths, processes=chance.randint(1, 5))
+        assert report["regular"] == {"h": len({n for span in spans for n in range(*span)})}, spans
+
+
+def test_logs_that_only_start_alike_both_count(write):
+    first, second, third = numbered(3)
+    report, warnings = hosts(write(first + second, "a"), write(first + third, "b"))
+    assert (report["regular"], warnings) == ({"h": 4}, [])
+
+
+@pytest.mark.parametrize("content", [b"\x1f\x8b\x08 damaged" * 9, b"\x28\xb5\x2f\xfd" * 9])
+def test_a_file_that_may_be_a_log_is_not_skipped_in_a_folder(write, tmp_path, content):
+    write(request("slot1@h"), "ShadowLog")
+    write(content, "older")
+    with pytest.raises(InputError, match=r"older: .*--allow-incomplete"):
+        hosts(tmp_path)
 
 
 def test_a_cut_off_line_is_skipped_with_a_warning(write):

@@ -8,7 +8,7 @@ from lxml import etree
 from pypilot_apps.condor import tables
 from pypilot_apps.condor.accounting import Usage
 from pypilot_apps.condor.usage_records import usage_records
-from tests.condor.made_up import FORMS, history, job, read_jobs, summarise
+from tests.condor.made_up import FORMS, Expression, history, job, read_jobs, summarise
 
 NAMES = {"u": "http://schema.ogf.org/urf/2003/09/urf"}
 AWKWARD = ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "TOTAL", "a,'b\"", "\t=1", "x\n\x1b[2J", "<&]]>"]
@@ -97,6 +97,15 @@ def test_awkward_usage_records_are_valid(awkward, write, schema):
     assert texts(document, "Resource") == ["a.example.org", "under_score"]
     assert texts(document, "Status") == ["completed", "completed", "queued"]
     assert texts(document, "EndTime") == ["2026-03-01T12:00:00Z"] * 2
+
+
+def test_a_usage_record_leaves_out_what_is_not_known(write, schema):
+    ads = [job(RemoteWallClockTime=None, JobCurrentStartDate=None, RequestCpus=Expression("4 * 2"))]
+    document = records(write(history(ads)))
+    schema.assertValid(document)
+    assert texts(document, "Status") == ["completed"]
+    for element in ("WallDuration", "TimeDuration", "Charge", "Processors"):
+        assert texts(document, element) == []
 
 
 def test_cpu_time_covers_the_same_runs_as_wall_time(write, schema):

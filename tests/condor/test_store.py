@@ -1,3 +1,5 @@
+import json
+import re
 import sqlite3
 import sys
 from contextlib import closing
@@ -9,7 +11,7 @@ from pypilot_apps.condor import store
 from pypilot_apps.condor.accounting import Summary, Usage
 from pypilot_apps.condor.store import open_store
 from tests import support
-from tests.condor.made_up import Expression, counts_and_seconds, history, job, read_jobs
+from tests.condor.made_up import Expression, counts_and_seconds, history, job, read_jobs, report
 
 # A file as the first release wrote it. Every release must read it, so this text never changes.
 VERSION_1 = """
@@ -91,6 +93,30 @@ def test_version_1_opens_and_takes_more(add, database):
     assert database.read_bytes() == before
     add(job())
     assert stored(database) == {"eve": [1, 0, 1, 40, 80, 30, 0], "ada": [1, 0, 0, 100, 100, 60, 0]}
+
+
+def test_a_routed_pair_that_arrives_on_two_nights_in_an_old_file(add, database):
+    execute(database, VERSION_1)
+    add(job(2, RoutedFromJobId="1.0"))
+    add(job(1, RoutedToJobId="2.0"))
+    # The first release names only its own columns.
+    columns = ", ".join(re.findall(r"(\w+) (?:REAL|TEXT)", VERSION_1))
+    row = VERSION_1.partition("VALUES")[2].replace("s#9", "s#8")
+    execute(database, f"INSERT INTO jobs ({columns}) VALUES {row}")
+    groups = json.loads(report("usage", "--db", database, "--json").stdout)["groups"]
+    assert {owner: figures["jobs"] for owner, figures in groups.items()} == {"ada": 1, "eve": 2}
+
+
+def test_a_gap_refuses_the_run_that_brings_it_and_no_later_one(write, database):
+    execute(database, VERSION_1 + "UPDATE jobs SET CpusProvisioned = NULL;")
+    before = database.read_bytes()
+    outcome = report("usage", "--db", database, write(history([job(RemoteWallClockTime=None)])))
+    assert (outcome.status, outcome.stdout) == (1, "")
+    assert database.read_bytes() == before
+    outcome = report("usage", "--db", database, "--json", write(history([job()])))
+    groups = json.loads(outcome.stdout)["groups"]
+    assert [figures["core_seconds"] for figures in groups.values()] == [100, None]
+    assert groups["eve"]["running_seconds"] == 40
 
 
 @pytest.mark.parametrize(
