@@ -69,7 +69,9 @@ def test_what_has_no_record_is_said_to_have_none(plan):
     assert "no records yet" in call(estimate, plan).stdout
     assert call_json(estimate, plan, "-n1")["runs"][0]["seconds"] is None
     write_journal(plan.with_suffix(".db"), [attempt("copy", 10)])
-    assert "for want of a record: 'merge'" in call(estimate, plan).stdout
+    assert "not known, for want of a record of 'merge'" in call(estimate, plan).stdout
+    assert {run["seconds"] for run in call_json(estimate, plan)["runs"]} == {None}
+    assert "for want of a record: 'merge'" in call(estimate, plan, "--assume-mean").stdout
 
 
 def steward(*words, folder, ranks=None):

@@ -105,5 +105,5 @@ def test_bad_options_are_usage_errors(journal, words):
 
 def test_a_foreign_file_is_refused(tmp_path):
     (tmp_path / "plan.toml").write_text("[[task]]\n")
-    with pytest.raises(InputError, match=r"plan\.toml is not a pypilot journal"):
+    with pytest.raises(InputError, match=r"plan\.toml, line 1.*neither a journal nor"):
         call(stats, tmp_path / "plan.toml")

@@ -56,8 +56,11 @@ def _refuse_repeats(paths: Sequence[str]) -> None:
 @click.option(
     "--history",
     multiple=True,
-    metavar="FILE",
-    help="Also learn from this journal or WfFormat trace; may be repeated.",
+    metavar="PATH",
+    help="Also learn from this journal, trace or folder of monitor records; may be repeated.",
+)
+@click.option(
+    "--assume-mean", is_flag=True, help="Time tasks that have no record at the mean of all tasks."
 )
 @click.option("--all", "every_task", is_flag=True, help="List every task of a large sweep.")
 @_csv_option
@@ -67,6 +70,7 @@ def estimate(
     plan: str,
     processes: Sequence[int],
     history: Sequence[str],
+    assume_mean: bool,
     every_task: bool,
     as_csv: bool,
     as_json: bool,
@@ -79,7 +83,7 @@ def estimate(
     from . import reports
     from .forecast import Forecast
 
-    forecast = Forecast(load_plan(plan), history)
+    forecast = Forecast(load_plan(plan), history, assume_mean)
     processes = processes or sorted({1, os.cpu_count() or 1})
     if as_csv:
         reports.print_forecast_csv(forecast)
@@ -102,8 +106,8 @@ def estimate(
 def evaluate(traces: Sequence[str], workers: int | None, as_json: bool) -> None:
     """Measure the estimator's errors on recorded runs.
 
-    Each TRACE is one run of the same workflow: a journal, or a WfFormat file, which may be
-    compressed. Each run is estimated from the others, by steward and by the dV/dt baseline.
+    Each TRACE is one run of the same workflow: a journal, a folder of monitor records, or a
+    WfFormat file. Each run is estimated from the others, by steward and by the dV/dt baseline.
     """
     from . import history, replay, reports
 
@@ -125,7 +129,7 @@ def _patterns(flag: str, text: str, **settings: Any) -> Callable[[Any], Any]:
 
 
 @click.command()
-@click.argument("journal")
+@click.argument("paths", metavar="(JOURNAL | FOLDER)...", nargs=-1, required=True)
 @_patterns("name", "Only tasks of this name.")
 @_patterns(
     "outcome", "Only attempts that ended so; '*' for all.  [default: done]", default=["done"]
@@ -150,7 +154,7 @@ def _patterns(flag: str, text: str, **settings: Any) -> Callable[[Any], Any]:
 @_json_option
 @_on_main
 def stats(
-    journal: str,
+    paths: Sequence[str],
     name: Sequence[str],
     outcome: Sequence[str],
     host: Sequence[str],
@@ -162,7 +166,7 @@ def stats(
     as_csv: bool,
     as_json: bool,
 ) -> None:
-    """Summarise the resources that a journal's tasks used.
+    """Summarise the resources that a journal's tasks used, or a folder's monitored commands.
 
     A PATTERN may hold * and ?, and its option may be repeated. A TIME is an ISO 8601 date or
     date and time, local unless it has a zone.
@@ -172,11 +176,10 @@ def stats(
     if plot and plot.suffix.lower() not in _PLOT_SUFFIXES:
         raise click.BadParameter("its name must end in .png, .svg or .pdf", param_hint="--plot")
     selection = resources.Selection(name, outcome, host, resource, since, until)
-    with history.open_journal(journal) as reader:
-        try:
-            statistics = resources.gather(reader.attempts(), selection, bins)
-        except resources.NothingMatches as error:
-            raise InputError(str(error), journal) from None
+    try:
+        statistics = resources.gather(history.read_attempts(paths), selection, bins)
+    except resources.NothingMatches as error:
+        raise InputError(str(error), ", ".join(paths)) from None
     if plot:
         try:
             from .plot import save

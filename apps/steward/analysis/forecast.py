@@ -1,5 +1,6 @@
 """`steward estimate`: what a plan's tasks will need, and how long the whole run will take."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from ..graph import Graph
 from ..plan import Plan
 from ..records import Record, check_format
 from ..states import TaskStates
-from . import history
+from . import history, monitor_records
 from .replay import trained_on
 from .workflow import FILES, Estimate, Node, path_lengths, propagate, simulate
 
@@ -27,7 +28,7 @@ class TaskForecast(NamedTuple):
 
 
 class RunForecast(NamedTuple):
-    """Seconds for all tasks, and for those not yet done. None until some task has a record."""
+    """Seconds for all tasks, and for those not yet done. None while one of them has no record."""
 
     processes: int
     seconds: float | None
@@ -35,22 +36,33 @@ class RunForecast(NamedTuple):
 
 
 class Forecast:
-    """Learns from the runs in the files `earlier`, and then from the plan's own journal."""
+    """Learns from the runs in the files `earlier`, and then from the plan's own journal.
 
-    def __init__(self, plan: Plan, earlier: Sequence[str]) -> None:
+    With `assume_mean`, a task whose name has no record counts as the mean of all tasks.
+    """
+
+    def __init__(self, plan: Plan, earlier: Sequence[str], assume_mean: bool = False) -> None:
         self._plan = plan
         graph = Graph(plan)
         states = TaskStates(graph)
-        estimator = trained_on(history.read_runs(earlier))
+        runs, monitored = history.read_history(earlier)
+        estimator = trained_on(runs)
         try:
             measured = _read_own_journal(states, estimator) if plan.journal.exists() else {}
         except OSError as error:
             raise InputError(str(error)) from error
+        if records := monitor_records.in_order(itertools.chain(*monitored)):
+            # They have no input sizes, so they would bend what was learnt from those.
+            named = monitor_records.named_as_in(plan, records)
+            history.run_of([one for one in named if not estimator.knows(one.name)]).teach(estimator)
         self._places = [0] * graph.size
         for place, node in enumerate(graph.order):
             self._places[node] = place
         self._nodes = [self._node(states, node) for node in graph.order]
         self._done = [bool(states.done[node]) for node in graph.order]
+        kinds = dict.fromkeys(node.kind for node in self._nodes if node.kind != FILES)
+        self.unknown = [kind for kind in kinds if not estimator.knows(kind)]
+        self._is_timed = assume_mean or not self.unknown
         self._estimates = propagate(self._nodes, estimator.estimate, estimator.output_sizes)
         self._seconds = [
             0.0 if node.kind == FILES else estimator.expected_seconds(node.kind, size) or 0.0
@@ -76,7 +88,7 @@ class Forecast:
         return {path: None if usage.written is None else round(size) for path, size in files}
 
     def run(self, processes: int) -> RunForecast:
-        if not any(self._seconds):
+        if not (self._is_timed and any(self._seconds)):
             return RunForecast(processes, None, None)
         # With more than one process, MAIN only hands out the work.
         workers = max(processes - 1, 1)

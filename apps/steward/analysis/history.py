@@ -1,25 +1,36 @@
-"""Reads recorded runs from journals and WfFormat traces. A file's content tells which it is."""
+"""Reads recorded runs from journals, WfFormat traces and monitor records. Content tells which."""
 
 import contextlib
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from pypilot.journal import Attempt, JournalError, JournalReader
 from pypilot_apps.common.blocks import read_text
 from pypilot_apps.common.discovery import find_sources
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.sources import Source
+from pypilot_apps.common.text import tell
 
 from ..estimation.usage import Usage
 from ..records import DONE, Record, is_stewards
+from . import monitor_records
 from .replay import Run
 from .wfformat import parse_trace
 from .workflow import Node
 
 _SQLITE_SIGNATURE = b"SQLite format 3\0"
 _LARGEST_TRACE = 2**28
+_BETWEEN_DOCUMENTS = re.compile(r"\s*")
+
+
+class History(NamedTuple):
+    runs: list[Run]
+    monitored: list[list[Attempt]]
+    """The records of each folder or archive, and those of the files that were named singly."""
 
 
 @contextlib.contextmanager
@@ -31,8 +42,9 @@ def open_journal(path: str | Path) -> Iterator[JournalReader]:
         raise InputError(str(error)) from None
 
 
-def read_runs(paths: Sequence[str]) -> list[Run]:
-    runs = []
+def read_history(paths: Sequence[str]) -> History:
+    runs, monitored = [], []
+    single: list[Attempt] = []
     for path in paths:
         if _is_database(path):
             with open_journal(path) as journal:
@@ -40,8 +52,37 @@ def read_runs(paths: Sequence[str]) -> list[Run]:
             if not runs[-1].nodes:
                 raise InputError("no task in this journal has succeeded", path)
         else:
-            runs += map(_read_trace, find_sources([path], choose=_json_files))
+            traces, records = _read_json(path)
+            runs += traces
+            if len(records) > 1 or os.path.isdir(path):
+                monitored.append(records)
+            else:
+                single += records
+    return History(runs, [monitor_records.in_order(one) for one in (*monitored, single) if one])
+
+
+def read_runs(paths: Sequence[str]) -> list[Run]:
+    runs, monitored = read_history(paths)
+    for records in monitored:
+        runs.append(run_of(records))
+        if not runs[-1].nodes:
+            raise InputError(f"none of the {len(records)} monitored command(s) has succeeded")
     return runs
+
+
+def read_attempts(paths: Sequence[str]) -> Iterator[Attempt]:
+    """Yield every attempt, whatever its outcome."""
+    monitored = []
+    for path in {os.path.realpath(path): path for path in paths}.values():
+        if _is_database(path):
+            with open_journal(path) as journal:
+                yield from journal.attempts()
+        else:
+            traces, records = _read_json(path)
+            if traces:
+                raise InputError("this is a WfFormat trace, not a journal or monitor records", path)
+            monitored += records
+    yield from monitor_records.in_order(monitored)
 
 
 def read_journal(journal: JournalReader) -> Run:
@@ -52,10 +93,13 @@ def read_journal(journal: JournalReader) -> Run:
     return run_of(journal.attempts(), sizes)
 
 
-def run_of(attempts: Iterable[Attempt], latest_sizes: Mapping[str, Sequence[int]]) -> Run:
+def run_of(
+    attempts: Iterable[Attempt], latest_sizes: Mapping[str, Sequence[int]] | None = None
+) -> Run:
     """The attempts that succeeded, each joined with the checkpointed ones that led up to it.
 
     `latest_sizes` has the size of each output of a task, which a journal keeps for its last run.
+    Monitor records have none, and know no files: for them, every byte that was written counts.
     """
     nodes, usages, starts, output_sizes = [], [], [], []
     begun: dict[str, Attempt] = {}
@@ -67,8 +111,8 @@ def run_of(attempts: Iterable[Attempt], latest_sizes: Mapping[str, Sequence[int]
         if attempt.outcome == "checkpointed":
             begun[attempt.key] = attempt
             continue
-        written = attempt.extra.get("output_bytes")
-        sizes = latest_sizes.get(attempt.key, ())
+        written = attempt.extra.get("written_bytes" if latest_sizes is None else "output_bytes")
+        sizes = (latest_sizes or {}).get(attempt.key, ())
         output_sizes.append(sizes if sum(sizes) == written else ())
         input_bytes = attempt.extra.get("input_bytes") or 0
         nodes.append(Node(attempt.name, input_bytes, outputs=len(output_sizes[-1])))
@@ -101,10 +145,52 @@ def _json_files(names: list[str]) -> list[str]:
     return [name for name in names if ".json" in name.lower()]
 
 
-def _read_trace(source: Source) -> Run:
+def _read_json(path: str) -> tuple[list[Run], list[Attempt]]:
+    traces: list[Run] = []
+    records: list[Attempt] = []
+    unfinished = 0
+    for files in _levels(path):
+        for source in find_sources(files, choose=_json_files):
+            found = _read_documents(source)
+            unfinished += not found
+            traces += [item for item in found if isinstance(item, Run)]
+            records += [item for item in found if isinstance(item, Attempt)]
+        if traces:
+            break  # Only records are gathered from subfolders, as from one for each host.
+    if not traces and not records:
+        raise InputError("this holds no journal, trace or finished record of steward monitor", path)
+    if unfinished:
+        tell("steward", f"{path}: {unfinished} empty record(s), of commands that did not end")
+    return traces, records
+
+
+def _levels(path: str) -> Iterator[list[str]]:
+    """Yield a file alone, or the JSON files of a folder and of each folder below it."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(str(error.strerror).lower(), error.filename)
+
+    if not os.path.isdir(path):
+        yield [path]
+        return
+    for folder, subfolders, names in os.walk(path, onerror=refuse):
+        subfolders[:] = sorted(name for name in subfolders if name[0] != ".")
+        yield [os.path.join(folder, name) for name in sorted(_json_files(names)) if name[0] != "."]
+
+
+def _read_documents(source: Source) -> list[Run | Attempt]:
+    """A file may hold several records, joined with `cat`."""
     text = read_text(source, _LARGEST_TRACE)
+    found: list[Run | Attempt] = []
+    decoder, end = json.JSONDecoder(), 0
     try:
-        return parse_trace(json.loads(text))
+        while (gap := _BETWEEN_DOCUMENTS.match(text, end)) and gap.end() < len(text):
+            document, end = decoder.raw_decode(text, gap.end())
+            items = document if isinstance(document, list) and document else [document]
+            if all(map(monitor_records.is_record, items)):
+                found += map(monitor_records.as_attempt, items)
+            else:
+                found.append(parse_trace(document))
     except json.JSONDecodeError as error:
         problem = f"this is neither a journal nor valid JSON ({error.msg})"
         raise InputError(problem, source, error.lineno, error.colno) from None
@@ -114,3 +200,4 @@ def _read_trace(source: Source) -> Run:
         raise InputError("there is not enough memory to read this trace", source) from None
     except ValueError as error:
         raise InputError(str(error), source) from None
+    return found

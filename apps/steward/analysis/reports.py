@@ -30,7 +30,6 @@ def print_forecast_json(forecast: Forecast, processes: Sequence[int]) -> None:
 
 def print_forecast(forecast: Forecast, processes: Sequence[int], every_task: bool) -> None:
     rows = [["task", "done", "input", "runtime", "written", "memory"]]
-    unknown = []
     for name, group in itertools.groupby(forecast.tasks(), key=lambda task: task.name):
         tasks = list(group)
         if every_task or len(tasks) <= _MOST_LISTED:
@@ -38,17 +37,21 @@ def print_forecast(forecast: Forecast, processes: Sequence[int], every_task: boo
         else:
             done = sum(task.done for task in tasks)
             rows.append(_task_row(f"{name} (mean of {len(tasks):,})", f"{done:,}", tasks))
-        if tasks[0].runtime is None:
-            unknown.append(repr(name))
     print(format_table(rows))
     print()
     runs = [forecast.run(count) for count in processes]
-    if any(run.seconds is None for run in runs):
+    unknown = ", ".join(map(repr, forecast.unknown))
+    if all(run.seconds is not None for run in runs):
+        print(format_table([["processes", "whole run", "left"], *map(_run_row, runs)], ">"))
+        if unknown:
+            print(f"\nCounted at the mean of all tasks, for want of a record: {unknown}.")
+    elif unknown and any(task.runtime is not None for task in forecast.tasks()):
+        print(
+            f"The run's time is not known, for want of a record of {unknown}.\n"
+            "Run a few such tasks, name an earlier run with --history, or add --assume-mean."
+        )
+    else:
         print("There are no records yet. Run a few tasks, or name an earlier run with --history.")
-        return
-    print(format_table([["processes", "whole run", "left"], *map(_run_row, runs)], ">"))
-    if unknown:
-        print(f"\nCounted at the mean of all tasks, for want of a record: {', '.join(unknown)}.")
 
 
 def _task_row(label: str, done: str, tasks: Sequence[TaskForecast]) -> list[str]:

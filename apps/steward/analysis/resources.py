@@ -1,4 +1,4 @@
-"""`steward stats`: picks attempts from a journal and summarises each resource by task name."""
+"""`steward stats`: picks attempts and summarises each resource by task name."""
 
 import math
 from array import array

@@ -40,6 +40,9 @@ class Estimator:
             for curve, size in zip(self._output_curves[kind, count], output_sizes, strict=True):
                 curve.learn(input_bytes, size)
 
+    def knows(self, kind: str) -> bool:
+        return kind in self._curves
+
     def estimate(self, kind: str, input_bytes: float) -> Usage:
         """The figures with the least relative error for one task.
 
