@@ -184,12 +184,13 @@ def test_saved_tables_are_drawn_together_and_text_stays_text(tmp_path, monkeypat
     assert "new: one run" in drawing
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1251"])
 def test_a_table_saved_by_a_spreadsheet(tmp_path, encoding):
-    csv_file.write(study(), path := tmp_path / "a.csv")
-    saved = path.read_text().replace(",", ";").replace(".", ",").replace("\n", "\r\n;;\r\n")
+    timed = study(phase="загрузка данных")
+    csv_file.write(timed, path := tmp_path / "a.csv")
+    saved = path.read_text("utf-8").replace(",", ";").replace(".", ",").replace("\n", "\r\n;;\r\n")
     path.write_bytes(f"My runs\r\n{saved}".encode(encoding))
-    assert csv_file.read(path) == study()
+    assert csv_file.read(path) == timed
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """A study as CSV, with one row for each phase and number of processes."""
 
-import codecs
 import csv
 import io
 import math
@@ -89,12 +88,14 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _decode(path: Path) -> str:
+    import chardet  # Slow to load, and every `pypilot` command imports this module.
+
     try:
         data = path.read_bytes()
     except OSError as error:
         raise TableError(f"cannot read {path}: {error.strerror}.") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig", "replace"))
+    encoding = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
+    return re.sub(r"\r\n?", "\n", data.decode(encoding or "utf-8", "replace"))
 
 
 def _point(row: dict[str, str]) -> Point:
