@@ -242,7 +242,7 @@ class _Reader:
     def _tally(self, ads: Ads, jobs: Jobs, sources: list[Source], origins: Indices) -> Mask:
         """Note which sources hold jobs, and return which of the ads are jobs."""
         daemons = np.array([kind.lower() in _DAEMON_TYPES for kind in ads.texts("MyType")], bool)
-        genuine = jobs.genuine() & ~daemons
+        genuine: Mask = jobs.genuine() & ~daemons
         for origin in set(origins[genuine].tolist()):
             self.findings[sources[origin]].recognised = True
         trimmed = jobs.of_jobs() & ~genuine & ~daemons

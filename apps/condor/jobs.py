@@ -127,7 +127,7 @@ class Jobs:
     def of_jobs(self) -> Mask:
         """Tell the ads that have something that only a job has, be they whole or not."""
         signs = "JobStatus", "RemoteWallClockTime", "QDate", "CompletionDate", "JobCurrentStartDate"
-        found: Mask = ~np.isnan([self[name] for name in signs]).all(axis=0)
+        found: Mask = np.logical_or.reduce([~np.isnan(self[name]) for name in signs])
         return found
 
     def finished(self) -> Mask:

@@ -158,7 +158,8 @@ class _Report:
 
 
 def _with_gaps(usage: Usage) -> Iterable[str]:
-    return usage.jobs["GlobalJobId"][np.logical_or.reduce(list(usage.gaps().values()))]
+    which = np.logical_or.reduce(list(usage.gaps().values()))
+    return list(usage.jobs["GlobalJobId"][which])
 
 
 def _warn_of_twins(groups: Iterable[str]) -> None:
