@@ -4,6 +4,7 @@ Libraries and launchers come in two families: Open MPI, and MPICH with its desce
 MVAPICH). A launcher of the wrong family aborts the job, or starts N jobs of one process each.
 """
 
+import math
 import os
 import re
 import shlex
@@ -43,6 +44,9 @@ _OPEN_MPI_PERMISSIONS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
 }
+_OUTPUT_OPTION = re.compile(
+    r"-l$|-[oe]($|[^a-z])|--?(label|prepend-|(out|err)file|error|xml|merge-stderr|[a-z-]*output)"
+)
 # Over ssh, Open MPI gives other hosts only the variables that it is told to.
 _FORWARDED = (
     *("MPI4PY_LIBMPI", "MPI4PY_MPIABI", "LD_LIBRARY_PATH", "PYTHONPATH"),
@@ -69,6 +73,11 @@ class Launcher:
     @property
     def is_srun(self) -> bool:
         return os.path.basename(self.words[0]) == "srun"
+
+    @property
+    def arranges_output(self) -> bool:
+        """Whether the user has told it to label the ranks' lines, or to send them to files."""
+        return any(map(_OUTPUT_OPTION.match, self.words[1:]))
 
 
 @dataclass(frozen=True)
@@ -199,11 +208,22 @@ def plan(
         words += ["--oversubscribe"] if is_mapped else ["--map-by", "slot:oversubscribe"]
         names = [name for name in (*_FORWARDED, *(variables or ())) if name in environment]
         words += [word for name in names for word in ("-x", name)]
+    if launcher.is_srun:
+        words[1:1] = _cpus_for_each(ranks)  # The user's own options come later, and so win.
     if has_wardens:
         program = [sys.executable, "-I", "-S", warden.__file__, *program]
     words += ["-n", str(ranks), *_shielded(program, launcher, has_input)]
     bypassed = launcher.family == OPEN_MPI and sys.platform == "linux"
     return Job(words, environment, bypassed, has_wardens)
+
+
+def _cpus_for_each(ranks: int) -> list[str]:
+    """From Slurm 23.11, srun would give every rank the CPUs of a whole task of the job."""
+    each = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    if not each.isdecimal() or int(each) < 2:
+        return []
+    ranks_per_task = math.ceil(ranks / max(1, available_cores() // int(each)))
+    return [f"--cpus-per-task={max(1, int(each) // ranks_per_task)}"] if ranks_per_task > 1 else []
 
 
 def _chosen_by_user(library: Library) -> Launcher:

@@ -99,6 +99,9 @@ class Cluster:
         command = [*self.entrance(node), "env", "--chdir", cwd or self.folder, *command]
         return support.start(command, env=variables, **options)
 
+    def start_daemon(self, command, **options):
+        self._daemons.append(self.start(command, **options))
+
     def run(self, command, *, deadline=90, **options):
         return support.finish(self.start(command, **options), deadline=deadline)
 
@@ -120,10 +123,10 @@ class Cluster:
         (self.folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
         (self.folder / "state").mkdir()
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        self._daemons.append(self.start(["slurmctld", "-c", "-D"], **quiet))
+        self.start_daemon(["slurmctld", "-c", "-D"], **quiet)
         assert support.eventually(lambda: ":6817" in self.ask("ss", "-ltn"), 30)
         for node in NODES:
-            self._daemons.append(self.start(["slurmd", "-c", "-D"], node=node, **quiet))
+            self.start_daemon(["slurmd", "-c", "-D"], node=node, **quiet)
 
         def is_up():
             assert all(daemon.poll() is None for daemon in self._daemons), self._logs()

@@ -85,6 +85,13 @@ def test_in_a_shell_that_holds_the_cores(slurm):
     assert slurm.ask(*twice).count("MAIN of 1") == 2
 
 
+def test_srun_starts_a_rank_on_each_core_of_a_job_whose_tasks_have_several(slurm):
+    # This variable makes srun inherit the tasks' size, as it does by itself from Slurm 23.11.
+    variables = {"SRUN_CPUS_PER_TASK": "2", "PYPILOT_LAUNCHER": f"srun --mpi={RIGHT}"}
+    job = ["salloc", "-w", "north", "-n", 2, "-c", 2, "pypilot", "run", "size.py"]
+    assert slurm.ask(*job, env=variables) == "MAIN of 4 on north\n"
+
+
 @pytest.mark.parametrize("fault", ["killed", "cut off"])
 def test_a_farm_goes_on_with_the_node_that_still_answers(slurm, fault):
     run = [sys.executable, "-m", "pypilot", "run", "--restarts", 1, "--lost-after", "3s"]

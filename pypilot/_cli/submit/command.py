@@ -2,11 +2,11 @@
 
 import os
 import re
+import secrets
 import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import click
@@ -112,13 +112,15 @@ def submit(
     """
     program, launch = _launch(list(command), processes, may_be_missing=dry_run)
     options = context.meta[_OPTIONS]
-    request = Request(job_name(program), launch, processes, seconds, memory, again, options)
+    name = job_name(program)
+    stem = f"{name}-{secrets.token_hex(4)}"
+    request = Request(name, stem, launch, processes, seconds, memory, again, options)
     submission = _SYSTEMS[system](request)
     if dry_run:
         click.echo(os.fsencode(submission.text), nl=False)
         click.echo(f"pypilot: this would go to: {shlex.join(submission.submitter)}", err=True)
     else:
-        sys.exit(_hand_in(submission, request.name))
+        sys.exit(_hand_in(submission, stem + submission.suffix))
 
 
 def _launch(words: list[str], processes: int, may_be_missing: bool) -> tuple[list[str], list[str]]:
@@ -137,7 +139,7 @@ def _launch(words: list[str], processes: int, may_be_missing: bool) -> tuple[lis
     return program, [sys.executable, "-P", "-m", "pypilot", "run", "-n", str(processes), *words]
 
 
-def _hand_in(submission: Submission, name: str) -> int:
+def _hand_in(submission: Submission, script: str) -> int:
     """Keep the script in the current folder, as a record of the job, and submit it."""
     if not shutil.which(submission.submitter[0]):
         raise LaunchError(
@@ -145,11 +147,16 @@ def _hand_in(submission: Submission, name: str) -> int:
             "cluster, or see the job's script with --dry-run."
         )
     try:
-        descriptor, path = tempfile.mkstemp(submission.suffix, f"{name}-", dir=".")
-        with open(descriptor, "wb") as file:
-            file.write(os.fsencode(submission.text))
+        for name, text in {script: submission.text, **submission.private_files}.items():
+            with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(os.fsencode(text))
     except OSError as error:
         raise LaunchError(f"cannot write the job's script here: {error.strerror}.") from None
-    script = os.path.basename(path)
     click.echo(f"pypilot: the job's script is {script}", err=True)
-    return subprocess.call([*submission.submitter, script], env=outside_step(os.environ))
+    status = subprocess.call([*submission.submitter, script], env=outside_step(os.environ))
+    for name in submission.private_files:
+        if status:
+            os.unlink(name)
+        else:
+            click.echo(f"pypilot: keep {name} until the job has ended, then delete it.", err=True)
+    return status

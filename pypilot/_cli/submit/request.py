@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import click
@@ -14,6 +14,8 @@ AGAIN_STATUS = 85
 @dataclass(frozen=True)
 class Request:
     name: str
+    # The name of this submission's files, without a suffix.
+    stem: str
     command: list[str]
     processes: int
     seconds: float
@@ -28,6 +30,8 @@ class Submission:
     suffix: str
     # The command that submits the file, whose path comes last.
     submitter: list[str]
+    # Any other files that the job needs, by name. They are never shown.
+    private_files: dict[str, str] = field(default_factory=dict)
 
 
 def job_name(command: list[str]) -> str:
