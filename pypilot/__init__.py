@@ -64,6 +64,8 @@ _HOMES = {
 if _os.environ.get("PYPILOT_PLAIN", "") not in ("", "0"):
     _importlib.import_module("pypilot._base.compiled").prefer_sources()
 
+_importlib.import_module("pypilot._base.options").claim_options()
+
 if "joblib" in _sys.modules:  # The program may choose this backend before it makes a farm.
     _importlib.import_module("pypilot._farm.joblib_hook").register()
 

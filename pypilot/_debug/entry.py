@@ -8,7 +8,8 @@ if __name__ == "__main__":
     if not sys.flags.safe_path:
         del sys.path[0]
     sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
+    settings, *program = sys.argv[1:]  # Importing pypilot takes the -pi options out.
     from pypilot._debug.server import serve
 
     del sys.path[-1]
-    sys.exit(serve(sys.argv[1], sys.argv[2:]))
+    sys.exit(serve(settings, program))

@@ -7,6 +7,8 @@ import types
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from pypilot._base.options import claim_options
+
 _OPTIONS_WITH_VALUES = "cmWX"
 # With this -X option, Python runs code that gives a notebook's cell its variables, and then the
 # cell, from a script that does not outlast the job.
@@ -39,6 +41,7 @@ class Program(NamedTuple):
         """Run it as `__main__`, as Python would. `code` is its source, if that is compiled."""
         sys.orig_argv = list(self.words)
         sys.argv = ["-c" if self.kind == "code" else self.target, *self.arguments]
+        claim_options()
         if not sys.flags.safe_path:
             script_folder = os.path.dirname(os.path.realpath(self.target))
             sys.path.insert(0, {"file": script_folder, "module": os.getcwd()}.get(self.kind, ""))

@@ -1,7 +1,6 @@
 """Begins a job, starts it, and runs each process's part to its end."""
 
 import os
-import sys
 from collections.abc import Sequence
 from types import TracebackType
 from typing import Any, NoReturn
@@ -54,13 +53,7 @@ def new_job(
         raise
     job = hooks.job = Job(transport, mode.report)
     marks.tell("joined")
-    options = take_options(argv, check, services, log)
-    job.context.set_options(options)
-    if options.ignored and job.context.rank == 0:
-        sys.stderr.write(
-            f"pypilot: warning: ignoring {' '.join(options.ignored)}; the options are "
-            "-picheck=, -pisvc= and -pilog=.\n"
-        )
+    job.context.set_options(take_options(argv, check, services, log))
     return job
 
 

@@ -36,7 +36,7 @@ def configure(
 ) -> "Pilot":
     """Begin the configuration phase. Every rank must call it, and it may wait for the others.
 
-    The -pi options are removed from `argv` (by default `sys.argv`), and override the keywords.
+    The -pi options of the command line, and any that it removes from `argv`, override the keywords.
     `comm` is an mpi4py communicator to use in place of the whole job. Raises `PilotError` for a bad
     option, for a launcher that does not match the MPI library, and while another job is running.
     """

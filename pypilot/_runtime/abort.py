@@ -20,6 +20,7 @@ from pypilot._runtime.failure import (
     DEADLOCK_STATUS,
     INTERRUPT_STATUS,
     Failure,
+    failing_status,
     failure_of,
     users_stack,
 )
@@ -84,6 +85,13 @@ class Aborter:
         for observer in self._context.observers:
             observer.failed(report)
         print_last_words(report)
+
+    def on_os_exit(self, status: int) -> NoReturn:
+        event = (
+            f"called os._exit({status}) at {user_place()}, in the middle of the job. Return from "
+            "the process's function instead, or call pilot.abort() to end the job."
+        )
+        self.fail(Failure(f"pypilot: {self._context.who} {event}", failing_status(status), event))
 
     def fail(self, failure: Failure) -> NoReturn:
         for observer in self._context.observers:

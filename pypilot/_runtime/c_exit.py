@@ -1,11 +1,34 @@
-"""Notices when C or Fortran code ends the process, which passes by all of Python's exit hooks.
+"""Notices when C, Fortran or `os._exit` ends the process, which passes by Python's exit hooks.
 
 MPICH's launcher can take a rank that leaves this way with status 0 for a success.
 """
 
 import ctypes
+import functools
 import os
 from collections.abc import Callable
+from typing import NoReturn
+
+
+def watch_os_exit(on_exit: Callable[[int], None]) -> Callable[[], None]:
+    """Call `on_exit` with the status from within `os._exit`. Return what ends the watch."""
+    plain_exit, watching = os._exit, {os.getpid()}
+
+    @functools.wraps(plain_exit, assigned=("__name__", "__qualname__", "__doc__"))
+    def noticing_exit(status: int) -> NoReturn:
+        if os.getpid() in watching and isinstance(status, int):
+            watching.clear()
+            on_exit(status)
+        plain_exit(status)
+
+    def stop() -> None:
+        watching.clear()
+        if os._exit is noticing_exit:
+            os._exit = plain_exit
+
+    noticing_exit.__module__ = "os"  # It is pickled by that name, as the plain one would be.
+    os._exit = noticing_exit
+    return stop
 
 from pypilot._runtime.output import flush_output
 

@@ -43,6 +43,9 @@ class _Exit(NamedTuple):
     handling: str = ""  # the exception in whose handler the program exited
 
 
+_ITS_END = _Exit(None, "its end")
+
+
 class ExitHooks:
     """There is one of these in a process. It follows the latest job."""
 
@@ -81,7 +84,7 @@ class ExitHooks:
 
     def note_return(self) -> None:
         """A program that pypilot itself has started has come to its end."""
-        self._noted_exit = _Exit(None, "its end")
+        self._noted_exit = _ITS_END
 
     def _in_forked_child(self) -> None:
         """A child is no rank, and its signals are not its parent's."""
@@ -127,7 +130,7 @@ class ExitHooks:
     def _at_exit(self) -> None:
         frame, self._outermost = self._outermost, None
         has_returned = frame and "RETURN" in opcode.opname[frame.f_code.co_code[frame.f_lasti]]
-        outcome = _Exit(None, "its end") if has_returned else self._noted_exit
+        outcome = _ITS_END if has_returned else self._noted_exit
         del frame
         fails_late = False
         if job := self.job:
@@ -157,7 +160,7 @@ class ExitHooks:
                 if job.context.is_running:
                     job.finish()
                 elif job.is_active and job.context.rank == 0 and not _failure(job, outcome, False):
-                    _warn_if_never_started(job)
+                    _check_that_it_started(job, outcome)
             elif job.context.is_running:
                 if failure := _failure(job, outcome, unseen_is_failure=True):
                     job.aborter.fail(failure)
@@ -192,7 +195,7 @@ class ExitHooks:
             print_last_words(text)
         if job.is_active:
             if transport.rank == 0 and not last_words and not check.verdict().leaver_status:
-                _warn_if_never_started(job)
+                _check_that_it_started(job, outcome)
             job.close()
 
 
@@ -209,12 +212,17 @@ def _failure(job: Job, outcome: _Exit | None, unseen_is_failure: bool) -> Failur
     return None
 
 
-def _warn_if_never_started(job: Job) -> None:
-    if job.context.graph.work and job.aborter.watch is None:
-        sys.stderr.write(
-            "pypilot: warning: the program declared processes, but never called pilot.start() or "
-            "pilot.run(), so none of them ran. Put MAIN's part under `with pilot.start():`.\n"
-        )
+def _check_that_it_started(job: Job, outcome: _Exit | None) -> None:
+    if not job.context.graph.work or job.aborter.watch is not None:
+        return
+    text = (
+        "the program declared processes, but never called pilot.start() or pilot.run(), so none "
+        "of them ran. Put MAIN's part under `with pilot.start():`."
+    )
+    if outcome == _ITS_END and not hasattr(sys, "ps1"):
+        job.aborter.fail(Failure(f"pypilot: {text}", 1, "never started"))
+    # A program that exits may mean to, as after a dry run.
+    sys.stderr.write(f"pypilot: warning: {text}\n")
 
 
 hooks = ExitHooks()

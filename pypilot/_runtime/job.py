@@ -53,6 +53,9 @@ class Job:
             usage.watch()
             self.signals.end_with_launcher()
             self.signals.watch_c_exit(self._on_c_exit)
+            # `pypilot run` and a simulation see every way of leaving, from outside the process.
+            if not marks.is_connected and not transport.is_simulated:
+                self.signals.watch_os_exit(self._on_os_exit)
 
     @property
     def is_active(self) -> bool:
@@ -187,6 +190,10 @@ class Job:
     def _on_c_exit(self, status: int) -> None:
         if self.is_active:
             self.aborter.on_c_exit(status)
+
+    def _on_os_exit(self, status: int) -> None:
+        if self.is_active:
+            self.aborter.on_os_exit(status)
 
     def _chores(self) -> bool:
         try:

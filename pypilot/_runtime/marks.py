@@ -25,6 +25,10 @@ class _Marks:
         self._pid = 0
         self._turn = threading.RLock()
 
+    @property
+    def is_connected(self) -> bool:
+        return self._link is not None
+
     def connect(self) -> None:
         """The invitation is used up, so that no child of this rank speaks in its name."""
         if text := os.environ.pop("_PYPILOT_WATCH", ""):

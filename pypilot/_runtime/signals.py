@@ -33,7 +33,7 @@ class Signals:
         self._interrupts_seen = 0
         self._interrupts_handled = 0
         self._unhandled_since: float | None = None
-        self._stop_watching_c_exit: Callable[[], None] = lambda: None
+        self._exit_watches = contextlib.ExitStack()
         is_default = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
         self._dumps_on_sigterm = is_default and hasattr(faulthandler, "register")
         stderr = real_stderr()
@@ -52,7 +52,12 @@ class Signals:
     def watch_c_exit(self, on_exit: Callable[[int], None]) -> None:
         from pypilot._runtime.c_exit import watch_c_exit
 
-        self._stop_watching_c_exit = watch_c_exit(on_exit)
+        self._exit_watches.callback(watch_c_exit(on_exit))
+
+    def watch_os_exit(self, on_exit: Callable[[int], None]) -> None:
+        from pypilot._runtime.c_exit import watch_os_exit
+
+        self._exit_watches.callback(watch_os_exit(on_exit))
 
     def end_with_launcher(self) -> None:
         """Under Open MPI's --with-ft, the launcher leaves a busy rank behind when a job fails."""
@@ -70,7 +75,7 @@ class Signals:
 
     def prepare_for_abort(self) -> None:
         """MPI ends ranks with SIGTERM or `exit`, and words about that would bury the report."""
-        self._stop_watching_c_exit()
+        self._exit_watches.close()
         # Unregistering puts back the default, which must not replace a handler set since.
         if self._dumps_on_sigterm and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             faulthandler.unregister(signal.SIGTERM)

@@ -12,6 +12,9 @@ The warden connects to `pypilot run`, and they exchange:
     from it  KILL              kill the rank, clear up, and answer "killed"
 
 If the connection ends or breaks, the job is over, and the warden kills its rank.
+
+If `pypilot run` asks for the rank's output, a child of the warden sends it there, on a further
+connection for each stream.
 """
 
 import _socket
@@ -26,6 +29,8 @@ else:
     import _signal as signal  # The same functions, without the enums that are slow to load.
 
 VARIABLE = "_PYPILOT_WATCH"
+RELAY = "_PYPILOT_RELAY"
+STREAMS = {"stdout": 1, "stderr": 2}
 HEARD, LEAVE, KILL = b"+", b"L", b"K"
 # Open MPI's launcher would end the job at the first two, and MPICH's dies of the last.
 SIGNALS = {"SIGINT": b"I", "SIGTERM": b"T", "SIGUSR1": b"1", "SIGUSR2": b"2"}
@@ -56,7 +61,7 @@ class Invitation:
         return " ".join(map(str, words))
 
     def accept(self, role: str) -> _socket.socket | None:
-        """Connect as "warden" or as "rank". Afterwards only the address that worked is kept."""
+        """Connect as "warden", "rank" or a stream. Only the address that worked is kept."""
         host = _socket.gethostname()
         rank = next(filter(None, map(os.environ.get, (*_RANK_VARIABLES, "SLURM_PROCID"))), "0")
         for address in ["127.0.0.1"] * (host == self.host) + self.addresses:
@@ -214,6 +219,59 @@ def _kill_group_after_exit() -> None:
             os.killpg(0, signal.SIGKILL)
 
 
+def _relay_output(invitation: Invitation) -> None:
+    """Lead our standard output and error, which the rank inherits, to `pypilot run`."""
+    links, inlets = {}, {}
+    for name, descriptor in STREAMS.items():
+        if link := invitation.accept(name):
+            link.settimeout(None)
+            outlet, inlets[descriptor] = _stream_like(descriptor)
+            links[outlet] = link
+    if relay := os.fork():
+        # In a group of its own, it outlives the kill of a failed job and sends the last words.
+        os.setpgid(relay, relay)
+        for descriptor, inlet in inlets.items():
+            os.dup2(inlet, descriptor)
+        for descriptor in (*links, *inlets.values()):
+            os.close(descriptor)
+        for link in links.values():
+            link.close()
+        return
+    try:
+        signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals())
+        # It keeps the launcher's two streams, so that the launcher waits for it.
+        kept = {*STREAMS.values(), *links, *(link.fileno() for link in links.values())}
+        for descriptor in set(map(int, os.listdir("/dev/fd"))) - kept:
+            os.closerange(descriptor, descriptor + 1)  # One of them was the listing's own.
+        _copy(links)
+    finally:
+        os._exit(0)
+
+
+def _stream_like(descriptor: int) -> tuple[int, int]:
+    """Open MPI gives a rank a terminal, on which programs write each line at once."""
+    if not os.isatty(descriptor):
+        return os.pipe()
+    import termios
+
+    outlet, inlet = os.openpty()
+    termios.tcsetattr(inlet, termios.TCSANOW, termios.tcgetattr(descriptor))
+    return outlet, inlet
+
+
+def _copy(links: dict[int, _socket.socket]) -> None:
+    while links:
+        for outlet in select.select(list(links), [], [])[0]:
+            try:
+                if chunk := os.read(outlet, 1 << 16):
+                    links[outlet].sendall(chunk)
+                    continue
+            except OSError:
+                pass
+            links.pop(outlet).close()
+            os.close(outlet)
+
+
 def _start(command: list[str]) -> int:
     if rank := os.fork():
         return rank
@@ -246,13 +304,16 @@ def _become(command: list[str]) -> None:
 def main(command: list[str]) -> int:
     os.environ.update(thread_shares(_share_of_cores()))
     text = os.environ.pop(VARIABLE, "")
+    has_relay = os.environ.pop(RELAY, "")
     invitation = Invitation(text) if text else None
     if invitation and (link := invitation.accept("warden")):
         os.environ[VARIABLE] = str(invitation)
+        if has_relay:
+            _relay_output(invitation)
         return _Warden(link, invitation.lost_after, command).serve()
     sys.stderr.write(
         f"pypilot: warning: a rank on {_socket.gethostname()} cannot reach `pypilot run`, so its "
-        "loss may go unnoticed. Start `pypilot run` on one of the job's own hosts.\n"
+        "loss would end the job with no restart. Start `pypilot run` on one of the job's hosts.\n"
     )
     _become(command)
     return 126

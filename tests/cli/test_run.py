@@ -4,13 +4,14 @@ import signal
 import subprocess
 import sys
 import time
+from collections import defaultdict
 
 import pytest
 
 from pypilot._cli.launcher import LaunchError, available_cores, family_of, launcher_for
 from pypilot._transport.probe import Library, loaded_library
 from tests import support
-from tests.cli.helpers import SLEEPER, SUM, WAITER, assert_gone
+from tests.cli.helpers import PROGRAMS, SLEEPER, SUM, WAITER, assert_gone
 
 
 def test_a_script_runs_on_more_ranks_than_cores(pypilot, tmp_path):
@@ -38,6 +39,58 @@ def test_arguments_arrive_as_typed(pypilot):
     source = "import json, sys; print(json.dumps([sys.prefix, *sys.argv[1:]]))"
     outcome = pypilot("run", "-n", 1, "python", "-c", source, *arguments)
     assert json.loads(outcome.stdout) == [sys.prefix, *arguments]
+
+
+def test_a_program_never_meets_the_pi_options_and_its_children_do_not_get_them(pypilot, tmp_path):
+    source = """import subprocess, sys
+print(sys.argv[1:])
+import pypilot as pi
+pi.spmd(id)
+subprocess.run([sys.executable, "-c", "import pypilot; pypilot.spmd(id)"], cwd="child", check=True)
+"""
+    (tmp_path / "early.py").write_text(source)
+    (tmp_path / "child").mkdir()
+    outcome = pypilot("run", "-n", 2, "early.py", "-pisvc=j", "-pixels", "-pilog=my run")
+    assert (outcome.status, outcome.stdout) == (0, "['-pixels']\n" * 2)
+    assert (tmp_path / "my run.trace").exists() and not list((tmp_path / "child").iterdir())
+
+
+@pytest.mark.parametrize("options", [["-u"], []])
+def test_lines_stay_whole(pypilot, options):
+    outcome = pypilot("run", "-n", 3, "python", *options, PROGRAMS / "talker.py")
+    for text in (outcome.stdout, outcome.stderr):
+        numbers = defaultdict(list)
+        for name, number, filling, end in map(str.split, text.splitlines()):
+            assert (filling.replace(name, ""), end) == ("", "end")
+            numbers[name].append(int(number))
+        assert list(numbers.values()) == [list(range(1500))] * 3
+
+
+def test_a_prompt_is_shown_and_a_last_unfinished_line_is_kept(start_pypilot):
+    source = """import pypilot as pi
+pi.spmd(lambda team: team.index or print(input("name? ").upper(), end=""))"""
+    process = start_pypilot("run", "-n", 2, "python", "-c", source, stdin=subprocess.PIPE)
+    assert process.stdout.read(6) == "name? "
+    assert process.communicate("ada\n", timeout=60)[0] == "ADA"
+
+
+def test_output_that_cannot_be_written_fails_the_job(pypilot):
+    with open("/dev/full", "w") as full:
+        outcome = pypilot("run", "-n", 2, "echo", "result", stdout=full)
+    assert outcome.status == 1 and "cannot write the output: No space" in outcome.stderr
+
+
+def test_a_job_ends_when_its_reader_has_gone(start_pypilot):
+    process = start_pypilot("run", "-n", 2, "yes")
+    assert process.stdout.readline() == "y\n"
+    process.stdout.close()
+    assert support.finish(process).status != 0
+
+
+def test_a_launcher_that_labels_lines_keeps_the_output(pypilot):
+    option = "--output tag" if support.OPEN_MPI else "-prepend-rank"
+    outcome = pypilot("run", "-n", 2, "echo", "up", env={"PYPILOT_LAUNCHER": f"mpiexec {option}"})
+    assert "1]" in outcome.stdout
 
 
 def test_commands_of_an_unactivated_environment_are_found(pypilot):

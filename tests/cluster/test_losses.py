@@ -187,10 +187,19 @@ def test_an_early_warning_reaches_the_rank(tmp_path):
     assert support.finish(job).status == 85
 
 
-@long
-def test_copies_of_pypilot_run_are_pointed_out():
-    outcome = support.run([*RUN, "-n", 2, *RUN, "-n", 1, "true"])
-    assert outcome.stderr.count("2 copies of `pypilot run`") == 1
+@pytest.mark.parametrize(
+    "words", [["run", "-n", 1], pytest.param(["simulate", "-n", 1], marks=long)]
+)
+def test_copies_of_a_command_that_starts_a_job_are_refused(tmp_path, words):
+    outcome = support.run([RUN[0], *words, "touch", "ran"], ranks=2, cwd=tmp_path)
+    assert outcome.status != 0 and not (tmp_path / "ran").exists()
+    assert outcome.stderr.count(f"2 copies of `pypilot {words[0]}`") == 1
+
+
+def test_os_exit_is_no_success_under_a_bare_launcher():
+    outcome = support.run([sys.executable, FAULTY, "os-exit", 1, 1], ranks=2)
+    assert outcome.status != 0
+    assert re.search(r"'W1' \(rank 1\) called os._exit\(0\) at \S*faulty.py:", outcome.stderr)
 
 
 def joined_on_two_hosts():

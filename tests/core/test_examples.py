@@ -4,6 +4,8 @@ import pytest
 
 from tests import support
 
+EXAMPLES = sorted((support.ROOT / "examples").glob("*.py"))
+
 
 def output_of(name, ranks):
     outcome = support.run([sys.executable, support.ROOT / "examples" / name], ranks=ranks)
@@ -28,6 +30,16 @@ def test_pipeline():
     assert output_of("pipeline.py", 5) == "peak at 5 Hz\npeak at 50 Hz\npeak at 120 Hz\n"
     code = (support.ROOT / "examples" / "pipeline.py").read_text().rpartition('"""')[2]
     assert len(list(filter(None, code.splitlines()))) <= 16
+
+
+@pytest.mark.uses_mpi
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+def test_every_example_can_be_traced(tmp_path, example):
+    outcome = support.run([sys.executable, example, "-pisvc=j"], ranks=3, cwd=tmp_path)
+    assert outcome.status == 0 and outcome.stdout, outcome
+    summary = support.run([support.BIN / "pypilot", "summary", "pilot.trace"], cwd=tmp_path)
+    assert summary.status == 0 and example.name in summary.stdout, summary
+    assert "MAIN" in summary.stdout and "Warning" not in summary.stdout
 
 
 def test_master_worker():

@@ -33,9 +33,9 @@ def test_a_failing_exit_from_c_keeps_its_status():
         assert "process 'solver'" in outcome.stderr and outcome.stdout.startswith("last words\n")
 
 
-def test_a_program_that_never_starts_is_warned_once():
+def test_a_program_that_never_starts_fails_with_one_report():
     outcome = run("options.py", "argparse", ranks=3)
-    assert (outcome.status, outcome.stdout) == (0, "")
+    assert outcome.status != 0 and outcome.stdout == ""
     assert outcome.stderr.count("never called pilot.start()") == 1
 
 

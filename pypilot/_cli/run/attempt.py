@@ -14,6 +14,7 @@ import click
 
 from pypilot._cli.launcher import Job
 from pypilot._cli.open_mpi_signals import INTERRUPTED
+from pypilot._cli.run.output import Output
 from pypilot._cli.run.rank_states import Ending, RankStates
 from pypilot._cli.run.switchboard import Switchboard
 from pypilot._runtime import warden
@@ -63,10 +64,13 @@ class Signals:
 
 
 class Attempt:
-    def __init__(self, size: int, lost_after: float | None, signals: Signals) -> None:
+    def __init__(
+        self, size: int, lost_after: float | None, signals: Signals, has_input: bool
+    ) -> None:
         self._signals = signals
         self._states = RankStates(size, lost_after)
-        self._board = Switchboard(self._states, lost_after, signals.wakeups)
+        self._output = Output(has_input)
+        self._board = Switchboard(self._states, self._output, lost_after, signals.wakeups)
         self.hosts_that_answered = self._board.hosts_that_answered
         self.invitation = self._board.invitation
         self._interrupts = self._terminations = 0
@@ -76,6 +80,7 @@ class Attempt:
         self._job = job
         with contextlib.closing(self._board):
             self._launcher = self._launch()
+            self._output.start()
             self._watch()
             if was_ended := self._launcher.poll() is None:
                 self._end()
@@ -88,8 +93,15 @@ class Attempt:
             ending = self._states.ending(returncode, was_ended)
             if ending.is_loss and not was_ended:
                 self._kill_ranks()
+        while not self._output.finish(2 * _STEP_SECONDS):
+            self._signals.take()
+            if self._signals.request:
+                return Ending(ending.status or 128 + self._signals.request)
         if self._is_forced:
             return Ending(INTERRUPTED)
+        for error in self._output.errors.values():
+            if not isinstance(error, BrokenPipeError):
+                return Ending(ending.status or 1, f"cannot write the output: {error.strerror}")
         if ending.is_loss and self._signals.request:
             return Ending(128 + self._signals.request)
         return ending

@@ -1,12 +1,14 @@
 """`pypilot run`."""
 
 import os
+import shlex
 import sys
 from collections import Counter
 
 import click
 from click.core import ParameterSource
 
+from pypilot._base import options
 from pypilot._base.units import parse_duration
 from pypilot._base.words import counted, listed
 from pypilot._cli.launcher import Launcher, LaunchError, available_cores, choose_launcher, plan
@@ -14,8 +16,6 @@ from pypilot._cli.run import hosts
 from pypilot._cli.run.attempt import Attempt, Signals, say
 from pypilot._runtime import warden
 from pypilot._runtime.marks import RESTART
-from pypilot._transport.environment import is_launched, launched_rank, launched_size
-from pypilot._transport.slurm_step import tasks_started_with_us
 
 _LOST_AFTER_SECONDS = 60.0
 
@@ -56,7 +56,8 @@ def run(processes: int, restarts: int, lost_after: float | None, command: tuple[
     Uses the launcher that belongs to the MPI library that mpi4py loads. For a pypilot program, the
     status is 0 only if MAIN reached its end.
     """
-    _check_for_copies()
+    program = list(command)
+    pi_options = options.remove_options(program)
     ranks = processes
     source = click.get_current_context().get_parameter_source("processes")
     size_is_fixed = source is not ParameterSource.DEFAULT
@@ -67,17 +68,21 @@ def run(processes: int, restarts: int, lost_after: float | None, command: tuple[
     signals = Signals()
     for restart in range(restarts + 1):
         variables = {} if has_wardens else warden.thread_shares(available_cores() // ranks)
+        if pi_options:
+            variables[options.VARIABLE] = shlex.join(pi_options)
         if restarts:
             variables[RESTART] = str(restart)
         if restart and "SLURM_JOB_ID" in os.environ:
             # A step with a task on a lost node never ends, and so never gives back its cores.
             variables["SLURM_OVERLAP"] = "1"
-        attempt = Attempt(ranks, lost_after, signals)
+        if launcher and has_wardens and ranks > 1 and not launcher.arranges_output:
+            variables[warden.RELAY] = "1"
+        attempt = Attempt(ranks, lost_after, signals, _has_input())
         variables[warden.VARIABLE] = attempt.invitation
         job = plan(
             launcher,
             ranks,
-            command,
+            program or command,
             has_input=_has_input(),
             has_wardens=has_wardens,
             variables=variables,
@@ -116,23 +121,6 @@ def _regroup(
         ranks = max(1, ranks * left.total() // slots.total())
     say(f"no answer from {listed(silent)}; going on with {listed(list(left))}.")
     return hosts.kept_to(launcher, left, ranks), ranks
-
-
-def _check_for_copies() -> None:
-    if (copies := tasks_started_with_us(os.environ) or 1) > 1:
-        if os.environ.get("SLURM_PROCID", "0") != "0":
-            sys.exit(1)
-        raise LaunchError(
-            f"srun started {copies} copies of `pypilot run`, and each would launch a whole job.\n"
-            f"Leave srun out: pypilot run -n {copies} PROGRAM"
-        )
-    _, copies = (is_launched(os.environ) and launched_size(os.environ)) or ("", 1)
-    if copies > 1 and not launched_rank(os.environ):
-        say(
-            f"warning: a launcher started {copies} copies of `pypilot run`, and each launches a "
-            "whole job. Under `pypilot run` or `pypilot submit`, a script should name the program "
-            "alone."
-        )
 
 
 def _has_input() -> bool:

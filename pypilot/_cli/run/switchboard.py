@@ -8,6 +8,7 @@ import socket
 import struct
 from dataclasses import dataclass
 
+from pypilot._cli.run.output import Output
 from pypilot._cli.run.rank_states import RankStates
 from pypilot._runtime import warden
 
@@ -25,8 +26,10 @@ class _Caller:
 
 
 class Switchboard:
-    def __init__(self, states: RankStates, lost_after: float | None, wakeups: int) -> None:
-        self._states, self._wakeups = states, wakeups
+    def __init__(
+        self, states: RankStates, output: Output, lost_after: float | None, wakeups: int
+    ) -> None:
+        self._states, self._output, self._wakeups = states, output, wakeups
         self._secret = secrets.token_hex(16)
         self._listener = socket.create_server(("", 0), backlog=socket.SOMAXCONN)
         self._listener.setblocking(False)
@@ -91,6 +94,10 @@ class Switchboard:
             *lines, caller.unread = (caller.unread + chunk).split(b"\n")
             for line in lines:
                 _send(link, self._take(caller, line) if caller.role else self._greet(caller, line))
+            if caller.role in warden.STREAMS:
+                self._selector.unregister(link)
+                del self._callers[link]
+                self._output.add(link, caller.rank, warden.STREAMS[caller.role])
         except BlockingIOError:
             pass
         except (OSError, ValueError):
