@@ -5,7 +5,6 @@ A call in the wrong phase, or with the wrong kind of object, raises `PilotError`
 docs/classic.md lists the differences.
 """
 
-import sys as _sys
 import time as _time
 import typing as _typing
 from collections.abc import Callable as _Callable
@@ -257,10 +256,7 @@ def PI_StartTime() -> None:
 def PI_EndTime() -> float:
     """Return the seconds since this process called PI_StartTime."""
     if _State.timer_began is None:
-        _sys.stderr.write(
-            f"pypilot: warning: PI_EndTime() at {_user_place()} has no PI_StartTime().\n"
-        )
-        return 0.0
+        raise _PilotError("PI_EndTime() has no start to measure from. Call PI_StartTime() first.")
     return _time.perf_counter() - _State.timer_began
 
 

@@ -9,6 +9,8 @@ import os
 from collections.abc import Callable
 from typing import NoReturn
 
+from pypilot._runtime.output import flush_output
+
 
 def watch_os_exit(on_exit: Callable[[int], None]) -> Callable[[], None]:
     """Call `on_exit` with the status from within `os._exit`. Return what ends the watch."""
@@ -29,8 +31,6 @@ def watch_os_exit(on_exit: Callable[[int], None]) -> Callable[[], None]:
     noticing_exit.__module__ = "os"  # It is pickled by that name, as the plain one would be.
     os._exit = noticing_exit
     return stop
-
-from pypilot._runtime.output import flush_output
 
 
 def change_exit_status(status: int) -> None:

@@ -54,6 +54,7 @@ class ExitHooks:
         self.last_of_all: Callable[[], None] = lambda: None
         self.late_failure: Callable[[], str] = lambda: ""
         """Reports what makes the program a failure although it has come to its end."""
+        self._fails_late = False
         self._is_installed = False
         self._plain_excepthook = sys.excepthook
         self._plain_exit = sys.exit
@@ -132,12 +133,12 @@ class ExitHooks:
         has_returned = frame and "RETURN" in opcode.opname[frame.f_code.co_code[frame.f_lasti]]
         outcome = _ITS_END if has_returned else self._noted_exit
         del frame
-        fails_late = False
         if job := self.job:
             failure = _failure(job, outcome, unseen_is_failure=False)
             if report := self.late_failure():
                 print_last_words(f"pypilot: {report}")
-                if fails_late := not failure:
+                if not failure:
+                    self._fails_late = True
                     job.note_late_failure(f"pypilot: {report}")
             if failure and not hasattr(sys, "ps1"):
                 after = f", after {outcome.handling}" if outcome and outcome.handling else ""
@@ -150,7 +151,7 @@ class ExitHooks:
             self.job = None
         marks.tell("left")
         self.last_of_all()
-        if fails_late:
+        if self._fails_late:
             change_exit_status(1)
 
     def _conclude(self, job: Job, outcome: _Exit | None) -> None:
@@ -160,7 +161,7 @@ class ExitHooks:
                 if job.context.is_running:
                     job.finish()
                 elif job.is_active and job.context.rank == 0 and not _failure(job, outcome, False):
-                    _check_that_it_started(job, outcome)
+                    self._check_that_it_started(job, outcome)
             elif job.context.is_running:
                 if failure := _failure(job, outcome, unseen_is_failure=True):
                     job.aborter.fail(failure)
@@ -195,8 +196,19 @@ class ExitHooks:
             print_last_words(text)
         if job.is_active:
             if transport.rank == 0 and not last_words and not check.verdict().leaver_status:
-                _check_that_it_started(job, outcome)
+                self._check_that_it_started(job, outcome)
             job.close()
+
+    def _check_that_it_started(self, job: Job, outcome: _Exit | None) -> None:
+        if job.context.graph.work and job.aborter.watch is None:
+            # A program that calls `exit` may mean to start nothing, as in a dry run.
+            is_error = outcome == _ITS_END and not hasattr(sys, "ps1")
+            self._fails_late |= is_error
+            sys.stderr.write(
+                f"pypilot: {'' if is_error else 'warning: '}the program declared processes, but "
+                "never called pilot.start() or pilot.run(), so none of them ran. Put MAIN's part "
+                "under `with pilot.start():`.\n"
+            )
 
 
 def _failure(job: Job, outcome: _Exit | None, unseen_is_failure: bool) -> Failure | None:
@@ -210,19 +222,6 @@ def _failure(job: Job, outcome: _Exit | None, unseen_is_failure: bool) -> Failur
         report = f"pypilot: {who} exited before PI_StopMain() or the end of its block"
         return Failure(report, 1, report)
     return None
-
-
-def _check_that_it_started(job: Job, outcome: _Exit | None) -> None:
-    if not job.context.graph.work or job.aborter.watch is not None:
-        return
-    text = (
-        "the program declared processes, but never called pilot.start() or pilot.run(), so none "
-        "of them ran. Put MAIN's part under `with pilot.start():`."
-    )
-    if outcome == _ITS_END and not hasattr(sys, "ps1"):
-        job.aborter.fail(Failure(f"pypilot: {text}", 1, "never started"))
-    # A program that exits may mean to, as after a dry run.
-    sys.stderr.write(f"pypilot: warning: {text}\n")
 
 
 hooks = ExitHooks()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from pypilot import PilotError, classic
 from tests import support
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -105,3 +106,8 @@ def test_a_serial_program_needs_nothing_that_only_unix_has(tmp_path):
 def test_a_ranks_child_that_starts_mpi_is_a_job_of_its_own():
     outcome = run("children.py", ranks=2)
     assert (outcome.status, outcome.stdout) == (0, "[1, 1] [1, 1]\n"), outcome.stderr
+
+
+def test_a_timer_that_was_never_started_gives_no_time():
+    with pytest.raises(PilotError, match=r"Call PI_StartTime\(\) first"):
+        classic.PI_EndTime()
