@@ -6,7 +6,10 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from pypilot._base.words import without_middle
+
 _LONGEST_TEXT = 300
+_LONGEST_INPUT = 900
 _LONGEST_DETAILS = 4000
 
 
@@ -25,6 +28,8 @@ class TaskAttempt(NamedTuple):
     error: str = ""
     """Why it failed, in one line. An attempt with no error has not failed."""
     details: str = ""
+    will_retry: bool = False
+    """Whether it has failed, and the task is to be tried again."""
 
 
 class TaskLog:
@@ -41,6 +46,10 @@ class TaskLog:
             self._cpu_clock = time.pthread_getcpuclockid(threading.get_ident())
         self._cpu = 0
         self._record("dispatch", time.perf_counter_ns(), workers=list(workers))
+
+    def expect(self, tasks: int, *, or_more: bool = False) -> None:
+        """Say how many tasks there are in all, so that a run that stops early shows it."""
+        self._record("expected", time.perf_counter_ns(), tasks=tasks, or_more=or_more)
 
     def began(
         self,
@@ -59,7 +68,7 @@ class TaskLog:
         """
         now = time.perf_counter_ns()
         since = self._free_since[worker] = self._free_since.get(worker, now) if is_next else now
-        row = [task, function[:_LONGEST_TEXT], _start_of(input)]
+        row = [task, function[:_LONGEST_TEXT], without_middle(input, _LONGEST_INPUT)]
         self._record("began", now, worker=worker, task=row, others=others, since=since)
 
     def ended(self, worker: str, attempts: Sequence[TaskAttempt]) -> None:
@@ -69,15 +78,16 @@ class TaskLog:
         rows = []
         # Whatever the worker's clock says, its attempts lie between its order and its answer.
         left = sum(round(attempt.seconds * 1e9) for attempt in attempts)
-        for task, function, given, outcome, started, seconds, error, details in attempts:
+        for task, function, given, outcome, started, seconds, error, details, _ in attempts:
             claimed = now if started is None else now + round((started - unix_now) * 1e9)
             start, length = max(free, min(claimed, now - left)), round(seconds * 1e9)
             free, left = min(now, start + length), left - length
-            names = task, function[:_LONGEST_TEXT], _start_of(given)
+            names = task, function[:_LONGEST_TEXT], without_middle(given, _LONGEST_INPUT)
             ending = outcome, _start_of(error), details[-_LONGEST_DETAILS:]
             rows.append([*names, start, free, *ending])
         self._free_since[worker] = free
-        self._record("ended", now, worker=worker, attempts=rows)
+        retried = [row for row, attempt in enumerate(attempts) if attempt.will_retry]
+        self._record("ended", now, worker=worker, attempts=rows, will_retry=retried)
 
     def _record(self, kind: str, now: int, **fields: object) -> None:
         if self._cpu_clock is not None:

@@ -32,7 +32,7 @@ from pypilot._farm.repeats import Repeats
 from pypilot._farm.runner import describe
 from pypilot._farm.schedule import Scheduler
 from pypilot._farm.task_trace import TaskTrace
-from pypilot._farm.tasks import Series, Task, calls_in
+from pypilot._farm.tasks import Neighbours, Series, Task, calls_in
 from pypilot._farm.worker_table import Report, WorkerTable
 from pypilot._runtime.failure import is_success
 from pypilot._shipping import pickling
@@ -69,7 +69,7 @@ class Dispatcher:
         self._ledger, self._progress, self._unread_input = ledger, progress, unread_input
         self._trace = trace
         self._scheduler = Scheduler(len(workers.names))
-        self._inbox = Inbox()
+        self._inbox, self._neighbours = Inbox(), Neighbours()
         self._pid, self._posting = os.getpid(), threading.Lock()
         self._unfinished: set[Task] = set()
         self._awaiting: set[Task] = set()
@@ -96,6 +96,10 @@ class Dispatcher:
             self._unfinished.update(tasks)
             self._posted += calls
             self._inbox.put(tasks)
+
+    def expect(self, calls: int, endless: int = 0) -> None:
+        if trace := self._trace:
+            trace.expect(calls, endless)
 
     def release(self) -> None:
         self._inbox.put(self._release)
@@ -199,6 +203,7 @@ class Dispatcher:
     def _admit(self, tasks: list[Task]) -> None:
         # Spinning would take the GIL from a program that is busy submitting.
         self._is_in_burst = tasks[0].owner is not tasks[-1].owner
+        self._neighbours.introduce(tasks)
         if self._streams:
             seeded = [task for task in tasks if task.stream]
             streams = self._streams.number([task.stream or "" for task in seeded], seeded)
@@ -348,7 +353,7 @@ class Dispatcher:
         if ledger:
             ledger.attempted(task, name, self._workers.hosts[worker], failure, cost)
         if self._trace:
-            self._trace.attempted(task, failure, cost)
+            self._trace.attempted(task, failure, cost, has_retries=task.failures < self._retries)
         if failure is None:
             self._scheduler.succeeded(worker)
         else:
@@ -395,6 +400,8 @@ class Dispatcher:
 
     def _tick(self, now: float) -> None:
         self._next_tick = now + _TICK_SECONDS
+        if self._trace:
+            self._trace.write_expected()
         if self._stopping and self._awaiting and not self._workers.busy:
             self._review_awaiting(now)
         if self._progress:
@@ -416,6 +423,9 @@ class Dispatcher:
     def _fail_the_rest(self) -> None:
         """Leave nobody waiting for a task that will now never finish."""
         error = self.failure or PilotError("the farm was stopped before this task had finished")
+        self._neighbours.clear()
+        if self._trace:
+            self._trace.write_expected()
         self._trace = None  # to which these are unfinished, and have not failed
         rest = self._claim(self.unfinished())
         rest = [

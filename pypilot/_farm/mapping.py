@@ -94,6 +94,7 @@ class Map:
         results = Results[Any](self)
         self._results = weakref.ref(results)
         self._intake.note_input(is_unread=True)
+        self._dispatcher.expect(self._length or 0, endless=self._length is None)
         until = time.monotonic() + _PRIMING_SECONDS
         most = self._span() if self._length is None else self._overtaking()
         while self._feed(most - self._fed):
@@ -136,7 +137,7 @@ class Map:
             for task in tasks:
                 sizes += task.size
                 result_sizes += task.result_bytes
-                task.payload = task.args = task.buffers = ()
+                task.payload = task.args = task.buffers = task.neighbours = ()
                 task.done = True
             if self._unordered:
                 self._window.extend(tasks)
@@ -282,6 +283,8 @@ class Map:
         self._is_feeding = False
         if self._exhausted:
             self._intake.note_input(is_unread=False)
+        if self._length is None:
+            self._dispatcher.expect(len(rows) + len(tasks), endless=-self._exhausted)
         if rows:
             tasks = self._intake.tasks_of_numbers(self, self._fed, rows) + tasks
         if tasks:

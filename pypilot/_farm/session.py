@@ -126,6 +126,7 @@ class Session:
     def _post(self, task: Task) -> None:
         with self._closing:
             self._refuse_if_closed()
+            self._dispatcher.expect(1)
             self._dispatcher.post([task], 1)
 
     def map(

@@ -1,6 +1,7 @@
 """Tells a trace, if there is one, what becomes of a farm's tasks."""
 
 import itertools
+from collections import deque
 from collections.abc import Sequence
 
 from pypilot._api.task_log import TaskAttempt, TaskLog
@@ -16,19 +17,35 @@ class TaskTrace:
         self._counter = itertools.count()
         self._numbers: dict[Task, int] = {}
         self._unwritten: list[TaskAttempt] = []
+        self._additions: deque[tuple[int, int]] = deque()
+        self._expected = self._endless = 0
+
+    def expect(self, calls: int, endless: int) -> None:
+        """From any thread, add to the counts of calls and of inputs whose end is not known."""
+        self._additions.append((calls, endless))
+
+    def write_expected(self) -> None:
+        if additions := [self._additions.popleft() for _ in range(len(self._additions))]:
+            self._expected += sum(calls for calls, _ in additions)
+            self._endless += sum(endless for _, endless in additions)
+            self._log.expect(self._expected, or_more=self._endless > 0)
 
     def holds(self, worker: int, tasks: Sequence[Task], *, is_next: bool = False) -> None:
+        self.write_expected()
         if tasks:
             first, others = tasks[0], len(tasks) - 1
             names = self._number(first), first.routine.name, first.input()
             self._log.began(self._workers[worker], *names, others=others, is_next=is_next)
 
-    def attempted(self, task: Task, failure: Failure | None, cost: Cost | None) -> None:
+    def attempted(
+        self, task: Task, failure: Failure | None, cost: Cost | None, *, has_retries: bool
+    ) -> None:
         """Keep an attempt until `answered` says whose it was."""
         outcome, error, details = failure[:3] if failure else ("done", "", "")
         started, seconds = cost[:2] if cost else (None, 0.0)
         names = self._number(task), task.routine.name, task.input()
-        self._unwritten.append(TaskAttempt(*names, outcome, started, seconds, error, details))
+        ending = error, details, has_retries and failure is not None
+        self._unwritten.append(TaskAttempt(*names, outcome, started, seconds, *ending))
 
     def answered(self, worker: int, still_held: Sequence[Task]) -> None:
         attempts, self._unwritten = self._unwritten, []

@@ -2,7 +2,6 @@
 
 import contextlib
 import pickle
-import reprlib
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -12,17 +11,13 @@ from itertools import accumulate, count, repeat
 from typing import Any, ClassVar, Protocol
 
 from pypilot._farm.errors import TaskError
+from pypilot._farm.input_text import Arguments, input_text
 from pypilot._farm.messages import Failure, Payload
 from pypilot._farm.unread import Failures
 from pypilot._shipping.buffers import Buffer
 from pypilot._shipping.routines import Routine
 
 NUMBER_BYTES = 16
-_BRIEF = reprlib.Repr()
-_BRIEF.maxstring = _BRIEF.maxother = 200
-_BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = _BRIEF.maxset = 12
-_BRIEF.maxlevel = 3
-_LONGEST_CALL = 1000
 
 
 class Owner(Protocol):
@@ -80,15 +75,14 @@ class Task:
     error: BaseException | None = None
     result_bytes: int = 0
     done: bool = False
+    neighbours: Sequence[Arguments] = ()
+    """The calls of its function just before and after it."""
 
     def call(self, name: str) -> str:
         return f"{name}({self.input()})"
 
     def input(self) -> str:
-        words = [_brief(value) for value in self.args]
-        words += [f"{key}={_brief(value)}" for key, value in (self.keywords or {}).items()]
-        text = ", ".join(words)
-        return text[:_LONGEST_CALL] + "..." * (len(text) > _LONGEST_CALL)
+        return input_text((self.args, self.keywords), self.neighbours)
 
     def fail(
         self, name: str, failure: Failure, worker: str, cause: BaseException | None = None
@@ -127,6 +121,26 @@ class Series(Task):
         return self.parts
 
 
+class Neighbours:
+    """Tells each task of the calls next to it. It keeps only the latest of each function."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, tuple[Arguments, list[Arguments]]] = {}
+
+    def introduce(self, tasks: list[Task]) -> None:
+        for task in tasks:
+            if task.routine and (task.args or task.keywords):
+                own: Arguments = task.args, task.keywords
+                task.neighbours = neighbours = []
+                if before := self._latest.get(task.routine.name):
+                    neighbours.append(before[0])
+                    before[1].append(own)
+                self._latest[task.routine.name] = own, neighbours
+
+    def clear(self) -> None:
+        self._latest.clear()
+
+
 def calls_in(tasks: Iterable[Task]) -> int:
     return sum([task.calls for task in tasks])
 
@@ -156,10 +170,3 @@ def take_first(tasks: deque[Task], sizes: list[int], room: int) -> list[Task]:
     """Take a task for each of the sizes, until one has used up the room."""
     last = bisect_left(list(accumulate(sizes)), room)
     return [tasks.popleft() for _ in sizes[: last + 1]]
-
-
-def _brief(value: object) -> str:
-    try:
-        return " ".join(line.strip() for line in _BRIEF.repr(value).splitlines())
-    except (Exception, SystemExit):
-        return f"<{type(value).__name__}>"

@@ -45,6 +45,23 @@ def test_a_farm_records_every_attempt_and_then_every_reuse(tmp_path, ranks):
     assert found["ending"]["cause"] == "KeyError: 'in the block'"
 
 
+@pytest.mark.parametrize(
+    ("ranks", "kind", "total", "rest"),
+    [(None, "generator", "at least 9", ""), (2, "list", "100", ", 91 not run")],
+)
+def test_an_early_stop_is_counted(tmp_path, ranks, kind, total, rest):
+    command = [sys.executable, SWEEP[1].with_name("stopped_sweep.py"), kind, "-pisvc=j"]
+    assert support.run(command, ranks=ranks, cwd=tmp_path).status == 0
+    found = findings(analyse(tmp_path / "pilot.trace"))
+    assert found["ending"]["text"].endswith(f"; 8 of {total} tasks ran")
+    assert found["tasks"]["failures"] == []
+    assert f"{total} tasks (8 done, 1 unfinished{rest}" in render_summary(found)
+    # The first task may have ended before there was another to compare it with.
+    later = [row for row in found["tasks"]["slowest"] if row["index"]]
+    assert later and all(f"'key 70': {min(row['index'], 8)}" in row["call"] for row in later)
+    assert all(len(row["call"]) < 80 for row in later)
+
+
 @pytest.mark.long
 def test_each_of_many_tiny_tasks_is_recorded_once(tmp_path):
     assert support.run([*SWEEP, "map"], ranks=3, cwd=tmp_path).status == 0

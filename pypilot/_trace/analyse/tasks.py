@@ -1,17 +1,18 @@
 """Works out what became of each task, and where the time went in a run that hands out tasks."""
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 from pypilot._base.units import format_duration
-from pypilot._base.words import counted, shortened
+from pypilot._base.words import abridged, counted
 from pypilot._trace.analyse.rows import LONGEST_TABLE, NOTABLE_SHARE, Row
 from pypilot._trace.read.model import Attempt, Trace
 
 STATES = ("done", "retried", "failed", "reused", "unfinished")
-_LONGEST_CALL = 80
+_LONGEST_INPUT = 50
 
 
 @dataclass
@@ -30,6 +31,17 @@ class Tasks:
     @property
     def running(self) -> list[Attempt]:
         return [attempt for attempt in self.attempts if not attempt.outcome]
+
+    def call_of(self, attempt: Attempt) -> str:
+        """Return a short text that tells a task from the others of its function."""
+        return f"{attempt.function}({self._short_inputs[attempt.function][attempt.input]})"
+
+    @cached_property
+    def _short_inputs(self) -> dict[str, dict[str, str]]:
+        inputs = defaultdict(list)
+        for attempt in self.attempts:
+            inputs[attempt.function].append(attempt.input)
+        return {function: abridged(texts, _LONGEST_INPUT) for function, texts in inputs.items()}
 
 
 def find_tasks(trace: Trace) -> Tasks | None:
@@ -78,7 +90,7 @@ def _follow_retries(tasks: Tasks, as_recorded: list[int]) -> None:
 def _state_if_last(attempt: Attempt) -> str:
     if attempt.outcome in ("done", "reused"):
         return attempt.outcome
-    return "failed" if attempt.error else "unfinished"
+    return "failed" if attempt.error and not attempt.will_retry else "unfinished"
 
 
 def _find_pauses(trace: Trace, tasks: Tasks) -> None:
@@ -98,8 +110,14 @@ def _find_pauses(trace: Trace, tasks: Tasks) -> None:
         tasks.busy[process] = max(0, lane.end - lane.start - idle)
 
 
-def call_of(attempt: Attempt) -> str:
-    return shortened(f"{attempt.function}({attempt.input})", _LONGEST_CALL)
+def early_stop(trace: Trace, tasks: Tasks) -> str:
+    """Say how many of the tasks came to an end, unless all did."""
+    states = Counter(tasks.states)
+    ended = states["done"] + states["failed"] + states["reused"]
+    count = ended + states["unfinished"] + trace.tasks_not_run
+    if ended == count:
+        return ""
+    return f"{ended:,} of {'at least ' * trace.has_unread_input}{counted(count, 'task')} ran"
 
 
 def task_findings(trace: Trace, tasks: Tasks) -> Row:
@@ -109,7 +127,9 @@ def task_findings(trace: Trace, tasks: Tasks) -> Row:
     failed = [row for row in ran if tasks.states[row] == "failed"]
     counts = Counter(attempts[row].worker for row in ran)
     return {
-        "count": len(attempts) - states["retried"],
+        "count": len(attempts) - states["retried"] + trace.tasks_not_run,
+        "or_more": trace.has_unread_input,
+        "not_run": trace.tasks_not_run,
         "attempts": len(ran),
         **{state: states[state] for state in STATES},
         "workers": [
@@ -131,6 +151,7 @@ def _row(tasks: Tasks, row: int) -> Row:
         "index": row,
         "function": attempt.function,
         "input": attempt.input,
+        "call": tasks.call_of(attempt),
         "worker": attempt.worker,
         "attempt": tasks.numbers[row],
         "start": attempt.start / 1e9,
@@ -143,8 +164,10 @@ def _row(tasks: Tasks, row: int) -> Row:
 
 def count_tasks(found: Row) -> str:
     parts = [f"{found[s]:,} {s}" for s in ("done", "failed", "reused", "unfinished") if found[s]]
+    parts += [f"{found['not_run']:,} not run"] * bool(found["not_run"])
     parts += [counted(found["retried"], "retry", "retries")] * bool(found["retried"])
-    return counted(found["count"], "task") + (f" ({', '.join(parts)})" if parts else "")
+    count = "at least " * found["or_more"] + counted(found["count"], "task")
+    return count + (f" ({', '.join(parts)})" if parts else "")
 
 
 def explain_tasks(found: Row, seconds: float) -> str:
@@ -152,8 +175,7 @@ def explain_tasks(found: Row, seconds: float) -> str:
     if not found["slowest"] or not seconds:
         return ""
     row, workers = found["slowest"][0], found["workers"]
-    call = shortened(f"{row['function']}({row['input']})", _LONGEST_CALL)
-    sentence = f"The slowest task, {call}, takes {format_duration(row['seconds'])}"
+    sentence = f"The slowest task, {row['call']}, takes {format_duration(row['seconds'])}"
     if (share := row["seconds"] / seconds) >= NOTABLE_SHARE:
         return f"{sentence}, which is {share:.0%} of the run."
     busy = sum(worker["busy_seconds"] for worker in workers) / (len(workers) or 1) / seconds

@@ -12,7 +12,7 @@ from pypilot._trace.analyse.blocking import (
     find_cycles,
     without_idle_peers,
 )
-from pypilot._trace.analyse.tasks import Tasks, call_of
+from pypilot._trace.analyse.tasks import Tasks, early_stop
 from pypilot._trace.format import Wait
 from pypilot._trace.read.model import Deadlock, Failure, Trace
 
@@ -46,6 +46,8 @@ def find_ending(trace: Trace, waits: Peers, tasks: Tasks | None) -> Ending:
     if trace.deadlock:
         return _deadlock(trace, trace.deadlock)
     ending = _outcome(trace, tasks)
+    if tasks and ending.state != "running" and (ran := early_stop(trace, tasks)):
+        ending = replace(ending, headline=f"{ending.headline}; {ran}")
     if ending.state in ("finished", "incomplete"):
         return ending
     if tasks:
@@ -126,7 +128,9 @@ def _running_tasks(tasks: Tasks) -> list[Busy]:
     for attempt in sorted(tasks.running, key=lambda attempt: attempt.start):
         others = attempt.sent_with and f", or one of {counted(attempt.sent_with, 'task')} after it"
         length = format_duration(attempt.length / 1e9)
-        sentence = f"{attempt.worker} has been on {call_of(attempt)}{others or ''} for {length}"
+        sentence = (
+            f"{attempt.worker} has been on {tasks.call_of(attempt)}{others or ''} for {length}"
+        )
         busy.append(Busy(tasks.lane_of[attempt.worker], attempt.worker, sentence))
     return busy
 

@@ -99,6 +99,8 @@ def read_trace(path: Path, limits: Limits = LIMITS) -> Trace:
         warnings=_warnings(manifest, ranks),
         workers=[worker for dispatch in dispatches for worker in dispatch.workers],
         attempts=[attempt for dispatch in dispatches for attempt in dispatch.attempts],
+        tasks_not_run=sum(dispatch.not_run for dispatch in dispatches),
+        has_unread_input=any(dispatch.has_unread_input for dispatch in dispatches),
         cpu_readings=[reading for dispatch in dispatches for reading in dispatch.readings],
     )
     if not trace.deadlock:

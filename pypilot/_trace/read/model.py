@@ -65,6 +65,7 @@ class Attempt:
     error: str = ""
     details: str = ""
     sent_with: int = 0  # while it runs: how many the worker may have gone on to since
+    will_retry: bool = False
 
     @property
     def length(self) -> int:
@@ -102,6 +103,8 @@ class Trace:
     warnings: list[str] = field(default_factory=list)
     workers: list[str] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
+    tasks_not_run: int = 0
+    has_unread_input: bool = False  # so there may have been more tasks
     cpu_readings: list[CpuReading] = field(default_factory=list)
 
     @property

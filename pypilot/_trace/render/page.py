@@ -112,6 +112,7 @@ def _task_columns(tasks: Tasks | None, texts: dict[str, int]) -> dict[str, NDArr
     for name in ("function", "input", "outcome", "error", "details"):
         column = [texts.setdefault(getattr(attempt, name), len(texts)) for attempt in attempts]
         narrow[f"attempts.{name}"] = column
+    narrow["attempts.call"] = [texts.setdefault(tasks.call_of(a), len(texts)) for a in attempts]
     return _typed(wide, narrow)
 
 

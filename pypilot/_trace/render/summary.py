@@ -51,7 +51,7 @@ def _opening(found: Row) -> Iterator[str]:
 
 def _failed_tasks(found: Row) -> Iterator[str]:
     rows = [
-        [_call(row), f"{row['attempt']:,}", row["worker"], shortened(row["error"], _LONGEST_NOTE)]
+        [row["call"], f"{row['attempt']:,}", row["worker"], shortened(row["error"], _LONGEST_NOTE)]
         for row in found["tasks"]["failures"]
     ]
     return _table("Failed tasks", ["<task", ">attempts", "<last on", "<error"], rows)
@@ -59,16 +59,12 @@ def _failed_tasks(found: Row) -> Iterator[str]:
 
 def _slowest_tasks(found: Row) -> Iterator[str]:
     rows = [
-        [format_duration(row["seconds"]), _call(row), row["worker"], row["state"]]
+        [format_duration(row["seconds"]), row["call"], row["worker"], row["state"]]
         for row in found["tasks"]["slowest"]
     ]
     yield from _table("Slowest tasks", [">time", "<task", "<on", "<"], rows)
     if sentence := explain_tasks(found["tasks"], found["seconds"]):
         yield f"  {sentence}"
-
-
-def _call(row: Row) -> str:
-    return shortened(f"{row['function']}({row['input']})", _LONGEST_SOURCE)
 
 
 def _workers(found: Row) -> Iterator[str]:

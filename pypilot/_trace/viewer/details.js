@@ -15,8 +15,8 @@ function briefOf(trace, item) {
   const { from, to } = trace.extentOf(item);
   if (item.type === "computing") return `computing · ${formatDuration(to - from)}`;
   if (item.type === "attempt") {
-    const { label, state, error } = trace.attempt(item.index);
-    return `${shortened(label, 200)} · ${formatDuration(to - from)} · ${state}\n${error}`.trim();
+    const { call, state, error } = trace.attempt(item.index);
+    return `${call} · ${formatDuration(to - from)} · ${state}\n${error}`.trim();
   }
   if (item.type !== "call") return shortened(trace.remarkOf(item).text, 300);
   const place = trace.placeOf(item.index);
@@ -174,7 +174,7 @@ class Details {
       retried: `${error ? ending : outcome}, and was tried again`,
       failed: ending,
       reused: "reused from the journal",
-      unfinished: outcome || "has not ended",
+      unfinished: error ? `${ending}, with a retry left` : outcome || "has not ended",
     };
     return [
       label,

@@ -6,7 +6,7 @@ const MOST_ROWS = 500;
 const formatSeconds = (seconds) => formatDuration(seconds * SECOND);
 const withRemark = (text, remark) => [text, html("small", {}, remark)];
 
-const taskCell = (row) => html("code", {}, shortened(`${row.function}(${row.input})`, 100));
+const taskCell = (row) => html("code", {}, row.call);
 
 function meter(part, whole) {
   const fill = html("div");

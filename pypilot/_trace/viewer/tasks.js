@@ -20,9 +20,9 @@ function drawTaskLane(frame, process) {
   const crowded = drawBars(frame, attempts, process, state.filter.attempts);
   for (const row of wideBars(frame, attempts, process)) {
     if (isDimmed(state, attempts, row, state.filter.attempts)) continue;
-    const { name, label, error, outcome, state: kind } = trace.attempt(row);
-    const choices = [label, shortened(label, 40), shortened(label, 20), name];
-    if (error) choices.unshift(`${label}: ${error}`);
+    const { name, label, call, error, outcome, state: kind } = trace.attempt(row);
+    const choices = [label, call, name];
+    if (error) choices.unshift(`${call}: ${error}`);
     if (!outcome) hatch(frame, ...frame.clipped(attempts.start[row], attempts.end[row]), top);
     const ink = kind === "failed" ? ON_BARS.light : ON_BARS.dark;
     drawLabel(frame, attempts, row, top, choices, outcome ? ink : null);

@@ -5,7 +5,7 @@ const NONE = -1;
 const OUTCOME = { nothing: -1, closed: -2, failed: -3, refused: -4, open: -5 };
 const KINDS = ["reading", "writing", "selecting", "meeting"];
 const TASK_STATES = ["done", "retried", "failed", "reused", "unfinished"];
-const ATTEMPT_TEXTS = ["function", "input", "outcome", "error", "details"];
+const ATTEMPT_TEXTS = ["function", "input", "outcome", "error", "details", "call"];
 
 async function unpack(base64) {
   const binary = atob(base64);
@@ -137,11 +137,11 @@ class Trace {
 
   attempt(index) {
     const { attempts, texts } = this;
-    const [name, input, outcome, error, details] = ATTEMPT_TEXTS.map(
+    const [name, input, outcome, error, details, call] = ATTEMPT_TEXTS.map(
       (field) => texts[attempts[field][index]],
     );
     const state = TASK_STATES[attempts.kind[index]];
-    return { name, input, outcome, error, details, state, label: `${name}(${input})` };
+    return { name, input, outcome, error, details, call, state, label: `${name}(${input})` };
   }
 
   /** All attempts at the same task, in order. */
