@@ -1,39 +1,22 @@
-"""Runs the programs that the manual shows, and follows its links.
-
-A Python block whose first line is `# file: NAME` is saved. Each `$` line of a console block is then
-run, and must print the lines that follow it, if there are any.
-"""
+"""Runs the programs that the manual shows, and follows its links."""
 
 import re
-import shlex
 
 import pytest
 
-from tests import support
+from tests import manual, support
+from tests.manual import BLOCK
 
-PAGES = sorted([*support.ROOT.glob("*.md"), *support.ROOT.glob("docs/**/*.md")])
-BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-WITH_PROGRAMS = [p for p in PAGES if "\n# file: " in p.read_text() or p.name == "slurm.md"]
+PAGES = manual.pages_in(support.ROOT)
 
 
 def page_name(page):
     return page.name
 
 
-@pytest.mark.parametrize("page", WITH_PROGRAMS, ids=page_name)
+@pytest.mark.parametrize("page", list(filter(manual.has_programs, PAGES)), ids=page_name)
 def test_programs_print_what_the_page_shows(page, tmp_path):
-    commands = 0
-    for language, text in BLOCK.findall(page.read_text()):
-        if named := re.match(r"# file: (\S+)", text):
-            (tmp_path / named[1]).write_text(text)
-        elif language == "console":
-            for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
-                command, _, shown = step.partition("\n")
-                outcome = support.run(shlex.split(command), cwd=tmp_path)
-                assert outcome.status == (24 if "deadlock" in shown else 0), outcome.stderr
-                assert not shown or outcome.stdout + outcome.stderr == shown
-                commands += 1
-    assert commands
+    manual.run_page(page, tmp_path)
 
 
 def test_no_python_example_goes_untried():
