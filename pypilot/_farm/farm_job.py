@@ -117,4 +117,4 @@ class FarmJob:
             running, self._running, FarmJob._kept = self._running, None, None
             if self.ranks:
                 self.ranks.close()
-            running.__exit__(leaving and SystemExit, leaving, None)
+            running.__exit__(SystemExit if leaving else None, leaving, None)

@@ -16,7 +16,7 @@ _MOST_VALUES = 400
 _DEEPEST = 12
 _LONG_TEXT = 1000
 _LARGEST_COMPARED_ARRAY = 2**20
-_BRACKETS = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}"}
+_BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}"}
 
 
 class _Room(NamedTuple):

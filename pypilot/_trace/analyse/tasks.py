@@ -166,7 +166,7 @@ def count_tasks(found: Row) -> str:
     parts = [f"{found[s]:,} {s}" for s in ("done", "failed", "reused", "unfinished") if found[s]]
     parts += [f"{found['not_run']:,} not run"] * bool(found["not_run"])
     parts += [counted(found["retried"], "retry", "retries")] * bool(found["retried"])
-    count = "at least " * found["or_more"] + counted(found["count"], "task")
+    count: str = "at least " * found["or_more"] + counted(found["count"], "task")
     return count + (f" ({', '.join(parts)})" if parts else "")
 
 
