@@ -14,12 +14,17 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from .contents import Output, digest, files_in, look_at, sha256
 from .listing import HIDDEN_PREFIX
-from .records import Output, digest, files_in, look_at
+from .modes import keep_mode
 
 
 class DamagedCopy(OSError):
     pass
+
+
+def damage(copy: str, key: str) -> str:
+    return f"the archived {copy} does not match its checksum\nRun again to have {key} make it anew."
 
 
 class Archive:
@@ -48,12 +53,13 @@ class Archive:
         if os.path.samefile(source.parent, target.parent):
             raise OSError(errno.EINVAL, "a link makes it the working copy itself", str(target))
         checksum = _checksum(source)
-        if not replace and os.path.lexists(target) and not _holds(target, checksum):
+        if not replace and os.path.lexists(target) and not has_checksum(target, checksum):
             problem = "this journal did not put it there, so it is not replaced; move it away"
             raise FileExistsError(errno.EEXIST, problem, str(target))
-        if not (checksum == recorded.checksum and _holds(target, checksum)):
+        if not (checksum == recorded.checksum and has_checksum(target, checksum)):
             _copy(source, target, checksum)
-        return found._replace(checksum=checksum, target=recorded.target)
+        stamp = (look_at(str(target)) or found).stamp
+        return recorded._replace(size=found.size, checksum=checksum, stamp=stamp)
 
     def flush(self, paths: Iterable[str]) -> None:
         """Make the names of stored outputs durable."""
@@ -76,7 +82,7 @@ class Archive:
         target = self._working / path
         if recorded.checksum and not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
-            _copy(self.folder / path, target, recorded.checksum, recorded.modified_ns)
+            _copy(self.folder / path, target, recorded.checksum)
 
 
 def remove(path: Path) -> None:
@@ -86,7 +92,7 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _copy(source: Path, target: Path, checksum: str, modified_ns: int | None = None) -> None:
+def _copy(source: Path, target: Path, checksum: str) -> None:
     temporary = _temporary(target)
     remove(temporary)
     try:
@@ -95,13 +101,11 @@ def _copy(source: Path, target: Path, checksum: str, modified_ns: int | None = N
         else:
             shutil.copy2(source, temporary, follow_symlinks=False)
         for file in files_in(str(temporary)):
-            if modified_ns is not None:
-                # The archive may keep coarser times, and readers know a file by its time.
-                os.utime(file, ns=(modified_ns, modified_ns), follow_symlinks=False)
             if not os.path.islink(file):
                 _sync(file)
-        if not _holds(temporary, checksum):
+        if not has_checksum(temporary, checksum):
             raise DamagedCopy(errno.EIO, "its copy does not match its checksum", str(source))
+        keep_mode(str(target), str(temporary))
         if temporary.is_dir() or target.is_dir():
             remove(target)
         temporary.replace(target)
@@ -129,7 +133,7 @@ def _sync(path: str | Path) -> None:
         os.close(file)
 
 
-def _holds(path: Path, checksum: str) -> bool:
+def has_checksum(path: Path, checksum: str) -> bool:
     return os.path.lexists(path) and _checksum(path) == checksum
 
 
@@ -142,5 +146,4 @@ def _checksum(path: Path) -> str:
         return hashlib.sha256(os.fsencode("\0".join(["folder", *entries]))).hexdigest()
     if not path.is_file():
         raise OSError(errno.EINVAL, "it is not a file, a folder or a link", str(path))
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return sha256(path)

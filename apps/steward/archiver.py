@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from pypilot.journal import Journal
 
-from .archive import Archive, DamagedCopy
+from .archive import Archive, DamagedCopy, damage
 from .plan import ArchiveSettings
 from .records import DONE, WAITING, Record, add_own_path, is_own_path
 from .rules import Task
@@ -126,7 +126,7 @@ class Archiver:
     def _records(self, numbers: list[int]) -> Batch:
         tasks = [self._states.plan.task(number) for number in numbers]
         rows = self._journal.find([task.key for task in tasks])
-        return [(task, Record.of(rows[task.key])) for task in tasks]
+        return [(task, self._states.record(rows[task.key])) for task in tasks]
 
     def _copy(self, batch: Batch, ours: set[str]) -> Batch:
         copied = []
@@ -169,10 +169,7 @@ class Archiver:
                 self._archive.restore(path, output)
         except DamagedCopy as error:
             self._journal.put(Record().row(task.key, task.name, WAITING))
-            self.error = (
-                f"the archived {error.filename} does not match its checksum\n"
-                f"Run again to have {task.key} make it anew."
-            )
+            self.error = damage(error.filename, task.key)
             return False
         except OSError as error:
             self._fail(error)

@@ -14,9 +14,11 @@ from typing import NamedTuple
 
 from pypilot import journal
 from pypilot.progress import Progress, TaskLog, format_size
+from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.text import tell
 
-from . import failed_logs, outputs, records, signals, upgrade
+from . import outputs, ownership, records, signals
+from .archive import damage
 from .archiver import Archiver
 from .auto_limits import AutoLimits
 from .estimation.estimator import Estimator
@@ -25,6 +27,7 @@ from .graph import Graph
 from .hosts import Host, Need, Placement
 from .ordering import ReadyQueue
 from .records import DONE, FAILED, RUNNING, SKIPPED, WAITING, Record
+from .revalidation import Revalidation
 from .rules import Task
 from .states import TaskStates
 from .status import FAILURES_SHOWN, Failure, Summary
@@ -37,6 +40,7 @@ _CHORE_SHARE = 0.1  # of the time, at most
 _ARCHIVE_CHECK_SECONDS = 0.005
 _HISTORY = 2000  # records of each rule that the estimates start from
 _LAST_CHORES_SECONDS = 1.0
+_RECEIPTS_IN_A_MOMENT = 10_000
 # Running again gives a task new time, but seldom brings it under these limits.
 _LASTING_LIMITS = ("memory", "disk")
 _MOST_FORCED_CHECKPOINTS = 10  # in a row
@@ -57,7 +61,8 @@ class Campaign:
     """One run. Making it finds what is left to do, and starts nothing.
 
     `hosts` has each worker's host. `ends_at`, on the monotonic clock, is when the run has to be
-    over. Tasks in `forced` run even if they are done.
+    over. Tasks in `forced` run even if they are done. With `overwrite`, outputs replace the user's
+    files too.
     """
 
     def __init__(
@@ -68,6 +73,7 @@ class Campaign:
         *,
         ends_at: float,
         forced: Container[int],
+        overwrite: bool,
     ) -> None:
         self._graph = graph
         self._plan = plan = graph.plan
@@ -79,13 +85,15 @@ class Campaign:
         self._auto = AutoLimits(plan.rules)
         self._learnt: Counter[str] = Counter()
         self._states = states = TaskStates(graph)
-        self._upgrading = upgrade.is_old(book)
+        self._hosts = hosts
+        self._overwrite = overwrite
+        self._undone: list[tuple[int, str, str]] = []
         states.survey(book, self._resume, forced)
-        upgrade.mark_upgraded(book)
-        book.commit()
-        outputs.check_folders(states, book)
+        # A run that is refused leaves every task as it was.
+        ownership.check(states, overwrite=overwrite)
         self._check_cores()
-        failed_logs.warn_of_readers(states, book)
+        self._mark_undone()
+        self._tried = bytearray(len(plan))
         self._estimator.start_run()
         self._reused = states.done.count(True, 0, len(plan))
         self._counts = Counter({DONE: self._reused})
@@ -113,6 +121,15 @@ class Campaign:
         self._stop_at = ends_at - self._grace - min(_LAST_CHORES_SECONDS, left / 10)
         self._archiver = plan.archive and Archiver(plan.archive, states, book, self._stop_at)
 
+    @property
+    def must_revalidate(self) -> bool:
+        return bool(self._states.unvalidated)
+
+    def revalidate(self, workers: Workers) -> bool:
+        """Return whether that was finished. Its verdicts count for the next `Campaign`."""
+        revalidation = Revalidation(self._states, self._journal, self._hosts)
+        return revalidation.run(workers, self._stop_at, self._grace)
+
     def run(self, workers: Workers, progress: Progress | None, log: TaskLog | None) -> Summary:
         """Run all that can be, until a signal or the end of the time."""
         if log:
@@ -126,7 +143,11 @@ class Campaign:
             if self._archiver:
                 self._archiver.close()
         self._chores(progress)
-        with contextlib.suppress(OSError):  # It stays if it has a checkpoint's note.
+        # A run that has to stop leaves its receipts to the next, if there may be no time for them.
+        if len(self._plan) < _RECEIPTS_IN_A_MOMENT or time.monotonic() < self._stop_at:
+            self._states.ledger.read_receipts()
+            self._states.save(self._journal)
+        with contextlib.suppress(OSError):  # It stays while it has notes or receipts.
             self._plan.tries.rmdir()
         self._counts[WAITING] = len(self._plan) - self._counts.total()
         problem = self._archiver.error if self._archiver else None
@@ -141,6 +162,15 @@ class Campaign:
                     f"it needs {rule.cores} cores, but no host gives this job more than {most}"
                 )
                 raise self._plan.error(first, "cores", problem)
+
+    def _mark_undone(self) -> None:
+        states = self._states
+        ownership.keep_edited(states)
+        for task, key, name in self._undone:
+            self._put(task, key, name, WAITING)
+        states.save(self._journal)
+        for task, copy in states.damaged.items():
+            raise InputError(damage(copy, self._plan.task(task).key))
 
     def _show_checkpoints(self) -> None:
         """Put back the checkpoints that were hidden while the plan was being worked out."""
@@ -180,6 +210,7 @@ class Campaign:
 
     def _chores(self, progress: Progress | None) -> None:
         self._journal.commit()
+        self._states.named.committed()
         self._ready.refresh()
         if progress:
             now = time.monotonic()
@@ -194,13 +225,8 @@ class Campaign:
             )
 
     def _resume(self, task: int, row: journal.Task, record: Record, reason_to_run: str) -> None:
-        if self._upgrading and row.state == FAILED:
-            upgrade.remove_fragments(self._plan, self._plan.task(task), record)
-        if not reason_to_run:
-            if self._upgrading and record != Record.of(row):
-                self._journal.put(record.row(row.key, row.name, DONE))
-        elif row.state != WAITING or record.checkpointed:
-            self._put(task, row.key, row.name, WAITING)
+        if reason_to_run and (row.state != WAITING or record.checkpointed):
+            self._undone.append((task, row.key, row.name))
         if row.state == DONE and self._learnt[row.name] < _HISTORY:
             self._learn(row.name, record)
 
@@ -218,14 +244,35 @@ class Campaign:
             if not (numbers := self._next_group(need)):
                 break
             jobs = [self._job(task) for task in numbers]
-            outputs.claim_folders(self._journal, (job.task for job in jobs))
+            if self._refuse_any(numbers, jobs):
+                continue
+            known = {p: self._states.ledger.known(p) for job in jobs for p in job.watched}
             self._put(numbers[0], jobs[0].task.key, name, RUNNING)
             placement.take(worker, name, need)
             self._running[worker] = _Group(numbers, jobs, now := time.monotonic())
             if self._trace:
                 self._trace.began(worker, numbers)
-            workers.send(worker, Order(self._workspace, jobs, self._stop_at - now, self._grace))
+            left, shared = self._stop_at - now, self._worker_count > 1
+            workers.send(worker, Order(self._workspace, jobs, left, self._grace, shared, known))
         self._ready.recall()
+
+    def _refuse_any(self, numbers: list[int], jobs: list[Job]) -> bool:
+        """Fail the tasks whose names the user has taken during the run, and hand back the rest."""
+        taken = {
+            number: path
+            for number, job in zip(numbers, jobs, strict=True)
+            if not (self._overwrite or self._tried[number] or job.continues)
+            and (path := ownership.users_file(self._states, job.task))
+        }
+        for number, job in zip(numbers, jobs, strict=True) if taken else ():
+            if number in taken:
+                error, _, advice = ownership.would_replace(taken[number]).partition("\n")
+                self._give_up(number, job.task, Record(error=error, stderr=advice, named={}))
+            else:
+                self._enqueue(number)
+            if self._archiver:
+                self._archiver.came_back(number)
+        return bool(taken)
 
     def _need(self, task: int) -> Need:
         return self._auto.need(task, self._plan.rule(task))
@@ -260,10 +307,12 @@ class Campaign:
                 break
         return numbers
 
-    def _job(self, task: int) -> Job:
-        rule = self._plan.rule(task)
-        limits, continues = self._auto.limits(task, rule), task in self._states.checkpoints
-        return Job(self._plan.task(task), limits, rule.limits, rule.cores, continues)
+    def _job(self, number: int) -> Job:
+        states, task, rule = self._states, self._plan.task(number), self._plan.rule(number)
+        limits, continues = self._auto.limits(number, rule), number in states.checkpoints
+        states.read_patterns(number)
+        watched = list({*self._graph.given_files(number), *states.named.of(task)})
+        return Job(task, limits, rule.limits, rule.cores, continues, watched)
 
     def _receive(self, group: _Group, results: list[Result]) -> None:
         for number, job, result in zip(group.numbers, group.jobs, results, strict=False):
@@ -280,7 +329,9 @@ class Campaign:
         outgrew = self._auto.note_outgrown(number, rule, job.limits, usage)
         if result.outcome == CHECKPOINTED and not outgrew:
             result = self._count_checkpoint(number, task, result)
-        inputs, input_bytes = self._states.inputs(number)
+        self._tried[number] = True
+        states, seen = self._states, result.seen or {}
+        input_bytes = states.input_bytes(number)
         self._journal.add(_attempt(job, result, input_bytes))
         if job.continues and result.rejected:
             self._drop_checkpoint(number, task)
@@ -289,8 +340,8 @@ class Campaign:
         written = usage and "disk" in rule.auto and usage.written_bytes
         record = Record(
             records.command_digest(task),
-            inputs,
-            outputs=result.outputs,
+            0 if result.outcome == INTERRUPTED else states.inputs(number, seen),
+            outputs=list(map(states.with_targets, task.outputs, result.outputs)),
             input_bytes=input_bytes,
             seconds=earlier.seconds + (usage.wall_seconds if usage else 0.0),
             # Peaks vary a little, and this try's alone could keep the allocation too small.
@@ -298,11 +349,12 @@ class Campaign:
             error=result.error,
             stderr=result.stderr,
             disk_bytes=earlier.disk_bytes + (written or 0),
+            validation=states.named.passed_validation(task),
+            named=self._named_inputs(number, task, result),
         )
         if result.outcome == DONE:
             self._succeed(number, task, record)
             return
-        failed_logs.remember(self._journal, self._plan, task)
         if result.outcome == CHECKPOINTED:
             self._states.checkpoints[number] = record._replace(checkpointed=True)
         elif result.outcome != INTERRUPTED and not outgrew:
@@ -315,6 +367,23 @@ class Campaign:
             # After a crash, only the journal can tell a checkpoint from a fragment.
             self._journal.commit()
         self._enqueue(number)
+
+    def _named_inputs(self, number: int, task: Task, result: Result) -> dict[str, int]:
+        seen = dict(result.seen or {})
+        for path, sighting in seen.items():
+            if sighting.version:
+                self._states.ledger.learn(path, sighting.version)
+        for path in self._graph.given_files(number):
+            seen.pop(path, None)
+        written = result.usage.written_bytes if result.usage else None
+        contents = self._states.named.record(
+            task,
+            seen,
+            succeeded=result.outcome == DONE,
+            wrote_more=written != sum(output.size for output in result.outputs),
+        )
+        self._states.named.note_in(self._journal)
+        return contents
 
     def _drop_checkpoint(self, number: int, task: Task) -> None:
         del self._states.checkpoints[number]
@@ -377,7 +446,7 @@ class Campaign:
         self._auto.forget(task)
 
     def _enqueue(self, task: int) -> None:
-        self._ready.push(task, self._states.inputs(task)[1])
+        self._ready.push(task, self._states.input_bytes(task))
 
     def _put(self, task: int, key: str, name: str, state: str) -> None:
         checkpoint = self._states.checkpoints.get(task)

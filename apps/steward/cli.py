@@ -51,6 +51,9 @@ def steward() -> None:
     metavar="NAME",
     help="Run the tasks of this name again, and all that wait for them; may be repeated.",
 )
+@click.option(
+    "--overwrite", is_flag=True, help="Let outputs replace files that steward did not make."
+)
 @click.option("--max-time", **_DURATION, help="Stop cleanly within this time, such as 3h50m.")
 @click.option("--progress/--no-progress", default=True, help="Show progress on stderr.")
 @click.pass_obj
@@ -60,6 +63,7 @@ def run(
     jobs: int | None,
     dry_run: bool,
     force: Sequence[str],
+    overwrite: bool,
     max_time: float | None,
     progress: bool,
 ) -> int:
@@ -73,12 +77,12 @@ def run(
     from .workers import Ranks, Threads
 
     if dry_run:
-        return running.dry_run(path, force) if pilot.is_main else 0
+        return running.dry_run(path, force, overwrite) if pilot.is_main else 0
     if jobs and pilot.size > 1:
         raise click.UsageError("-j is for a run with no launcher; under one, the ranks do the work")
     signals.listen()
     workers = Ranks(pilot) if pilot.size > 1 else Threads(jobs or 1)
-    return pilot.run(running.run, workers, path, force, ends_at, progress, pilot) or 0
+    return pilot.run(running.run, workers, path, force, ends_at, progress, pilot, overwrite) or 0
 
 
 @steward.command()
@@ -100,6 +104,22 @@ def status(pilot: pi.Pilot, path: Path, as_json: bool) -> None:
     click.echo("\n".join(lines))
 
 
+@steward.command()
+@_plan_argument
+@click.option("--dry-run", is_flag=True, help="Only list them.")
+@click.option("--keep", is_flag=True, help="Leave them in place, as files of your own.")
+@click.pass_obj
+def clean(pilot: pi.Pilot, path: Path, dry_run: bool, keep: bool) -> None:
+    """List and remove the files that tasks left behind, and that no task of PLAN makes now."""
+    from . import cleaning
+
+    try:
+        for line in cleaning.clean(path, dry_run=dry_run, keep=keep) if pilot.is_main else ():
+            click.echo(line)
+    except JournalError as error:
+        raise InputError(str(error)) from error
+
+
 @steward.command("monitor", context_settings={"allow_interspersed_args": False})
 @click.option(
     "--json",
@@ -107,6 +127,7 @@ def status(pilot: pi.Pilot, path: Path, as_json: bool) -> None:
     type=click.Path(path_type=Path, readable=False),
     help="Write the record to this file, to a new file in this folder, or with - to stdout.",
 )
+@click.option("--overwrite", is_flag=True, help="Let the record replace any file.")
 @click.option("--time", "seconds", **_DURATION, help="Limit the wall time.")
 @click.option("--memory", **_SIZE, help="Limit the resident memory of the whole tree.")
 @click.option("--disk", **_SIZE, help="Limit the size of the files that it writes.")
@@ -118,6 +139,7 @@ def status(pilot: pi.Pilot, path: Path, as_json: bool) -> None:
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def monitor_command(
     report: Path | None,
+    overwrite: bool,
     seconds: float | None,
     memory: int | None,
     disk: int | None,
@@ -135,7 +157,8 @@ def monitor_command(
         limits = Limits(time=seconds, memory=memory, disk=disk, grace=grace)
     except ValueError as error:
         raise click.UsageError(str(error)) from error
-    sys.exit(monitor(command, limits, JobFilter(user, executable, percent, skip_restarted), report))
+    job_filter = JobFilter(user, executable, percent, skip_restarted)
+    sys.exit(monitor(command, limits, job_filter, report, overwrite=overwrite))
 
 
 def main() -> None:

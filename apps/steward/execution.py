@@ -6,14 +6,19 @@ import math
 import os
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from pypilot.measure import Limits, Supervisor, Usage
 
 from . import signals
-from .outputs import Guard, Workspace, is_kept_folder
-from .records import DONE, FAILED, Output, look_at
+from .contents import Output, Version, look_at, versions_in, with_content
+from .ledger import UNREAD, write_receipt
+from .modes import keep_mode, start_mode
+from .named import Sighting, Watch
+from .outputs import Guard, Workspace, is_kept_folder, old_output
+from .printing import LinePipe
+from .records import DONE, FAILED
 from .rules import Task
 
 CHECKPOINT_STATUS = 85
@@ -33,8 +38,11 @@ class Job(NamedTuple):
     """The command's, which "auto" makes less than `full_limits`."""
     full_limits: Limits
     cores: int
-    continues: bool
+    continues: bool = False
     """Whether it has checkpointed, so that it starts with its outputs so far."""
+    watched: Sequence[str] = ()
+    """The single files that it may read, and that no task declares."""
+    only_validates: bool = False
 
 
 class Order(NamedTuple):
@@ -46,6 +54,10 @@ class Order(NamedTuple):
     """The time until a running task gets SIGTERM."""
     grace: float
     """The time from then until it is killed."""
+    shares_stdout: bool
+    """Whether other workers' commands may print at the same time."""
+    known: Mapping[str, Version] | None = None
+    """The watched files as they were last read."""
 
 
 class Result(NamedTuple):
@@ -60,14 +72,20 @@ class Result(NamedTuple):
     """Whether it ran to its end and failed validation, so that there is nothing to continue."""
     signal: int = 0
     """The signal that has asked this worker to stop."""
+    seen: Mapping[str, Sighting] | None = None
 
 
-def run_group(order: Order, supervisor: Supervisor) -> list[Result]:
-    """Run the first job, and more while that is quick."""
+def run_group(order: Order, supervisor: Supervisor, show: Callable[[bytes], None]) -> list[Result]:
+    """Run the first job, and more while that is quick. `show` prints lines for the commands."""
     began = time.monotonic()
     results = []
+    known = dict(order.known or {})
     for job in order.jobs:
-        results.append(result := _Try(job, order, began + order.seconds, supervisor).result())
+        watch = Watch(order.workspace.folder, job.watched, known)
+        result = _Try(job, order, began + order.seconds, supervisor, show).result()
+        # Reading large inputs would hold up a worker that has been asked to stop.
+        seen = watch.sightings(read=result.outcome != INTERRUPTED)
+        results.append(result._replace(seen=seen))
         slow = time.monotonic() - began > min(_LONGEST_GROUP_SECONDS, order.seconds)
         # Until the journal has a checkpoint, a crash would have it taken for a fragment.
         if slow or result.signal or result.outcome == CHECKPOINTED:
@@ -76,8 +94,17 @@ def run_group(order: Order, supervisor: Supervisor) -> list[Result]:
 
 
 class _Try:
-    def __init__(self, job: Job, order: Order, stop_at: float, supervisor: Supervisor) -> None:
+    def __init__(
+        self,
+        job: Job,
+        order: Order,
+        stop_at: float,
+        supervisor: Supervisor,
+        show: Callable[[bytes], None],
+    ) -> None:
         self._job = job
+        self._tries = order.workspace.tries
+        self._show = show if order.shares_stdout else None
         self._folder = order.workspace.folder
         self._paths = [os.path.join(self._folder, path) for path in job.task.outputs]
         self._guard = Guard(order.workspace, job.task.key)
@@ -91,13 +118,12 @@ class _Try:
     def result(self) -> Result:
         if signals.received():
             return self._end(INTERRUPTED)
+        if self._job.only_validates:
+            return self._judged(lambda: self._rejection() or self._end(DONE))
         task, continues = self._job.task, self._job.continues
         outputs = () if continues else zip(task.outputs, self._paths, strict=True)
         kept = [name for name, path in outputs if is_kept_folder(task, name, path)]
-        try:
-            result = self._attempt()
-        except (OSError, ValueError) as error:
-            result = self._end(FAILED, self._explain(error))
+        result = self._judged(self._attempt)
         if kept and result.outcome == FAILED:
             hint = f"the old folder {kept[0]} was kept, as its name does not end with '/'"
             result = result._replace(error=f"{result.error} ({hint})")
@@ -112,6 +138,12 @@ class _Try:
             problem = f"its outputs cannot be put in order: {self._explain(error)}"
             return self._end(FAILED, f"{result.error}; {problem}".lstrip("; "), result.stderr)
         return result
+
+    def _judged(self, action: Callable[[], Result]) -> Result:
+        try:
+            return action()
+        except (OSError, ValueError) as error:
+            return self._end(FAILED, self._explain(error))
 
     def _explain(self, error: Exception) -> str:
         if not (isinstance(error, OSError) and error.filename):
@@ -133,14 +165,34 @@ class _Try:
         for output, path in zip(task.outputs, paths, strict=True):
             if not os.path.exists(path):
                 return self._end(FAILED, f"did not make {output}", usage.stderr_tail)
-        if task.validate:
-            verdict = self._run(task.validate, self._job.full_limits, {})
-            if failure := self._failure("validation ", verdict):
-                return failure._replace(rejected=failure.outcome == FAILED)
-        outputs = [output for output in map(look_at, paths) if output]
-        if len(outputs) < len(paths):
+        if rejection := self._rejection():
+            return rejection
+        if not all(map(os.path.lexists, paths)):
             return self._end(FAILED, "validation removed an output")
-        return self._end(DONE)._replace(outputs=outputs)
+        return self._end(DONE)._replace(outputs=list(map(self._take, task.outputs, paths)))
+
+    def _rejection(self) -> Result | None:
+        if not self._job.task.validate:
+            return None
+        verdict = self._run(self._job.task.validate, self._job.full_limits, {})
+        failure = self._failure("validation ", verdict)
+        return failure and failure._replace(rejected=failure.outcome == FAILED)
+
+    def _take(self, name: str, path: str) -> Output:
+        """Read a finished output, and give a receipt for its files."""
+        keep_mode(old := old_output(path), path)
+        output, versions = look_at(path) or Output(0, 0), versions_in(path)
+        made = {name + inner: version for inner, version in versions.items()}
+        if is_kept_folder(self._job.task, name, path) and os.path.isdir(old):
+            found = [name + inner for inner in versions if os.path.lexists(old + inner)]
+            self._receipt("kept", {file: made.pop(file) for file in found})
+        elif "" not in versions:
+            made[f"{name}/"] = UNREAD
+        self._receipt("output", made)
+        return with_content(output, versions)
+
+    def _receipt(self, kind: str, files: Mapping[str, Version]) -> None:
+        write_receipt(self._tries, self._started, self._job.task.key, kind, files)
 
     def _run_command(self) -> Usage:
         task = self._job.task
@@ -151,18 +203,29 @@ class _Try:
         )
         with contextlib.ExitStack() as stack:
             files: dict[int, int] = {}
+            if task.log:
+                self._receipt("log", {task.log: UNREAD})
+                stack.callback(self._read_log, task.log)
             for number, (name, mode) in enumerate(streams):
                 if name and number == 2 and name == task.stdout:
                     files[2] = files[1]
                 elif name:
                     file = stack.enter_context(open(os.path.join(self._folder, name), mode))
                     files[number] = file.fileno()
+                    if number == 1 and name in task.outputs:
+                        start_mode(old_output(file.name), files[1])
             usage = self._run(task.command, self._job.limits, files)
         if not task.stderr:
             return usage
         return dataclasses.replace(
             usage, stderr_tail=_tail(os.path.join(self._folder, task.stderr))
         )
+
+    def _read_log(self, log: str) -> None:
+        # The command may have removed its own log.
+        with contextlib.suppress(FileNotFoundError):
+            versions = versions_in(os.path.join(self._folder, log))
+            self._receipt("log", {log + name: version for name, version in versions.items()})
 
     def _run(self, command: Sequence[str], limits: Limits, files: dict[int, int]) -> Usage:
         left = max(self._stop_at - time.monotonic(), 0.001)
@@ -173,18 +236,35 @@ class _Try:
             limits = dataclasses.replace(limits, time=seconds, grace=grace)
         cores = self._job.cores
         threads = dict.fromkeys(_THREAD_COUNTS if cores else (), str(cores))
-        self._supervisor.start(
-            command,
-            cwd=self._folder,
-            limits=limits,
-            files=files,
-            outputs=self._job.task.outputs,
-            keep_stderr=2 not in files,
-            variables=threads | dict(self._job.task.env),
-        )
-        while not (usage := self._supervisor.wait(_SIGNAL_CHECK_SECONDS)):
+        pipe = LinePipe(self._show) if self._show and 1 not in files else None
+        with contextlib.closing(pipe) if pipe else contextlib.nullcontext():
+            self._supervisor.start(
+                command,
+                cwd=self._folder,
+                limits=limits,
+                files=files | {1: pipe.writer.fileno()} if pipe else files,
+                outputs=self._job.task.outputs,
+                keep_stderr=2 not in files,
+                variables=threads | dict(self._job.task.env),
+            )
+            return self._wait(pipe)
+
+    def _wait(self, pipe: LinePipe | None) -> Usage:
+        if pipe:
+            pipe.writer.close()
+        usage = None
+        while not usage:
             if signals.received():
                 self._supervisor.stop()
+            try:
+                if pipe:
+                    pipe.pump(_SIGNAL_CHECK_SECONDS)
+            except (OSError, ValueError):
+                self._supervisor.kill()
+                raise
+            usage = self._supervisor.wait(0 if pipe and not pipe.ended else _SIGNAL_CHECK_SECONDS)
+        if pipe:
+            pipe.drain()
         return usage
 
     def _failure(self, subject: str, usage: Usage) -> Result | None:

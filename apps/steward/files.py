@@ -35,7 +35,7 @@ class Files:
     def __init__(self, plan: Plan) -> None:
         """Raises `InputError` for an output that is not its task's alone."""
         self._plan = plan
-        self._root = os.path.join(plan.folder, "")
+        self.root = os.path.join(plan.folder, "")
         self._links = Links(plan.folder)
         self.listing = Listing(plan.folder)
         self.first_slot = array("q", [0])
@@ -58,7 +58,7 @@ class Files:
         real = self._links.follow(text, self._holder)
         if made := self._holder(real):
             return self._meaning([], [made])
-        full = os.path.join(self._root, text)
+        full = os.path.join(self.root, text)
         exists = os.path.exists(full)
         if exists and not os.path.isdir(full):
             return Meaning([], [], exists=True)
@@ -77,6 +77,25 @@ class Files:
                 if real == path or not (self._holder(real) or self._plan.is_journal(real)):
                     yield path
 
+    def holder(self, path: str) -> str | None:
+        """Return the declared file or folder that a path is, lies in or leads to."""
+        return self._holder(path) or self._holder(self._links.follow(path, self._holder))
+
+    def maker(self, path: str) -> int:
+        """Return the task that declares a `holder`."""
+        return self._task(self._made[path])
+
+    def is_given(self, path: str) -> bool:
+        """Whether a path is neither a task's nor the journal's."""
+        return not (self.holder(path) or self._plan.is_journal(path))
+
+    def follow(self, path: str) -> str:
+        return self._links.follow(path, self._holder)
+
+    def declared(self) -> Iterator[tuple[str, int]]:
+        """Yield every output and log, with its task."""
+        return ((path, self._task(number)) for path, number in self._made.items())
+
     def is_declared(self, path: str) -> bool:
         """Whether the plan has this very name for an output, or for a folder that holds it."""
         return (made := self._holder(path)) is not None and made not in self._other_names
@@ -94,7 +113,7 @@ class Files:
             made = self._holder(target)
             if made and (made != target or not rest):
                 behind.append(made)
-            elif not os.path.isfile(os.path.join(self._root, target)):
+            elif not os.path.isfile(os.path.join(self.root, target)):
                 behind += self._matching(self._links.shortened(f"{glob.escape(target)}/{rest}"))
         meaning = self._meaning(self._matching(pattern), behind)
         return meaning._replace(
@@ -130,10 +149,10 @@ class Files:
 
     def _add(self, path: str, number: int) -> None:
         if self._made.setdefault(path, number) != number:
-            raise self._bad_output(number, path, f"which {self._maker(path)} makes too")
+            raise self._bad_output(number, path, f"which {self._key_of(path)} makes too")
         if (real := self._links.place(path)) != path:
             if self._made.setdefault(real, number) != number:
-                problem = f"which a link makes {real!r}, and {self._maker(real)} makes that too"
+                problem = f"which a link makes {real!r}, and {self._key_of(real)} makes that too"
                 raise self._bad_output(number, path, problem)
             self._other_names.add(real)
 
@@ -144,7 +163,7 @@ class Files:
         vital = {".", "/", plan.path.name, *archives}
         vital.update(map(plan.relative, [plan.journal, *plan.sweep_files]))
         vital.update([self._links.follow(path) for path in vital])
-        roots = [self._root, os.path.realpath(self._root)]
+        roots = [self.root, os.path.realpath(self.root)]
         vital.update(*(folders_above(path) for path in [*vital, *roots]))
         checked = set()
         for path, number in self._made.items():
@@ -162,7 +181,7 @@ class Files:
                 raise self._bad_output(number, path, "but only the plan's folder can be archived")
             for folder in folders_above(path):
                 if folder in self._made:
-                    problem = f"inside an output of {self._maker(folder)}"
+                    problem = f"inside an output of {self._key_of(folder)}"
                     raise self._bad_output(number, path, problem)
                 if folder in archives:
                     raise self._bad_output(number, path, "which is inside the archive")
@@ -172,8 +191,8 @@ class Files:
         problem = f"{self._plan.task(task).key} makes {path!r}, {problem}"
         return self._plan.error(task, "outputs" if number >= 0 else "stderr", problem)
 
-    def _maker(self, path: str) -> str:
-        return self._plan.task(self._task(self._made[path])).key
+    def _key_of(self, path: str) -> str:
+        return self._plan.task(self.maker(path)).key
 
     def _task(self, number: int) -> int:
         return self.owner[number] if number >= 0 else ~number

@@ -1,4 +1,4 @@
-"""Which task waits for which, as their files and `after` say.
+"""Which task waits for which, as their files, the words of their commands and `after` say.
 
 The first nodes are the plan's tasks. The rest are its distinct inputs, each a file, a pattern or
 a name in `after`. Tasks wait for inputs and inputs for the tasks that make them, so a thousand
@@ -6,18 +6,21 @@ readers of a pattern that a thousand tasks write cost two thousand edges. Everyt
 kept in arrays, since plans have millions.
 """
 
+import functools
 import glob
+import itertools
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from pypilot_apps.common.errors import InputError
-from pypilot_apps.common.text import tell
 
 from .files import Files
 from .plan import Plan
 from .rules import Rule
+from .sweeps import Row
+from .words import paths_in_script, paths_in_word, script_place
 
 _SHOWN_IN_CYCLE = 8
 
@@ -45,18 +48,28 @@ class Graph:
         """For an input with links on its way, the slots that only links lead to."""
         self._inputs: list[str] = []
         self._patterns: set[int] = set()
-        self._warned: set[Rule] = set()
+        self._nodes: dict[str, int] = {}
         self._earlier, self._later = array("q"), array("q")
         self._fed, self._feeding = array("q"), array("q")
         self._add_inputs()
         self._add_afters()
+        named = self._named_edges()
         self.size = len(plan) + len(self._inputs)
-        self.before = Edges(self._later, self._earlier, self.size)
-        self.after = Edges(self._earlier, self._later, self.size)
         self.slots = Edges(self._fed, self._feeding, self.size)
-        del self._earlier, self._later, self._fed, self._feeding
-        self.order = self._sort()
+        self.order = self._connect(named)
         """Every node, each after those that it waits for."""
+        del self._earlier, self._later, self._fed, self._feeding, self._nodes
+
+    def listed(self, task: int) -> Sequence[int]:
+        """Return what a task waits for, less the outputs that only its command names."""
+        return self.before(task)[: self._listed_counts[task]]
+
+    def given_files(self, task: int) -> list[str]:
+        """Return the single files that a task lists and no task declares."""
+        return [self.text(node) for node in self.before(task) if self.is_given_file(node)]
+
+    def is_given_file(self, node: int) -> bool:
+        return not (node in self._patterns or self.before.counts[node])
 
     def text(self, node: int) -> str:
         """An input's path or pattern. It is empty for a name in `after`."""
@@ -77,7 +90,7 @@ class Graph:
         return [] if self.before(node) else [self.text(node)]
 
     def _add_inputs(self) -> None:
-        nodes: dict[str, int] = {}
+        nodes = self._nodes
         matched_own: set[str] = set()
         for rule, first in zip(self.plan.rules, self.plan.starts, strict=False):
             reads = rule.templates["inputs"] or rule.globs
@@ -124,14 +137,16 @@ class Graph:
         return node, shared
 
     def _check_wildcards(self, task: int, text: str, place: int) -> None:
-        """Tell, once for each name, of a value that was probably not meant as a pattern."""
+        """Refuse a value that may be a missing file's name, for which others would stand in."""
         rule = self.plan.rule(task)
-        if rule in self._warned or not glob.has_magic(text):
+        if rule.wildcards or not ("[" in text or "?" in text):
             return
         if not glob.has_magic(rule.templates["inputs"][place].word):
-            self._warned.add(rule)
-            problem = f"there is no file {text!r}, so the sweep's value is taken for a pattern"
-            tell("steward", f"warning: {self.plan.error(task, 'inputs', problem)}")
+            problem = (
+                f"there is no file {text!r}, and no task makes it\n"
+                "If the sweep's value is meant as a pattern, give the task `wildcards = true`."
+            )
+            raise self.plan.error(task, "inputs", problem)
 
     def _add_afters(self) -> None:
         nodes: dict[str, int] = {}
@@ -143,6 +158,72 @@ class Graph:
                 self._earlier.extend([nodes[name]] * len(waiters))
                 self._later.extend(waiters)
 
+    def _named_edges(self) -> dict[tuple[Rule, Rule], "array[int]"]:
+        """Return each input and reader in turn, by the rules of the reader and of the maker."""
+        plan, files = self.plan, self.files
+        edges: dict[tuple[Rule, Rule], array[int]] = {}
+        for rule, first in zip(plan.rules, plan.starts, strict=False):
+            for task, paths in enumerate(self._named_outputs(rule), first):
+                listed = paths and rule.inputs(rule.sweep[task - first])
+                for path in paths:
+                    if path in listed or (maker := files.maker(paths[path])) == task:
+                        continue
+                    if path not in self._nodes:
+                        self._nodes[path] = self._add_input(path, task, may_match_own=False)[0]
+                    pair = edges.setdefault((rule, plan.rule(maker)), array("q"))
+                    pair.extend([self._nodes[path], task])
+        return edges
+
+    def _named_outputs(self, rule: Rule) -> Iterator[dict[str, str]]:
+        """Yield for each task the declared paths among its words, each with its holder."""
+        files, templates = self.files, rule.templates["command"]
+        own = {template.word for template in rule.templates["outputs"]}
+        script = script_place([template.word for template in templates])
+        words = [
+            (template, paths_in_script if place == script else paths_in_word)
+            for place, template in enumerate(templates)
+            if template.word not in own
+        ]
+        holder = functools.lru_cache(2**16)(files.holder)
+
+        def found(row: Row, *, varying: bool) -> dict[str, str]:
+            return {
+                path: made
+                for template, paths_in in words
+                if template.varies == varying
+                for path in paths_in(template.fill(row), files.root)
+                if (made := holder(path))
+            }
+
+        fixed = found(rule.sweep[0], varying=False)
+        if not (any(template.varies for template, _ in words) and any(files.declared())):
+            return itertools.repeat(fixed, len(rule) if fixed else 0)
+        return (fixed | found(row, varying=True) for row in rule.sweep)
+
+    def _connect(self, named: dict[tuple[Rule, Rule], "array[int]"]) -> Sequence[int]:
+        """Make the edges, and return the order. A word that would close a cycle is just a word."""
+        self._listed_counts = np.bincount(self._later, minlength=self.size).data
+        while True:
+            earlier, later = self._earlier[:], self._later[:]
+            for pairs in named.values():
+                earlier += pairs[::2]
+                later += pairs[1::2]
+            self.before = Edges(later, earlier, self.size)
+            self.after = Edges(earlier, later, self.size)
+            order, unmet = self._sort()
+            if len(order) == self.size:
+                return order
+            cycle = self._find_cycle(unmet)
+            steps = zip(cycle[::2], cycle[1::2], [*cycle[2::2], cycle[0]], strict=True)
+            by_word = [
+                (task, maker) for task, node, maker in steps if node not in self.listed(task)
+            ]
+            if not by_word:
+                raise self._cycle_error(cycle)
+            # Plans mostly have a file's maker above its reader.
+            reader, maker = min(by_word, key=lambda pair: pair[0] - pair[1])
+            del named[self.plan.rule(reader), self.plan.rule(maker)]
+
     def _add_node(self, text: str, makers: Iterable[int]) -> int:
         node = len(self.plan) + len(self._inputs)
         self._inputs.append(text)
@@ -151,7 +232,7 @@ class Graph:
             self._later.append(node)
         return node
 
-    def _sort(self) -> Sequence[int]:
+    def _sort(self) -> tuple[Sequence[int], Sequence[int]]:
         unmet = self.before.counts.copy().data
         order = array("q", np.flatnonzero(self.before.counts == 0).astype(np.int64).tobytes())
         for node in order:
@@ -159,20 +240,19 @@ class Graph:
                 unmet[waiter] -= 1
                 if not unmet[waiter]:
                     order.append(waiter)
-        if len(order) < self.size:
-            raise self._cycle(unmet)
-        return order
+        return order, unmet
 
-    def _cycle(self, unmet: Sequence[int]) -> InputError:
+    def _find_cycle(self, unmet: Sequence[int]) -> list[int]:
+        """Return a task, an input that it waits for, a maker of that, and so on."""
         node = next(node for node, count in enumerate(unmet) if count)
         trail: dict[int, int] = {}
         while node not in trail:
             trail[node] = len(trail)
             node = next(earlier for earlier in self.before(node) if unmet[earlier])
         cycle = list(trail)[trail[node] :]
-        tasks = len(self.plan)
-        if node >= tasks:
-            cycle = cycle[1:] + cycle[:1]
+        return cycle if node < len(self.plan) else cycle[1:] + cycle[:1]
+
+    def _cycle_error(self, cycle: list[int]) -> InputError:
         steps = [
             f"{self.plan.task(task).key} "
             + (f"needs {self.text(needed)!r} from" if self.text(needed) else "comes after")

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import os
+import re
 import resource
 import signal
 import socket
@@ -20,7 +21,9 @@ from .analysis.display import amount
 from .job_filter import JobFilter, read_job_ad
 
 _JSON_FORMAT = 1
-_OVER_LIMIT, _CANNOT_RUN, _NOT_FOUND = 124, 126, 127
+_OVER_LIMIT, _REFUSED, _CANNOT_RUN, _NOT_FOUND = 124, 125, 126, 127
+_JOB_AD = "_CONDOR_JOB_AD"
+_RECORD_START = re.compile(rb'\{\s*"format": \d+,\s*"command": \[')
 _PASSED_ON = (
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
     *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU),
@@ -30,24 +33,47 @@ _JOB_ATTRIBUTES = {"owner": "user", "globaljobid": "job"}
 
 
 def monitor(
-    command: Sequence[str], limits: Limits, job_filter: JobFilter, report: Path | None
+    command: Sequence[str],
+    limits: Limits,
+    job_filter: JobFilter,
+    report: Path | None,
+    *,
+    overwrite: bool,
 ) -> int:
-    """Run the command exactly once, measured if it is picked and measuring can start."""
+    """Run the command at most once. If it is picked, it is measured and its limits hold."""
     _undo_pythons_locale()
     files = _inherited_files()
     relay = _Relay()
+    limited = any((limits.time, limits.memory, limits.disk))
+    taken = report is not None and not overwrite and _holds_other_data(report)
+    # A wrapper's mistake must not cost every job of a pool.
+    if taken and _JOB_AD not in os.environ:
+        _say(f"--json would replace {report}, which is not a record of steward's")
+        _say("name another file before the command, or add --overwrite")
+        return _REFUSED
     with contextlib.ExitStack() as stack:
+        ad: dict[str, str] = {}
+        record = None
+        supervisor = stack.enter_context(Supervisor(environment=os.environ, foreground=True))
         try:
             ad = read_job_ad(os.environ)
             if not job_filter.picks(command[0], ad):
                 _become(command)
-            supervisor = stack.enter_context(Supervisor(environment=os.environ, foreground=True))
             supervisor.prepare()
+            if taken:
+                raise FileExistsError(f"{report} is not a record of steward's")
             record = stack.enter_context(_open_report(report)) if report else None
         except (OSError, KeyError, InputError) as error:
-            _say(f"running {command[0]} unmeasured: {error}")
-            stack.close()
-            _become(command)
+            if not limited:
+                _say(f"running {command[0]} unmeasured: {error}")
+                stack.close()
+                _become(command)
+            _say(f"there will be no record of {command[0]}: {error}")
+        try:
+            supervisor.prepare()
+        except OSError as error:
+            _say(f"cannot hold {command[0]} to its limits, so it is not run: {error}")
+            return _REFUSED
         started = time.time()
         relay.listen()
         try:
@@ -123,12 +149,30 @@ def _inherited_files() -> dict[int, int]:
     return files
 
 
+def _holds_other_data(path: Path) -> bool:
+    try:
+        if str(path) == "-" or _is_a_stream(path) or not path.is_file():
+            return False
+        with path.open("rb") as file:
+            start = file.read(100)
+    except PermissionError:
+        return os.path.isfile(path)
+    except OSError:
+        return False
+    return bool(start) and not _RECORD_START.match(start)
+
+
+def _is_a_stream(path: Path) -> bool:
+    """Such a name may stand for a file that the command has written to."""
+    return str(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+
+
 def _open_report(path: Path) -> TextIO:
     if str(path) == "-":
         return open(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False)
     if path.is_dir():
         path /= f"{socket.gethostname()}-{time.time_ns()}-{os.getpid()}.json"
-    return path.open("w", encoding="utf-8")
+    return path.open("a" if _is_a_stream(path) else "w", encoding="utf-8")
 
 
 def _write(

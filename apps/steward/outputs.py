@@ -14,17 +14,17 @@ import contextlib
 import json
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 
-from pypilot.journal import Journal, JournalError, JournalReader
+from pypilot.journal import JournalError, JournalReader
 
+from .contents import digest, is_folder
 from .listing import HIDDEN_PREFIX
 from .plan import Plan
-from .records import Record, add_own_path, digest, is_own_path
+from .records import Record
 from .rules import Task
-from .states import TaskStates
 
 _OPEN, _HIDDEN = ".open", ".hidden"
 
@@ -96,10 +96,27 @@ class Guard:
             os.unlink(self._note + _HIDDEN)
 
 
+def old_output(path: str) -> str:
+    """Return where the old output of a name is during a try, if there was one."""
+    return _beside(path, "old")
+
+
+def open_tries(plan: Plan) -> dict[str, str]:
+    """Return the note of each try whose outputs are not in order, with its task's key."""
+    found = Path(Workspace.of(plan).tries).glob(f"*{_OPEN}")
+    return {note: _read_note(note)[0] for note in map(str, found)}
+
+
+def hidden_checkpoints(plan: Plan, but: Container[str]) -> dict[str, list[str]]:
+    """Return the files of the checkpoints that are hidden, by their task's key."""
+    notes = map(_read_note, map(str, Path(Workspace.of(plan).tries).glob(f"*{_HIDDEN}")))
+    found = {key: [_beside(path, "checkpoint") for path in paths] for key, paths in notes}
+    return {key: list(filter(os.path.lexists, found[key])) for key in found if key not in but}
+
+
 def undo_unfinished(plan: Plan, journal: JournalReader) -> set[str]:
     """Undo every try that an earlier run left open, and return the keys of their tasks."""
-    found = Path(Workspace.of(plan).tries).glob(f"*{_OPEN}")
-    notes = {note: _read_note(note)[0] for note in map(str, found)}
+    notes = open_tries(plan)
     rows = journal.find(notes.values())
     for note, key in notes.items():
         checkpointed = key in rows and Record.of(rows[key]).checkpointed
@@ -109,35 +126,7 @@ def undo_unfinished(plan: Plan, journal: JournalReader) -> set[str]:
 
 def is_kept_folder(task: Task, name: str, path: str) -> bool:
     """Whether an output is a folder that a try starts with, as its name has no final slash."""
-    return name not in task.folders and os.path.isdir(path) and not os.path.islink(path)
-
-
-def check_folders(states: TaskStates, journal: JournalReader | None) -> None:
-    """Refuse a plan that would replace a folder of the user's own."""
-    plan = states.plan
-    for rule, first in zip(plan.rules, plan.starts, strict=False):
-        for number in range(first, first + len(rule)) if rule.folder_places else ():
-            for path in () if states.done[number] else plan.task(number).folders:
-                own = journal and is_own_path(journal, "folder", path)
-                if not own and _holds_anything(plan.folder / path):
-                    problem = (
-                        f"{plan.task(number).key} would begin by removing {path!r}, which "
-                        "this journal did not make; move it away, or name the files to be made"
-                    )
-                    raise plan.error(number, "outputs", problem)
-
-
-def claim_folders(journal: Journal, tasks: Iterable[Task]) -> None:
-    """Record that the tasks' output folders are the campaign's. Call this before they start."""
-    folders = [path for task in tasks for path in task.folders]
-    if new := [path for path in folders if not is_own_path(journal, "folder", path)]:
-        for path in new:
-            add_own_path(journal, "folder", path)
-        journal.commit()
-
-
-def _holds_anything(path: Path) -> bool:
-    return any(path.iterdir()) if path.is_dir() else path.exists()
+    return name not in task.folders and is_folder(path)
 
 
 def _read_note(note: str) -> tuple[str, dict[str, bool]]:
@@ -194,7 +183,7 @@ def _bring_back_old(path: str) -> None:
 
 
 def _discard(path: str) -> None:
-    if os.path.islink(path) or not os.path.isdir(path):
+    if not is_folder(path):
         Path(path).unlink(missing_ok=True)
         return
     # The name is freed first, as a folder goes piece by piece, and a piece may refuse.

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import math
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -10,8 +11,8 @@ from typing import NamedTuple
 
 from pypilot.measure import Limits, parse_duration, parse_size
 from pypilot.progress import format_size
+from pypilot_apps.common.encodings import codec_name
 from pypilot_apps.common.errors import InputError, shown
-from pypilot_apps.common.text import tell
 
 from . import planfile
 from .globs import Globber
@@ -20,13 +21,16 @@ from .listing import holds
 from .patterns import LONGEST_PATH
 from .planfile import Section
 from .rules import PATH_PARTS, Rule, Task
-from .sweeps import MOST_TASKS, Grid, Matches, Range, Table, read_table
+from .sweeps import MOST_TASKS, Form, Grid, Matches, Range, Table, read_table
 from .templates import fields, parts_of_paths
 
 _PLAN_KEYS = ("journal", "limits", "task", "archive")
+_SWEEP_FILE_KEYS = ("encoding", "decimal", "verbatim")
 _TASK_KEYS = (
     *("name", "sweep", "command", "inputs", "outputs", "after"),
     *("stdin", "stdout", "stderr", "env", "validate", "retries", "cores", "limits"),
+    *_SWEEP_FILE_KEYS,
+    "wildcards",
 )
 _PARSERS = {"time": parse_duration, "memory": parse_size, "disk": parse_size}
 _AUTO = "auto"
@@ -52,12 +56,16 @@ class Plan:
         self.path = path
         self.folder = Path(os.path.abspath(path.parent))
         self.journal = self._place(top.get("journal", planfile.text, f"{path.stem}.db"))
+        self.journal_written = self.journal.stat().st_mtime if self.journal.exists() else math.inf
+        """When the last run ended. Opening the journal may change its time."""
         self.tries = Path(f"{self.journal}.tries")
         """The folder that lists the tries whose outputs are not whole."""
+        self.edited = Path(f"{self.journal}.edited")
+        """The folder of copies of the outputs that were changed, and then made anew."""
         journal = self.relative(self.journal)
-        endings = ("", ".lock", ".lease", "-journal", ".tries")
+        endings = ("", ".lock", ".lease", "-journal", ".tries", ".edited")
         self._journal_files = {f"{journal}{ending}" for ending in endings}
-        self._tries_prefix = f"{journal}.tries/"
+        self._journal_folders = (f"{journal}.tries/", f"{journal}.edited/")
         self.archive: ArchiveSettings | None = None
         self._archive_name = None
         if "archive" in top.values:
@@ -74,7 +82,7 @@ class Plan:
             # Only now is it known which of the files on disk are the plan's own work.
             self.rules = self._read_rules(self.rules)
         for rule, section in zip(self.rules, self._sections, strict=True):
-            _warn_of_unfilled_parts(rule, section)
+            _check_parts(rule, section)
         self.starts = [0, *itertools.accumulate(map(len, self.rules))]
         """The number of each rule's first task, and last the number of tasks."""
 
@@ -116,7 +124,7 @@ class Plan:
         return str(path).removeprefix(os.path.join(self.folder, ""))
 
     def is_journal(self, path: str) -> bool:
-        return path in self._journal_files or path.startswith(self._tries_prefix)
+        return path in self._journal_files or path.startswith(self._journal_folders)
 
     def is_bookkeeping(self, path: str, pattern: str) -> bool:
         """Whether a match is the journal's, or in the archive though the pattern is not."""
@@ -190,6 +198,7 @@ class Plan:
             cores=section.get("cores", planfile.count(1), 0),
             limits=budget.limits,
             auto=budget.auto,
+            wildcards=section.get("wildcards", planfile.flag, False),
         )
 
     def _read_sweep(
@@ -200,7 +209,14 @@ class Plan:
             required = {name for name, certain in used if certain}
             path = self.path.parent / section.require("sweep", planfile.text)
             self.sweep_files.append(Path(os.path.abspath(path)))
-            return read_table(path, required, {name for name, _ in used})
+            form = Form(
+                section.get("encoding", lambda value: codec_name(planfile.text(value)), None),
+                section.get("decimal", _decimal_mark, None),
+                section.get("verbatim", planfile.flag, False),
+            )
+            return read_table(path, required, {name for name, _ in used}, form)
+        for key in section.values.keys() & _SWEEP_FILE_KEYS:
+            raise section.error(f"{key!r} is only for a sweep that is read from a file", key)
 
         def read_glob(value: object) -> Matches:
             return globber.matches(planfile.text(value), above, words["outputs"])
@@ -279,18 +295,25 @@ def _check_names(section: Section, words: dict[str, list[str]], names: Collectio
                 raise section.error(f"the sweep has no {{{name}}}; {hint}", part)
 
 
-def _warn_of_unfilled_parts(rule: Rule, section: Section) -> None:
-    """Only a glob's values take `:stem` and the like, since older plans had that as plain text."""
+def _decimal_mark(value: object) -> str:
+    if value not in (".", ","):
+        raise ValueError('expected "." or ","')
+    return str(value)
+
+
+def _check_parts(rule: Rule, section: Section) -> None:
+    """Only a glob's values are known to be paths, and so take `:stem` and the like."""
     # Of a CSV file, only the columns that are filled in have been read.
     from_file = not isinstance(rule.sweep, Grid)
     for key, templates in rule.templates.items():
         for name, part in parts_of_paths(template.word for template in templates):
             if name not in rule.globs and (from_file or name in rule.sweep.columns):
                 problem = (
-                    f"{{{name}:{part}}} is left as it is, since {name!r} is not a glob's value"
+                    f"{{{name}:{part}}} needs a path, and {name!r} is not a glob's value\n"
+                    f'Sweep over {{ {name} = {{ glob = "..." }} }}, or give the {part} as a value '
+                    f"of its own. For that text itself, write {{{{{name}:{part}}}}}."
                 )
-                tell("steward", f"warning: {section.error(problem, key)}")
-                return
+                raise section.error(problem, key)
 
 
 def _check_text(rule: Rule, section: Section) -> int:

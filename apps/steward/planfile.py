@@ -182,3 +182,9 @@ def count(least: int) -> Callable[[object], int]:
         return value
 
     return parse
+
+
+def flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"expected true or false, not {reprlib.repr(value)}")
+    return value

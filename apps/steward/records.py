@@ -1,43 +1,28 @@
-"""What steward keeps in the journal about each task, and how it recognises files."""
+"""What steward keeps in the journal about each task."""
 
-import hashlib
 import json
 import math
-import os
-import stat
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 from pypilot import journal
 
+from .contents import Output, digest
 from .estimation.usage import Usage
-from .listing import holds, walk
 from .rules import Task, storable
 
 DONE, FAILED, SKIPPED, WAITING, RUNNING = STATES = "done", "failed", "skipped", "waiting", "running"
 
-DIGESTS = 2**63
-"""Digests of files are added, so that their order does not matter, modulo this."""
+UNKNOWN_VALIDATION = -1
+"""Stands for the `validate` of a record of format 1, whose plan has been edited since."""
 
 _FORMAT_NOTE = "steward format"
-_FORMAT = 1
-
-
-class Output(NamedTuple):
-    """A file, or a folder taken as a whole. It has a checksum once it is in the archive."""
-
-    size: int
-    modified_ns: int
-    checksum: str | None = None
-    target: tuple[int, int] | None = None
-    """If it is or holds links, the size and latest change of what they lead to."""
+_FORMAT = 2
+_FORMAT_BY_TIMES = 1
 
 
 class Record(NamedTuple):
-    """The `result` of a task's row, as a JSON list in this order.
-
-    `disk_bytes`, and an output's `target`, are left out where they are not set.
-    """
+    """The `result` of a task's row, as a JSON list in this order."""
 
     command: int = 0
     """The digests of the command and inputs that it was last run with."""
@@ -51,6 +36,10 @@ class Record(NamedTuple):
     stderr: str = ""
     disk_bytes: int = 0
     """All that it wrote, if its disk limit is "auto"."""
+    named: Mapping[str, int] | None = None
+    """The content of the inputs that only its command names. A record of format 1 has None."""
+    validation: int = 0
+    """The digest of the `validate` that its outputs have passed."""
 
     @property
     def usage(self) -> Usage:
@@ -58,9 +47,8 @@ class Record(NamedTuple):
         return Usage(self.seconds, written, self.peak_memory_bytes or None)
 
     def row(self, key: str, name: str, state: str) -> journal.Task:
-        values = list(self if self.disk_bytes else self[:-1])
-        values[3] = [output if output.target else output[:-1] for output in self.outputs]
-        return journal.Task(key, name, state, result=json.dumps(values).encode())
+        result = json.dumps(self, separators=(",", ":")).encode()
+        return journal.Task(key, name, state, result=result)
 
     @classmethod
     def of(cls, row: journal.Task) -> Self:
@@ -79,14 +67,19 @@ class Record(NamedTuple):
 
 
 def is_stewards(reader: journal.JournalReader) -> bool:
-    return bool(reader.note(_FORMAT_NOTE) == _FORMAT)
+    return reader.note(_FORMAT_NOTE) in (_FORMAT_BY_TIMES, _FORMAT)
+
+
+def is_old(reader: journal.JournalReader) -> bool:
+    """Whether the journal has no list yet of the files that its campaign made."""
+    return bool(reader.note(_FORMAT_NOTE) == _FORMAT_BY_TIMES)
 
 
 def check_format(reader: journal.JournalReader) -> None:
     found = reader.note(_FORMAT_NOTE)
     if found is None and next(reader.tasks(), None):
         raise journal.JournalError(f"{reader.path} is the journal of a farm, not of steward")
-    if found not in (None, _FORMAT):
+    if found not in (None, _FORMAT_BY_TIMES, _FORMAT):
         raise journal.JournalError(
             f"the journal {reader.path} has steward's format {found}, and this steward reads "
             f"format {_FORMAT}\nUse the steward that wrote it, or a newer one."
@@ -94,7 +87,6 @@ def check_format(reader: journal.JournalReader) -> None:
 
 
 def claim(writer: journal.Journal) -> None:
-    check_format(writer)
     writer.set_note(_FORMAT_NOTE, _FORMAT)
 
 
@@ -108,62 +100,6 @@ def add_own_path(writer: journal.Journal, kind: str, path: str) -> None:
     writer.set_note(f"{kind} {storable(path)}", True)
 
 
-def digest(*values: object) -> int:
-    """63 bits that stand for some strings and numbers, the same in every Python."""
-    text = "\0".join(map(str, values)).encode(errors="surrogatepass")
-    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest()) >> 1
-
-
 def command_digest(task: Task) -> int:
     extras = [json.dumps([task.stdin, sorted(task.env)])] if task.stdin or task.env else []
     return digest(len(task.command), *task.command, task.stdout or "", *task.outputs, *extras)
-
-
-def file_digest(root: str, path: str) -> tuple[int, int]:
-    """Return the digest and the size of an input file; both are 0 if it has gone."""
-    try:
-        status = os.stat(os.path.join(root, path))
-    except OSError:
-        return 0, 0
-    return digest(path, status.st_size, status.st_mtime_ns), status.st_size
-
-
-def look_at(path: str) -> Output | None:
-    """Return an output's size and time of change, or None if it is not there."""
-    try:
-        status = os.lstat(path)
-        if stat.S_ISREG(status.st_mode):
-            return Output(status.st_size, status.st_mtime_ns)
-        files = {file: os.lstat(file) for file in files_in(path)}
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    links = [file for file, status in files.items() if stat.S_ISLNK(status.st_mode)]
-    if stat.S_ISDIR(status.st_mode):
-        inside = os.path.realpath(path)
-        links = [link for link in links if not holds(inside, os.path.realpath(link))]
-    return Output(*_totals(files.values()), target=look_behind(links))
-
-
-def look_behind(links: Iterable[str]) -> tuple[int, int] | None:
-    """Return the size and latest change of the files that paths lead to, if there are any."""
-    files = []
-    for link in links:
-        if not os.path.isdir(link):
-            files.append(link)
-        elif not holds(os.path.realpath(link), os.path.realpath(os.path.dirname(link))):
-            files += [entry.path for entry in walk("", link) if not entry.is_folder]
-    found = [os.stat(file) for file in files if os.path.isfile(file)]
-    return _totals(found) if found else None
-
-
-def _totals(files: Collection[os.stat_result]) -> tuple[int, int]:
-    return sum(f.st_size for f in files), max((f.st_mtime_ns for f in files), default=0)
-
-
-def files_in(path: str) -> Iterator[str]:
-    """Yield a file itself, or all in a folder, in a fixed order. Links are not followed."""
-    if os.path.islink(path) or not os.path.isdir(path):
-        yield path
-    else:
-        for name in sorted(os.listdir(path)):
-            yield from files_in(os.path.join(path, name))

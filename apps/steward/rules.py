@@ -31,6 +31,11 @@ class Task(NamedTuple):
     folders: tuple[str, ...]
     """The outputs that are declared to be folders."""
 
+    @property
+    def log(self) -> str | None:
+        """The file of standard error, unless that is an output or is thrown away."""
+        return None if self.stderr in (*self.outputs, os.devnull) else self.stderr
+
 
 class Rule:
     """`words` are those of each key, unfilled. `variables` names the words of `env`."""
@@ -48,6 +53,7 @@ class Rule:
         cores: int,
         limits: Limits,
         auto: frozenset[str],
+        wildcards: bool,
     ) -> None:
         self.name = name
         self.sweep = sweep
@@ -58,6 +64,8 @@ class Rule:
         self.cores = cores
         """0 if the plan does not say."""
         self.after = after
+        self.wildcards = wildcards
+        """Whether a sweep's value with `?` or `[` may be a pattern in `inputs`."""
         self._variables = variables
         self._prefix = os.path.join(folder, "")
         names = list(sweep.columns)

@@ -1,9 +1,10 @@
 """MAIN's part of `steward run`, from reading the plan to the last line and the exit status."""
 
 import contextlib
+import functools
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pypilot as pi
@@ -16,6 +17,7 @@ from .campaign import Campaign
 from .execution import CHECKPOINT_STATUS
 from .graph import Graph
 from .hosts import Host
+from .ledger import Ledger
 from .plan import Plan, load_plan
 from .records import FAILED, WAITING
 from .workers import Workers, name_of
@@ -30,6 +32,7 @@ def run(
     ends_at: float,
     show_progress: bool,
     pilot: pi.Pilot | None = None,
+    overwrite: bool = False,
 ) -> int:
     """Run a plan, report on stderr, and return the exit status."""
     hosts = workers.open()
@@ -37,7 +40,13 @@ def run(
     try:
         with contextlib.ExitStack() as stack:
             with signals.stopping_at_once():
-                campaign = _prepare(stack, path, hosts, force, ends_at)
+                begin = _prepare(stack, path, hosts, force, ends_at, overwrite)
+                campaign = begin()
+            if campaign.must_revalidate:
+                if not campaign.revalidate(workers):
+                    raise signals.Stopped
+                with signals.stopping_at_once():
+                    campaign = begin()
             progress = Progress("steward") if show_progress else None
             summary = campaign.run(workers, progress, log)
     except signals.Stopped:
@@ -54,11 +63,11 @@ def run(
     return code
 
 
-def dry_run(path: Path, force: Sequence[str]) -> int:
+def dry_run(path: Path, force: Sequence[str], overwrite: bool = False) -> int:
     """Print what a run would do, and return the exit status."""
     try:
         plan = load_plan(path)
-        for line in status.dry_run(plan, _forced(plan, force)):
+        for line in status.dry_run(plan, _forced(plan, force), overwrite=overwrite):
             print(line)
     except BrokenPipeError:
         raise
@@ -73,7 +82,8 @@ def _prepare(
     hosts: Sequence[Host],
     force: Sequence[str],
     ends_at: float,
-) -> Campaign:
+    overwrite: bool,
+) -> Callable[[], Campaign]:
     plan = load_plan(path)
     # A bad plan is refused before a journal is made for it. But while an earlier run's tries
     # are open, their fragments would be taken for files of the user's.
@@ -81,11 +91,27 @@ def _prepare(
     forced = _forced(plan, force)
     plan.journal.parent.mkdir(parents=True, exist_ok=True)
     journal = stack.enter_context(Journal(plan.journal))
-    records.claim(journal)
-    if outputs.undo_unfinished(plan, journal) and any(rule.globs for rule in plan.rules):
-        plan, graph = load_plan(path), None
+    records.check_format(journal)
+    if (recovered := recover(plan, journal)) is not plan:
+        plan, graph = recovered, None
         forced = _forced(plan, force)
-    return Campaign(graph or Graph(plan), journal, hosts, ends_at=ends_at, forced=forced)
+    return functools.partial(
+        Campaign,
+        graph or Graph(plan),
+        journal,
+        hosts,
+        ends_at=ends_at,
+        forced=forced,
+        overwrite=overwrite,
+    )
+
+
+def recover(plan: Plan, journal: Journal) -> Plan:
+    """Clear up after a run that was killed. Return the plan, read again if that matters."""
+    Ledger(plan, journal).save(journal)
+    if outputs.undo_unfinished(plan, journal) and any(rule.globs for rule in plan.rules):
+        return load_plan(plan.path)
+    return plan
 
 
 def _forced(plan: Plan, names: Sequence[str]) -> set[int]:

@@ -1,32 +1,37 @@
 """The state of every task, worked out from the journal and the files as they are now.
 
-A task stays done only if its command is the same, its outputs are there at their recorded size,
-all it waits for stays done, and its inputs have the size and time that it saw.
+A task stays done only if its command is the same, all it waits for stays done, and its inputs
+and outputs have the content that it saw and left.
 """
 
 import itertools
 import os
 from array import array
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 
 from pypilot import journal
 from pypilot_apps.common.errors import InputError
 
-from . import upgrade
-from .graph import Graph
-from .records import (
+from .archive import has_checksum
+from .contents import (
     DIGESTS,
-    DONE,
-    FAILED,
     Output,
-    Record,
-    command_digest,
+    Version,
     digest,
-    file_digest,
+    files_behind,
+    links_out_of,
     look_at,
     look_behind,
+    names_in,
+    status_of,
+    sum_of,
 )
+from .graph import Graph
+from .ledger import Ledger
+from .named import CHANGED, NamedFiles, Sighting
+from .records import DONE, FAILED, Record, command_digest
 from .rules import Task
+from .upgrade import Upgrade
 
 NOT_RUN = "it has not run yet"
 _PAGE = 2000
@@ -37,6 +42,8 @@ class TaskStates:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.plan = plan = graph.plan
+        self.ledger = Ledger(plan, None)
+        self.named = NamedFiles(graph.files, self.ledger, None)
         self.done = bytearray(graph.size)
         """For a task, whether it is done; for an input, whether all that make it are."""
         self.archived = bytearray(len(plan))
@@ -45,14 +52,25 @@ class TaskStates:
         """Whether any output of a done task is in working storage."""
         self.archived_folders: list[str] = []
         self.checkpoints: dict[int, Record] = {}
+        self.unvalidated: set[int] = set()
+        """The done tasks whose outputs have not passed the plan's present `validate`."""
+        self.damaged: dict[int, str] = {}
+        """The tasks with an output in the archive that has changed there, and that copy."""
+        self._renewed: list[journal.Task] = []
         self._slot_digests = array("q", [0]) * graph.first_slot[-1]
         self._slot_sizes = array("q", [0]) * graph.first_slot[-1]
         self._input_digests = array("q", [_UNKNOWN]) * (graph.size - len(plan))
-        self._input_sizes = array("q", [0]) * (graph.size - len(plan))
-        self._root = os.path.join(plan.folder, "")
-        self._link_targets: dict[int, tuple[int, int]] = {}
+        self._input_sizes = array("q", [_UNKNOWN]) * (graph.size - len(plan))
+        self._root = graph.files.root
         self._awaited: dict[int, str] = {}
         self._surveyed = False
+
+    def open(self, reader: journal.JournalReader) -> None:
+        """Find which files the campaign has made. `survey` begins with this."""
+        self.ledger = Ledger(self.plan, reader)
+        self.named = NamedFiles(self.graph.files, self.ledger, reader)
+        self.upgrade = Upgrade(self.graph, reader, self.ledger, self.named)
+        self.upgrade.adopt_files(self._rows(reader))
 
     def survey(
         self,
@@ -64,69 +82,103 @@ class TaskStates:
 
         Raises `InputError` if the archive is out of reach, and `JournalError`.
         """
-        old_digests = upgrade.is_old(reader) and upgrade.OldDigests(
-            self.graph, reader, self._plain_digest, self._slot_digests, self._link_targets
-        )
+        self.open(reader)
         for node, task, row in self._rows(reader):
             if task is None:
                 self.done[node] = all(self.done[maker] for maker in self.graph.before(node))
             elif row is not None:
-                record = Record.of(row)
+                record = self.record(row)
                 reason = "it is forced" if node in forced else self._change(node, task, record)
-                if not reason and record.inputs != (inputs := self.inputs(node)[0]):
-                    if old_digests and old_digests.match(node, task.key, record.inputs):
-                        record = record._replace(inputs=inputs)
-                    else:
-                        reason = self._changed_inputs(node)
-                visit(node, row, record, reason or self._resume(node, task, row.state, record))
+                if not reason:
+                    record, reason = self._compare(node, task, row, record)
+                visit(node, row, record, reason)
         self._surveyed = True
+
+    def save(self, writer: journal.Journal) -> None:
+        """Commit what has been learnt of files, so that the next run need not read them."""
+        while self._renewed:
+            writer.put(self._renewed.pop())
+        self.upgrade.save(writer)
+        self.named.note_in(writer)
+        self.ledger.save(writer)
+
+    def record(self, row: journal.Task) -> Record:
+        record = Record.of(row)
+        return self.upgrade.latest(row, record) if record.named is None else record
 
     def finish(self, node: int, task: Task, outputs: Sequence[Output]) -> None:
         self.done[node] = True
         self.working[node] = bool(outputs)
         slot = self.graph.first_slot[node]
         for place, (path, output) in enumerate(zip(task.outputs, outputs, strict=True), slot):
-            self._slot_digests[place] = digest(path, output.size, output.modified_ns)
+            self._slot_digests[place] = digest(path, (output.content + output.beyond) % DIGESTS)
             self._slot_sizes[place] = output.size
-            if output.target:
-                self._link_targets[place] = output.target
 
-    def inputs(self, task: int) -> tuple[int, int]:
-        """Return the digest and the size of the inputs of a task that waits for nothing."""
-        digests = size = 0
+    def with_targets(self, path: str, output: Output) -> Output:
+        """Add to an output in working storage the content of what its links lead to."""
+        if not output.target:
+            return output
+        links = links_out_of(os.path.join(self._root, path))
+        return output._replace(beyond=(output.beyond + self._behind(links)) % DIGESTS)
+
+    def leftover(self, path: str) -> str:
+        """Return the leftover that a path is or leads to, or ""."""
+        files, ledger = self.graph.files, self.ledger
+        found = next(filter(ledger.is_as_made, dict.fromkeys([path, files.follow(path)])), "")
+        return found if found and files.is_given(found) else ""
+
+    def input_bytes(self, task: int) -> int:
+        """Return the size of the inputs of a task that waits for nothing."""
+        size = 0
         for node in self.graph.before(task):
             place = node - len(self.plan)
-            if self._input_digests[place] == _UNKNOWN:
-                self._input_digests[place], self._input_sizes[place] = self._look_at_input(node)
-            digests += self._input_digests[place]
+            if self._input_sizes[place] == _UNKNOWN:
+                given = [status_of(os.path.join(self._root, path)) for path in self._given(node)]
+                made = [self._slot_sizes[slot] for slot in self.graph.slots(node)]
+                self._input_sizes[place] = sum(made) + sum(s.st_size for s in given if s)
             size += self._input_sizes[place]
-        return digests % DIGESTS, size
+        return size
 
-    def _look_at_input(self, node: int) -> tuple[int, int]:
-        slots = self.graph.slots(node)
-        digests = sum([self._slot_digests[slot] for slot in slots]) + self._links_digest(node)
-        size = sum([self._slot_sizes[slot] for slot in slots])
+    def read_patterns(self, task: int) -> None:
+        """Call this before a try. Its worker looks at single files, and at nothing else."""
+        for node in self.graph.before(task):
+            if self.graph.is_pattern(node):
+                self._input_digest(node)
+
+    def inputs(self, task: int, seen: Mapping[str, Sighting] | None = None) -> int:
+        """Return the digest of a task's inputs, with the single files that a try has `seen`."""
+        total = 0
+        for node in self.graph.before(task):
+            path = self.graph.text(node)
+            if seen and path in seen and self.graph.is_given_file(node):
+                version = seen[path].version
+                total += digest(path, version.content if version else CHANGED)
+            else:
+                total += self._input_digest(node)
+        return total % DIGESTS
+
+    def _input_digest(self, node: int) -> int:
+        place = node - len(self.plan)
+        if self._input_digests[place] == _UNKNOWN:
+            total = sum([self._slot_digests[slot] for slot in self.graph.slots(node)])
+            for path in self._given(node):
+                if version := self.ledger.version(path):
+                    # With a leftover among its inputs, no task is done.
+                    total += digest(path, version.content) + bool(self.leftover(path))
+            self._input_digests[place] = total % DIGESTS
+        return self._input_digests[place]
+
+    def _given(self, node: int) -> Iterator[str]:
         # Tasks that have run since the plan was read may have left undeclared files there.
-        for path in self.graph.given(node, afresh=self._surveyed and bool(self.graph.before(node))):
-            of_file, file_size = file_digest(self._root, path)
-            digests += of_file
-            size += file_size
-        return digests % DIGESTS, size
-
-    def _links_digest(self, node: int) -> int:
-        targets = self._link_targets
-        slots = self.graph.slots(node) if targets else ()
-        return sum([digest(*targets[slot]) for slot in slots if slot in targets])
-
-    def _plain_digest(self, node: int) -> int:
-        return self._input_digests[node - len(self.plan)] - self._links_digest(node)
+        afresh = self._surveyed and bool(self.graph.before(node))
+        return iter(self.graph.given(node, afresh=afresh))
 
     def _rows(
         self, reader: journal.JournalReader
     ) -> Iterator[tuple[int, Task | None, journal.Task | None]]:
         """Yield nodes in order, with the task and row of those that are tasks."""
         count = len(self.plan)
-        blank = next(reader.tasks(), None) is None
+        blank = next(reader.tasks(), None) is None and not self.upgrade.is_due
         nodes = (node for node in self.graph.order if node >= count or not blank)
         while page := list(itertools.islice(nodes, _PAGE)):
             tasks = {node: self.plan.task(node) for node in page if node < count}
@@ -148,36 +200,79 @@ class TaskStates:
                 return self._awaited[needed]
         return ""
 
-    def _changed_inputs(self, node: int) -> str:
-        texts = list(filter(None, map(self.graph.text, self.graph.before(node))))
-        return f"its input {texts[0]} has changed" if len(texts) == 1 else "its inputs have changed"
-
-    def _resume(self, node: int, task: Task, state: str, record: Record) -> str:
-        """Take up what an unchanged task has done, and return why it has to run all the same."""
-        if state == DONE:
-            return self._find_outputs(node, task, record)
-        if record.checkpointed:
+    def _compare(
+        self, node: int, task: Task, row: journal.Task, record: Record
+    ) -> tuple[Record, str]:
+        """Take up what a task has done. Return its record, and why it has to run all the same."""
+        if row.state != DONE and not record.checkpointed:
+            return record, f"it failed: {record.error}" if row.state == FAILED else NOT_RUN
+        if is_old := record.named is None:
+            record = self.upgrade.translate(node, task, row, record, self.inputs(node))
+        if record.inputs != self.inputs(node):
+            texts = list(filter(None, map(self.graph.text, self.graph.before(node))))
+            one = len(texts) == 1
+            return record, f"its input {texts[0]} has changed" if one else "its inputs have changed"
+        if path := self.named.changed(task, record.named or {}, self.graph.given_files(node)):
+            return record, f"its input {path} has changed"
+        if row.state != DONE:
             self.checkpoints[node] = record
-            return "it goes on from its checkpoint"
-        return f"it failed: {record.error}" if state == FAILED else NOT_RUN
+            return record, "it goes on from its checkpoint"
+        outputs, reason = self._find_outputs(node, task, record)
+        if reason:
+            return record, reason
+        if is_old:
+            self.upgrade.keep(row, record._replace(outputs=outputs))
+        elif outputs != record.outputs:
+            self._renewed.append(record._replace(outputs=outputs).row(row.key, row.name, DONE))
+        if task.validate and record.validation != self.named.validation(task):
+            self.unvalidated.add(node)
+        return record, ""
 
-    def _find_outputs(self, node: int, task: Task, record: Record) -> str:
+    def _find_outputs(self, node: int, task: Task, record: Record) -> tuple[list[Output], str]:
         outputs = []
         absent = 0
         for path, recorded in zip(task.outputs, record.outputs, strict=True):
-            found = look_at(os.path.join(self._root, path))
-            if found is None and recorded.checksum:
-                absent += 1
-                found = self._in_archive(path, recorded)
-            if found is None or found.size != recorded.size:
-                return f"its output {path} {'has another size' if found else 'is missing'}"
-            outputs.append(found)
+            if found := look_at(os.path.join(self._root, path)):
+                if not (output := self._unchanged(path, recorded, found)):
+                    change = "has changed" if found.size == recorded.size else "has another size"
+                    return [], f"its output {path} {change}"
+            elif not (recorded.checksum and (output := self._in_archive(node, path, recorded))):
+                fault = "is damaged in the archive" if node in self.damaged else "is missing"
+                return [], f"its output {path} {fault}"
+            absent += not found
+            outputs.append(output)
         self.finish(node, task, outputs)
         self.archived[node] = absent > 0
         self.working[node] = absent < len(outputs)
-        return ""
+        return outputs, ""
 
-    def _in_archive(self, path: str, recorded: Output) -> Output | None:
+    def _unchanged(self, path: str, recorded: Output, found: Output) -> Output | None:
+        """Return an output as it is now, if all that its task left there is the same."""
+        if found.stamp == recorded.stamp and not (found.target or recorded.target):
+            return recorded
+        if recorded.names is None and found.size != recorded.size:
+            return None
+        added: dict[str, Version] = {}
+        for name in names_in(os.path.join(self._root, path)):
+            if version := self.ledger.version(path + name, follow=False):
+                added[name] = version
+        names = [""] if recorded.names is None else recorded.names
+        own = {name: added.pop(name) for name in names if name in added}
+        if len(own) < len(names) or sum_of(own) != recorded.content:
+            return None
+        output = recorded._replace(stamp=found.stamp, target=found.target, beyond=sum_of(added))
+        return self.with_targets(path, output)
+
+    def _behind(self, links: list[str]) -> int:
+        total = 0
+        for file in files_behind(links):
+            if version := self.ledger.version(os.path.realpath(file)):
+                # A link's own name is in the content of its output.
+                inner = next(file[len(link) :] for link in links if file.startswith(link))
+                total += digest(inner, version.content)
+        return total % DIGESTS
+
+    def _in_archive(self, node: int, path: str, recorded: Output) -> Output | None:
         # An archive that is out of reach is no reason to compute all of it again.
         archive = self.plan.archive
         if archive is None:
@@ -192,9 +287,16 @@ class TaskStates:
             problem = f"the archive is missing, and finished results such as {path!r} are in it"
             hint = "Mount it, or make an empty folder there to have them computed again."
             raise InputError(f"{problem}\n{hint}", str(archive.folder))
-        target = recorded.target
+        if found is None:
+            return None
+        if found.stamp != recorded.stamp:
+            if not has_checksum(archive.folder / path, recorded.checksum or ""):
+                self.damaged[node] = copy
+                return None
+            recorded = recorded._replace(stamp=found.stamp)
         if os.path.islink(copy):
             # A link is archived as it is, so it leads on from its place in working storage.
             link = os.path.join(self._root, os.path.dirname(path), os.readlink(copy))
-            target = look_behind([link]) or target
-        return found and found._replace(modified_ns=recorded.modified_ns, target=target)
+            if look_behind([link]):
+                return recorded._replace(beyond=self._behind([link]))
+        return recorded

@@ -10,11 +10,10 @@ from typing import NamedTuple
 from pypilot import journal
 from pypilot.progress import printable
 
-from . import failed_logs, records
+from . import ownership, records
 from .graph import Graph
-from .outputs import check_folders
 from .plan import Plan
-from .records import DONE, FAILED, SKIPPED, STATES, WAITING, Record
+from .records import DONE, FAILED, SKIPPED, STATES, UNKNOWN_VALIDATION, WAITING, Record
 from .rules import Task
 from .states import NOT_RUN, TaskStates
 
@@ -66,8 +65,9 @@ def read_status(plan: Plan) -> Summary:
             record = Record.of(row)
             failures.append(Failure(row.key, record.error, record.stderr))
 
-    def count_as_found(_task: int, row: journal.Task, _record: Record, reason: str) -> None:
-        state = WAITING if reason else DONE
+    def count_as_found(task: int, row: journal.Task, record: Record, reason: str) -> None:
+        unvalidated = task in states.unvalidated and record.validation != UNKNOWN_VALIDATION
+        state = WAITING if reason or unvalidated else DONE
         count(row, row.state if row.state in (FAILED, SKIPPED) else state)
 
     if plan.journal.exists():
@@ -80,23 +80,22 @@ def read_status(plan: Plan) -> Summary:
                     if row.key in keys:
                         count(row, row.state)
             else:
-                TaskStates(Graph(plan)).survey(reader, count_as_found)
+                states = TaskStates(Graph(plan))
+                states.survey(reader, count_as_found)
     counts[WAITING] += len(plan) - counts.total()
     return Summary(counts, failures)
 
 
-def dry_run(plan: Plan, forced: Container[int]) -> Iterator[str]:
+def dry_run(plan: Plan, forced: Container[int], *, overwrite: bool) -> Iterator[str]:
     """Yield lines that say what would run, why, and with what command. Nothing is written."""
     states = TaskStates(Graph(plan))
     reasons: dict[int, str] = {}
     with contextlib.ExitStack() as stack:
-        reader = None
         if plan.journal.exists():
             reader = stack.enter_context(journal.JournalReader(plan.journal))
             records.check_format(reader)
             states.survey(reader, lambda task, _, __, why: reasons.update({task: why}), forced)
-            failed_logs.warn_of_readers(states, reader)
-        check_folders(states, reader)
+        ownership.check(states, overwrite=overwrite)
     count = 0
     for number in states.graph.order:
         if number < len(plan) and not states.done[number]:
@@ -104,6 +103,8 @@ def dry_run(plan: Plan, forced: Container[int]) -> Iterator[str]:
             task = plan.task(number)
             yield printable(f"{task.key}: {reasons.get(number, NOT_RUN)}")
             yield printable(f"    {_as_in_a_shell(task)}")
+    if states.unvalidated:
+        yield f"the outputs of {len(states.unvalidated):,} done would be validated anew"
     yield f"{count:,} would run, {len(plan) - count:,} done"
 
 

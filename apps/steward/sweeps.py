@@ -4,10 +4,11 @@ import itertools
 import math
 import re
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pypilot.progress import format_size
 from pypilot_apps.common.blocks import Block, head, read_blocks
@@ -15,7 +16,7 @@ from pypilot_apps.common.discovery import find_sources
 from pypilot_apps.common.errors import InputError, shown
 from pypilot_apps.common.sources import Source
 from pypilot_apps.common.tables import read_rows, sniff_delimiter
-from pypilot_apps.common.text import tell
+from pypilot_apps.common.unpack import encoding_of
 
 from .templates import widest
 
@@ -24,13 +25,19 @@ Row = tuple[str, ...]
 MOST_TASKS = 10**7
 _LARGEST_FILE = 2**28
 _TITLE_LINES = 30
+_TELLING_ROWS = 100
 _NO_DELIMITER = "\x1f"
 _NO_TEXT = ' \t,;"'
-_NUMBER = re.compile(r"[-+]?\.?\d[\d.,]*([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"(?i)[-+]?(\.?\d[\d.,]*(e[-+]?\d+)?|inf|nan)")
 _SEPARATED_NUMBER = re.compile(
     r"[-+]?(\d+,\d+([eE][-+]?\d+)?|\d{1,3}([.,\s]\d{3})+[.,]\d+|\d{1,3}(\s\d{3})+)"
 )
-_TOTAL = re.compile(r"(?i)(grand )?(total|sum)s?:?")
+_NUMBER_WITH = {
+    ".": re.compile(r"[-+]?(\d+|[1-9]\d{0,2}([,'\s]\d{3})+)(\.\d+)?([eE][-+]?\d+)?"),
+    ",": re.compile(r"[-+]?(\d+|[1-9]\d{0,2}([.'\s]\d{3})+)(,\d+)?([eE][-+]?\d+)?"),
+}
+_TOTAL = re.compile(r"(?i)(grand |sub)?(total|sum)s?:?")
+_TO_GO_ON = "If it is meant as it stands, give the task `verbatim = true`."
 
 
 class Range(Sequence[str]):
@@ -128,9 +135,18 @@ class Grid(Table):
         return itertools.product(*self.columns.values())
 
 
-def read_table(path: Path, required: set[str], optional: set[str]) -> Table:
+class Form(NamedTuple):
+    """What the plan says of a sweep's file."""
+
+    encoding: str | None
+    decimal: str | None
+    verbatim: bool
+    """Whether to run rows and pass on values that look as if they were not meant to be."""
+
+
+def read_table(path: Path, required: set[str], optional: set[str], form: Form) -> Table:
     """Read the named columns of a spreadsheet's file. A title may stand above the header."""
-    source, *others = find_sources([path])
+    source, *others = find_sources([path], encoding=form.encoding)
     if others:
         raise InputError("this holds several sheets or files; a sweep needs just one", str(path))
     header_line, delimiter = _find_header(source, required)
@@ -144,7 +160,8 @@ def read_table(path: Path, required: set[str], optional: set[str]) -> Table:
             places[name] = found[0]
     columns: dict[str, list[str]] = {name: [] for name in sorted(places, key=places.__getitem__)}
     needed = max(places.values(), default=0) + 1
-    size = first_line = last_line = 0
+    lines = array("q")
+    first_rows: list[list[str]] = []
     last_cells = header
     for line, cells in rows:
         if len(cells) != len(header) and (len(cells) < needed or any(cells[len(header) :])):
@@ -152,36 +169,75 @@ def read_table(path: Path, required: set[str], optional: set[str]) -> Table:
             raise InputError(problem, source, line)
         if cells == header and len(header) > 1:
             continue
-        size += 1
-        first_line, last_line, last_cells = first_line or line, line, cells
+        lines.append(line)
+        last_cells = cells
+        if len(first_rows) < _TELLING_ROWS:
+            first_rows.append(cells)
         for name, column in columns.items():
             column.append(sys.intern(cells[places[name]]))
-    if not size:
+    if not lines:
         raise InputError("there is no row below the header", source, header_line)
+    if not form.verbatim:
+        if _starts_with_units(first_rows):
+            problem = f"this row looks like units, not a task\nRemove it. {_TO_GO_ON}"
+            raise InputError(problem, source, lines[0])
+        if len(lines) > 1 and _is_total(last_cells, first_rows[0]):
+            problem = f"this row looks like totals, not a task\nRemove it. {_TO_GO_ON}"
+            raise InputError(problem, source, lines[-1])
     for name, column in columns.items():
-        if any("\0" in value for value in column):
-            raise InputError("a value has a NUL character", source, column=name)
-        if value := next(filter(_SEPARATED_NUMBER.fullmatch, column), None):
-            mark = "comma" if "," in value else "separator"
-            warning = f"{shown(value)} reaches the command as it is, {mark} included"
-            _warn(InputError(warning, source, column=name))
-    if size > 2 and _starts_with_units(columns.values()):
-        _warn(InputError("this row looks like units, but is run as a task", source, first_line))
-    if size > 1 and _TOTAL.fullmatch(next(filter(None, last_cells))):
-        _warn(InputError("this row looks like totals, but is run as a task", source, last_line))
-    return Table(columns, size)
+        for value in dict.fromkeys(column):
+            if problem := _doubt(value, source, form):
+                raise InputError(problem, source, lines[column.index(value)], name)
+        if form.decimal:
+            column[:] = [_plain_number(value, form.decimal) for value in column]
+    return Table(columns, len(lines))
 
 
-def _starts_with_units(columns: Collection[list[str]]) -> bool:
+def _doubt(value: str, source: Source, form: Form) -> str:
+    """Say why a value must not reach a command, if there is a reason."""
+    if "\0" in value:
+        return "a value has a NUL character"
+    if not value.isascii() and not (guess := encoding_of(source)).sure:
+        return (
+            f"this file is not UTF-8, and {shown(value)} is only a guess at the value\n"
+            f'If that is right, give the task `encoding = "{guess.name}"`. If not, name the '
+            "file's encoding there, or save the file as UTF-8."
+        )
+    if form.verbatim or not _SEPARATED_NUMBER.fullmatch(value):
+        return ""
+    if form.decimal and _NUMBER_WITH[form.decimal].fullmatch(value):
+        return ""
+    return (
+        f"{shown(value)} has a {'comma' if ',' in value else 'separator'}, at which most programs "
+        'stop reading a number\nName the file\'s decimal mark in the task, as `decimal = ","` or '
+        f'`decimal = "."`, to have plain numbers passed on. {_TO_GO_ON}'
+    )
+
+
+def _plain_number(value: str, mark: str) -> str:
+    if not _NUMBER_WITH[mark].fullmatch(value):
+        return value
+    return re.sub(rf"[^\deE+{mark}-]", "", value).replace(mark, ".")
+
+
+def _is_total(cells: list[str], first_row: list[str]) -> bool:
+    """In a table without numbers, "sum" is just a value."""
+    labelled = _TOTAL.fullmatch(next(filter(None, cells)))
+    return bool(labelled) and any(map(_is_number, [*cells, *first_row]))
+
+
+def _starts_with_units(rows: list[list[str]]) -> bool:
     """Whether there are columns of numbers, and the first row has a number in none of them."""
-    firsts = [column[0] for column in columns if _NUMBER.fullmatch(column[1])]
-    if not firsts or any(map(_NUMBER.fullmatch, firsts)):
+    enough = len(rows) > 2 or (len(rows) == 2 and "" in rows[0])
+    columns = list(itertools.zip_longest(*rows, fillvalue="")) if enough else []
+    firsts = [column[0] for column in columns if _is_number(column[1])]
+    if not any(firsts) or any(map(_is_number, firsts)):
         return False
-    return any(all(map(_NUMBER.fullmatch, column[1:])) for column in columns)
+    return any(all(map(_is_number, filter(None, c[1:]))) for c in columns if _is_number(c[1]))
 
 
-def _warn(doubt: InputError) -> None:
-    tell("steward", f"warning: {doubt}")
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell) or _SEPARATED_NUMBER.fullmatch(cell))
 
 
 def _blocks(source: Source) -> list[Block]:

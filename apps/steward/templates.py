@@ -33,10 +33,12 @@ def fields(words: Iterable[str]) -> Iterator[tuple[str, bool]]:
 
 def parts_of_paths(words: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yield the name and the part of each field like `{name:stem}`."""
-    for field, _ in fields(words):
-        name, _, part = field.rpartition(":")
-        if name.isidentifier() and part in _PARTS_OF_A_PATH:
-            yield name, part
+    for word in words:
+        for match in _FIELD.finditer(word):
+            name, _, part = (match["name"] or "").rpartition(":")
+            of_a_shell = word.endswith("$", 0, match.start())
+            if name.isidentifier() and part in _PARTS_OF_A_PATH and not of_a_shell:
+                yield name, part
 
 
 class Template:
@@ -68,6 +70,7 @@ class Template:
                 parts.append(_literal(match[0] if name else match[0][1:-1]))
         self._format = "".join([*parts, _literal(word[end:])]).format
         self._formats = any(spec for _, spec in self._fields)
+        self.varies = bool(self._fields)
         self._escapes = pattern and glob.has_magic(word)
 
     def fill(self, row: Sequence[str]) -> str:

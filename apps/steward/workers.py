@@ -4,6 +4,8 @@ Unlike a farm, MAIN chooses the worker, since a task may start only on a host wi
 Threads are enough because a command runs, and is measured, in processes of its own.
 """
 
+import contextlib
+import functools
 import queue
 import threading
 from collections.abc import Callable, Iterable
@@ -14,6 +16,9 @@ from pypilot.measure import Supervisor
 
 from .execution import Order, Result, run_group
 from .hosts import Host, this_host
+from .printing import Printer
+
+_CLOSING_SECONDS = 1.0
 
 
 class Workers(Protocol):
@@ -47,6 +52,7 @@ class Ranks:
         results = [pilot.channel(p, pi.MAIN, name=f"results of {p.name}") for p in processes]
         self._results = pilot.selector(results, name="results")
         self._busy: set[int] = set()
+        self._printer = Printer()
 
     def open(self) -> list[Host]:
         hosts: list[Host] = self._hosts.gather("%o")
@@ -61,24 +67,31 @@ class Ranks:
             worker = self._results.select(timeout)
         except TimeoutError:
             return None
+        # A launcher would mix the lines of several ranks, so MAIN prints them all.
+        if isinstance(reply := self._results[worker].read("%o"), bytes):
+            self._printer.print(reply)
+            return None
         self._busy.remove(worker)
-        return worker, self._results[worker].read("%o")
+        return worker, reply
 
     def close(self) -> None:
-        for worker in self._busy:
-            self._results[worker].read("%o")
+        while self._busy:
+            with contextlib.suppress(OSError):
+                self.receive(_CLOSING_SECONDS)
         for channel in self._orders:
             channel.close()
 
     def _work(self, worker: int) -> None:
         self._hosts.write("%o", this_host())
         orders = self._orders[worker].messages("%o")
-        _serve(orders, lambda results: self._results[worker].write("%o", results))
+        reply = functools.partial(self._results[worker].write, "%o")
+        _serve(orders, reply, reply)
 
 
 class Threads:
     def __init__(self, count: int) -> None:
         self._count = count
+        self._printer = Printer()
         self._threads: dict[int, tuple[threading.Thread, queue.Queue[Order | None]]] = {}
         # Not a SimpleQueue, whose `get` can block for ever on a very short timeout in Python 3.11.
         self._results: queue.Queue[tuple[int, list[Result]] | Exception] = queue.Queue()
@@ -111,12 +124,18 @@ class Threads:
 
     def _work(self, worker: int, orders: queue.Queue[Order | None]) -> None:
         try:
-            _serve(iter(orders.get, None), lambda results: self._results.put((worker, results)))
+            _serve(
+                iter(orders.get, None),
+                lambda results: self._results.put((worker, results)),
+                self._printer.print,
+            )
         except Exception as error:
             self._results.put(error)
 
 
-def _serve(orders: Iterable[Order], reply: Callable[[list[Result]], None]) -> None:
+def _serve(
+    orders: Iterable[Order], reply: Callable[[list[Result]], None], show: Callable[[bytes], None]
+) -> None:
     with Supervisor() as supervisor:
         for order in orders:
-            reply(run_group(order, supervisor))
+            reply(run_group(order, supervisor, show))

@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 from pypilot.journal import JournalReader
-from pypilot_apps.steward import running
+from pypilot_apps.steward import cleaning, running
 from pypilot_apps.steward.plan import load_plan
 from pypilot_apps.steward.status import read_status
 from pypilot_apps.steward.workers import Threads
@@ -15,8 +15,12 @@ STEWARD = support.BIN / "steward"
 PROGRAMS = support.ROOT / "tests/steward/programs"
 
 
+def task(name, words, rest=""):
+    return f'[[task]]\nname = "{name}"\ncommand = {json.dumps(words, ensure_ascii=False)}\n{rest}\n'
+
+
 def script(name, text, rest=""):
-    return f'[[task]]\nname = "{name}"\ncommand = ["sh", "-c", {json.dumps(text)}]\n{rest}\n'
+    return task(name, ["sh", "-c", text], rest)
 
 
 class Folder:
@@ -44,11 +48,15 @@ class Folder:
         assert "Traceback" not in outcome.stderr
         return outcome
 
-    def run_here(self, *, status=0, jobs=1, force=()):
+    def run_here(self, *, status=0, jobs=1, force=(), overwrite=False):
         """Run in this process, which is quicker, and return the keys of the tasks tried."""
         before = len(self.attempts())
-        assert running.run(Threads(jobs), self.plan, force, math.inf, False) == status
+        code = running.run(Threads(jobs), self.plan, force, math.inf, False, overwrite=overwrite)
+        assert code == status
         return sorted(attempt.key for attempt in self.attempts()[before:])
+
+    def clean(self, *, dry_run=False, keep=False):
+        return list(cleaning.clean(self.plan, dry_run=dry_run, keep=keep))
 
     def add(self, files):
         for name, text in files.items():

@@ -81,6 +81,27 @@ def test_if_measuring_cannot_start_the_command_runs_once(tmp_path, fault):
     assert os.listdir(tmp_path) == []
 
 
+def test_a_record_replaces_only_a_record(tmp_path):
+    def run(*words):
+        return support.finish(monitor(tmp_path, "echo ran", "--json", "data", *words))
+
+    (tmp_path / "data").write_text('{"mine": 1}')
+    outcome = run()
+    assert (outcome.status, outcome.stdout) == (125, "") and "--overwrite" in outcome.stderr
+    assert (tmp_path / "data").read_text() == '{"mine": 1}'
+    assert [run("--overwrite").stdout, run().stdout] == ["ran\n"] * 2
+    assert json.loads((tmp_path / "data").read_text())["status"] == 0
+
+
+def test_no_fault_lets_a_command_pass_its_limit(tmp_path):
+    words = ["--json", "absent/r.json", "--time", "0.1"]
+    outcome = support.finish(monitor(tmp_path, "sleep 99", *words))
+    assert "no record" in outcome.stderr and "went over its time limit" in outcome.stderr
+    steward = [sys.executable, PROGRAMS / "without_python.py"]
+    outcome = support.run([*steward, "monitor", "--time", "9", "echo", "ran"], cwd=tmp_path)
+    assert (outcome.status, outcome.stdout) == (125, "") and "is not run" in outcome.stderr
+
+
 def test_as_a_wrapper_it_records_the_jobs_that_it_picks(tmp_path):
     (tmp_path / "ad").write_text(AD)
     for user in ("alice", "bob"):

@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from pypilot_apps.steward import running
+from pypilot_apps.steward import printing, running
 from tests import support
 from tests.steward.conftest import script
 
@@ -169,16 +169,38 @@ def test_sigterm_ends_planning(folder, ranks, options):
 
 
 @pytest.mark.parametrize(
-    ("sweep", "word", "warns"),
+    ("sweep", "word", "filled"),
     [
-        ('{ f = ["a.txt"] }', "{f:stem}", True),
-        ('"s.csv"', "{f:stem}", True),
-        ('{ f = { glob = "*.txt" } }', "a", False),
-        ('{ g = ["a.txt"] }', "{f:stem}", False),
+        ('{ f = ["a.txt"] }', "{f:stem}", None),
+        ('"s.csv"', "{f:stem}", None),
+        ('{ f = ["a.txt"] }', "{{f:stem}}", "{f:stem}"),
+        ('{ f = { glob = "*.txt" } }', "{f:stem}", "a"),
+        ('{ g = ["a.txt"] }', "{f:stem}", "{f:stem}"),
     ],
 )
-def test_a_part_of_a_path_is_not_left_unfilled_in_silence(folder, capfd, sweep, word, warns):
+def test_a_part_of_a_path_is_filled_in_or_refused(folder, capfd, sweep, word, filled):
     folder.add({"a.txt": "", "s.csv": "f\na.txt\n"})
-    folder.write(script("t", "echo '{f:stem}'", f'sweep = {sweep}\nstdout = "out"')).run_here()
-    assert (folder / "out").read_text() == f"{word}\n"
-    assert capfd.readouterr().err.count("line 3: task 't': {f:stem} is left as it is") == warns
+    folder.write(script("t", f"echo '{word}'", f'sweep = {sweep}\nstdout = "out"'))
+    folder.run_here(status=0 if filled else 1)
+    assert folder.files().get("out") == (filled and f"{filled}\n")
+    assert ("line 3: task 't': {f:stem} needs a path" in capfd.readouterr().err) == (not filled)
+
+
+@pytest.mark.parametrize(("ranks", "options"), [(None, ["-j", "2"]), (3, [])])
+def test_the_lines_of_commands_that_run_together_stay_whole(folder, ranks, options):
+    meet = "touch {c}; until test -e a -a -e b; do sleep 0.01; done"
+    rows = "seq -f {c}%.0f 30000; head -c 200000 /dev/zero | tr -c {c} {c}; echo; printf {c}-end"
+    folder.write(script("rows", f"{meet}; {rows}", 'sweep.c = ["a", "b"]'))
+    lines = folder.run(*options, ranks=ranks).stdout.splitlines()
+    assert len(lines) == 2 * 30002
+    for c in "ab":
+        expected = [*(f"{c}{n}" for n in range(1, 30001)), c * 200000, f"{c}-end"]
+        assert [line for line in lines if line[0] == c] == expected
+
+
+def test_an_endless_line_fails_its_task(folder, monkeypatch):
+    monkeypatch.setattr(printing, "_LONGEST_LINE", 2**20)
+    folder.write(script("zeros", "cat /dev/zero") + script("other", "true"))
+    folder.run_here(jobs=2, status=1)
+    [failure] = folder.status()["failures"]
+    assert failure["error"] == "printed a line of over 1 MiB; give the task a file as stdout"

@@ -65,14 +65,14 @@ def test_good_old_outputs_outlive_a_failed_rerun(folder, ending, rest):
 
 def test_a_program_that_does_not_start_harms_no_file(folder):
     folder.add({"r": "precious"}).write('[[task]]\nname = "t"\ncommand = ["./no"]\nstdout = "r"')
-    folder.run_here(status=1)
+    assert folder.run_here(status=1, overwrite=True) == ["t"]
     assert folder.files() == {"r": "precious"}
 
 
 def test_a_try_starts_without_old_outputs_but_with_a_folder_that_has_no_slash(folder):
     folder.add({"file": "old\n", "plain/a": "old\n"})
     folder.write(script("t", "echo new | tee -a file >> plain/a", 'outputs = ["file", "plain"]'))
-    folder.run_here()
+    folder.run_here(overwrite=True)
     assert folder.files() == {"file": "new\n", "plain/a": "old\nnew\n"}
 
 
@@ -80,7 +80,7 @@ def test_only_a_folder_that_the_campaign_made_is_removed(folder, capsys):
     folder.add({"results/thesis": "mine"})
     text = "mkdir results; echo step >> results/new; test -e go"
     folder.write(script("a", text, 'outputs = ["results/"]')).run_here(status=1)
-    assert "line 4: task 'a': a would begin by removing 'results'" in capsys.readouterr().err
+    assert "line 4: task 'a': a would replace 'results/thesis'" in capsys.readouterr().err
     (folder / "results/thesis").rename(folder / "thesis")
     folder.run_here(status=1)
     folder.add({"go": ""}).run_here()
@@ -92,9 +92,9 @@ STEPS = "echo step >> out; case $(wc -l < out) in 1) exit 85;; 2) exit 1;; esac;
 
 def test_a_checkpoint_outlives_a_failure_beside_the_old_outputs(folder):
     folder.add({"out": "old\n", "last": "old\n"})
-    folder.write(script("t", STEPS, 'outputs = ["out", "last"]')).run_here(status=1)
+    folder.write(script("t", STEPS, 'outputs = ["out", "last"]')).run_here(status=1, overwrite=True)
     assert [(folder / name).read_text() for name in ("out", "last")] == ["old\n"] * 2
-    folder.run_here()
+    folder.run_here(overwrite=True)
     assert folder.outcomes("t") == ["checkpointed", "failed", "done"]
     assert folder.files() == {"out": "step\n" * 3, "last": "new\n"}
 
@@ -139,16 +139,15 @@ def test_a_crash_between_any_two_renames_loses_nothing(folder, monkeypatch):
     assert last > 10 and folder.files() == {"a": "old", "b": "old"}
 
 
-def test_a_failed_tasks_log_is_not_read_without_a_warning(folder, capfd):
-    def plan(values):
-        rest = f'sweep.x = {values}\nstderr = "parts/{{x}}"'
-        return script("part", "echo {x} >&2; test {x} = a", rest) + MERGE
-
-    folder.add({"parts/given": "given\n"}).write(plan(["a", "b"])).run_here(status=1)
-    folder.run_here(status=1)
-    assert "warning" not in capfd.readouterr().err
-    folder.write(plan(["a"])).run_here()
-    assert "'parts/b' is the log of part[x=b], which did not succeed" in capfd.readouterr().err
-    (folder / "parts/b").write_text("the user's own\n")
-    assert folder.run_here() == ["merge"]
-    assert "warning" not in capfd.readouterr().err
+def test_an_output_keeps_its_mode_unless_the_command_sets_one(folder):
+    text = "mkdir d; touch d/f plain run own; stat -c %a printed > during; "
+    rest = 'outputs = ["d/", "plain", "run", "own"]\nstdout = "printed"'
+    folder.write(script("t", text, rest)).run_here()
+    given = {"d": 0o700, "d/f": 0o640, "plain": 0o444, "printed": 0o600, "run": 0o640, "own": 0o666}
+    for name, mode in given.items():
+        (folder / name).chmod(mode)
+    assert folder.run_here() == []
+    folder.write(script("t", f"{text}chmod +x run; chmod 400 own", rest)).run_here()
+    modes = {name: (folder / name).stat().st_mode & 0o777 for name in given}
+    assert modes == given | {"run": 0o750, "own": 0o400}
+    assert (folder / "during").read_text() == "600\n"

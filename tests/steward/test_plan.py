@@ -63,7 +63,7 @@ def test_a_sweep_is_all_combinations_and_repeats_stay_apart(folder):
         'x,wave length\n"é; ""b""",007\n$c,\n'.encode(),
         '\ufeffx;wave length;note\r\n"é; ""b""";007;n\r\n$c;;\r\n;;\r\n'.encode(),
         'Runs of May\t\n\nWave Length\tX\r\n007\t"é; ""b"""\r\n\t$c'.encode("utf-16"),
-        'sep=;\rx;wave length\r"é; ""b""";007\r$c;\r'.encode("cp1252"),
+        'sep=;\rx;wave length\r"é; ""b""";007\r$c;\r'.encode(),
     ],
 )
 def test_a_spreadsheets_csv_is_a_sweep(folder, data):
@@ -72,26 +72,62 @@ def test_a_spreadsheets_csv_is_a_sweep(folder, data):
     assert commands == [('é; "b"', "007"), ("$c", "")]
 
 
+def values(folder, keys=""):
+    return [task.command[1] for task in tasks(folder, CSV_TASK + keys)]
+
+
 @pytest.mark.parametrize(
-    ("rows", "warning"),
+    ("rows", "refusal"),
     [
         ("a,1\ntotal,2\nc,3", ""),
         ("a,low\nb,2\nc,high", ""),
+        ("a,inf\nb,2\nc,3", ""),
+        ("min,a\nmax,b\nsum,c", ""),
         (",kg\na,1\nb,2", "line 2: this row looks like units"),
+        ("[s],\n1,a\n2,b", "line 2: this row looks like units"),
         ("a,1\nb,2\nTotal,3", "line 4: this row looks like totals"),
-        ("a,1\nb,2\nc,1 300", "'1 300' reaches the command as it is"),
+        ("a,1\nb,2\nc,1 300", "line 4, column x: '1 300' has a separator"),
+        ('a,1\nb,"0,5"\nc,1', "line 3, column x: '0,5' has a comma"),
     ],
 )
-def test_a_doubtful_row_runs_with_a_warning(folder, capsys, rows, warning):
-    assert len(tasks(folder.add({"s.csv": f"label,x\n{rows}"}), CSV_TASK)) == 3
-    told = capsys.readouterr().err
-    assert warning in told and told.count("\n") == bool(warning)
+def test_a_doubtful_row_is_refused_unless_the_plan_vouches_for_it(folder, capsys, rows, refusal):
+    folder.add({"s.csv": f"label,x\n{rows}"})
+    if refusal:
+        with pytest.raises(InputError, match=f"(?s){refusal}.*verbatim = true"):
+            values(folder)
+    assert len(values(folder, "verbatim = true" * bool(refusal))) == 3
+    assert not capsys.readouterr().err
 
 
-def test_one_column_keeps_its_commas_and_semicolons(folder, capsys):
+@pytest.mark.parametrize(
+    ("mark", "cells"),
+    [
+        (",", ["0,5", "-1.300,25", "1 300", "2,5e-3"]),
+        (".", ["0.5", "-1,300.25", "1,300", "2.5e-3"]),
+    ],
+)
+def test_a_decimal_mark_gives_plain_numbers(folder, mark, cells):
+    folder.add({"s.csv": "".join(f"a;{cell}\n" for cell in ["x", *cells, "007", "v1,2"])})
+    expected = ["0.5", "-1300.25", "1300", "2.5e-3", "007", "v1,2"]
+    assert values(folder, f'decimal = "{mark}"') == expected
+    other = ",.".replace(mark, "")
+    with pytest.raises(InputError, match="has a comma"):
+        values(folder, f'decimal = "{other}"')
+
+
+def test_one_column_keeps_its_commas_and_semicolons(folder):
     (folder / "s.csv").write_text('x\na;b\n0,5\n"c,d"\nx\n')
-    assert [task.command[1] for task in tasks(folder, CSV_TASK)] == ["a;b", "0,5", "c,d", "x"]
-    assert "'0,5' reaches the command as it is" in capsys.readouterr().err
+    assert values(folder, "verbatim = true") == ["a;b", "0,5", "c,d", "x"]
+
+
+@pytest.mark.parametrize(("city", "encoding"), [("Тверь", "cp1251"), ("Málaga", "cp1252")])
+def test_guessed_text_never_reaches_a_command(folder, city, encoding):
+    (folder / "s.csv").write_bytes(f"x,note\nRome,a\n{city},b\n".encode(encoding))
+    with pytest.raises(InputError, match=r"line 3, column x: .*\n.*`encoding = "):
+        values(folder, "verbatim = true")
+    assert values(folder, f'encoding = "{encoding}"') == ["Rome", city]
+    (folder / "s.csv").write_bytes(f"x,note\nRome,{city}\n".encode(encoding))
+    assert values(folder) == ["Rome"]
 
 
 @pytest.mark.parametrize(
@@ -138,6 +174,10 @@ def test_a_bad_csv_is_refused(folder, data, message):
         (TASK + 'stderr = "log"\nsweep = { x = [1, 2] }', 4, "which a[x=1] makes too"),
         (TASK + 'env = { "A=B" = "c" }', 4, "cannot be the name of a variable"),
         (TASK + 'env = { A = "{b}" }', 4, "the sweep has no {b}"),
+        (TASK + 'encoding = "cp1251"', 4, "only for a sweep that is read from a file"),
+        (CSV_TASK + 'encoding = "klingon"', 5, "'klingon' is not an encoding"),
+        (CSV_TASK + 'decimal = ";"', 5, 'expected "." or ","'),
+        (CSV_TASK + 'verbatim = "yes"', 5, "expected true or false"),
         (TASK + "cores = 0", 4, "whole number from 1"),
         (TASK + "sweep = { x = { range = [1, 1] } }", 4, "the stop is left out"),
         (TASK + "sweep = { x = { range = [1, 5, 0] } }", 4, "the step cannot be 0"),
@@ -250,8 +290,10 @@ def test_a_value_is_text_before_it_is_a_pattern(folder, capsys):
     assert [list(graph.given(node)) for node in (3, 4)] == [["data/run[1]"], []]
     assert list(graph.before(4)) == [2] and not capsys.readouterr().err
     (folder / "data/run[1]").unlink()
+    with pytest.raises(InputError, match=r"no file 'data/run\[1\]'.*\n.*wildcards = true"):
+        Graph(load_plan(folder.plan))
+    folder.write(reader + "wildcards = true\n" + maker)
     assert list(Graph(load_plan(folder.plan)).given(3)) == ["data/run1"]
-    assert "no file 'data/run[1]', so the sweep's value is taken for a" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_failures_are_retried_and_listed_and_the_rest_go_on(folder):
         + script("slow", "sleep 99", "limits = { time = 0.1 }")
         + script("large", "seq 9999 > big", 'outputs = ["big"]\nlimits = { disk = "1K" }')
         + '[[task]]\nname = "absent"\ncommand = ["./absent"]'
-    ).run(status=1, ranks=3)
+    ).run("--overwrite", status=1, ranks=3)
     assert (
         "failed: bad: exited with status 3\n    5\n    6\n    7\n    8\n    9\n" in outcome.stderr
     )
@@ -238,12 +238,12 @@ def test_a_bad_plan_is_reported_once_and_nothing_runs(folder):
     assert os.listdir(folder.path) == ["plan.toml"]
 
 
-@pytest.mark.parametrize("message", ["journal of a farm", "format 2"])
+@pytest.mark.parametrize("message", ["journal of a farm", "format 3"])
 def test_a_foreign_or_newer_journal_is_refused(folder, message):
     with Journal(folder / "plan.db") as journal:
         journal.put(Task("key", "name", "done"))
-        if message == "format 2":
-            journal.set_note("steward format", 2)
+        if message == "format 3":
+            journal.set_note("steward format", 3)
     assert message in folder.write(script("a", "true")).run(status=1).stderr
 
 

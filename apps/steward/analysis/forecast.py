@@ -110,7 +110,7 @@ class Forecast:
         if node < len(self._plan):
             inputs = tuple((self._places[needed], (0,)) for needed in graph.before(node))
             outputs = graph.first_slot[node + 1] - graph.first_slot[node]
-            return Node(self._plan.rule(node).name, states.inputs(node)[1], inputs, outputs)
+            return Node(self._plan.rule(node).name, states.input_bytes(node), inputs, outputs)
         reads: dict[int, list[int]] = {maker: [] for maker in graph.before(node)}
         for maker, output in graph.made(node):
             if not states.done[maker]:
@@ -125,7 +125,7 @@ def _read_own_journal(states: TaskStates, estimator: Estimator) -> dict[int, Est
     def visit(task: int, _row: object, record: Record, reason_to_run: str) -> None:
         if not reason_to_run:
             sizes = [output.size for output in record.outputs]
-            measured[task] = Estimate(states.inputs(task)[1], record.usage, sizes)
+            measured[task] = Estimate(states.input_bytes(task), record.usage, sizes)
 
     with history.open_journal(states.plan.journal) as journal:
         check_format(journal)

@@ -6,9 +6,10 @@ import sys
 
 from pypilot_apps.steward.archive import Archive
 from pypilot_apps.steward.cli import main
+from pypilot_apps.steward.outputs import Guard
 
 owner_name, name = sys.argv.pop(1).split(".")
-owner = {"os": os, "Archive": Archive}[owner_name]
+owner = {"os": os, "Archive": Archive, "Guard": Guard}[owner_name]
 step = getattr(owner, name)
 
 

@@ -1,0 +1,149 @@
+"""Which changes to files repeat a task, and which do not."""
+
+import os
+import shutil
+import threading
+
+import pytest
+
+from pypilot_apps.steward import contents
+from pypilot_apps.steward.words import paths_in
+from tests import support
+from tests.steward.conftest import Folder, script, task
+
+ARCHIVE = '[archive]\nto = "archive"\n'
+
+
+def swap(path, text):
+    """Change a file and leave its size, time and inode as they were."""
+    before = path.stat()
+    path.write_text(text)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+
+
+@pytest.mark.parametrize(
+    ("command", "paths"),
+    [
+        (["./sim", "--in=/top/a/../b", "/dev/null"], {"sim", "--in=/top/b", "b"}),
+        (["sh", "-c", "./sim 'a b.txt' < c.in 0.5 word > d.out 2>&1"], {"sim", "a b.txt", "c.in"}),
+        (["sh", "-ec", 'if test -e a.b; then echo x.y "$(cat c.d)"; fi', "sh", "e"], {"c.d", "e"}),
+        (["python", "-c", "import a.b"], {"python", "import a.b"}),
+    ],
+)
+def test_the_paths_in_a_command(command, paths):
+    assert paths_in(command, "/top/").keys() - {"sh", "-c", "-ec"} == paths
+
+
+def test_files_are_compared_by_content(folder):
+    folder.add(dict.fromkeys(("job.sh", "word", "listed", "in/a", "piped.txt"), "echo 1\n"))
+    plan = task("program", ["sh", "job.sh"], 'stdout = "out/1"')
+    plan += task("word", ["dd", "if=word"], 'stdout = "out/2"')
+    plan += script("listed", "cat listed", 'inputs = ["listed"]\nstdout = "out/3"')
+    plan += script("pattern", "cat in/*", 'inputs = ["in/*"]\nstdout = "out/4"')
+    plan += script("script", "cat piped.txt | cat", 'stdout = "out/5"')
+    folder.write(plan).run_here()
+    for name in folder.files():
+        os.utime(folder / name, (5, 5))
+    assert folder.run_here() == []
+    for name in ("job.sh", "word", "listed", "in/a", "piped.txt"):
+        swap(folder / name, "echo 2\n")
+    assert folder.status()["waiting"] == len(folder.run_here()) == 5
+    assert all("2" in (folder / f"out/{n}").read_text() for n in range(1, 6))
+
+
+@pytest.mark.parametrize("archive", ["", ARCHIVE])
+def test_a_copy_repeats_nothing_and_unchanged_files_are_not_read(folder, monkeypatch, archive):
+    plan = script("tree", "mkdir t; cp in/a t", 'inputs = ["in/*"]\noutputs = ["t/"]')
+    plan += task("read", ["cat", "t/a", "word"], 'stdout = "out"')
+    folder.add({"in/a": "a", "word": "b"}).write(plan + archive).run_here()
+    copy = Folder(folder.path.with_name("copy"))
+    shutil.copytree(folder.path, copy.path, copy_function=shutil.copy, dirs_exist_ok=True)
+    # Otherwise files as new as these are read once more.
+    monkeypatch.setattr(contents, "_FINE_TICK_NS", -1)
+    monkeypatch.setattr(contents, "_COARSE_TICK_NS", -1)
+    assert copy.run_here() == []
+    monkeypatch.setattr(contents.hashlib, "sha256", None)
+    assert copy.run_here() == []
+
+
+def test_a_file_that_a_command_writes_is_no_input(folder):
+    add = ["sh", "-c", 'echo {i} >> "$1"; test {i} != 2 || echo {i} >> "$2"; echo > "$3"', "sh"]
+    plan = task("t", [*add, "old.log", "rare.log", "{i}.out"], "sweep.i = [1, 2, 3]")
+    folder.add({"old.log": "begun\n", "1.out": "old"}).write(plan).run_here()
+    assert folder.run_here() == []
+    assert folder.write(plan.replace("3]", "3, 4]")).run_here() == ["t[i=4]"]
+    assert folder.run_here() == []
+
+
+def test_a_named_file_that_comes_or_goes_repeats_its_task(folder):
+    folder.write(task("t", ["true", "local.cfg"])).run_here()
+    assert folder.add({"local.cfg": ""}).run_here() == ["t"]
+    (folder / "local.cfg").unlink()
+    assert folder.run_here() == ["t"]
+
+
+@pytest.mark.parametrize(("edited", "count"), [("job.sh", 1), ("settings", 2)])
+def test_a_file_that_is_edited_during_a_try_repeats_it(folder, edited, count):
+    def edit():
+        support.eventually((folder / "begun").exists)
+        (folder / "new").write_text("echo new")
+        (folder / "new").rename(folder / edited)
+        (folder / "go").touch()
+
+    waits = "echo > begun; until test -e go; do sleep 0.01; done"
+    folder.add({"job.sh": waits, "settings": "old"})
+    folder.write(task("t", ["sh", "job.sh", "settings"], f"sweep.i.range = [0, {count}]"))
+    (editor := threading.Thread(target=edit)).start()
+    folder.run_here()
+    editor.join()
+    assert folder.run_here() == ["t[i=0]"]
+    assert folder.run_here() == []
+
+
+@pytest.mark.parametrize("archive", ["", ARCHIVE])
+def test_a_task_waits_for_the_output_that_its_command_names(folder, archive):
+    plan = task("use", ["sh", "built"], 'stdout = "result"')
+    plan += task("build", ["sh", "-c", "echo echo 1"], 'stdout = "built"')
+    # A word that would close a cycle is just a word.
+    plan += task("first", ["echo", "last"], 'stdout = "first"')
+    plan += task("last", ["cat", "first"], 'stdout = "last"')
+    folder.write(plan + archive).run_here()
+    assert folder.write(plan.replace("echo 1", "echo 2") + archive).run_here() == ["build", "use"]
+    files = {os.path.basename(name): text for name, text in folder.files().items()}
+    assert (files["result"], files["last"]) == ("2\n", "last\n")
+
+
+def test_a_changed_output_is_made_anew_and_the_change_is_kept(folder, capsys):
+    plan = script("t", "mkdir d; echo a | tee d/f", 'outputs = ["d/"]\nstdout = "f"')
+    folder.write(plan).run_here()
+    for name in ("f", "d/f"):
+        swap(folder / name, "b\n")
+        assert folder.run_here() == ["t"]
+        assert (folder / name).read_text() == "a\n"
+        assert (folder / "plan.db.edited" / name).read_text() == "b\n"
+        assert f"copied to plan.db.edited and made anew: {name!r}" in capsys.readouterr().err
+
+
+def test_a_change_in_the_archive_is_seen(folder, capsys):
+    folder.write(script("t", "echo a", 'stdout = "f"') + ARCHIVE).run_here()
+    swap(folder / "archive/f", "b\n")
+    assert folder.run_here(status=1) == []
+    assert "does not match its checksum" in capsys.readouterr().err
+    assert folder.run_here() == ["t"] and folder.files() == {"archive/f": "a\n"}
+
+
+@pytest.mark.parametrize("archive", ["", ARCHIVE])
+def test_a_new_validate_is_run_on_finished_outputs(folder, archive):
+    def plan(rest):
+        make = script("make", "echo {x}", f'sweep.x = [1, 2]\nstdout = "out/{{x}}"\n{rest}')
+        return make + script("sum", "cat out/*", 'inputs = ["out/*"]\nstdout = "all"') + archive
+
+    folder.add({"check.sh": 'echo >> "$2"; test -s "$1"'}).write(plan("")).run_here()
+    folder.write(plan('validate = ["sh", "check.sh", "out/{x}", "checks"]'))
+    assert folder.status()["waiting"] == 2
+    before = folder.files()
+    assert folder.run_here(jobs=2) == folder.run_here() == []
+    assert folder.files() == before | {"checks": "\n\n"}
+    assert folder.add({"check.sh": 'grep -q 1 "$1"'}).run_here(status=1) == ["make[x=2]"]
+    assert [folder.status()[state] for state in ("done", "failed", "skipped")] == [1, 1, 1]
