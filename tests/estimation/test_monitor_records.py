@@ -54,7 +54,9 @@ def test_a_pools_records_as_a_site_collects_them(tmp_path):
     twice = record("/scratch/dir_1/sim", 10)
     top = folder(tmp_path / "all", twice, "", record("sim", 99, status=1))
     host = folder(top / "b", twice, record("./sim", 20, host="b") + record("sim", 9, limit="time"))
-    (host / "old.json.gz").write_bytes(gzip.compress(record("sim 3", 60, host="b").encode()))
+    (host / "old.json.gz").write_bytes(
+        gzip.compress(record("sim 3", 60, host="b", status=0.0).encode())
+    )
     (top / "README").write_text("From the pool")
     seconds = call_json(stats, top)["tasks"]["sim"]["wall_seconds"]
     assert (seconds["count"], seconds["mean"]) == (3, 30)
@@ -108,7 +110,7 @@ def test_each_folder_is_a_run_to_evaluate(tmp_path):
         (record("sim", -1), "wall_seconds must be a number"),
         (record("sim", None), "has no wall_seconds"),
         (record("", 1), "command must be a list of words"),
-        (record("sim", 1, status="0"), "status must be a whole number"),
+        (record("sim", 1, status="0"), "status must be a number"),
         ("", "holds no journal, trace or finished record"),
     ],
 )

@@ -13,7 +13,7 @@ from pypilot.journal import Attempt
 from ..plan import Plan
 
 _FORMAT = 1
-_CHECKPOINT_STATUS = 85
+_ENDINGS: dict[float, str] = {0: "done", 85: "checkpointed"}
 _RESOURCES = (
     *("user_seconds", "system_seconds", "peak_virtual_bytes"),
     *("read_bytes", "written_bytes", "read_calls", "write_calls"),
@@ -35,11 +35,11 @@ def as_attempt(record: dict[str, Any]) -> Attempt:
     command, status = record["command"], record.get("status")
     if not (isinstance(command, list) and command and all(isinstance(w, str) for w in command)):
         raise ValueError("the record's command must be a list of words")
-    if type(status) is not int:
-        raise ValueError(f"the record's status must be a whole number, not {status!r}")
+    if not isinstance(status, int | float):
+        raise ValueError(f"the record's status must be a number, not {status!r}")
     if (wall_seconds := _amount(record, "wall_seconds")) is None:
         raise ValueError("the record has no wall_seconds")
-    ending = {0: "done", _CHECKPOINT_STATUS: "checkpointed"}.get(status, "failed")
+    ending = _ENDINGS.get(status, "failed")
     memory = _amount(record, "peak_memory_bytes")
     return Attempt(
         key=str(record.get("job") or json.dumps(command)),
