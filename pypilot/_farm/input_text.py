@@ -14,6 +14,7 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any] | None]
 _LONGEST = 900
 _MOST_VALUES = 400
 _DEEPEST = 12
+_FEW = 8
 _LONG_TEXT = 1000
 _LARGEST_COMPARED_ARRAY = 2**20
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}"}
@@ -32,6 +33,8 @@ _ROOMS = _Room(12, 64, 12, 3, 200), _Room(2, 2, 12, 1, 40), _Room(0, 0, 3, 0, 12
 
 def input_text(arguments: Arguments, neighbours: Sequence[Arguments] = ()) -> str:
     args, keywords = arguments
+    if not keywords and len(args) <= _FEW and all(map(_is_short, args)):
+        return ", ".join(map(repr, args))
     for room in _ROOMS:
         writer = _Writer(room)
         words = [
@@ -53,6 +56,8 @@ class _Writer:
     def write(self, value: Any, others: list[Any], level: int = 0) -> str:
         kind = type(value)
         self._values_left -= 1
+        if _is_short(value):
+            return repr(value)
         try:
             others = [other for other in others if other is not value and type(other) is kind]
             if kind in _BRACKETS and value:
@@ -66,6 +71,10 @@ class _Writer:
         opening, closing = _BRACKETS[kind][0], _BRACKETS[kind][1]
         if level >= _DEEPEST or (level and self._values_left <= 0):
             return f"{opening}...{closing}"
+        fits = level < room.levels and len(value) <= room.items
+        if fits and kind in (list, tuple) and all(map(_is_short, value)):
+            self._values_left -= len(value)
+            return repr(value)
         keys = list(value) if kind is dict else []
         if kind is dict:
             columns = [list(map(each.get, keys)) for each in (value, *others)]
@@ -101,6 +110,14 @@ class _Writer:
         if len(text) <= most:
             return text
         return abridged([text, *map(_in_one_line, others)], most)[text]
+
+
+def _is_short(value: Any) -> bool:
+    """Such a value is never cut, so it needs no look at the neighbours."""
+    kind = type(value)
+    if kind is int:
+        return bool(value.bit_length() <= 64)
+    return len(value) <= 20 if kind is str else kind is float or kind is bool or value is None
 
 
 def _in_one_line(value: object) -> str:
