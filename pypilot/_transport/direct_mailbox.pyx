@@ -16,6 +16,10 @@ from mpi4py import MPI
 from pypilot._transport import mpi_mailbox
 
 
+cdef extern from "<dlfcn.h>":
+    void *RTLD_DEFAULT
+
+
 cdef extern from "mpi_calls.h" nogil:
     ctypedef struct Request:
         pass
@@ -43,6 +47,12 @@ cdef uint32_t SPARE_SIZE = 1024
 _HANDLE_SIZES = {"MPICH": sizeof(int), "Open MPI": sizeof(void *)}
 
 
+cdef void *bound(void *module, const char *name) noexcept:
+    """Search as the loader did for mpi4py: what is preloaded or global, and then what it links."""
+    cdef void *function = dlsym(RTLD_DEFAULT, name)
+    return function if function != NULL else dlsym(module, name)
+
+
 cdef Mpi find_library() except *:
     cdef Mpi mpi
     vendor = MPI.get_vendor()[0]
@@ -50,13 +60,12 @@ cdef Mpi find_library() except *:
         raise ImportError(f"the compiled code does not know the handles of {vendor}")
     mpi.is_wide = vendor == "Open MPI"
     mpi.comm, mpi.byte_type = 0, MPI.BYTE.handle
-    # A search from mpi4py's own module finds the functions that it calls.
     cdef void *module = dlopen(os.fsencode(MPI.__file__), RTLD_LAZY)
     if module == NULL:
         raise ImportError("the compiled code cannot open mpi4py's module")
-    mpi.isend, mpi.irecv = dlsym(module, b"MPI_Isend"), dlsym(module, b"MPI_Irecv")
-    mpi.start, mpi.test = dlsym(module, b"MPI_Start"), dlsym(module, b"MPI_Test")
-    mpi.iprobe = dlsym(module, b"MPI_Iprobe")
+    mpi.isend, mpi.irecv = bound(module, b"MPI_Isend"), bound(module, b"MPI_Irecv")
+    mpi.start, mpi.test = bound(module, b"MPI_Start"), bound(module, b"MPI_Test")
+    mpi.iprobe = bound(module, b"MPI_Iprobe")
     if not (mpi.isend and mpi.irecv and mpi.start and mpi.test and mpi.iprobe):
         raise ImportError(f"the compiled code cannot find the functions of {vendor}")
     return mpi

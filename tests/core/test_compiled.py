@@ -98,6 +98,17 @@ def test_compiled_ranks_and_others_understand_each_other(compiled_codec, other):
     assert ours == "compiled" and theirs.startswith(expected[other])
 
 
+def test_a_preloaded_profiler_sees_the_compiled_sends(compiled_codec, tmp_path):
+    support.need(shutil.which("cc"), "there is no C compiler")
+    library = tmp_path / "profiler.so"
+    source = PROGRAMS / "profiler.c"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library, "-ldl"], check=True)
+    command = ["env", f"LD_PRELOAD={library}", sys.executable, PROGRAMS / "profiled.py"]
+    outcome = support.run(command, ranks=2, env={"PYPILOT_PLAIN": "0"})
+    assert outcome.status == 0, outcome.stderr
+    assert int(outcome.stdout) >= 20
+
+
 @pytest.mark.long
 def test_a_build_leaves_no_module_from_an_earlier_one(tmp_path):
     support.need(shutil.which("cc"), "there is no C compiler")
