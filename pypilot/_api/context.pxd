@@ -9,8 +9,10 @@ cdef class Context:
     cdef readonly Node node
     cdef readonly list observers
     cdef readonly bint is_running, is_tended
-    cdef readonly dict turn
-    cdef object _tending, _break_off
+    cdef bint _is_forked
+    cdef readonly dict turn, unbegun_writes
+    cdef readonly object break_off
+    cdef object _tending
 
     cpdef take_turn(self)
     cpdef settle(self, object error)

@@ -47,7 +47,10 @@ class Context:
         # being no call, lets no signal's handler raise before the `try` that follows.
         self.turn = {None: None}
         self._tending = threading.Lock()
-        self._break_off = break_off
+        self.break_off = break_off
+        self._is_forked = False
+        # The call and subject of each `writing` that is not yet entered.
+        self.unbegun_writes: dict[object, tuple[str, object]] = {}
 
     def use(self, transport: Transport) -> None:
         """Change the transport, before any message has moved."""
@@ -60,6 +63,10 @@ class Context:
 
     def set_phase(self, phase: Phase) -> None:
         self.phase, self.is_running = phase, phase is Phase.RUNNING
+
+    def note_fork(self) -> None:
+        """Refuse every call from now on. This is a child, with a copy of its parent's messages."""
+        self._is_forked, self.is_running = True, False
 
     @property
     def who(self) -> str:
@@ -92,7 +99,7 @@ class Context:
         if error is not None and self.node.is_committed:
             # If the program caught this and went on, it would strand other ranks, or change data
             # that is still in transit.
-            self._break_off(error)
+            self.break_off(error)
         if not self.is_tended:
             self.node.leave_untended()
 
@@ -140,6 +147,11 @@ class Context:
 
     def require_running(self, call: str) -> None:
         if not self.is_running:
+            if self._is_forked:
+                raise PilotError(
+                    f"{call} was called in a forked child of {self.who}, but only that process "
+                    "itself may. Let it make the call, and pass the values to or from its child."
+                )
             when = "has not started" if self.phase is Phase.CONFIGURING else "has finished"
             raise PilotError(
                 f"{call} belongs to the running phase, and the job {when}. Call it in a "

@@ -1,12 +1,12 @@
 """A write that begins on entry to a `with` block, and is complete on exit."""
 
-import sys
 from types import TracebackType
 from typing import Any, Protocol
 
 from pypilot._api.context import Context
 from pypilot._api.graph import BundleSpec, ChannelSpec
 from pypilot._api.observer import Call
+from pypilot._base.errors import PilotError
 from pypilot._base.place import user_place
 from pypilot._protocol.node import CallSite
 
@@ -26,16 +26,25 @@ class _Writer(Protocol):
     def _end_write(self, mark: int, site: CallSite) -> None: ...
 
 
+def never_entered(call: str, subject: object, where: str = "") -> PilotError:
+    return PilotError(
+        f"{call}() on {subject}{where} sent nothing. Use it as `with channel.{call}(...):`."
+    )
+
+
 class Overlap:
     def __init__(self, writer: _Writer, call: str, fmt: str, arguments: tuple[Any, ...]) -> None:
         self._writer = writer
         self._call = call
         self._format = fmt
         self._arguments = arguments
-        self._mark: int | None = None
+        self._mark = 0
+        self._key = object()
+        writer._context.unbegun_writes[self._key] = call, writer._spec
 
     def __enter__(self) -> None:
-        writer, self._mark = self._writer, 0
+        writer = self._writer
+        writer._context.unbegun_writes.pop(self._key, None)
         writer._require_writer(self._call)
         observers = writer._context.observers
         with Call(observers, self._call, writer._spec, self._format, self._arguments) as call:
@@ -53,11 +62,11 @@ class Overlap:
         writer, context = self._writer, self._writer._context
         writer._require_writer(self._call)
         with Call(context.observers, "end_write", writer._spec, self._format, ()), context:
-            writer._end_write(self._mark or 0, (self._call, writer._spec, self._format))
+            writer._end_write(self._mark, (self._call, writer._spec, self._format))
 
     def __del__(self) -> None:
-        if self._mark is None:
-            sys.stderr.write(
-                f"pypilot: warning: {self._call}() on {self._writer._spec} at {user_place()} sent "
-                f"nothing. Use it as `with channel.{self._call}(...):`.\n"
-            )
+        # Its reader may be waiting, so the job ends now. Inside a call, that is left to its finish.
+        context = self._writer._context
+        if self._key in context.unbegun_writes and context.is_running and context.turn:
+            context.take_turn()
+            context.break_off(never_entered(self._call, self._writer._spec, f" at {user_place()}"))

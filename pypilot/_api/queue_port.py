@@ -100,6 +100,19 @@ class QueuePort:
         with Call(self._context.observers, "close", self._spec, "", ()), self._context:
             self._stock.close()
 
+    def discard(self) -> int:
+        """Drop the items that no reader has taken, and return their number. Never waits.
+
+        Without this call, an item that is left when the readers have finished fails the job.
+        It does not close the queue.
+        """
+        require_writer(self, "discard")
+        context = self._context
+        with Call(context.observers, "discard", self._spec, "", ()), context:
+            context.node.catch_up()
+            count = self._stock.discard()
+        return count
+
     # `_send` and `_receive` spell out `with context`, as those of a channel do.
 
     def _send(self, value: Any) -> int:

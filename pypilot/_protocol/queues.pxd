@@ -3,7 +3,7 @@ cimport cython
 from pypilot._protocol.ends cimport ChannelEnd, Inlet, Outlet
 from pypilot._protocol.node cimport Node
 
-cdef int ASK, INQUIRE, WITHDRAW, LOOK, OFFER, NOTHING, NUMBER, QUEUE, _VERB_BITS
+cdef int ASK, INQUIRE, WITHDRAW, LOOK, OFFER, NOTHING, NUMBER, DISCARD, QUEUE, _VERB_BITS
 
 
 cdef class _Talker(ChannelEnd):
@@ -17,13 +17,16 @@ cdef class Tap(_Talker)
 cdef class Stock:
     cdef readonly Node node
     cdef readonly object held
-    cdef readonly bint closed
+    cdef readonly bint closed, has_discarded
     cdef readonly list taps
     cdef object _last_site, _line
     cdef bint _numbers_items
     cdef long long _offers, _handed_out
 
     cpdef add(self, tuple message)
+
+    @cython.locals(tap=Tap)
+    cpdef object discard(self)
 
     @cython.locals(had_offer=bint)
     cdef answer(self, Tap tap, int verb)
@@ -54,6 +57,7 @@ cdef class Tap(_Talker):
 cdef class Asker(_Talker):
     cdef readonly Inlet inlet
     cdef readonly long long item
+    cdef readonly bint has_discarded
     cdef long long _asked, _serial, _question, _answered, _offered
 
     @cython.locals(inlet=Inlet)

@@ -21,8 +21,8 @@ from pypilot._protocol.ends import ChannelEnd, Inlet, Outlet
 from pypilot._protocol.envelopes import QUEUE
 from pypilot._protocol.node import CallSite, Node, Wait
 
-# NUMBER comes before an item, and says which of the queue's it is.
-ASK, INQUIRE, WITHDRAW, LOOK, OFFER, NOTHING, NUMBER = range(7)
+# NUMBER comes before an item, and says which of the queue's it is. DISCARD lets items go unread.
+ASK, INQUIRE, WITHDRAW, LOOK, OFFER, NOTHING, NUMBER, DISCARD = range(8)
 _VERB_BITS = 3
 # How long a reader gives the writer to answer, even if its timeout is shorter. The helper thread
 # needs a tenth of this, unless a C call holds the interpreter.
@@ -36,7 +36,7 @@ class Stock:
         """`last_site` names the wait of a writer that finishes while it holds items."""
         self.node = node
         self.held: deque[Message] = deque()
-        self.closed = False
+        self.closed = self.has_discarded = False
         self.taps: list[Tap] = []
         self._last_site = last_site
         self._numbers_items = numbers_items
@@ -55,6 +55,21 @@ class Stock:
     def close(self) -> None:
         self.closed = True
         self._close_if_empty()
+
+    def discard(self) -> int:
+        """Drop the items that no reader has been offered, and return their number."""
+        self.node.is_committed = True
+        count = len(self.held) - self._offers
+        for _ in range(count):
+            self.held.pop()
+        if not self.has_discarded:
+            self.has_discarded = True
+            for tap in self.taps:
+                tap.tell(DISCARD, 0)
+        self.node.outdate_snapshot()
+        self._close_if_empty()
+        self.node.is_committed = False
+        return count
 
     def answer(self, tap: "Tap", verb: int) -> None:
         if verb == ASK and not (tap.has_offer or self._line) and len(self.held) > self._offers:
@@ -172,6 +187,7 @@ class Asker(_Talker):
         self.inlet.forgo_credits()
         # Which of the queue's items came last, if the writer numbers them.
         self.item = 0
+        self.has_discarded = False
         self._asked = 0
         # The serial numbers of the last request, question, answer and offer.
         self._serial = self._question = self._answered = self._offered = 0
@@ -184,8 +200,10 @@ class Asker(_Talker):
         verb = count - (number << _VERB_BITS)
         if verb == NUMBER:
             self.item = number
-            return
-        self._answered = number
+        elif verb == DISCARD:
+            self.has_discarded = True
+        else:
+            self._answered = number
         if verb == OFFER:
             self._offered = number
 

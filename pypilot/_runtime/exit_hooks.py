@@ -92,6 +92,8 @@ class ExitHooks:
         usage.release(prints=False)
         if self.job:
             self.job.signals.restore()
+            if self.job.context.is_running:
+                self.job.context.note_fork()
         self.job = None
 
     def _on_uncaught(

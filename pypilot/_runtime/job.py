@@ -19,7 +19,7 @@ from pypilot._runtime.marks import marks
 from pypilot._runtime.output import buffer_by_line, flush_output, usage
 from pypilot._runtime.signals import Signals, mute_handlers, seconds_to_alarm
 from pypilot._runtime.start_check import StartCheck, Verdict, first_difference
-from pypilot._runtime.unread import warn_of_unread
+from pypilot._runtime.unread import check_unread
 from pypilot._transport.interface import Transport
 from pypilot._transport.slow_start import patience
 
@@ -142,7 +142,7 @@ class Job:
         flush_output()
         with context:
             node.finish()
-            warn_of_unread(context.graph, node)
+            check_unread(context)
             node.finish_sending()
             node.serve_until(self.transport.start_maximum([0])[0])
         self.close()

@@ -1,38 +1,44 @@
-"""Names what nobody has read when a job ends."""
+"""Names what nobody has read when a job ends. Work that was lost fails the job."""
 
 import sys
 
-from pypilot._api.graph import Graph
+from pypilot._api.context import Context
+from pypilot._api.overlap import never_entered
+from pypilot._base.errors import PilotError
 from pypilot._base.words import counted
 from pypilot._format.layout import note_of
 from pypilot._protocol.ends import Inlet
-from pypilot._protocol.node import Node
+from pypilot._protocol.node import End
 from pypilot._protocol.queues import Asker, Tap
 
 
-def warn_of_unread(graph: Graph, node: Node) -> None:
-    for channel in graph.channels:
-        end = node.ends.get(channel.number)
+def check_unread(context: Context) -> None:
+    """Call it once all of this rank's peers have finished."""
+    ends = context.node.ends
+    for channel in context.graph.channels:
+        end = ends.get(channel.number)
         if isinstance(end, Inlet) and (unread := end.unread()):
             which = "it" if len(unread) == 1 else "the first"
             kind = f'{which} has the format "{note_of(unread[0]).text}"'
-            _warn(len(unread), "message", channel, _carries(channel.carries) or kind)
-    for queue in graph.queues:
-        for end in map(node.ends.get, queue.links):
-            # A reader keeps an item if an exception ended its receive.
-            if isinstance(end, Asker):
-                _warn(len(end.inlet.unread()), "item", queue, _carries(queue.carries))
-            elif isinstance(end, Tap):
-                _warn(len(end.stock.held), "item", queue, _carries(queue.carries))
-                break
+            sys.stderr.write(
+                f"pypilot: warning: {counted(len(unread), 'message')} on {channel} went unread; "
+                f"{f'it carries {channel.carries}' if channel.carries else kind}.\n"
+            )
+    for call, subject in context.unbegun_writes.values():
+        raise never_entered(call, subject)
+    for queue in context.graph.queues:
+        if lost := max(_lost_items(ends.get(link)) for link in queue.links):
+            raise PilotError(
+                f"{counted(lost, 'item')} on {queue} went unread, since no reader was left to "
+                "take the work. Let a reader loop with `for item in queue:` until the close. If "
+                f"the rest is not needed, let {queue.writer.name} call discard() on the queue."
+            )
 
 
-def _carries(name: str) -> str:
-    return name and f"it carries {name}"
-
-
-def _warn(count: int, noun: str, subject: object, kind: str) -> None:
-    if count:
-        sys.stderr.write(
-            f"pypilot: warning: {counted(count, noun)} on {subject} went unread; {kind}.\n"
-        )
+def _lost_items(end: End | None) -> int:
+    if isinstance(end, Tap) and not end.stock.has_discarded:
+        return len(end.stock.held)
+    # A reader keeps an item if an exception ended its receive.
+    if isinstance(end, Asker) and not end.has_discarded:
+        return len(end.inlet.unread())
+    return 0

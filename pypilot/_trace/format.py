@@ -50,7 +50,7 @@ READS = frozenset({"read", "receive", "gather", "reduce"})
 SELECTS = frozenset({"select", "try_select", "has_data"})
 POLLS = frozenset({"try_select", "has_data"})
 # A call on a team may have any name.
-CALLS = WRITES | READS | SELECTS | {"close", END_WRITE}
+CALLS = WRITES | READS | SELECTS | {"close", "discard", END_WRITE}
 
 TEAM, QUEUE = "team", "queue"
 BUNDLE_KINDS = ("broadcaster", "scatterer", "gatherer", "reducer", "selector", TEAM, QUEUE)

@@ -25,7 +25,7 @@ MEMBERS = {
     "Process": "name rank",
     "Channel": f"{EITHER_KIND} reader",
     "TypedChannel": f"{EITHER_KIND} reader",
-    "Queue": f"{EITHER_KIND} readers",
+    "Queue": f"{EITHER_KIND} discard readers",
     "Bundle": RIM,
     "Broadcaster": f"{RIM} broadcast",
     "Scatterer": f"{RIM} scatter",

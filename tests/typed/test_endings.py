@@ -31,13 +31,15 @@ ENDINGS = {
         "give it a larger capacity",
     ),
     "unread": (
-        0,
-        "4 items on queue 'tasks' went unread; it carries int.",
+        1,
+        "4 items on queue 'tasks' went unread",
+        "let MAIN call discard()",
         "1 message on channel 'there' (MAIN -> P1) went unread; it carries np.ndarray.",
-        "sent nothing. Use it as `with channel.sending(...):`.",
     ),
+    "never_entered": (1, "sent nothing. Use it as `with channel.sending(...):`."),
 }
 LONG_ENDINGS = {
+    "kept_but_never_entered": (1, "sending() on queue 'tasks' sent nothing."),
     "read_after_the_block": (24, "P1 in sending(np.ndarray)", "move each read into its `with`"),
     "returns_without_closing": (24, "in receive(int) on queue 'tasks'", "but MAIN has finished"),
     "held_at_the_end": (24, "MAIN in finish() on queue 'tasks'", "cannot finish until the items"),
@@ -74,6 +76,16 @@ def test_a_queue_needs_no_helper_thread():
     assert (outcome.status, outcome.stderr) == (0, "")
 
 
+def test_a_discard_ends_the_readers_loops_and_is_replayed(tmp_path):
+    outcome = run("first_find_ends_the_search", "-pisvc=r", cwd=tmp_path)
+    assert outcome.status == 0, outcome.stderr
+    trace = read_trace(tmp_path / "pilot.trace")
+    assert [trace.site_of(at).call for at in range(len(trace.calls))].count("discard") == 1
+    command = [sys.executable, "-m", "pypilot", "replay", "pilot.trace", "--process", "MAIN"]
+    outcome = support.run(command, cwd=tmp_path)
+    assert outcome.status == 0, outcome.stderr
+
+
 def opened(folder):
     for words in (["summary"], ["view", "-o", "page.html"], ["export", "-o", "events.json"]):
         command = [sys.executable, "-m", "pypilot", *words, "pilot.trace"]
@@ -98,7 +110,9 @@ def test_a_trace_has_the_calls_and_says_who_took_each_item(tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("words", ["many 40", "never_closed", "held_at_the_end"])
+@pytest.mark.parametrize(
+    "words", ["many 40", "never_closed", "held_at_the_end", "first_find_ends_the_search"]
+)
 def test_the_trace_commands_open_a_trace_with_a_queue(tmp_path, words):
     run(*words.split(), "-pisvc=j", cwd=tmp_path)
     opened(tmp_path)

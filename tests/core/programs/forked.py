@@ -9,11 +9,19 @@ pilot = pi.configure()
 
 def work():
     if os.fork() == 0:
-        sys.exit(5)
+        refused = 0
+        for call in (lambda: channel.write("%d", 0), channel.close, news.has_data, team.barrier):
+            try:
+                call()
+            except pi.PilotError as error:
+                refused += "forked child of process 'P1'" in str(error)
+        sys.exit(1 + refused)
     channel.write("%d", os.waitstatus_to_exitcode(os.wait()[1]))
 
 
 warnings.simplefilter("ignore", DeprecationWarning)
-channel = pilot.channel(pilot.process(work), pi.MAIN)
+worker = pilot.process(work)
+channel, news = pilot.channel(worker, pi.MAIN), pilot.channel(pi.MAIN, worker)
+team = pilot.team([worker])
 with pilot.start():
     print(channel.read("%d"))

@@ -249,3 +249,26 @@ def test_a_queue_and_an_overlapping_write_go_on_through_a_teams_call(pilot):
     out, tasks = pilot.channel(pi.MAIN, worker), pilot.queue(pi.MAIN, [worker], np.ndarray)
     team = pilot.team([pi.MAIN, worker])
     pilot.run(main)
+
+
+def test_discarded_items_go_to_nobody_and_fail_nothing(pilot):
+    def work():
+        everyone.barrier()
+        assert tasks.receive() == 0
+        everyone.barrier()
+        everyone.barrier()
+        assert tasks.receive() == 10
+
+    def main():
+        for number in range(10):
+            tasks.send(number)
+        everyone.barrier()
+        everyone.barrier()
+        assert (tasks.discard(), tasks.discard()) == (9, 0)
+        tasks.send(10)
+        tasks.send(11)
+        everyone.barrier()
+
+    worker = pilot.process(work)
+    tasks, everyone = pilot.queue(pi.MAIN, [worker], int), pilot.team([pi.MAIN, worker])
+    pilot.run(main)

@@ -60,7 +60,6 @@ def unread(index):
     if index == 0:
         for number in range(5):
             tasks.send(number)
-        arrays[0].sending(BIG)
         try:
             with arrays[0].sending(BIG):
                 raise KeyError
@@ -68,6 +67,35 @@ def unread(index):
             pass
     elif index == 1:
         tasks.receive()
+
+
+def never_entered(index):
+    if index == 0:
+        arrays[0].sending(BIG)
+        arrays[1].receive()
+    elif index == 1:
+        arrays[1].send(arrays[0].receive())
+
+
+def kept_but_never_entered(index):
+    global kept
+    if index == 0:
+        kept = tasks.sending(1)
+
+
+def first_find_ends_the_search(index):
+    if index:
+        for number in tasks:
+            results.send(number)
+        results.close()
+        return
+    for number in range(1000):
+        tasks.send(number)
+    tasks.close()
+    found = results.messages()
+    next(found)
+    dropped = tasks.discard()
+    assert dropped > 0 and 1 + len(list(found)) + dropped == 1000
 
 
 def shapes_differ(index):
