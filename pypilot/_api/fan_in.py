@@ -117,7 +117,7 @@ class Reducer(_FanIn):
 
         `own` comes first, if it is given, and then the rim's values in order. It raises as
         `Channel.read` does, `FormatMismatch` if the arrays of a `^` term differ in shape, and
-        `FormatError` if the result does not fit its term.
+        `FormatError` if the result does not fit its term. An array has the first's memory order.
         """
         with self._hub_call("reduce", fmt, args) as call:
             codec = self._codecs.to_read(fmt, args)
@@ -155,7 +155,7 @@ class Reducer(_FanIn):
                 assert channel._inlet.held
                 shapes = shapes_in(codec, channel._inlet.held[1])
                 given.append((f"{channel.writer.name} wrote", shapes))
-                if shapes != given[0][1]:
+                if _sides(shapes) != _sides(given[0][1]):
                     raise self._shapes_differ(codec, given[0], given[-1])
 
         messages = self._collect(call, codec, timeout, check)
@@ -165,7 +165,7 @@ class Reducer(_FanIn):
 
     def _shapes_differ(self, codec: Codec, *sides: tuple[str, Shapes]) -> FormatMismatch:
         width = max(len(who) for who, _ in sides)
-        lines = [f"  {who:{width}}  {', '.join(str(s) for _, s in own)}\n" for who, own in sides]
+        lines = [f"  {who:{width}}  {', '.join(map(str, _sides(own)))}\n" for who, own in sides]
         call = f'reduce("{codec.note.text}") on {self._spec}, at {user_place()}'
         return FormatMismatch(
             f"the shapes differ in {call}\n"
@@ -183,6 +183,10 @@ class Reducer(_FanIn):
             raise FormatError(
                 f'own= takes a tuple of {codec.count} values for "{codec.note.text}".'
             )
+
+
+def _sides(shapes: Shapes) -> list[tuple[int, ...]]:
+    return [outline.shape for _, outline in shapes]
 
 
 @functools.lru_cache(maxsize=1024)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pypilot._api.team_port import TeamPort, require_array
 from pypilot._base.errors import FormatError, PilotError
 from pypilot._base.quoting import shown
+from pypilot._format.array_traits import is_fortran, unshared
 from pypilot._protocol.team import blocks, moves
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature
@@ -96,9 +97,15 @@ class Grid:
     def _scatter(self, member: Member, signature: Signature, whole: Any) -> NDArray[Any]:
         others = range(1, member.size) if self._index == 0 else ()
         shares = {index: whole[self._blocks.region(index)] for index in others}
+        in_fortran = self._index == 0 and is_fortran(whole)
+        if in_fortran:
+            # A block of one row has no order of its own, so a list round it stands for Fortran's.
+            shares = {index: [np.asfortranarray(share)] for index, share in shares.items()}
         arrived = moves.deliver(member, signature, shares)
         block = arrived[0] if arrived else whole[self._slices]
-        u = np.zeros(self._shape_with_halo, block.dtype)
+        if isinstance(block, list):
+            [block], in_fortran = block, True
+        u = np.zeros(self._shape_with_halo, unshared(block.dtype), "F" if in_fortran else "C")
         u[self._inner] = block
         return u
 
@@ -107,7 +114,7 @@ class Grid:
             moves.deliver(member, signature, {0: u[self._inner]})
             return None
         arrived = moves.deliver(member, signature, {})
-        whole = np.empty(self._shape, u.dtype)
+        whole = np.empty(self._shape, unshared(u.dtype), "F" if is_fortran(u) else "C")
         for index, block in enumerate([u[self._inner], *arrived]):
             whole[self._blocks.region(index)] = block
         return whole

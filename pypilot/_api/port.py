@@ -9,6 +9,7 @@ from pypilot._api.observer import Call
 from pypilot._base.errors import ChannelClosed, FormatMismatch, PilotError
 from pypilot._base.place import user_place
 from pypilot._format.codec import Codec
+from pypilot._format.function_names import DIGEST_NOTE
 from pypilot._format.layout import detached, note_of
 from pypilot._format.lookup import codec_to_read, codec_to_write
 from pypilot._format.type_lookup import not_the_tuple
@@ -224,11 +225,15 @@ class Port:
         who = f"{self._spec.writer.name} wrote", f"{self._spec.reader.name} reads"
         texts = f'"{theirs.text}"', f'"{ours.text}"'
         left, middle = max(map(len, who)), max(map(len, texts))
+        advice = "Use the same format at both ends."
+        if any(field.function for field in codec.fields):
+            advice = "Use the same format and the same function at both ends."
+            advice += f" {DIGEST_NOTE}" * ("#" in theirs.description + ours.description)
         return FormatMismatch(
             f"format mismatch on {self._spec}\n"
             f"  {who[0]:{left}}  {texts[0]:{middle}}  {theirs.description}\n"
             f"  {who[1]:{left}}  {texts[1]:{middle}}  {ours.description}, at {user_place()}\n"
-            "Use the same format at both ends."
+            f"{advice}"
         )
 
 

@@ -110,8 +110,8 @@ class Team:
         `op` is one of + * max min & | ^ && || ^^, or an associative function of two values, and is
         applied in member order. Arrays must agree in shape and dtype, or all raise
         `FormatMismatch`. `out` is an array like `x`, or `x` itself, to fill and return. Raises
-        `FormatError` if `op` does not suit `x`, or integers of under 64 bits overflow. Those
-        of 64 bits wrap, with a warning.
+        `FormatError` if `op` does not suit `x`, or if a sum or product of integers does not fit
+        the array's dtype.
         """
         if out is None and type(op) is str and (known := _for_numbers.get((type(x), op))):
             return self._port.call(Member.fold_number, known[0], x, known[1])

@@ -19,6 +19,7 @@ from pypilot._debug.tape.playback import Playback, PlayedTransport, spelled
 from pypilot._debug.tape.reader import TapeFile, tapes_of
 from pypilot._debug.tape.recording import digest_of_graph
 from pypilot._debug.tape.writer import site_of
+from pypilot._format import version
 from pypilot._format.padding import clear_padding_from_now
 from pypilot._runtime.failure import DEADLOCK_STATUS, Failure
 from pypilot._runtime.job import Job
@@ -61,6 +62,7 @@ class Replayed(modes.Mode):
         self.settings = settings
         self.tapes = {tape.header.job: tape for tape in tapes}
         self._last = tapes[-1].header
+        version.speak(tapes[-1].version)
         self.who = f"process {self._last.name!r} (rank {self._last.rank})"
         self._playback: Playback
 

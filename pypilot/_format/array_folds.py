@@ -1,15 +1,14 @@
 """The folds whose working form is an array, which can travel between the members of a meeting."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from pypilot._format import overflow
 from pypilot._format.arrays import ArrayField
 from pypilot._format.fields import Misfit
 from pypilot._format.fitting import Array, DType, fit_array
-from pypilot._format.folds import LOGICAL, PLAIN_OPERATORS, Fold, use_a_wider_type, warn_of_wrapping
+from pypilot._format.folds import LOGICAL, Fold, use_a_wider_type
 
 # Logical operators work on zeros and ones, so the bitwise functions serve for them too.
 _UFUNCS: dict[str, np.ufunc] = {
@@ -23,33 +22,9 @@ _UFUNCS: dict[str, np.ufunc] = {
 }
 
 
-def ufunc_named(name: str, dtype: DType) -> Callable[..., Any]:
-    """Return the function that combines two arrays of the dtype, and says if they wrap."""
-    if _may_wrap(name, dtype):
-        return functools.partial(_watched, name)
+def ufunc_named(name: str) -> np.ufunc:
     logical = {"&&": np.logical_and, "||": np.logical_or, "^^": np.logical_xor}
     return logical[name] if name in logical else _UFUNCS[name]
-
-
-def _may_wrap(name: str, dtype: DType) -> bool:
-    return name in ("+", "*") and dtype.kind in "iu"
-
-
-def _watched(name: str, left: Array, right: Array, out: Array | None = None) -> Any:
-    ufunc, most = _UFUNCS[name], np.iinfo(left.dtype).max
-    if PLAIN_OPERATORS[name](_magnitude(left), _magnitude(right)) <= most:
-        return ufunc(left, right, out=out)
-    rough = ufunc(left, right, dtype=np.float64)
-    result = ufunc(left, right, out=out)
-    # Wrapping moves an item by the whole range or more, and rounding by far less.
-    if np.any(abs(rough - result) > most / 2):
-        warn_of_wrapping(name, left.dtype.name)
-    return result
-
-
-def _magnitude(array: Array) -> int:
-    items = np.asarray(array)
-    return max(-int(items.min(initial=0)), int(items.max(initial=0)))
 
 
 class FunctionFold(Fold):
@@ -81,8 +56,8 @@ class BuiltInFold(Fold):
         self._name = name[0] if self._logical else name
         self._working = self._working_dtype(field.dtype)
         # Narrower integers have been widened, and so cannot wrap.
-        self._may_wrap = _may_wrap(name, field.dtype) and self._working == field.dtype
-        self.ufunc = ufunc_named(name, field.dtype) if self._may_wrap else _UFUNCS[self._name]
+        self.may_wrap = overflow.can_wrap(name, field.dtype) and self._working == field.dtype
+        self.ufunc = _UFUNCS[self._name]
 
     def _working_dtype(self, dtype: DType) -> DType:
         if self._logical or dtype.kind == "b":
@@ -99,24 +74,31 @@ class BuiltInFold(Fold):
         # Arrays of bytes are decoded as `bytes`, which `combine` could not overwrite.
         return array.astype(self._working, copy=not (borrowed or array.flags.writeable))
 
-    def combine(self, left: Array, right: Array) -> Array:
+    def combine(self, left: Any, right: Any) -> Any:
+        if self.may_wrap:
+            return overflow.combined(self._name, self.ufunc, left, right, out=right)
         with np.errstate(all="ignore"):
-            combined: Array = self.ufunc(left, right, out=right)
-        return combined
+            return self.ufunc(left, right, out=right)
 
-    def lower(self, result: Array, *, borrowed: bool) -> Any:
+    def lower(self, result: Any, *, borrowed: bool) -> Any:
+        try:
+            items = self.narrowed(result.copy() if borrowed else result)
+        except Misfit as problem:
+            advice = use_a_wider_type(self._field, 8 * self._field.dtype.itemsize)
+            raise Misfit(f"{problem}; {advice}") from None
+        return self._field.present(items)
+
+    def narrowed(self, result: Any) -> Array:
+        """Return the working form in the term's dtype, or raise `Misfit`."""
+        if isinstance(result, overflow.Wrapped):
+            raise Misfit(result.problem())
         dtype = self._field.dtype
-        if borrowed:
-            result = result.copy()
         if dtype.kind in "iu" and result.dtype.kind == "f":
             # NaN is an overflow times zero.
             result = np.nan_to_num(result).clip(-(2.0**53), 2.0**53).astype(np.int64)
         if dtype.kind == "b":
             result = result != 0
-        try:
-            return self._field.present(fit_array(result, dtype))
-        except Misfit as problem:
-            raise Misfit(f"{problem}; {use_a_wider_type(self._field)}") from None
+        return fit_array(result, dtype)
 
     @property
     def native_operator(self) -> str | None:
@@ -125,7 +107,7 @@ class BuiltInFold(Fold):
         if self._name in ("max", "min") and self._working.kind != "i":
             return None
         # Nor would MPI say that a sum has wrapped.
-        return None if self._may_wrap or self._working == np.float16 else self._name
+        return None if self.may_wrap or self._working == np.float16 else self._name
 
     def empty(self) -> Array:
         return np.empty(self._field.count or 0, self._working)

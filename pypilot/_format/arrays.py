@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 import operator
 import struct
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from pypilot._base.place import user_place
 from pypilot._base.quoting import clipped, shown
+from pypilot._format import version
+from pypilot._format.array_traits import is_fortran, is_simple, unshared
 from pypilot._format.fields import Field, Misfit, Outline
-from pypilot._format.fitting import Array, DType, fit_array, fit_number, lost_digits
+from pypilot._format.fitting import Array, DType, fit_array, fit_number
 from pypilot._format.grammar import Term
 from pypilot._format.layout import Part
 from pypilot._format.padding import bytes_to_send
@@ -33,12 +33,19 @@ _DTYPES: dict[str, DType] = {
     "lf": np.dtype("f8"),
     "Lf": np.dtype(np.longdouble),
 }
+# This bit of a shape's first side says that the items follow in Fortran's order.
+_FORTRAN = 1 << 63
 
 
 def array_from(part: Part, dtype: DType) -> Array:
     if isinstance(part, np.ndarray):
         return part.view(dtype)
     return np.frombuffer(part, dtype).copy()
+
+
+def arranged(items: Array, outline: Outline) -> Array:
+    """Return a view of a message's flat items as the array that was sent."""
+    return items.reshape(outline.shape, order="F" if outline.is_fortran else "C")
 
 
 class ArrayField(Field):
@@ -60,10 +67,13 @@ class ArrayField(Field):
         self.is_array = not self.is_scalar
         self.is_bytes = term.type in ("b", "c")
         self._exact = exact
-        self.watches_digits = term.type == "f"
+        self._is_simple = is_simple(dtype)
         if not self.is_scalar and not self.is_bytes and term.type not in ("m", "Lf"):
             self.form = "flat"
         size = "^" if count is None else count if count > 1 else None
+        if count == 1 and self.is_array and term.type == "f" and not version.is_first:
+            # One float has more bytes than an array of one, so the two do not match.
+            size = 1
         self.canonical = str(Term(term.operator, size, term.type))  # type: ignore[arg-type]
         if term.type == "m":
             self.canonical += f"[{_layout(dtype)}]"
@@ -78,7 +88,7 @@ class ArrayField(Field):
 
     def outline(self, parts: Iterator[Part]) -> Outline:
         next(parts)
-        return (self.count or 0,), self.dtype
+        return Outline((self.count or 0,), self.dtype)
 
     def fit(self, value: Any) -> Array:
         """Return the value as a flat array, which may share its memory."""
@@ -89,6 +99,8 @@ class ArrayField(Field):
 
     def present(self, array: Array) -> Any:
         """Return an array in the form in which the program gets this term."""
+        if not self._is_simple:
+            array = array.view(unshared(self.dtype))
         if not self.is_scalar:
             return array.tobytes() if self.is_bytes else array
         if self.term.type == "c":
@@ -110,7 +122,7 @@ class ArrayField(Field):
         elif self.is_bytes and isinstance(value, bytes) and len(value) == 1:
             value = value[0]
         if self.dtype.kind in "iuf" and self.term.type != "m":
-            return self._watch_digits(value, np.array(fit_number(value, self.dtype)))
+            return np.array(fit_number(value, self.dtype))
         return fit_array(value, self.dtype, self._exact)
 
     def _fit_array(self, value: Any) -> Array:
@@ -121,18 +133,6 @@ class ArrayField(Field):
         array = fit_array(value, self.dtype, self._exact)
         if array.ndim == 0 and not isinstance(value, np.ndarray):
             raise Misfit(f"{shown(value)} is not an array")
-        return self._watch_digits(value, array)
-
-    def _watch_digits(self, value: Any, array: Array) -> Array:
-        # To printf, %f is a double, so people reach for it without meaning 32 bits.
-        if self.watches_digits and (lost := lost_digits(value, array)):
-            self.watches_digits = False
-            wider = self.term._replace(type="lf")
-            sys.stderr.write(
-                f"pypilot: warning: {self.term} at {user_place()} is a float of 32 bits, so "
-                f"{lost[0]!r} arrives as {lost[1]!r}. Use {wider} at both ends to keep every "
-                "digit, or give it np.float32 to say that 32 bits are meant.\n"
-            )
         return array
 
 
@@ -149,32 +149,40 @@ class ShapedField(ArrayField):
 
     def encode(self, value: Any, parts: list[Part]) -> int:
         array = self._fit_array(value)
-        parts += (struct.pack(f"={array.ndim}Q", *array.shape), bytes_to_send(array))
+        shape = array.shape
+        if is_fortran(array):
+            shape, array = (shape[0] | _FORTRAN, *shape[1:]), array.T
+        parts += (struct.pack(f"={array.ndim}Q", *shape), bytes_to_send(array))
         return array.nbytes
 
     def decode(self, parts: Iterator[Part]) -> Any:
-        shape = _shape_from(next(parts))
-        array = array_from(next(parts), self.dtype)
-        return self.present(array if len(shape) == 1 else array.reshape(shape))
+        packed, array = next(parts), array_from(next(parts), self.dtype)
+        return self.present(array if len(packed) == 8 else arranged(array, self._outline(packed)))
 
     def outline(self, parts: Iterator[Part]) -> Outline:
         packed, _ = next(parts), next(parts)
-        return _shape_from(packed), self.dtype
+        return self._outline(packed)
+
+    def _outline(self, packed: Part) -> Outline:
+        shape = struct.unpack(f"={len(packed) // 8}Q", packed)
+        if shape and shape[0] & _FORTRAN:
+            return Outline((shape[0] - _FORTRAN, *shape[1:]), self.dtype, True)
+        return Outline(shape, self.dtype)
 
     def fit(self, value: Any) -> Array:
         """Return the value as an array of its own shape."""
         return self._fit_array(value)
 
-    def of_shape(self, shape: tuple[int, ...]) -> ArrayField:
-        return _OneShapeField(self, shape, self._exact)
+    def of_shape(self, outline: Outline) -> ArrayField:
+        return _OneShapeField(self, outline, self._exact)
 
 
 class _OneShapeField(ArrayField):
-    """A `^` term in a reduce, once the shape is known. Its arrays are combined flat."""
+    """A `^` term in a reduce, once the shape is known. Its arrays are combined flat, in C order."""
 
-    def __init__(self, field: ShapedField, shape: tuple[int, ...], exact: bool) -> None:
-        super().__init__(field.term, field.function, field.dtype, math.prod(shape), exact)
-        self._shape = shape
+    def __init__(self, field: ShapedField, outline: Outline, exact: bool) -> None:
+        super().__init__(field.term, field.function, field.dtype, math.prod(outline.shape), exact)
+        self._shape, self._is_fortran = outline.shape, outline.is_fortran
         self._shaped = field
 
     def _fit_array(self, value: Any) -> Array:
@@ -185,16 +193,15 @@ class _OneShapeField(ArrayField):
         return array
 
     def present(self, array: Array) -> Any:
-        return super().present(array.reshape(self._shape))
-
-
-def _shape_from(packed: Part) -> tuple[int, ...]:
-    return struct.unpack(f"={len(packed) // 8}Q", packed)
+        array = array.reshape(self._shape)
+        return super().present(np.asfortranarray(array) if self._is_fortran else array)
 
 
 def array_field(term: Term, parameters: dict[str, Any], exact: bool) -> ArrayField:
     function = parameters.get("function")
     dtype = _dtype(parameters["dtype"]) if term.type == "m" else _DTYPES[term.type]
+    if (term.size, term.type) == (None, "f") and not version.is_first:
+        dtype = _DTYPES["lf"]
     if term.size == "^":
         return ShapedField(term, function, dtype, exact)
     count = _length(parameters["length"]) if term.size == "*" else term.size or 1
@@ -231,4 +238,4 @@ def _dtype(given: Any) -> DType:
         raise Misfit(f"items of {clipped(dtype)} have no fixed bytes; %o carries them")
     if dtype.shape:
         raise Misfit(f"{dtype} is an array itself; give {dtype.base}, and the term a size")
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
+    return unshared(dtype) if dtype.isnative else dtype.newbyteorder("=")

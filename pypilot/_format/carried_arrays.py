@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pypilot._base.quoting import shown
+from pypilot._format.array_traits import is_fortran
 from pypilot._format.arrays import ShapedField, array_from
 from pypilot._format.carried import Carried
 from pypilot._format.fields import Misfit, Outline, unpicklable
@@ -54,7 +55,7 @@ class NumericArray(Carried):
 
 
 class AnyArray(Carried):
-    """An array of a family of dtypes: its pickled shape and dtype, and its items.
+    """An array of a family of dtypes: its pickled `Outline`, as a plain tuple, and its items.
 
     For a subclass, or items that are objects, the first part is empty and the second a pickle.
     """
@@ -78,7 +79,9 @@ class AnyArray(Carried):
         dtype = array.dtype
         try:
             if type(array) is np.ndarray and dtype.itemsize and not dtype.hasobject:
-                outline = array.shape, dtype.str if dtype.isbuiltin == 1 else dtype
+                outline: tuple[Any, ...] = array.shape, dtype.str if dtype.isbuiltin == 1 else dtype
+                if is_fortran(array):
+                    outline, array = (*outline, True), array.T
                 parts += (pickle.dumps(outline), bytes_to_send(array))
             else:
                 parts += (b"", pickle.dumps(array, 5))
@@ -90,12 +93,12 @@ class AnyArray(Carried):
         head, items = next(parts), next(parts)
         if not len(head):
             return pickle.loads(items)
-        shape, dtype = pickle.loads(head)
-        return array_from(items, dtype).reshape(shape)
+        shape, dtype, *in_fortran = pickle.loads(head)
+        return array_from(items, dtype).reshape(shape, order="F" if in_fortran else "C")
 
     def outline(self, parts: Iterator[Part]) -> Outline | None:
         head, _ = next(parts), next(parts)
-        return pickle.loads(head) if head else None
+        return Outline(*pickle.loads(head)) if head else None
 
 
 def carried_array(arguments: tuple[Any, ...], exact: bool) -> Carried:

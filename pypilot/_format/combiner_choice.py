@@ -15,6 +15,9 @@ from pypilot._format.function_names import name_of
 _NAMES = (*PLAIN_OPERATORS, *LOGICAL)
 # NumPy's scalars that hold just what one of Python's does. They mix with those.
 _LIKE_PYTHONS = {("b", 1): bool, ("i", 8): int, ("f", 8): float, ("c", 16): complex}
+# Libraries whose values hold an array, and add and multiply as it does.
+_HOLD_ARRAYS = ("pandas", "xarray", "scipy")
+_OTHER = "a value that is no number or array"
 _number_combiner: Callable[..., Combiner] = functools.lru_cache(maxsize=256)(NumberCombiner)
 
 
@@ -37,7 +40,11 @@ def combiner_for(value: Any, op: Any) -> Combiner:
 
         return combiner_for_array(value, name)
     if not issubclass(plain, numbers.Number):
-        return Combiner(function_named(name), f'"{name}"', "a value that is no number or array")
+        if name in ("+", "*") and plain.__module__.partition(".")[0] in _HOLD_ARRAYS:
+            from pypilot._format.array_combiner import CheckedCombiner
+
+            return CheckedCombiner(name, function_named(name), _OTHER)
+        return Combiner(function_named(name), f'"{name}"', _OTHER)
     _check_number(value, plain, name)
     return _number_combiner(name, type(value), plain)
 

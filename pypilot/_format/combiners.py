@@ -44,11 +44,15 @@ class Combiner:
 
     def combine(self, left: Any, right: Any) -> Any:
         """Return left ∘ right, and leave both as they are."""
-        return parcels.pack(self.function(self.lower(left), self.lower(right)))
+        return parcels.pack(self.function(_copy_of(left), _copy_of(right)))
 
     def lower(self, total: Any) -> Any:
         """Return the result, in memory of its own. Raises `FormatError` if it does not fit."""
-        return parcels.unpack(parcels.copied(total))
+        return _copy_of(total)
+
+
+def _copy_of(parcel: Parcel) -> Any:
+    return parcels.unpack(parcels.copied(parcel))
 
 
 class NumberCombiner(Combiner):

@@ -5,7 +5,7 @@ The terms of numbers are in `numbers` and `arrays`. Only the latter loads NumPy.
 
 import pickle
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from pypilot._base.errors import FormatError
 from pypilot._base.quoting import clipped, shown
@@ -17,8 +17,13 @@ _SMALLEST_UNCOPIED_BUFFER = 16 * 1024
 # Each part has an entry in the message's content, whose size is limited.
 _MOST_UNCOPIED_BUFFERS = 1024
 
-# An array's shape and dtype.
-Outline = tuple[tuple[int, ...], Any]
+
+class Outline(NamedTuple):
+    """An array without its items."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+    is_fortran: bool = False
 
 
 class Misfit(Exception):

@@ -18,6 +18,8 @@ class Filling:
         """Refuse what no message could fill. `source` names the channel in an error."""
         self._field = field = codec.fields[0]
         self._out = out
+        # A view of `out` whose items, in C order, are as the message has them.
+        self._target = out
         self._source = source
         if codec.count != 1 or not field.is_array:
             raise FormatError(
@@ -36,12 +38,12 @@ class Filling:
             )
 
     def rooms(self, content: bytes) -> list[Part]:
-        """Return where the separate parts go, which is `out` itself if that is contiguous."""
+        """Return where the separate parts go, which is `out` itself if that lies as they do."""
         out, outline = self._out, self._field.outline(enclosed_parts(content))
-        if outline != (out.shape, out.dtype):
+        if outline is None or outline[:2] != (out.shape, out.dtype):
             sent = "an array that cannot be read into another"
             if outline:
-                sent = f"an array of {np.dtype(outline[1])} with shape {outline[0]}"
+                sent = f"an array of {np.dtype(outline.dtype)} with shape {outline.shape}"
             raise FormatMismatch(
                 f"out= does not match the message on {self._source}\n"
                 f"  the message is {sent}\n"
@@ -50,10 +52,12 @@ class Filling:
                 "The message is still there."
             )
         rooms = rooms_for(content)
-        return [bytes_of(np.asarray(out))] if rooms and out.flags.c_contiguous else rooms
+        self._target = target = out.T if outline.is_fortran else out
+        return [bytes_of(np.asarray(target))] if rooms and target.flags.c_contiguous else rooms
 
     def finish(self, content: bytes, separate: Sequence[Part]) -> Any:
-        out = self._out
-        if not (separate and out.flags.c_contiguous):
-            out[...] = np.frombuffer(split(content, separate)[-1], out.dtype).reshape(out.shape)
-        return out
+        target = self._target
+        if not (separate and target.flags.c_contiguous):
+            items = np.frombuffer(split(content, separate)[-1], target.dtype)
+            target[...] = items.reshape(target.shape)
+        return self._out

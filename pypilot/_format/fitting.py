@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pypilot._base.quoting import clipped, shown
+from pypilot._format.array_traits import is_fortran
 from pypilot._format.fields import Misfit
 
 Array = NDArray[Any]
@@ -74,9 +75,9 @@ def _long_double(value: Any) -> Any:
 
 
 def fit_array(value: Any, dtype: DType, exact: bool = False) -> Array:
-    """Return a C-ordered array of `dtype` in the value's shape, copied only if it must be."""
+    """Return an array of `dtype` in the value's shape and order, copied only if it must be."""
     if type(value) is np.ndarray and value.dtype == dtype:
-        return value if value.flags.c_contiguous else value.copy()
+        return value
     if exact and isinstance(value, np.ndarray) and value.dtype != dtype:
         raise Misfit(f"the array holds {value.dtype}, and -picheck=3 takes only {dtype}")
     if hasattr(value, "__array__") and not isinstance(value, (np.ndarray, np.generic)):
@@ -133,39 +134,23 @@ def _fit_numbers(value: Any, source: Array, dtype: DType) -> Array:
         if not np.can_cast(source.dtype, dtype):
             _fit_integer(int(source.min()), dtype)
             _fit_integer(int(source.max()), dtype)
-        return source.astype(dtype, order="C", copy=False)
+        return source.astype(dtype, copy=False)
     if isinstance(value, np.ndarray) and source.dtype.kind != "O":
         wanted = "real numbers" if dtype.kind == "f" else "integers"
         raise Misfit(f"{shown(value)} does not hold {wanted}")
     # NumPy guesses float64 or object for some lists of integers, so each item is judged itself.
     items = _as_array(value, np.dtype(object))
-    return np.array([fit_number(item, dtype) for item in items.flat], dtype).reshape(items.shape)
+    fitted = np.empty_like(items, dtype)
+    fitted.flat[:] = [fit_number(item, dtype) for item in items.flat]
+    return fitted
 
 
 def _rounded(source: Array, dtype: DType) -> Array:
     try:
         with np.errstate(all="ignore", over="raise"):
-            return source.astype(dtype, order="C", copy=False)
+            return source.astype(dtype, copy=False)
     except FloatingPointError:
         raise Misfit(f"a value is too large for {dtype}") from None
-
-
-def lost_digits(given: Any, rounded: Array) -> tuple[float, float] | None:
-    """Return the first value that its 32-bit float no longer stands for, and that float.
-
-    A decimal that comes back when the float is printed to seven digits, as 0.1 does, is kept.
-    """
-    if getattr(given, "dtype", None) == np.float32:
-        return None
-    with np.errstate(all="ignore"):
-        exact, near = np.asarray(given, np.float64).ravel(), rounded.astype(np.float64).ravel()
-        changed = (exact != near) & ~np.isnan(exact)
-        exact, near = exact[changed], near[changed]
-        scale = 10 ** (6 - np.floor(np.log10(abs(near))))
-        is_kept = abs(np.round(near * scale) / scale - exact) <= 1e-15 * abs(exact)
-    if is_kept.all():
-        return None
-    return float(exact[is_kept.argmin()]), float(near[is_kept.argmin()])
 
 
 def _fit_other(source: Array, dtype: DType) -> Array:
@@ -174,7 +159,7 @@ def _fit_other(source: Array, dtype: DType) -> Array:
     if dtype.kind == "c" and source.dtype.kind in "biufc":
         return _rounded(source, dtype)
     if source.dtype.kind == dtype.kind:
-        result = source.astype(dtype, order="C")
+        result = source.astype(dtype)
         if result.astype(source.dtype).tobytes() == source.tobytes():
             return result
     raise Misfit(f"values of {source.dtype} cannot be held unchanged in {dtype}")
@@ -188,7 +173,7 @@ def _fit_records(value: Any, dtype: DType) -> Array:
             raise Misfit(f"the fields are {source.dtype.names}, not {names}")
     else:
         source = _as_array(value, _with_object_fields(dtype))
-    result = np.zeros(source.shape, dtype)
+    result = np.zeros(source.shape, dtype, "F" if is_fortran(source) else "C")
     for name in names:
         try:
             field = fit_array(source[name], dtype[name].base)

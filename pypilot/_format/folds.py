@@ -4,13 +4,10 @@ A contribution is lifted to a working form in which combining is safe, and the r
 to the term's type once, at the hub. So a sum that leaves its range only on the way is no error.
 """
 
-import functools
 import operator
-import sys
 from collections.abc import Callable
 from typing import Any
 
-from pypilot._base.place import user_place
 from pypilot._base.quoting import shown
 from pypilot._format.fields import Field, Misfit
 from pypilot._format.numbers import NumberField
@@ -28,25 +25,16 @@ PLAIN_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def use_a_wider_type(field: Field) -> str:
+def use_a_wider_type(field: Field, bits: int) -> str:
+    if bits == 64:
+        return "reduce floats, or Python's own integers with %mop/o"
     return f"use a wider type, such as {field.term._replace(type='ld')}"
 
 
-def warn_of_wrapping(name: str, dtype: object) -> None:
-    """It is no error, since a checksum may mean to wrap. A process says it once for each line."""
-    _warn_once(
-        f"pypilot: warning: a {'sum' if name == '+' else 'product'} at {user_place()} left the "
-        f"range of {dtype} and wrapped round, so its result may be wrong. Reduce floats, or "
-        "Python's own integers, which have any size.\n"
-    )
-
-
-@functools.cache
-def _warn_once(text: str) -> None:
-    sys.stderr.write(text)
-
-
 class Fold:
+    # Whether `combine` may return an `overflow.Wrapped`.
+    may_wrap = False
+
     def lift(self, value: Any, *, borrowed: bool) -> Any:
         """Return the working form. A borrowed value is the caller's: unchecked, not to change."""
         raise NotImplementedError
@@ -110,9 +98,6 @@ class NumberFold(Fold):
     def lower(self, result: Any, *, borrowed: bool) -> Any:
         if self._range is None or result in self._range:
             return result
-        if self._field.bits == 64:
-            dtype = "int64" if self._field.kind == "i" else "uint64"
-            warn_of_wrapping(str(self._field.term.operator), dtype)
-            return (result - self._range.start) % 2**64 + self._range.start
         limits = f"{self._range.start} to {self._range.stop - 1}"
-        raise Misfit(f"{shown(result)} is outside {limits}; {use_a_wider_type(self._field)}")
+        advice = use_a_wider_type(self._field, self._field.bits)
+        raise Misfit(f"{shown(result)} is outside {limits}; {advice}")

@@ -1,14 +1,22 @@
-"""Names the function of a team's reduction, so that members can tell whether they gave the same."""
+"""Names the function of a reduction, so that processes can tell whether they gave the same."""
 
 import contextlib
-import dis
 import functools
+import numbers
+import sys
 import zlib
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from pypilot._base.quoting import clipped
+from pypilot._format import version
+from pypilot._format.padding import bytes_of, without_padding
+from pypilot._format.variables import variables_of
 
+DIGEST_NOTE = (
+    "A function's digest, after the #, covers its code, the values that it has captured, and the "
+    "numbers, strings and arrays that it reads from its globals."
+)
 # A function may capture itself.
 _DEEPEST = 4
 
@@ -41,6 +49,8 @@ def _traits(value: Any, depth: int) -> object:
         return str(value)
     if isinstance(value, CodeType):
         return _code_digest(value)
+    if not version.is_first and (data := _data(value)) is not None:
+        return data
     if depth == 0:
         return None
     if isinstance(value, tuple):
@@ -48,29 +58,76 @@ def _traits(value: Any, depth: int) -> object:
     if isinstance(value, functools.partial):
         held = [value.func, *value.args, *sorted(value.keywords.items())]
     elif isinstance(value, MethodType):
-        held = [value.__func__]
+        held = [value.__func__, *_attributes(value.__func__, value.__self__)]
     elif isinstance(value, FunctionType):
         defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
-        held = [value.__code__, *defaults, *_captured(value)]
+        held = [value.__code__, *defaults, *_captured(value), *_globals(value)]
+    elif not callable(value):
+        return None
+    elif version.is_first:
+        return _own_name(value)
+    elif isinstance(wrapped := getattr(value, "__wrapped__", None), FunctionType):
+        held = [wrapped]
+    elif isinstance(type(value).__call__, FunctionType):
+        held = [_own_name(value), MethodType(type(value).__call__, value)]
     else:
-        return _own_name(value) if callable(value) else None
+        return _own_name(value)
     return [_traits(item, depth - 1) for item in held]
 
 
+def _data(value: Any) -> str | None:
+    """Return a text that stands for a number, a string or an array, or else None."""
+    numpy = sys.modules.get("numpy")
+    if isinstance(value, (int, numbers.Integral)) and hasattr(value, "__index__"):
+        return hex(value)
+    if isinstance(value, float):
+        return value.hex()
+    if isinstance(value, str):
+        return str(value)
+    if numpy and isinstance(value, (numpy.ndarray, numpy.generic)):
+        if value.dtype.hasobject or not value.itemsize:
+            return None
+        # What lies under a mask is no part of the value.
+        array = numpy.asarray(value.filled() if hasattr(value, "filled") else value)
+        return f"{array.dtype.str}{array.shape}{_digest(bytes_of(without_padding(array)))}"
+    if isinstance(value, bytes):
+        return _digest(value)
+    if isinstance(value, numbers.Rational):
+        return f"{value.numerator:x}/{value.denominator:x}"
+    return str(value) if isinstance(value, numbers.Number) else None
+
+
+def _digest(data: Any) -> str:
+    import xxhash
+
+    return xxhash.xxh3_64_hexdigest(data)
+
+
 def _captured(function: FunctionType) -> list[Any]:
-    values = []
-    for place in _settings_of(function.__code__):
+    """Return the captured values that it only reads. A count of its calls may well differ."""
+    code, values = function.__code__, []
+    variables = variables_of(code)
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         # A variable may have no value yet.
         with contextlib.suppress(ValueError):
-            values.append((function.__closure__ or ())[place].cell_contents)
+            if name not in variables.rebound:
+                values.append(None if name in variables.filled else cell.cell_contents)
     return values
 
 
-@functools.lru_cache(maxsize=256)
-def _settings_of(code: CodeType) -> list[int]:
-    """Return the captured variables that it only reads. A count of its calls may well differ."""
-    changed = {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_DEREF"}
-    return [place for place, name in enumerate(code.co_freevars) if name not in changed]
+def _globals(function: FunctionType) -> list[str]:
+    return _data_among(function.__globals__, variables_of(function.__code__).globals)
+
+
+def _attributes(method: Any, owner: Any) -> list[str]:
+    if not isinstance(method, FunctionType):
+        return []
+    return _data_among(getattr(owner, "__dict__", {}), variables_of(method.__code__).attributes)
+
+
+def _data_among(namespace: Any, names: tuple[str, ...]) -> list[str]:
+    found = [(name, _data(namespace[name])) for name in names if name in namespace]
+    return [f"{name}={data}" for name, data in found if data is not None and not version.is_first]
 
 
 @functools.lru_cache(maxsize=256)

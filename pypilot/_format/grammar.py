@@ -14,7 +14,8 @@ from pypilot._base.quoting import clipped, shown
 
 OPERATORS = ("max", "min", "+", "*", "&&", "||", "^^", "&", "|", "^", "mop")
 _TYPES = "c b hhu hd hu d u ld lu f lf Lf s o m".split()  # noqa: SIM905
-STRUCT_CODES = dict(zip("b hhu hd hu d u ld lu f lf".split(), "BBhHiIqQfd", strict=True))  # noqa: SIM905
+# How one number travels. To printf and to Python, %f is a double, so only its arrays have 32 bits.
+STRUCT_CODES = dict(zip("b hhu hd hu d u ld lu f lf".split(), "BBhHiIqQdd", strict=True))  # noqa: SIM905
 _ALIASES = {"hi": "hd", "i": "d", "li": "ld", "lld": "ld", "lli": "ld", "llu": "lu"}
 LONGEST_FORMAT = 65_536
 MOST_TERMS = 4096

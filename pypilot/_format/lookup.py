@@ -1,13 +1,17 @@
 """Finds the codec for a call's format and arguments. Each is made once, and then kept."""
 
 import functools
+import pickle
 from collections.abc import Sequence
 from typing import Any
 
 from pypilot._base.errors import FormatError
 from pypilot._base.quoting import clipped, shown
+from pypilot._format import version
+from pypilot._format.array_traits import is_simple
 from pypilot._format.codec import Codec
 from pypilot._format.fields import Field, Misfit, ObjectField, TextField
+from pypilot._format.function_names import name_of
 from pypilot._format.grammar import STRUCT_CODES, Term, parse
 from pypilot._format.layout import Note
 from pypilot._format.numbers import NumberField
@@ -30,10 +34,19 @@ def codec_to_write(
 
 def codec_to_read(text: str, parameters: Sequence[Any], reducing: bool, exact: bool) -> Codec:
     try:
-        return _codec(text, reducing, exact, *parameters)
-    except TypeError:
+        states = [_state(parameter) for parameter in parameters if type(parameter) is not int]
+        return _codec(text, reducing, exact, tuple(states), *parameters)
+    except (TypeError, AttributeError, pickle.PickleError):
         # A parameter cannot be a key of the cache: a dtype written as a list, say.
-        return _codec.__wrapped__(text, reducing, exact, *parameters)
+        return _codec.__wrapped__(text, reducing, exact, (), *parameters)
+
+
+def _state(parameter: Any) -> object:
+    """Return what may differ between equal parameters, or change in one between two calls."""
+    if callable(parameter):
+        return None if isinstance(parameter, type) else name_of(parameter)
+    is_dtype = hasattr(parameter, "isbuiltin")
+    return pickle.dumps(parameter) if is_dtype and not is_simple(parameter) else None
 
 
 def roles_of(text: str) -> tuple[str, ...]:
@@ -47,14 +60,15 @@ def _roles(text: str) -> tuple[str, ...]:
 
 
 @functools.lru_cache(maxsize=1024, typed=True)
-def _codec(text: str, reducing: bool, exact: bool, *parameters: Any) -> Codec:
+def _codec(text: str, reducing: bool, exact: bool, states: object, *parameters: Any) -> Codec:
+    """`states` is only a part of the cache's key."""
     terms = parse(text)
     roles = [role for term in terms for role in term.parameters]
     if len(parameters) != len(roles):
         raise _wrong_count(text, roles, parameters)
     remaining = iter(parameters)
     quoted = f'"{clipped(text)}"'
-    fields = []
+    fields, descriptions = [], []
     for number, term in enumerate(terms, 1):
         try:
             _check_placement(term, reducing)
@@ -65,8 +79,12 @@ def _codec(text: str, reducing: bool, exact: bool, *parameters: Any) -> Codec:
             raise FormatError(f"{term} in {quoted} cannot be used: {problem}.") from None
         field.place_in_format = f"term {number} ({term}) of {quoted}" if terms[1:] else quoted
         fields.append(field)
-    description = ", ".join(field.describe() for field in fields)
-    return Codec(fields, Note(clipped(text), clipped(description)))
+        descriptions.append(field.describe())
+        if field.function and not version.is_first:
+            name = ascii(name_of(field.function))[1:-1]
+            field.canonical += f"({name})"
+            descriptions[-1] = f"{name} of {descriptions[-1]}"
+    return Codec(fields, Note(clipped(text), clipped(", ".join(descriptions))))
 
 
 def _wrong_count(text: str, roles: Sequence[str], arguments: Sequence[Any]) -> FormatError:

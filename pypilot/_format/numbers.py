@@ -7,6 +7,7 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from pypilot._format import version
 from pypilot._format.fields import Field
 from pypilot._format.grammar import STRUCT_CODES, Term
 from pypilot._format.layout import Part
@@ -21,7 +22,7 @@ _HELD_EXACTLY: dict[str, type] = {"float64": float, "int64": int, "int32": int}
 class NumberField(Field):
     def __init__(self, term: Term, function: Callable[[Any, Any], Any] | None, exact: bool) -> None:
         super().__init__(term, function)
-        self.form = STRUCT_CODES[term.type]
+        self.form = "f" if version.is_first and term.type == "f" else STRUCT_CODES[term.type]
         self.kind = "f" if self.form in "fd" else "i" if self.form.islower() else "u"
         self.python_type = float if self.kind == "f" else int
         self._layout = struct.Struct("=" + self.form)
@@ -48,9 +49,7 @@ class NumberField(Field):
             [held] = self._layout.unpack(self._layout.pack(value))
         except (struct.error, OverflowError):
             return self._converted(value)
-        if held == value or (self.form == "f" and not self.as_array.watches_digits):
-            return held
-        return held if float(f"{held:.7g}") == value else self._converted(value)
+        return held
 
     def _converted(self, value: Any) -> Any:
         if type(value) is int and self.form == "d" and abs(value) <= 2**53:
@@ -65,5 +64,7 @@ class NumberField(Field):
         return self._layout.unpack(next(parts))[0]
 
     def describe(self) -> str:
+        if self.term.type == "f" and self.form == "d":
+            return "one float"
         noun = {"f": "float", "i": "int", "u": "uint"}[self.kind]
         return "one byte" if self.term.type == "b" else f"one {noun}{self.bits}"

@@ -37,11 +37,14 @@ def bytes_to_send(array: Any) -> Part:
 
 def as_sent(array: Any) -> Any:
     """Return the array, or a copy with zeros in its padding."""
-    if not (_is_cleared and may_be_padded(array.dtype)):
+    return without_padding(array) if _is_cleared else array
+
+
+def without_padding(array: Any) -> Any:
+    if not may_be_padded(array.dtype) or (mask := _mask(array.dtype)).all():
         return array
-    mask = _mask(array.dtype)
-    if mask.all():
-        return array
+    if array.flags.fnc:
+        return without_padding(array.T).T
     items = bytes_of(array).reshape(-1, array.itemsize) & mask
     return items.view(array.dtype).reshape(array.shape)
 

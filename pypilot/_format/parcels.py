@@ -5,6 +5,7 @@ they lie. A head begins with a letter for the kind of value:
 
     d   a float, in 8 bytes
     a   an array: the length of its label (2 bytes), the label, and the items unless they are a part
+        The label is a pickle of the dtype, the shape and, for items in Fortran's order, True.
     o   a pickle, whose large buffers are the parts
     O   the same, with the pickle as the first part
 """
@@ -17,7 +18,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from pypilot._base.errors import FormatError
-from pypilot._format.fields import Uncopied, unpicklable
+from pypilot._format.array_traits import is_fortran, is_simple, unshared
+from pypilot._format.fields import Outline, Uncopied, unpicklable
 from pypilot._format.layout import SMALL_LIMIT, Part
 from pypilot._format.padding import as_sent, bytes_of
 from pypilot._format.rooms import reused_room
@@ -42,8 +44,10 @@ def pack(value: Any) -> Parcel:
     if type(value) is float:
         return FLOAT.pack(b"d", value), ()
     if is_plain_array(value):
-        if opening := _opening(value.dtype, value.shape):
-            items, parts = pack_items(value)
+        dtype, in_fortran = value.dtype, value.ndim > 1 and is_fortran(value)
+        describe = _known_opening if dtype.isbuiltin == 1 or is_simple(dtype) else _opening
+        if opening := describe(dtype, value.shape, in_fortran):
+            items, parts = pack_items(value.T if in_fortran else value)
             return opening + items, parts
         value = as_sent(value)
     buffers = Uncopied()
@@ -65,8 +69,13 @@ def unpack(parcel: Parcel) -> Any:
     if kind == b"O":
         return pickle.loads(parts[0], buffers=parts[1:])
     end = 3 + int.from_bytes(head[1:3])
-    array = view_items((head[end:], parts), *_label(head[3:end]))
-    return array if parts else array.copy()
+    (shape, dtype, in_fortran), is_shareable = _label(head[3:end])
+    if not is_shareable:
+        dtype = unshared(dtype)
+    array = view_items((head[end:], parts), dtype, shape[::-1] if in_fortran else shape)
+    if not parts:
+        array = array.copy()
+    return array.T if in_fortran else array
 
 
 def size_of(parcel: Parcel) -> int:
@@ -76,9 +85,9 @@ def size_of(parcel: Parcel) -> int:
     return len(head) - opening + sum(map(len, parts))
 
 
-def array_label(head: bytes) -> tuple[Any, tuple[int, ...]] | None:
-    """Return the dtype and shape, if the head is an array's."""
-    return _label(head[3 : 3 + int.from_bytes(head[1:3])]) if head[:1] == b"a" else None
+def outline_of(head: bytes) -> Outline | None:
+    """Return None unless the head is an array's."""
+    return _label(head[3 : 3 + int.from_bytes(head[1:3])])[0] if head[:1] == b"a" else None
 
 
 def copied(parcel: Parcel) -> Parcel:
@@ -110,16 +119,24 @@ def view_items(parcel: Parcel, dtype: Any, shape: tuple[int, ...]) -> Any:
     return sys.modules["numpy"].ndarray(shape, dtype, parts[0] if parts else head)
 
 
-@functools.lru_cache(maxsize=256)
-def _opening(dtype: Any, shape: tuple[int, ...]) -> bytes:
-    is_named = dtype.kind in "biufc"
-    label = pickle.dumps((dtype.str if is_named else dtype, shape))
+def _opening(dtype: Any, shape: tuple[int, ...], in_fortran: bool) -> bytes:
+    named = dtype.str if dtype.kind in "biufc" and is_simple(dtype) else dtype
+    try:
+        label = pickle.dumps((named, shape, True) if in_fortran else (named, shape))
+    except Exception:
+        # Its metadata may hold anything. The pickle of the whole array will name the problem.
+        return b""
     return b"a" + len(label).to_bytes(2) + label if len(label) <= _LONGEST_LABEL else b""
 
 
+_known_opening = functools.lru_cache(maxsize=256)(_opening)
+
+
 @functools.lru_cache(maxsize=256)
-def _label(label: bytes) -> tuple[Any, tuple[int, ...]]:
+def _label(label: bytes) -> tuple[Outline, bool]:
+    """Return the outline, and whether results may share its dtype."""
     import numpy as np
 
-    dtype, shape = pickle.loads(label)
-    return np.dtype(dtype), shape
+    named, shape, *in_fortran = pickle.loads(label)
+    dtype = np.dtype(named)
+    return Outline(shape, dtype, bool(in_fortran)), is_simple(dtype)

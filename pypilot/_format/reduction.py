@@ -2,14 +2,15 @@
 
 from typing import Any
 
+from pypilot._format.array_traits import is_fortran
 from pypilot._format.codec import Codec
-from pypilot._format.fields import Field, Misfit
+from pypilot._format.fields import Field, Misfit, Outline
 from pypilot._format.folds import Fold, NumberFold, ObjectFold
 from pypilot._format.layout import enclosed_parts
 from pypilot._format.numbers import NumberField
 
-# The shape of each `^` term, by its place in the format.
-Shapes = tuple[tuple[int, tuple[int, ...]], ...]
+# The outline of each `^` term, by its place in the format.
+Shapes = tuple[tuple[int, Outline], ...]
 
 
 def check_operator(field: Field) -> None:
@@ -38,7 +39,7 @@ def shapes_in(codec: Codec, content: bytes) -> Shapes:
     parts = enclosed_parts(content)
     outlines = [(field, field.outline(parts)) for field in codec.fields]
     return tuple(
-        (term, outline[0])
+        (term, outline)
         for term, (field, outline) in enumerate(outlines)
         if outline and field.term.size == "^"
     )
@@ -54,7 +55,8 @@ def with_shapes(codec: Codec, own: Any) -> tuple[Any, Shapes]:
             values[term] = fields[term].fit(values[term])
         except Misfit as problem:
             raise fields[term].misfit(problem, tuple(values), term) from None
-    shapes = tuple((term, values[term].shape) for term in shaped)
+    arrays = [(term, values[term]) for term in shaped]
+    shapes = tuple((term, Outline(it.shape, it.dtype, is_fortran(it))) for term, it in arrays)
     return values[0] if codec.count == 1 else values, shapes
 
 
@@ -76,8 +78,8 @@ class Reduction:
         """Where other members combine too, the working forms are arrays, which can travel."""
         self._fields = codec.fields
         fields: list[Any] = list(codec.fields)
-        for term, shape in shapes:
-            fields[term] = fields[term].of_shape(shape)
+        for term, outline in shapes:
+            fields[term] = fields[term].of_shape(outline)
         self.folds = [_fold_for(field, at_hub_only) for field in fields]
 
     def lift(self, value: Any, *, borrowed: bool) -> list[Any]:

@@ -9,12 +9,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pypilot._format.codec import Codec
+from pypilot._format.folds import Fold
 from pypilot._format.layout import Message, Part, rooms_for
 from pypilot._format.padding import as_sent, bytes_of, bytes_to_send
 from pypilot._format.reduction import Reduction, shapes_in
 from pypilot._protocol.ends import Inlet, Outlet, await_readers
 from pypilot._protocol.envelopes import MEETING, SMALL
 from pypilot._protocol.node import CallSite, Node
+
+# A total that begins with this number stands for one that has wrapped, whose two arrays follow.
+ESCAPE = 0x6A09_E667_F3BC_C908
 
 
 class Members(NamedTuple):
@@ -114,18 +118,42 @@ def _reduce_over_a_tree(
     node: Node, reduction: Reduction, term: int, total: Any, members: Members
 ) -> Any:
     """Combine neighbours, then neighbouring pairs, and so on, which keeps the members' order."""
-    transport, (ranks, channel) = node.transport, members
-    place = ranks.index(transport.rank)
+    (ranks, channel), fold = members, reduction.folds[term]
+    place = ranks.index(node.transport.rank)
     step = 1
     while step < len(ranks):
         if place & step:
-            items = bytes_to_send(total)
-            node.complete(transport.send_bulk([items], ranks[place - step], channel))
+            for array in _escaped(total) if fold.may_wrap else [total]:
+                items = bytes_to_send(array)
+                node.complete(node.transport.send_bulk([items], ranks[place - step], channel))
             return None
         if place + step < len(ranks):
-            other = reduction.folds[term].empty()
-            room = bytes_of(other)
-            node.complete(transport.receive_bulk([room], ranks[place + step], channel))
+            other = _receive_total(node, fold, ranks[place + step], channel)
             total = other if total is None else reduction.combine(term, total, other)
         step *= 2
     return total
+
+
+def _escaped(total: Any) -> list[Any]:
+    if isinstance(total, tuple):
+        marked = total[0].copy()
+        marked[0] = ESCAPE
+        return [marked, *total]
+    return [total, total, total.astype(float)] if _is_escape(total) else [total]
+
+
+def _is_escape(total: Any) -> bool:
+    return len(total) > 0 and bool(total[0] == ESCAPE)
+
+
+def _receive_total(node: Node, fold: Fold, rank: int, channel: int) -> Any:
+    def filled(room: Any) -> Any:
+        node.complete(node.transport.receive_bulk([bytes_of(room)], rank, channel))
+        return room
+
+    total = filled(fold.empty())
+    if not (fold.may_wrap and _is_escape(total)):
+        return total
+    from pypilot._format.overflow import judged
+
+    return judged(filled(total), filled(total.astype(float)))

@@ -72,7 +72,8 @@ def test_a_scalar_is_judged_and_encoded_as_an_arrays_item_is(letters, number):
         except FormatError:
             return None
 
-    assert content(f"%{letters}", number) == content(f"%^{letters}", np.array([number], object))
+    items = "%^lf" if letters == "f" else f"%^{letters}"
+    assert content(f"%{letters}", number) == content(items, np.array([number], object))
 
 
 @pytest.mark.parametrize(
@@ -133,7 +134,7 @@ def test_large_arrays_in_an_object_are_not_copied():
         (("%d", 2.0), "2.0 is not an integer"),
         (("%d", 2**31), "outside -2147483648 to 2147483647"),
         (("%u", -1), "outside 0 to"),
-        (("%f", 1e300), "too large for float32"),
+        (("%^f", [1e300]), "too large for float32"),
         (("%lf", 10**400), "too large"),
         (("%lf", np.longdouble("1e4000")), "too large"),
         (("%lf", 1j), "not a real number"),
@@ -245,25 +246,45 @@ def test_a_masked_array_with_nothing_masked_is_an_array():
     assert carry("%^ld", np.ma.masked_equal([1, 2], -999)).tolist() == [1, 2]
 
 
-@pytest.mark.parametrize(
-    ("fmt", "value", "warnings"),
-    [
-        ("%f", 1766680000.5, 1),
-        ("%f", 2**24 + 1, 1),
-        ("%^f", np.array([0.5, np.pi]), 1),
-        ("%2f", [0.5, 1 / 3], 1),
-        ("%f", 0.1, 0),
-        ("%f", np.float32(np.pi), 0),
-        ("%^f", [0.1, 2.5e10, np.nan, np.inf], 0),
-    ],
-)
-def test_digits_lost_to_32_bits_are_warned_of_once(capsys, request, fmt, value, warnings):
-    # The spaces make it a format that no other test has used.
-    fmt += " " * (100 + request.node.callspec.indices["fmt"])
-    for _ in range(3):
-        seal(fmt, value)
-    said = capsys.readouterr().err
-    assert said.count("32 bits, so") == said.count("lf at both ends") == warnings
+def test_one_float_keeps_its_digits_and_an_array_has_32_bits(capsys):
+    for number in (1766680000.5, 0.1, 1e300, 5e-324, np.float64(np.pi), 2**24 + 1, np.float32(0.1)):
+        assert carry("%f", number) == number and carry("%s %f", "", number)[1] == number
+    for arguments in (["%^f"], ["%*f", 1]):
+        np.testing.assert_array_equal(carry(*arguments, [np.pi]), np.float32([np.pi]), strict=True)
+    assert not codec_to_read("%*f", (1,), False, False).accepts(seal("%f", 0.5)[1])
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("rows", [3, 3000])
+def test_a_shaped_term_keeps_the_memory_order(rows):
+    table = np.arange(rows * 8.0).reshape(rows, 2, 4)
+    fortran, records = np.asfortranarray(table), np.zeros(table.shape, PARTICLE, "F")
+    for *term, sent, order in [
+        ("%^lf", table, "C"),
+        ("%^lf", table[::2, :, ::-1], "C"),
+        ("%^lf", np.broadcast_to(table[0, 0], table.shape), "C"),
+        ("%^lf", fortran, "F"),
+        ("%^lf", fortran[1:, :1], "F"),
+        ("%^f", fortran, "F"),
+        ("%^d", fortran.astype(int).astype(object), "F"),
+        ("%^m", "c16", fortran, "F"),
+        ("%^m", PARTICLE, records, "F"),
+    ]:
+        arrived = carry(*term, sent)
+        assert arrived.flags[order] and arrived.flags.writeable and (arrived == sent).all()
+    assert carry("%^b", np.uint8([[1, 2], [3, 4]]).T) == bytes([1, 3, 2, 4])
+
+
+def test_each_result_has_a_dtype_of_its_own():
+    given = np.dtype([("id", "i4"), ("at", [("x", "f4"), ("y", "f4")])])
+    first = carry("%^m", given, np.zeros(2, given))
+    first.dtype["at"].names = "y", "x"
+    assert carry("%^m", given, np.zeros(2, given)).dtype["at"].names == ("x", "y")
+    given["at"].names = "u", "v"
+    assert carry("%m", given, np.zeros((), given)).dtype["at"].names == ("u", "v")
+    for unit in ("m", "km"):
+        tagged = np.dtype("f8", metadata={"unit": unit})
+        assert carry("%2m", tagged, [1, 2]).dtype.metadata == {"unit": unit}
 
 
 @pytest.mark.parametrize(

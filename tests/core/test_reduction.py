@@ -1,4 +1,5 @@
 import functools
+import math
 
 import numpy as np
 import pytest
@@ -7,7 +8,6 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from pypilot._format.fields import Misfit
-from pypilot._format.folds import _warn_once
 from pypilot._format.grammar import OPERATORS
 from pypilot._format.lookup import codec_to_read
 from pypilot._format.reduction import Reduction
@@ -57,7 +57,7 @@ def test_numpy_scalars_are_judged_alike_at_the_hub(term, integer, real):
 
 
 @pytest.mark.parametrize(
-    ("name", "letters", "values", "wraps"),
+    ("name", "letters", "values", "is_too_large"),
     [
         ("+", "ld", [2**63 - 2, 1], False),
         ("+", "ld", [2**63 - 1, 1], True),
@@ -70,16 +70,15 @@ def test_numpy_scalars_are_judged_alike_at_the_hub(term, integer, real):
         ("*", "ld", [2**32, 2**31], True),
         ("*", "lu", [2**32 + 1, 2**32 - 1], False),
         ("*", "lu", [2**63, 2**63], True),
+        ("+", "ld", [2**63 - 1, 2**63 - 1, -(2**63)], False),
+        ("+", "lu", [2**63] * 4, True),
+        ("*", "ld", [2**62] * 20 + [0], False),
+        ("*", "ld", [2**62] * 20, True),
+        ("*", "ld", [2**62, 2, -1], False),
+        ("+", "d", [2**31 - 1, 1], True),
     ],
 )
-def test_a_warning_comes_once_and_only_if_it_wraps(name, letters, values, wraps, capsys):
+def test_a_result_is_exact_or_refused(name, letters, values, is_too_large):
+    exact = sum(values) if name == "+" else math.prod(values)
     for fold in folds(name, letters):
-        _warn_once.cache_clear()
-        assert len({result(fold, values) for _ in range(2)}) == 1
-        assert capsys.readouterr().err.count("wrapped round") == wraps
-
-
-def test_only_64_bits_wrap():
-    for letters, expected in (("d", "too large"), ("ld", -(2**63)), ("lu", 0)):
-        values = [int(np.iinfo(DTYPES[letters]).max), 1]
-        assert [result(fold, values) for fold in folds("+", letters)] == [expected] * 2
+        assert result(fold, values) == ("too large" if is_too_large else exact)

@@ -49,11 +49,12 @@ def test_an_uncaught_mismatch_exits_with_32(launch_either):
 
 
 def test_an_error_in_a_meeting_ends_the_job_even_if_caught(launch_either):
-    bodies = {"M": "try_reduce()", "A": "b.write('%mop/10000lf', divmod, BIG)"}
+    bodies = {"M": "try_reduce()", "A": "b.write('%mop/10000lf', fails, BIG)"}
     setup = """b = pilot.reducer([A], M)
+def fails(x, y): return 1 / 0
 def try_reduce():
     try:
-        b.reduce('%mop/10000lf', lambda x, y: 1 / 0, own=BIG)
+        b.reduce('%mop/10000lf', fails, own=BIG)
     except ZeroDivisionError:
         print("caught")"""
     outcome = launch_either(program(bodies, setup)[0], ranks=2)

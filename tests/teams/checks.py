@@ -3,13 +3,10 @@
 As a program, it runs the checks on teams of the sizes on its command line.
 """
 
-import contextlib
 import functools
-import io
 import itertools
 import math
 import operator
-import re
 import sys
 from collections import Counter
 from fractions import Fraction
@@ -18,7 +15,6 @@ import numpy as np
 import pytest
 
 import pypilot as pi
-from pypilot._format.folds import _warn_once
 
 # Items of 8 bytes that need a transfer of their own, and that are reduced in halves.
 MEDIUM, LARGE = 700, 9001
@@ -196,26 +192,34 @@ def same_bits(team):
     assert len(set(team.allgather(team.allreduce(0, lambda a, b: (a, b, team.index))))) == 1
 
 
-def wrapped(team, call, value):
-    """Return the result of a call in which some member must warn."""
-    _warn_once.cache_clear()
-    with contextlib.redirect_stderr(io.StringIO()) as printed:
-        result = call(value)
-    is_named = bool(
-        re.search(rf"checks.py:\d+ left the range of {value.dtype}", printed.getvalue())
-    )
-    assert team.allreduce(is_named, "||") == (team.size > 1)
-    return result
+def too_large(team, call, value, *op):
+    """Where there is anything to add, the call must raise."""
+    if team.size > 1:
+        with pytest.raises(pi.FormatError, match=f"does not fit .* {value.dtype}.* is outside"):
+            call(value, *op)
 
 
 def overflow(team):
-    masked = wrapped(team, team.allreduce, np.ma.array([127, 1], "i1", mask=[False, True]))
-    assert masked.tolist() == [(127 * team.size + 128) % 256 - 128, None]
-    same(team.allreduce(np.ma.array([127], "i1", mask=[True])).tolist(), [None])
+    me, size = team.index, team.size
+    for dtype in ("i1", "u8"):
+        most = np.iinfo(dtype).max
+        for op in "+*":
+            too_large(team, team.allreduce, np.ma.array([most, 1], dtype, mask=[0, 1]), op)
+        too_large(team, team.allreduce, np.ma.array(most, dtype))
+        hidden = team.allreduce(np.ma.array([most, 1], dtype, mask=[me == size - 1, 0]))
+        assert (hidden.tolist(), hidden.dtype) == ([None, size], dtype)
+    too_large(team, team.allreduce, np.uint64(2**63))
     for count in (3, LARGE):
-        wide = np.full(count, 2**63 - 1)
-        same(wrapped(team, team.allreduce, wide), np.sum([wide] * team.size, axis=0))
-        same(wrapped(team, team.scan, wide), wide * (team.index + 1))
+        wide = np.zeros(count, "i8")
+        wide[-1] = 2**63 - 1
+        too_large(team, team.allreduce, wide)
+        too_large(team, team.allreduce, wide, "*")
+        too_large(team, team.scan, wide) if me else same(team.scan(wide), wide)
+        too_large(team, team.reduce, wide) if not me and size > 1 else team.reduce(wide)
+        same(team.allreduce(wide * (me == size - 1), out=wide.copy()), wide)
+        sign = [1, 1, -1, 0][min(me, 3)] if size >= 3 else int(me == 0)
+        same(team.allreduce(wide * sign), wide)
+        assert team.allreduce(np.ma.array(wide * sign))[-1] == wide[-1]
         # The total fits, though the sums on the way do not.
         swing = [100, 100, -100, -100, 0][min(team.index, 4)] if team.size >= 4 else 0
         same(team.allreduce(np.full(count, swing, "i1")), np.zeros(count, "i1"))
@@ -227,6 +231,40 @@ def overflow(team):
             assert narrow[-1] == 2**31 - 1
     with np.errstate(all="raise"):
         assert np.isinf(team.allreduce(np.full(2, 1e308))).all() == (team.size > 1)
+
+
+def memory_order(team):
+    for rows in (2, LARGE):
+        table = np.arange(rows * 40.0 if rows == 2 else rows * 2.0).reshape(-1, rows).T
+        grid = team.grid(table.shape, halo=1)
+        block = grid.scatter(table)
+        assert block.flags.f_contiguous
+        for found, expected in [
+            (team.broadcast(table), table),
+            (team.shift(table[:, 1:]), table[:, 1:]),
+            (team.allgather(table[::-1])[-1], table[::-1]),
+            (team.allreduce(table), table * team.size),
+            (team.scan(table, np.maximum), table),
+            (team.broadcast(table, out=np.empty_like(table)), table),
+            (team.broadcast(grid.gather(block)), table),
+        ]:
+            same(found, expected)
+            assert found.flags.f_contiguous
+        same(team.broadcast(table, out=np.empty(table.shape)), table)
+        mixed = table if team.index % 2 else table.copy("C")
+        same(team.allreduce(mixed), table * team.size)
+
+
+def dtypes_of_their_own(team):
+    for count in (1, LARGE):
+        records = np.zeros(count, [("x", "i4"), ("y", [("z", "i4")])])
+        for result in (team.broadcast(records), *team.allgather(records), team.shift(records)):
+            assert result.dtype == records.dtype == [("x", "i4"), ("y", [("z", "i4")])]
+            result.dtype["y"].names, result.dtype.names = ["w"], ["y", "x"]
+        for unit in ("m", "km"):
+            lengths = np.ones(count, np.dtype("f8", metadata={"unit": unit}))
+            for result in (team.broadcast(lengths), team.allreduce(lengths)):
+                assert result.dtype.metadata == {"unit": unit}
 
 
 GRIDS = [
@@ -265,6 +303,10 @@ def using(function):
     return lambda left, right: function(left, right)
 
 
+def modulo(number):
+    return eval("lambda left, right: (left + right) % M", {"M": number})
+
+
 def rounding(digits):
     return functools.partial(lambda left, right, to: round(left + right, to), to=digits)
 
@@ -283,6 +325,7 @@ def disagreements(team):
         (lambda: team.scan(1, lambda a, b: a), lambda: team.scan(1, lambda a, b: b), "#", "#"),
         (lambda: team.scan(1, using(max)), lambda: team.scan(1, using(min)), "has captured"),
         (lambda: team.scan(1, rounding(1)), lambda: team.scan(1, rounding(2)), "has captured"),
+        (lambda: team.scan(1, modulo(7)), lambda: team.scan(1, modulo(8)), "its globals"),
     ]
     for number, (usual, odd, *words) in enumerate(pairs if team.size > 1 else ()):
         is_odd = team.index == number % team.size if number % 2 else team.index >= team.size // 2
@@ -306,6 +349,8 @@ CHECKS = [
     other_values,
     same_bits,
     overflow,
+    memory_order,
+    dtypes_of_their_own,
     grids,
     disagreements,
 ]

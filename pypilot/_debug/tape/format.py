@@ -4,7 +4,7 @@ import struct
 from pathlib import Path
 from typing import NamedTuple
 
-VERSION = 1
+VERSION = 2
 # Magic, version, and whether recording stopped early.
 OPENING = struct.Struct("<16sI?3x")
 STOPPED_AT = 20

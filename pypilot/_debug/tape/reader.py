@@ -35,13 +35,13 @@ class TapeFile:
                 self._bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except OSError as error:
             raise TraceError(f"cannot read {path}: {error.strerror}") from error
-        magic, version, self.has_stopped_early = OPENING.unpack_from(self._bytes)
+        magic, self.version, self.has_stopped_early = OPENING.unpack_from(self._bytes)
         if magic != TAPE_MAGIC:
             raise TraceError(f"{path} is damaged, or is no recording of pypilot's")
-        if version != VERSION:
+        if not 1 <= self.version <= VERSION:
             raise TraceError(
-                f"{path} has format version {version}, and this pypilot reads {VERSION}. Replay it "
-                "with the pypilot that recorded it"
+                f"{path} has format version {self.version}, and this pypilot reads 1 to {VERSION}. "
+                "Replay it with the pypilot that recorded it"
             )
         self.header = self._read_header()
 

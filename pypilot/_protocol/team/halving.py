@@ -96,7 +96,7 @@ def reduce_scatter(member: Member, own: Any, total: Any, combiner: Any) -> slice
             room = spare[: len(room)]
         _trade_items(member, step.partner, own[given], room)
         pair = (own[kept], room) if member.index < step.partner else (room, own[kept])
-        combiner.combine(*pair, total[kept])
+        combiner.function(*pair, out=total[kept])
         own = total
     return kept
 

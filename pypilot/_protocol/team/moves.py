@@ -69,7 +69,7 @@ def broadcast(member: Member, signature: Signature, value: Any, root: int, out: 
         return unpack(parcels.copied(parcel) if is_root else parcel)
     if is_root and out is value:
         return out
-    if is_root or not _lands_in(out, *parcel):
+    if is_root or _landing(out, *parcel) is None:
         value = unpack(parcel)
         if not parcels.is_plain_array(value) or (value.dtype, value.shape) != (
             out.dtype,
@@ -88,8 +88,8 @@ def spread(member: Member, own: Parcel | None, root: int, out: Any = None) -> tu
     head, place = marked[: -marked[-1] - 1], marked[-marked[-1] - 1 :]
     if own is not None:
         parts = own[1]
-    elif _lands_in(out, head, lengths):
-        parts = [bytes_of(out)]
+    elif (landing := _landing(out, head, lengths)) is not None:
+        parts = [bytes_of(landing)]
     else:
         parts = rooms_of(lengths)
     for part in parts:
@@ -153,10 +153,13 @@ def _complete(
     return [unpack(taken[giver]) for giver in sorted(taken)]
 
 
-def _lands_in(out: Any, head: bytes, parts: Sequence[Any]) -> bool:
-    if out is None or not parts or not out.flags.c_contiguous:
-        return False
-    return parcels.array_label(head) == (out.dtype, out.shape)
+def _landing(out: Any, head: bytes, parts: Sequence[Any]) -> Any:
+    """Return a view of `out` that a large array can go straight into, or else None."""
+    outline = parcels.outline_of(head) if out is not None and parts else None
+    if outline is None or outline[:2] != (out.shape, out.dtype):
+        return None
+    view = out.T if outline.is_fortran else out
+    return view if view.flags.c_contiguous else None
 
 
 def _misfit(member: Member, root: int, value: Any, place: bytes, out: Any) -> str:

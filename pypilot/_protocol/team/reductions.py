@@ -9,7 +9,7 @@ from typing import Any
 from pypilot._base.errors import FormatError
 from pypilot._base.quoting import shown
 from pypilot._format.combiners import Combiner
-from pypilot._format.parcels import NOTHING
+from pypilot._format.parcels import NOTHING, Parcel
 from pypilot._format.rooms import reused_room
 from pypilot._protocol.team import halving
 from pypilot._protocol.team.member import Member
@@ -17,6 +17,22 @@ from pypilot._protocol.team.moves import spread
 from pypilot._protocol.team.signature import Signature
 
 _FIRST_PROBLEM = Combiner(lambda left, right: left or right, "", "")
+
+
+class _AnyDoubt(Combiner):
+    """Tells whether any member gave True. If none did, its messages are those of a `meet`."""
+
+    def pack(self, total: bool) -> Parcel:
+        return (b"?", ()) if total else NOTHING
+
+    def unpack(self, parcel: Parcel) -> bool:
+        return bool(parcel[0])
+
+    def combine(self, left: bool, right: bool) -> bool:
+        return left or right
+
+
+_ANY_DOUBT = _AnyDoubt(max, "", "")
 
 
 def allreduce(
@@ -109,8 +125,15 @@ def _reduce_in_halves(
     if np.may_share_memory(own, total):
         own = total if own.ctypes.data == total.ctypes.data else own.copy()
 
+    has_doubt = combiner.may_wrap and not combiner.is_safe(own, member.size)
     member.begin(signature, combiner.size_of(own))
-    member.meet()
+    if member.fold(has_doubt, _ANY_DOUBT):
+        # Bare stretches could not say that they have wrapped, so the arrays go whole.
+        whole = member.fold(own, combiner)
+        member.end()
+        if root not in (None, member.index):
+            return None
+        return combiner.lower(whole) if out is None else _filled(out, combiner.lower(whole))
     stretch = halving.reduce_scatter(member, own, total, combiner)
     if is_widened:
         problem = ""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pypilot._base.quoting import clipped
+from pypilot._format.function_names import DIGEST_NOTE
 
 _FOR_ALL, _FOR_NEIGHBOURS = b"*", b"-"
 _LONGEST_PLACE = 255
@@ -82,7 +83,5 @@ def disagreement(team: object, calls: Sequence[tuple[str, Said]]) -> str:
         "and reduce values of one shape and dtype."
     )
     if any("#" in said.call for _, said in calls):
-        lines.append(
-            "A function's digest, after the #, covers its code and the values that it has captured."
-        )
+        lines.append(DIGEST_NOTE)
     return "\n".join(lines)

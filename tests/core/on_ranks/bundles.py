@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pypilot as pi
-from pypilot._format.folds import _warn_once
+from pypilot._protocol.collectives import ESCAPE
 
 pytestmark = pytest.mark.mpi(min_size=3)
 
@@ -103,16 +103,47 @@ def test_a_narrow_result_never_wraps(on_any_hosts, size):
 
 
 @pytest.mark.parametrize("size", [2, 10_000])
-def test_a_wide_result_wraps_with_a_warning(on_any_hosts, size, capsys):
-    pilot = on_any_hosts
-    _warn_once.cache_clear()
+def test_a_wide_result_never_wraps(on_any_hosts, size):
+    pilot, most = on_any_hosts, 2**63 - 1
+    # The last two members meet first, so their sum wraps before it reaches the hub.
+    rows = [(0, 1, most), (-most, most, most), (0, ESCAPE, 0), (0, 0, ESCAPE)]
+
+    def share(index, row):
+        return np.full(
+            size, {0: row[0], pilot.size - 2: row[1], pilot.size - 1: row[2]}.get(index, 0)
+        )
 
     def work(index):
-        total.write("%+/*ld", size, np.full(size, int(index == 1)))
+        for row in rows:
+            total.write("%+/*ld", size, share(index, row))
 
     def main():
-        assert set(total.reduce("%+/*ld", size, own=np.full(size, 2**63 - 1))) == {-(2**63)}
-        assert "left the range of int64" in capsys.readouterr().err
+        with pytest.raises(pi.FormatError, match=f"to {most}; reduce floats"):
+            total.reduce("%+/*ld", size, own=share(0, rows[0]))
+        for row in rows[1:]:
+            assert set(total.reduce("%+/*ld", size, own=share(0, row))) == {sum(row)}
+
+    total = pilot.reducer(team(pilot, work), pi.MAIN)
+    pilot.run(main)
+
+
+@pytest.mark.parametrize("size", [2, 10_000])
+def test_functions_are_compared_and_get_arrays_in_their_own_order(pilot, size):
+    ones = np.ones((size, 2), order="F")
+
+    def added(extra):
+        return lambda left, right: left + right + extra * left.flags.f_contiguous
+
+    def work(index):
+        total.write("%mop/^lf %+/f", added(1), ones, 2.0**40 + 0.5)
+
+    def main():
+        for other in (np.add, added(2)):
+            with pytest.raises(pi.FormatMismatch, match=r"(?s)<lambda>#.* the same function"):
+                total.reduce("%mop/^lf %+/f", other)
+        table, number = total.reduce("%mop/^lf %+/f", added(1))
+        assert table.flags.f_contiguous and set(table.flat) == {2 * pilot.size - 3}
+        assert number == (pilot.size - 1) * (2.0**40 + 0.5)
 
     total = pilot.reducer(team(pilot, work), pi.MAIN)
     pilot.run(main)

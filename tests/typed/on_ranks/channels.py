@@ -250,3 +250,24 @@ def test_a_wrong_shape_of_own_loses_nothing(pilot):
 
     total = pilot.reducer([pilot.process(work) for _ in range(2)], pi.MAIN)
     pilot.run(main)
+
+
+@pytest.mark.parametrize("carries", [np.ndarray, NDArray[np.float64], object])
+def test_an_array_keeps_its_memory_order_and_fills_out_in_any(buffered, carries):
+    tables = [np.arange(2.0 * rows).reshape(2, rows).T for rows in (3, 3000)]
+    orders = "" if carries is object else "CF"
+
+    def work():
+        for table in tables:
+            for _ in range(1 + len(orders)):
+                channel.send(table)
+
+    def main():
+        for table in tables:
+            arrived = channel.receive()
+            assert arrived.flags.f_contiguous and (arrived == table).all()
+            for order in orders:
+                assert (channel.receive(out=np.empty(table.shape, order=order)) == table).all()
+
+    channel = buffered.channel(buffered.process(work), pi.MAIN, carries=carries)
+    buffered.run(main)

@@ -1,0 +1,12 @@
+"""A recording is replayed in the version of the messages that it holds."""
+
+from tests.release.conftest import PROGRAMS
+
+
+def test_values_whose_bytes_have_changed(last_release, head, tmp_path):
+    last_release.python(PROGRAMS / "first_messages.py", "-pisvc=r", ranks=2, cwd=tmp_path)
+    for process in ("MAIN", "P1"):
+        outcome = head.command(
+            "pypilot", "replay", "pilot.trace", "--process", process, cwd=tmp_path
+        )
+        assert "has run to its end, as recorded" in outcome.stderr
