@@ -18,7 +18,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 demo: $(VENV)/.has-files $(VENV)/.compiled
 	mkdir -p build
-	$(BIN)/bang --make-sample build/sample.csv --records 500000
+	$(BIN)/bang --make-sample build/sample.csv --records 500000 --overwrite
 	$(BIN)/pypilot run -n 4 $(BIN)/bang build/sample.csv 1 2 3 4 5
 
 test: $(VENV)/.has-test $(VENV)/.compiled

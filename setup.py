@@ -5,6 +5,7 @@ is compiled if a `.pxd` beside it gives its types.
 """
 
 import os
+import shutil
 import sysconfig
 from pathlib import Path
 
@@ -62,7 +63,23 @@ class AllOrNothing(build_ext):
             output.unlink()
 
 
-modules = cythonize(extensions(), compiler_directives=DIRECTIVES, build_dir="build/cython")
+def include_path() -> list[str]:
+    """Cython seeks a `.pxd` by its module's name, and the apps' folder has another name."""
+    root = Path("build/cython/include")
+    shutil.rmtree(root, ignore_errors=True)
+    for path in Path("apps").rglob("*.pxd"):
+        copy = root / PACKAGES["apps"] / path.relative_to("apps")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(path, copy)
+    return [".", str(root)]
+
+
+modules = cythonize(
+    extensions(),
+    compiler_directives=DIRECTIVES,
+    build_dir="build/cython",
+    include_path=include_path(),
+)
 for module in modules:
     module.optional = True
 setup(

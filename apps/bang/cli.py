@@ -33,11 +33,14 @@ def _year_range(context: click.Context, option: click.Parameter, text: str | Non
 @click.option("--years", metavar="A-B", callback=_year_range, help="Fix the years of the data.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--verbose", is_flag=True, help="Tell each process's host and part on stderr.")
+@click.option("--trust-order", is_flag=True, help="Go on if rows without C_CASE look out of order.")
+@click.option("--allow-copies", is_flag=True, help="Go on if files without C_CASE repeat a year.")
 @entry.progress_option
 @entry.encoding_option
 @click.option("--make-sample", "sample", metavar="OUT", help="Write a made-up file instead.")
 @click.option("--records", type=click.IntRange(min=0), metavar="N", help="The sample's length.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="S", help="Picks another sample.")
+@click.option("--overwrite", is_flag=True, help="Let the sample replace a file.")
 @click.pass_obj
 def bang(
     pilot: pi.Pilot,
@@ -45,11 +48,14 @@ def bang(
     years: range | None,
     as_json: bool,
     verbose: bool,
+    trust_order: bool,
+    allow_copies: bool,
     progress: bool | None,
     encoding: str | None,
     sample: str | None,
     records: int | None,
     seed: int | None,
+    overwrite: bool,
 ) -> None:
     """Answer queries over Canada's National Collision Database.
 
@@ -72,31 +78,37 @@ def bang(
         if records is None or words or years or as_json:
             raise click.UsageError("--make-sample needs --records N, and takes no file or query")
         if pilot.is_main:
-            _make_sample(sample, records, seed or 0)
+            _make_sample(sample, records, seed or 0, overwrite)
         return
-    if records is not None or seed is not None:
-        raise click.UsageError("--records and --seed go with --make-sample")
+    if records is not None or seed is not None or overwrite:
+        raise click.UsageError("--records, --seed and --overwrite go with --make-sample")
 
     from .job import Job, Request
     from .output import Json, Lines, tell
 
     for word in integers:
-        if pilot.is_main and not _QUERY.fullmatch(word):
-            hint = f"; write ./{word} for the file" if os.path.isfile(word) else ""
-            tell(f"warning: {word} is no query (1 to 5), and is skipped{hint}")
+        if _QUERY.fullmatch(word):
+            continue
+        if os.path.isfile(word):
+            raise click.UsageError(f"{word} is no query (1 to 5); write ./{word} for the file")
+        if pilot.is_main:
+            tell(f"warning: {word} is no query (1 to 5), and is skipped")
     if not paths:
         raise click.UsageError("name at least one FILE")
     queries = [int(word[-1]) for word in integers if _QUERY.fullmatch(word)]
     output = Json(pilot.size) if as_json else Lines(pilot.size)
-    Job(pilot, Request(paths, queries, years, verbose, progress, encoding)).run(output)
+    request = Request(paths, queries, years, verbose, progress, encoding, trust_order, allow_copies)
+    Job(pilot, request).run(output)
 
 
-def _make_sample(path: str, records: int, seed: int) -> None:
+def _make_sample(path: str, records: int, seed: int, overwrite: bool) -> None:
     from pathlib import Path
 
     from .sample import write_sample
 
     try:
+        if not overwrite and os.path.isfile(path) and os.path.getsize(path):
+            raise InputError("this file exists; name a new one, or give --overwrite", path)
         write_sample(Path(path), records, seed)
     except OSError as error:
         raise InputError(f"cannot be written: {error.strerror}", path) from None

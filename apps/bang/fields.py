@@ -4,7 +4,7 @@ import functools
 import re
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 # Every edition has its columns in this order. Only the later ones have the last.
 COLUMNS = (
@@ -24,12 +24,12 @@ _FRENCH = (
     "C_CAS",
 )
 
-UNKNOWN = 0
-INVALID = -1
+INVALID = 0
 MAN, WOMAN = 1, 2
 KILLED = 3
 OTHER_ROAD = 13
 PEDESTRIANS = 99
+UNKNOWN_PERSON = 256
 ALL_YEARS = 9999
 YEARS = range(1000, ALL_YEARS)
 
@@ -71,19 +71,23 @@ def case_number(cell: str) -> str:
     return digits if digits.isascii() and digits.isdigit() and len(digits) <= _MOST_DIGITS else ""
 
 
-@dataclass(frozen=True)
-class Codes:
+class Codes(NamedTuple):
     """The values that one column may hold."""
 
     numbers: range
     expected: str
-    letters: Mapping[str, int] = field(default_factory=dict)
+    letters: Mapping[str, int] = {}
 
-    def decode(self, cell: str) -> int:
-        """Return the cell's code, UNKNOWN or INVALID."""
+    def decode(self, cell: str, *, spelled: bool = False) -> int:
+        """Return the cell's code, or INVALID.
+
+        An unknown year has a code below 1000, and any other unknown has a multiple of 256. With
+        `spelled`, each way to write an unknown has its own, since a change marks a new collision.
+        """
         text = canonical(cell)
         if _UNKNOWN.fullmatch(text):
-            return UNKNOWN
+            way = 16 * "UNX*0".index(text[0]) + min(len(text), 15) if spelled and text else 0
+            return 1 + way if self.numbers.start in YEARS else 256 * (1 + way)
         if re.fullmatch("[0-9]{1,4}", text) and int(text) in self.numbers:
             return int(text)
         return self.letters.get(text, INVALID)

@@ -1,8 +1,8 @@
 """The parallel program.
 
 MAIN broadcasts the cuts, and every process loads its part. Once all have reported, MAIN
-broadcasts the years and the sources whose cases are scattered, each of which one process loads
-again. Then it broadcasts each query's number; tallies come back through a reducer. Closing
+broadcasts the years and any groups of sources that are out of order, each of which one process
+reads again. Then it broadcasts each query's number; tallies come back through a reducer. Closing
 the broadcaster stops the workers. With one process the bundles are empty and nothing is sent.
 """
 
@@ -18,8 +18,9 @@ from pypilot_apps.common.shares import Piece
 from pypilot_apps.common.sources import Source
 
 from . import parts
+from .order import refuse_copies
 from .output import Output, tell
-from .queries import QUERIES, years_in
+from .queries import QUERIES, Query, Tally, years_in
 from .tables import Table
 
 
@@ -30,6 +31,8 @@ class Request(NamedTuple):
     verbose: bool
     progress: bool | None
     encoding: str | None
+    trust_order: bool
+    allow_copies: bool
 
 
 class Job:
@@ -63,17 +66,21 @@ class Job:
         sources = parts.find_each_once(self._request.paths, self._request.encoding, _warn)
         cuts = parts.cut(sources, self._pilot.size)
         self._orders.broadcast("%o", cuts)
-        own_receipt, fault = self._load(0, cuts[0])
+        own_receipt, fault = self._load(0, cuts)
         fault = self._errors.earliest(fault)
         receipts = [own_receipt, *self._receipts.gather("%o")]
         if fault:
             raise fault
         self._check(sources, receipts)
         years = self._request.years or sorted({y for receipt in receipts for y in receipt.years})
-        scattered = parts.find_scattered(receipts, _warn)
-        self._orders.broadcast("%o %o", years, scattered)
-        fault = self._errors.earliest(self._load_again(0, scattered))
-        records, collisions = self._totals.reduce("%+/ld %+/ld", own=self._counts())
+        orders = [order for receipt in receipts for order in receipt.orders]
+        if not self._request.allow_copies:
+            refuse_copies(orders)
+        groups = parts.to_read_again(orders, trust_order=self._request.trust_order)
+        self._orders.broadcast("%o %o", years, groups)
+        fault = self._errors.earliest(self._load_again(0, groups))
+        own_counts = own_receipt.records, self._collisions()
+        records, collisions = self._totals.reduce("%+/ld %+/ld", own=own_counts)
         if fault:
             raise fault
         loaded = self._pilot.elapsed()
@@ -83,48 +90,56 @@ class Job:
             began = self._pilot.elapsed()
             query = QUERIES[number]
             self._orders.broadcast("%d", number)
-            own = query.tally_all(self._tables(), years)
-            total = self._totals.reduce(f"%{query.operator}/*ld", len(own), own=own)
+            own = query.tally(self._tables(), years)
+            sums = self._totals.reduce(_format(query, own), own=own if own[1:] else own[0])
+            total = list(map(int, sums if own[1:] else [sums]))
             output.answered(number, query.answer(total, years), self._pilot.elapsed() - began)
         output.finished(self._pilot.elapsed() - loaded)
 
     def _work(self, index: int) -> None:
         try:
-            receipt, fault = self._load(index, self._orders.read("%o")[index])
+            receipt, fault = self._load(index, self._orders.read("%o"))
             self._errors.report(fault)
             self._receipts.write("%o", receipt)
-            years, scattered = self._orders.read("%o %o")
+            years, groups = self._orders.read("%o %o")
         except pi.ChannelClosed:
             return  # the input was refused
-        self._errors.report(self._load_again(index, scattered))
-        self._totals.write("%+/ld %+/ld", *self._counts())
+        self._errors.report(self._load_again(index, groups))
+        self._totals.write("%+/ld %+/ld", receipt.records, self._collisions())
         for number in self._orders.messages("%d"):
             query = QUERIES[number]
-            tally = query.tally_all(self._tables(), years)
-            self._totals.write(f"%{query.operator}/*ld", len(tally), tally)
+            tally = query.tally(self._tables(), years)
+            self._totals.write(_format(query, tally), *tally)
 
-    def _load(self, index: int, part: Sequence[Piece]) -> tuple[parts.Receipt, InputError | None]:
+    def _load(self, index: int, cuts: list[list[Piece]]) -> tuple[parts.Receipt, InputError | None]:
+        part = cuts[index]
+        several = len({piece.source for each in cuts for piece in each}) > 1
         if self._request.verbose:
             pieces = ", ".join(map(str, part)) or "nothing"
             tell(f"process {index} on {os.uname().nodename} loads {pieces}")
         try:
             with self._progress("loading", sum(piece.size for piece in part)) as progress:
-                self._loaded, receipt = parts.load(part, self._request.years, progress)
+                self._loaded, receipt = parts.load(
+                    part, self._request.years, progress, checksums=several
+                )
         except InputError as error:
             return parts.Receipt(), error
         receipt.years = years_in(self._tables())
         return receipt, None
 
-    def _load_again(self, index: int, scattered: Sequence[Source]) -> InputError | None:
-        for turn, source in enumerate(scattered):
-            self._loaded.pop(source, None)
-            if index == (0 if source.piped else turn % self._pilot.size):
+    def _load_again(self, index: int, groups: Sequence[parts.Group]) -> InputError | None:
+        for turn, group in enumerate(groups):
+            sources = group.sources
+            if group.has_case:
+                self._loaded |= {source: [] for source in sources}
+            if index == (0 if any(each.piped for each in sources) else turn % self._pilot.size):
+                task = "sorting by case" if group.has_case else "checking the order"
                 try:
-                    with self._progress("sorting by case", source.size) as progress:
-                        table = parts.load_scattered(source, self._request.years, progress, _warn)
+                    with self._progress(task, sum(source.size for source in sources)) as progress:
+                        tables = parts.load_again(group, self._request.years, progress)
                 except InputError as error:
                     return error
-                self._loaded[source] = [table]
+                self._loaded.setdefault(sources[0], []).extend(tables)
         return None
 
     def _progress(self, task: str, total: int) -> LoadProgress:
@@ -133,11 +148,8 @@ class Job:
     def _tables(self) -> Iterator[Table]:
         return itertools.chain.from_iterable(self._loaded.values())
 
-    def _counts(self) -> tuple[int, int]:
-        return (
-            sum(len(table.sex) for table in self._tables()),
-            sum(len(table.year) for table in self._tables()),
-        )
+    def _collisions(self) -> int:
+        return sum(len(table.year) for table in self._tables())
 
     def _check(self, sources: Sequence[Source], receipts: Sequence[parts.Receipt]) -> None:
         if source := parts.uncovered(sources, receipts):
@@ -148,6 +160,11 @@ class Job:
             if source.path not in with_tables:
                 raise InputError("no file or sheet in it has a header or a record", source.path)
             _warn(f"{source} has no header and no record, and is skipped")
+
+
+def _format(query: Query, tally: Tally) -> str:
+    """As scalars the numbers need no NumPy, which takes as long to load as a million records."""
+    return f"%{query.operator}/ld " * len(tally)
 
 
 def _warn(text: str) -> None:

@@ -2,7 +2,8 @@
 
 import contextlib
 import itertools
-from dataclasses import dataclass
+import re
+from typing import NamedTuple
 
 from pypilot_apps.common.blocks import head, read_blocks
 from pypilot_apps.common.errors import InputError, shown
@@ -26,14 +27,15 @@ _MOST_TITLE_ROWS = 100
 # A title or a data dictionary may mention a column or hold a number, but not this many in a row.
 _NAMES_IN_A_HEADER = 3
 _NUMBERS_IN_A_RECORD = 6
+_UNSPLIT_RECORD = r"\W*[0-9]{4}(\W+\w{1,4}\b){20}"
+_TABLE_NAME = r"(?i)\.[ct]sv(\.\w+)?$"
 
 
 class NoTable(InputError):
-    """Nothing in the source looks like a header or a record."""
+    """The source holds notes, with nothing that looks like a header or a record."""
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     delimiter: str
     names: Row  # of a record's cells, as the file has them; empty where it has none
     positions: dict[str, int]  # of the columns that are needed, by English name
@@ -89,8 +91,19 @@ def find_layout(source: Source) -> Layout:
             titles.append((line, row))
     if titles:
         line, row = titles[0]
-        raise bad_header or NoTable(neither(row, delimiter), source, line)
-    raise NoTable("the file is empty", source)
+        aside = _is_aside(source, [row for _, row in titles])
+        raise bad_header or (NoTable if aside else InputError)(
+            neither(row, delimiter), source, line
+        )
+    raise (NoTable if _is_aside(source, []) else InputError)("the file is empty", source)
+
+
+def _is_aside(source: Source, rows: list[Row]) -> bool:
+    """Tell notes or a data dictionary from a table that was damaged or failed to download."""
+    if any(re.match(_UNSPLIT_RECORD, " ".join(row)) for row in rows):
+        return False
+    named_as_a_table = not source.sheet and re.search(_TABLE_NAME, "".join(source.members))
+    return not named_as_a_table or any(column_named(cell) for row in rows for cell in row)
 
 
 def neither(row: Row, delimiter: str) -> str:
@@ -124,7 +137,6 @@ def _positions(names: Row, source: Source, line: int) -> dict[str, int]:
     for column in needed:
         if columns.count(column) > 1:
             raise InputError("the header has this column twice", source, line, column)
-    # It shows whether rows are in their published order, which matters only without C_CASE.
-    if "P_ID" in columns and "C_CASE" not in columns:
+    if "P_ID" in columns:
         needed.append("P_ID")
     return {column: columns.index(column) for column in needed}

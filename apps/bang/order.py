@@ -1,88 +1,83 @@
-"""Tells whether a source keeps each collision's records together, as the published ones do."""
+"""Tells, from what was noted while loading, which sources need a second look.
 
+The published files need none. `second_look` does the rest.
+"""
+
+import itertools
+from array import array
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
-import numpy as np
+from pypilot_apps.common.errors import InputError
+from pypilot_apps.common.shares import Piece
+from pypilot_apps.common.sources import Source
 
-from .fields import PEDESTRIANS, UNKNOWN
-from .records import Numbers, Records
+from .fields import YEARS
 
-# A vehicle or a person may be missing here and there. Sorting the published rows by any column
-# of the vehicle or the person makes a fifth of the collisions headless, or more.
-_MOST_HEADLESS = 0.05
-
-
-@dataclass
-class Order:
-    """What was seen of the order of some records. A run is what looks like one collision."""
-
-    runs: int = 0
-    # Without C_CASE: runs that begin with a later vehicle or person than the first.
-    headless: int = 0
-    # With it: the runs' keys, as the ends of ranges of consecutive numbers.
-    lows: list[Numbers] = field(default_factory=list)
-    highs: list[Numbers] = field(default_factory=list)
-    repeats: bool = False  # a key is known to have two runs, so none is kept
-
-    def note(self, records: Records, firsts: Numbers) -> None:
-        """Take in whole runs, which start at the rows `firsts`."""
-        self.runs += len(firsts)
-        codes = records.codes
-        if "C_CASE" not in codes:
-            headless = np.zeros(len(records), bool)
-            for name in codes.keys() & {"V_ID", "P_ID"}:
-                headless |= codes[name] > 1
-            self.headless += int(np.count_nonzero(headless & records.starts))
-        elif not self.repeats:
-            # The stable sort is by far the quickest for keys that are nearly in order.
-            keys = np.sort(codes["C_CASE"].take(firsts), kind="stable")
-            gaps = np.flatnonzero(np.diff(keys) != 1)
-            self.lows.append(np.append(keys[:1], keys[gaps + 1]))
-            self.highs.append(np.append(keys[gaps], keys[-1:]))
-            if (keys[1:] == keys[:-1]).any():
-                self.repeats, self.lows, self.highs = True, [], []
+# So many runs out of place, among so many in a row, are no accident. Shuffling the real rows puts
+# over half out of place.
+_DENSE = ((30, 100), (100, 1000))
+# Two files may agree by chance in fewer records of a year.
+_FEWEST_COPIED = 20
 
 
-def cases_are_scattered(orders: Sequence[Order]) -> bool:
-    """Whether, in the pieces of one source, any case has its records in more than one run."""
-    if any(order.repeats for order in orders):
-        return True
-    lows = [keys for order in orders for keys in order.lows]
-    highs = [keys for order in orders for keys in order.highs]
-    if not lows:
-        return False
-    return bool((np.sort(np.concatenate(lows))[1:] <= np.sort(np.concatenate(highs))[:-1]).any())
+class Order(NamedTuple):
+    """What was seen of one piece. `Tabulator` and `Records.add_checksums` explain the fields."""
+
+    piece: Piece
+    has_case: bool
+    runs: int
+    headless: "array[int]"
+    ranges: "array[int]"
+    ascending: bool
+    counts: Counter[int]
+    sums: Counter[int]
 
 
-def doubt_about(orders: Sequence[Order]) -> str | None:
-    """Return a warning if the pieces of a source without C_CASE are not in published order."""
-    runs, headless = sum(order.runs for order in orders), sum(order.headless for order in orders)
-    if headless <= _MOST_HEADLESS * runs:
-        return None
-    return (
-        f"the rows are not in their published order: {headless} of {runs} collisions do not begin "
-        "with vehicle 1 and person 1. Without C_CASE, sorted or filtered rows give wrong figures "
-        "for collisions and vehicles; use the file as published, or an edition with C_CASE"
-    )
+def by_source(orders: Sequence[Order]) -> dict[Source, list[Order]]:
+    ordered = sorted(orders, key=lambda order: (order.piece.source.number, order.piece.start))
+    groups = itertools.groupby(ordered, lambda order: order.piece.source)
+    return {source: list(group) for source, group in groups}
 
 
-def doubt_about_cases(records: Records) -> str | None:
-    """Return a warning if sorted records disagree, so that it matters which of them came first."""
-    codes, collisions = records.codes, np.cumsum(records.starts)
-    rows = np.flatnonzero((codes["V_ID"] != UNKNOWN) & (codes["V_ID"] != PEDESTRIANS))
-    vehicles = collisions[rows] * PEDESTRIANS + codes["V_ID"][rows]
-    order = vehicles.argsort(kind="stable")
-    columns = {name: (collisions, codes[name]) for name in ("C_MNTH", "C_WDAY", "C_VEHS", "C_RCFG")}
-    columns["V_YEAR"] = vehicles[order], codes["V_YEAR"][rows[order]]
-    names = [
-        name
-        for name, (keys, values) in columns.items()
-        if ((keys[1:] == keys[:-1]) & (values[1:] != values[:-1])).any()
-    ]
-    if not names:
-        return None
-    return (
-        f"records of one collision or vehicle differ in {', '.join(names)}. The first of them "
-        "counts, so the figures depend on the rows' order; check the columns C_CASE and V_ID"
-    )
+def dense_stretch(runs: Sequence[int]) -> tuple[int, int] | None:
+    """Of ascending numbers of runs, return the indexes of the ends of a dense stretch."""
+    for count, among in _DENSE:
+        for first in range(len(runs) - count + 1):
+            if runs[first + count - 1] - runs[first] < among:
+                return first, first + count - 1
+    return None
+
+
+def often_headless(pieces: Sequence[Order]) -> bool:
+    runs: list[int] = []
+    before = 0
+    for order in pieces:
+        runs += map(before.__add__, order.headless)
+        before += order.runs
+    return dense_stretch(runs) is not None
+
+
+def cases_ascend(orders: Sequence[Order]) -> bool:
+    """Whether the pieces can be put in an order in which each run's key is above the last."""
+    spans = sorted((order.ranges[0], order.ranges[-1]) for order in orders if order.ranges)
+    apart = all(high < low for (_, high), (low, _) in itertools.pairwise(spans))
+    return apart and all(order.ascending for order in orders)
+
+
+def refuse_copies(orders: Sequence[Order]) -> None:
+    """Refuse two sources with the same records of a year, where C_CASE cannot show the overlap."""
+    seen: dict[tuple[int, int, int], Order] = {}
+    for source, pieces in by_source(orders).items():
+        for year in sorted({year for order in pieces for year in order.counts if year in YEARS}):
+            count = sum(order.counts[year] for order in pieces)
+            total = sum(order.sums[year] for order in pieces)
+            first = seen.setdefault((year, count, total), pieces[0])
+            by_case = first.has_case and pieces[0].has_case
+            if first is not pieces[0] and count >= _FEWEST_COPIED and not by_case:
+                raise InputError(
+                    f"this overlaps {first.piece.source}: both hold the same {count} records of "
+                    f"{year}. Leave one out, or give --allow-copies to count both",
+                    source,
+                )

@@ -3,8 +3,9 @@
 import contextlib
 import copy
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pypilot.progress import LoadProgress
 from pypilot_apps.common.blocks import Block, read_blocks
@@ -14,10 +15,10 @@ from pypilot_apps.common.shares import Piece, divide
 from pypilot_apps.common.sources import Source
 
 from .layout import Layout, NoTable, find_layout
-from .order import Order, cases_are_scattered, doubt_about, doubt_about_cases
+from .order import Order, by_source, cases_ascend, often_headless
 from .reader import Reader
-from .records import Records, sorted_by_case, whole_collisions
-from .tables import Table, tabulate
+from .records import Records
+from .tables import Table, Tabulator
 
 Tables = dict[Source, list[Table]]
 
@@ -26,14 +27,22 @@ _SEARCH_BYTES = 1 << 14
 _DOCUMENTS = (".pdf", ".doc", ".docx", ".rtf")
 
 
-@dataclass
 class Receipt:
     """What a process tells MAIN about its part."""
 
-    pieces: list[Piece] = field(default_factory=list)  # with `stop` where reading really ended
-    tableless: list[Source] = field(default_factory=list)
-    years: set[int] = field(default_factory=set)
-    orders: list[tuple[Source, Order]] = field(default_factory=list)
+    def __init__(self, pieces: Sequence[Piece] = ()) -> None:
+        self.pieces = list(pieces)  # with `stop` where reading really ended
+        self.tableless: list[Source] = []
+        self.records = 0
+        self.years: set[int] = set()
+        self.orders: list[Order] = []
+
+
+class Group(NamedTuple):
+    """Sources that one process reads again. With C_CASE, that replaces their tables."""
+
+    sources: list[Source]
+    has_case: bool
 
 
 def find_each_once(
@@ -86,13 +95,13 @@ def _next_collision(source: Source, offset: int) -> int:
 def _holds_no_start(block: Block, reader: Reader) -> bool:
     try:
         batches = reader.read([Block(block.source, block.raw, lambda: 1)])
-        return not any(batch.starts.any() for batch in batches)
+        return not any(1 in batch.starts for batch in batches)
     except InputError:
         return False
 
 
 def load(
-    part: Sequence[Piece], years: range | None, progress: LoadProgress
+    part: Sequence[Piece], years: range | None, progress: LoadProgress, *, checksums: bool
 ) -> tuple[Tables, Receipt]:
     """Load a part as if each collision's records were together. The receipt shows if they are."""
     tables: Tables = {}
@@ -103,42 +112,46 @@ def load(
             receipt.pieces.append(piece)
             receipt.tableless.append(piece.source)
             continue
-        order = Order()
-        blocks = _counted_blocks(piece, progress, receipt)
-        for records in whole_collisions(Reader(layout, years).read(blocks)):
-            table = tabulate(records)
-            order.note(records, table.first_record)
-            tables.setdefault(piece.source, []).append(table)
-        receipt.orders.append((piece.source, order))
+        tabulator = Tabulator()
+        counts: Counter[int] = Counter()
+        sums: Counter[int] = Counter()
+        for records in Reader(layout, years).read(_counted_blocks(piece, progress, receipt)):
+            tabulator.add(records)
+            if checksums:
+                records.add_checksums(counts, sums)
+        tabulator.flush()
+        tables.setdefault(piece.source, []).extend(tabulator.tables)
+        receipt.records += tabulator.records
+        noted = tabulator.runs, tabulator.headless, tabulator.ranges, tabulator.ascending
+        receipt.orders.append(Order(piece, layout.has_case, *noted, counts, sums))
     return tables, receipt
 
 
-def find_scattered(receipts: Sequence[Receipt], warn: Callable[[str], None]) -> list[Source]:
-    """Return the sources to sort by C_CASE, and warn of those that would need it but have none."""
-    orders: dict[Source, list[Order]] = {}
-    for receipt in receipts:
-        for source, order in receipt.orders:
-            orders.setdefault(source, []).append(order)
-    scattered = []
-    for source in sorted(orders, key=lambda source: source.number):
-        if cases_are_scattered(orders[source]):
-            scattered.append(source)
-        elif doubt := doubt_about(orders[source]):
-            warn(f"{source}: {doubt}")
-    return scattered
+def to_read_again(orders: Sequence[Order], *, trust_order: bool) -> list[Group]:
+    groups = []
+    if not trust_order:
+        doubted = (source for source, own in by_source(orders).items() if often_headless(own))
+        groups += [Group([source], has_case=False) for source in doubted]
+    if not cases_ascend(orders):
+        from .second_look import sharing_cases
+
+        groups += [Group(sources, has_case=True) for sources in sharing_cases(orders)]
+    return sorted(groups, key=lambda group: group.sources[0].number)
 
 
-def load_scattered(
-    source: Source, years: range | None, progress: LoadProgress, warn: Callable[[str], None]
-) -> Table:
-    """Load the whole of a source in which a case's records may stand anywhere."""
-    piece = Piece(source, 0, source.size if source.splittable else None)
-    blocks = read_blocks(piece, progress=progress, block_bytes=_BLOCK_BYTES)
-    batches = whole_collisions(Reader(find_layout(source), years).read(blocks))
-    records = sorted_by_case(Records.join(list(batches)))
-    if doubt := doubt_about_cases(records):
-        warn(f"{source}: {doubt}")
-    return tabulate(records)
+def load_again(group: Group, years: range | None, progress: LoadProgress) -> list[Table]:
+    """Return the tables of a group with C_CASE, and only check one without."""
+    from .second_look import refuse_strays, tabulate_by_case
+
+    def batches(source: Source) -> Iterator[Records]:
+        piece = Piece(source, 0, source.size if source.splittable else None)
+        blocks = read_blocks(piece, progress=progress, block_bytes=_BLOCK_BYTES)
+        return Reader(find_layout(source), years).read(blocks)
+
+    if group.has_case:
+        return tabulate_by_case((source, batches(source)) for source in group.sources)
+    refuse_strays(group.sources[0], batches(group.sources[0]))
+    return []
 
 
 def _layout_unless_aside(source: Source) -> Layout | None:

@@ -6,20 +6,19 @@ module parses the next few records. Only the parser reports faults.
 
 import functools
 import re
+from array import array
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from pypilot_apps.common import compiled
 from pypilot_apps.common.blocks import Block
 from pypilot_apps.common.errors import InputError, shown
 from pypilot_apps.common.tables import read_rows
 
-from .columns import Field, case_keys, case_numbers, coded_fields, compared_fields
-from .fields import INVALID, UNKNOWN
+from .columns import Field, case_of, fields_of
+from .fields import INVALID, YEARS
 from .layout import Layout, Row
-from .records import Numbers, Records, starts_collision
+from .records import MOST_RECORDS, ROW, Identity, Records
 from .rows import as_record, check_ending
 
 if TYPE_CHECKING:
@@ -32,19 +31,24 @@ _BAD_CASE = "is not a case number with all its digits"
 
 
 class Reader:
-    """Reads consecutive blocks of one source. A copy goes on from the same record."""
+    """Reads consecutive blocks of one source. A copy goes on from the same record.
+
+    Each batch of records is overwritten by the next.
+    """
 
     def __init__(self, layout: Layout, years: range | None) -> None:
         self._layout = layout
-        self._coded = coded_fields(layout, years)
-        self._fields = self._coded + compared_fields(layout)
+        self._places = fields_of(layout, years)
+        self._fields = [field for field in self._places if field]
+        self._codes = array("H", [0]) * (MOST_RECORDS * len(ROW))
+        self._cases = array("Q", [0]) * MOST_RECORDS
         self._scanner = self._make_scanner()
         self._some_records = some_records(layout.delimiter, _PARSED_RECORDS)
         self.restart()
 
     def restart(self) -> None:
         """Forget the last record, so that the next one starts a collision."""
-        self._last_identity: Numbers | None = None
+        self._last: Identity | None = None
         self._last_record: Row | Block | None = None
 
     @property
@@ -61,6 +65,8 @@ class Reader:
                 records, offset = self._scan(block, offset)
                 if records:
                     yield records
+                    if len(records) == MOST_RECORDS:
+                        continue
                 whole = self._some_records.match(block.raw, offset)
                 if not whole and not block.unterminated and 0 < end - offset < _LONGEST_RECORD:
                     unclosed = block.between(offset, end)
@@ -80,26 +86,24 @@ class Reader:
         # A title such as `2001,,,` could pass for a record where `cat` has repeated it.
         if any(self._could_be_scanned(row) for row in layout.preamble):
             return None
-        year, *others = self._fields
-        fields = [(year.position, functools.partial(_known_meaning, year))]
-        fields += [(field.position, functools.partial(_meaning, field)) for field in others]
+        fields = [
+            field and (field.position, functools.partial(_meaning, field)) for field in self._places
+        ]
         return scanner_class(layout.delimiter, layout.width, fields, layout.positions.get("C_CASE"))
 
     def _could_be_scanned(self, row: Row) -> bool:
         year = self._fields[0]
-        return len(row) == self._layout.width and year.meaning(row[year.position]) > UNKNOWN
+        return len(row) == self._layout.width and year.meaning(row[year.position]) in YEARS
 
     def _scan(self, block: Block, offset: int) -> tuple[Records | None, int]:
         """Return the records that the scanner takes from `offset` on, and where it stopped."""
         if not self._scanner:
             return None, offset
-        room = (len(block.raw) - offset) // self._layout.width
-        codes, cases = np.empty((len(self._fields), room), np.int16), np.empty(room, np.uint64)
-        count, last, stop = self._scanner.read(block.raw, offset, codes, cases)
+        count, last, stop = self._scanner.read(block.raw, offset, self._codes, self._cases)
         if not count:
             return None, stop
         self._last_record = block.between(last, stop)
-        return self._records(codes[:, :count], cases[:count]), stop
+        return self._records(count, self._codes, self._cases), stop
 
     def parse(self, block: Block) -> Records | None:
         """Read any whole records. Raises `InputError` at the first fault among them."""
@@ -138,43 +142,31 @@ class Reader:
             for field, column in zip(self._fields, codes, strict=True)
             if INVALID in column
         ]
-        cases: Numbers = np.empty(0)
+        cases: list[int | None] = []
         if (position := self._layout.positions.get("C_CASE")) is not None:
-            if isinstance(found := case_numbers(columns[position]), int):
-                faults.append((found, position, _BAD_CASE))
-            else:
-                cases = found
+            cases = list(map(case_of, columns[position]))
+            if None in cases:
+                faults.append((cases.index(None), position, _BAD_CASE))
         if faults:
             row, position, complaint = min(faults)
             problem = f"{shown(rows[row][position])} {complaint}"
             raise InputError(problem, None, lines[row], self._layout.names[position])
         self._last_record = rows[-1]
-        return self._records(np.array(codes, np.int16), cases)
+        table = array("H", [0]) * (len(rows) * len(ROW))
+        for field, column in zip(self._fields, codes, strict=True):
+            table[ROW.index(field.name) :: len(ROW)] = array("H", column)
+        return self._records(len(rows), table, array("Q", [case or 0 for case in cases]))
 
-    def _records(self, matrix: Numbers, cases: Numbers) -> Records:
-        codes = {field.name: column for field, column in zip(self._coded, matrix, strict=False)}
-        if self._layout.has_case:
-            identities = codes["C_CASE"] = case_keys(codes["C_YEAR"], cases)
-        else:
-            identities = matrix[len(self._coded) :]
-        ids = codes["V_ID"]
-        starts = np.ones(len(ids), bool)
-        starts[1:] = starts_collision(identities[..., :-1], identities[..., 1:], ids[1:])
-        if self._last_identity is not None:
-            starts[:1] = starts_collision(self._last_identity, identities[..., :1], ids[:1])
-        self._last_identity = identities[..., -1:]
-        return Records(starts, codes)
+    def _records(self, count: int, codes: "array[int]", cases: "array[int]") -> Records:
+        records = Records(count, codes, cases if self._layout.has_case else None)
+        self._last = records.mark_starts(self._last)
+        return records
 
 
 def _meaning(field: Field, cell: bytes) -> int:
-    """Leave a cell that is not ASCII to the parser, which knows the file's encoding."""
-    return field.meaning(cell.decode()) if cell.isascii() else INVALID
-
-
-def _known_meaning(field: Field, cell: bytes) -> int:
-    """Leave a row with no year to the parser: it may be empty, and then it is no record."""
-    code = _meaning(field, cell)
-    return INVALID if code == UNKNOWN else code
+    """Leave to the parser a cell that is not ASCII, and a row with no year, which may be empty."""
+    code = field.meaning(cell.decode()) if cell.isascii() else INVALID
+    return INVALID if field.name == "C_YEAR" and code not in YEARS else code
 
 
 def some_records(delimiter: str, most: int) -> re.Pattern[bytes]:

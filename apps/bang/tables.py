@@ -1,60 +1,149 @@
-"""What a process keeps in memory: its collisions, vehicles and people, a column to an array."""
+# cython: boundscheck=False, wraparound=False, initializedcheck=False
+"""What a process keeps in memory: its collisions, vehicles and deaths, a column to an array."""
 
+from array import array
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from .records import CASES_A_YEAR, Records
 
-from .fields import PEDESTRIANS, UNKNOWN
-from .records import Numbers, Records
+_TABLE_ITEMS = 1 << 16
+NO_AGE = 32767
 
 
 class Table(NamedTuple):
-    """A run of whole collisions."""
+    """A run of whole collisions. An unknown year is below 1000, and any other unknown is 0."""
 
     # One item a collision:
-    first_record: NDArray[np.int32]
-    year: Numbers
-    month: Numbers
-    weekday: Numbers
-    vehicle_count: Numbers
-    road: Numbers
-    # One item a vehicle:
-    collision_year: Numbers
-    model_year: Numbers
-    # One item a record:
-    sex: Numbers
-    injury: Numbers
+    year: "array[int]"
+    month: "array[int]"
+    weekday: "array[int]"
+    vehicle_count: "array[int]"
+    road: "array[int]"
+    # One item a vehicle: C_YEAR - V_YEAR + 1, or NO_AGE.
+    age: "array[int]"
+    # One item a person killed:
+    fatal_collision: "array[int]"
+    sex: "array[int]"
 
 
-def tabulate(records: Records) -> Table:
-    """Make a table of whole collisions."""
-    codes = records.codes
-    collisions = np.flatnonzero(records.starts)
-    vehicles = _first_of_each_vehicle(records.starts, codes["V_ID"])
-    return Table(
-        first_record=collisions.astype(np.int32),
-        year=codes["C_YEAR"].take(collisions),
-        month=codes["C_MNTH"].take(collisions).astype(np.int8),
-        weekday=codes["C_WDAY"].take(collisions).astype(np.int8),
-        vehicle_count=codes["C_VEHS"].take(collisions).astype(np.int8),
-        road=codes["C_RCFG"].take(collisions).astype(np.int8),
-        collision_year=codes["C_YEAR"].take(vehicles),
-        model_year=codes["V_YEAR"].take(vehicles),
-        sex=codes["P_SEX"].astype(np.int8),
-        injury=codes["P_ISEV"].astype(np.int8),
-    )
+class Tabulator:
+    """Makes tables of consecutive records. A run is what looks like one collision.
 
+    A record's rank orders it by V_ID and then P_ID, with the unknown ones last.
+    """
 
-def _first_of_each_vehicle(starts: NDArray[np.bool], ids: Numbers) -> NDArray[np.intp]:
-    changed = starts.copy()
-    changed[1:] |= ids[1:] != ids[:-1]
-    is_vehicle = (ids != UNKNOWN) & (ids != PEDESTRIANS)
-    candidates = changed & is_vehicle
-    rows = np.flatnonzero(candidates)
-    # Published files list a collision's vehicles in order, so each change is a new vehicle.
-    in_order = (ids[1:] > ids[:-1]) & (ids[:-1] != UNKNOWN)
-    if not (candidates[1:] & ~starts[1:] & ~in_order).any():
-        return rows
-    keys = np.cumsum(starts).take(rows) * PEDESTRIANS + ids.take(rows)
-    return rows.take(np.unique(keys, return_index=True)[1])
+    def __init__(self) -> None:
+        self.tables: list[Table] = []
+        self.records = 0
+        self.runs = 0  # in `tables`
+        # Without C_CASE: the numbers of the runs that begin with a later vehicle or person.
+        self.headless = array("q")
+        # With it: the lowest and highest key of each range of runs whose keys are consecutive.
+        self.ranges = array("Q")
+        self.ascending = True
+        self._draft = Table._make([array(code) for code in "HBBBBhIB"])
+        self._ranks = array("H")  # of the records that describe the draft's vehicles
+        self._collisions = self._vehicles = 0
+        # Of the last run: where its vehicles begin, and its lowest and highest rank.
+        self._first_vehicle = self._lowest = self._highest = 0
+
+    def add(self, records: Records) -> None:
+        # Each record is written to the first free place, whether or not it stays there.
+        room = max(self._collisions, self._vehicles) + records.count + 1
+        for column in (*self._draft[:6], self._ranks):
+            column.frombytes(bytes(max(room - len(column), 0) * column.itemsize))
+        cut = 0
+        if room > _TABLE_ITEMS and (start := records.starts.find(1)) >= 0:
+            cut = start
+            self._add_rows(records, 0, cut)
+            self.flush()
+        self._add_rows(records, cut, records.count)
+        self.records += records.count
+
+    def flush(self) -> None:
+        """End the draft, whose last run must be whole."""
+        if self._collisions:
+            draft = self._draft
+            columns = [column[: self._collisions] for column in draft[:5]]
+            columns += [draft.age[: self._vehicles], draft.fatal_collision[:], draft.sex[:]]
+            self.tables.append(Table(*columns))
+            del draft.fatal_collision[:], draft.sex[:]
+            self.runs += self._collisions
+            self._collisions = self._vehicles = 0
+
+    def _add_rows(self, records: Records, begin: int, end: int) -> None:
+        codes, starts = records.codes, records.starts
+        years, months, weekdays, vehicle_counts, roads, ages, _, _ = self._draft
+        ranks = self._ranks
+        has_case = records.cases is not None
+        collisions, vehicles = self._collisions, self._vehicles
+        first_vehicle, lowest, highest = self._first_vehicle, self._lowest, self._highest
+        self._note_order(records, begin, end)
+        for row in range(begin, end):
+            at = 20 * row
+            start = starts[row]
+            year, model_year = codes[at], codes[at + 14]
+            years[collisions] = year
+            months[collisions] = codes[at + 1] & 255
+            weekdays[collisions] = codes[at + 2] & 255
+            vehicle_counts[collisions] = codes[at + 5] & 255
+            roads[collisions] = codes[at + 7] & 255
+            ages[vehicles] = year - model_year + 1 if min(year, model_year) >= 1000 else 32767
+            ranks[vehicles] = rank = (codes[at + 12] - 1 & 255) << 8 | (codes[at + 16] - 1 & 255)
+            is_vehicle = rank < 98 << 8
+            if start | (rank > highest):
+                # No branch depends on where collisions start, which a processor cannot predict.
+                first_vehicle += (vehicles - first_vehicle) * start
+                lowest += (rank - lowest) * start
+                vehicles += (start | (rank ^ highest > 255)) & is_vehicle
+                collisions += start
+                highest = rank
+            else:
+                if has_case and rank <= lowest:
+                    self._describe_again(collisions, rank < lowest)
+                    lowest = rank
+                if is_vehicle:
+                    same = first_vehicle
+                    while ranks[same] ^ rank > 255:
+                        same += 1
+                    if same == vehicles:
+                        vehicles += 1
+                    elif has_case and (rank, ages[vehicles]) < (ranks[same], ages[same]):
+                        ranks[same], ages[same] = rank, ages[vehicles]
+            if codes[at + 18] == 3:
+                self._draft.fatal_collision.append(collisions - 1)
+                self._draft.sex.append(codes[at + 17] & 255)
+        self._collisions, self._vehicles = collisions, vehicles
+        self._first_vehicle, self._lowest, self._highest = first_vehicle, lowest, highest
+
+    def _describe_again(self, free: int, is_lower: bool) -> None:
+        """Let the record in the free place describe the last collision, if it comes first.
+
+        Between records of one rank the values decide, so that the rows' order cannot.
+        """
+        columns = self._draft[:5]
+        if is_lower or [each[free] for each in columns] > [each[free - 1] for each in columns]:
+            for column in columns:
+                column[free - 1] = column[free]
+
+    def _note_order(self, records: Records, begin: int, end: int) -> None:
+        codes, starts = records.codes, records.starts
+        if records.cases is None:
+            run = self.runs + self._collisions
+            for row in range(begin, end):
+                if starts[row] * ((codes[20 * row + 12] | codes[20 * row + 16]) & 254):
+                    self.headless.append(run)
+                run += starts[row]
+            return
+        cases, ranges, per_year = records.cases, self.ranges, CASES_A_YEAR
+        high = ranges.pop() if ranges else 0
+        for row in range(begin, end):
+            key = codes[20 * row] * per_year + cases[row]
+            if key != high + starts[row]:
+                self.ascending &= key > high
+                if high:
+                    ranges.append(high)
+                ranges.append(key)
+            high = key
+        if high:
+            ranges.append(high)

@@ -1,42 +1,30 @@
 # cython: boundscheck=False, wraparound=False, initializedcheck=False, cdivision=True
+# distutils: extra_compile_args = -funroll-loops
 """The compiled fast path for delimited text. `_scanner.pyi` describes its use.
 
 It assumes nothing. Every line is split and checked, and it stops at the first one that `csv`
 might read otherwise or that holds a bad value, which the caller's parser then reads or refuses.
 A batch of lines is split 64 bytes at a time, with a bit for each byte in a mask. It is then decoded
-column by column, which keeps each loop small. If its lines all have their cells in the same places,
-as in bang's original layout, a column is read at even steps.
+column by column, which keeps each loop small.
+
+A line's shape is the line with the letters and digits blanked out. Lines that have the shape of one
+that was split, as in bang's original layout, have their cells in the same places as it has.
 """
 
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.stdint cimport int16_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy, memset
 
 cdef extern from *:
     """
-    #ifdef __SSE2__
-    #include <emmintrin.h>
-    #endif
-    /* Bit i of each mask tells what text[i] is, for up to 64 of the `length` bytes. */
+    #define INLINE static inline __attribute__((always_inline))
+
+    /* Bit i of each mask tells what text[i] is. */
     typedef struct { uint64_t ends, separators, quotes; } Masks;
-    static inline Masks classify(const uint8_t *text, Py_ssize_t length, uint8_t delimiter) {
+    INLINE Masks classify_bytes(const uint8_t *text, int length, uint8_t delimiter) {
         Masks masks = {0, 0, 0};
-    #ifdef __SSE2__
-        if (length >= 64) {
-            #pragma GCC unroll 4
-            for (int i = 0; i < 64; i += 16) {
-                __v16qi part = (__v16qi)_mm_loadu_si128((const __m128i *)(text + i));
-                __m128i ends = (__m128i)((part == '\\n') | (part == '\\r'));
-                __m128i separators = ends | (__m128i)(part == (char)delimiter);
-                masks.ends |= (uint64_t)_mm_movemask_epi8(ends) << i;
-                masks.separators |= (uint64_t)_mm_movemask_epi8(separators) << i;
-                masks.quotes |= (uint64_t)_mm_movemask_epi8((__m128i)(part == '"')) << i;
-            }
-            return masks;
-        }
-    #endif
-        for (int i = 0; i < length && i < 64; i++) {
+        for (int i = 0; i < length; i++) {
             uint64_t end = text[i] == '\\n' || text[i] == '\\r';
             masks.ends |= end << i;
             masks.separators |= (end | (text[i] == delimiter)) << i;
@@ -44,6 +32,36 @@ cdef extern from *:
         }
         return masks;
     }
+    /* Defines a function that does the same for 64 bytes, in vectors of `size`. */
+    #define CLASSIFY(name, size, Vector, top_bits) \\
+        static inline Masks name(const uint8_t *text, uint8_t delimiter) { \\
+            Masks masks = {0, 0, 0}; \\
+            _Pragma("GCC unroll 4") \\
+            for (int i = 0; i < 64; i += size) { \\
+                char __attribute__((vector_size(size))) part; \\
+                memcpy(&part, text + i, size); \\
+                Vector ends = (Vector)((part == '\\n') | (part == '\\r')); \\
+                Vector separators = ends | (Vector)(part == (char)delimiter); \\
+                masks.ends |= (uint64_t)(uint32_t)top_bits(ends) << i; \\
+                masks.separators |= (uint64_t)(uint32_t)top_bits(separators) << i; \\
+                masks.quotes |= (uint64_t)(uint32_t)top_bits((Vector)(part == '"')) << i; \\
+            } \\
+            return masks; \\
+        }
+    #ifdef __x86_64__
+    #include <immintrin.h>
+    #define AVX2 __attribute__((target("avx2,bmi,bmi2")))
+    #define has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+    CLASSIFY(classify, 16, __m128i, _mm_movemask_epi8)
+    AVX2 CLASSIFY(classify_avx2, 32, __m256i, _mm256_movemask_epi8)
+    #else
+    #define AVX2
+    #define has_avx2() 0
+    #define classify_avx2 classify
+    static inline Masks classify(const uint8_t *text, uint8_t delimiter) {
+        return classify_bytes(text, 64, delimiter);
+    }
+    #endif
 
     typedef uint16_t Eight __attribute__((vector_size(16)));
     /* The table has these subtracted. With eight equal bases, gcc would copy one out each time. */
@@ -61,7 +79,7 @@ cdef extern from *:
     }
     /* Append `base` + i for each set bit i, and perhaps spoil the eight items after them.
        A loop over the bits would take twice as long, as its end cannot be predicted. */
-    static inline uint16_t *list_bits(uint16_t *out, uint64_t bits, uint16_t base) {
+    INLINE uint16_t *list_bits(uint16_t *out, uint64_t bits, uint16_t base) {
         Eight bases = LANES + base;
         #pragma GCC unroll 8
         for (int i = 0; i < 8; i++, bits >>= 8, bases += 8) {
@@ -71,27 +89,105 @@ cdef extern from *:
         }
         return out;
     }
-    /* Whether each of `count` offsets is `distance` past the one that is `step` before it. */
-    static inline int repeats(const uint16_t *at, Py_ssize_t count, Py_ssize_t step, int distance) {
-        Eight before, after, wrong = {0};
-        Py_ssize_t i = step;
-        for (; i + 8 <= count; i += 8) {
-            memcpy(&before, at + i - step, sizeof before);
-            memcpy(&after, at + i, sizeof after);
-            wrong |= after - before - (uint16_t)distance;
+    /* The same, but faster where there is mostly one bit or none. */
+    INLINE uint16_t *list_few_bits(uint16_t *out, uint64_t bits, uint16_t base) {
+        do {
+            *out = base + __builtin_ctzll(bits | 1ULL << 63);
+            out += bits != 0;
+            bits &= bits - 1;
+        } while (__builtin_expect(bits != 0, 0));
+        return out;
+    }
+    /* Set each bit that has an odd number of set bits at or below it. */
+    INLINE uint64_t odd_so_far(uint64_t bits) {
+        #pragma GCC unroll 6
+        for (int shift = 1; shift < 64; shift *= 2) bits ^= bits << shift;
+        return bits;
+    }
+
+    /* Offsets in a batch: past each cell's delimiter or line end, and past each line's end. */
+    typedef struct { uint16_t *cells, *lines; int has_quotes; } Stops;
+    /* Append to both lists until one reaches its place in `full`, or up to any odd quote. */
+    INLINE Stops find_stops_with(
+        Masks classify(const uint8_t *, uint8_t),
+        const uint8_t *text, int length, uint8_t delimiter, Stops found, Stops full
+    ) {
+        /* What the 64 bytes before ended in. */
+        uint64_t was_inside = 0, was_separator = 1, was_closing = 0, was_end = 0;
+        for (int at = 0; at < length; at += 64) {
+            Masks masks = __builtin_expect(length - at >= 64, 1)
+                ? classify(text + at, delimiter)
+                : classify_bytes(text + at, length - at, delimiter);
+            uint64_t ends = masks.ends, separators = masks.separators, quotes = masks.quotes;
+            /* Of a run of line ends only the first counts. */
+            uint64_t wanted = ~(ends & (ends << 1 | was_end));
+            if (__builtin_expect(quotes || found.has_quotes, 0)) {
+                uint64_t inside = odd_so_far(quotes) ^ -was_inside, closing = quotes & ~inside;
+                found.has_quotes = 1;
+                separators &= ~inside;
+                /* A quote may only open a cell, or close it on the same line. */
+                uint64_t odd = quotes & inside & ~(separators << 1 | was_separator);
+                odd |= ((closing << 1 | was_closing) & ~separators) | (ends & inside);
+                was_inside = inside >> 63, was_closing = closing >> 63;
+                wanted &= ~odd & (odd - 1);
+                if (odd) length = 0;
+            }
+            was_separator = separators >> 63, was_end = ends >> 63;
+            found.cells = list_bits(found.cells, separators & wanted, at + 1);
+            found.lines = list_few_bits(found.lines, ends & wanted, at + 1);
+            if (found.cells >= full.cells || found.lines >= full.lines) break;
         }
-        for (; i < count; i++) wrong[0] |= at[i] - at[i - step] - distance;
-        for (i = 1; i < 8; i++) wrong[0] |= wrong[i];
-        return !wrong[0];
+        return found;
+    }
+    AVX2 static Stops find_stops_avx2(
+        const uint8_t *text, int length, uint8_t delimiter, Stops found, Stops full
+    ) {
+        return find_stops_with(classify_avx2, text, length, delimiter, found, full);
+    }
+    static Stops find_stops(
+        const uint8_t *text, int length, uint8_t delimiter, Stops found, Stops full, int avx2
+    ) {
+        return avx2 ? find_stops_avx2(text, length, delimiter, found, full)
+                    : find_stops_with(classify, text, length, delimiter, found, full);
+    }
+
+    typedef int8_t Sixteen __attribute__((vector_size(16)));
+    /* Line ends, quotes and byte-order marks are kept, being signed bytes up to the quote. */
+    INLINE Sixteen blanked(const uint8_t *text, int8_t delimiter) {
+        Sixteen part;
+        memcpy(&part, text, sizeof part);
+        return part | ((part > '"') & (part != delimiter));
+    }
+    /* Return how many of `most` lines in a row have the shape of `model`, which has `length` >= 16
+       bytes. */
+    static Py_ssize_t count_alike(
+        const uint8_t *text, const uint8_t *model, int length, int8_t delimiter, Py_ssize_t most
+    ) {
+        Py_ssize_t lines = most;
+        for (int done = 0; done < length; done += 32) {
+            int first = Py_MIN(done, length - 16), second = Py_MIN(done + 16, length - 16);
+            Sixteen one = blanked(model + first, delimiter), two = blanked(model + second, delimiter);
+            const uint8_t *at = text;
+            for (lines = 0; lines < most; lines++, at += length) {
+                uint64_t wrong[2];
+                Sixteen differ = blanked(at + first, delimiter) ^ one;
+                differ |= blanked(at + second, delimiter) ^ two;
+                memcpy(wrong, &differ, sizeof wrong);
+                if (wrong[0] | wrong[1]) break;
+            }
+            most = lines;
+        }
+        return lines;
     }
     """
-    bint repeats(const uint16_t *at, Py_ssize_t count, Py_ssize_t step, int distance) noexcept
+    ctypedef struct Stops:
+        uint16_t *cells
+        uint16_t *lines
+        bint has_quotes
+    bint has_avx2() noexcept
     void tabulate_bits() noexcept
-    uint16_t *list_bits(uint16_t *out, uint64_t bits, uint16_t base) noexcept
-    ctypedef struct Masks:
-        uint64_t ends, separators, quotes
-    Masks classify(const uint8_t *text, Py_ssize_t length, uint8_t delimiter) noexcept
-    int lowest_bit "__builtin_ctzll" (uint64_t bits) noexcept
+    Stops find_stops(const uint8_t *, int, uint8_t, Stops, Stops, bint) noexcept
+    Py_ssize_t count_alike(const uint8_t *, const uint8_t *, int, uint8_t, Py_ssize_t) noexcept
     const bint PY_LITTLE_ENDIAN
 
 tabulate_bits()
@@ -106,22 +202,24 @@ cdef enum:
     BATCH = 128
     BATCH_BYTES = (1 << 16) - 64  # so that an offset has 16 bits, and a cell is within csv's limit
     SPARE = 64 + 8  # offsets that one call of `list_bits` may write
+    FEWEST_ALIKE = 8  # lines for which the shape is worth using
     SLOT_BITS = 11
     SLOTS = 1 << SLOT_BITS
 
-# A column has few spellings, so each one's meaning is asked for once and remembered.
+# A column has few spellings, so each one's code is asked for once and remembered.
 cdef struct Field:
-    Py_ssize_t position
-    # Most cells have up to two bytes. By length and the two bytes at the start: code + 1, or 0.
-    uint8_t tiny[3][1 << 16]
-    # A hash table for all cells. A key is up to seven bytes and a bit that marks their end.
+    Py_ssize_t position  # in a line
+    Py_ssize_t place  # in a row of codes
+    # Most cells have up to two bytes. Their codes, by length and the two bytes at the start.
+    uint16_t tiny[3][1 << 16]
+    # A hash table for longer cells. A key is up to seven bytes and a bit that marks their end.
     uint64_t keys[SLOTS]
-    int16_t codes[SLOTS]
+    uint16_t codes[SLOTS]
     Py_ssize_t filled
 
 cdef struct Cell:
     const uint8_t *text
-    Py_ssize_t length
+    size_t length
 
 # Where one column's cells are in a batch: the offset of each, and of what follows its separator.
 cdef struct Column:
@@ -134,53 +232,60 @@ cdef struct Column:
 @cython.final
 cdef class Scanner:
     cdef uint8_t delimiter
-    cdef Py_ssize_t width, shortest, number_position
+    cdef bint avx2
+    cdef Py_ssize_t width, shortest, number_position, row_length
     cdef list meanings
     cdef Field *fields
-    # Of the batch: its text, and offsets in that.
+    cdef const uint8_t *end  # of the text
+    # Of the batch that was last split: its text, and offsets in that.
     cdef const uint8_t *batch
-    cdef uint16_t *stops  # past each cell's delimiter or line end
+    cdef uint16_t *stops
     cdef uint16_t line_stops[BATCH + SPARE]
     cdef uint16_t line_starts[BATCH]
-    cdef const uint8_t *end  # of the text
     cdef bint has_quotes
-    cdef Py_ssize_t stride  # the length of a line, if all have their cells in the same places, or 0
+    cdef Py_ssize_t stride  # from its first line to its second, or 0
+    cdef const uint8_t *alike  # the lines to read now, if they have the shape of that first line
 
-    def __cinit__(self, str delimiter, Py_ssize_t width, fields, number_position=None, shortest=0):
+    def __cinit__(
+        self, str delimiter, Py_ssize_t width, fields, number_position=None, shortest=0, avx2=True
+    ):
         columns = range(width)
         self.delimiter = ord(delimiter)
+        self.avx2 = avx2 and has_avx2()
         self.width = width
         self.shortest = shortest
         self.number_position = -1 if number_position is None else columns.index(number_position)
-        self.meanings = [meaning for _, meaning in fields]
+        self.row_length = len(fields)
+        self.meanings = []
         self.fields = <Field *>PyMem_Calloc(len(fields), sizeof(Field))
         self.stops = <uint16_t *>PyMem_Calloc(BATCH * width + SPARE, sizeof(uint16_t))
         if not self.fields or not self.stops:
             raise MemoryError
-        for index, (position, _) in enumerate(fields):
-            self.fields[index].position = columns.index(position)
+        for place, field in enumerate(fields):
+            if field:
+                self.fields[len(self.meanings)].position = columns.index(field[0])
+                self.fields[len(self.meanings)].place = place
+                self.meanings.append(field[1])
 
     def __dealloc__(self):
         PyMem_Free(self.fields)
         PyMem_Free(self.stops)
 
-    def read(self, bytes text not None, size_t start, int16_t[:, ::1] codes, uint64_t[::1] numbers):
+    def read(self, bytes text not None, size_t start, uint16_t[::1] codes, uint64_t[::1] numbers):
         cdef const uint8_t *first = text
         cdef const uint8_t *at = self.begin(text, start)
         cdef const uint8_t *last = at
-        cdef Py_ssize_t room = min(codes.shape[1], numbers.shape[0])
-        cdef Py_ssize_t rows = 0, lines = BATCH, field
-        if codes.shape[0] != len(self.meanings):
-            raise ValueError("there must be a row of codes for each field")
-        while lines:
-            lines = self.split_batch(at, min(room - rows, BATCH))
-            self.stride = self.find_stride(lines)
-            for field in range(codes.shape[0]):
-                lines = self.decode(field, lines, &codes[field, rows])
+        cdef Py_ssize_t room = numbers.shape[0], rows = 0, lines = BATCH, field
+        if codes.shape[0] < room * self.row_length:
+            raise ValueError("there must be a row of codes for each number")
+        while lines and rows < room:
+            lines = self.next_batch(at, min(room - rows, BATCH))
+            for field in range(len(self.meanings)):
+                lines = self.decode(field, lines, &codes[rows * self.row_length])
             if self.number_position >= 0:
                 lines = self.read_numbers(lines, &numbers[rows])
             if lines:
-                last, at = self.batch + self.line_starts[lines - 1], self.after(lines)
+                last, at = self.line_start(lines - 1), self.after(lines)
             rows += lines
         return rows, last - first, at - first
 
@@ -188,15 +293,15 @@ cdef class Scanner:
         cdef const uint8_t *first = text
         cdef const uint8_t *at = self.begin(text, 0)
         cdef Py_ssize_t lines = BATCH, line
-        cdef int16_t codes[BATCH]
-        if len(self.meanings) != 1:
+        cdef uint16_t codes[BATCH]
+        if not len(self.meanings) == self.row_length == 1:
             raise ValueError("only one field can be counted")
         while lines:
-            lines = self.decode(0, self.split_batch(at, BATCH), codes)
+            lines = self.decode(0, self.next_batch(at, BATCH), codes)
             for line in range(lines):
-                if codes[line] >= counts.shape[0]:
+                if codes[line] > counts.shape[0]:
                     raise ValueError("there must be a count for each code")
-                counts[codes[line]] += 1
+                counts[codes[line] - 1] += 1
             if lines:
                 at = self.after(lines)
         return at - first
@@ -206,110 +311,111 @@ cdef class Scanner:
         self.end, self.stride = first + len(text), 0
         return skip_line_ends(first + min(start, <size_t>len(text)), self.end)
 
-    cdef const uint8_t *after(self, Py_ssize_t lines) noexcept:
+    cdef inline const uint8_t *line_start(self, Py_ssize_t line) noexcept:
+        if self.alike:
+            return self.alike + line * self.stride
+        return self.batch + self.line_starts[line]
+
+    cdef inline const uint8_t *after(self, Py_ssize_t lines) noexcept:
+        if self.alike:
+            return skip_line_ends(self.line_start(lines), self.end)
         return skip_line_ends(self.batch + self.line_stops[lines - 1], self.end)
 
-    cdef Py_ssize_t split_batch(self, const uint8_t *at, Py_ssize_t most) noexcept:
+    cdef Py_ssize_t next_batch(self, const uint8_t *at, Py_ssize_t most) noexcept:
         """Return how many lines from `at` on are whole, plain and of the right width."""
-        self.batch = at
-        cdef Py_ssize_t line, cells = 0, lines = self.find_stops(most, &cells)
-        cdef Py_ssize_t shortest = self.shortest
+        cdef Py_ssize_t lines
+        if self.stride >= 16:
+            lines = min(most, (self.end - at) // self.stride)
+            lines = count_alike(at, self.batch, self.stride, self.delimiter, lines)
+            if lines >= FEWEST_ALIKE:
+                self.alike = at
+                return lines
+        self.alike = NULL
+        lines = self.split(at, most)
+        self.stride = self.line_starts[1] if lines > 1 else 0
+        return lines
+
+    cdef Py_ssize_t split(self, const uint8_t *text, Py_ssize_t most) noexcept:
+        self.batch = text
+        cdef Py_ssize_t width = self.width, shortest = self.shortest, line, lines, stop
+        cdef const uint8_t *at = text
+        cdef Stops found = find_stops(
+            text,
+            min(self.end - text, BATCH_BYTES),
+            self.delimiter,
+            Stops(self.stops, &self.line_stops[0], False),
+            Stops(self.stops + most * width, &self.line_stops[most], False),
+            self.avx2,
+        )
+        self.has_quotes = found.has_quotes
         if shortest and self.has_quotes:
-            shortest += 2 * self.width
-        lines = min(lines, most, cells // self.width)
+            shortest += 2 * width
+        lines = min(most, found.lines - &self.line_stops[0], (found.cells - self.stops) // width)
         for line in range(lines):
-            self.line_starts[line] = at - self.batch
+            self.line_starts[line], stop = at - text, self.line_stops[line]
             if (
-                self.stops[(line + 1) * self.width - 1] != self.line_stops[line]
-                or self.line_stops[line] - self.line_starts[line] <= shortest
+                self.stops[(line + 1) * width - 1] != stop
+                or text + stop - at <= shortest
                 or at[0] == MARK_START
             ):
                 return line
-            at = self.after(line + 1)
+            # The NUL that ends all bytes stops this too.
+            at = text + stop
+            at += at[0] == LF
+            while at[0] == LF or at[0] == CR:
+                at += 1
         return lines
-
-    cdef inline Py_ssize_t find_stops(self, Py_ssize_t most, Py_ssize_t *cells) noexcept:
-        """List where cells and lines stop, up to any odd quote. Return the number of lines."""
-        cdef uint16_t *stop = self.stops
-        cdef uint16_t *line_stop = self.line_stops
-        cdef const uint8_t *at
-        cdef Py_ssize_t offset = 0, left
-        cdef Masks masks
-        cdef uint64_t ends, separators, quotes, inside, closing, odd = 0, wanted
-        # What the 64 bytes before ended in.
-        cdef uint64_t was_inside = 0, was_separator = 1, was_closing = 0, was_end = 0
-        self.has_quotes = False
-        while line_stop - self.line_stops < most and stop - self.stops < most * self.width:
-            at = self.batch + offset
-            left = self.end - at
-            if odd or left <= 0 or offset >= BATCH_BYTES:
-                break
-            masks = classify(at, left, self.delimiter)
-            ends, separators, quotes = masks.ends, masks.separators, masks.quotes
-            if quotes or self.has_quotes:
-                self.has_quotes = True
-                inside = odd_so_far(quotes) ^ -was_inside
-                closing = quotes & ~inside
-                separators &= ~inside
-                # A quote may only open a cell, or close it on the same line.
-                odd = quotes & inside & ~(separators << 1 | was_separator)
-                odd |= (closing << 1 | was_closing) & ~separators | ends & inside
-                was_inside, was_closing = inside >> 63, closing >> 63
-            # Of a run of line ends only the first counts, and nothing after an odd quote does.
-            wanted = ~(ends & (ends << 1 | was_end)) & ~odd & (odd - 1)
-            was_separator, was_end = separators >> 63, ends >> 63
-            stop = list_bits(stop, separators & wanted, offset + 1)
-            line_stop = list_few_bits(line_stop, ends & wanted, offset + 1)
-            offset += 64
-        cells[0] = stop - self.stops
-        return line_stop - self.line_stops
-
-    cdef Py_ssize_t find_stride(self, Py_ssize_t lines) noexcept:
-        if lines < 2 or self.has_quotes:
-            return 0
-        cdef int stride = self.line_starts[1] - self.line_starts[0]
-        if not repeats(self.line_starts, lines, 1, stride):
-            return 0
-        return stride * repeats(self.stops, lines * self.width, self.width, stride)
 
     cdef inline Column column(self, Py_ssize_t position) noexcept:
         cdef const uint16_t *stops = self.stops + position
+        cdef const uint8_t *text = self.alike if self.alike else self.batch
         if position == 0:
-            return Column(self.batch, &self.line_starts[0], stops, 1, self.width)
-        return Column(self.batch, stops - 1, stops, self.width, self.width)
+            return Column(text, &self.line_starts[0], stops, 1, self.width)
+        return Column(text, stops - 1, stops, self.width, self.width)
 
-    cdef Py_ssize_t decode(self, Py_ssize_t index, Py_ssize_t lines, int16_t *codes) except -1:
+    cdef inline Cell cell(self, Column column, Py_ssize_t line) noexcept:
+        cdef Cell cell = cell_at(column, 0 if self.alike else line, self.has_quotes)
+        if self.alike:
+            cell.text += line * self.stride
+        return cell
+
+    cdef Py_ssize_t decode(self, Py_ssize_t index, Py_ssize_t lines, uint16_t *row) except -1:
         """Return how many of the batch's lines come before the field's first bad value."""
         cdef Field *field = &self.fields[index]
         cdef Column column = self.column(field.position)
-        cdef Py_ssize_t line = 0
-        if self.stride and recall_evenly(
-            field, cell_at(column, 0, False), self.stride, lines, self.end, codes
-        ):
-            return lines
-        while True:
-            # With a constant, the compiler makes a loop for each case.
-            if self.has_quotes:
-                line = recall(field, column, line, lines, self.end, True, codes)
+        cdef uint16_t *codes = row + field.place
+        cdef Py_ssize_t step = self.row_length, line = 0, before, safe = lines
+        # Eight bytes are read at once, which near the text's end would pass it.
+        while safe and self.end - self.after(safe) < 8:
+            safe -= 1
+        while line < lines:
+            before = line
+            if self.alike:
+                line = recall_evenly(
+                    field, self.cell(column, line), self.stride, line, safe, codes, step
+                )
+            elif self.has_quotes:
+                line = recall(field, column, True, line, safe, codes, step)
             else:
-                line = recall(field, column, line, lines, self.end, False, codes)
-            if line == lines:
-                return line
-            codes[line] = self.learn(index, cell_at(column, line, self.has_quotes))
-            if codes[line] < 0:
-                return line
-            line += 1
+                line = recall(field, column, False, line, safe, codes, step)
+            if line == before:
+                codes[line * step] = self.learn(index, self.cell(column, line))
+                if not codes[line * step]:
+                    break
+                line += 1
+        return line
 
-    cdef int16_t learn(self, Py_ssize_t index, Cell cell) except? -2:
+    cdef int learn(self, Py_ssize_t index, Cell cell) except -1:
         cdef Field *field = &self.fields[index]
-        cdef int16_t code = self.meanings[index](cell.text[: cell.length])
-        cdef uint64_t key = key_of(cell, self.end)
-        if 0 <= code < 255 and cell.length <= 2:
-            field.tiny[cell.length][two_bytes(cell)] = code + 1
-        if code >= 0 and key:
+        cdef uint16_t code = self.meanings[index](cell.text[: cell.length])
+        cdef uint64_t key
+        if cell.length <= 2:
+            field.tiny[cell.length][two_bytes(cell)] = code
+        elif code and has_key(cell) and self.end - cell.text >= 8:
             if field.filled == SLOTS // 2:
                 memset(field.keys, 0, sizeof(field.keys))
                 field.filled = 0
+            key = key_of(cell)
             field.codes[slot_for(field, key)] = code
             field.keys[slot_for(field, key)] = key
             field.filled += 1
@@ -317,13 +423,13 @@ cdef class Scanner:
 
     cdef Py_ssize_t read_numbers(self, Py_ssize_t lines, uint64_t *numbers) noexcept:
         cdef Column column = self.column(self.number_position)
+        cdef const uint8_t *end = self.end
+        cdef bint bare = not self.alike and not self.has_quotes
         cdef Py_ssize_t line
         cdef Cell cell
         for line in range(lines):
-            cell = cell_at(column, line, self.has_quotes)
-            if read_short_number(cell, self.end, &numbers[line]):
-                continue
-            if not read_number(cell, &numbers[line]):
+            cell = cell_at(column, line, False) if bare else self.cell(column, line)
+            if not (read_short_number(cell, end, numbers + line) or read_number(cell, numbers + line)):
                 return line
         return lines
 
@@ -334,29 +440,9 @@ cdef inline const uint8_t *skip_line_ends(const uint8_t *at, const uint8_t *end)
     return at
 
 
-cdef inline uint16_t *list_few_bits(uint16_t *out, uint64_t bits, uint16_t base) noexcept:
-    """Do as `list_bits` does, but faster where there is mostly one bit or none."""
-    while True:
-        out[0] = base + lowest_bit(bits | 1ULL << 63)
-        out += bits != 0
-        bits &= bits - 1
-        if not bits:
-            return out
-
-
-cdef inline uint64_t odd_so_far(uint64_t bits) noexcept:
-    """Set each bit that has an odd number of set bits at or below it."""
-    bits ^= bits << 1
-    bits ^= bits << 2
-    bits ^= bits << 4
-    bits ^= bits << 8
-    bits ^= bits << 16
-    return bits ^ bits << 32
-
-
 cdef inline Cell cell_at(Column column, Py_ssize_t line, bint has_quotes) noexcept:
-    cdef Py_ssize_t start = column.starts[line * column.start_step]
-    cdef Py_ssize_t length = column.stops[line * column.stop_step] - 1 - start
+    cdef size_t start = column.starts[line * column.start_step]
+    cdef size_t length = column.stops[line * column.stop_step] - start - 1
     cdef bint quoted = has_quotes and column.text[start] == QUOTE
     return Cell(column.text + start + quoted, length - 2 * quoted)
 
@@ -364,65 +450,64 @@ cdef inline Cell cell_at(Column column, Py_ssize_t line, bint has_quotes) noexce
 cdef inline Py_ssize_t recall(
     const Field *field,
     Column column,
+    bint has_quotes,
     Py_ssize_t line,
     Py_ssize_t lines,
-    const uint8_t *end,
-    bint has_quotes,
-    int16_t *codes,
+    uint16_t *codes,
+    Py_ssize_t step,
 ) noexcept:
-    """Fill in the codes from `line` on, and return the first line whose spelling is new."""
+    """Fill in the remembered codes from `line` on, and return the first line that is left."""
     cdef Cell cell
-    cdef uint64_t key
-    cdef size_t slot
-    cdef uint8_t known
+    cdef uint16_t code
     # A column's cells are mostly alike, so each table has a tight loop of its own.
     while line < lines:
         cell = cell_at(column, line, has_quotes)
         if cell.length > 2:
             break
-        known = field.tiny[cell.length][two_bytes(cell)]
-        if not known:
-            break
-        codes[line] = known - 1
+        code = field.tiny[cell.length][two_bytes(cell)]
+        if not code:
+            return line
+        codes[line * step] = code
         line += 1
     while line < lines:
-        key = key_of(cell_at(column, line, has_quotes), end)
-        slot = slot_for(field, key)
-        if not key or not field.keys[slot]:
+        cell = cell_at(column, line, has_quotes)
+        code = hashed_code(field, cell) if has_key(cell) else 0
+        if not code:
             break
-        codes[line] = field.codes[slot]
+        codes[line * step] = code
         line += 1
     return line
 
 
-cdef inline bint recall_evenly(
+cdef inline Py_ssize_t recall_evenly(
     const Field *field,
     Cell cell,
     Py_ssize_t stride,
+    Py_ssize_t line,
     Py_ssize_t lines,
-    const uint8_t *end,
-    int16_t *codes,
+    uint16_t *codes,
+    Py_ssize_t step,
 ) noexcept:
-    """As `recall`, for cells of one length at even steps. Return whether all were known."""
-    cdef const uint8_t *tiny = field.tiny[min(cell.length, 2)]
-    cdef int16_t code, signs = 0
-    cdef Py_ssize_t line
-    cdef uint64_t key
-    cdef size_t slot
+    """As `recall`, for cells of one length at even steps from `cell` on."""
+    cdef const uint16_t *tiny = field.tiny[cell.length if cell.length < 2 else 2]
+    cdef uint16_t code
     if cell.length <= 2:
-        for line in range(lines):
-            codes[line] = code = tiny[two_bytes(cell)] - 1
-            signs |= code
+        while line < lines:
+            code = tiny[two_bytes(cell)]
+            if not code:
+                break
+            codes[line * step] = code
             cell.text += stride
-        return signs >= 0
-    for line in range(lines):
-        key = key_of(cell, end)
-        slot = slot_for(field, key)
-        if not key or not field.keys[slot]:
-            return False
-        codes[line] = field.codes[slot]
-        cell.text += stride
-    return True
+            line += 1
+    elif has_key(cell):
+        while line < lines:
+            code = hashed_code(field, cell)
+            if not code:
+                break
+            codes[line * step] = code
+            cell.text += stride
+            line += 1
+    return line
 
 
 cdef inline uint16_t two_bytes(Cell cell) noexcept:
@@ -432,14 +517,20 @@ cdef inline uint16_t two_bytes(Cell cell) noexcept:
     return pair
 
 
-cdef inline uint64_t key_of(Cell cell, const uint8_t *end) noexcept:
-    """Return 0 for a cell that has no key."""
-    cdef uint64_t word, end_mark
-    if cell.length > 7 or end - cell.text < 8 or not PY_LITTLE_ENDIAN:
-        return 0
+cdef inline bint has_key(Cell cell) noexcept:
+    return PY_LITTLE_ENDIAN and 2 < cell.length < 8
+
+
+cdef inline uint64_t key_of(Cell cell) noexcept:
+    cdef uint64_t word, end_mark = 1ULL << 8 * cell.length
     memcpy(&word, cell.text, 8)
-    end_mark = 1ULL << 8 * cell.length
     return word & (end_mark - 1) | end_mark
+
+
+cdef inline uint16_t hashed_code(const Field *field, Cell cell) noexcept:
+    cdef uint64_t key = key_of(cell)
+    cdef size_t slot = slot_for(field, key)
+    return field.codes[slot] if field.keys[slot] == key else 0
 
 
 cdef inline size_t slot_for(const Field *field, uint64_t key) noexcept:

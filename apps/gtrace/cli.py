@@ -17,6 +17,7 @@ _SAMPLE_ROWS = 200_000
 @click.argument("paths", nargs=-1, metavar="PATH...")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the table.")
 @click.option("--verbose", is_flag=True, help="Tell each process's host and share on stderr.")
+@click.option("--allow-incomplete", is_flag=True, help="Leave out empty and unfinished files.")
 @progress_option
 @encoding_option
 @click.option("--make-sample", metavar="FOLDER", help="Write made-up parts there; count nothing.")
@@ -33,6 +34,7 @@ def command(
     paths: tuple[str, ...],
     as_json: bool,
     verbose: bool,
+    allow_incomplete: bool,
     progress: bool | None,
     encoding: str | None,
     make_sample: str | None,
@@ -55,10 +57,10 @@ def command(
     if not paths:
         raise click.UsageError("Name a file or a folder to count.")
 
-    from pypilot_apps.gtrace.job import count_events
+    from pypilot_apps.gtrace.job import Request, count_events
 
     began = time.perf_counter()
-    totals = count_events(pilot, paths, verbose=verbose, progress=progress, encoding=encoding)
+    totals = count_events(pilot, Request(paths, verbose, progress, encoding, allow_incomplete))
     seconds = time.perf_counter() - began
     counts = dict(zip(EVENT_TYPES, totals, strict=True))
     if as_json:

@@ -1,9 +1,11 @@
 """Counts the events in one process's share."""
 
+import functools
 import itertools
 import re
 from array import array
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from pypilot.progress import LoadProgress
 from pypilot_apps.common import compiled
@@ -19,10 +21,14 @@ from pypilot_apps.gtrace.layout import (
     published_layout,
     wrong_width,
 )
+from pypilot_apps.gtrace.parts import Notes
 from pypilot_apps.gtrace.schema import EVENT_TYPES, Table
 
+if TYPE_CHECKING:
+    from pypilot_apps.common._scanner import Scanner
+
 _EVENT_TYPE = re.compile(r"0*([0-8])([.,]0*)?")
-_PLAIN_TYPES = {b"%d" % number: number for number in range(len(EVENT_TYPES))}
+_PLAIN_TYPES = {b"%d" % number: number + 1 for number in range(len(EVENT_TYPES))}
 
 
 class Tally:
@@ -32,14 +38,17 @@ class Tally:
         self.counts = [0] * len(EVENT_TYPES)
         self.first_sources: dict[Table, Source] = {}
 
-    def add(
-        self, pieces: Iterable[Piece], progress: LoadProgress | None, warn: Callable[[str], None]
-    ) -> None:
+    def add(self, pieces: Iterable[Piece], progress: LoadProgress | None, notes: Notes) -> None:
         for piece in pieces:
-            if is_sheet_of_notes(piece.source):
-                warn(f"{piece.source} holds no events, and is left out")
+            source = piece.source
+            if is_sheet_of_notes(source):
+                notes.warn(f"{source} holds no events, and is left out")
             elif not self._add_piece(piece, progress) and piece.start == 0:
-                warn(f"{piece.source} is empty")
+                # A failed download or decompression leaves no bytes at all.
+                if not source.size:
+                    notes.incomplete("the file is empty", source)
+                else:
+                    notes.warn(f"{source} is empty")
 
     def _add_piece(self, piece: Piece, progress: LoadProgress | None) -> bool:
         blocks = read_blocks(piece, progress=progress)
@@ -64,13 +73,20 @@ def count_plain_rows(block: Block, layout: Layout) -> tuple[list[int], Block]:
     """Count as far as the compiled scanner goes, and return the lines that are left."""
     counts = array("Q", [0] * len(EVENT_TYPES))
     stop = 0
-    if scanner_class := compiled.scanner_class(layout.delimiter):
-        fields = [(layout.type_column, lambda cell: _PLAIN_TYPES.get(cell, -1))]
-        # A header that numbers the columns must not pass for a row.
-        numbering = ",".join(map(str, range(1, layout.width + 1)))
-        scanner = scanner_class(layout.delimiter, layout.width, fields, shortest=len(numbering) + 1)
+    if compiled.scanner_class(layout.delimiter):
+        scanner = _scanner(layout.delimiter, layout.width, layout.type_column)
         stop = scanner.count(block.raw, counts)
     return counts.tolist(), block.between(stop, len(block.raw))
+
+
+@functools.lru_cache(maxsize=4)
+def _scanner(delimiter: str, width: int, column: int) -> "Scanner":
+    from pypilot_apps.common._scanner import Scanner
+
+    # A header that numbers the columns must not pass for a row.
+    numbering = ",".join(map(str, range(1, width + 1)))
+    fields = [(column, lambda cell: _PLAIN_TYPES.get(cell, 0))]
+    return Scanner(delimiter, width, fields, shortest=len(numbering) + 1)
 
 
 def count_any_rows(block: Block, layout: Layout) -> list[int]:

@@ -1,9 +1,11 @@
 """The parallel program: every process counts its own share, and one reduce adds the counts."""
 
+import functools
 import os
 import sys
 import zlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import pypilot as pi
 from pypilot.progress import LoadProgress
@@ -12,7 +14,7 @@ from pypilot_apps.common.shares import Piece, divide
 from pypilot_apps.common.sources import Source
 from pypilot_apps.common.text import tell
 from pypilot_apps.gtrace.counting import Tally
-from pypilot_apps.gtrace.parts import find_parts
+from pypilot_apps.gtrace.parts import Notes, find_parts
 from pypilot_apps.gtrace.schema import EVENT_TYPES, TABLES
 
 # The counts; the first source of each table; the least and the greatest checksum of the listing.
@@ -21,23 +23,19 @@ _TOTALS = "%+/ld " * len(EVENT_TYPES) + "%min/ld " * len(TABLES) + "%min/ld %max
 _NO_SOURCE = sys.maxsize
 
 
-def count_events(
-    pilot: pi.Pilot,
-    paths: Sequence[str],
-    *,
-    verbose: bool,
-    progress: bool | None,
-    encoding: str | None,
-) -> list[int]:
+class Request(NamedTuple):
+    paths: Sequence[str]
+    verbose: bool
+    progress: bool | None
+    encoding: str | None
+    allow_incomplete: bool
+
+
+def count_events(pilot: pi.Pilot, request: Request) -> list[int]:
     """Return, on MAIN, the count of each event type. Workers do not return."""
 
-    def count(index: int) -> _Share:
-        return _Share(
-            paths, index, pilot.size, verbose, progress if index == 0 else False, encoding
-        )
-
     def work(index: int) -> None:
-        share = count(index)
+        share = _Share(request, index, pilot.size)
         totals.write(_TOTALS, *share.terms())
         relay.report(share.error)
 
@@ -46,7 +44,7 @@ def count_events(
     relay = ErrorRelay(pilot, workers)
 
     with pilot.start():
-        own = count(0)
+        own = _Share(request, 0, pilot.size)
         *sums, least, greatest = map(int, totals.reduce(_TOTALS, own=own.terms()))
         error = relay.earliest(own.error)
     counts, first_numbers = sums[: len(EVENT_TYPES)], sums[len(EVENT_TYPES) :]
@@ -67,26 +65,22 @@ def count_events(
 class _Share:
     """Finds and counts one process's share. An input error is kept, for MAIN to report."""
 
-    def __init__(
-        self,
-        paths: Sequence[str],
-        index: int,
-        size: int,
-        verbose: bool,
-        progress: bool | None,
-        encoding: str | None,
-    ) -> None:
+    def __init__(self, request: Request, index: int, size: int) -> None:
         self.sources: list[Source] = []
         self.error: InputError | None = None
         self._tally = Tally()
+        notes = functools.partial(Notes, allow_incomplete=request.allow_incomplete)
+        progress = request.progress if index == 0 else False
         try:
-            self.sources = find_parts(paths, _warn if index == 0 else lambda _: None, encoding)
+            # Every process lists the files, so only MAIN tells what it notices in doing so.
+            listing = notes(_warn if index == 0 else lambda _: None)
+            self.sources = find_parts(request.paths, listing, request.encoding)
             pieces = divide(self.sources, size)[index]
-            if verbose:
+            if request.verbose:
                 host = os.uname().nodename
                 tell("gtrace", f"process {index} of {size} on {host}: {_describe(pieces)}")
             with LoadProgress("gtrace: counting", sum(p.size for p in pieces), progress) as meter:
-                self._tally.add(pieces, meter, _warn)
+                self._tally.add(pieces, meter, notes(_warn))
         except InputError as error:
             self.error = error
 

@@ -9,11 +9,27 @@ from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.sources import Source
 
 PART_NAME = re.compile(r"(part-\d{5}-of-\d{5})(\.csv(\.gz|\.bz2|\.xz|\.zip)?|\.zip|\.xlsx)", re.I)
+_STEM = re.compile(r"part-\d{5}-of-\d{5}", re.I)
+_STEM_LENGTH = len("part-00000-of-00500")
 
 
-def find_parts(
-    paths: Sequence[str], warn: Callable[[str], None], encoding: str | None = None
-) -> list[Source]:
+class Notes:
+    """Where a process says what it has left out."""
+
+    def __init__(self, warn: Callable[[str], None], *, allow_incomplete: bool = False) -> None:
+        self.warn = warn
+        self._allow_incomplete = allow_incomplete
+
+    def incomplete(self, problem: str, source: Source | None = None) -> None:
+        """Refuse input that has lost events, unless the user has said to go on."""
+        if not self._allow_incomplete:
+            raise InputError(
+                f"{problem}; replace it, or give --allow-incomplete to leave it out", source
+            )
+        self.warn(f"{InputError(problem, source)}, and is left out")
+
+
+def find_parts(paths: Sequence[str], notes: Notes, encoding: str | None = None) -> list[Source]:
     def choose(names: list[str]) -> list[str]:
         chosen = list(filter(PART_NAME.fullmatch, names))
         if not chosen:
@@ -21,9 +37,13 @@ def find_parts(
                 "this holds no file named like part-00000-of-00500.csv.gz; "
                 "name the files to count, or the job_events folder itself"
             )
-        for name in names:
-            if name.startswith("part-") and not PART_NAME.fullmatch(name):
-                warn(f"{name} is not named as a part is, and is left out")
+        present = {name[:_STEM_LENGTH].lower() for name in chosen}
+        for name in sorted({*names} - {*chosen}):
+            stem = _STEM.search(name)
+            if stem and stem[0].lower() not in present:
+                notes.incomplete(f"{name} is an unfinished or renamed part")
+            elif stem or name.startswith("part-"):
+                notes.warn(f"{name} is not named as a part is, and is left out")
         return chosen
 
     real_folders: dict[str, str] = {}
@@ -38,7 +58,7 @@ def find_parts(
         key = real_folders[folder], part[1].lower() if part else name
         other = parts.setdefault(key, source)
         if other is not source and os.path.basename(other.name) == os.path.basename(source.name):
-            warn(f"{source} is given more than once, and counts once")
+            notes.warn(f"{source} is given more than once, and counts once")
         # An interrupted gunzip leaves a short plain file that looks whole; a packed one cannot.
         elif other.splittable and not source.splittable:
             parts[key] = source

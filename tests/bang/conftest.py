@@ -1,6 +1,6 @@
 import pytest
 
-from pypilot_apps.bang import parts, reader, records
+from pypilot_apps.bang import parts, reader, tables
 
 
 @pytest.fixture
@@ -10,4 +10,5 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(parts, "_SEARCH_BYTES", 300)
     monkeypatch.setattr(reader, "_PARSED_RECORDS", 3)
     monkeypatch.setattr(reader, "_LONGEST_RECORD", 6000)
-    monkeypatch.setattr(records, "_BATCH_RECORDS", 100)
+    monkeypatch.setattr(reader, "MOST_RECORDS", 20)
+    monkeypatch.setattr(tables, "_TABLE_ITEMS", 50)

@@ -4,6 +4,7 @@ import random
 
 from pypilot.progress import LoadProgress
 from pypilot_apps.bang import parts
+from pypilot_apps.bang.order import refuse_copies
 from pypilot_apps.bang.queries import QUERIES, years_in
 from pypilot_apps.common.discovery import find_sources
 from tests import support
@@ -23,23 +24,27 @@ def results(outcome):
     return [line for line in outcome.stdout.splitlines() if not line.startswith("$T")]
 
 
-def solve(paths, processes=1, years=None, warn=print):
+def solve(paths, processes=1, years=None, *, trust_order=False):
     """Load each process's part in turn, and return what bang would print."""
-    sources = find_sources(paths)
+    sources = find_sources(paths, lenient=True)
     quiet = LoadProgress("", 0, False)
-    loads = [parts.load(part, years, quiet) for part in parts.cut(sources, processes)]
+    cuts = parts.cut(sources, processes)
+    loads = [parts.load(part, years, quiet, checksums=len(sources) > 1) for part in cuts]
     receipts = [receipt for _, receipt in loads]
     assert parts.uncovered(sources, receipts) is None
-    scattered = parts.find_scattered(receipts, warn)
-    tables = [parts.load_scattered(source, years, quiet, warn) for source in scattered]
+    orders = [order for receipt in receipts for order in receipt.orders]
+    refuse_copies(orders)
+    groups = parts.to_read_again(orders, trust_order=trust_order)
+    tables = [table for group in groups for table in parts.load_again(group, years, quiet)]
+    replaced = {source for group in groups if group.has_case for source in group.sources}
     for loaded, _ in loads:
-        tables += [table for source in loaded.keys() - scattered for table in loaded[source]]
+        tables += [table for source in loaded.keys() - replaced for table in loaded[source]]
     years = years or sorted(years_in(tables))
-    records, collisions = sum(len(t.sex) for t in tables), sum(len(t.year) for t in tables)
+    records, collisions = sum(r.records for r in receipts), sum(len(t.year) for t in tables)
     return [f"{records} records, {collisions} collisions"] + [
         ",".join(map(str, [f"$Q{number}", *fields]))
         for number, query in QUERIES.items()
-        for fields in query.answer(query.tally_all(tables, years), years).lines
+        for fields in query.answer(query.tally(tables, years), years).lines
     ]
 
 

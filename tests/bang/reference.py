@@ -63,16 +63,35 @@ def starts_collision(record, before):
     return differ(NAMES[:12]) or (record["V_ID"] == 1 and differ(NAMES[12:15]))
 
 
-def collisions_of(records):
-    collisions = {}
-    key = 0
-    for record, before in zip(records, [None, *records], strict=False):
-        if "C_CASE" in record:
-            key = known(record, "C_YEAR"), record["C_CASE"]
-        else:
-            key += starts_collision(record, before)
-        collisions.setdefault(key, []).append({name: known(record, name) for name in LEGAL})
-    return list(collisions.values())
+def rank(record):
+    """With C_CASE: the lowest V_ID and P_ID come first, and unknown ones last."""
+    person = record.get("P_ID")
+    return known(record, "V_ID") or 100, person if person in range(1, 100) else 100
+
+
+def details(record):
+    codes = [known(record, name) for name in ("C_MNTH", "C_WDAY", "C_VEHS", "C_RCFG")]
+    return [13 if code in ("Q", "QQ") else code or 0 for code in codes]
+
+
+def collisions_of(paths):
+    """Return each collision's first record, and all its records with each vehicle's first first."""
+    groups = {}
+    key = None
+    for records in map(read, paths):
+        for record, before in zip(records, [None, *records], strict=False):
+            if "C_CASE" in record:
+                key = known(record, "C_YEAR"), record["C_CASE"]
+            elif starts_collision(record, before):
+                key = len(groups)
+            groups.setdefault(key, []).append(record)
+    for records in groups.values():
+        first = records[0]
+        if "C_CASE" in first:
+            first = min(sorted(records, key=details, reverse=True), key=rank)
+            records.sort(key=lambda record: (rank(record), -(known(record, "V_YEAR") or 0)))
+        first, *people = ({name: known(each, name) for name in LEGAL} for each in (first, *records))
+        yield first, people
 
 
 def commonest(counts, candidates):
@@ -82,11 +101,10 @@ def commonest(counts, candidates):
 
 def answers(paths, years=None):
     """Return the count line and the `$Q` lines of queries 1 to 5."""
-    collisions = [people for path in paths for people in collisions_of(read(path))]
+    collisions = list(collisions_of(paths))
     crashes, deaths, sexes, roads = Counter(), Counter(), Counter(), Counter()
     largest, ages = (0, 0, 0, 0), []
-    for people in collisions:
-        first = people[0]
+    for first, people in collisions:
         year, month = first["C_YEAR"], first["C_MNTH"]
         killed = [person["P_SEX"] for person in people if person["P_ISEV"] == 3]
         for period in (year, 9999):
@@ -102,8 +120,10 @@ def answers(paths, years=None):
                 vehicles.setdefault(person["V_ID"], person["V_YEAR"])
         ages += [year - model + 1 for model in vehicles.values() if model and year]
 
-    years = years or sorted({people[0]["C_YEAR"] for people in collisions} - {None})
-    lines = [f"{sum(map(len, collisions))} records, {len(collisions)} collisions"]
+    years = years or sorted({first["C_YEAR"] for first, _ in collisions} - {None})
+    lines = [
+        f"{sum(len(people) for _, people in collisions)} records, {len(collisions)} collisions"
+    ]
     for year in [*years, 9999]:
         worst = [
             commonest({month: counts[year, month] for month in range(1, 13)}, range(1, 13))

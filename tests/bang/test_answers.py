@@ -89,7 +89,7 @@ def test_collision_rule_with_case(tmp_path):
     lines = answers(
         tmp_path,
         record(C_CASE="7"),
-        record(C_CASE="007", C_MNTH="09", P_ISEV="3"),
+        record(C_CASE="007", P_ID="02", C_MNTH="09", P_ISEV="3"),
         record(C_CASE="7", C_YEAR="2006"),
         record(C_CASE="8", C_YEAR="2006"),
         names=[*NAMES, "C_CASE"],

@@ -119,11 +119,14 @@ def test_the_first_fault_is_reported_once(tmp_path, ranks):
         (["data.csv", "--jsno"], None, 2, "--jsno"),
         (["data.csv", "--seed", "1"], None, 2, "go with --make-sample"),
         (["--make-sample", "data.csv"], None, 2, "needs --records"),
+        (["--make-sample", "data.csv", "--records", "3"], 2, 1, "data.csv: this file exists"),
+        (["data.csv", "2017"], None, 2, "write ./2017 for the file"),
         (["--make-sample", "no/out.csv", "--records", "1"], None, 1, "cannot be written"),
     ],
 )
 def test_misuse(path, words, ranks, status, expected):
     write(path.with_name("notes.zip"), zipped(a_txt="one", b_txt="two"))
+    write(path.with_name("2017"), table(1))
     outcome = bang(*words, ranks=ranks, cwd=path.parent)
     assert (outcome.status, outcome.stdout) == (status, "")
     [message] = messages(outcome)

@@ -10,6 +10,7 @@ from tests.bang import reference
 from tests.bang.forms import FORMS, with_notes
 from tests.bang.helpers import ALL_QUERIES, bang, results, solve, table, text, write
 from tests.bang.reference import NAMES
+from tests.common.packing import zipped
 
 
 def refusal(path, years=None):
@@ -88,6 +89,24 @@ FAULTS = {
 @pytest.mark.parametrize("expected", FAULTS)
 def test_bad_structure(tmp_path, small_blocks, expected):
     assert refusal(write(tmp_path / "data", FAULTS[expected])).startswith(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "is_aside"),
+    [
+        ("2006.csv", "", False),
+        ("2006.csv", "<html>Not found</html>", False),
+        ("2006.txt", text(table(3)[1:], " "), False),
+        ("dictionary.csv", "C_YEAR,the year\nC_MNTH,the month\n", True),
+        ("readme.txt", "", True),
+    ],
+)
+def test_a_damaged_table_in_an_archive_is_not_taken_for_notes(tmp_path, name, content, is_aside):
+    path = write(tmp_path / "data", zipped({"2005.csv": text(table(9)), name: content}))
+    if is_aside:
+        assert solve([path]) == reference.answers([write(tmp_path / "clean", table(9))])
+    else:
+        assert refusal(path).startswith(f"[{name}]")
 
 
 def test_a_column_that_nothing_needs_may_be_missing(tmp_path):

@@ -25,9 +25,13 @@ def test_form_gives_the_clean_answer(tmp_path, small_blocks, form, with_case):
 
 @pytest.mark.parametrize("ranks", [None, 4])
 def test_all_forms_together_are_one_database(tmp_path, ranks):
-    rows = table(40, with_case=True)
-    expected = reference.answers([write(tmp_path / "clean.csv", rows)] * len(FORMS))
-    paths = [write(tmp_path / name, form(rows)) for name, form in FORMS.items()]
+    header, *rows = table(40, with_case=True)
+    paths, clean = [], []
+    for number, (name, form) in enumerate(FORMS.items()):
+        own = [header, *([*row[:-1], str(int(row[-1]) + 100 * number)] for row in rows)]
+        paths.append(write(tmp_path / name, form(own)))
+        clean.append(write(tmp_path / f"clean-{name}", own))
+    expected = reference.answers(clean)
     outcome = bang(*paths, *ALL_QUERIES, ranks=ranks)
     assert results(outcome) == expected
     assert outcome.stderr.count("is skipped") == 3

@@ -29,7 +29,9 @@ def test_both_layouts_hold_the_same_realistic_records(tmp_path):
 
 
 def test_the_seed_decides(tmp_path):
-    outcome = bang("--make-sample", "a", "--records", "500", "--seed", "7", ranks=2, cwd=tmp_path)
+    (tmp_path / "a").write_text("old")
+    words = "--make-sample", "a", "--records", "500", "--seed", "7", "--overwrite"
+    outcome = bang(*words, ranks=2, cwd=tmp_path)
     assert (outcome.status, outcome.stdout) == (0, "")
     write_sample(tmp_path / "b", 500, 7)
     write_sample(tmp_path / "c", 500, 8)

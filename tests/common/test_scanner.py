@@ -1,9 +1,9 @@
 """The compiled scanner takes only lines that the parser reads in the same way."""
 
+import functools
 import random
 from array import array
 
-import numpy as np
 import pytest
 
 from pypilot_apps.common import compiled
@@ -18,10 +18,18 @@ PLAIN += ['""', '"1"', '",1"', '"a;b,\t"', f'"{"x," * 40}"']
 ODD = ['6" pipe', ' "a"', '"a" ', '"a""b"', '"a\nb"', '"a\rb"', '"', "bad", "a,;\tb", "\ufeff1"]
 
 
-@pytest.fixture
-def scanner_class():
+@pytest.fixture(params=["avx2", "any processor"])
+def scanner_class(request):
     support.need(compiled.scanner_class(), "the scanner is not compiled")
-    return compiled.scanner_class()
+    return functools.partial(compiled.scanner_class(), avx2=request.param == "avx2")
+
+
+def buffers(width, lines):
+    return array("H", [0] * width * lines), array("Q", [0] * lines)
+
+
+def spelled(codes, width, line, texts):
+    return [texts[code - 1] for code in codes[line * width : (line + 1) * width]]
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")
@@ -29,7 +37,7 @@ def test_it_reads_every_plain_line_and_misreads_no_other(scanner_class, delimite
     spellings = {}
 
     def meaning(cell):
-        return -1 if cell == b"bad" else spellings.setdefault(cell.decode().strip(), len(spellings))
+        return cell != b"bad" and spellings.setdefault(cell.decode().strip(), len(spellings) + 1)
 
     for seed in range(300):
         chance = random.Random(seed)
@@ -45,11 +53,11 @@ def test_it_reads_every_plain_line_and_misreads_no_other(scanner_class, delimite
         text = "".join(map(str.__add__, map(delimiter.join, rows), ends)).encode()
 
         scanner = scanner_class(delimiter, width + 1, [(n + 1, meaning) for n in range(width)], 0)
-        codes, numbers = np.empty((width, 200), np.int16), np.empty(200, np.uint64)
+        codes, numbers = buffers(width, 200)
         count, last, stop = scanner.read(text, 0, codes, numbers)
         assert count >= min(odd_row, len(rows)), seed
         texts = list(spellings)
-        found = [[str(numbers[n]), *(texts[code] for code in codes[:, n])] for n in range(count)]
+        found = [[str(numbers[n]), *spelled(codes, width, n, texts)] for n in range(count)]
         for start, expected in ((0, found), (last, found[-1:])):
             parsed = read_rows([Block(SOURCE, text[start:stop], lambda: 1)], delimiter)
             assert [cells for _, cells in parsed] == expected, seed
@@ -59,7 +67,7 @@ def test_lines_of_one_length_are_read_as_the_parser_reads_them(scanner_class):
     spellings = {}
 
     def meaning(cell):
-        return -1 if cell == b"!!" else spellings.setdefault(cell.decode(), len(spellings))
+        return cell != b"!!" and spellings.setdefault(cell.decode(), len(spellings) + 1)
 
     for seed in range(200):
         chance = random.Random(seed)
@@ -73,21 +81,29 @@ def test_lines_of_one_length_are_read_as_the_parser_reads_them(scanner_class):
         ends = ["\r\n"] * len(rows)
         # Each of these changes leaves the line as long as the others.
         line, column = chance.randrange(len(rows)), chance.randrange(1, len(lengths))
-        row, change = rows[line], chance.choice(["none", "comma", "end", "bad"])
+        row, change = rows[line], chance.choice(["none", "comma", "end", "bad", "byte"])
         is_bad = change == "bad" and lengths[column] == 2
         if change == "comma":
             row[column - 1 : column + 1] = row[column - 1] + row[column], ""
         elif change == "end" and line:
             ends[line - 1], row[0] = "\n", "1" + row[0]
+        elif change == "byte" and row[column]:
+            row[column] = chance.choice(",\r\n") + row[column][1:]
+            # A line that ends early at its last cell is still whole, and what follows is not.
+            is_bad = row[column][0] == "," or column < len(lengths) - 1
+            if not is_bad:
+                continue
         elif is_bad:
             row[column] = "!!"
+        if chance.random() < 0.3 and change != "byte":
+            rows = [[f'"{cell}"' for cell in row] for row in rows]
         text = "".join(map(str.__add__, map(",".join, rows), ends)).encode()
 
         scanner = scanner_class(",", len(lengths), [(n, meaning) for n in range(len(lengths))])
-        codes, numbers = np.empty((len(lengths), 300), np.int16), np.empty(300, np.uint64)
+        codes, numbers = buffers(len(lengths), 300)
         count, _, _ = scanner.read(text, 0, codes, numbers)
         texts = list(spellings)
-        found = [[texts[code] for code in codes[:, n]] for n in range(count)]
+        found = [spelled(codes, len(lengths), n, texts) for n in range(count)]
         parsed = [cells for _, cells in read_rows([Block(SOURCE, text, lambda: 1)], ",")]
         assert found == parsed[: line if is_bad else None], seed
 
@@ -98,7 +114,7 @@ def test_long_lines_are_read_until_one_fills_a_batch(scanner_class):
     assert scanner_class(",", 2, [(1, int)]).count(text + b"x" * 2**16 + b",1\n", counts) == len(
         text
     )
-    assert counts[1] == text.count(b"\n")
+    assert counts[0] == text.count(b"\n")
 
 
 def test_rows_whose_widths_make_up_for_each_other_are_not_read(scanner_class):
@@ -109,7 +125,7 @@ def test_rows_whose_widths_make_up_for_each_other_are_not_read(scanner_class):
 def test_more_spellings_than_it_remembers(scanner_class):
     scanner = scanner_class(",", 2, [(1, int)])
     counts = array("Q", [0] * 5000)
-    text = b"".join(b"x,%d\n" % (n % 5000) for n in range(15000))
+    text = b"".join(b"x,%d\n" % (n % 5000 + 1) for n in range(15000))
     assert scanner.count(text + b"x,1", counts) == len(text)
     assert set(counts) == {3}
 
@@ -121,7 +137,7 @@ def test_more_spellings_than_it_remembers(scanner_class):
 )
 @pytest.mark.parametrize("more", ["", "and more text"])
 def test_numbers(scanner_class, cell, number, more):
-    codes, numbers = np.empty((0, 1), np.int16), np.zeros(1, np.uint64)
+    codes, numbers = buffers(1, 1)
     text = f"x,{cell}\n{more}".encode()
     count, _, _ = scanner_class(",", 2, [], 1).read(text, 0, codes, numbers)
     assert (numbers[0] if count else None) == number

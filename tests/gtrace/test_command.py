@@ -135,8 +135,28 @@ def test_a_missing_file_and_no_file(gtrace):
     assert gtrace().status == 2
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "problem"),
+    [
+        ("part-00001-of-00500.csv.gz.crdownload", b"\x1f", "is an unfinished or renamed part"),
+        ("Copy of part-00001-of-00500.csv", b"1", "is an unfinished or renamed part"),
+        ("part-00001-of-00500.csv", b"", "the file is empty"),
+    ],
+)
+def test_a_lost_part_is_refused_unless_allowed(gtrace, tmp_path, name, content, problem):
+    (tmp_path / "part-00000-of-00500.csv").write_text(text(ROWS))
+    (tmp_path / "part-00000-of-00500.csv.md5").write_text("0")
+    (tmp_path / name).write_bytes(content)
+    refused = gtrace(".")
+    assert (refused.status, refused.stdout) == (1, "")
+    assert name in refused.stderr and f"{problem}; replace it" in refused.stderr
+    allowed = gtrace(".", "--allow-incomplete", ranks=2)
+    assert counts(allowed) == counts_of(ROWS)
+    assert allowed.stderr.count(f"{problem}, and is left out") == 1
+
+
 def test_an_empty_table_warns_and_a_full_disk_gets_a_message(gtrace, tmp_path):
-    (tmp_path / "events").touch()
+    (tmp_path / "events").write_bytes(gzipped(b""))
     outcome = gtrace("events")
     assert counts(outcome) == [0] * 9
     assert "events is empty" in outcome.stderr
@@ -185,6 +205,9 @@ def test_the_sample_depends_only_on_its_size_and_seed(gtrace, tmp_path):
     assert counts(gtrace("same")) == expected
 
     assert "already holds parts" in only_message(gtrace("--make-sample", "same"))
+    assert "cannot write here" in only_message(
+        gtrace("--make-sample", f"same/{min(contents('same'))}")
+    )
     assert contents("same") == contents("new/a")
 
 

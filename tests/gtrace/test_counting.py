@@ -12,7 +12,7 @@ from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.shares import divide
 from pypilot_apps.gtrace.counting import Tally, count_any_rows, count_plain_rows
 from pypilot_apps.gtrace.layout import published_layout
-from pypilot_apps.gtrace.parts import find_parts
+from pypilot_apps.gtrace.parts import Notes, find_parts
 from tests import support
 from tests.common.packing import gzipped, workbook, zipped
 from tests.gtrace.forms import FORMS, HEADER, counts_of, job_rows, task_rows, text
@@ -23,9 +23,9 @@ ROWS = job_rows(60)
 def outcome(paths, processes):
     """Return the counts, or the earliest error's message."""
     tally, errors = Tally(), []
-    for share in divide(find_parts([str(path) for path in paths], print), processes):
+    for share in divide(find_parts([str(path) for path in paths], Notes(print)), processes):
         try:
-            tally.add(share, None, print)
+            tally.add(share, None, Notes(print))
         except InputError as error:
             errors.append(error)
     return str(min(errors, key=lambda error: error.position)) if errors else tally.counts
@@ -60,7 +60,8 @@ def test_task_events_are_counted_by_their_sixth_field(count, options):
 def test_files_of_one_row_or_none(count):
     assert count(text(ROWS[:1])[:-1]) == counts_of(ROWS[:1])
     assert count("My events\n" + text(ROWS[:1])[:-1]) == counts_of(ROWS[:1])
-    for nothing in ["", "\n\n", text([HEADER])]:
+    assert count("").startswith("events: the file is empty")
+    for nothing in [gzipped(b""), "\n\n", text([HEADER])]:
         assert count(nothing) == [0] * 9
 
 
@@ -235,7 +236,7 @@ def test_each_part_counts_once(tmp_path, capsys):
     assert outcome([tmp_path], 2) == thrice
     assert capsys.readouterr().out == ""
 
-    (tmp_path / "part-00003-of-00500.csv.gz_.gstmp").write_text("half a download")
+    (tmp_path / "part-00002-of-00500.csv.gz_.gstmp").write_text("half a download")
     assert outcome([tmp_path, f"{tmp_path}/./part-00002-of-00500.csv"], 2) == thrice
     left_out, repeated = capsys.readouterr().out.splitlines()
     assert "gstmp is not named as a part is" in left_out
