@@ -9,9 +9,10 @@ process. The first of them to wake would need another to have woken before it. S
 however old the snapshots are and whatever messages are on their way.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+from pypilot._deadlock.causes import Wait, able_to_go_on
 
 # Messages and the close, from the writer. Messages taken, from the reader. Go-aheads, from a hub.
 # Calls begun, from a member of a team.
@@ -33,6 +34,10 @@ class Call(NamedTuple):
     subject: str
     format: str | None
     place: str
+
+    @property
+    def is_on_queue(self) -> bool:
+        return self.subject.startswith("queue")
 
 
 class Attendance(NamedTuple):
@@ -64,23 +69,23 @@ def is_unmet(need: Need, snapshots: Mapping[int, Snapshot]) -> bool:
 
 def stuck_ranks(snapshots: Mapping[int, Snapshot]) -> set[int]:
     """Return the largest stuck set. A rank without a snapshot may be running."""
-    # How many of its blocking needs a rank can lose and still be stuck.
-    spare: dict[int, int] = {}
-    blocked_by = defaultdict(list)
-    for rank, snapshot in snapshots.items():
-        unmet = [need for need in snapshot.needs if is_unmet(need, snapshots)]
-        spare[rank] = len(unmet) - (max(len(snapshot.needs), 1) if snapshot.any_suffices else 1)
-        for need in unmet:
-            if not need.hopeless:
-                blocked_by[need.peer].append(rank)
+    waits = waits_of(snapshots)
+    return waits.keys() - able_to_go_on(waits).keys()
 
-    may_wake = [rank for rank in snapshots if spare[rank] < 0]
-    while may_wake:
-        for waiter in blocked_by[may_wake.pop()]:
-            spare[waiter] -= 1
-            if spare[waiter] == -1:
-                may_wake.append(waiter)
-    return {rank for rank in snapshots if spare[rank] >= 0}
+
+def waits_of(snapshots: Mapping[int, Snapshot]) -> dict[int, Wait]:
+    """Return whom each rank waits for. One whose wait may be over waits for nobody."""
+    waits = {}
+    for rank, unmet in blocking_needs(snapshots).items():
+        snapshot = snapshots[rank]
+        needs = [] if snapshot.any_suffices and len(unmet) < len(snapshot.needs) else unmet
+        waits[rank] = Wait(
+            tuple({need.peer for need in needs if not need.hopeless}),
+            tuple({need.peer for need in needs if need.hopeless}),
+            snapshot.any_suffices,
+            snapshot.call.is_on_queue and snapshot.call.name == "receive",
+        )
+    return waits
 
 
 def blocking_needs(stuck: Mapping[int, Snapshot]) -> dict[int, list[Need]]:

@@ -2,12 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
-from pypilot._deadlock.analysis import BEGUN, SENT, TAKEN, Call, Need, Snapshot, blocking_needs
+from pypilot._deadlock.analysis import (
+    BEGUN,
+    SENT,
+    TAKEN,
+    Call,
+    Need,
+    Snapshot,
+    blocking_needs,
+    waits_of,
+)
+from pypilot._deadlock.causes import Cycle, find_causes
 
 _MOST_LISTED_APART = 12
 _MOST_NAMED = 8
+_MOST_CYCLES = 3
+_CYCLE = "They wait in a cycle"
+_CONSEQUENCES = "The others wait as a result:"
 # A write that overlaps a block waits only at the block's end.
 _OVERLAPS = {"write": "writing", "send": "sending"}
 _WRITES = ("broadcast", "scatter", *_OVERLAPS, *_OVERLAPS.values())
@@ -19,29 +33,40 @@ class Names(NamedTuple):
 
 
 def deadlock_report(stuck: Mapping[int, Snapshot], names: Names, unbuffered: bool) -> str:
-    blocking = blocking_needs(stuck)
-    cycle = _find_cycle(blocking)
-    abandoned = [rank for rank in sorted(stuck) if any(need.hopeless for need in blocking[rank])]
+    """The causes come first, with their advice, and then those who are stuck behind them."""
+    blocking, causes = blocking_needs(stuck), find_causes(waits_of(stuck))
     count = "1 process waits" if len(stuck) == 1 else f"{len(stuck)} processes wait"
     lines = [f"pypilot: deadlock: {count} for something that can never happen"]
-    order = dict.fromkeys([*cycle, *abandoned, *sorted(stuck)])
-    lines += _wait_lines([stuck[rank] for rank in order], blocking, names)
+    leading = set(causes.processes or stuck)
+    order = dict.fromkeys([*causes.processes, *sorted(stuck)])
+    behind = []
+    for group in _groups([stuck[rank] for rank in order], blocking):
+        is_cause = any(snapshot.rank in leading for snapshot in group)
+        (lines if is_cause else behind).extend(_wait_lines(group, blocking, names))
 
-    if cycle:
-        path = [names.processes[rank] for rank in [*cycle, cycle[0]]]
-        if len(path) > 2 * _MOST_NAMED:
-            path[_MOST_NAMED:-2] = [f"({len(path) - _MOST_NAMED - 2} more)"]
-        lines.append(f"They wait in a cycle: {' -> '.join(path)}.")
-        lines.append(_cycle_advice([stuck[rank] for rank in cycle], unbuffered))
-    lines += _abandonment_advice(
-        [need for rank in abandoned for need in blocking[rank] if need.hopeless], names
+    cycles = causes.cycles[:_MOST_CYCLES]
+    lines += [f"{_CYCLE}: {_path(cycle, names)}." for cycle in cycles]
+    if more := len(causes.cycles) - len(cycles):
+        lines[-1] += f" There {'is 1 more cycle' if more == 1 else f'are {more} more cycles'}."
+    lines += dict.fromkeys(
+        _cycle_advice([stuck[rank] for rank in cycle], unbuffered) for cycle in cycles
     )
-    return "\n".join(lines)
+    lines += _abandonment_advice(
+        [need for rank in causes.deserted for need in blocking[rank] if need.hopeless], names
+    )
+    return "\n".join([*lines, _CONSEQUENCES, *behind] if behind else lines)
+
+
+def advice_in(report: str) -> str:
+    """A trace stores the report whole. Its waits are indented, and so is code in its advice."""
+    lines = dropwhile(lambda line: line.startswith((" ", _CYCLE)), report.splitlines()[1:])
+    return "\n".join(takewhile(lambda line: line != _CONSEQUENCES, lines))
 
 
 def waits_report(waiting: Mapping[int, Snapshot], names: Names) -> list[str]:
     needs = {rank: list(snapshot.needs) for rank, snapshot in waiting.items()}
-    return _wait_lines([waiting[rank] for rank in sorted(waiting)], needs, names)
+    groups = _groups([waiting[rank] for rank in sorted(waiting)], needs)
+    return [line for group in groups for line in _wait_lines(group, needs, names)]
 
 
 def listed(names: Sequence[str], conjunction: str = "and") -> str:
@@ -51,9 +76,15 @@ def listed(names: Sequence[str], conjunction: str = "and") -> str:
     return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _wait_lines(
-    snapshots: Sequence[Snapshot], needs: Mapping[int, list[Need]], names: Names
-) -> list[str]:
+def _path(cycle: Cycle, names: Names) -> str:
+    path = [names.processes[rank] for rank in [*cycle, cycle[0]]]
+    if len(path) > 2 * _MOST_NAMED:
+        path[_MOST_NAMED:-2] = [f"({len(path) - _MOST_NAMED - 2} more)"]
+    return " -> ".join(path)
+
+
+def _groups(snapshots: Sequence[Snapshot], needs: Mapping[int, list[Need]]) -> list[list[Snapshot]]:
+    """Return those who share a line of the report."""
     groups: dict[object, list[Snapshot]] = defaultdict(list)
     for snapshot in snapshots:
         call = snapshot.call
@@ -63,28 +94,25 @@ def _wait_lines(
             groups[call, *(need.peer for need in snapshot.needs)].append(snapshot)
         else:
             groups[alike if len(snapshots) > _MOST_LISTED_APART else snapshot.rank].append(snapshot)
+    return [sorted(group, key=lambda snapshot: snapshot.rank) for group in groups.values()]
 
-    lines = []
-    for group in groups.values():
-        group.sort(key=lambda snapshot: snapshot.rank)
-        call = group[0].call
-        who = listed([names.processes[snapshot.rank] for snapshot in group])
-        subjects = listed([snapshot.call.subject for snapshot in group])
-        terms = call.format if group[0].attendance else _shown_format(call)
-        lines.append(f"  {who} in {call.name}({terms}) on {subjects}, at {call.place}")
-        held_by = [need for snapshot in group for need in needs[snapshot.rank]]
-        if held_by:
-            lines.append(f"    {_what_is_awaited(group, held_by, names)}")
+
+def _wait_lines(
+    group: Sequence[Snapshot], needs: Mapping[int, list[Need]], names: Names
+) -> list[str]:
+    call = group[0].call
+    who = listed([names.processes[snapshot.rank] for snapshot in group])
+    subjects = listed([snapshot.call.subject for snapshot in group])
+    terms = call.format if group[0].attendance else _shown_format(call)
+    lines = [f"  {who} in {call.name}({terms}) on {subjects}, at {call.place}"]
+    if held_by := [need for snapshot in group for need in needs[snapshot.rank]]:
+        lines.append(f"    {_what_is_awaited(group, held_by, names)}")
     return lines
 
 
 def _shown_format(call: Call) -> str:
     """Return a format in quotes, and a type's name without."""
     return f'"{call.format}"' if "%" in (call.format or "") else call.format or ""
-
-
-def _is_on_queue(call: Call) -> bool:
-    return call.subject.startswith("queue")
 
 
 def _what_is_awaited(group: Sequence[Snapshot], needs: Sequence[Need], names: Names) -> str:
@@ -102,31 +130,13 @@ def _what_is_awaited(group: Sequence[Snapshot], needs: Sequence[Need], names: Na
     return text
 
 
-def _find_cycle(blocking: Mapping[int, list[Need]]) -> list[int]:
-    explored: set[int] = set()
-    for start in sorted(blocking):
-        # The path, in order, with the needs that are still to be tried at each step.
-        path = {start: iter(blocking[start])}
-        while path and start not in explored:
-            rank = next(reversed(path))
-            need = next(path[rank], None)
-            if need is None:
-                explored.add(path.popitem()[0])
-            elif need.peer in path:
-                ranks = list(path)
-                return ranks[ranks.index(need.peer) :]
-            elif not need.hopeless and need.peer not in explored:
-                path[need.peer] = iter(blocking[need.peer])
-    return []
-
-
 def _cycle_advice(cycle: Sequence[Snapshot], unbuffered: bool) -> str:
     if any(snapshot.attendance for snapshot in cycle):
         return (
             "No member returns from a team's call before the others have begun it.\n"
             "Likely fix: let every member make that call, at the same point among its other calls."
         )
-    if on_queues := [snapshot.call for snapshot in cycle if _is_on_queue(snapshot.call)]:
+    if on_queues := [snapshot.call for snapshot in cycle if snapshot.call.is_on_queue]:
         return _queue_advice(on_queues)
     writers = [snapshot for snapshot in cycle if snapshot.call.name in _WRITES]
     if not writers:

@@ -145,6 +145,10 @@ class Wait:
 
     process: int
     peers: tuple[int, ...]
+    # As in `_deadlock.causes.Wait`, or None where the trace does not say.
+    finished: tuple[int, ...] | None = None
+    any_suffices: bool | None = None
+    is_idle: bool = False
 
 
 def calls_file(folder: Path, rank: int) -> Path:

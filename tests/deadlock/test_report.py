@@ -1,5 +1,5 @@
 from pypilot._deadlock.analysis import SENT, TAKEN, Call, Need, Snapshot, stuck_ranks
-from pypilot._deadlock.report import Names, deadlock_report
+from pypilot._deadlock.report import Names, advice_in, deadlock_report
 
 NAMES = Names(["MAIN", *(f"P{rank}" for rank in range(1, 600))], [f"C{n}" for n in range(600)])
 
@@ -57,3 +57,14 @@ def test_a_long_cycle_is_shortened():
     stuck = by_rank(*(waits(rank, reads_from((rank + 1) % 600)) for rank in range(600)))
     report = deadlock_report(stuck, NAMES, unbuffered=False)
     assert "P7 -> (591 more) -> P599 -> MAIN." in report and len(report) < 1000
+
+
+def test_the_cause_and_its_advice_come_before_those_who_wait_behind_it():
+    hub = waits(0, reads_from(1), reads_from(2), reads_from(4, hopeless=True), any_suffices=True)
+    stuck = by_rank(hub, waits(1, reads_from(0)), waits(2, reads_from(3)), waits(3, reads_from(2)))
+    report = deadlock_report(stuck, NAMES, unbuffered=False)
+    lines = [line.split(" in read")[0] for line in report.splitlines() if line[:3] != "   "]
+    advice = "Likely fix: each of them reads first, so let one of them write before it reads."
+    assert lines[1:5] == ["  P2", "  P3", "They wait in a cycle: P2 -> P3 -> P2.", advice]
+    assert lines[5:] == ["The others wait as a result:", "  MAIN", "  P1"]
+    assert advice_in(report) == advice

@@ -108,6 +108,10 @@ SCENARIOS = {
         {"M": "b.reduce('%+/10000lf')", "A": "b.write('%+/10000lf', BIG)", "B": reads("AB")},
         "MAIN A B", "bring all members together", "b = pilot.reducer([A, B], M)",
     ),
+    "cycle_behind_a_select": Scenario(
+        {"M": "b.select()", "W": reads("MW"), "A": reads("BA"), "B": reads("AB")}, "MAIN W A B",
+        "cycle: A -> B -> A.\nLikely fix: each of them reads first", "b = pilot.selector([WM, AM])",
+    ),
     "two_at_once": Scenario(
         {"M": reads("AM"), "A": reads("MA"), "B": reads("CB"), "C": reads("BC")}, "MAIN A B C",
         "4 processes wait",

@@ -1,9 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from pypilot._trace.analyse.blocking import find_cycle
 from pypilot._trace.analyse.findings import analyse, findings
 from pypilot._trace.format import Outcome
 from tests.trace import story as stories
@@ -191,14 +188,17 @@ def test_an_open_gather_waits_only_for_those_who_have_not_written(fan):
     assert running.blocked[0].peers == killed.blocked[0].peers == (2,)
 
 
-@given(st.dictionaries(st.integers(0, 6), st.lists(st.integers(0, 8), min_size=1, max_size=3)))
-def test_a_cycle_is_found_exactly_when_there_is_one(waits):
-    cycle = find_cycle({process: tuple(peers) for process, peers in waits.items()})
-    reach = np.zeros((9, 9), int)
-    for process, peers in waits.items():
-        reach[process, peers] = 1
-    assert bool(cycle) == np.linalg.matrix_power(reach, 9).any()
-    assert all(cycle[at] in waits[cycle[at - 1]] for at in range(len(cycle)))
+def test_a_cycle_through_a_select_is_not_blamed_in_a_trace_that_lists_only_peers(tmp_path):
+    channels = {"w": ("W", "MAIN"), "a": ("A", "MAIN"), "job": ("MAIN", "W")}
+    channels |= {"ab": ("A", "B"), "ba": ("B", "A")}
+    story = Story(tmp_path, ["MAIN", "W", "A", "B"], channels, {"s": ("selector", "MAIN", "wa")})
+    story.call("MAIN", "select", "s", 1)
+    for reader, channel in ("W", "job"), ("A", "ba"), ("B", "ab"):
+        story.call(reader, "read", channel, 1)
+    story.deadlock(500, {"MAIN": ["W", "A"], "W": ["MAIN"], "A": ["B"], "B": ["A"]})
+    ending = findings(analyse(story.end()))["ending"]
+    assert ending["text"] == "Deadlock: A and B wait for each other"
+    assert [row["process"] for row in ending["blocked"]] == ["A", "B", "MAIN", "W"]
 
 
 def test_passing_a_message_that_was_there_already_is_not_the_readers_work(pair):

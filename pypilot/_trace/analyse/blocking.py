@@ -1,11 +1,12 @@
 """Works out whom each call that has not returned is waiting for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from pypilot._base.words import listed
+from pypilot._deadlock import causes
 from pypilot._trace.analyse.messages import Messages, calls_by_route
 from pypilot._trace.analyse.teams import Rounds
 from pypilot._trace.format import QUEUE, READS, SELECTS, TEAM, WRITES, Outcome, Site, Wait
@@ -85,77 +86,35 @@ def _is_met(trace: Trace, peer: int, channel: int) -> bool:
     return site.call not in SELECTS and channel in trace.channels_of(site)
 
 
-def _able_to_go_on(trace: Trace, waits: Peers) -> dict[int, int]:
-    """Return those who are not stuck for good, each with how many waits lie before it can act."""
-    waiters: dict[int, list[int]] = {}
-    for process, peers in waits.items():
-        for peer in peers:
-            waiters.setdefault(peer, []).append(process)
-    needed = {p: 1 if takes_any(trace, p) else len(peers) for p, peers in waits.items()}
-    order = [
-        process
-        for process, lane in enumerate(trace.lanes)
-        if lane.state != "finished" and not waits.get(process)
-    ]
-    depth = dict.fromkeys(order, 0)
-    for process in order:
-        for waiter in waiters.get(process, ()):
-            needed[waiter] -= 1
-            if not needed[waiter]:
-                depth[waiter] = depth[process] + 1
-                order.append(waiter)
-    return depth
+def causes_of(trace: Trace, waits: Sequence[Wait]) -> tuple[causes.Causes, set[int]]:
+    """Return the causes of a deadlock, and the finished processes that are to blame."""
+    stuck = {wait.process for wait in waits}
+    graph = {wait.process: _restated(trace, wait, set(wait.peers) - stuck) for wait in waits}
+    found = causes.find_causes(graph)
+    return found, {peer for process in found.deserted for peer in graph[process].finished}
+
+
+def _restated(trace: Trace, wait: Wait, finished: set[int]) -> causes.Wait:
+    """`finished` and the open call stand in for what the wait does not say."""
+    gone = finished if wait.finished is None else set(wait.finished)
+    is_any = takes_any(trace, wait.process) if wait.any_suffices is None else wait.any_suffices
+    return causes.Wait(tuple(set(wait.peers) - gone), tuple(gone), is_any, wait.is_idle)
 
 
 def without_idle_peers(trace: Trace, waits: Peers) -> dict[int, tuple[int, ...]]:
     """A select does not wait for a peer that has finished, or that is itself waiting for it."""
+    finished = {process for process, lane in enumerate(trace.lanes) if lane.state == "finished"}
+    graph = {p: _restated(trace, Wait(p, on), finished.intersection(on)) for p, on in waits.items()}
+    depth = causes.able_to_go_on(graph)
     narrowed = dict(waits)
-    depth = _able_to_go_on(trace, waits)
-    for process, peers in waits.items():
-        if takes_any(trace, process) and process in depth:
+    for process, wait in graph.items():
+        if wait.any_suffices and process in depth:
             narrowed[process] = tuple(
                 peer
-                for peer in peers
-                if peer in depth and (depth[peer] < depth[process] or _avoids(waits, peer, process))
+                for peer in sorted(depth.keys() & wait.peers)
+                if depth[peer] < depth[process] or process not in causes.reached(peer, waits, set())
             )
     return narrowed
-
-
-def _avoids(waits: Peers, start: int, avoided: int) -> bool:
-    met, ahead = {start}, [start]
-    while ahead and avoided not in met:
-        new = set(waits.get(ahead.pop(), ())) - met
-        met |= new
-        ahead += new
-    return avoided not in met
-
-
-def find_cycle(peers: Peers) -> tuple[int, ...]:
-    """Return a cycle of waits that starts at its lowest rank, or nothing if there is none."""
-    # Once those whose waits all lead to a dead end are gone, every walk runs into a cycle.
-    left = set(peers)
-    while ends := {process for process in left if left.isdisjoint(peers[process])}:
-        left -= ends
-    if not left:
-        return ()
-    walk: dict[int, int] = {}
-    process = min(left)
-    while process not in walk:
-        walk[process] = len(walk)
-        process = min(left.intersection(peers[process]))
-    cycle = tuple(walk)[walk[process] :]
-    lowest = cycle.index(min(cycle))
-    return cycle[lowest:] + cycle[:lowest]
-
-
-def find_cycles(peers: Peers) -> list[tuple[int, ...]]:
-    """Return cycles that have no process in common, until there is none left."""
-    left, cycles = dict(peers), []
-    while cycle := find_cycle(left):
-        cycles.append(cycle)
-        for process in cycle:
-            del left[process]
-    return cycles
 
 
 def describe(trace: Trace, wait: Wait) -> Blocked:

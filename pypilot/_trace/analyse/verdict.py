@@ -1,15 +1,15 @@
 """Says how a run ended, who was left waiting for whom, and who is to blame."""
 
 from dataclasses import dataclass, field, replace
-from itertools import dropwhile
 
 from pypilot._base.units import format_duration
 from pypilot._base.words import counted, listed
+from pypilot._deadlock.report import advice_in
 from pypilot._trace.analyse.blocking import (
     Blocked,
     Peers,
+    causes_of,
     describe,
-    find_cycles,
     without_idle_peers,
 )
 from pypilot._trace.analyse.tasks import Tasks, early_stop
@@ -138,31 +138,28 @@ def _running_tasks(tasks: Tasks) -> list[Busy]:
 def _deadlock(trace: Trace, verdict: Deadlock) -> Ending:
     names = trace.graph.processes
     peers = {wait.process: wait.peers for wait in verdict.waits}
-    cycles = find_cycles(peers)
+    causes, gone = causes_of(trace, verdict.waits)
+    cycles = causes.cycles
     clauses = [
         f"{listed([names[process] for process in cycle])} wait for "
         + ("each other" if len(cycle) == 2 else "one another in a circle")
         for cycle in cycles
     ]
-    # Beside a cycle, those who left are to blame only for a wait that has no other peer.
-    deserted = [on for on in peers.values() if not cycles or peers.keys().isdisjoint(on)]
-    gone = {peer for on in deserted for peer in on} - peers.keys()
     if gone:
-        left = [names[process] for process, on in peers.items() if gone.intersection(on)]
+        left = [names[process] for process in causes.deserted]
         verb = "waits" if len(left) == 1 else "wait"
         who = listed([names[process] for process in sorted(gone)])
         clauses.append(f"{who} finished, but {listed(left)} still {verb}")
     if len(clauses) > _MOST_CLAUSES:
         clauses[_MOST_CLAUSES - 1 :] = [f"there are {len(clauses) - _MOST_CLAUSES + 1} more"]
     circling = [process for cycle in cycles for process in cycle]
-    # The report indents its list of waits, and advises after it, perhaps with indented code.
-    lines = dropwhile(lambda line: line.startswith(" "), verdict.report.splitlines()[1:])
+    order = dict.fromkeys([*causes.processes, *sorted(peers)])
     return Ending(
         "deadlock",
         f"Deadlock: {'; '.join(clauses)}",
         verdict.report,
         (*circling, *sorted(gone)),
         cycles,
-        [describe(trace, Wait(p, peers[p])) for p in dict.fromkeys([*circling, *sorted(peers)])],
-        advice="\n".join(line for line in lines if not line.startswith("They wait")),
+        [describe(trace, Wait(process, peers[process])) for process in order],
+        advice=advice_in(verdict.report),
     )

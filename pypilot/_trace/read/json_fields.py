@@ -85,7 +85,13 @@ def place(fields: Fields) -> Place:
 
 def wait(fields: Fields, graph: Graph) -> Wait:
     count = len(graph.processes)
-    return Wait(index(fields["process"], count), _ranks(fields["peers"], count))
+    return Wait(
+        index(fields["process"], count),
+        _ranks(fields["peers"], count),
+        _ranks(fields["finished"], count) if "finished" in fields else None,
+        _typed(fields["any_suffices"], bool) if "any_suffices" in fields else None,
+        bool(fields.get("is_idle")),
+    )
 
 
 def _ranks(values: Iterable[object], count: int) -> tuple[int, ...]:

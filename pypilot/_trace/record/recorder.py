@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from pypilot._api.context import Context
 from pypilot._api.graph import BundleSpec, QueueSpec
-from pypilot._deadlock.analysis import Snapshot, is_unmet
+from pypilot._deadlock.analysis import Snapshot, waits_of
 from pypilot._runtime.failure import in_one_line
 from pypilot._trace.folder import begin_trace
 from pypilot._trace.format import Bundle, Channel, Graph, Manifest, Place, TraceError
@@ -79,8 +79,8 @@ class _Trace(CallRecords):
 
     def deadlocked(self, stuck: Mapping[int, Snapshot], report: str) -> None:
         waits = [
-            {"process": rank, "peers": sorted({n.peer for n in one.needs if is_unmet(n, stuck)})}
-            for rank, one in stuck.items()
+            {**wait._asdict(), "process": rank, "peers": sorted({*wait.peers, *wait.finished})}
+            for rank, wait in waits_of(stuck).items()
         ]
         self.writer.enter("deadlock", clock(), text=report, waits=waits)
 
