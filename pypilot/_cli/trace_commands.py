@@ -104,10 +104,15 @@ def _clear_errors() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _writing(path: Path) -> Iterator[TextIO]:
+    from pypilot._trace.folder import open_private
+
     if (path.name == MANIFEST or RANK_FILE.fullmatch(path.name)) and path.exists():
         raise TraceError(f"{path} is part of a trace; choose another name for the output")
     try:
-        with click.open_file(os.fspath(path), "w", encoding="utf-8") as file:
+        is_output = os.fspath(path) == "-"
+        with (
+            click.open_file("-", "w", encoding="utf-8") if is_output else open_private(path) as file
+        ):
             yield file  # type: ignore[misc]
     except BrokenPipeError:
         raise
@@ -117,12 +122,13 @@ def _writing(path: Path) -> Iterator[TextIO]:
 
 def _keep_page(trace: Path, page: str) -> Path:
     """Prefer the trace's folder, since a sandboxed browser cannot see the temporary one."""
-    from pypilot._trace.folder import may_replace_page
+    from pypilot._trace.folder import may_replace_page, open_private
 
     path = (trace if trace.is_dir() else trace.parent).resolve() / PAGE
     with contextlib.suppress(OSError):
         if may_replace_page(path):
-            path.write_text(page, encoding="utf-8")
+            with open_private(path) as file:
+                file.write(page)
             return path
     path = Path(tempfile.mkdtemp(prefix="pypilot-")) / PAGE
     with _writing(path) as file:

@@ -16,7 +16,8 @@ def place(line, text):
 
 class Story:
     """Times are in milliseconds. `channels` maps names to (writer, reader), and `bundles` to
-    (kind, hub, channel names). `skew` gives a process a clock error that the trace does not know.
+    (kind, hub, channel names or a queue's readers).
+    `skew` gives a process a clock error that the trace does not know.
     """
 
     def __init__(self, folder, processes, channels, bundles=None, *, skew=None, run=RUN):
@@ -30,7 +31,9 @@ class Story:
             tuple(processes),
             tuple(Channel(name, rank(w), rank(r)) for name, (w, r) in channels.items()),
             tuple(
-                Bundle(name, kind, rank(hub), tuple(map(self.channels.index, members)))
+                Bundle(name, kind, rank(hub), (), tuple(map(rank, members)))
+                if kind == "queue"
+                else Bundle(name, kind, rank(hub), tuple(map(self.channels.index, members)))
                 for name, (kind, hub, members) in (bundles or {}).items()
             ),
         )
@@ -101,6 +104,21 @@ def slow_worker(folder):
         story.call(worker, "write", f"from_{worker}", done, done + 1, line=12, value=f"{done}00")
     story.remark("note", "B", 50, "half way")
     return story.end(MAIN=100, A=18, B=98, C=18)
+
+
+def queue_readers(folder, times=(20, 80, 20)):
+    """A, B and C take jobs for 160 ms, each at its own pace, and D never gets one."""
+    story = Story(folder, ["MAIN", *"ABCD"], {}, {"jobs": ("queue", "MAIN", "ABCD")})
+    takes = sorted(
+        (start, reader)
+        for reader, each in zip("ABC", times, strict=True)
+        for start in range(10, 170, each + 1)
+    )
+    for number, (start, reader) in enumerate(takes, 1):
+        story.call("MAIN", "send", "jobs", number / 100, number / 100)
+        story.call(reader, "receive", "jobs", start, start + 1, value=chr(number))
+    ends = {reader: start + 1 + times["ABC".index(reader)] for start, reader in takes}
+    return story.end(MAIN=1, D=1, **ends)
 
 
 def circle(folder, report="pypilot: deadlock"):

@@ -3,6 +3,7 @@ import pytest
 
 from pypilot._trace.analyse.findings import analyse, findings
 from pypilot._trace.format import Outcome
+from pypilot._trace.render.summary import render_summary
 from tests.trace import story as stories
 from tests.trace.story import MS, Story
 
@@ -212,3 +213,24 @@ def test_a_call_left_by_ctrl_c_waited_until_the_next(pair):
     pair.call("MAIN", "read", "up", 1)
     pair.call("MAIN", "close", "down", 50, 51)
     assert waited(analyse(pair.end(MAIN=60, W=2))) == [49, 0]
+
+
+def test_each_reader_of_a_queue_has_its_items_and_a_slow_one_is_named(tmp_path):
+    found = findings(analyse(stories.queue_readers(tmp_path / "slow")))
+    [queue] = found["queues"]
+    rows = [(row["name"], row["items"], row["seconds_each"]) for row in queue["by_reader"]]
+    assert rows == [("A", 8, 0.02), ("B", 2, 0.08), ("C", 8, 0.02), ("D", 0, None)]
+    assert "B is 4 times slower than the other readers of 'jobs'" in render_summary(found)
+    alike = findings(analyse(stories.queue_readers(tmp_path / "alike", (20, 30, 20))))
+    assert alike["queues"][0]["slow_reader"] is None
+
+
+def test_waiting_for_another_process_is_no_part_of_an_items_time(tmp_path):
+    story = Story(tmp_path, ["MAIN", "A"], {"c": ("MAIN", "A")}, {"jobs": ("queue", "MAIN", "A")})
+    story.call("MAIN", "send", "jobs", 0, 1)
+    story.call("MAIN", "write", "c", 90, 90)
+    story.call("A", "receive", "jobs", 1, 2, value="\1")
+    story.call("A", "read", "c", 10, 90, line=11)
+    found = findings(analyse(story.end(MAIN=91, A=92)))
+    assert found["queues"][0]["by_reader"][0]["seconds_each"] == 0.01
+    assert found["longest_waits"][0]["waited_for"] == ["MAIN"]

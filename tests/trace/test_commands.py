@@ -25,7 +25,7 @@ def test_the_summary_has_every_finding(folder):
         "The program finished normally.",
         "MAIN 7 ms 7% 91 ms 91% 2 ms 2% B",
         "from_B B -> MAIN 1 4 B",
-        '91 ms 1 MAIN story.py:21 results.gather("%d")',
+        '91 ms 1 MAIN story.py:21 results.gather("%d") B',
         "B takes 90% of the critical path; it computes for 90 ms from story.py:10 to story.py:12.",
         "50 ms B half way",
     ]:

@@ -109,7 +109,7 @@ def test_damage_gives_a_page_or_a_clear_error(tmp_path, tell):
     assert opened > 50
 
 
-def test_a_new_trace_removes_the_old_one_and_nothing_else(folder):
+def test_a_new_trace_moves_the_old_one_and_nothing_else(folder):
     mine = {"notes.txt", "rank-1.png", "page.html"}
     for name in mine:
         (folder / name).write_text("mine")
@@ -125,7 +125,7 @@ def test_a_file_that_only_has_the_name_of_ours_is_kept(tmp_path, name):
     assert (tmp_path / name).read_text() == '{"mine": 1}'
 
 
-def test_a_new_trace_removes_only_a_page_that_view_wrote(folder):
+def test_a_new_trace_moves_only_a_page_that_view_wrote(folder):
     for text, is_kept in [(render_page(folder), False), ("<!doctype html>mine", True)]:
         (folder / PAGE).write_text(text, encoding="utf-8")
         Story(folder, ["MAIN"], {}).end(MAIN=1)

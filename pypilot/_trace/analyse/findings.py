@@ -7,17 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from pypilot._trace.analyse.blocking import Blocked, open_waits
+from pypilot._trace.analyse.blocking import Peers, open_waits
 from pypilot._trace.analyse.clocks import align
 from pypilot._trace.analyse.critical_path import CriticalPath, find_critical_path
 from pypilot._trace.analyse.messages import Messages, match
 from pypilot._trace.analyse.path_findings import path_findings
+from pypilot._trace.analyse.queues import reader_findings
 from pypilot._trace.analyse.rows import LONGEST_TABLE, Row, seconds_of
 from pypilot._trace.analyse.tasks import Tasks, find_tasks, task_findings
 from pypilot._trace.analyse.teams import Rounds, find_rounds
 from pypilot._trace.analyse.verdict import Ending, find_ending
 from pypilot._trace.analyse.waiting import Waiting, find_waiting
-from pypilot._trace.format import QUEUE, TEAM, Place
+from pypilot._trace.format import QUEUE, TEAM, Outcome, Place
 from pypilot._trace.read.files import read_trace
 from pypilot._trace.read.limits import LIMITS, Limits
 from pypilot._trace.read.model import NONE, Integers, Trace, groups, joined
@@ -51,7 +52,9 @@ def analyse(folder: Path, limits: Limits = LIMITS) -> Analysis:
 
 def findings(analysis: Analysis) -> Row:
     trace = analysis.trace
-    blocked = {entry.process: entry for entry in analysis.ending.blocked}
+    open_peers = {
+        entry.call: entry.peers for entry in analysis.ending.blocked if entry.call is not None
+    }
     kinds = [bundle.kind for bundle in trace.graph.bundles]
     return {
         "version": VERSION,
@@ -63,14 +66,15 @@ def findings(analysis: Analysis) -> Row:
         "bytes": int(analysis.messages.size.sum()),
         "ending": _ending(analysis),
         "warnings": trace.warnings,
-        "processes": [
-            _process(analysis, rank, blocked.get(rank)) for rank in range(len(trace.lanes))
+        "earlier": [
+            {"folder": str(path), "boundary": boundary} for path, boundary in trace.earlier
         ],
+        "processes": [_process(analysis, rank, open_peers) for rank in range(len(trace.lanes))],
         "channels": [_channel(analysis, number) for number in range(len(trace.graph.channels))],
         "teams": [_team(analysis, number) for number, kind in enumerate(kinds) if kind == TEAM],
         "queues": [_queue(analysis, number) for number, kind in enumerate(kinds) if kind == QUEUE],
         "tasks": analysis.tasks and task_findings(trace, analysis.tasks),
-        "longest_waits": _longest_waits(analysis),
+        "longest_waits": _longest_waits(analysis, open_peers),
         "critical_path": path_findings(trace, analysis.waiting, analysis.path),
         "notes": [
             {
@@ -123,7 +127,7 @@ def _ending(analysis: Analysis) -> Row:
     }
 
 
-def _process(analysis: Analysis, rank: int, blocked: Blocked | None) -> Row:
+def _process(analysis: Analysis, rank: int, open_peers: Peers) -> Row:
     trace, tasks = analysis.trace, analysis.tasks
     calls, lane = trace.calls, trace.lanes[rank]
     rows = slice(lane.first, lane.stop)
@@ -135,7 +139,7 @@ def _process(analysis: Analysis, rank: int, blocked: Blocked | None) -> Row:
         busy = tasks.busy[rank]
         passing = min(passing, max(0, lane.end - lane.start - busy))
         waited = max(0, lane.end - lane.start - busy - passing)
-    peer = _waited_most_for(analysis, rows, blocked)
+    peers = _waited_for(analysis, np.arange(lane.first, lane.stop), open_peers)
     return {
         "rank": rank,
         "name": trace.graph.processes[rank],
@@ -145,19 +149,20 @@ def _process(analysis: Analysis, rank: int, blocked: Blocked | None) -> Row:
         "busy_seconds": seconds_of(busy),
         "waiting_seconds": seconds_of(waited),
         "message_seconds": seconds_of(passing),
-        "waited_most_for": None if peer is None else trace.graph.processes[peer],
+        "waited_most_for": peers[0] if peers else None,
     }
 
 
-def _waited_most_for(analysis: Analysis, rows: slice, blocked: Blocked | None) -> int | None:
-    cause, time = analysis.waiting.cause[rows], analysis.waiting.time[rows]
-    cause, time = cause[cause != NONE], time[cause != NONE]
+def _waited_for(analysis: Analysis, calls: Integers, open_peers: Peers) -> list[str]:
+    """Return whom these calls waited for, the longest first. `open_peers` is by call."""
+    trace, waiting = analysis.trace, analysis.waiting
+    ended = calls[waiting.cause[calls] != NONE]
     by_peer: Counter[int] = Counter()
-    for peer, own in groups(analysis.trace.calls.process[cause]):
-        by_peer[peer] = int(time[own].sum())
-    if blocked and blocked.call is not None:
-        by_peer.update(dict.fromkeys(blocked.peers, int(analysis.waiting.time[blocked.call])))
-    return max(sorted(+by_peer), key=by_peer.__getitem__, default=None)
+    for peer, own in groups(trace.calls.process[waiting.cause[ended]]):
+        by_peer[peer] = int(waiting.time[ended[own]].sum())
+    for call in calls[trace.calls.outcome[calls] == Outcome.OPEN].tolist():
+        by_peer.update(dict.fromkeys(open_peers.get(call, ()), int(waiting.time[call])))
+    return [trace.graph.processes[p] for p in sorted(+by_peer, key=lambda p: (-by_peer[p], p))]
 
 
 def _channel(analysis: Analysis, number: int) -> Row:
@@ -179,6 +184,7 @@ def _queue(analysis: Analysis, number: int) -> Row:
         "writer": graph.processes[queue.hub],
         "readers": [graph.processes[reader] for reader in queue.members],
         **_traffic(analysis.messages, len(graph.channels) + number),
+        **reader_findings(analysis.trace, analysis.messages, analysis.waiting, number),
     }
 
 
@@ -202,7 +208,7 @@ def _team(analysis: Analysis, number: int) -> Row:
     }
 
 
-def _longest_waits(analysis: Analysis) -> list[Row]:
+def _longest_waits(analysis: Analysis, open_peers: Peers) -> list[Row]:
     trace, time = analysis.trace, analysis.waiting.time
     by_line: dict[tuple[Place, str], list[Integers]] = {}
     for number, rows in groups(trace.calls.site):
@@ -220,6 +226,7 @@ def _longest_waits(analysis: Analysis) -> list[Row]:
                     "source": place.text,
                     "call": call,
                     "processes": [trace.graph.processes[rank] for rank in ranks],
+                    "waited_for": _waited_for(analysis, rows, open_peers),
                     "calls": len(rows),
                     "waiting_seconds": seconds_of(time[rows].sum()),
                     "longest": _interval(trace, longest),

@@ -1,6 +1,7 @@
 """Adds up the critical path: by process, by stretch of computing, and in passing messages."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -93,7 +94,7 @@ def _longest_passing(trace: Trace, waiting: Waiting, path: CriticalPath) -> Row 
     return {"rank": rank, "start": seconds_of(start), "end": seconds_of(calls.end[call])}
 
 
-def explain_path(path: Row) -> str:
+def explain_path(path: Row, queues: Sequence[Row] = ()) -> str:
     """Put the critical path's main finding into a sentence."""
     if not path["seconds"]:
         return ""
@@ -101,6 +102,13 @@ def explain_path(path: Row) -> str:
     if path["message_seconds"] > leader["seconds"]:
         share = path["message_seconds"] / path["seconds"]
         return f"Passing messages takes {share:.0%} of the critical path."
+    for queue in queues:
+        # The path runs through whichever reader happened to end last.
+        if queue["slow_reader"] and any(r["rank"] == leader["rank"] for r in queue["by_reader"]):
+            return (
+                f"The readers of '{queue['name']}' decide the critical path together, and "
+                f"{queue['slow_reader']['name']} is the slowest."
+            )
     share = leader["seconds"] / path["seconds"]
     if share < NOTABLE_SHARE:
         return f"The critical path is spread out: no process takes more than {share:.0%} of it."

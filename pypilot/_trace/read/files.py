@@ -2,6 +2,7 @@
 
 import bisect
 import fcntl
+import itertools
 import json
 import os
 import time
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from pypilot._base import lease
 from pypilot._base.words import listed
+from pypilot._trace.folder import earlier_traces
 from pypilot._trace.format import (
     CRASH_AT,
     FORMAT,
@@ -51,6 +53,7 @@ RECORD = np.dtype(
         ("end", "<i8"),
     ]
 )
+_MOST_EARLIER = 10
 _TEN_YEARS = 10 * 365 * 86400 * 10**9
 
 
@@ -97,6 +100,7 @@ def read_trace(path: Path, limits: Limits = LIMITS) -> Trace:
         failures=sorted((f for rank in ranks for f in rank.failures), key=lambda f: f.time),
         deadlock=min(deadlocks, key=lambda deadlock: deadlock.time, default=None),
         warnings=_warnings(manifest, ranks),
+        earlier=list(itertools.islice(earlier_traces(folder), _MOST_EARLIER)),
         workers=[worker for dispatch in dispatches for worker in dispatch.workers],
         attempts=[attempt for dispatch in dispatches for attempt in dispatch.attempts],
         tasks_not_run=sum(dispatch.not_run for dispatch in dispatches),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,6 +102,8 @@ class Trace:
     failures: list[Failure] = field(default_factory=list)
     deadlock: Deadlock | None = None
     warnings: list[str] = field(default_factory=list)
+    # The traces that are kept beside it, the latest first, each with the boundary after it.
+    earlier: list[tuple[Path, str]] = field(default_factory=list)
     workers: list[str] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
     tasks_not_run: int = 0

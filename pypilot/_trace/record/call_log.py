@@ -10,6 +10,7 @@ from time import perf_counter_ns as clock
 from pypilot._api.observer import Call, Observer
 from pypilot._base.words import printable
 from pypilot._deadlock.analysis import Snapshot
+from pypilot._trace.folder import RUN, boundary_at, open_private
 from pypilot._trace.format import POLLS, TraceError
 from pypilot._trace.previews import describe_all
 from pypilot._trace.record.locks import hold_for_append
@@ -29,7 +30,11 @@ def begin_log(path: Path) -> None:
                 raise TraceError(
                     f"{path} is in the way and is no call log; move it, or use -pilog="
                 )
-    path.write_bytes(_HEADING)
+    # A program's later jobs and restarts add to its log, each after a heading of its own.
+    if boundary_at(path) == RUN or not path.exists():
+        open_private(path).close()
+    with path.open("ab") as log:
+        log.write(_HEADING)
 
 
 class CallLog(Observer):
@@ -45,7 +50,7 @@ class CallLog(Observer):
         self._file: int | None = None
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+            self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         except OSError as error:
             self._stop(error)
 

@@ -36,6 +36,16 @@ def users_frame(caller: FrameType) -> FrameType:
     )
 
 
+def outside_packages(frame: FrameType) -> FrameType:
+    """As `users_frame`, but it passes over installed packages too, if the program is not one."""
+    own = (
+        outer
+        for outer, _ in traceback.walk_stack(frame)
+        if not is_library(name := outer.f_code.co_filename) and not _is_installed(name)
+    )
+    return next(own, users_frame(frame))
+
+
 def _outside_libraries(frame: FrameType | None) -> FrameType | None:
     while frame and is_library(frame.f_code.co_filename):
         frame = frame.f_back

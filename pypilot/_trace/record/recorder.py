@@ -1,5 +1,6 @@
 """Joins a job to its trace and its call log. Whatever goes wrong with them, the job carries on."""
 
+import contextlib
 import os
 import platform
 import re
@@ -7,7 +8,7 @@ import secrets
 import shlex
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from time import perf_counter_ns as clock
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from pypilot._api.context import Context
 from pypilot._api.graph import BundleSpec, QueueSpec
 from pypilot._deadlock.analysis import Snapshot, waits_of
 from pypilot._runtime.failure import in_one_line
-from pypilot._trace.folder import begin_trace
+from pypilot._trace.folder import begin_trace, keep_files_of
 from pypilot._trace.format import Bundle, Channel, Graph, Manifest, Place, TraceError
 from pypilot._trace.record.call_log import CallLog, begin_log
 from pypilot._trace.record.call_records import CallRecords
@@ -30,6 +31,8 @@ class _Plan(NamedTuple):
     run: str
     folder: Path | None
     log: Path | None
+    # Where the last trace has gone.
+    kept: Path | None
 
 
 def start_recording(context: Context) -> tuple[Path, str] | None:
@@ -47,6 +50,8 @@ def start_recording(context: Context) -> tuple[Path, str] | None:
 
     observers = context.observers
     if plan.folder and rank < len(processes):
+        if plan.kept:
+            keep_files_of(rank, plan.folder, plan.kept)
         writer = Writer(plan.folder, plan.run, rank, zero)
         # A serial program has nobody to wait for, and may rely on having only one thread.
         if len(processes) > 1:
@@ -98,24 +103,27 @@ def _prepare(context: Context) -> _Plan:
     manifest = Manifest(run, command, time.time(), options.unbuffered, _graph_of(context))
     # As in C Pilot, -pilog= alone gives a log of the notes.
     wants_log = options.call_log or not options.trace
-    return _Plan(
-        run,
-        _begun(f"{name}.trace", lambda path: begin_trace(path, manifest))
-        if options.trace
-        else None,
-        _begun(f"{name}.log", begin_log) if wants_log else None,
-    )
+    folder = log = kept = None
+    if options.trace:
+        with _beginning(f"{name}.trace") as path:
+            kept, folder = begin_trace(path, manifest), path
+    if wants_log:
+        with _beginning(f"{name}.log") as path:
+            begin_log(path)
+            log = path
+    return _Plan(run, folder, log, kept)
 
 
-def _begun(name: str, begin: Callable[[Path], None]) -> Path | None:
+@contextlib.contextmanager
+def _beginning(name: str) -> Iterator[Path]:
+    # A shell leaves the ~ in -pilog=~/run alone.
+    path = Path(os.path.expanduser(name))
+    with contextlib.suppress(OSError):
+        path = path.absolute()
     try:
-        # A shell leaves the ~ in -pilog=~/run alone.
-        path = Path(os.path.expanduser(name)).absolute()
-        begin(path)
+        yield path
     except (OSError, TraceError) as error:
         warn(f"nothing is recorded in {name}: {error}. The program carries on.")
-        return None
-    return path
 
 
 def _graph_of(context: Context) -> Graph:

@@ -204,7 +204,7 @@ class Writer:
 
 def _create(path: Path, flags: int = 0) -> int:
     make_way(path)
-    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | flags, 0o666)
+    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | flags, 0o600)
 
 
 def _map_window(descriptor: int, start: int) -> mmap.mmap:

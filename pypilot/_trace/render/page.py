@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from pypilot._trace.analyse.findings import Analysis, analyse, findings
 from pypilot._trace.analyse.path_findings import explain_path
+from pypilot._trace.analyse.queues import explain_queue
 from pypilot._trace.analyse.tasks import STATES, Tasks, count_tasks, explain_tasks
 from pypilot._trace.format import READS, SELECTS, TEAM, Place, Site
 from pypilot._trace.read.limits import LIMITS, Limits
@@ -137,6 +138,7 @@ def _describe(analysis: Analysis) -> dict[str, Any]:
         "explanation": explain_tasks(found["tasks"], found["seconds"])
         if tasks
         else explain_path(found["critical_path"]),
+        "slowReaders": [explain_queue(queue) for queue in found["queues"]],
         "taskCount": tasks and count_tasks(found["tasks"]),
         "workers": [tasks.lane_of[name] for name in trace.workers] if tasks else [],
         "duration": trace.duration,

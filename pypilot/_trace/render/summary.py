@@ -7,12 +7,15 @@ from pypilot._base.tables import format_table
 from pypilot._base.units import format_duration, format_size
 from pypilot._base.words import counted, listed, printable, shortened
 from pypilot._trace.analyse.path_findings import explain_path
+from pypilot._trace.analyse.queues import explain_queue
 from pypilot._trace.analyse.rows import Row
 from pypilot._trace.analyse.tasks import count_tasks, explain_tasks
+from pypilot._trace.folder import JOB, RESTARTED
 
 _MOST_ROWS = 20
 _LONGEST_SOURCE = 60
 _LONGEST_NOTE = 200
+_EARLIER = {JOB: "the job before", RESTARTED: "the attempt before a restart"}
 
 
 def render_summary(found: Row, with_messages: bool = False) -> str:
@@ -21,8 +24,8 @@ def render_summary(found: Row, with_messages: bool = False) -> str:
     if found["tasks"]:
         sections += [_failed_tasks, _slowest_tasks, _workers]
     if with_messages or not found["tasks"]:
-        sections += [_processes, _channels, _teams, _waits, _critical_path]
-    sections.append(_notes)
+        sections += [_processes, _channels, _readers, _teams, _waits, _critical_path]
+    sections += [_notes, _earlier]
     texts = ["\n".join(printable(line) for line in section(found)) for section in sections]
     return "\n\n".join(text for text in texts if text)
 
@@ -46,6 +49,7 @@ def _opening(found: Row) -> Iterator[str]:
         yield from (f"  {line}" for line in ending["report"].splitlines())
     yield from (f"  {entry['text']}" for entry in [*ending["busy"], *ending["blocked"]])
     yield from ending["advice"].splitlines()
+    yield from filter(None, map(explain_queue, found["queues"]))
     yield from (f"Warning: {warning}" for warning in found["warnings"])
 
 
@@ -106,6 +110,27 @@ def _channels(found: Row) -> Iterator[str]:
     return _table("Traffic by channel", ["<channel", "<ends", ">messages", ">size", "<"], rows)
 
 
+def _readers(found: Row) -> Iterator[str]:
+    for queue in found["queues"]:
+        rows = [
+            [
+                row["name"],
+                f"{row['items']:,}",
+                format_duration(row["seconds_each"]) if row["items"] else "",
+            ]
+            for row in sorted(queue["by_reader"], key=lambda row: -(row["seconds_each"] or 0))
+        ]
+        title = f"Readers of queue '{queue['name']}'"
+        yield from _table(title, ["<reader", ">items", ">time for each"], rows)
+
+
+def _earlier(found: Row) -> Iterator[str]:
+    rows = [
+        [row["folder"], _EARLIER.get(row["boundary"], "the run before")] for row in found["earlier"]
+    ]
+    return _table("Earlier traces, the latest first", ["<folder", "<holds"], rows)
+
+
 def _teams(found: Row) -> Iterator[str]:
     rows = [
         [row["name"], _some(row["members"]), f"{row['calls']:,}", format_size(row["bytes"])]
@@ -126,10 +151,16 @@ def _waits(found: Row) -> Iterator[str]:
             _some(row["processes"]),
             row["at"],
             shortened(row["source"], _LONGEST_SOURCE) or row["call"],
+            _chiefly(row["waited_for"]),
         ]
         for row in found["longest_waits"]
     ]
-    return _table("Lines that waited longest", [">waiting", ">calls", "<on", "<line", "<"], rows)
+    heads = [">waiting", ">calls", "<on", "<line", "<", "<waited for"]
+    return _table("Lines that waited longest, summed over calls and processes", heads, rows)
+
+
+def _chiefly(names: Sequence[str]) -> str:
+    return listed(names) if len(names) < 3 else f"{names[0]} and {len(names) - 1} others"
 
 
 def _critical_path(found: Row) -> Iterator[str]:
@@ -139,7 +170,7 @@ def _critical_path(found: Row) -> Iterator[str]:
     shares = [(row["name"], row["seconds"]) for row in path["processes"]]
     shares.append(("(passing messages)", path["message_seconds"]))
     yield f"Critical path: {format_duration(total)}"
-    yield f"  {explain_path(path)}"
+    yield f"  {explain_path(path, found['queues'])}"
     rows = [[name, format_duration(time), f"{time / total:.0%}"] for name, time in shares if time]
     yield from _table("", ["<process", ">time", ">share"], rows)
     rows = [

@@ -211,9 +211,8 @@ function drawLabel(frame, { start, end }, row, top, choices, ink) {
   const { context, barHeight } = frame;
   const [left, right] = frame.clipped(start[row], end[row]);
   const x = Math.max(left, 0) + 6;
-  const text = choices.find(
-    (choice) => x + context.measureText(choice).width + 4 < Math.min(right, frame.width),
-  );
+  const limit = Math.min(right, labelLimit(frame, top));
+  const text = choices.find((choice) => x + context.measureText(choice).width + 4 < limit);
   if (!text || barHeight < 12) return;
   const middle = top + barHeight / 2;
   if (!ink) {
@@ -227,7 +226,7 @@ function drawLabel(frame, { start, end }, row, top, choices, ink) {
 function drawLaneEnd(frame, lane, top) {
   const text = { finished: "finished", unrecorded: "not recorded" }[lane.state];
   const x = Math.max(frame.x(lane.end), 0) + 8;
-  if (!text || x + frame.context.measureText(text).width > frame.width) return;
+  if (!text || x + frame.context.measureText(text).width > labelLimit(frame, top)) return;
   frame.context.fillStyle = THEME.soft;
   frame.context.fillText(text, x, top + frame.barHeight / 2 + 0.5);
 }

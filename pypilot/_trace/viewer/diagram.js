@@ -4,6 +4,9 @@
 const LINE_WIDTH = { least: 1.2, most: 3.5 };
 const ARROW_HEAD = 9;
 const DIAGRAM_SCALE = { small: { least: 0.55, most: 1.2 }, enlarged: { least: 0.8, most: 2 } };
+// Below the first, a card moves aside to make room. Down to the second, all of the diagram shows.
+const ROOMY_SCALE = 0.75;
+const LEAST_WHOLE_SCALE = 0.35;
 const CAPTION_HEIGHT = 16;
 const BUNDLE_COLOURS = {
   gatherer: "reading",
@@ -18,6 +21,7 @@ class Diagram {
     this.state = state;
     this.show();
     new ResizeObserver(() => this.fit()).observe(byId("diagram-card"));
+    window.addEventListener("resize", () => this.arrange());
     byId("save-svg").addEventListener("click", () => this.save());
     byId("enlarge").addEventListener("click", () => this.toggleSize());
     state.on("theme mode", () => this.show());
@@ -31,7 +35,7 @@ class Diagram {
   show() {
     this.picture = this.draw(this.enlarged ? [] : foldableGroups(this.trace));
     refill(byId("diagram"), this.picture);
-    this.fit();
+    this.arrange();
     this.markSelection();
     this.centreOn(
       this.picture.querySelector(".process.culprit") ?? this.picture.querySelector(".process"),
@@ -167,16 +171,41 @@ class Diagram {
     );
   }
 
-  fit() {
+  /** A tall diagram moves under the details. For a wide one, the findings do. */
+  arrange() {
+    const cards = [byId("diagram-card"), byId("findings-card")];
+    const moveAside = (moved) => {
+      for (const card of cards) {
+        const home = card === moved ? byId("side") : document.querySelector("main");
+        if (card.parentNode !== home) home[card === cards[0] && !moved ? "prepend" : "append"](card);
+      }
+      return this.fittingScale();
+    };
+    if (!this.enlarged) {
+      const usual = moveAside(null);
+      if (usual > 0 && usual < ROOMY_SCALE && window.innerWidth > 900) {
+        const scales = cards.map(moveAside);
+        const best = Math.max(...scales);
+        moveAside(best > 1.1 * usual ? cards[scales.indexOf(best)] : null);
+      }
+    }
+    this.fit();
+  }
+
+  /** It is below 0 while the diagram is hidden. */
+  fittingScale() {
     const { offsetWidth, offsetHeight } = byId("diagram");
-    if (!offsetWidth) return;
+    const { width, height } = this.picture.viewBox.baseVal;
+    return Math.min((offsetWidth - 10) / width, (offsetHeight - 10) / height);
+  }
+
+  fit() {
+    const fitting = this.fittingScale();
+    if (fitting < 0) return;
     const { width, height } = this.picture.viewBox.baseVal;
     const { least, most } = DIAGRAM_SCALE[this.enlarged ? "enlarged" : "small"];
-    const scale = clamp(
-      Math.min((offsetWidth - 20) / width, (offsetHeight - 10) / height),
-      least,
-      most,
-    );
+    const showsAll = !this.enlarged && fitting >= LEAST_WHOLE_SCALE;
+    const scale = clamp(fitting, showsAll ? 0 : least, most);
     filled(this.picture, { width: width * scale, height: height * scale }, []);
   }
 

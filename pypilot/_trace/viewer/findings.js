@@ -59,7 +59,7 @@ class Findings {
   }
 
   show() {
-    const { tasks } = this.trace.findings;
+    const { tasks, queues } = this.trace.findings;
     const { showsCalls } = this.state;
     const tabs = [
       tasks?.failed > 0 && ["Failed", () => this.failedTasks()],
@@ -67,6 +67,7 @@ class Findings {
       ["Time", () => (showsCalls ? this.time() : this.workers())],
       showsCalls && ["Critical path", () => this.path()],
       showsCalls && ["Waits", () => this.waits()],
+      showsCalls && queues.length > 0 && ["Queues", () => this.queues()],
       showsCalls && ["Channels", () => this.channels()],
       ["Notes", () => this.notes()],
     ];
@@ -86,7 +87,12 @@ class Findings {
     return table(
       ["task", "error", ">attempts", "last on"],
       this.trace.findings.tasks.failures,
-      (row) => [taskCell(row), shortened(row.error, 200), formatCount(row.attempt), row.worker],
+      (row) => [
+        taskCell(row),
+        html("span", { class: "text" }, shortened(row.error, 200)),
+        formatCount(row.attempt),
+        row.worker,
+      ],
       (row) => revealTask(this.state, row),
     );
   }
@@ -177,17 +183,46 @@ class Findings {
   waits() {
     const rows = this.trace.findings.longest_waits;
     if (!rows.length) return hint("No call had to wait.");
-    return table(
-      ["line", "on", ">calls", ">waiting"],
-      rows,
-      (row) => [
-        withRemark(row.at, row.source),
-        listed(row.processes, 1),
-        formatCount(row.calls),
-        formatSeconds(row.waiting_seconds),
-      ],
-      (row) => revealLongest(this.state, row),
-    );
+    const named = (text, names, remark) =>
+      html(
+        "span",
+        { class: "name", title: names.slice(0, 50).join(", ") },
+        withRemark(abridged(text, 16), remark),
+      );
+    const mostly = (names) =>
+      named(names[0] ?? "", names, names.length > 1 && `and ${counted(names.length - 1, "other")}`);
+    return [
+      hint("Each time is a sum over the line's calls and processes."),
+      table(
+        ["line", "on", "waited for", ">calls", ">total"],
+        rows,
+        (row) => [
+          [row.at, html("small", { class: "source-line", title: row.source }, row.source)],
+          named(listed(row.processes, 1), row.processes),
+          mostly(row.waited_for),
+          formatCount(row.calls),
+          formatSeconds(row.waiting_seconds),
+        ],
+        (row) => revealLongest(this.state, row),
+      ),
+    ];
+  }
+
+  queues() {
+    return this.trace.findings.queues.flatMap(({ name, by_reader: readers, slow_reader: slow }) => {
+      const rows = [...readers].sort((a, b) => b.seconds_each - a.seconds_each);
+      return table(
+        [`reader of ${name}`, ">items", "", ">time for each"],
+        rows,
+        (row) => [
+          html("span", { class: row.rank === slow?.rank && "alarm" }, row.name),
+          formatCount(row.items),
+          meter(row.seconds_each ?? 0, rows[0].seconds_each),
+          row.items > 0 && formatSeconds(row.seconds_each),
+        ],
+        (row) => this.state.choose({ type: "process", index: row.rank }),
+      );
+    });
   }
 
   channels() {

@@ -228,18 +228,31 @@ function drawCross(context, { x, y }, radius) {
   context.stroke();
 }
 
-/** Points from each call that never returned to the processes that it waits for. */
-function drawWaits(frame) {
-  const { context, trace, barHeight } = frame;
+/** Returns an arrow from each call that never returned to each process that it waits for. */
+function waitArrows(frame) {
+  const { trace } = frame;
   const waits = trace.blocked
     .filter(({ call, process }) => call !== null && frame.shows(process))
     .flatMap((entry) => entry.peers.filter(frame.shows).map((peer) => ({ ...entry, peer })))
     .slice(0, MOST_WAIT_ARROWS);
   const right = Math.min(frame.x(trace.duration), frame.width);
-  const gap = Math.min(22, frame.width / 4 / waits.length);
-  waits.forEach(({ call, process, peer }, place) => {
-    const x = right - gap * (waits.length - place);
-    if (x < Math.max(frame.x(trace.calls.start[call]), 0)) return;
+  const gap = Math.min(22, frame.width / 6 / waits.length);
+  return waits
+    .map((wait, place) => ({ ...wait, x: right - gap * (waits.length - place) }))
+    .filter(({ call, x }) => x >= Math.max(frame.x(trace.calls.start[call]), 0));
+}
+
+/** The right edge of the room for labels on a lane, which ends where a wait's arrow crosses it. */
+function labelLimit(frame, top) {
+  const crossing = (frame.waitArrows ?? []).filter(
+    ({ process, peer }) => (frame.top(process) - top) * (frame.top(peer) - top) <= 0,
+  );
+  return Math.min(frame.width, ...crossing.map(({ x }) => x - 6));
+}
+
+function drawWaits(frame) {
+  const { context, trace, barHeight } = frame;
+  frame.waitArrows.forEach(({ process, peer, x }) => {
     const [y1, y2] = [process, peer].map((lane) => frame.top(lane) + barHeight / 2);
     const arrow = { x1: x, y1, x2: x, y2 };
     const cycle = trace.cycles.find((members) => members.includes(peer));

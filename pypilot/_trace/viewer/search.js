@@ -1,5 +1,5 @@
 "use strict";
-// Works out which lanes, calls, attempts and notes pass the search text and the focus.
+// Works out which lanes, calls, attempts, notes and failures pass the search text and the focus.
 
 const LANES_AT_A_GLANCE = 12;
 
@@ -18,11 +18,16 @@ function applyFilter({ trace, query, focus, showsCalls }) {
       has(note.text, trace.places[note.place].label, trace.names[note.process])
     );
   });
+  const failures = [...trace.failures.keys()].filter((index) => {
+    const { process, place, text, cause } = trace.failures[index];
+    const { label, text: source } = trace.places[place];
+    return shown.has(process) && has(text, cause, label, source, trace.names[process]);
+  });
   const calls = showsCalls && (text || focus) ? findCalls(trace, processes, routes, has) : null;
   const attempts = text ? findAttempts(trace, processes, has) : null;
   const count = (passes) => passes?.reduce((sum, one) => sum + one, 0) ?? 0;
-  const matches = notes.length + count(calls) + count(attempts);
-  return { processes, routes, notes, calls, attempts, matches };
+  const matches = notes.length + failures.length + count(calls) + count(attempts);
+  return { processes, routes, notes, failures, calls, attempts, matches };
 }
 
 function findCalls(trace, processes, routes, has) {
@@ -86,6 +91,7 @@ function processesIn(trace, { type, index }, routes) {
 function nextMatch(trace, filter, selection, direction) {
   // All are numbered in one series, so that matches at the same moment still have an order.
   const firsts = { call: 0, note: trace.count, attempt: trace.count + trace.notes.length };
+  firsts.failure = firsts.attempt + trace.attempts.start.length;
   const anchored = selection?.type in firsts;
   const since = anchored ? direction * trace.extentOf(selection).from : -Infinity;
   const sinceOrder = anchored ? direction * (firsts[selection.type] + selection.index) : 0;
@@ -104,5 +110,6 @@ function nextMatch(trace, filter, selection, direction) {
     filter[`${type}s`]?.forEach((passes, index) => passes && consider(type, index, start[index]));
   }
   for (const note of filter.notes) consider("note", note, trace.notes[note].time);
+  for (const index of filter.failures) consider("failure", index, trace.failures[index].time);
   return (best[0] ?? best[1])?.item ?? null;
 }

@@ -157,6 +157,7 @@ class Timeline {
     for (const time of ticks.times)
       context.fillRect(Math.round(frame.x(time)), 0, 1, canvas.clientHeight);
 
+    frame.waitArrows = state.showsCalls ? waitArrows(frame) : [];
     const tasks = { ...this.frame(true), context };
     const withTasks = this.trace.hasTasks ? visible : [];
     const crowded = [
@@ -166,7 +167,7 @@ class Timeline {
     const total = this.drawLinks(frame, visible);
     const chosen = state.selection?.type === "attempt" ? tasks : frame;
     drawSelection(chosen, this.selectedMessages, this.partners);
-    if (state.showsCalls) drawWaits(frame);
+    drawWaits(frame);
     this.marks = withTasks.flatMap((process) => drawTaskMarks(tasks, process));
     this.marks = this.marks.concat(drawRemarks(frame));
     if (this.band) {

@@ -91,12 +91,17 @@ function waitItems(trace, state) {
 }
 
 function afterHeadline(trace, state) {
-  const { ending, tasks, critical_path: path } = trace.findings;
+  const { ending, tasks, queues, critical_path: path } = trace.findings;
   if (ending.state === "running")
     return "This is a snapshot; run pypilot view again for a newer one.";
   if (trace.failures.length === 1) return html("code", {}, shortened(ending.cause, LONGEST_CAUSE));
   if (ending.state !== "finished" || !trace.explanation) return null;
   if (tasks) return link(trace.explanation, () => revealTask(state, tasks.slowest[0]));
+  const slow = trace.slowReaders.findIndex(Boolean);
+  if (slow !== NONE) {
+    const reader = { type: "process", index: queues[slow].slow_reader.rank };
+    return link(trace.slowReaders[slow], () => state.choose(reader));
+  }
   const [leader] = path.processes;
   const longest =
     path.message_seconds > leader.seconds
