@@ -6,7 +6,7 @@ cdef class Call:
     cdef readonly object name, subject, format
     cdef readonly tuple arguments
     cdef public Py_ssize_t size, item
-    cdef public object neighbours, result, error
+    cdef public object neighbours, place, result, error
     cdef list _observers, _tokens
 
     @cython.locals(observer=Observer)

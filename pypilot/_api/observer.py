@@ -30,6 +30,8 @@ class Call:
         self.item = 0
         # The ranks that a team's call meets, if it does not meet all the members.
         self.neighbours: tuple[int, ...] | None = None
+        # The line that a team's messages name, packed. A replay puts the recorded one here.
+        self.place = b""
         self.result: Any = None
         self.error: Exception | None = None
         self._observers = observers

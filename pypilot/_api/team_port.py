@@ -57,9 +57,9 @@ class TeamPort:
         if not context.observers:
             return self._attend(member, place[1], work, arguments, None)
         call = Call(context.observers, signature.name, self.spec, signature.terms, arguments[1:2])
-        call.neighbours = signature.neighbours
+        call.neighbours, call.place = signature.neighbours, place[1]
         with call:
-            call.result = self._attend(member, place[1], work, arguments, call)
+            call.result = self._attend(member, call.place, work, arguments, call)
         return call.result
 
     def _attend(

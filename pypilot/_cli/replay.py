@@ -3,6 +3,7 @@
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,7 +16,8 @@ from pypilot._trace.format import TraceError
 @click.argument("trace", type=click.Path(path_type=Path), default="pilot.trace")
 @click.option("--process", required=True, metavar="NAME", help="The process's name, or its rank.")
 @click.option("--pdb", is_flag=True, help="Open the debugger where it fails or the recording ends.")
-@click.option("--any-values", is_flag=True, help="Go on if it sends other values than it did.")
+@click.option("--any-values", is_flag=True, help="Let it send other values, or poll less or more.")
+@click.option("--write-files", is_flag=True, help="Let it change or remove files that exist.")
 @click.option(
     "--program",
     "script",
@@ -23,7 +25,7 @@ from pypilot._trace.format import TraceError
     metavar="FILE",
     help="The script, if it is not where it was.",
 )
-def replay(trace: Path, process: str, pdb: bool, any_values: bool, script: str | None) -> None:
+def replay(trace: Path, process: str, script: str | None, **options: Any) -> None:
     """Run one process of a recorded job again, alone and without MPI.
 
     TRACE is the folder written by a run with -pisvc=r (default: pilot.trace). It holds the
@@ -55,9 +57,7 @@ def replay(trace: Path, process: str, pdb: bool, any_values: bool, script: str |
         "pickles.",
         err=True,
     )
-    settings = Settings(
-        "replay", pdb=pdb, trace=str(folder), rank=header.rank, any_values=any_values
-    )
+    settings = Settings("replay", trace=str(folder), rank=header.rank, **options)
     words = server_command(settings, program.options, program.words)
     hash_seed = {"PYTHONHASHSEED": header.hash_seed} if header.hash_seed else {}
     os.execve(words[0], words, server_environment(os.environ) | hash_seed)

@@ -86,17 +86,18 @@ def simulate(command: tuple[str, ...], **options: Any) -> None:
 @click.option(
     "--runs",
     type=click.IntRange(min=1),
-    default=RUNS,
     metavar="N",
-    help=f"How many orders to try.  [default: {RUNS}]",
+    help=f"How many orders to try.  [default: {RUNS}, or fewer of a slow program in which no "
+    "call's answer depends on timing]",
 )
-def check(command: tuple[str, ...], **options: Any) -> None:
+def check(command: tuple[str, ...], runs: int | None, **options: Any) -> None:
     """Simulate a program in many orders, to find a bug that depends on timing.
 
     At the first failure it prints that run's output and a command that repeats it, and exits with
     that run's status.
     """
-    _become_server(Settings("check", **options), command)
+    settings = Settings("check", runs=runs or RUNS, may_stop_early=runs is None, **options)
+    _become_server(settings, command)
 
 
 def _become_server(settings: Settings, command: Sequence[str]) -> NoReturn:

@@ -5,10 +5,13 @@ import os
 import stat
 import sys
 import tempfile
+import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import IO, NoReturn
 
-from pypilot._base.words import counted
+from pypilot._base.place import shortened
+from pypilot._base.words import counted, listed, printable
 from pypilot._debug.advice import simulate_command
 from pypilot._debug.order import FIRST_RACING_SEED
 from pypilot._debug.preload import Preloader
@@ -17,6 +20,11 @@ from pypilot._debug.rank import Part, Simulated, become_rank
 from pypilot._debug.scheduler import Outcome, Scheduler
 from pypilot._debug.settings import Settings
 from pypilot._runtime.failure import INTERRUPT_STATUS
+
+# If no call's answer depends on timing, a check may end after this many runs and seconds.
+_FEWEST_RUNS = 5
+_ENOUGH_SECONDS = 10.0
+_LONGEST_LINE = 200
 
 
 def explore(
@@ -37,8 +45,9 @@ def explore(
 def check(
     settings: Settings, program: Program, run: Program | Callable[[], object], preloader: Preloader
 ) -> int:
+    passed = _Passed(program)
+    enough_at = time.monotonic() + _ENOUGH_SECONDS
     with tempfile.TemporaryFile() as printed, tempfile.TemporaryFile() as errors:
-        warnings: set[bytes] = set()
         runs = explore(settings, lambda one: _run_unseen(one, run, printed, errors), preloader)
         for number, (one, outcome) in enumerate(runs, 1):
             if outcome.status:
@@ -46,23 +55,96 @@ def check(
                 sys.stdout.flush()
                 sys.stderr.buffer.write(_contents(errors))
                 verb = "was interrupted" if outcome.status == INTERRUPT_STATUS else "failed"
+                if passed.left:
+                    _say(f"pypilot: this run found what the first had left: {passed.left}.")
                 _say(
                     f"{outcome.report}\npypilot: run {number} of {settings.runs} {verb}. To repeat "
                     f"it:\n  {simulate_command(one, program, names_seed=True)}".lstrip()
                 )
                 return outcome.status
-            for line in _contents(errors).splitlines():
-                if line.startswith(b"pypilot: warning") and line not in warnings:
-                    warnings.add(line)
-                    _say(f"{line.decode(errors='replace')} (seed {one.seed})")
-            if number == 1 and not outcome.depends_on_timing:
-                print(
-                    "pypilot: the run passed. No call's answer depended on timing, so this one "
-                    "run stands for all orders."
+            if not outcome.has_job:
+                _say(
+                    "pypilot: the program ended without a job, so there is nothing to check. "
+                    "Only one that calls pi.configure() or pi.spmd() can be checked."
                 )
-                return 0
-    print(f"pypilot: {counted(settings.runs, 'run')} passed, each in an order of its own seed.")
+                return 1
+            passed.add(one, outcome, _contents(printed), _contents(errors))
+            is_enough = number >= _FEWEST_RUNS and time.monotonic() > enough_at
+            if is_enough and settings.may_stop_early and not passed.depends_on_timing:
+                break
+    print("\n".join(passed.summary(settings)))
     return 0
+
+
+class _Passed:
+    """What the runs that have passed show, and what they do not."""
+
+    def __init__(self, program: Program) -> None:
+        self.depends_on_timing = self._has_long_timeout = False
+        # The files that the first run has made and left, in words.
+        self.left = ""
+        self._program = program
+        self._runs = 0
+        self._warnings: set[bytes] = set()
+        self._first: tuple[Settings, list[bytes]]
+        self._reordered = self._different = 0
+        self._example: list[str] = []
+
+    def add(self, run: Settings, outcome: Outcome, printed: bytes, errors: bytes) -> None:
+        self._runs += 1
+        self.depends_on_timing |= outcome.depends_on_timing
+        self._has_long_timeout |= outcome.has_long_timeout
+        for line in errors.splitlines():
+            if line.startswith(b"pypilot: warning") and line not in self._warnings:
+                self._warnings.add(line)
+                _say(f"{line.decode(errors='replace')} (seed {run.seed})")
+        lines = printed.splitlines()
+        if self._runs == 1:
+            self._first = run, lines
+            left = sorted(filter(os.path.lexists, outcome.new_files))
+            self.left = printable(listed([shortened(path) for path in left]))
+        elif lines != self._first[1]:
+            self._compare(run, lines)
+
+    def _compare(self, run: Settings, lines: list[bytes]) -> None:
+        first, ours, theirs = self._first[0], Counter(self._first[1]), Counter(lines)
+        if ours == theirs:
+            self._reordered += 1
+            return
+        self._different += 1
+        for one, only in ((first, ours - theirs), (run, theirs - ours)) * (self._different == 1):
+            line = next(iter(only), None)
+            text = "(no such line)" if line is None else line.decode(errors="replace")
+            command = simulate_command(one, self._program, names_seed=True)
+            self._example += [f"  {command}", f"    {printable(text[:_LONGEST_LINE])}"]
+
+    def summary(self, settings: Settings) -> Iterator[str]:
+        yield (
+            f"pypilot: {counted(self._runs, 'run')} passed, each in an order of its own seed. "
+            "Other orders, and a real run's speeds, were not tried."
+        )
+        if self._runs < settings.runs:
+            yield "It stopped early, since the runs are slow. For more, use --runs."
+        if self._has_long_timeout:
+            yield (
+                f"A timeout of {settings.race_timeouts:g} s or more never came before its message, "
+                "however long the writer computed. To try that, raise --race-timeouts."
+            )
+        if self._different:
+            yield (
+                f"{counted(self._different, 'run')} printed different output from the first. "
+                "If it should be the same, there is a race. For example:"
+            )
+            yield from self._example
+        elif self._reordered:
+            yield (
+                f"{counted(self._reordered, 'run')} printed the same lines as the first, but the "
+                "output was in a different order."
+            )
+        if self.left and self._runs > 1:
+            yield (
+                f"The later runs found what the first had left, which can hide a race: {self.left}."
+            )
 
 
 def _run_unseen(

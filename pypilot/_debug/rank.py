@@ -18,9 +18,12 @@ from pypilot._debug import modes
 from pypilot._debug.advice import with_advice
 from pypilot._debug.debugger import post_mortem, take_terminal, watch_simulated_breakpoints
 from pypilot._debug.fallback import GrowingTransport
+from pypilot._debug.file_changes import watch_files
 from pypilot._debug.interpreter import exit_as_c_does, finish_as_python_does, run_as_python_does
 from pypilot._debug.program import Program
 from pypilot._debug.settings import Settings
+from pypilot._debug.world import WorldGuard
+from pypilot._runtime.exit_hooks import hooks
 from pypilot._runtime.failure import Failure
 from pypilot._runtime.job import Job
 from pypilot._runtime.output import buffer_by_line, print_last_words
@@ -49,6 +52,7 @@ class Simulated(modes.Mode):
         super().__init__()
         self.part = part
         self.link = Link(part.line)
+        self.world = WorldGuard(self._refuse)
 
     def take_over(self) -> None:
         modes.choose(self)
@@ -56,6 +60,22 @@ class Simulated(modes.Mode):
         os.register_at_fork(after_in_child=self.link.close)
         watch_simulated_breakpoints(self.link, self.part.terminal)
         buffer_by_line()
+        if self.part.settings.size > 1 or self.part.settings.task == "fallback":
+            self.world.install()
+        if self.part.settings.task == "check":
+            watch_files(self._note_new_file, lambda _: None)
+
+    def _note_new_file(self, path: str) -> None:
+        if self.link.descriptor >= 0:
+            self.link.tell("new_file", path)
+
+    def _refuse(self, why: str) -> NoReturn:
+        who = hooks.job.context.who if hooks.job else f"rank {self.part.rank}"
+        try:
+            self.report(None, Failure(f"pypilot: {who} {why}", 1, why))
+            self.link.tell("abort", 1)
+        finally:
+            os._exit(1)
 
     def connect(self, comm: Any) -> Transport:
         if comm is not None:
@@ -76,6 +96,8 @@ class Simulated(modes.Mode):
 
     def report(self, job: Job | None, failure: Failure) -> None:
         settings = self.part.settings
+        if failure.error:
+            failure = failure._replace(report=failure.report + self.world.hint)
         if settings.task == "check" or settings.pdb:
             print_last_words(failure.report)
             self._debug(failure.error)
@@ -84,6 +106,8 @@ class Simulated(modes.Mode):
             print_last_words(with_advice(job, failure, settings if is_chosen else None))
 
     def on_uncaught(self, error: BaseException) -> None:
+        if self.world.hint:
+            print_last_words(self.world.hint.lstrip())
         self._debug(error)
 
     def _debug(self, error: BaseException | None) -> None:
@@ -96,6 +120,13 @@ class FallbackWorker(Simulated):
     """Like MAIN, it configures as a rank that is alone. It joins the jobs that declare it."""
 
     refusal = ""
+
+    def __init__(self, part: Part) -> None:
+        super().__init__(part)
+        # Outside a job it is as alone as `pilot.size` says.
+        self.world = WorldGuard(
+            self._refuse, lambda: bool(hooks.job and hooks.job.context.is_running)
+        )
 
     def connect(self, comm: Any) -> Transport:
         return GrowingTransport(self.part.rank, lambda: None)

@@ -1,6 +1,7 @@
 """Runs one process again, alone, from its tapes, and says why if it cannot go on."""
 
 import contextlib
+import itertools
 import os
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from pypilot._base.place import shortened, user_place
 from pypilot._debug import modes
 from pypilot._debug.debugger import post_mortem
 from pypilot._debug.fallback import GrowingTransport
+from pypilot._debug.file_changes import watch_files
 from pypilot._debug.interpreter import run_as_python_does
 from pypilot._debug.program import Program
 from pypilot._debug.settings import Settings
@@ -19,20 +21,24 @@ from pypilot._debug.tape.playback import Playback, PlayedTransport, spelled
 from pypilot._debug.tape.reader import TapeFile, tapes_of
 from pypilot._debug.tape.recording import digest_of_graph
 from pypilot._debug.tape.writer import site_of
+from pypilot._debug.world import WorldGuard
 from pypilot._format import version
 from pypilot._format.padding import clear_padding_from_now
 from pypilot._runtime.failure import DEADLOCK_STATUS, Failure
 from pypilot._runtime.job import Job
 from pypilot._runtime.output import print_last_words
+from pypilot._trace.folder import earlier_traces, run_in
 from pypilot._trace.format import POLLS, TraceError
 from pypilot._trace.previews import describe_all
 from pypilot._trace.read.files import read_trace
 from pypilot._trace.read.model import Trace
 from pypilot._trace.read.preview_text import preview_texts
+from pypilot._trace.record.places import outside_packages
 from pypilot._transport.interface import Transport
 
 ENDS_STATUS = 3
 DIFFERS_STATUS = 4
+WRITES_STATUS = 5
 _WHY_IT_DIFFERS = (
     "Either the program has changed, or it depends on something that is not recorded: a file, the "
     "clock, unseeded random numbers, or the order of a set."
@@ -42,10 +48,12 @@ _WHY_IT_DIFFERS = (
 def replay(settings: Settings, program: Program) -> int:
     mode = Replayed(settings, tapes_of(Path(settings.trace), f"rank {settings.rank}"))
     modes.choose(mode)
+    mode.guard()
     status = run_as_python_does(program.run, mode.on_uncaught)
     if mode.jobs_started >= max(mode.tapes):
         if not status:
-            print_last_words(f"pypilot: {mode.who} has run to its end, as recorded.")
+            text, status = mode.verdict()
+            print_last_words(f"pypilot: {text}")
         return status
     # A failure has given its own reason.
     why = "" if status else f" {_WHY_IT_DIFFERS}"
@@ -65,6 +73,39 @@ class Replayed(modes.Mode):
         version.speak(tapes[-1].version)
         self.who = f"process {self._last.name!r} (rank {self._last.rank})"
         self._playback: Playback
+        # Where it first made more or fewer empty polls than were recorded.
+        self.other_polls_at = ""
+        self._world = WorldGuard(lambda why: self.stop(f"{self.who} {why}", 1))
+        self._own_files: set[str] = set()
+        self._is_stopping = False
+
+    def guard(self) -> None:
+        if self._last.told_size > 1:
+            self._world.install()
+        if not self.settings.write_files:
+            watch_files(self._own_files.add, self._before_change)
+
+    def _before_change(self, path: str) -> None:
+        is_own = not self._own_files.isdisjoint(map(str, (path, *Path(path).parents)))
+        if not is_own and not self._is_stopping:
+            frame = outside_packages(sys._getframe())
+            self.stop(
+                f"the replay of {self.who} stops at {user_place(frame)}, where it would change "
+                f"{path}. That file exists, and may hold the recorded run's results. To let the "
+                "replay change files, add --write-files.",
+                WRITES_STATUS,
+            )
+
+    def verdict(self) -> tuple[str, int]:
+        """Return the words and the status for a process that has come to its end."""
+        if not self.other_polls_at or self.settings.any_values:
+            return f"{self.who} has run to its end, as recorded.", 0
+        return (
+            f"{self.who} has run to its end, but differs from the recording: near "
+            f"{self.other_polls_at} it polled in vain more or less often, as a loop on the clock "
+            "does. If no result depends on that, add --any-values.",
+            DIFFERS_STATUS,
+        )
 
     def connect(self, comm: Any) -> Transport:
         tape = self.tapes.get(self.jobs_started + 1)
@@ -102,15 +143,20 @@ class Replayed(modes.Mode):
             job.context.observers.append(self._playback)
 
     def report(self, job: Job | None, failure: Failure) -> None:
-        print_last_words(failure.report)
+        print_last_words(failure.report + (self._world.hint if failure.error else ""))
+        if self.other_polls_at and failure.status:
+            print_last_words(f"Near {self.other_polls_at}, its empty polls were not as recorded.")
         if self.settings.pdb:
             post_mortem(failure.error)
 
     def on_uncaught(self, error: BaseException) -> None:
+        if self._world.hint:
+            print_last_words(self._world.hint.lstrip())
         if self.settings.pdb:
             post_mortem(error)
 
     def stop(self, text: str, status: int) -> NoReturn:
+        self._is_stopping = True
         try:
             self.report(None, Failure(f"pypilot: {text}", status, text))
         finally:
@@ -125,7 +171,6 @@ class _Stops:
         self._mode = mode
         self._context = job.context
         self._tape = tape
-        self._has_noted_polls = False
 
     def at_end(self, call: Call | None, cause: str = "") -> NoReturn:
         who, trace, status = self._context.who, self._trace(), ENDS_STATUS
@@ -147,7 +192,8 @@ class _Stops:
         else:
             cause = "The job was killed then, or the rest of the recording is lost."
         if is_finished and status == ENDS_STATUS:
-            self._mode.stop(f"{who} has run to its end, as recorded. {cause}", 0)
+            text, status = self._mode.verdict()
+            self._mode.stop(f"{text} {cause}", status)
         self._mode.stop(f"the recording of {who} ends {_where(call)}.\n{cause}", status)
 
     def at_old_failure(self, call: Call | None, report: str) -> NoReturn:
@@ -177,12 +223,7 @@ class _Stops:
         self._differ(f"{spelled(*site_of(call))} {recorded}", f"{_now(call)}, {now}")
 
     def note_other_poll_count(self) -> None:
-        if not self._has_noted_polls:
-            self._has_noted_polls = True
-            sys.stderr.write(
-                f"pypilot: warning: near {user_place()}, the replay polls in vain more or less "
-                "often than the recorded run did.\n"
-            )
+        self._mode.other_polls_at = self._mode.other_polls_at or user_place()
 
     def _differ(self, recorded: str, now: str, advice: str = "") -> NoReturn:
         self._mode.stop(
@@ -193,11 +234,12 @@ class _Stops:
         )
 
     def _trace(self) -> Trace | None:
-        """A folder holds the trace of only its last job."""
-        with contextlib.suppress(TraceError):
-            trace = read_trace(self._tape.path.parent)
-            if trace.manifest.run == self._tape.header.run:
-                return trace
+        """The tapes lie with the trace of the program's last job, and its other traces beside."""
+        folder = self._tape.path.parent
+        for one in itertools.chain([folder], (path for path, _ in earlier_traces(folder))):
+            if run_in(one) == self._tape.header.run:
+                with contextlib.suppress(TraceError):
+                    return read_trace(one)
         return None
 
     def _recorded(self, trace: Trace, number: int) -> tuple[str, str] | None:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from pypilot._debug.held_data import HeldData
 from pypilot._debug.order import Order
 from pypilot._debug.settings import Settings
 from pypilot._debug.turns import Seat, Turns
@@ -40,8 +41,12 @@ class Outcome:
     posts: int = 0
     # The modules that ranks had to import for themselves.
     imported: set[str] = field(default_factory=set)
+    # Under `check`, the files and folders that ranks were about to make.
+    new_files: set[str] = field(default_factory=set)
+    has_job: bool = False
     depends_on_timing: bool = False
     has_short_timeout: bool = False
+    has_long_timeout: bool = False
 
 
 class _Rank:
@@ -52,7 +57,7 @@ class _Rank:
         self.pid: int | None = None
         self.name = f"rank {seat.rank}"
         self.received = bytearray()
-        self.asked = self.answered = 0
+        self.asked = self.answered = self.ticket = 0
         self.is_in_job = self.has_left_a_job = self.may_go = False
 
 
@@ -74,6 +79,7 @@ class Scheduler:
         self._alive = 0
         self._exiting: list[int] = []
         self._outcome = Outcome()
+        self._held = HeldData()
         self._is_over = False
         self._selector = selectors.DefaultSelector()
         self._wakeups = socket.socketpair()
@@ -240,7 +246,10 @@ class Scheduler:
     def _on_post(self, rank: _Rank, targets: Sequence[int], key: Hashable, data: Any) -> None:
         self._outcome.posts += len(targets)
         for target in targets:
-            self._turns.post(rank.seat.rank, target, (key, data))
+            self._turns.post(rank.seat.rank, target, (key, self._held.to_deliver(data)))
+
+    def _on_fetch(self, rank: _Rank, ticket: int) -> None:
+        rank.ticket = ticket
 
     def _on_pause(
         self, rank: _Rank, serial: int, reason: int, seconds: float | None, polls: int, alarm: bool
@@ -252,6 +261,9 @@ class Scheduler:
                 self._turns.wake(rank.seat, wire.WOKEN)
             return
         rank.asked = serial
+        if reason == wire.FETCH:
+            self._answer(rank, (wire.WOKEN, 0, [(wire.PIECE, self._held.next_piece(rank.ticket))]))
+            return
         self._take_back_turn(rank)
         if alarm:
             self._alarmed.add(rank)
@@ -295,6 +307,7 @@ class Scheduler:
 
     def _on_in_job(self, rank: _Rank, is_in_job: bool) -> None:
         rank.is_in_job = is_in_job
+        self._outcome.has_job = True
         rank.has_left_a_job |= not is_in_job
 
     def _on_leave(self, rank: _Rank) -> None:
@@ -306,11 +319,17 @@ class Scheduler:
     def _on_debugging(self, _: _Rank) -> None:
         self._is_debugging = True
 
+    def _on_new_file(self, _: _Rank, path: str) -> None:
+        self._outcome.new_files.add(path)
+
     def _on_depends_on_timing(self, _: _Rank) -> None:
         self._outcome.depends_on_timing = True
 
     def _on_has_short_timeout(self, _: _Rank) -> None:
         self._outcome.depends_on_timing = self._outcome.has_short_timeout = True
+
+    def _on_has_long_timeout(self, _: _Rank) -> None:
+        self._outcome.has_long_timeout = True
 
     def _on_parcel(self, rank: _Rank, kind: str, parcel: bytes) -> None:
         self._outcome.parcels[kind, rank.seat.rank] = parcel

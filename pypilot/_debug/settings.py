@@ -24,10 +24,13 @@ class Settings(NamedTuple):
     pdb: bool = False
     # The descriptor of a socket that leads to whoever started the server.
     caller: int = -1
-    # For a replay: the folder of the recording, the rank, and whether it may write other values.
+    # For a replay: the folder of the recording, the rank, and what it is allowed to do.
     trace: str = ""
     rank: int = 0
     any_values: bool = False
+    write_files: bool = False
+    # For a check: whether it may make fewer runs of a slow program.
+    may_stop_early: bool = False
 
     def as_json(self) -> str:
         return json.dumps(self)

@@ -83,6 +83,10 @@ class Link:
             try:
                 self.tell("pause", self._asked, reason, seconds, polls, _has_alarm())
                 self._await_turn()
+            except MemoryError:
+                # Bytes from the scheduler may be lost, and the turn would then never come back.
+                os.write(2, b"pypilot: a simulated process has run out of memory as it waited\n")
+                self.on_job_end(1)
             except BaseException:
                 self._regain_turn()
                 raise

@@ -95,6 +95,8 @@ class SimulatedTransport(Transport):
         elif seconds < self._race_timeouts:
             self.tell_once("has_short_timeout")
             self._short_deadline = deadline
+        else:
+            self.tell_once("has_long_timeout")
         return deadline
 
     def wait(
@@ -165,10 +167,26 @@ class SimulatedTransport(Transport):
         """Data goes to the receives of a stream in the order in which they were begun."""
         waiting, arrived = self._rooms[stream], self._link.bulk[stream]
         while waiting and arrived:
-            for room, part in zip(waiting.popleft(), arrived.popleft(), strict=True):
+            if type(arrived[0]) is int and not self._fetch(arrived[0], waiting[0]):
+                break
+            filled, parts = waiting.popleft(), arrived.popleft()
+            for room, part in () if type(parts) is int else zip(filled, parts, strict=True):
                 if part:
                     memoryview(room).cast("B")[:] = part
         return not any(other is rooms for other in waiting)
+
+    def _fetch(self, ticket: int, rooms: Sequence[Any]) -> bool:
+        """Return False if another thread holds the line, so that the rest must be fetched later."""
+        pieces, is_last = self._link.bulk[wire.PIECE], False
+        while not is_last:
+            if not pieces:
+                self._link.tell("fetch", ticket)
+                self._link.pause(wire.FETCH)
+            if not pieces:
+                return False
+            part, start, piece, is_last = pieces.popleft()
+            memoryview(rooms[part]).cast("B")[start : start + len(piece)] = piece
+        return True
 
     def start_maximum(self, numbers: Sequence[int]) -> tuple[Transfer, Sequence[int]]:
         return self._meet(list(numbers))

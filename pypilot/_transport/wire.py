@@ -14,23 +14,28 @@ import pickle
 import struct
 from typing import Any
 
-# Why a rank pauses. All but the first two last for some seconds, or until there is mail.
+# Why a rank pauses. All but the first three last for some seconds, or until there is mail.
 (
     YIELD,
     INTERRUPTED,
+    FETCH,  # It keeps the turn, and gets the next piece of the bulk data that it has named.
     WAIT,  # Its seconds, if any, only let the rank look for a deadlock.
     POLL,
     TIMEOUT,
     SHORT_TIMEOUT,
     SLEEP,
     SLEEP_BETWEEN_POLLS,
-) = range(8)
+) = range(9)
 
 # How a pause ends. A sleep that is HURRIED takes no real time.
 WOKEN, EXPIRED, HURRIED, JOB_ENDED = range(4)
 
 # The key under which a meeting's result is delivered.
 MEETING_OVER = None
+# Bulk data of more bytes stays with the scheduler, which delivers a ticket for it. The receiver
+# fetches it in pieces of this size, under the key PIECE, and so needs no room but its own.
+PIECE_BYTES = 256 * 1024
+PIECE = "piece"
 
 _LENGTH = struct.Struct("=Q")
 

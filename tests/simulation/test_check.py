@@ -12,6 +12,7 @@ from tests.simulation.programs import habits
 from tests.simulation.programs.planted import BUGS
 
 QUICK = ("select_assumes_who_is_first", "timeout_wins_the_race")
+HABITS = PROGRAMS / "habits.py"
 EXAMPLES = support.ROOT / "examples"
 
 
@@ -34,16 +35,35 @@ def test_a_planted_bug_is_found_and_its_seed_repeats_it(command, name):
     assert repeats[0].status == status
 
 
-def test_one_run_stands_for_all_if_nothing_depends_on_timing(command):
-    outcome = command("check", "-n", 4, EXAMPLES / "sum.py")
+def test_several_orders_are_tried_although_no_call_depends_on_timing(command):
+    outcome = command("check", "-n", 3, "--runs", 4, EXAMPLES / "sum.py")
     assert (outcome.status, outcome.stderr) == (0, "")
-    assert "one run stands for all" in outcome.stdout
+    assert outcome.stdout.startswith("pypilot: 4 runs passed") and "not tried" in outcome.stdout
+    assert "different output" not in outcome.stdout
 
 
-def test_a_longer_timeout_is_a_guard(command):
+def test_a_race_through_a_file_is_found(command):
+    outcome = command("check", "-n", 3, HABITS, "reads_a_file_too_early")
+    assert outcome.status == 1 and "FileNotFoundError" in outcome.stderr
+
+
+def test_other_output_and_files_left_behind_are_named(command):
+    outcome = command("check", "-n", 2, "--runs", 3, HABITS, "prints_how_often_it_ran")
+    lines = outcome.stdout.splitlines()
+    assert outcome.status == 0 and lines[1].startswith("2 runs printed different output")
+    assert ["--seed 0" in lines[2], "--seed 1" in lines[4]] == [True, True]
+    assert (lines[3], lines[5]) == ("    run 1", "    run 2") and lines[6].endswith(": runs.txt.")
+
+
+def test_a_program_with_no_job_is_not_said_to_pass(command):
+    outcome = command("check", "-n", 2, "python", "-c", "pass")
+    assert (outcome.status, outcome.stdout) == (1, "") and "nothing to check" in outcome.stderr
+
+
+def test_a_longer_timeout_is_a_guard_and_is_said_to_be_untried(command):
     words = ["-n", 2, "--race-timeouts", 0.5, PROGRAMS / "planted.py", "timeout_wins_the_race"]
-    outcome = command("check", *words)
-    assert outcome.status == 0 and "one run stands for all" in outcome.stdout
+    outcome = command("check", "--runs", 6, *words)
+    assert outcome.status == 0 and "raise --race-timeouts" in outcome.stdout
 
 
 @pytest.mark.long

@@ -154,10 +154,11 @@ def test_a_farm_is_refused_and_the_program_is_not_blamed(python, command):
 
 
 @LONG
-def test_a_new_trace_takes_the_old_data_away(recorded, python, tmp_path):
+def test_a_new_trace_moves_the_old_data_aside(recorded, python, tmp_path):
     shutil.copytree(recorded[0], tmp_path / "pilot.trace")
     assert python(COUNTS, 1, "-pisvc=j").status == 0
     assert not list(tmp_path.glob("pilot.trace/*.job-*"))
+    assert replay(tmp_path / "pilot.trace.1", "--process", "worker").stdout == recorded[1]
 
 
 @LONG

@@ -148,3 +148,7 @@ def test_the_fallback_leaves_no_process_when_main_is_killed(tmp_path):
 def test_where_the_fallback_cannot_work_the_error_says_what_to_use():
     with pytest.raises(Exception, match=r"too few ranks.*pypilot\.testing\.run"):
         habits.pair(int)
+
+
+def test_a_receiver_needs_no_room_for_data_that_it_has_not_taken():
+    assert tuple(testing.run(habits.receives_without_room, size=2)) == (1, 1)

@@ -31,7 +31,8 @@ EXTENT = struct.Struct("<qqQ")
     SENT,
     SENT_BULK,
     BULK,
-) = range(1, 14)
+    PLACE,
+) = range(1, 15)
 # A call looks only a few times before it waits, and a wait may look any number of times.
 MOST_MISSES = 7
 

@@ -50,6 +50,7 @@ class Playback(Observer):
         self._node = node
         self._records = tape.records()
         self._sites: dict[int, bytes] = {}
+        self._places: dict[int, bytes] = {}
         # Nothing arrives while the job starts.
         self.has_started = False
         self._is_catching_up = False
@@ -65,6 +66,8 @@ class Playback(Observer):
         for record in self._records:
             if record.kind == kinds.SITE:
                 self._sites[record.number] = record.payload
+            elif record.kind == kinds.PLACE:
+                self._places[record.number] = record.payload
             elif record.kind not in (kinds.HEADER, *_IN_ANY_ORDER):
                 self.head = record
                 return
@@ -106,6 +109,8 @@ class Playback(Observer):
             name, subject, fmt
         ):
             self._stop_at(record)
+        # A broadcast sends its root's line among the data, and an edit may have moved that line.
+        call.place = self._places.get(record.number, call.place)
         self.advance()
 
     def _is_counted_poll(self) -> bool:

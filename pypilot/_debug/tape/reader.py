@@ -81,7 +81,7 @@ def tapes_of(trace: Path, process: str) -> list[TapeFile]:
     """Return the tapes of a process's jobs, in order. It is given by its name, or by its rank."""
     is_a_part = trace.name == MANIFEST or trace.name.startswith("rank-")
     folder = trace.parent if is_a_part and trace.is_file() else trace
-    advice = "Run the program with -pisvc=r, and name the folder that it writes (pilot.trace)"
+    advice = "Run the program with -pisvc=r, and name the folder of its last job (pilot.trace)"
     if not folder.is_dir():
         raise TraceError(f"{trace} is {'no folder' if trace.exists() else 'missing'}. {advice}")
     headers, problems = {}, []

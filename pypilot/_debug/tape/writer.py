@@ -26,6 +26,7 @@ from pypilot._debug.tape.format import (
     LONGEST_PAYLOAD,
     MOST_MISSES,
     OPENING,
+    PLACE,
     POLLS,
     SENDING,
     SENT,
@@ -233,10 +234,10 @@ class TapedCalls(Observer):
         self._mailbox = mailbox
         self._tape = tape
         # Each site's number, doubled, plus 1 for a poll.
-        self._sites: dict[tuple[str, object, str], int] = {}
+        self._sites: dict[tuple[Any, ...], int] = {}
 
     def begin(self, call: Call) -> None:
-        key = site_of(call)
+        key = (*site_of(call), call.place) if call.place else site_of(call)
         known = self._sites.get(key)
         site = self._define(key) if known is None else known
         self._mailbox.caller, self._mailbox.misses = get_ident(), 0
@@ -254,10 +255,12 @@ class TapedCalls(Observer):
             self._tape.put_in_order(END, 0, answer, error)
         self._mailbox.caller = 0
 
-    def _define(self, key: tuple[str, object, str]) -> int:
-        name, subject, fmt = key
+    def _define(self, key: tuple[Any, ...]) -> int:
+        name, subject, fmt = key[:3]
         number = len(self._sites)
         self._tape.put(SITE, 0, number, described(name, subject, fmt))
+        if len(key) > 3:
+            self._tape.put(PLACE, 0, number, key[3])
         site = self._sites[key] = 2 * number + (name in trace_format.POLLS)
         return site
 

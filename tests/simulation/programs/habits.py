@@ -208,5 +208,55 @@ def lends_a_communicator():
     pi.spmd(lambda team: team.communicator())
 
 
+def reads_a_file_too_early():
+    def work(team):
+        team.barrier()
+        if team.index == 0:
+            Path("shared").touch()
+        Path("shared").read_text()
+        team.barrier()
+        if team.index == 0:
+            Path("shared").unlink()
+
+    pi.spmd(work)
+
+
+def prints_how_often_it_ran():
+    def work(team):
+        if team.index == 0:
+            with open("runs.txt", "a") as file:
+                file.write("x")
+                print("run", file.tell())
+
+    pi.spmd(work)
+
+
+def receives_without_room():
+    """Return what two receives gave, the first of them with too little memory for the array."""
+    import resource
+
+    import psutil
+
+    def work():
+        limits = resource.getrlimit(resource.RLIMIT_AS)
+        room = psutil.Process().memory_info().vms + 2**24
+        resource.setrlimit(resource.RLIMIT_AS, (room, limits[1]))
+        back.write("%d", 0)
+        try:
+            refused = out.read("%^lf") is None
+        except MemoryError:
+            refused = True
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+        back.write("%d %d", refused, np.array_equal(out.read("%^lf"), np.arange(5e6)))
+
+    def main():
+        back.read("%d")
+        out.write("%^lf", np.arange(5e6))
+        return back.read("%d %d")
+
+    pilot, out, back = pair(work)
+    return pilot.run(main)
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]()
