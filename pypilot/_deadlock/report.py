@@ -39,7 +39,7 @@ def deadlock_report(stuck: Mapping[int, Snapshot], names: Names, unbuffered: boo
     lines = [f"pypilot: deadlock: {count} for something that can never happen"]
     leading = set(causes.processes or stuck)
     order = dict.fromkeys([*causes.processes, *sorted(stuck)])
-    behind = []
+    behind: list[str] = []
     for group in _groups([stuck[rank] for rank in order], blocking):
         is_cause = any(snapshot.rank in leading for snapshot in group)
         (lines if is_cause else behind).extend(_wait_lines(group, blocking, names))

@@ -8,7 +8,7 @@ from typing import Any
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 # For each event, where its arguments have a path, and the descriptor of the folder that holds it.
-_PATHS = {
+_PATHS: dict[str, list[tuple[int, int | None]]] = {
     "open": [(0, None)],
     "os.truncate": [(0, None)],
     "os.remove": [(0, 1)],
