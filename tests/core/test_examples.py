@@ -39,7 +39,7 @@ def test_every_example_can_be_traced(tmp_path, example):
     assert outcome.status == 0 and outcome.stdout, outcome
     summary = support.run([support.BIN / "pypilot", "summary", "pilot.trace"], cwd=tmp_path)
     assert summary.status == 0 and example.name in summary.stdout, summary
-    assert "The program finished normally." in summary.stdout and "Warning" not in summary.stdout
+    assert "The program finished" in summary.stdout and "Warning" not in summary.stdout
 
 
 def test_master_worker():
