@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pypilot._api.team_port import TeamPort, require_array
 from pypilot._base.errors import FormatError, PilotError
 from pypilot._base.quoting import shown
-from pypilot._format.array_traits import is_fortran, unshared
+from pypilot._format.array_traits import Order, arranged, order_of, unshared
 from pypilot._protocol.team import blocks, moves
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature
@@ -97,15 +97,15 @@ class Grid:
     def _scatter(self, member: Member, signature: Signature, whole: Any) -> NDArray[Any]:
         others = range(1, member.size) if self._index == 0 else ()
         shares = {index: whole[self._blocks.region(index)] for index in others}
-        in_fortran = self._index == 0 and is_fortran(whole)
-        if in_fortran:
-            # A block of one row has no order of its own, so a list round it stands for Fortran's.
-            shares = {index: [np.asfortranarray(share)] for index, share in shares.items()}
+        order = order_of(whole) if self._index == 0 else ()
+        if order:
+            # A block of one row has no order of its own.
+            shares = {index: (share, order) for index, share in shares.items()}
         arrived = moves.deliver(member, signature, shares)
         block = arrived[0] if arrived else whole[self._slices]
-        if isinstance(block, list):
-            [block], in_fortran = block, True
-        u = np.zeros(self._shape_with_halo, unshared(block.dtype), "F" if in_fortran else "C")
+        if isinstance(block, tuple):
+            block, order = block
+        u = _zeros(self._shape_with_halo, block.dtype, order)
         u[self._inner] = block
         return u
 
@@ -114,7 +114,7 @@ class Grid:
             moves.deliver(member, signature, {0: u[self._inner]})
             return None
         arrived = moves.deliver(member, signature, {})
-        whole = np.empty(self._shape, unshared(u.dtype), "F" if is_fortran(u) else "C")
+        whole = _zeros(self._shape, u.dtype, order_of(u))
         for index, block in enumerate([u[self._inner], *arrived]):
             whole[self._blocks.region(index)] = block
         return whole
@@ -122,6 +122,11 @@ class Grid:
     def _require_block(self, u: Any, to_fill: bool) -> None:
         wanted = "that of this member's block with its halo"
         _require_shape(u, self._shape_with_halo, "the block", wanted, to_fill=to_fill)
+
+
+def _zeros(shape: tuple[int, ...], dtype: Any, order: Order) -> NDArray[Any]:
+    zeros = np.zeros(shape, unshared(dtype))
+    return arranged(zeros, shape, order) if order else zeros
 
 
 def _require_shape(

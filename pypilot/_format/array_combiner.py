@@ -9,7 +9,7 @@ import numpy as np
 from pypilot._base.errors import FormatError
 from pypilot._format import overflow, parcels
 from pypilot._format.array_folds import BuiltInFold, ufunc_named
-from pypilot._format.array_traits import is_fortran, is_simple, unshared
+from pypilot._format.array_traits import Order, is_simple, order_of, rearranged, unshared
 from pypilot._format.arrays import ArrayField
 from pypilot._format.combiners import Combiner, described_array
 from pypilot._format.fields import Misfit
@@ -30,7 +30,7 @@ class ArrayCombiner(Combiner):
     is_repeatable = True
 
     def __init__(
-        self, name: str, dtype: DType, shape: tuple[int, ...], is_scalar: bool, in_fortran: bool
+        self, name: str, dtype: DType, shape: tuple[int, ...], is_scalar: bool, order: Order
     ) -> None:
         count = int(np.prod(shape))
         field = ArrayField(Term(name, "*", "m"), None, dtype.newbyteorder("="), count, False)
@@ -48,7 +48,7 @@ class ArrayCombiner(Combiner):
             # A warning, or an error under np.seterr, would come on some members only.
             function = np.errstate(all="ignore")(function)
         super().__init__(function, f'"{name}"', operand)
-        self._name, self._is_scalar, self._in_fortran = name, is_scalar, in_fortran
+        self._name, self._is_scalar, self._order = name, is_scalar, order
         self._is_native = self.working == dtype and is_simple(dtype)
         self._needs_no_lifting = self.working == dtype and name not in LOGICAL
         # Processors round a complex product differently, so only one member may compute each.
@@ -98,8 +98,8 @@ class ArrayCombiner(Combiner):
             raise _too_large(self.operator, self.operand, problem) from None
 
     def shaped(self, items: Array) -> Any:
-        if self._in_fortran:
-            return np.asfortranarray(items.reshape(self.shape))
+        if self._order:
+            return rearranged(items, self.shape, self._order)
         return items[0] if self._is_scalar else items.reshape(self.shape)
 
 
@@ -122,10 +122,10 @@ _array_combiner = functools.lru_cache(maxsize=256)(ArrayCombiner)
 def combiner_for_array(value: Any, name: str) -> Combiner:
     is_scalar, dtype = isinstance(value, np.generic), value.dtype
     if is_scalar or parcels.is_plain_array(value):
-        in_fortran = value.ndim > 1 and is_fortran(value)
+        order = order_of(value) if value.ndim > 1 else ()
         if dtype.isbuiltin == 1 or is_simple(dtype):
-            return _array_combiner(name, dtype, value.shape, is_scalar, in_fortran)
-        return ArrayCombiner(name, unshared(dtype), value.shape, is_scalar, in_fortran)
+            return _array_combiner(name, dtype, value.shape, is_scalar, order)
+        return ArrayCombiner(name, unshared(dtype), value.shape, is_scalar, order)
     operand = described_array(value)
     if (name, dtype.kind) == ("+", "b"):
         raise FormatError(_unsuited(name, dtype, operand))

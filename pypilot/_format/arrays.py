@@ -12,7 +12,14 @@ import numpy as np
 
 from pypilot._base.quoting import clipped, shown
 from pypilot._format import version
-from pypilot._format.array_traits import is_fortran, is_simple, unshared
+from pypilot._format.array_traits import (
+    arranged,
+    in_order,
+    is_simple,
+    order_of,
+    rearranged,
+    unshared,
+)
 from pypilot._format.fields import Field, Misfit, Outline
 from pypilot._format.fitting import Array, DType, fit_array, fit_number
 from pypilot._format.grammar import Term
@@ -33,19 +40,14 @@ _DTYPES: dict[str, DType] = {
     "lf": np.dtype("f8"),
     "Lf": np.dtype(np.longdouble),
 }
-# This bit of a shape's first side says that the items follow in Fortran's order.
-_FORTRAN = 1 << 63
+# Unless the items follow in C's order, the top byte of side i holds the top bit and `order[i]`.
+_ORDERED, _SIDE_BITS = 1 << 63, 56
 
 
 def array_from(part: Part, dtype: DType) -> Array:
     if isinstance(part, np.ndarray):
         return part.view(dtype)
     return np.frombuffer(part, dtype).copy()
-
-
-def arranged(items: Array, outline: Outline) -> Array:
-    """Return a view of a message's flat items as the array that was sent."""
-    return items.reshape(outline.shape, order="F" if outline.is_fortran else "C")
 
 
 class ArrayField(Field):
@@ -150,14 +152,18 @@ class ShapedField(ArrayField):
     def encode(self, value: Any, parts: list[Part]) -> int:
         array = self._fit_array(value)
         shape = array.shape
-        if is_fortran(array):
-            shape, array = (shape[0] | _FORTRAN, *shape[1:]), array.T
+        if order := order_of(array):
+            shape = tuple(_ORDERED | order[i] << _SIDE_BITS | side for i, side in enumerate(shape))
+            array = in_order(array, order)
         parts += (struct.pack(f"={array.ndim}Q", *shape), bytes_to_send(array))
         return array.nbytes
 
     def decode(self, parts: Iterator[Part]) -> Any:
         packed, array = next(parts), array_from(next(parts), self.dtype)
-        return self.present(array if len(packed) == 8 else arranged(array, self._outline(packed)))
+        if len(packed) != 8:
+            shape, _, order = self._outline(packed)
+            array = arranged(array, shape, order)
+        return self.present(array)
 
     def outline(self, parts: Iterator[Part]) -> Outline:
         packed, _ = next(parts), next(parts)
@@ -165,8 +171,11 @@ class ShapedField(ArrayField):
 
     def _outline(self, packed: Part) -> Outline:
         shape = struct.unpack(f"={len(packed) // 8}Q", packed)
-        if shape and shape[0] & _FORTRAN:
-            return Outline((shape[0] - _FORTRAN, *shape[1:]), self.dtype, True)
+        if shape and shape[0] & _ORDERED:
+            order, sides = zip(
+                *(divmod(it ^ _ORDERED, 1 << _SIDE_BITS) for it in shape), strict=True
+            )
+            return Outline(sides, self.dtype, order)
         return Outline(shape, self.dtype)
 
     def fit(self, value: Any) -> Array:
@@ -182,7 +191,7 @@ class _OneShapeField(ArrayField):
 
     def __init__(self, field: ShapedField, outline: Outline, exact: bool) -> None:
         super().__init__(field.term, field.function, field.dtype, math.prod(outline.shape), exact)
-        self._shape, self._is_fortran = outline.shape, outline.is_fortran
+        self._shape, self._order = outline.shape, outline.order
         self._shaped = field
 
     def _fit_array(self, value: Any) -> Array:
@@ -193,8 +202,7 @@ class _OneShapeField(ArrayField):
         return array
 
     def present(self, array: Array) -> Any:
-        array = array.reshape(self._shape)
-        return super().present(np.asfortranarray(array) if self._is_fortran else array)
+        return super().present(rearranged(array, self._shape, self._order))
 
 
 def array_field(term: Term, parameters: dict[str, Any], exact: bool) -> ArrayField:

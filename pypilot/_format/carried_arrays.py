@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pypilot._base.quoting import shown
-from pypilot._format.array_traits import is_fortran
+from pypilot._format.array_traits import arranged, in_order, order_of
 from pypilot._format.arrays import ShapedField, array_from
 from pypilot._format.carried import Carried
 from pypilot._format.fields import Misfit, Outline, unpicklable
@@ -80,8 +80,8 @@ class AnyArray(Carried):
         try:
             if type(array) is np.ndarray and dtype.itemsize and not dtype.hasobject:
                 outline: tuple[Any, ...] = array.shape, dtype.str if dtype.isbuiltin == 1 else dtype
-                if is_fortran(array):
-                    outline, array = (*outline, True), array.T
+                if order := order_of(array):
+                    outline, array = (*outline, order), in_order(array, order)
                 parts += (pickle.dumps(outline), bytes_to_send(array))
             else:
                 parts += (b"", pickle.dumps(array, 5))
@@ -93,8 +93,8 @@ class AnyArray(Carried):
         head, items = next(parts), next(parts)
         if not len(head):
             return pickle.loads(items)
-        shape, dtype, *in_fortran = pickle.loads(head)
-        return array_from(items, dtype).reshape(shape, order="F" if in_fortran else "C")
+        shape, dtype, *order = pickle.loads(head)
+        return arranged(array_from(items, dtype), shape, order[0] if order else ())
 
     def outline(self, parts: Iterator[Part]) -> Outline | None:
         head, _ = next(parts), next(parts)

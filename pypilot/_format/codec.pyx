@@ -177,7 +177,7 @@ cdef class Codec:
                 require(length <= <uint64_t>left)
                 parts[part], lengths[part] = at, length
                 table, count, at, left = table + 8, count - 1, at + length, left - length
-            if is_apart and self._slots[0].form == SHAPED and is_fortran(parts[0], lengths[0]):
+            if is_apart and self._slots[0].form == SHAPED and has_order(parts[0], lengths[0]):
                 return self.fields[0].decode(iter((parts[0][: lengths[0]], separate[0])))
             if is_apart:
                 value = separate[0].view(self._expected[0])
@@ -203,7 +203,7 @@ cdef class Codec:
             return _loads(parts[1][: lengths[1]])
         if slot.form == FLAT:
             return array_of(lengths[0] // slot.width, self._expected[index], parts[0], lengths[0])
-        if slot.form == SHAPED and not is_fortran(parts[0], lengths[0]):
+        if slot.form == SHAPED and not has_order(parts[0], lengths[0]):
             shape = shape_at(parts[0], lengths[0])
             return array_of(shape, self._expected[index], parts[1], lengths[1])
         enclosed = [parts[part][: lengths[part]] for part in range(slot.part_count)]
@@ -356,7 +356,7 @@ cdef list parts_of(Draft *draft):
     return parts
 
 
-cdef inline bint is_fortran(const char *shape, Py_ssize_t length) noexcept:
+cdef inline bint has_order(const char *shape, Py_ssize_t length) noexcept:
     cdef int64_t first_side = 0
     if length > 8:
         memcpy(&first_side, shape, 8)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from pypilot._base.errors import FormatError
 from pypilot._base.quoting import clipped, shown
 from pypilot._format.advice import format_advice
+from pypilot._format.array_traits import Order
 from pypilot._format.grammar import Term
 from pypilot._format.layout import Part
 
@@ -23,7 +24,7 @@ class Outline(NamedTuple):
 
     shape: tuple[int, ...]
     dtype: Any
-    is_fortran: bool = False
+    order: Order = ()
 
 
 class Misfit(Exception):

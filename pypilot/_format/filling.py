@@ -8,6 +8,7 @@ import numpy as np
 from pypilot._base.errors import FormatError, FormatMismatch
 from pypilot._base.place import user_place
 from pypilot._base.quoting import shown
+from pypilot._format.array_traits import in_order
 from pypilot._format.codec import Codec
 from pypilot._format.layout import Part, enclosed_parts, rooms_for, split
 from pypilot._format.padding import bytes_of
@@ -52,7 +53,7 @@ class Filling:
                 "The message is still there."
             )
         rooms = rooms_for(content)
-        self._target = target = out.T if outline.is_fortran else out
+        self._target = target = in_order(out, outline.order)
         return [bytes_of(np.asarray(target))] if rooms and target.flags.c_contiguous else rooms
 
     def finish(self, content: bytes, separate: Sequence[Part]) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pypilot._base.quoting import clipped, shown
-from pypilot._format.array_traits import is_fortran
+from pypilot._format.array_traits import arranged, order_of
 from pypilot._format.fields import Misfit
 
 Array = NDArray[Any]
@@ -173,7 +173,7 @@ def _fit_records(value: Any, dtype: DType) -> Array:
             raise Misfit(f"the fields are {source.dtype.names}, not {names}")
     else:
         source = _as_array(value, _with_object_fields(dtype))
-    result = np.zeros(source.shape, dtype, "F" if is_fortran(source) else "C")
+    result: Array = arranged(np.zeros(source.shape, dtype), source.shape, order_of(source))
     for name in names:
         try:
             field = fit_array(source[name], dtype[name].base)

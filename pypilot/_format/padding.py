@@ -8,6 +8,7 @@ import functools
 import sys
 from typing import Any
 
+from pypilot._format.array_traits import arranged, in_order, order_of
 from pypilot._format.layout import Part
 
 # The long double of x86 fills only this many of its bytes. Those of other machines have no padding.
@@ -43,10 +44,9 @@ def as_sent(array: Any) -> Any:
 def without_padding(array: Any) -> Any:
     if not may_be_padded(array.dtype) or (mask := _mask(array.dtype)).all():
         return array
-    if array.flags.fnc:
-        return without_padding(array.T).T
-    items = bytes_of(array).reshape(-1, array.itemsize) & mask
-    return items.view(array.dtype).reshape(array.shape)
+    order = order_of(array)
+    items = bytes_of(in_order(array, order)).reshape(-1, array.itemsize) & mask
+    return arranged(items.view(array.dtype), array.shape, order)
 
 
 @functools.lru_cache(maxsize=64)

@@ -5,7 +5,7 @@ they lie. A head begins with a letter for the kind of value:
 
     d   a float, in 8 bytes
     a   an array: the length of its label (2 bytes), the label, and the items unless they are a part
-        The label is a pickle of the dtype, the shape and, for items in Fortran's order, True.
+        The label is a pickle of the dtype, the shape and the memory order, unless that is C's.
     o   a pickle, whose large buffers are the parts
     O   the same, with the pickle as the first part
 """
@@ -18,7 +18,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pypilot._base.errors import FormatError
-from pypilot._format.array_traits import is_fortran, is_simple, unshared
+from pypilot._format.array_traits import Order, arranged, is_simple, order_of, unshared
 from pypilot._format.fields import Outline, Uncopied, unpicklable
 from pypilot._format.layout import SMALL_LIMIT, Part
 from pypilot._format.padding import as_sent, bytes_of
@@ -44,10 +44,10 @@ def pack(value: Any) -> Parcel:
     if type(value) is float:
         return FLOAT.pack(b"d", value), ()
     if is_plain_array(value):
-        dtype, in_fortran = value.dtype, value.ndim > 1 and is_fortran(value)
+        dtype, order = value.dtype, () if value.flags.c_contiguous else order_of(value)
         describe = _known_opening if dtype.isbuiltin == 1 or is_simple(dtype) else _opening
-        if opening := describe(dtype, value.shape, in_fortran):
-            items, parts = pack_items(value.T if in_fortran else value)
+        if opening := describe(dtype, value.shape, order):
+            items, parts = pack_items(value.transpose(order) if order else value)
             return opening + items, parts
         value = as_sent(value)
     buffers = Uncopied()
@@ -69,13 +69,13 @@ def unpack(parcel: Parcel) -> Any:
     if kind == b"O":
         return pickle.loads(parts[0], buffers=parts[1:])
     end = 3 + int.from_bytes(head[1:3])
-    (shape, dtype, in_fortran), is_shareable = _label(head[3:end])
+    (shape, dtype, order), is_shareable = _label(head[3:end])
     if not is_shareable:
         dtype = unshared(dtype)
-    array = view_items((head[end:], parts), dtype, shape[::-1] if in_fortran else shape)
+    array = view_items((head[end:], parts), dtype, shape)
     if not parts:
         array = array.copy()
-    return array.T if in_fortran else array
+    return arranged(array, shape, order) if order else array
 
 
 def size_of(parcel: Parcel) -> int:
@@ -119,10 +119,10 @@ def view_items(parcel: Parcel, dtype: Any, shape: tuple[int, ...]) -> Any:
     return sys.modules["numpy"].ndarray(shape, dtype, parts[0] if parts else head)
 
 
-def _opening(dtype: Any, shape: tuple[int, ...], in_fortran: bool) -> bytes:
+def _opening(dtype: Any, shape: tuple[int, ...], order: Order) -> bytes:
     named = dtype.str if dtype.kind in "biufc" and is_simple(dtype) else dtype
     try:
-        label = pickle.dumps((named, shape, True) if in_fortran else (named, shape))
+        label = pickle.dumps((named, shape, order) if order else (named, shape))
     except Exception:
         # Its metadata may hold anything. The pickle of the whole array will name the problem.
         return b""
@@ -137,6 +137,6 @@ def _label(label: bytes) -> tuple[Outline, bool]:
     """Return the outline, and whether results may share its dtype."""
     import numpy as np
 
-    named, shape, *in_fortran = pickle.loads(label)
+    named, shape, *order = pickle.loads(label)
     dtype = np.dtype(named)
-    return Outline(shape, dtype, bool(in_fortran)), is_simple(dtype)
+    return Outline(shape, dtype, *order), is_simple(dtype)

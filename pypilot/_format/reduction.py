@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pypilot._format.array_traits import is_fortran
+from pypilot._format.array_traits import order_of
 from pypilot._format.codec import Codec
 from pypilot._format.fields import Field, Misfit, Outline
 from pypilot._format.folds import Fold, NumberFold, ObjectFold
@@ -56,7 +56,7 @@ def with_shapes(codec: Codec, own: Any) -> tuple[Any, Shapes]:
         except Misfit as problem:
             raise fields[term].misfit(problem, tuple(values), term) from None
     arrays = [(term, values[term]) for term in shaped]
-    shapes = tuple((term, Outline(it.shape, it.dtype, is_fortran(it))) for term, it in arrays)
+    shapes = tuple((term, Outline(it.shape, it.dtype, order_of(it))) for term, it in arrays)
     return values[0] if codec.count == 1 else values, shapes
 
 

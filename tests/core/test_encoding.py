@@ -1,3 +1,4 @@
+import itertools
 import pickle
 from collections import deque
 from decimal import Decimal
@@ -272,6 +273,9 @@ def test_a_shaped_term_keeps_the_memory_order(rows):
     ]:
         arrived = carry(*term, sent)
         assert arrived.flags[order] and arrived.flags.writeable and (arrived == sent).all()
+    for axes in itertools.permutations(range(3)):
+        arrived = carry("%^lf", sent := table.transpose(axes))
+        assert arrived.strides == sent.strides and (arrived == sent).all()
     assert carry("%^b", np.uint8([[1, 2], [3, 4]]).T) == bytes([1, 3, 2, 4])
 
 

@@ -253,6 +253,12 @@ def memory_order(team):
         same(team.broadcast(table, out=np.empty(table.shape)), table)
         mixed = table if team.index % 2 else table.copy("C")
         same(team.allreduce(mixed), table * team.size)
+    turned = np.arange(720.0).reshape(8, 9, 10).transpose(1, 2, 0)
+    grid = team.grid(turned.shape)
+    whole = team.broadcast(grid.gather(grid.scatter(turned)))
+    for found in (whole, team.shift(turned), team.allreduce(turned, "max")):
+        same(found, turned)
+        assert found.strides == turned.strides
 
 
 def dtypes_of_their_own(team):

@@ -11,6 +11,7 @@ from typing import Any
 from pypilot._base.errors import FormatMismatch
 from pypilot._base.quoting import shown
 from pypilot._format import parcels
+from pypilot._format.array_traits import in_order
 from pypilot._format.padding import bytes_of
 from pypilot._format.parcels import NOTHING, Parcel, lengths_of, pack, rooms_of, size_of, unpack
 from pypilot._protocol.team import halving
@@ -158,7 +159,7 @@ def _landing(out: Any, head: bytes, parts: Sequence[Any]) -> Any:
     outline = parcels.outline_of(head) if out is not None and parts else None
     if outline is None or outline[:2] != (out.shape, out.dtype):
         return None
-    view = out.T if outline.is_fortran else out
+    view = in_order(out, outline.order)
     return view if view.flags.c_contiguous else None
 
 
