@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import struct
@@ -13,6 +14,7 @@ import numpy as np
 from pypilot._base.quoting import clipped, shown
 from pypilot._format import version
 from pypilot._format.array_traits import (
+    Order,
     arranged,
     in_order,
     is_simple,
@@ -161,22 +163,13 @@ class ShapedField(ArrayField):
     def decode(self, parts: Iterator[Part]) -> Any:
         packed, array = next(parts), array_from(next(parts), self.dtype)
         if len(packed) != 8:
-            shape, _, order = self._outline(packed)
-            array = arranged(array, shape, order)
+            array = arranged(array, *_shape_and_order(packed))
         return self.present(array)
 
     def outline(self, parts: Iterator[Part]) -> Outline:
         packed, _ = next(parts), next(parts)
-        return self._outline(packed)
-
-    def _outline(self, packed: Part) -> Outline:
-        shape = struct.unpack(f"={len(packed) // 8}Q", packed)
-        if shape and shape[0] & _ORDERED:
-            order, sides = zip(
-                *(divmod(it ^ _ORDERED, 1 << _SIDE_BITS) for it in shape), strict=True
-            )
-            return Outline(sides, self.dtype, order)
-        return Outline(shape, self.dtype)
+        shape, order = _shape_and_order(packed)
+        return Outline(shape, self.dtype, order)
 
     def fit(self, value: Any) -> Array:
         """Return the value as an array of its own shape."""
@@ -203,6 +196,15 @@ class _OneShapeField(ArrayField):
 
     def present(self, array: Array) -> Any:
         return super().present(rearranged(array, self._shape, self._order))
+
+
+@functools.lru_cache(maxsize=256)
+def _shape_and_order(packed: bytes) -> tuple[tuple[int, ...], Order]:
+    sides = struct.unpack(f"={len(packed) // 8}Q", packed)
+    if not (sides and sides[0] & _ORDERED):
+        return sides, ()
+    order, shape = zip(*(divmod(side ^ _ORDERED, 1 << _SIDE_BITS) for side in sides), strict=True)
+    return shape, order
 
 
 def array_field(term: Term, parameters: dict[str, Any], exact: bool) -> ArrayField:

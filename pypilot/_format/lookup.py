@@ -34,8 +34,11 @@ def codec_to_write(
 
 def codec_to_read(text: str, parameters: Sequence[Any], reducing: bool, exact: bool) -> Codec:
     try:
-        states = [_state(parameter) for parameter in parameters if type(parameter) is not int]
-        return _codec(text, reducing, exact, tuple(states), *parameters)
+        states: tuple[object, ...] = ()
+        for parameter in parameters:
+            if type(parameter) is not int:
+                states += (_state(parameter),)
+        return _codec(text, reducing, exact, states, *parameters)
     except (TypeError, AttributeError, pickle.PickleError):
         # A parameter cannot be a key of the cache: a dtype written as a list, say.
         return _codec.__wrapped__(text, reducing, exact, (), *parameters)
