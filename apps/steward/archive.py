@@ -54,7 +54,7 @@ class Archive:
             raise OSError(errno.EINVAL, "a link makes it the working copy itself", str(target))
         checksum = _checksum(source)
         if not replace and os.path.lexists(target) and not has_checksum(target, checksum):
-            problem = "this journal did not put it there, so it is not replaced; move it away"
+            problem = "this journal did not put it there; move it away, or run with --overwrite"
             raise FileExistsError(errno.EEXIST, problem, str(target))
         if not (checksum == recorded.checksum and has_checksum(target, checksum)):
             _copy(source, target, checksum)

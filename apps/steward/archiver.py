@@ -22,7 +22,13 @@ class Archiver:
     """Copies one batch at a time on a thread of its own. All else happens on the caller's."""
 
     def __init__(
-        self, settings: ArchiveSettings, states: TaskStates, journal: Journal, deadline: float
+        self,
+        settings: ArchiveSettings,
+        states: TaskStates,
+        journal: Journal,
+        deadline: float,
+        *,
+        overwrite: bool,
     ) -> None:
         self.error: str | None = None
         self._archive = Archive(states.plan.folder, settings.folder)
@@ -30,6 +36,7 @@ class Archiver:
         self._states = states
         self._journal = journal
         self._deadline = deadline
+        self._overwrite = overwrite
         self._thread = ThreadPoolExecutor(1, "archive")
         self._copying: Future[Batch] | None = None
         self._unneeded: collections.deque[int] = collections.deque()
@@ -135,7 +142,7 @@ class Archiver:
                 if time.monotonic() > self._deadline:
                     break
                 outputs = [
-                    self._archive.store(path, output, replace=path in ours)
+                    self._archive.store(path, output, replace=self._overwrite or path in ours)
                     for path, output in zip(task.outputs, record.outputs, strict=True)
                 ]
                 copied.append((task, record._replace(outputs=outputs)))

@@ -119,7 +119,9 @@ class Campaign:
         left = max(0.0, ends_at - time.monotonic())
         self._grace = min(max(rule.limits.grace for rule in plan.rules), left / 4)
         self._stop_at = ends_at - self._grace - min(_LAST_CHORES_SECONDS, left / 10)
-        self._archiver = plan.archive and Archiver(plan.archive, states, book, self._stop_at)
+        self._archiver = plan.archive and Archiver(
+            plan.archive, states, book, self._stop_at, overwrite=overwrite
+        )
 
     @property
     def must_revalidate(self) -> bool:

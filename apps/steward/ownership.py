@@ -5,6 +5,8 @@ more, is never taken as an input.
 """
 
 import contextlib
+import functools
+import glob
 import os
 import shlex
 import shutil
@@ -15,7 +17,8 @@ from pypilot_apps.common.text import tell
 
 from .contents import is_folder, names_in
 from .outputs import is_kept_folder
-from .rules import Task
+from .patterns import PathIndex, check_pattern, folders_above
+from .rules import Task, name_in
 from .states import TaskStates
 from .words import paths_in
 
@@ -92,7 +95,7 @@ def remove(path: str) -> None:
 
 def _check_leftovers(states: TaskStates) -> None:
     graph, plan = states.graph, states.plan
-    if not (left := {os.path.basename(path) for path in leftovers(states)}):
+    if not (left := [path for path in leftovers(states) if not path.endswith("/")]):
         return
     for node in range(len(plan), graph.size):
         if graph.after(node) and (found := _left_over(states, graph.given(node))):
@@ -102,12 +105,32 @@ def _check_leftovers(states: TaskStates) -> None:
             folders = [path for path in values if path not in values.inputs]
             if found := [f"{path}/" for path in folders if states.ledger.maker(f"{path}/")]:
                 raise _refusal(states, first, "sweep", found)
-    for number in range(len(plan)):
-        task = plan.task(number)
-        named = [p for p in paths_in(task.command, graph.files.root) if os.path.basename(p) in left]
-        inputs = [path for path in named if not states.named.is_written(task, path)]
-        if found := _left_over(states, inputs):
-            raise _refusal(states, number, "command", found)
+    _check_commands(states, left)
+
+
+def _check_commands(states: TaskStates, left: list[str]) -> None:
+    """Refuse a command that names a leftover, a folder with one, or a pattern that matches one."""
+    index = PathIndex(left)
+    places = {*left, *(folder for path in left for folder in folders_above(path))}
+
+    @functools.lru_cache(1024)
+    def meant(path: str, *, in_script: bool) -> list[str]:
+        if (real := states.graph.files.follow(path)) in places:
+            return index.match(glob.escape(real), inside=True)
+        with contextlib.suppress(ValueError):
+            check_pattern(path)
+            return index.match(path, inside=True) if in_script and "*" in path else []
+        return []
+
+    for number in range(len(states.plan)):
+        task = states.plan.task(number)
+        for path, whole in paths_in(task.command, states.graph.files.root).items():
+            found = meant(path, in_script=not whole)
+            # A task is often given the folder in which the others of its name have written.
+            if found and found != [path]:
+                found = [p for p in found if name_in(states.ledger.maker(p)) != task.name]
+            if found and not states.named.is_written(task, path):
+                raise _refusal(states, number, "command", found)
 
 
 def _left_over(states: TaskStates, paths: Iterable[str]) -> list[str]:

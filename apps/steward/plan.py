@@ -4,7 +4,6 @@ import bisect
 import itertools
 import math
 import os
-import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +19,7 @@ from .hosts import physical_memory
 from .listing import holds
 from .patterns import LONGEST_PATH
 from .planfile import Section
-from .rules import PATH_PARTS, Rule, Task
+from .rules import PATH_PARTS, Rule, Task, name_in
 from .sweeps import MOST_TASKS, Form, Grid, Matches, Range, Table, read_table
 from .templates import fields, parts_of_paths
 
@@ -104,7 +103,7 @@ class Plan:
 
     def tasks_named(self, name: str) -> Sequence[int]:
         """Return all the tasks of a name, or the one with a key. Raises `InputError` for none."""
-        rule_name = re.split(r"[\[#]", name)[0]
+        rule_name = name_in(name)
         if (number := self._numbers.get(rule_name)) is None:
             raise InputError(self._no_such_name(rule_name), str(self.path))
         tasks = range(self.starts[number], self.starts[number + 1])

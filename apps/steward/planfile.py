@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import json
 import re
 import reprlib
 import textwrap
@@ -13,7 +14,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pypilot_apps.common.blocks import read_text
+from pypilot_apps.common.discovery import find_sources
 from pypilot_apps.common.errors import InputError, shown
+from pypilot_apps.common.unpack import encoding_of
 
 T = TypeVar("T")
 
@@ -61,6 +64,9 @@ class Section:
         except ValueError:
             raise InputError(f"a number has more than {_MOST_DIGITS} digits", str(path)) from None
         lines = text.split("\n")
+        # Comments may be in any encoding, but values reach commands.
+        if not (text.isascii() or _is_ascii(values)):
+            _check_encoding(path, lines)
         return cls(values, "", path, lines, range(len(lines)))
 
     def error(self, problem: str, key: str | None = None) -> InputError:
@@ -119,6 +125,17 @@ class Section:
         name = rf"""["']?{re.escape(key)}["']?"""
         pattern = re.compile(rf"\s*\[+[\w. ]*?{name}\s*[].]|(?:[^#]*[{{,.])?\s*{name}\s*[=.]")
         return next((i for i in self._lines if pattern.match(self._text[i])), self._lines.start)
+
+
+def _is_ascii(values: dict[str, Any]) -> bool:
+    return json.dumps(values, ensure_ascii=False, default=str).isascii()
+
+
+def _check_encoding(path: Path, lines: list[str]) -> None:
+    if not encoding_of(find_sources([path])[0]).sure:
+        guessed = (n for n, line in enumerate(lines, 1) if not line.partition("#")[0].isascii())
+        problem = "this plan's encoding is not UTF-8, so its letters can only be guessed"
+        raise InputError(f"{problem}; save it as UTF-8", str(path), next(guessed, None))
 
 
 def _pasted_character(text: str, error: tomllib.TOMLDecodeError) -> str:

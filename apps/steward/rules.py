@@ -142,6 +142,10 @@ class Rule:
         return repeats
 
 
+def name_in(key: str) -> str:
+    return re.split(r"[\[#]", key)[0]
+
+
 def storable(text: str) -> str:
     """Spell out the bytes of a file's name that are not UTF-8, which SQLite would refuse."""
     return text.encode(errors="backslashreplace").decode()

@@ -7,7 +7,7 @@ and outputs have the content that it saw and left.
 import itertools
 import os
 from array import array
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
 from pypilot import journal
 from pypilot_apps.common.errors import InputError
@@ -160,13 +160,20 @@ class TaskStates:
     def _input_digest(self, node: int) -> int:
         place = node - len(self.plan)
         if self._input_digests[place] == _UNKNOWN:
-            total = sum([self._slot_digests[slot] for slot in self.graph.slots(node)])
+            total = sum([self._slot_digests[slot] for slot in self._slots(node)])
             for path in self._given(node):
                 if version := self.ledger.version(path):
                     # With a leftover among its inputs, no task is done.
                     total += digest(path, version.content) + bool(self.leftover(path))
             self._input_digests[place] = total % DIGESTS
         return self._input_digests[place]
+
+    def _slots(self, node: int) -> Iterable[int]:
+        """A task may have read any output of those that it comes `after`."""
+        if self.graph.text(node):
+            return self.graph.slots(node)
+        first = self.graph.first_slot
+        return (s for task in self.graph.before(node) for s in range(first[task], first[task + 1]))
 
     def _given(self, node: int) -> Iterator[str]:
         # Tasks that have run since the plan was read may have left undeclared files there.
@@ -210,7 +217,7 @@ class TaskStates:
             record = self.upgrade.translate(node, task, row, record, self.inputs(node))
         if record.inputs != self.inputs(node):
             texts = list(filter(None, map(self.graph.text, self.graph.before(node))))
-            one = len(texts) == 1
+            one = len(texts) == len(self.graph.before(node)) == 1
             return record, f"its input {texts[0]} has changed" if one else "its inputs have changed"
         if path := self.named.changed(task, record.named or {}, self.graph.given_files(node)):
             return record, f"its input {path} has changed"

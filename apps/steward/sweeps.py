@@ -178,8 +178,11 @@ def read_table(path: Path, required: set[str], optional: set[str], form: Form) -
     if not lines:
         raise InputError("there is no row below the header", source, header_line)
     if not form.verbatim:
-        if _starts_with_units(first_rows):
-            problem = f"this row looks like units, not a task\nRemove it. {_TO_GO_ON}"
+        if unit := _first_unit(first_rows):
+            problem = (
+                f"this row looks like units, with {shown(unit)} above a column of numbers\n"
+                f"Remove or correct it. {_TO_GO_ON}"
+            )
             raise InputError(problem, source, lines[0])
         if len(lines) > 1 and _is_total(last_cells, first_rows[0]):
             problem = f"this row looks like totals, not a task\nRemove it. {_TO_GO_ON}"
@@ -226,14 +229,13 @@ def _is_total(cells: list[str], first_row: list[str]) -> bool:
     return bool(labelled) and any(map(_is_number, [*cells, *first_row]))
 
 
-def _starts_with_units(rows: list[list[str]]) -> bool:
-    """Whether there are columns of numbers, and the first row has a number in none of them."""
+def _first_unit(rows: list[list[str]]) -> str:
+    """Return a cell of the first row, if there are columns of numbers and it has one in none."""
     enough = len(rows) > 2 or (len(rows) == 2 and "" in rows[0])
     columns = list(itertools.zip_longest(*rows, fillvalue="")) if enough else []
     firsts = [column[0] for column in columns if _is_number(column[1])]
-    if not any(firsts) or any(map(_is_number, firsts)):
-        return False
-    return any(all(map(_is_number, filter(None, c[1:]))) for c in columns if _is_number(c[1]))
+    numeric = [c for c in columns if _is_number(c[1]) and all(map(_is_number, filter(None, c[1:])))]
+    return "" if any(map(_is_number, firsts)) else next((c[0] for c in numeric if c[0]), "")
 
 
 def _is_number(cell: str) -> bool:

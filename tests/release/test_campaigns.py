@@ -107,3 +107,20 @@ def test_a_campaign_that_was_killed_goes_on(release, tmp_path):
     release.command("steward", "run", folder.plan, status=-9, cwd=tmp_path)
     assert "second" in folder.run_here()
     assert folder.files() == {"a": "a\n", "b": "half\nx\n", "once": ""}
+
+
+def test_logs_and_links_of_the_last_release(last_release, tmp_path, capsys):
+    def plan(values):
+        logs = script(
+            "t", "echo {x} >&2; test {x} = a", f'sweep.x = {values}\nstderr = "log/{{x}}"'
+        )
+        link = script("link", "ln -s given l", 'outputs = ["l"]\nstderr = "link.log"')
+        show = script("show", "cat l", 'inputs = ["l"]\nafter = "link"\nstdin = "given"')
+        return logs + link + show + script("merge", "cat log/*", 'inputs = ["log"]')
+
+    folder = Folder(tmp_path / "campaign").add({"given": "1"}).write(plan(["a", "b"]))
+    last_release.command("steward", "run", folder.plan, status=1, cwd=tmp_path)
+    assert folder.write(plan(["a"])).run_here(status=1) == []
+    assert "'log/b', which t[x=b] left behind" in capsys.readouterr().err
+    assert folder.clean()[-1] == "1 removed" and folder.run_here() == ["merge"]
+    assert folder.run_here(force=["t", "link"]) == ["link", "merge", "show", "t[x=a]"]

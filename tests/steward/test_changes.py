@@ -18,7 +18,10 @@ def swap(path, text):
     """Change a file and leave its size, time and inode as they were."""
     before = path.stat()
     path.write_text(text)
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    while True:
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        if path.stat().st_ctime_ns != before.st_ctime_ns:
+            break
     assert path.stat().st_size == before.st_size
 
 

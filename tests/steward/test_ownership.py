@@ -57,6 +57,8 @@ def parts(values, key="stdout"):
         script("read", "true", 'inputs = ["alias"]'),
         script("read", "true", 'sweep.f.glob = "parts/*"'),
         task("read", ["true", "parts/b"]),
+        task("read", ["ls", "alias"], 'after = "part"'),
+        script("read", "cat parts/*", 'after = "part"'),
     ],
 )
 def test_a_removed_tasks_output_is_not_read(folder, capsys, reader):
@@ -66,7 +68,21 @@ def test_a_removed_tasks_output_is_not_read(folder, capsys, reader):
     assert folder.write(parts(["a"]) + reader).run_here(status=1) == []
     assert "/b', which part[x=b] left behind" in capsys.readouterr().err
     assert folder.clean() == ["parts/b  (from part[x=b])", "1 removed"]
-    folder.run_here()
+    assert folder.run_here() == ([] if "glob" in reader else ["read"])
+
+
+def test_tasks_may_be_given_the_folder_in_which_a_removed_one_wrote(folder):
+    plan = task(
+        "t", ["sh", "-c", "echo > $0/{x}", "out"], 'outputs = ["out/{x}"]\nsweep.x = [1, 2]'
+    )
+    folder.write(plan).run_here()
+    assert folder.write(plan.replace("1, 2", "1, 3")).run_here() == ["t[x=3]"]
+
+
+def test_overwrite_reaches_the_archive(folder):
+    folder.add({"archive/f": "mine"}).write(script("t", "echo new", 'stdout = "f"') + ARCHIVE)
+    folder.run_here(status=1)
+    assert folder.run_here(overwrite=True) == [] and folder.files() == {"archive/f": "new\n"}
 
 
 def test_nor_is_a_failed_tasks_log_unless_the_user_takes_it(folder):

@@ -130,6 +130,14 @@ def test_guessed_text_never_reaches_a_command(folder, city, encoding):
     assert values(folder) == ["Rome"]
 
 
+def test_nor_does_that_of_a_plan(folder):
+    folder.plan.write_bytes(f"# Málaga\n{TASK}".encode("cp1252"))
+    assert len(load_plan(folder.plan)) == 1
+    folder.plan.write_bytes(f'# Málaga\n{TASK}stdout = "Málaga"'.encode("cp1252"))
+    with pytest.raises(InputError, match=r"line 5: .*save it as UTF-8"):
+        load_plan(folder.plan)
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [
