@@ -37,10 +37,10 @@ def test_a_failed_tasks_fragment_does_not_pass_for_an_old_output(first_release, 
     assert folder.files() == {"a": "a\n"}
 
 
-def test_a_checkpoint_is_continued(first_release, tmp_path):
+def test_a_checkpoint_is_continued(release, tmp_path):
     text = "echo step >> out; case $(wc -l < out) in 1) exit 85;; 2|3) exit 1;; esac"
     folder = Folder(tmp_path / "campaign").write(script("t", text, 'outputs = ["out"]'))
-    first_release.command("steward", "run", folder.plan, status=1, cwd=tmp_path)
+    release.command("steward", "run", folder.plan, status=1, cwd=tmp_path)
     folder.run_here(status=1)
     folder.run_here()
     assert folder.files() == {"out": "step\n" * 4}
