@@ -62,17 +62,17 @@ def write_quoted(source, target):
 def measure(original, today, quoted, tenfold):
     every_core = f"bang, P = {harness.CORES}"
     small = harness.compare(
-        "bang, original layout",
+        "bang, original layout (target: 0.14 on all cores)",
         {
             "Polars, all cores": timed(peer("polars", original)),
             "bang, serial": timed(bang(original)),
             every_core: timed(bang(original), harness.CORES),
             "DuckDB, all cores": timed(peer("duckdb", original)),
         },
-        repeats=3,
+        repeats=5,
     )
     harness.compare(
-        "bang, today's layout (targets: 0.33 on all cores, and at most twice that when quoted)",
+        "bang, today's layout (targets: 0.20 on all cores, and at most twice that when quoted)",
         {
             "Polars, all cores": timed(peer("polars", today)),
             every_core: timed(bang(today), harness.CORES),

@@ -38,7 +38,8 @@ def main() -> None:
     folder = table()
     sizes = [part.stat().st_size for part in folder.iterdir()]
     harness.compare(
-        f"gtrace: {ROWS:,} rows in {len(sizes)} files, {sum(sizes) / 1e6:.0f} MB, {CORES} cores",
+        f"gtrace: {ROWS:,} rows in {len(sizes)} files, {sum(sizes) / 1e6:.0f} MB, {CORES} cores"
+        " (target: 0.40)",
         {
             "Polars": lambda: peer(sys.executable, PEERS / "gtrace_polars.py", folder),
             f"gtrace, {CORES} processes": lambda: gtrace(folder, CORES),

@@ -7,6 +7,7 @@ the broadcaster stops the workers. With one process the bundles are empty and no
 """
 
 import itertools
+import operator
 import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -22,6 +23,8 @@ from .order import refuse_copies
 from .output import Output, tell
 from .queries import QUERIES, Query, Tally, years_in
 from .tables import Table
+
+_MOST_TERMS = 16
 
 
 class Request(NamedTuple):
@@ -91,8 +94,9 @@ class Job:
             query = QUERIES[number]
             self._orders.broadcast("%d", number)
             own = query.tally(self._tables(), years)
-            sums = self._totals.reduce(_format(query, own), own=own if own[1:] else own[0])
-            total = list(map(int, sums if own[1:] else [sums]))
+            fmt, combine, values = _terms(query, own)
+            total = self._totals.reduce(fmt, *combine, own=values if values[1:] else values[0])
+            total = [int(total)] if len(own) == 1 else list(map(int, total))
             output.answered(number, query.answer(total, years), self._pilot.elapsed() - began)
         output.finished(self._pilot.elapsed() - loaded)
 
@@ -108,8 +112,8 @@ class Job:
         self._totals.write("%+/ld %+/ld", receipt.records, self._collisions())
         for number in self._orders.messages("%d"):
             query = QUERIES[number]
-            tally = query.tally(self._tables(), years)
-            self._totals.write(_format(query, tally), *tally)
+            fmt, combine, values = _terms(query, query.tally(self._tables(), years))
+            self._totals.write(fmt, *combine, *values)
 
     def _load(self, index: int, cuts: list[list[Piece]]) -> tuple[parts.Receipt, InputError | None]:
         part = cuts[index]
@@ -162,9 +166,20 @@ class Job:
             _warn(f"{source} has no header and no record, and is skipped")
 
 
-def _format(query: Query, tally: Tally) -> str:
-    """As scalars the numbers need no NumPy, which takes as long to load as a million records."""
-    return f"%{query.operator}/ld " * len(tally)
+def _terms(query: Query, tally: Tally) -> tuple[str, list[object], Sequence[object]]:
+    """Return a reducer's format, its function if it has one, and its values.
+
+    An array would need NumPy, which takes as long to load as a million records do. A term for each
+    number is quick to prepare only if they are few.
+    """
+    if len(tally) <= _MOST_TERMS:
+        return f"%{query.operator}/ld " * len(tally), [], tally
+    assert query.operator == "+"
+    return "%mop/o", [_add], [tally]
+
+
+def _add(one: Tally, other: Tally) -> Tally:
+    return list(map(operator.add, one, other))
 
 
 def _warn(text: str) -> None:

@@ -1,5 +1,5 @@
 # cython: boundscheck=False, wraparound=False, initializedcheck=False, cdivision=True
-# distutils: extra_compile_args = -funroll-loops
+# distutils: extra_compile_args = -funroll-loops -fno-wrapv -finline-limit=400
 """The compiled fast path for delimited text. `_scanner.pyi` describes its use.
 
 It assumes nothing. Every line is split and checked, and it stops at the first one that `csv`
@@ -160,13 +160,14 @@ cdef extern from *:
     }
     /* Return how many of `most` lines in a row have the shape of `model`, which has `length` >= 16
        bytes. */
-    static Py_ssize_t count_alike(
+    INLINE Py_ssize_t count_alike_with(
         const uint8_t *text, const uint8_t *model, int length, int8_t delimiter, Py_ssize_t most
     ) {
         Py_ssize_t lines = most;
         for (int done = 0; done < length; done += 32) {
             int first = Py_MIN(done, length - 16), second = Py_MIN(done + 16, length - 16);
-            Sixteen one = blanked(model + first, delimiter), two = blanked(model + second, delimiter);
+            Sixteen one = blanked(model + first, delimiter);
+            Sixteen two = blanked(model + second, delimiter);
             const uint8_t *at = text;
             for (lines = 0; lines < most; lines++, at += length) {
                 uint64_t wrong[2];
@@ -179,6 +180,13 @@ cdef extern from *:
         }
         return lines;
     }
+    AVX2 static Py_ssize_t count_alike_avx2(
+        const uint8_t *text, const uint8_t *model, int length, int8_t delimiter, Py_ssize_t most
+    ) {
+        return count_alike_with(text, model, length, delimiter, most);
+    }
+    #define count_alike(avx2, ...) \\
+        (avx2 ? count_alike_avx2(__VA_ARGS__) : count_alike_with(__VA_ARGS__))
     """
     ctypedef struct Stops:
         uint16_t *cells
@@ -187,7 +195,9 @@ cdef extern from *:
     bint has_avx2() noexcept
     void tabulate_bits() noexcept
     Stops find_stops(const uint8_t *, int, uint8_t, Stops, Stops, bint) noexcept
-    Py_ssize_t count_alike(const uint8_t *, const uint8_t *, int, uint8_t, Py_ssize_t) noexcept
+    Py_ssize_t count_alike(
+        bint, const uint8_t *, const uint8_t *, int, uint8_t, Py_ssize_t
+    ) noexcept
     const bint PY_LITTLE_ENDIAN
 
 tabulate_bits()
@@ -206,12 +216,16 @@ cdef enum:
     SLOT_BITS = 11
     SLOTS = 1 << SLOT_BITS
 
+cdef struct Tiny:
+    uint16_t size  # the cell's length + 1, or 0 if none is known
+    uint16_t code
+
 # A column has few spellings, so each one's code is asked for once and remembered.
 cdef struct Field:
     Py_ssize_t position  # in a line
     Py_ssize_t place  # in a row of codes
-    # Most cells have up to two bytes. Their codes, by length and the two bytes at the start.
-    uint16_t tiny[3][1 << 16]
+    # Most cells have up to two bytes, and are looked up by the two bytes at their start.
+    Tiny tiny[1 << 16]
     # A hash table for longer cells. A key is up to seven bytes and a bit that marks their end.
     uint64_t keys[SLOTS]
     uint16_t codes[SLOTS]
@@ -326,7 +340,7 @@ cdef class Scanner:
         cdef Py_ssize_t lines
         if self.stride >= 16:
             lines = min(most, (self.end - at) // self.stride)
-            lines = count_alike(at, self.batch, self.stride, self.delimiter, lines)
+            lines = count_alike(self.avx2, at, self.batch, self.stride, self.delimiter, lines)
             if lines >= FEWEST_ALIKE:
                 self.alike = at
                 return lines
@@ -390,14 +404,8 @@ cdef class Scanner:
             safe -= 1
         while line < lines:
             before = line
-            if self.alike:
-                line = recall_evenly(
-                    field, self.cell(column, line), self.stride, line, safe, codes, step
-                )
-            elif self.has_quotes:
-                line = recall(field, column, True, line, safe, codes, step)
-            else:
-                line = recall(field, column, False, line, safe, codes, step)
+            if line < safe:
+                line += self.recall(field, column, line, safe - line, codes + line * step)
             if line == before:
                 codes[line * step] = self.learn(index, self.cell(column, line))
                 if not codes[line * step]:
@@ -405,12 +413,36 @@ cdef class Scanner:
                 line += 1
         return line
 
+    cdef Py_ssize_t recall(
+        self, const Field *field, Column column, Py_ssize_t line, Py_ssize_t most, uint16_t *codes
+    ) noexcept:
+        """Fill in remembered codes from `line` on, and return how many.
+
+        A column's cells are mostly alike, so the first one chooses a tight loop for its kind. The
+        compiler makes one for each set of constants.
+        """
+        cdef Cell cell = self.cell(column, line)
+        cdef Py_ssize_t step = self.row_length
+        if cell.length > 2 and not has_key(cell):
+            return 0
+        if self.alike:
+            if cell.length <= 2:
+                return recall_evenly(field, cell, self.stride, most, codes, step, True)
+            return recall_evenly(field, cell, self.stride, most, codes, step, False)
+        column.starts += line * column.start_step
+        column.stops += line * column.stop_step
+        if self.has_quotes:
+            return recall(field, column, cell.length, most, codes, step, cell.length <= 2, True)
+        if cell.length <= 2:
+            return recall(field, column, cell.length, most, codes, step, True, False)
+        return recall(field, column, cell.length, most, codes, step, False, False)
+
     cdef int learn(self, Py_ssize_t index, Cell cell) except -1:
         cdef Field *field = &self.fields[index]
         cdef uint16_t code = self.meanings[index](cell.text[: cell.length])
         cdef uint64_t key
-        if cell.length <= 2:
-            field.tiny[cell.length][two_bytes(cell)] = code
+        if code and cell.length <= 2:
+            field.tiny[two_bytes(cell)] = Tiny(cell.length + 1, code)
         elif code and has_key(cell) and self.end - cell.text >= 8:
             if field.filled == SLOTS // 2:
                 memset(field.keys, 0, sizeof(field.keys))
@@ -428,9 +460,12 @@ cdef class Scanner:
         cdef Py_ssize_t line
         cdef Cell cell
         for line in range(lines):
-            cell = cell_at(column, line, False) if bare else self.cell(column, line)
-            if not (read_short_number(cell, end, numbers + line) or read_number(cell, numbers + line)):
-                return line
+            if bare and read_short_number(cell_at(column, line, False), end, numbers + line):
+                continue
+            cell = self.cell(column, line)
+            if not read_short_number(cell, end, numbers + line):
+                if not read_number(cell, numbers + line):
+                    return line
         return lines
 
 
@@ -450,64 +485,61 @@ cdef inline Cell cell_at(Column column, Py_ssize_t line, bint has_quotes) noexce
 cdef inline Py_ssize_t recall(
     const Field *field,
     Column column,
-    bint has_quotes,
-    Py_ssize_t line,
-    Py_ssize_t lines,
+    size_t length,
+    Py_ssize_t most,
     uint16_t *codes,
     Py_ssize_t step,
+    bint is_tiny,
+    bint has_quotes,
 ) noexcept:
-    """Fill in the remembered codes from `line` on, and return the first line that is left."""
+    cdef Py_ssize_t line
     cdef Cell cell
+    cdef const Tiny *tiny
     cdef uint16_t code
-    # A column's cells are mostly alike, so each table has a tight loop of its own.
-    while line < lines:
-        cell = cell_at(column, line, has_quotes)
-        if cell.length > 2:
-            break
-        code = field.tiny[cell.length][two_bytes(cell)]
-        if not code:
-            return line
-        codes[line * step] = code
-        line += 1
-    while line < lines:
-        cell = cell_at(column, line, has_quotes)
-        code = hashed_code(field, cell) if has_key(cell) else 0
-        if not code:
-            break
-        codes[line * step] = code
-        line += 1
-    return line
+    for line in range(most):
+        cell = cell_at(column, 0, has_quotes)
+        if is_tiny:
+            tiny = &field.tiny[two_bytes(cell)]
+            if tiny.size != cell.length + 1:
+                return line
+            code = tiny.code
+        else:
+            code = hashed_code(field, Cell(cell.text, length))
+            if not code or cell.length != length:
+                return line
+        codes[0] = code
+        codes += step
+        column.starts += column.start_step
+        column.stops += column.stop_step
+    return most
 
 
 cdef inline Py_ssize_t recall_evenly(
     const Field *field,
     Cell cell,
     Py_ssize_t stride,
-    Py_ssize_t line,
-    Py_ssize_t lines,
+    Py_ssize_t most,
     uint16_t *codes,
     Py_ssize_t step,
+    bint is_tiny,
 ) noexcept:
-    """As `recall`, for cells of one length at even steps from `cell` on."""
-    cdef const uint16_t *tiny = field.tiny[cell.length if cell.length < 2 else 2]
-    cdef uint16_t code
-    if cell.length <= 2:
-        while line < lines:
-            code = tiny[two_bytes(cell)]
-            if not code:
-                break
-            codes[line * step] = code
-            cell.text += stride
-            line += 1
-    elif has_key(cell):
-        while line < lines:
+    cdef Py_ssize_t line
+    cdef const Tiny *tiny
+    cdef uint16_t code, size = cell.length + 1
+    for line in range(most):
+        if is_tiny:
+            tiny = &field.tiny[two_bytes(cell)]
+            if tiny.size != size:
+                return line
+            code = tiny.code
+        else:
             code = hashed_code(field, cell)
             if not code:
-                break
-            codes[line * step] = code
-            cell.text += stride
-            line += 1
-    return line
+                return line
+        codes[0] = code
+        codes += step
+        cell.text += stride
+    return most
 
 
 cdef inline uint16_t two_bytes(Cell cell) noexcept:

@@ -34,6 +34,10 @@ def hasten_start_and_exit() -> None:
     """Call this first in a program that reads files. Any program that it starts is affected too."""
     # NumPy loads faster without a pool of threads for linear algebra.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # On one host MPICH needs no network, and probing the devices is half of its start-up.
+    on_one_host = os.environ.get("MPI_LOCALNRANKS", "") == os.environ.get("PMI_SIZE")
+    if on_one_host and not any(name.startswith(("UCX_", "HWLOC_")) for name in os.environ):
+        os.environ |= {"UCX_TLS": "self,sm", "HWLOC_COMPONENTS": "-pci,-linuxio,-x86"}
     # MPI starts faster without memory hooks, which only serve large messages from reused buffers.
     os.environ.setdefault("UCX_MEM_EVENTS", "no")
     # Searching the modules for garbage, as they load and at exit, is a tenth of a short run.

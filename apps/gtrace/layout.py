@@ -13,7 +13,7 @@ from pypilot_apps.common.tables import read_rows, sniff_delimiter
 from pypilot_apps.gtrace.schema import JOB_EVENTS, TABLES, TASK_EVENTS, Table
 
 _SAMPLED_ROWS = 20
-_NUMBER = re.compile(r"[-+]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?\d[\d.,]*([eE][-+]?\d+)?")
 _WORDS = re.compile(r"[^\W\d]\S* +\S| [^\W\d]")
 _HASHED_NAME = re.compile(r"[\w+/]{20}=")
 _TYPE_NAME = re.compile(r"(event[\W_]*)?type|event", re.IGNORECASE)

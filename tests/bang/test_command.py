@@ -54,6 +54,14 @@ def test_order_repeats_times_and_skipped_numbers(path):
     ]
 
 
+def test_files_in_order_need_neither_numpy_nor_chardet(path):
+    other = write(path.with_name("case.csv"), table(100, 1, with_case=True))
+    outcome = bang(path, other, *ALL_QUERIES, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert results(outcome) == reference.answers([path, other])
+    assert " pypilot_apps.bang.job" in outcome.stderr
+    assert not re.search(r"\| +(numpy|chardet)$", outcome.stderr, re.MULTILINE)
+
+
 def test_no_query(path):
     assert [line[:5] for line in bang(path).stdout.splitlines()[1:]] == ["$T0,1", "$T9,1"]
 
