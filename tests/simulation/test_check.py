@@ -14,6 +14,7 @@ from tests.simulation.programs.planted import BUGS
 QUICK = ("select_assumes_who_is_first", "timeout_wins_the_race")
 HABITS = PROGRAMS / "habits.py"
 EXAMPLES = support.ROOT / "examples"
+SMALL = {"heat.py": (20, 20), "conjugate_gradient.py": (10,)}
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ def test_a_longer_timeout_is_a_guard_and_is_said_to_be_untried(command):
     "name", [path.name for path in sorted(EXAMPLES.glob("*.py")) if "Farm" not in path.read_text()]
 )
 def test_no_correct_example_is_accused(command, name):
-    outcome = command("check", "-n", 5, "--runs", 8, EXAMPLES / name)
+    outcome = command("check", "-n", 5, "--runs", 8, EXAMPLES / name, *SMALL.get(name, ()))
     assert (outcome.status, outcome.stderr) == (0, "") and "passed" in outcome.stdout
 
 
