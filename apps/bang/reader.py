@@ -33,7 +33,7 @@ _BAD_CASE = "is not a case number with all its digits"
 class Reader:
     """Reads consecutive blocks of one source. A copy goes on from the same record.
 
-    Each batch of records is overwritten by the next.
+    Each batch of records may be overwritten by the next.
     """
 
     def __init__(self, layout: Layout, years: range | None) -> None:

@@ -8,7 +8,7 @@ from pypilot_apps.bang.records cimport Records
 cdef class Tabulator:
     cdef readonly object tables, records, runs, headless, ranges
     cdef readonly bint ascending
-    cdef object _draft, _ranks
+    cdef object _draft, _ranks, _new_ranges
     cdef Py_ssize_t _collisions, _vehicles, _first_vehicle, _lowest, _highest
 
     @cython.locals(
@@ -24,5 +24,6 @@ cdef class Tabulator:
     @cython.locals(
         codes=uint16_t[::1], starts=uint8_t[::1], cases=uint64_t[::1],
         run=Py_ssize_t, row=Py_ssize_t, per_year=uint64_t, key=uint64_t, high=uint64_t,
+        found=uint64_t[::1], count=Py_ssize_t, descends=bint,
     )
     cdef _note_order(self, Records records, Py_ssize_t begin, Py_ssize_t end)

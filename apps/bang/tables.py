@@ -26,6 +26,11 @@ class Table(NamedTuple):
     sex: "array[int]"
 
 
+def _lengthen(column: "array[int]", length: int) -> None:
+    if len(column) < length:
+        column.frombytes(bytes((length - len(column)) * column.itemsize))
+
+
 class Tabulator:
     """Makes tables of consecutive records. A run is what looks like one collision.
 
@@ -41,6 +46,7 @@ class Tabulator:
         # With it: the lowest and highest key of each range of runs whose keys are consecutive.
         self.ranges = array("Q")
         self.ascending = True
+        self._new_ranges = array("Q")
         self._draft = Table._make([array(code) for code in "HBBBBhIB"])
         self._ranks = array("H")  # of the records that describe the draft's vehicles
         self._collisions = self._vehicles = 0
@@ -51,7 +57,8 @@ class Tabulator:
         # Each record is written to the first free place, whether or not it stays there.
         room = max(self._collisions, self._vehicles) + records.count + 1
         for column in (*self._draft[:6], self._ranks):
-            column.frombytes(bytes(max(room - len(column), 0) * column.itemsize))
+            _lengthen(column, room)
+        _lengthen(self._new_ranges, 2 * records.count + 1)
         cut = 0
         if room > _TABLE_ITEMS and (start := records.starts.find(1)) >= 0:
             cut = start
@@ -135,15 +142,16 @@ class Tabulator:
                     self.headless.append(run)
                 run += starts[row]
             return
-        cases, ranges, per_year = records.cases, self.ranges, CASES_A_YEAR
-        high = ranges.pop() if ranges else 0
+        cases, per_year, found = records.cases, CASES_A_YEAR, self._new_ranges
+        high = self.ranges.pop() if self.ranges else 0
+        count, descends = 0, False
         for row in range(begin, end):
             key = codes[20 * row] * per_year + cases[row]
-            if key != high + starts[row]:
-                self.ascending &= key > high
-                if high:
-                    ranges.append(high)
-                ranges.append(key)
+            # These end one range and begin the next. They stay only if the key leaves a gap.
+            found[count], found[count + 1] = high, key
+            count += 2 * (key != high + starts[row])
+            descends |= key < high
             high = key
-        if high:
-            ranges.append(high)
+        found[count] = high
+        self.ranges += self._new_ranges[0 if self.ranges else 1 : count + 1]
+        self.ascending &= not descends

@@ -5,6 +5,6 @@ This package is internal to the apps. A file passes through its modules in this 
     discovery   paths -> `Source`: a file, an archive's member or a workbook's sheet
     shares      sources -> a list of `Piece` for each process
     blocks      a piece -> `Block`: whole lines, unpacked (`unpack`, `containers`) and decoded
-                (`encodings`)
+                (`unpack`, `encodings`)
     tables      blocks -> rows of cells
 """

@@ -398,10 +398,7 @@ cdef class Scanner:
         cdef Field *field = &self.fields[index]
         cdef Column column = self.column(field.position)
         cdef uint16_t *codes = row + field.place
-        cdef Py_ssize_t step = self.row_length, line = 0, before, safe = lines
-        # Eight bytes are read at once, which near the text's end would pass it.
-        while safe and self.end - self.after(safe) < 8:
-            safe -= 1
+        cdef Py_ssize_t step = self.row_length, line = 0, before, safe = self.safe_lines(lines)
         while line < lines:
             before = line
             if line < safe:
@@ -455,17 +452,22 @@ cdef class Scanner:
 
     cdef Py_ssize_t read_numbers(self, Py_ssize_t lines, uint64_t *numbers) noexcept:
         cdef Column column = self.column(self.number_position)
-        cdef const uint8_t *end = self.end
-        cdef bint bare = not self.alike and not self.has_quotes
-        cdef Py_ssize_t line
+        cdef Py_ssize_t line = 0, safe = self.safe_lines(lines)
         cdef Cell cell
-        for line in range(lines):
-            if bare and read_short_number(cell_at(column, line, False), end, numbers + line):
-                continue
+        if not self.alike and not self.has_quotes:
+            while line < safe and read_short_number(cell_at(column, line, False), numbers + line):
+                line += 1
+        for line in range(line, lines):
             cell = self.cell(column, line)
-            if not read_short_number(cell, end, numbers + line):
+            if line >= safe or not read_short_number(cell, numbers + line):
                 if not read_number(cell, numbers + line):
                     return line
+        return lines
+
+    cdef inline Py_ssize_t safe_lines(self, Py_ssize_t lines) noexcept:
+        """Leave out the lines in which reading eight bytes at once could pass the text's end."""
+        while lines and self.end - self.after(lines) < 8:
+            lines -= 1
         return lines
 
 
@@ -574,19 +576,19 @@ cdef inline size_t slot_for(const Field *field, uint64_t key) noexcept:
     return slot
 
 
-cdef inline bint read_short_number(Cell cell, const uint8_t *end, uint64_t *number) noexcept:
+cdef inline bint read_short_number(Cell cell, uint64_t *number) noexcept:
     """Read a cell of one to eight digits and nothing else, all of them at once."""
     cdef uint64_t word
-    if not 0 < cell.length <= 8 or end - cell.text < 8 or not PY_LITTLE_ENDIAN:
+    if not 0 < cell.length <= 8 or not PY_LITTLE_ENDIAN:
         return False
     memcpy(&word, cell.text, 8)
     word = (word ^ 0x3030303030303030ULL) << 8 * (8 - cell.length)
     if (word | word + 0x7676767676767676ULL) & 0x8080808080808080ULL:  # a byte is above 9
         return False
     # Join neighbours, into numbers of two digits, then four, then eight.
-    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FFULL
-    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFFULL
-    number[0] = (word * 10000 + (word >> 32)) & 0xFFFFFFFFULL
+    word = word * (10 << 8 | 1) >> 8 & 0x00FF00FF00FF00FFULL
+    word = word * (100 << 16 | 1) >> 16 & 0x0000FFFF0000FFFFULL
+    number[0] = word * (10000ULL << 32 | 1) >> 32
     return True
 
 

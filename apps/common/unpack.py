@@ -1,4 +1,4 @@
-"""Peels compression, archives and wide encodings off a file. Content decides, never the name."""
+"""Peels compression and archives off a file, and decodes it. Content decides, never the name."""
 
 import codecs
 import contextlib
