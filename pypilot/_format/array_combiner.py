@@ -39,7 +39,7 @@ class ArrayCombiner(Combiner):
             check_operator(field)
         except Misfit:
             raise FormatError(_unsuited(name, dtype, operand)) from None
-        self._fold = BuiltInFold(field)
+        self._fold = BuiltInFold(field, name)
         self.dtype, self.shape, self.count = dtype, shape, count
         self.working: DType = self._fold.empty().dtype
         self.may_wrap = self._fold.may_wrap
@@ -106,13 +106,15 @@ class ArrayCombiner(Combiner):
 class CheckedCombiner(Combiner):
     """Adds or multiplies what holds an array, such as a masked one, and may hold integers."""
 
-    def __init__(self, name: str, function: Callable[..., Any], operand: str) -> None:
-        super().__init__(functools.partial(overflow.combined, name, function), f'"{name}"', operand)
+    def __init__(self, name: str, function: Callable[..., Any], label: str, operand: str) -> None:
+        super().__init__(functools.partial(overflow.combined, name, function), label, operand)
 
     def lower(self, total: Any) -> Any:
         result = super().lower(total)
         if isinstance(result, overflow.Wrapped):
-            raise _too_large(self.operator, described_array(result.items), result.problem())
+            items = result.items
+            operand = described_array(items) if hasattr(items, "dtype") else "a DataFrame"
+            raise _too_large(self.operator, operand, result.problem())
         return result
 
 
@@ -131,7 +133,7 @@ def combiner_for_array(value: Any, name: str) -> Combiner:
         raise FormatError(_unsuited(name, dtype, operand))
     # Pickles keep what else such an array holds: its objects, its mask or its unit.
     if overflow.can_wrap(name, dtype):
-        return CheckedCombiner(name, ufunc_named(name), operand)
+        return CheckedCombiner(name, ufunc_named(name), f'"{name}"', operand)
     return Combiner(ufunc_named(name), f'"{name}"', operand)
 
 

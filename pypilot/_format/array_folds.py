@@ -6,9 +6,9 @@ import numpy as np
 
 from pypilot._format import overflow
 from pypilot._format.arrays import ArrayField
-from pypilot._format.fields import Misfit
+from pypilot._format.fields import Field, Misfit
 from pypilot._format.fitting import Array, DType, fit_array
-from pypilot._format.folds import LOGICAL, Fold, use_a_wider_type
+from pypilot._format.folds import LOGICAL, Fold, ObjectFold, use_a_wider_type
 
 # Logical operators work on zeros and ones, so the bitwise functions serve for them too.
 _UFUNCS: dict[str, np.ufunc] = {
@@ -25,6 +25,22 @@ _UFUNCS: dict[str, np.ufunc] = {
 def ufunc_named(name: str) -> np.ufunc:
     logical = {"&&": np.logical_and, "||": np.logical_or, "^^": np.logical_xor}
     return logical[name] if name in logical else _UFUNCS[name]
+
+
+class CheckedObjectFold(ObjectFold):
+    """A library's sum or product of objects, which may be arrays of integers."""
+
+    def __init__(self, field: Field, name: str) -> None:
+        super().__init__(field)
+        self._name = name
+
+    def combine(self, left: Any, right: Any) -> Any:
+        return overflow.combined(self._name, self._function, left, right)
+
+    def lower(self, result: Any, *, borrowed: bool) -> Any:
+        if isinstance(result, overflow.Wrapped):
+            raise Misfit(f"{result.problem()}; reduce floats, or Python's own integers")
+        return result
 
 
 class FunctionFold(Fold):
@@ -49,8 +65,7 @@ class FunctionFold(Fold):
 
 
 class BuiltInFold(Fold):
-    def __init__(self, field: ArrayField) -> None:
-        name = str(field.term.operator)
+    def __init__(self, field: ArrayField, name: str) -> None:
         self._field = field
         self._logical = name in LOGICAL
         self._name = name[0] if self._logical else name

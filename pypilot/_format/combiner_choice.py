@@ -10,7 +10,7 @@ from pypilot._base.errors import FormatError
 from pypilot._base.quoting import shown
 from pypilot._format.combiners import Combiner, NumberCombiner, described_array, function_named
 from pypilot._format.folds import LOGICAL, PLAIN_OPERATORS
-from pypilot._format.function_names import name_of
+from pypilot._format.function_names import arithmetic_of, name_of
 
 _NAMES = (*PLAIN_OPERATORS, *LOGICAL)
 # NumPy's scalars that hold just what one of Python's does. They mix with those.
@@ -26,7 +26,12 @@ def combiner_for(value: Any, op: Any) -> Combiner:
     numpy = sys.modules.get("numpy")
     is_array = numpy is not None and isinstance(value, numpy.ndarray)
     if callable(op):
-        return Combiner(op, name_of(op), described_array(value) if is_array else "")
+        label, operand = name_of(op), described_array(value) if is_array else ""
+        if numpy and (arithmetic := arithmetic_of(op)):
+            from pypilot._format.array_combiner import CheckedCombiner
+
+            return CheckedCombiner(arithmetic, op, label, operand)
+        return Combiner(op, label, operand)
     if not (isinstance(op, str) and op in _NAMES):
         raise FormatError(
             f"there is no operator {shown(op)}. Choose from {' '.join(_NAMES)}, or give a "
@@ -43,7 +48,7 @@ def combiner_for(value: Any, op: Any) -> Combiner:
         if name in ("+", "*") and plain.__module__.partition(".")[0] in _HOLD_ARRAYS:
             from pypilot._format.array_combiner import CheckedCombiner
 
-            return CheckedCombiner(name, function_named(name), _OTHER)
+            return CheckedCombiner(name, function_named(name), f'"{name}"', _OTHER)
         return Combiner(function_named(name), f'"{name}"', _OTHER)
     _check_number(value, plain, name)
     return _number_combiner(name, type(value), plain)

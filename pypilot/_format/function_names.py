@@ -15,10 +15,16 @@ from pypilot._format.variables import variables_of
 
 DIGEST_NOTE = (
     "A function's digest, after the #, covers its code, the values that it has captured, and the "
-    "numbers, strings and arrays that it reads from its globals."
+    "numbers, strings and arrays that it reads from its globals. If one of those is meant to "
+    "differ, keep it in a list or a dict, which is not compared."
 )
 # A function may capture itself.
 _DEEPEST = 4
+_ARITHMETIC = (
+    ("operator", "add", "mul"),
+    ("numpy", "add", "multiply"),
+    ("mpi4py.MPI", "SUM", "PROD"),
+)
 
 
 def name_of(function: Any) -> str:
@@ -30,6 +36,15 @@ def name_of(function: Any) -> str:
     if traits == name:
         return name
     return f"{name}#{zlib.crc32(ascii(traits).encode()):08x}"
+
+
+def arithmetic_of(function: Any) -> str | None:
+    """Return "+" or "*" for a library's own sum or product, which is checked as ours is."""
+    for module, *names in () if version.is_first else _ARITHMETIC:
+        for name, symbol in zip(names, "+*", strict=True):
+            if function is getattr(sys.modules.get(module), name, NotImplemented):
+                return symbol
+    return None
 
 
 def _own_name(function: Any) -> str:
@@ -116,7 +131,21 @@ def _captured(function: FunctionType) -> list[Any]:
 
 
 def _globals(function: FunctionType) -> list[str]:
-    return _data_among(function.__globals__, variables_of(function.__code__).globals)
+    """What its helpers in the same module read counts too, unless they return nothing."""
+    namespace, functions = function.__globals__, [function]
+    read: set[str] = set()
+    assigned: set[str] = set()
+    for one in functions:
+        variables = variables_of(one.__code__)
+        assigned |= variables.assigned
+        if one is function or variables.returns_a_value:
+            read.update(variables.globals)
+        for name in variables.globals:
+            helper = namespace.get(name)
+            is_helper = isinstance(helper, FunctionType) and helper.__globals__ is namespace
+            if is_helper and helper not in functions:
+                functions.append(namespace[name])
+    return _data_among(namespace, tuple(sorted(read - assigned)))
 
 
 def _attributes(method: Any, owner: Any) -> list[str]:

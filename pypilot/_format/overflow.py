@@ -19,7 +19,9 @@ class Wrapped(NamedTuple):
     rough: Any
 
     def problem(self) -> str:
-        limits = np.iinfo(self.items.dtype)
+        if _is_table(self.items):
+            return "an item is outside the range of its column's integers"
+        limits = np.iinfo(_dtype_of(self.items))
         return f"an item is outside {limits.min} to {limits.max}"
 
 
@@ -39,17 +41,40 @@ def combined(name: str, function: Callable[..., Any], left: Any, right: Any, **o
     """Return left ∘ right, as a `Wrapped` if it has. `options` are for where it cannot."""
     if all(isinstance(side, np.ndarray) and _is_small(name, side) for side in (left, right)):
         return function(left, right, **options)
-    with np.errstate(all="ignore"):
+    # Integers inside another kind of object are not judged here, so NumPy's warning stays.
+    with np.errstate(all="ignore" if hasattr(_items(left), "astype") else None):
         items = function(_items(left), _items(right))
-        if not can_wrap(name, getattr(items, "dtype", None)):
+        dtypes = map(_plain, items.dtypes) if _is_table(items) else [_dtype_of(items)]
+        if not any(can_wrap(name, dtype) for dtype in dtypes):
             return items
         return judged(items, function(_rough(left), _rough(right)))
 
 
 def judged(items: Any, rough: Any) -> Any:
     # A masked item does not count. Nor does NaN, which is an overflow times zero.
-    wrong = abs(rough - items) > np.iinfo(items.dtype).max / 2
+    if _is_table(items):
+        limits = [_half_range(_plain(dtype)) for dtype in items.dtypes]
+        wrong = abs(rough.to_numpy() - _rough(items).to_numpy()) > limits
+    else:
+        wrong = abs(rough - items) > _half_range(_dtype_of(items))
     return Wrapped(items, rough) if wrong.sum() else items
+
+
+def _half_range(dtype: Any) -> float:
+    return np.iinfo(dtype).max / 2 if can_wrap("+", dtype) else np.inf
+
+
+def _is_table(value: Any) -> bool:
+    return hasattr(value, "iloc") and value.ndim == 2
+
+
+def _dtype_of(value: Any) -> Any:
+    return _plain(getattr(value, "dtype", None))
+
+
+def _plain(dtype: Any) -> Any:
+    """pandas has dtypes of its own, for numbers that may be missing."""
+    return getattr(dtype, "numpy_dtype", dtype)
 
 
 def _is_small(name: str, array: Any) -> bool:
@@ -63,4 +88,10 @@ def _items(value: Any) -> Any:
 def _rough(value: Any) -> Any:
     if isinstance(value, Wrapped):
         return value.rough
-    return value.astype(np.float64) if hasattr(value, "astype") else value
+    if _is_table(value):
+        # The other columns keep their places, so that the labels align as those of the items do.
+        is_whole = np.array([dtype.kind in "iub" for dtype in value.dtypes], bool)
+        floats = np.zeros(value.shape)
+        floats[:, is_whole] = value.iloc[:, is_whole].to_numpy(float, na_value=np.nan)
+        return type(value)(floats, value.index, value.columns)
+    return value.astype(float) if hasattr(value, "astype") else np.asarray(value, float)

@@ -1,11 +1,13 @@
 """Combines the contributions to a reduce, term by term."""
 
+import sys
 from typing import Any
 
 from pypilot._format.array_traits import order_of
 from pypilot._format.codec import Codec
 from pypilot._format.fields import Field, Misfit, Outline
 from pypilot._format.folds import Fold, NumberFold, ObjectFold
+from pypilot._format.function_names import arithmetic_of
 from pypilot._format.layout import enclosed_parts
 from pypilot._format.numbers import NumberField
 
@@ -61,14 +63,19 @@ def with_shapes(codec: Codec, own: Any) -> tuple[Any, Shapes]:
 
 
 def _fold_for(field: Field, at_hub_only: bool) -> Fold:
-    if field.form == "object":
+    arithmetic = field.function and arithmetic_of(field.function)
+    if field.form == "object" and not (arithmetic and "numpy" in sys.modules):
         return ObjectFold(field)
     if at_hub_only and isinstance(field, NumberField) and field.form != "f" and not field.function:
         return NumberFold(field)
-    from pypilot._format.array_folds import BuiltInFold, FunctionFold
+    from pypilot._format.array_folds import BuiltInFold, CheckedObjectFold, FunctionFold
 
+    if field.form == "object":
+        return CheckedObjectFold(field, str(arithmetic))
     array: Any = field.as_array if isinstance(field, NumberField) else field
-    return FunctionFold(array) if field.function else BuiltInFold(array)
+    if arithmetic and field.kind in "iu" and field.term.type not in ("b", "c"):
+        return BuiltInFold(array, arithmetic)
+    return FunctionFold(array) if field.function else BuiltInFold(array, str(field.term.operator))
 
 
 class Reduction:

@@ -2,12 +2,18 @@
 
 import dis
 import functools
+import itertools
 from collections import defaultdict
 from types import CodeType
 from typing import NamedTuple
 
 _VARIABLE_LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
 _ITEM_STORES = ("STORE_SUBSCR", "STORE_SLICE")
+_PADDING = ("EXTENDED_ARG", "PUSH_NULL")
+_METHOD_LOADS = ("LOAD_METHOD", "LOAD_ATTR")
+# NumPy's methods that change their array, and its functions that change their first argument.
+_CHANGING_METHODS = ("fill", "sort", "partition", "put", "resize")
+_CHANGING_FUNCTIONS = ("copyto", "put", "putmask", "place", "fill_diagonal", "at")
 
 
 class Variables(NamedTuple):
@@ -16,8 +22,11 @@ class Variables(NamedTuple):
     attributes: tuple[str, ...]
     # The captured variables to which it gives a new value.
     rebound: set[str]
-    # The names in `name[...] = x` and `out=name`.
+    # The names in `name[...] = x`, `out=name`, `name.fill(x)` and the like.
     filled: set[str]
+    # The globals that it changes in any of these ways.
+    assigned: set[str]
+    returns_a_value: bool
 
 
 @functools.lru_cache(maxsize=256)
@@ -28,7 +37,7 @@ def variables_of(code: CodeType) -> Variables:
     codes = [code]
     for part in codes:
         codes += [constant for constant in part.co_consts if isinstance(constant, CodeType)]
-        steps = [step for step in dis.get_instructions(part) if step.opname != "EXTENDED_ARG"]
+        steps = [step for step in dis.get_instructions(part) if step.opname not in _PADDING]
         for step in steps:
             if isinstance(step.argval, str):
                 names[step.opname].add(step.argval)
@@ -37,7 +46,18 @@ def variables_of(code: CodeType) -> Variables:
     def only_read(kind: str) -> tuple[str, ...]:
         return tuple(sorted(names[f"LOAD_{kind}"] - names[f"STORE_{kind}"] - filled))
 
-    return Variables(only_read("GLOBAL"), only_read("ATTR"), names["STORE_DEREF"], filled)
+    assigned = names["STORE_GLOBAL"] | (filled & names["LOAD_GLOBAL"])
+    read = only_read("GLOBAL"), only_read("ATTR")
+    return Variables(*read, names["STORE_DEREF"], filled, assigned, _returns_a_value(code))
+
+
+def _returns_a_value(code: CodeType) -> bool:
+    return any(
+        step.argval is not None
+        if step.opname == "RETURN_CONST"
+        else step.opname == "RETURN_VALUE" and (last.opname, last.argval) != ("LOAD_CONST", None)
+        for last, step in itertools.pairwise(dis.get_instructions(code))
+    )
 
 
 def _filled(code: CodeType, steps: list[dis.Instruction]) -> set[str]:
@@ -45,6 +65,10 @@ def _filled(code: CodeType, steps: list[dis.Instruction]) -> set[str]:
     targets = {_start(step) for step in steps if step.opname in _ITEM_STORES}
     loads = [step for step in steps if _start(step) in targets]
     for at, step in enumerate(steps):
+        if step.opname in _METHOD_LOADS and step.argval in _CHANGING_METHODS:
+            loads.append(steps[at - 1])
+        if step.opname in _METHOD_LOADS and step.argval in _CHANGING_FUNCTIONS:
+            loads += [load for load in steps if _start(load) == _start(steps[at + 1])]
         # The keywords of a call follow its arguments. Each is taken to be one instruction.
         if step.opname in ("KW_NAMES", "LOAD_CONST"):
             keywords = code.co_consts[step.arg or 0]

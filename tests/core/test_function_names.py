@@ -72,10 +72,37 @@ def test_equal_values_agree_and_other_objects_do_not_count(holder):
         "M[1:, 0] = a",
         "return np.add(a, b, out=M).copy()",
         "return np.add(a, b, out=M, where=True)",
+        "M.fill(0)\nreturn M + a",
+        "np.copyto(M, a)\nreturn M + b",
+        "np.add.at(M, a, b)\nreturn M.copy()",
     ],
 )
 def test_what_it_assigns_does_not_count(holder, body):
     assert name_of(holder(body, TABLE)) == name_of(holder(body, TABLE + 1))
+
+
+@pytest.mark.parametrize(
+    ("helper", "counts"),
+    [
+        ("return x % M", True),
+        ("return helper(x - M) if x > M else x", True),
+        ("if x > M: return 1", True),
+        ("print(M, x)", False),
+        ("global M; M += 1; return x", False),
+    ],
+)
+def test_a_helpers_globals_count_if_it_returns_a_value(helper, counts):
+    ops = [as_global("return helper(a + b)", value) for value in (7, 8)]
+    for op in ops:
+        exec(f"def helper(x):\n {helper}", op.__globals__)
+    assert (name_of(ops[0]) != name_of(ops[1])) == counts
+
+
+def test_what_a_helper_assigns_does_not_count():
+    ops = [as_global("count()\nreturn a + b if M else a", calls) for calls in (7, 8)]
+    for op in ops:
+        exec("def count():\n global M\n M += 1", op.__globals__)
+    assert name_of(ops[0]) == name_of(ops[1])
 
 
 def test_a_reducer_sees_a_global_change_between_two_calls():

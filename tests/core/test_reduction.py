@@ -1,5 +1,6 @@
 import functools
 import math
+import operator
 
 import numpy as np
 import pytest
@@ -7,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from pypilot import FormatError
+from pypilot._format.combiner_choice import combiner_for
 from pypilot._format.fields import Misfit
 from pypilot._format.grammar import OPERATORS
 from pypilot._format.lookup import codec_to_read
@@ -82,3 +85,47 @@ def test_a_result_is_exact_or_refused(name, letters, values, is_too_large):
     exact = sum(values) if name == "+" else math.prod(values)
     for fold in folds(name, letters):
         assert result(fold, values) == ("too large" if is_too_large else exact)
+    for function in {"+": (np.add, operator.add), "*": (np.multiply, operator.mul)}[name]:
+        for term, lift in ((letters, int), ("o", np.dtype(DTYPES[letters]).type)):
+            [fold] = Reduction(codec_to_read(f"%mop/{term}", (function,), True, False), True).folds
+            assert result(fold, map(lift, values)) == ("too large" if is_too_large else exact)
+
+
+def in_a_team(values, op):
+    combiner = combiner_for(values[0], op)
+    return combiner.lower(functools.reduce(combiner.combine, map(combiner.lift, values)))
+
+
+@pytest.mark.parametrize("op", ["+", np.add, operator.add])
+@pytest.mark.parametrize("dtype", ["int8", "int64", "Int64", "UInt8"])
+def test_a_tables_integers_do_not_wrap(op, dtype):
+    pd = pytest.importorskip("pandas")
+    most = int(np.iinfo(dtype.lower()).max)
+
+    def table(*counts):
+        return pd.DataFrame({"size": 1e30, "count": pd.array(counts, dtype), "name": "x"})
+
+    # The rows and the columns are paired by their labels.
+    found = in_a_team([table(most, 0), table(0, most).iloc[::-1, ::-1]], op)
+    assert found.to_dict("list") == {"count": [most] * 2, "size": [2e30] * 2, "name": ["xx"] * 2}
+    for value in (table(0, most), table(0, most)["count"]):
+        with pytest.raises(FormatError, match="an item is outside"):
+            in_a_team([value] * 3, op)
+
+
+def test_missing_integers_stay_missing():
+    pd = pytest.importorskip("pandas")
+    table = pd.DataFrame({"count": pd.array([1, None], "Int64")})
+    assert in_a_team([table] * 2, "+").equals(table * 2)
+    assert in_a_team([table["count"]] * 2, "+").equals(table["count"] * 2)
+
+
+def test_only_a_function_of_ones_own_wraps():
+    def add(left, right):
+        return left + right
+
+    assert in_a_team([np.array([100], "i1")] * 2, add) == -56
+    assert in_a_team([[1], [2]], operator.add) == [1, 2]
+    for value in (2**62, [2**62]):
+        with pytest.raises(FormatError, match="does not fit"):
+            in_a_team([value] * 2, np.add)

@@ -214,6 +214,7 @@ def overflow(team):
         wide[-1] = 2**63 - 1
         too_large(team, team.allreduce, wide)
         too_large(team, team.allreduce, wide, "*")
+        too_large(team, team.allreduce, wide, np.add)
         too_large(team, team.scan, wide) if me else same(team.scan(wide), wide)
         too_large(team, team.reduce, wide) if not me and size > 1 else team.reduce(wide)
         same(team.allreduce(wide * (me == size - 1), out=wide.copy()), wide)

@@ -128,6 +128,24 @@ def test_a_wide_result_never_wraps(on_any_hosts, size):
 
 
 @pytest.mark.parametrize("size", [2, 10_000])
+@pytest.mark.parametrize("letters", ["hd", "ld"])
+def test_numpys_add_is_checked_as_a_sum_is(pilot, size, letters):
+    term, most = f"%mop/^{letters}", 2 ** {"hd": 15, "ld": 63}[letters] - 1
+
+    def work(index):
+        for item in (most, 1):
+            total.write(term, np.add, np.full(size, item))
+
+    def main():
+        with pytest.raises(pi.FormatError, match="is outside"):
+            total.reduce(term, np.add, own=np.full(size, most))
+        assert set(total.reduce(term, np.add, own=np.full(size, 1))) == {pilot.size}
+
+    total = pilot.reducer(team(pilot, work), pi.MAIN)
+    pilot.run(main)
+
+
+@pytest.mark.parametrize("size", [2, 10_000])
 def test_functions_are_compared_and_get_arrays_in_their_own_order(pilot, size):
     ones = np.ones((size, 2), order="F")
 
