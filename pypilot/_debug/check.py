@@ -13,6 +13,7 @@ from typing import IO, NoReturn
 from pypilot._base.place import shortened
 from pypilot._base.words import counted, listed, printable
 from pypilot._debug.advice import simulate_command
+from pypilot._debug.leftovers import clear_away
 from pypilot._debug.order import FIRST_RACING_SEED
 from pypilot._debug.preload import Preloader
 from pypilot._debug.program import Program
@@ -56,7 +57,7 @@ def check(
                 sys.stderr.buffer.write(_contents(errors))
                 verb = "was interrupted" if outcome.status == INTERRUPT_STATUS else "failed"
                 if passed.left:
-                    _say(f"pypilot: this run found what the first had left: {passed.left}.")
+                    _say(f"pypilot: this run found what an earlier one left: {passed.left}.")
                 _say(
                     f"{outcome.report}\npypilot: run {number} of {settings.runs} {verb}. To repeat "
                     f"it:\n  {simulate_command(one, program, names_seed=True)}".lstrip()
@@ -72,6 +73,9 @@ def check(
             is_enough = number >= _FEWEST_RUNS and time.monotonic() > enough_at
             if is_enough and settings.may_stop_early and not passed.depends_on_timing:
                 break
+            if number < settings.runs:
+                left = [shortened(path) for path in clear_away(outcome.files)]
+                passed.left = passed.left or printable(listed(left))
     print("\n".join(passed.summary(settings)))
     return 0
 
@@ -81,7 +85,7 @@ class _Passed:
 
     def __init__(self, program: Program) -> None:
         self.depends_on_timing = self._has_long_timeout = False
-        # The files that the first run has made and left, in words.
+        # The files that a run has made and the next has found, in words.
         self.left = ""
         self._program = program
         self._runs = 0
@@ -101,8 +105,6 @@ class _Passed:
         lines = printed.splitlines()
         if self._runs == 1:
             self._first = run, lines
-            left = sorted(filter(os.path.lexists, outcome.new_files))
-            self.left = printable(listed([shortened(path) for path in left]))
         elif lines != self._first[1]:
             self._compare(run, lines)
 
@@ -141,10 +143,8 @@ class _Passed:
                 f"{counted(self._reordered, 'run')} printed the same lines as the first, but the "
                 "output was in a different order."
             )
-        if self.left and self._runs > 1:
-            yield (
-                f"The later runs found what the first had left, which can hide a race: {self.left}."
-            )
+        if self.left:
+            yield f"Runs found what an earlier one left, which can hide a race: {self.left}."
 
 
 def _run_unseen(

@@ -19,6 +19,7 @@ _PATHS: dict[str, list[tuple[int, int | None]]] = {
 }
 _FOLLOW_LINKS = ("open", "os.truncate")
 _ONLY_MAKE = ("os.mkdir", "os.link", "os.symlink")
+_STARTS_A_CHILD = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.forkpty"}
 
 
 def watch_files(on_new: Callable[[str], object], on_existing: Callable[[str], object]) -> None:
@@ -38,6 +39,10 @@ def watch_files(on_new: Callable[[str], object], on_existing: Callable[[str], ob
                 on_existing(path)
 
     sys.addaudithook(audit)
+
+
+def watch_children(on_start: Callable[[], object]) -> None:
+    sys.addaudithook(lambda event, _: on_start() if event in _STARTS_A_CHILD else None)
 
 
 def _paths(event: str, arguments: tuple[Any, ...]) -> Iterator[str]:

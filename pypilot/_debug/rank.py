@@ -18,7 +18,7 @@ from pypilot._debug import modes
 from pypilot._debug.advice import with_advice
 from pypilot._debug.debugger import post_mortem, take_terminal, watch_simulated_breakpoints
 from pypilot._debug.fallback import GrowingTransport
-from pypilot._debug.file_changes import watch_files
+from pypilot._debug.file_changes import watch_children, watch_files
 from pypilot._debug.interpreter import exit_as_c_does, finish_as_python_does, run_as_python_does
 from pypilot._debug.program import Program
 from pypilot._debug.settings import Settings
@@ -63,11 +63,13 @@ class Simulated(modes.Mode):
         if self.part.settings.size > 1 or self.part.settings.task == "fallback":
             self.world.install()
         if self.part.settings.task == "check":
-            watch_files(self._note_new_file, lambda _: None)
+            watch_files(lambda path: self._note_file(path, True), self._note_file)
+            # A child may move any file, unseen.
+            watch_children(lambda: self._note_file(os.sep))
 
-    def _note_new_file(self, path: str) -> None:
+    def _note_file(self, path: str, is_new: bool = False) -> None:
         if self.link.descriptor >= 0:
-            self.link.tell("new_file", path)
+            self.link.tell("file", path, is_new)
 
     def _refuse(self, why: str) -> NoReturn:
         who = hooks.job.context.who if hooks.job else f"rank {self.part.rank}"

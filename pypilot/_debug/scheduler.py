@@ -41,8 +41,8 @@ class Outcome:
     posts: int = 0
     # The modules that ranks had to import for themselves.
     imported: set[str] = field(default_factory=set)
-    # Under `check`, the files and folders that ranks were about to make.
-    new_files: set[str] = field(default_factory=set)
+    # Under `check`, the paths that ranks were about to change, each with whether it was new.
+    files: dict[str, bool] = field(default_factory=dict)
     has_job: bool = False
     depends_on_timing: bool = False
     has_short_timeout: bool = False
@@ -319,8 +319,8 @@ class Scheduler:
     def _on_debugging(self, _: _Rank) -> None:
         self._is_debugging = True
 
-    def _on_new_file(self, _: _Rank, path: str) -> None:
-        self._outcome.new_files.add(path)
+    def _on_file(self, _: _Rank, path: str, is_new: bool) -> None:
+        self._outcome.files.setdefault(path, is_new)
 
     def _on_depends_on_timing(self, _: _Rank) -> None:
         self._outcome.depends_on_timing = True

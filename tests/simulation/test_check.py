@@ -48,12 +48,27 @@ def test_a_race_through_a_file_is_found(command):
     assert outcome.status == 1 and "FileNotFoundError" in outcome.stderr
 
 
-def test_other_output_and_files_left_behind_are_named(command):
+def test_each_run_starts_without_the_files_of_the_last(command, tmp_path):
+    outcome = command("check", "-n", 2, "--runs", 3, HABITS, "saves_in_a_new_folder", "-pisvc=j")
+    assert (outcome.status, outcome.stderr) == (0, "") and "left" not in outcome.stdout
+    assert (tmp_path / "out/result").read_text() == "result"
+
+
+@pytest.mark.parametrize("habit", ["takes_its_input", "lets_a_child_take_its_input"])
+def test_a_new_file_that_may_hold_older_data_stays_and_is_named(command, tmp_path, habit):
+    (tmp_path / "input").write_text("the only copy")
+    outcome = command("check", "-n", 2, "--runs", 2, HABITS, habit)
+    assert outcome.status == 0 and outcome.stdout.endswith("can hide a race: taken.\n")
+    assert (tmp_path / "taken").read_text() == "the only copy"
+
+
+def test_other_output_is_shown(command, tmp_path):
+    (tmp_path / "runs.txt").touch()
     outcome = command("check", "-n", 2, "--runs", 3, HABITS, "prints_how_often_it_ran")
     lines = outcome.stdout.splitlines()
     assert outcome.status == 0 and lines[1].startswith("2 runs printed different output")
     assert ["--seed 0" in lines[2], "--seed 1" in lines[4]] == [True, True]
-    assert (lines[3], lines[5]) == ("    run 1", "    run 2") and lines[6].endswith(": runs.txt.")
+    assert (lines[3], lines[5]) == ("    run 1", "    run 2")
 
 
 def test_a_program_with_no_job_is_not_said_to_pass(command):

@@ -214,11 +214,31 @@ def reads_a_file_too_early():
         if team.index == 0:
             Path("shared").touch()
         Path("shared").read_text()
-        team.barrier()
-        if team.index == 0:
-            Path("shared").unlink()
 
     pi.spmd(work)
+
+
+def saves_in_a_new_folder():
+    def work(team):
+        if team.index == 0:
+            os.mkdir("out")
+            Path("out/draft").write_text("result")
+            os.rename("out/draft", "out/result")
+
+    pi.spmd(work)
+
+
+def takes_its_input(by_a_child=False):
+    def work(team):
+        if team.index == 0 and os.path.exists("input"):
+            Path("taken").touch()
+            os.system("mv input taken") if by_a_child else os.rename("input", "taken")
+
+    pi.spmd(work)
+
+
+def lets_a_child_take_its_input():
+    takes_its_input(by_a_child=True)
 
 
 def prints_how_often_it_ran():
