@@ -14,6 +14,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from pypilot._os.procfs import stat_fields
+
 TERM_SECONDS = 10.0
 _RENEWAL_SECONDS = 2.0
 # A lease that is this old has lapsed, however far the hosts' clocks may be apart.
@@ -198,8 +200,5 @@ def _realm() -> str:
 
 def _start_of(pid: int) -> str | None:
     """Return when a living process began, in the system's own terms."""
-    try:
-        state, *facts = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-    except OSError:
-        return None
+    state, *facts = stat_fields(pid) or [b"Z"]
     return None if state == b"Z" else facts[18].decode()

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 
-from pypilot._cli.launcher import LaunchError
+from pypilot._launch.launcher import LaunchError
 from pypilot._transport.environment import is_launched, launched_rank, launched_size
 from pypilot._transport.slurm_step import tasks_started_with_us
 

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 import click
 
 from pypilot._base.compiled import is_compiled
-from pypilot._cli.launcher import (
+from pypilot._launch.attempt import Launch, capture
+from pypilot._launch.launcher import (
     HOW_TO_GET_MPI,
     Launcher,
     LaunchError,
@@ -20,9 +21,7 @@ from pypilot._cli.launcher import (
     family_of,
     identify,
     launcher_for,
-    plan,
 )
-from pypilot._cli.supervise import exit_on_signals, supervise
 from pypilot._transport import mailbox
 from pypilot._transport.probe import Library, NoLibrary, loaded_library
 
@@ -52,8 +51,7 @@ def doctor() -> None:
     for package in ("pypilot", "mpi4py"):
         _show(package, _installed_version(package) or "not installed")
     _show("Cores", available_cores())
-    with exit_on_signals():
-        problems = list(_examine())
+    problems = list(_examine())
     for problem in problems:
         headline, _, advice = problem.partition("\n")
         click.echo(f"\nProblem: {headline}\n{textwrap.indent(advice, '  ')}".rstrip())
@@ -91,7 +89,7 @@ def _examine() -> Iterator[str]:
         launcher = launcher_for(library)
     except LaunchError as error:
         _show("Launcher", "none")
-        yield error.message
+        yield str(error)
         return
     _show("Launcher", launcher)
     yield from _check_plain_mpiexec(library, launcher, has_wheel=bool(wheels))
@@ -117,13 +115,13 @@ def _check_plain_mpiexec(library: Library, launcher: Launcher, *, has_wheel: boo
 def _try_two_ranks(launcher: Launcher) -> Iterator[str]:
     stdout: list[str] = []
     stderr: list[str] = []
-    job = plan(launcher, 2, [sys.executable, "-P", "-c", _TRIAL])
+    trial = Launch(launcher, 2, [sys.executable, "-P", "-c", _TRIAL], timeout=_TRIAL_SECONDS)
     try:
-        status = supervise(job, stdout.append, stderr.append, timeout=_TRIAL_SECONDS)
+        status = capture(trial, stdout.append, stderr.append)
     except TimeoutError:
         fault = f"did not end within {_TRIAL_SECONDS} s"
     except LaunchError as error:
-        fault = f"did not start: {error.message.rstrip('.')}"
+        fault = f"did not start: {str(error).rstrip('.')}"
     else:
         lines = "".join(stdout).splitlines()
         jobs = [line.partition("hosts:")[2].split() for line in lines if "hosts:" in line]

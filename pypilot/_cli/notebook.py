@@ -19,11 +19,11 @@ from typing import Any, TextIO
 import click
 
 from pypilot._cli.cell_variables import NotebookSide
-from pypilot._cli.launcher import available_cores, choose_launcher, plan
 from pypilot._cli.scale.study import Run, as_table, default_phases, left_out, summarise
 from pypilot._cli.scale.timing import REPEATS, RunFailed, parse_counts, timed_runs
-from pypilot._cli.supervise import supervise
 from pypilot._debug.program import CELL_OPTION
+from pypilot._launch.attempt import Launch, capture
+from pypilot._launch.launcher import LaunchError, available_cores, choose_launcher
 
 # Runs the cell as the main script, with lines shown as they are printed. `python -u` would do
 # that too, but lets the lines of different ranks tear each other.
@@ -182,16 +182,16 @@ def _run(cell: str, request: _Request, shell: Any) -> None:
                     exchange.receive()
                 _show_speedup(shell, runs)
             else:
-                job = plan(choose_launcher(counts[0]), counts[0], command)
-                if status := supervise(job, on_stdout, on_stderr):
+                launch = Launch(choose_launcher(counts[0]), counts[0], command)
+                if status := capture(launch, on_stdout, on_stderr):
                     raise RunFailed(counts[0], status)
                 exchange.receive()
         except RunFailed as error:
             which = f" of {error.processes} process(es)" if len(counts) > 1 else ""
             hint = _hint(errors, variables)
             raise CellFailed(f"the job{which} ended with status {error.exit_code}.{hint}") from None
-        except click.ClickException as error:
-            raise CellFailed(error.message) from None
+        except (click.ClickException, LaunchError) as error:
+            raise CellFailed(str(error)) from None
         if problems := exchange.collect(variables):
             raise CellFailed("\n".join(problems))
 

@@ -7,7 +7,6 @@ from typing import Any, NoReturn, TypeVar
 
 import click
 
-from pypilot._cli.launcher import LaunchError, available_cores, plan
 from pypilot._debug.program import program_of
 from pypilot._debug.settings import (
     LONGEST_TURN,
@@ -17,6 +16,7 @@ from pypilot._debug.settings import (
     server_command,
     server_environment,
 )
+from pypilot._launch.launcher import LaunchError, available_cores, plan
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pypilot._farm.messages import Seat
-from pypilot._runtime.warden import SHARE, thread_shares
+from pypilot._os.cores import SHARE, thread_shares
 
 # The most that NumPy's own OpenBLAS starts, however many cores there are.
 _OPENBLAS_THREADS = 64

@@ -1,4 +1,4 @@
 """Measuring and limiting of process trees. `pypilot.measure` is the public face.
 
-The keeper imports this package without the rest of pypilot, so this file imports nothing.
+The reaper imports this package in a bare Python, so this file imports nothing.
 """

@@ -2,7 +2,7 @@
 
 import os
 
-from . import procfs
+from pypilot._os import procfs
 
 
 class DiskUse:

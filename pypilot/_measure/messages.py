@@ -1,4 +1,4 @@
-"""Messages between a Supervisor and its keeper: a length, a marshalled value, open files."""
+"""Messages between a Supervisor and its reaper: a length, a marshalled value, open files."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import _socket
 import marshal
 import sys
 
-TYPE_CHECKING = False  # Importing `typing` would make the keeper larger.
+TYPE_CHECKING = False  # Importing `typing` would make the reaper larger.
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any

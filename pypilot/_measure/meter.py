@@ -4,7 +4,7 @@ import contextlib
 import time
 from pathlib import Path
 
-from . import procfs
+from pypilot._os import procfs
 
 try:
     import resource

@@ -1,4 +1,4 @@
-"""Runs commands, one at a time, through a keeper."""
+"""Runs commands, one at a time, through a reaper."""
 
 import contextlib
 import os
@@ -6,23 +6,19 @@ import select
 import signal
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self, overload
 
+from pypilot._measure import messages
+from pypilot._os import procfs
+from pypilot._os.bare import bare_command
 from pypilot._transport.environment import without_launcher
-
-from . import messages, procfs
-
-# Importing this package by its last name spares the keeper the rest of pypilot.
-_KEEPER = "import sys; sys.path.append(sys.argv[1]); from _measure.keeper import main; main()"
 
 
 def require_unix(purpose: str) -> None:
-    """Raise OSError where a keeper cannot run."""
+    """Raise OSError where a reaper cannot run."""
     try:
         import fcntl  # noqa: F401
         import resource  # noqa: F401
@@ -100,7 +96,7 @@ class Supervisor:
         require_unix("measuring a command")
         self._environment = None if environment is None else dict(environment)
         self._foreground = foreground
-        self._keeper: subprocess.Popen[bytes] | None = None
+        self._reaper: subprocess.Popen[bytes] | None = None
         self._link: socket.socket
         self._began: float | None = None
 
@@ -112,8 +108,8 @@ class Supervisor:
 
     def prepare(self) -> None:
         """Start the measuring process now, to tell its failure (OSError) from a command's."""
-        if self._keeper is None or self._keeper.poll() is not None:
-            self._start_keeper()
+        if self._reaper is None or self._reaper.poll() is not None:
+            self._start_reaper()
 
     def start(
         self,
@@ -135,7 +131,7 @@ class Supervisor:
         """
         if self._began is not None:
             raise RuntimeError("this Supervisor's last command has not been waited for")
-        # As bytes, since the keeper may not share this process's encoding.
+        # As bytes, since the reaper may not share this process's encoding.
         words = [os.fsencode(word) for word in command]
         if not words or not words[0] or any(b"\0" in word for word in words):
             raise ValueError(f"{command!r} is not a command that can be run")
@@ -152,7 +148,7 @@ class Supervisor:
         }
         self.prepare()
         messages.send(self._link, request, list(files.values()))
-        # If the keeper dies now the command may have run, so `wait` is left to report it.
+        # If the reaper dies now the command may have run, so `wait` is left to report it.
         with contextlib.suppress(EOFError):
             if refusal := messages.receive(self._link)[0]:
                 number, reason, name = refusal
@@ -197,13 +193,13 @@ class Supervisor:
 
     def close(self) -> None:
         """Kill whatever still runs, and wait until it has gone."""
-        if keeper := self._keeper:
+        if reaper := self._reaper:
             # A forked copy of this process may hold the link too, so closing is not enough.
             with contextlib.suppress(OSError):
                 self._link.shutdown(socket.SHUT_RDWR)
             self._link.close()
-            keeper.wait()
-            self._keeper = self._began = None
+            reaper.wait()
+            self._reaper = self._began = None
 
     def _running_since(self) -> float:
         if self._began is None:
@@ -220,7 +216,7 @@ class Supervisor:
         self._began = None
         return usage
 
-    def _start_keeper(self) -> None:
+    def _start_reaper(self) -> None:
         self.close()
         inherited = without_launcher(os.environ)
         environment = inherited if self._environment is None else self._environment
@@ -228,9 +224,8 @@ class Supervisor:
         ours, theirs = socket.socketpair()
         with theirs, contextlib.ExitStack() as on_failure:
             on_failure.enter_context(ours)
-            package_parent = str(Path(__file__).parent.parent)
-            self._keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _KEEPER, package_parent, str(theirs.fileno())],
+            self._reaper = subprocess.Popen(
+                [*bare_command(f"{__package__}.reaper"), str(theirs.fileno())],
                 stdin=None if self._foreground else subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=inherited,

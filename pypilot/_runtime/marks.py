@@ -14,6 +14,8 @@ import os
 import threading
 from typing import Any
 
+from pypilot._os.invitation import VARIABLE, Invitation
+
 # Under `pypilot run --restarts`, the number of restarts so far.
 RESTART = "PYPILOT_RESTART"
 _ANSWER_SECONDS = 1.0
@@ -31,9 +33,7 @@ class _Marks:
 
     def connect(self) -> None:
         """The invitation is used up, so that no child of this rank speaks in its name."""
-        if text := os.environ.pop("_PYPILOT_WATCH", ""):
-            from pypilot._runtime.warden import Invitation
-
+        if text := os.environ.pop(VARIABLE, ""):
             self._link, self._pid = Invitation(text).accept("rank"), os.getpid()
             if self._link:
                 self._link.settimeout(_ANSWER_SECONDS)

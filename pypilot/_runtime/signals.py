@@ -4,12 +4,12 @@ import contextlib
 import faulthandler
 import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable
 from types import FrameType
 
+from pypilot._os.signals import WakeupPipe, die_with_parent
 from pypilot._runtime.output import real_stderr
 from pypilot._runtime.whole_dumps import gather_dumps
 from pypilot._transport.environment import open_launchers_stderr
@@ -17,7 +17,6 @@ from pypilot._transport.environment import open_launchers_stderr
 # An alarm that is further off is a guard against hanging, and no part of the program's logic.
 _FURTHEST_ALARM = 10.0
 _INTERRUPT_PATIENCE = 0.5
-_PR_SET_PDEATHSIG = 1
 _FAULT_TOLERANCE = "OMPI_MCA_mpi_ft_enable"
 # These are the signals that `faulthandler.enable` takes.
 _CRASHES = ("SIGSEGV", "SIGFPE", "SIGABRT", "SIGBUS", "SIGILL")
@@ -29,7 +28,7 @@ class Signals:
     def __init__(self, watch_interrupts: bool) -> None:
         self._undo = contextlib.ExitStack()
         self._undo_in_any_thread = contextlib.ExitStack()
-        self._wakeups: int | None = None
+        self._wakeups: WakeupPipe | None = None
         self._interrupts_seen = 0
         self._interrupts_handled = 0
         self._unhandled_since: float | None = None
@@ -61,10 +60,8 @@ class Signals:
 
     def end_with_launcher(self) -> None:
         """Under Open MPI's --with-ft, the launcher leaves a busy rank behind when a job fails."""
-        if sys.platform == "linux" and os.environ.get(_FAULT_TOLERANCE, "0") != "0":
-            import ctypes
-
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        if os.environ.get(_FAULT_TOLERANCE, "0") != "0":
+            die_with_parent(signal.SIGKILL)
 
     def restore(self) -> None:
         self.prepare_for_abort()
@@ -85,8 +82,7 @@ class Signals:
         """Return whether a long C call is keeping Ctrl-C from the main thread."""
         if self._wakeups is None:
             return False
-        with contextlib.suppress(BlockingIOError):
-            self._interrupts_seen += os.read(self._wakeups, 256).count(signal.SIGINT)
+        self._interrupts_seen += self._wakeups.take().count(signal.SIGINT)
         is_ours = signal.getsignal(signal.SIGINT) == self._on_interrupt
         if not is_ours or self._interrupts_handled:
             self._interrupts_seen = self._interrupts_handled = 0
@@ -110,16 +106,12 @@ class Signals:
     def _watch_interrupts(self) -> None:
         signal.signal(signal.SIGINT, self._on_interrupt)
         self._undo.callback(self._restore_interrupts)
-        reader, writer = os.pipe()
-        for descriptor in (reader, writer):
-            os.set_blocking(descriptor, False)
-            self._undo.callback(os.close, descriptor)
-        previous = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-        self._undo.callback(signal.set_wakeup_fd, previous)
-        if previous == -1:
-            self._wakeups = reader
+        wakeups = WakeupPipe()
+        if wakeups.displaces_another:
+            wakeups.close()
         else:
-            signal.set_wakeup_fd(previous)
+            self._wakeups = wakeups
+            self._undo.callback(wakeups.close)
 
     def _restore_interrupts(self) -> None:
         if signal.getsignal(signal.SIGINT) == self._on_interrupt:

@@ -5,6 +5,8 @@ import os
 import stat
 from collections.abc import Mapping, MutableMapping
 
+from pypilot._os import procfs
+from pypilot._os.invitation import MONITOR
 from pypilot._transport.slurm_step import stale_variables, tasks_started_with_us
 
 # Slurm's comes last: mpiexec may itself use srun, to start one agent on each node.
@@ -64,11 +66,11 @@ def open_launchers_stderr() -> int | None:
 
     Once signalled, that launcher passes on nothing more that its ranks write.
     """
-    parent = f"/proc/{os.getppid()}"
-    with contextlib.suppress(OSError):
-        with open(f"{parent}/cmdline", "rb") as command, open(f"{parent}/stat", "rb") as facts:
-            if b"/_runtime/warden.py\0" in command.read():
-                parent = f"/proc/{int(facts.read().rpartition(b')')[2].split()[1])}"
+    pid = os.getppid()
+    with contextlib.suppress(OSError, IndexError):
+        if os.environ.get(MONITOR) == str(pid):
+            pid = int(procfs.stat_fields(pid)[1])
+        parent = f"/proc/{pid}"
         is_launcher = os.path.basename(os.readlink(f"{parent}/exe")) in ("prte", "prterun")
         # In a plain file, the launcher's next words would overwrite ours.
         if is_launcher and not stat.S_ISREG(os.stat(f"{parent}/fd/2").st_mode):

@@ -8,7 +8,7 @@ from collections import defaultdict
 
 import pytest
 
-from pypilot._cli.launcher import LaunchError, available_cores, family_of, launcher_for
+from pypilot._launch.launcher import LaunchError, available_cores, family_of, launcher_for
 from pypilot._transport.probe import Library, loaded_library
 from tests import support
 from tests.cli.helpers import PROGRAMS, SLEEPER, SUM, WAITER, assert_gone

@@ -8,12 +8,11 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from pypilot._cli.launcher import Job
 from pypilot._cli.scale import csv_file, graphs
 from pypilot._cli.scale.command import scale
 from pypilot._cli.scale.phases import PhaseError, reported_seconds
 from pypilot._cli.scale.study import Run, default_phases, left_out, speedup, summarise
-from pypilot._cli.supervise import supervise
+from pypilot._launch.attempt import Launch, capture
 from tests import support
 from tests.cli.helpers import assert_gone
 
@@ -87,10 +86,10 @@ def test_a_signal_ends_the_job(start_pypilot, how):
 
 
 def test_a_job_that_overruns_is_stopped():
-    job = Job(["sh", "-c", "echo $$; exec sleep 300"], dict(os.environ))
+    job = Launch(None, 1, ["sh", "-c", "echo $$; exec sleep 300"], timeout=0.3)
     output = []
     with pytest.raises(TimeoutError):
-        supervise(job, output.append, output.append, timeout=0.3)
+        capture(job, output.append, output.append)
     assert not any(os.path.exists(f"/proc/{pid}") for pid in "".join(output).split())
 
 

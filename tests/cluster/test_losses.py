@@ -12,8 +12,8 @@ import time
 import psutil
 import pytest
 
-from pypilot._cli.run.rank_states import RankStates
-from pypilot._runtime.warden import THREAD_VARIABLES
+from pypilot._launch.rank_states import RankStates
+from pypilot._os.cores import THREAD_VARIABLES
 from tests import support
 from tests.cluster.conftest import PROGRAMS
 
@@ -108,14 +108,14 @@ def test_a_farm_outlives_kills_at_20_random_moments(cluster):
     assert len(cluster.ask("ls", "/dev/shm").split()) <= 20 - causes.count("process")
 
 
-@pytest.mark.parametrize("wardens_survive", [True, False])
+@pytest.mark.parametrize("monitors_survive", [True, False])
 @pytest.mark.parametrize(("phase", "is_loss"), [("starting", True), ("left", False)])
-def test_a_failure_inside_the_start_of_mpi_is_a_loss(wardens_survive, phase, is_loss):
+def test_a_failure_inside_the_start_of_mpi_is_a_loss(monitors_survive, phase, is_loss):
     states = RankStates(2, None)
     for rank in range(2):
         states.greeted(rank, "north", True)
         states.marked(rank, phase, "")
-    states.ended(1, 15, False) if wardens_survive else states.vanished(1)
+    states.ended(1, 15, False) if monitors_survive else states.vanished(1)
     ending = states.ending(15, False)
     assert (ending.status, ending.is_loss) == (15, is_loss)
 
@@ -147,7 +147,7 @@ def test_a_failure_is_named_once_if_ranks_outside_a_job_go_on():
     assert (states.review(), states.end_at) == (None, None)
 
 
-def test_without_wardens_a_failed_start_is_not_taken_for_a_loss():
+def test_without_monitors_a_failed_start_is_not_taken_for_a_loss():
     states = RankStates(2, None)
     states.greeted(0, "north", False)
     states.marked(0, "starting", "")
@@ -205,7 +205,7 @@ def test_os_exit_is_no_success_under_a_bare_launcher():
 def joined_on_two_hosts():
     states = RankStates(2, lost_after=None)
     for rank, host in enumerate(["north", "south"]):
-        states.greeted(rank, host, is_warden=True)
+        states.greeted(rank, host, is_monitor=True)
         states.marked(rank, "joined", "")
     return states
 

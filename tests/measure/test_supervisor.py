@@ -89,7 +89,7 @@ def test_the_memory_limit_is_for_the_sum(supervisor):
     assert usage.limit == "memory"
 
 
-def test_the_keepers_own_size_breaks_no_limit(supervisor):
+def test_the_reapers_own_size_breaks_no_limit(supervisor):
     assert supervisor.run(["true"], limits=Limits(memory=4 * MIB)).limit is None
 
 
@@ -133,16 +133,16 @@ def test_killing_reaches_the_whole_tree(supervisor, tmp_path, ending):
 
 
 @pytest.mark.usefixtures("supervisor")
-@pytest.mark.parametrize("victim", ["owner", "keeper"])
+@pytest.mark.parametrize("victim", ["owner", "reaper"])
 def test_nothing_outlives_a_kill_9(tmp_path, victim):
     script = FAMILY if victim == "owner" else FAMILY.replace("setsid ", "")
     program = f"from pypilot.measure import *; Supervisor().run(['sh', '-c', {script!r}])"
     owner = support.start([sys.executable, "-c", program], cwd=tmp_path)
     pids = pids_in(tmp_path / "pids", 3)
-    [keeper] = psutil.Process(owner.pid).children()
-    (owner if victim == "owner" else keeper).kill()
+    [reaper] = psutil.Process(owner.pid).children()
+    (owner if victim == "owner" else reaper).kill()
     support.finish(owner)
-    assert eventually(lambda: gone([*pids, keeper.pid]))
+    assert eventually(lambda: gone([*pids, reaper.pid]))
 
 
 def test_the_example_in_the_docs_runs(launch):

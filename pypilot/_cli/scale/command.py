@@ -8,7 +8,6 @@ from pathlib import Path
 
 import click
 
-from pypilot._cli.launcher import available_cores
 from pypilot._cli.scale import csv_file
 from pypilot._cli.scale.study import (
     WALL,
@@ -21,7 +20,7 @@ from pypilot._cli.scale.study import (
     summarise,
 )
 from pypilot._cli.scale.timing import REPEATS, parse_counts, timed_runs
-from pypilot._cli.supervise import exit_on_signals
+from pypilot._launch.launcher import available_cores
 
 _FORMATS = (".png", ".svg", ".pdf")
 
@@ -145,12 +144,11 @@ def _measure(command: Sequence[str], coming: Iterable[Run], cores: int, path: Pa
             ) from None
     runs: list[Run] = []
     try:
-        with exit_on_signals():
-            for run in coming:
-                runs.append(run)
-                # Saving after each run keeps what a failure or a batch job's time limit cuts short.
-                study = summarise(runs, legible(shlex.join(command)), cores)
-                csv_file.write(study, path)
+        for run in coming:
+            runs.append(run)
+            # Saving after each run keeps what a failure or a batch job's time limit cuts short.
+            study = summarise(runs, legible(shlex.join(command)), cores)
+            csv_file.write(study, path)
     except OSError as error:
         raise click.ClickException(f"cannot write {path}: {error.strerror}.") from None
     finally:

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 import click
 
 from pypilot._base.units import format_duration
-from pypilot._cli.launcher import choose_launcher, plan
 from pypilot._cli.scale.phases import reported_seconds
 from pypilot._cli.scale.study import WALL, Run
-from pypilot._cli.supervise import Sink, supervise
+from pypilot._launch.attempt import Launch, capture
+from pypilot._launch.launcher import choose_launcher
+from pypilot._launch.output import Sink
 
 REPEATS = 3
 # bang's `$T` lines have one decimal, which is too coarse for a speedup, unless this asks for more.
@@ -52,9 +53,8 @@ def timed_runs(
             if is_shown:
                 stdout(text)
 
-        job = plan(launcher, processes, command, variables=_PRECISE)
         began = time.perf_counter()
-        status = supervise(job, keep, stderr)
+        status = capture(Launch(launcher, processes, command, _PRECISE), keep, stderr)
         seconds = time.perf_counter() - began
         if status:
             if not is_shown:

@@ -12,10 +12,10 @@ from pathlib import Path
 import click
 
 from pypilot._base.units import parse_duration, parse_size
-from pypilot._cli.launcher import LaunchError, find_program
-from pypilot._cli.run.command import run
+from pypilot._cli.run import run
 from pypilot._cli.submit import htcondor, slurm
 from pypilot._cli.submit.request import Request, Submission, job_name
+from pypilot._launch.launcher import LaunchError, find_program
 from pypilot._transport.slurm_step import outside_step
 
 _SYSTEMS = {"slurm": slurm.submission, "htcondor": htcondor.submission}

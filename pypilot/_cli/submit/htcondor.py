@@ -7,7 +7,7 @@ import re
 import shlex
 
 from pypilot._cli.submit.request import AGAIN_STATUS, Request, Submission, refuse_line_breaks
-from pypilot._runtime.warden import THREAD_VARIABLES, thread_shares
+from pypilot._os.cores import THREAD_VARIABLES, thread_shares
 
 _SETTING = re.compile(r"\+?[A-Za-z_][\w.]*\s*=")
 # condor_submit's options that take a value, which may itself look like a setting.

@@ -178,3 +178,8 @@ def regular_file(path: str | int) -> tuple[tuple[int, int], int] | None:
     return (
         ((status.st_dev, status.st_ino), status.st_size) if stat.S_ISREG(status.st_mode) else None
     )
+
+
+def stat_fields(pid: int) -> list[bytes]:
+    """Return what follows the name in a process's `stat`: its state, its parent, and so on."""
+    return read(f"/proc/{pid}/stat").rpartition(b")")[2].split()

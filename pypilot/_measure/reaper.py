@@ -1,27 +1,28 @@
-"""The keeper: a small process that starts commands, measures them, and never leaves one behind.
+"""The reaper: a small process that starts commands, measures them, and never leaves one behind.
 
 A child's `ru_maxrss` starts from the size of the process that started it, so commands are
 started from here, and this program imports as little as it can.
 
-On Linux the keeper is a subreaper: every descendant is in the end reaped by it or by one that
+On Linux the reaper is a subreaper: every descendant is in the end reaped by it or by one that
 it reaps, so the kernel's own totals cover the tree. Polls add only what has no such total.
 
-No command outlives the job. If the owner dies, the link closes and the keeper kills the tree.
-If the keeper dies, the lifeline closes and the kernel kills the keeper's process group.
+No command outlives the job. If the owner dies, the link closes and the reaper kills the tree.
+If the reaper dies, the lifeline closes and the kernel kills the reaper's process group.
 """
 
 from __future__ import annotations
 
 import _socket
-import ctypes
 import fcntl
 import os
 import select
 import sys
 import time
 
-from . import messages, procfs
-from .disk import DiskUse, output_being_written
+from pypilot._measure import messages
+from pypilot._measure.disk import DiskUse, output_being_written
+from pypilot._os import procfs
+from pypilot._os.signals import adopt_orphans, wake_only_for_children
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
 else:
     import _signal as signal  # The same functions, without the enums that cost 1 MB.
 
-_PR_SET_CHILD_SUBREAPER = 36
 _FIRST_POLL = 0.005
 _POLL = 0.05
 _POLL_SHARE = 0.05  # of one core, at most
@@ -40,22 +40,18 @@ _BYTES_PER_FAULT = 16 * os.sysconf("SC_PAGE_SIZE")  # Linux maps a file's pages 
 _NEVER = float("inf")
 
 
-class Keeper:
+class Reaper:
     def __init__(self, link: _socket.socket) -> None:
         self.link = link
         (self.environment, self.group), _ = messages.receive(link)
         self.tree = procfs.Tree()
         self.io = procfs.ReapedIO()
         self.lifeline: int | None = None
-        self.wakeups, alarm = os.pipe()
-        os.set_blocking(alarm, False)
-        signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        # Signals meant for the commands' process group must not end the keeper.
-        signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals() - {signal.SIGCHLD})
+        # Signals meant for the commands' process group must not end the reaper.
+        self.wakeups = wake_only_for_children()
         if sys.platform == "linux":
-            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-            # Commands hold the reading end. Only the keeper holds the other.
+            adopt_orphans()
+            # Commands hold the reading end. Only the reaper holds the other.
             self.lifeline, _ = os.pipe()
             fcntl.fcntl(self.lifeline, fcntl.F_SETOWN, -os.getpid())
             fcntl.fcntl(self.lifeline, fcntl.F_SETSIG, signal.SIGKILL)
@@ -111,8 +107,8 @@ class Keeper:
 class Run:
     """One command, from its start until the last of its descendants has been reaped."""
 
-    def __init__(self, keeper: Keeper, request: dict[str, Any], files: list[int]) -> None:
-        self._keeper = keeper
+    def __init__(self, reaper: Reaper, request: dict[str, Any], files: list[int]) -> None:
+        self._reaper = reaper
         self._limits: dict[str, float] = request["limits"]
         self._status: int | None = None
         self._limit: str | None = None
@@ -136,7 +132,7 @@ class Run:
             files.append(given[2])
         try:
             self._began = self._ended = time.monotonic()
-            self._pid = keeper.spawn(request, given)
+            self._pid = reaper.spawn(request, given)
         except OSError:
             self._close_stderr()
             raise
@@ -145,7 +141,7 @@ class Run:
                 os.close(file)
 
     def watch(self) -> None:
-        keeper = self._keeper
+        reaper = self._reaper
         poll_at = self._began + _FIRST_POLL
         stop_at = self._began + self._limits.get("time", _NEVER)
         while self._alive and (now := time.monotonic()) < self._kill_at:
@@ -157,33 +153,33 @@ class Run:
                 self._poll()
                 cost = time.process_time() - cost
                 poll_at = now + max(min(now - self._began, _POLL), cost / _POLL_SHARE)
-            sources = [keeper.link.fileno(), keeper.wakeups]
+            sources = [reaper.link.fileno(), reaper.wakeups.fileno()]
             sources += [] if self._stderr is None else [self._stderr]
             pause = min(poll_at, stop_at, self._kill_at) - time.monotonic()
             ready = select.select(sources, [], [], max(0, pause))[0]
             if self._stderr in ready:
                 self._read_stderr()
-            if keeper.wakeups in ready:
-                os.read(keeper.wakeups, 4096)
+            if reaper.wakeups.fileno() in ready:
+                reaper.wakeups.take()
                 self._reap()
-            if keeper.link.fileno() in ready:
-                self._obey(messages.receive(keeper.link)[0])
+            if reaper.link.fileno() in ready:
+                self._obey(messages.receive(reaper.link)[0])
 
     def kill(self) -> None:
         if self._alive and self._status is not None:
-            self._cut_off = output_being_written(self._outputs, list(self._keeper.tree.members()))
+            self._cut_off = output_being_written(self._outputs, list(self._reaper.tree.members()))
         # A process may fork between the scan and the signal, so go on until none is left.
         while self._alive:
             self._signal_tree(signal.SIGKILL)
-            if select.select([self._keeper.wakeups], [], [], _POLL)[0]:
-                os.read(self._keeper.wakeups, 4096)
+            if select.select([self._reaper.wakeups], [], [], _POLL)[0]:
+                self._reaper.wakeups.take()
             self._reap()
 
     def report(self) -> dict[str, Any]:
         while self._read_stderr():
             pass
         self._close_stderr()
-        # At or below the keeper's own size, the kernel's figure says nothing about the command.
+        # At or below the reaper's own size, the kernel's figure says nothing about the command.
         if self._largest > procfs.own_peak() + 2**19:
             self._resident = max(self._resident, self._largest)
         self._limit = self._limit or self._limit_passed([])
@@ -212,7 +208,7 @@ class Run:
             _signal(self._pid, number)
 
     def _poll(self) -> None:
-        members = self._keeper.tree.members()
+        members = self._reaper.tree.members()
         resident, virtual = procfs.memory(members, self._resident)
         self._resident = max(self._resident, resident)
         self._virtual = max(self._virtual, virtual)
@@ -241,15 +237,15 @@ class Run:
             self._signal_tree(signal.SIGTERM)
 
     def _signal_tree(self, number: int) -> None:
-        self._keeper.tree.forget()
+        self._reaper.tree.forget()
         command = [self._pid] if self._status is None else []
         # Parents first: a script that saw its child end would go on before its own signal came.
-        for pid in dict.fromkeys([*command, *self._keeper.tree.members()]):
+        for pid in dict.fromkeys([*command, *self._reaper.tree.members()]):
             _signal(pid, number)
 
     def _reap(self) -> None:
         while self._alive:
-            mark = self._keeper.io.mark()
+            mark = self._reaper.io.mark()
             try:
                 pid, status, usage = os.wait4(-1, os.WNOHANG)
             except ChildProcessError:
@@ -257,7 +253,7 @@ class Run:
                 return
             if not pid:
                 return
-            if io := self._keeper.io.since(mark):
+            if io := self._reaper.io.since(mark):
                 self._io = [a + b for a, b in zip(io, self._io or [0] * 4, strict=True)]
             self._ended = time.monotonic()
             self._user += usage.ru_utime
@@ -295,17 +291,17 @@ def _is_here(folder: bytes) -> bool:
 
 
 def _signal(pid: int, number: int) -> None:
-    try:  # noqa: SIM105 - contextlib would make the keeper larger
+    try:  # noqa: SIM105 - contextlib would make the reaper larger
         os.kill(pid, number)
     except (ProcessLookupError, PermissionError):
         pass
 
 
-def main() -> None:
-    link = _socket.socket(fileno=int(sys.argv[-1]))
+def main(arguments: list[str]) -> None:
+    link = _socket.socket(fileno=int(arguments[0]))
     os.set_inheritable(link.fileno(), False)
     try:
-        Keeper(link).serve()
+        Reaper(link).serve()
     except (EOFError, ConnectionError):
         # Without /proc, the group is the only way to reach a command's descendants.
         os.killpg(os.getpid(), signal.SIGKILL)

@@ -2,13 +2,12 @@
 
 import signal
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from pypilot._base.units import format_duration
 from pypilot._base.words import printable
-from pypilot._cli.open_mpi_signals import shell_status
-from pypilot._runtime.warden import BEAT_SECONDS
+from pypilot._launch.rank_monitor import BEAT_SECONDS
+from pypilot._os.signals import shell_status, signal_name
 
 # After a failure the launcher has this long to end the job by itself.
 _LAUNCHERS_TURN = 0.7
@@ -18,7 +17,7 @@ _START_PATIENCE = 60.0
 # By these a user or a pipe asks a program to end.
 _REQUESTS = (signal.SIGINT, signal.SIGPIPE)
 _LAUNCHER_CRASHES = (signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS)
-# The launcher may then kill a lost rank's warden before that has told of the loss.
+# The launcher may then kill a lost rank's monitor before that has told of the loss.
 _FAILED_START = "MPI failed as it started, which is what it does if a rank is lost just then"
 
 
@@ -29,7 +28,6 @@ class Ending(NamedTuple):
     is_loss: bool = False
 
 
-@dataclass
 class _Rank:
     name: str = ""
     host: str = ""
@@ -59,10 +57,10 @@ class RankStates:
     def is_lost(self) -> bool:
         return bool(self._cause and self._cause.is_loss and not self._is_doubtful)
 
-    def greeted(self, number: int, host: str, is_warden: bool) -> None:
+    def greeted(self, number: int, host: str, is_monitor: bool) -> None:
         rank = self._ranks[number]
         rank.host = host
-        if is_warden:
+        if is_monitor:
             rank.is_watched, rank.well_at, rank.heard_at = True, self.now, self.now
             if self._first_greeting is None:
                 self._first_greeting = self.now
@@ -97,7 +95,7 @@ class RankStates:
             self._decide(Ending(shell_status(code)), _LAUNCHERS_TURN if self._in_job() else None)
 
     def vanished(self, number: int) -> None:
-        """The rank's warden has gone without saying how the rank ended."""
+        """The rank's monitor has gone without saying how the rank ended."""
         rank = self._ranks[number]
         if rank.is_watched and not self._cause and not self._main_has_ended():
             how = "it vanished, as when its host fails or its process group is killed"
@@ -203,7 +201,7 @@ class RankStates:
 
     def _is_starting_mpi(self) -> bool:
         phases = {rank.phase for rank in self._ranks.values()}
-        # Only wardens tell of a rank that has failed by itself before it came this far.
+        # Only monitors tell of a rank that has failed by itself before it came this far.
         return self._first_greeting is not None and phases - {"joined"} == {"starting"}
 
     def _in_job(self) -> bool:
@@ -231,5 +229,5 @@ class RankStates:
 
 
 def _signal_name(number: int) -> str:
-    known = {member.value: member.name for member in signal.Signals}
-    return f"signal {number} ({known[number]})" if number in known else f"signal {number}"
+    name = signal_name(number)
+    return f"signal {number} ({name})" if name.startswith("SIG") else name

@@ -12,12 +12,12 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-import click
-
-from pypilot._runtime import warden
+from pypilot._launch import rank_monitor
+from pypilot._os.bare import bare_command
+from pypilot._os.cores import SHARE, THREAD_VARIABLES, core_count
 from pypilot._transport.environment import without_launcher
 from pypilot._transport.probe import Library, NoLibrary, loaded_library
 from pypilot._transport.slurm_step import outside_step
@@ -50,20 +50,21 @@ _OUTPUT_OPTION = re.compile(
 # Over ssh, Open MPI gives other hosts only the variables that it is told to.
 _FORWARDED = (
     *("MPI4PY_LIBMPI", "MPI4PY_MPIABI", "LD_LIBRARY_PATH", "PYTHONPATH"),
-    *(*warden.THREAD_VARIABLES, warden.SHARE),
+    *(*THREAD_VARIABLES, SHARE),
 )
 
 
-class LaunchError(click.ClickException):
+class LaunchError(Exception):
     """A job cannot be started. The text says why, and what to do."""
+
+    exit_code = 1
 
 
 class ProgramNotFound(LaunchError):
     exit_code = 127
 
 
-@dataclass(frozen=True)
-class Launcher:
+class Launcher(NamedTuple):
     words: tuple[str, ...]
     family: str | None  # None for a launcher that serves any MPI, such as srun.
 
@@ -80,12 +81,10 @@ class Launcher:
         return any(map(_OUTPUT_OPTION.match, self.words[1:]))
 
 
-@dataclass(frozen=True)
-class Job:
+class Plan(NamedTuple):
     command: list[str]
     environment: dict[str, str]
-    bypassed: bool = False  # Ctrl-C must go round the launcher: see open_mpi_signals.py.
-    has_wardens: bool = False
+    has_monitors: bool = False
     is_one_process: bool = False  # There is no launcher, and the command is the program.
 
     def not_started(self, error: OSError) -> LaunchError:
@@ -103,9 +102,7 @@ def available_cores() -> int:
         return cores
     if os.path.isfile(node_file := os.environ.get("PBS_NODEFILE", "")):
         return max(1, len(Path(node_file).read_bytes().split()))
-    if not hasattr(os, "sched_getaffinity"):
-        return os.cpu_count() or 1
-    return len({_core_of(cpu) for cpu in os.sched_getaffinity(0)})
+    return core_count(physical=True)
 
 
 def slurm_cores() -> list[int]:
@@ -117,14 +114,6 @@ def _for_each_node(variable: str) -> list[int]:
     """Read a variable in which Slurm gives a count for each node, as in "16(x2),8"."""
     groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get(variable, ""))
     return [int(count) for count, nodes in groups for _ in range(int(nodes or 1))]
-
-
-def _core_of(cpu: int) -> str:
-    """Return a name that the hardware threads of one core have in common."""
-    try:
-        return Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
-    except OSError:
-        return str(cpu)
 
 
 def family_of(library: Library) -> str:
@@ -191,14 +180,14 @@ def plan(
     command: Sequence[str],
     *,
     has_input: bool = False,
-    has_wardens: bool = False,
+    has_monitors: bool = False,
     variables: Mapping[str, str] | None = None,
-) -> Job:
-    """Return the job that runs a script or a command on this many ranks."""
+) -> Plan:
+    """Return the command that runs a script or a command on this many ranks."""
     environment = _environment() | dict(variables or {})
     program = [*find_program(command[0]), *command[1:]]
     if launcher is None:
-        return Job(program, without_launcher(environment), is_one_process=True)
+        return Plan(program, without_launcher(environment), is_one_process=True)
     # A launcher sets its ranks' variables afresh, and other OMPI_* ones are the user's settings.
     words = list(launcher.words)
     if launcher.family == OPEN_MPI:
@@ -210,11 +199,10 @@ def plan(
         words += [word for name in names for word in ("-x", name)]
     if launcher.is_srun:
         words[1:1] = _cpus_for_each(ranks)  # The user's own options come later, and so win.
-    if has_wardens:
-        program = [sys.executable, "-I", "-S", warden.__file__, *program]
+    if has_monitors:
+        program = [*bare_command(rank_monitor.__name__), *program]
     words += ["-n", str(ranks), *_shielded(program, launcher, has_input)]
-    bypassed = launcher.family == OPEN_MPI and sys.platform == "linux"
-    return Job(words, environment, bypassed, has_wardens)
+    return Plan(words, environment, has_monitors)
 
 
 def _cpus_for_each(ranks: int) -> list[str]:

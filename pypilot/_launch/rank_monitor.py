@@ -1,19 +1,19 @@
 """The parent that `pypilot run` gives each rank. It tells how its rank stops and ends.
 
 No launcher can be relied on for that, and nor can the rank: it may be killed, or be in a C call
-that lets no Python run. This file runs by itself, in a bare Python, so it imports little.
+that lets no Python run. This module runs in a bare Python, so it imports little.
 
-The warden connects to `pypilot run`, and they exchange:
+The monitor connects to `pypilot run`, and they exchange:
 
     to it    alive, stopped    its rank's state, at every beat
-    to it    ended CODE        negative for a signal, with "asked" if the warden had the signal too
+    to it    ended CODE        negative for a signal, with "asked" if the monitor had the signal too
     from it  LEAVE             the answer to that: end as the rank did
     from it  one of SIGNALS    pass on Ctrl-C, SIGTERM or a scheduler's early warning
     from it  KILL              kill the rank, clear up, and answer "killed"
 
-If the connection ends or breaks, the job is over, and the warden kills its rank.
+If the connection ends or breaks, the job is over, and the monitor kills its rank.
 
-If `pypilot run` asks for the rank's output, a child of the warden sends it there, on a further
+If `pypilot run` asks for the rank's output, a child of the monitor sends it there, on a further
 connection for each stream.
 """
 
@@ -22,81 +22,28 @@ import os
 import select
 import sys
 
+from pypilot._os.cores import core_count, thread_shares
+from pypilot._os.invitation import MONITOR, VARIABLE, Invitation
+from pypilot._os.signals import die_with_parent, shell_status, wake_only_for_children
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
 else:
     import _signal as signal  # The same functions, without the enums that are slow to load.
 
-VARIABLE = "_PYPILOT_WATCH"
 RELAY = "_PYPILOT_RELAY"
 STREAMS = {"stdout": 1, "stderr": 2}
-HEARD, LEAVE, KILL = b"+", b"L", b"K"
+LEAVE, KILL = b"L", b"K"
 # Open MPI's launcher would end the job at the first two, and MPICH's dies of the last.
 SIGNALS = {"SIGINT": b"I", "SIGTERM": b"T", "SIGUSR1": b"1", "SIGUSR2": b"2"}
 BEAT_SECONDS = 1.0
-# Every BLAS falls back on one of these. Its own variable would overrule a script that sets them.
-_GENERAL_THREAD_VARIABLES = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-THREAD_VARIABLES = (
-    *_GENERAL_THREAD_VARIABLES,
-    *("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS", "GOTO_NUM_THREADS"),
-)
-# Repeats the number that pypilot gave those, so that it is not taken for the user's choice.
-SHARE = "_PYPILOT_THREADS"
-_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMI_ID", "PMIX_RANK", "PALS_RANKID")
 _MPI_FILES = ("/dev/shm/mpich_", "/dev/shm/sm_segment.", "/dev/shm/vader_segment.")
-_CONNECT_SECONDS = 3.0
-_PR_SET_PDEATHSIG = 1
-
-
-class Invitation:
-    """How to reach `pypilot run`, as it travels in the environment."""
-
-    def __init__(self, text: str) -> None:
-        self.secret, port, lost_after, self.host, *self.addresses = text.split()
-        self.port, self.lost_after = int(port), float(lost_after)
-
-    def __str__(self) -> str:
-        words = [self.secret, self.port, self.lost_after, self.host, *self.addresses]
-        return " ".join(map(str, words))
-
-    def accept(self, role: str) -> _socket.socket | None:
-        """Connect as "warden", "rank" or a stream. Only the address that worked is kept."""
-        host = _socket.gethostname()
-        rank = next(filter(None, map(os.environ.get, (*_RANK_VARIABLES, "SLURM_PROCID"))), "0")
-        for address in ["127.0.0.1"] * (host == self.host) + self.addresses:
-            link = _socket.socket()
-            link.settimeout(_CONNECT_SECONDS)
-            link.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
-            try:
-                link.connect((address.encode(), self.port))
-                link.settimeout(10 * _CONNECT_SECONDS)
-                link.sendall(f"{self.secret} {role} {rank} {host}\n".encode(errors="replace"))
-                if link.recv(1) == HEARD:
-                    self.addresses = [address]
-                    return link
-            except OSError:
-                pass
-            link.close()
-        return None
-
-
-def thread_shares(cores: int) -> dict[str, str]:
-    """Return the variables that hold BLAS and OpenMP to a share, unless the user has set one."""
-    given = os.environ.get(SHARE, "")
-    for name in THREAD_VARIABLES:
-        if os.environ.get(name, "") not in ("", given if name in _GENERAL_THREAD_VARIABLES else ""):
-            return {}
-    if given.isdecimal():
-        cores = min(cores, int(given))
-    return dict.fromkeys((*_GENERAL_THREAD_VARIABLES, SHARE), str(max(1, cores)))
 
 
 def _share_of_cores() -> int:
-    own = common = os.cpu_count() or 1
-    if hasattr(os, "sched_getaffinity"):
-        # A launcher may bind a rank to some of the cores that it has itself.
-        own, common = len(os.sched_getaffinity(0)), len(os.sched_getaffinity(os.getppid()))
+    # A launcher may bind a rank to some of the cores that it has itself.
+    own, common = core_count(), core_count(os.getppid())
     if (granted := os.environ.get("SLURM_CPUS_ON_NODE", "")).isdecimal():
         common = min(common, int(granted))
     return min(own, common // _ranks_on_host())
@@ -109,7 +56,7 @@ def _ranks_on_host() -> int:
     return os.environ.get("SLURM_GTIDS", "").count(",") + 1
 
 
-class _Warden:
+class _Monitor:
     def __init__(self, link: _socket.socket, lost_after: float, command: list[str]) -> None:
         self._link = link
         self._beat = min(BEAT_SECONDS, lost_after / 5 or BEAT_SECONDS)
@@ -117,12 +64,8 @@ class _Warden:
             # A rank that is cut off must not go on beside the job that takes its place.
             milliseconds = min(int(lost_after * 1000), 2**31 - 1)
             link.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_USER_TIMEOUT, milliseconds)
-        self._wakeups, alarm = os.pipe()
-        os.set_blocking(alarm, False)
-        signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
         # Launchers signal a rank's whole process group, so there is nothing to pass on.
-        signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals() - {signal.SIGCHLD})
+        self._wakeups = wake_only_for_children()
         self._state = "alive"
         self._code: int | None = None
         self._rank = _start(command)
@@ -136,12 +79,13 @@ class _Warden:
             self._kill()
             _take_leave_of_hydra()
         assert self._code is not None
-        return self._code if self._code >= 0 else 128 - self._code
+        return shell_status(self._code)
 
     def _step(self) -> bool:
-        ready, _, _ = select.select([self._link.fileno(), self._wakeups], [], [], self._beat)
-        if self._wakeups in ready:
-            os.read(self._wakeups, 256)
+        sources = [self._link.fileno(), self._wakeups.fileno()]
+        ready, _, _ = select.select(sources, [], [], self._beat)
+        if self._wakeups.fileno() in ready:
+            self._wakeups.take()
             self._look()
         order = self._link.recv(1) if self._link.fileno() in ready else None
         if order == b"":
@@ -199,7 +143,7 @@ def _shared_files(pid: int) -> set[str]:
 
 
 def _take_leave_of_hydra() -> None:
-    """Or else MPICH's launcher kills the other wardens, and says so amid the program's output."""
+    """Or else MPICH's launcher kills the other monitors, and says so amid the program's output."""
     if "MPI_LOCALNRANKS" in os.environ and os.environ.get("PMI_FD", "").isdecimal():
         descriptor = int(os.environ["PMI_FD"])
         try:
@@ -276,14 +220,7 @@ def _start(command: list[str]) -> int:
     if rank := os.fork():
         return rank
     try:
-        if sys.platform == "linux":
-            import _ctypes
-
-            class Function(_ctypes.CFuncPtr):
-                _flags_ = _ctypes.FUNCFLAG_CDECL
-
-            prctl = Function(_ctypes.dlsym(_ctypes.dlopen(None), "prctl"))  # type: ignore
-            prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        die_with_parent(signal.SIGKILL)
         _become(command)
     finally:
         os._exit(126)
@@ -301,16 +238,16 @@ def _become(command: list[str]) -> None:
         sys.stderr.write(f"pypilot: cannot run {command[0]}: {error.strerror}.\n")
 
 
-def main(command: list[str]) -> int:
+def _serve(command: list[str]) -> int:
     os.environ.update(thread_shares(_share_of_cores()))
     text = os.environ.pop(VARIABLE, "")
     has_relay = os.environ.pop(RELAY, "")
     invitation = Invitation(text) if text else None
-    if invitation and (link := invitation.accept("warden")):
-        os.environ[VARIABLE] = str(invitation)
+    if invitation and (link := invitation.accept("monitor")):
+        os.environ.update({VARIABLE: str(invitation), MONITOR: str(os.getpid())})
         if has_relay:
             _relay_output(invitation)
-        return _Warden(link, invitation.lost_after, command).serve()
+        return _Monitor(link, invitation.lost_after, command).serve()
     sys.stderr.write(
         f"pypilot: warning: a rank on {_socket.gethostname()} cannot reach `pypilot run`, so its "
         "loss would end the job with no restart. Start `pypilot run` on one of the job's hosts.\n"
@@ -319,5 +256,5 @@ def main(command: list[str]) -> int:
     return 126
 
 
-if __name__ == "__main__":
-    os._exit(main(sys.argv[1:]))
+def main(command: list[str]) -> None:
+    os._exit(_serve(command))

@@ -5,14 +5,21 @@ each stream of each rank comes here on a connection of its own. A thread does th
 a reader who is slow, such as a pager, does not keep `pypilot run` from following the job.
 """
 
+import codecs
+import contextlib
+import io
 import math
 import os
 import select
 import selectors
 import socket
+import sys
 import threading
 import time
-from dataclasses import dataclass, field
+from collections.abc import Callable
+
+Sink = Callable[[str], object]
+_Source = socket.socket | io.FileIO
 
 _CHUNK = 1 << 16
 # Anything longer is data, and is passed on in parts.
@@ -23,18 +30,25 @@ _PROMPT_SECONDS = 0.5
 _LAST_WAIT_SECONDS = 1.0
 
 
-@dataclass
+def say(news: str) -> None:
+    with contextlib.suppress(OSError):
+        print(f"pypilot: {news}\n", end="", file=sys.stderr, flush=True)
+
+
 class _Stream:
-    descriptor: int
-    patience: float
-    held: bytearray = field(default_factory=bytearray)
-    due: float = math.inf
+    def __init__(self, descriptor: int, patience: float) -> None:
+        self.descriptor, self.patience = descriptor, patience
+        self.held = bytearray()
+        self.due = math.inf
+        self.decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
 
 class Output:
-    def __init__(self, has_input: bool) -> None:
+    def __init__(self, has_input: bool, sinks: tuple[Sink, Sink] | None = None) -> None:
+        """`sinks` take the text in place of our own standard output and error."""
         self._has_input = has_input
-        self._streams: dict[socket.socket, _Stream] = {}
+        self.sinks = sinks
+        self._streams: dict[_Source, _Stream] = {}
         self._selector = selectors.DefaultSelector()
         self._job_is_over, self._job_is_running = socket.socketpair()
         self._selector.register(self._job_is_over, selectors.EVENT_READ)
@@ -45,10 +59,24 @@ class Output:
     def start(self) -> None:
         self._thread.start()
 
-    def add(self, link: socket.socket, rank: int, descriptor: int) -> None:
-        may_prompt = os.isatty(descriptor) or (rank == 0 and self._has_input)
+    def add(self, link: _Source, rank: int, descriptor: int) -> None:
+        may_prompt = self.sinks or os.isatty(descriptor) or (rank == 0 and self._has_input)
         self._streams[link] = _Stream(descriptor, _PROMPT_SECONDS if may_prompt else math.inf)
         self._selector.register(link, selectors.EVENT_READ, link)
+
+    def inlet(self, descriptor: int) -> int | None:
+        """Return where the launcher itself must write, if that is not our own stream."""
+        if not self.sinks:
+            return None
+        ours, theirs = os.pipe()
+        self.add(io.FileIO(ours), 0, descriptor)
+        return theirs
+
+    def say(self, news: str) -> None:
+        if self.sinks:
+            self.sinks[1](f"pypilot: {news}\n")
+        else:
+            say(news)
 
     def finish(self, seconds: float) -> bool:
         """The job has ended. Wait for the rest of its output, and say if all has been printed."""
@@ -79,10 +107,10 @@ class Output:
         self._selector.close()
         self._job_is_over.close()
 
-    def _read(self, link: socket.socket) -> None:
+    def _read(self, link: _Source) -> None:
         stream = self._streams[link]
         try:
-            chunk = link.recv(_CHUNK)
+            chunk = os.read(link.fileno(), _CHUNK)
         except BlockingIOError:
             return
         except OSError:
@@ -103,6 +131,12 @@ class Output:
             stream.due = math.inf
         rest = memoryview(stream.held[:count])
         del stream.held[:count]
+        if self.sinks and rest:
+            try:
+                self.sinks[stream.descriptor - 1](stream.decoder.decode(rest))
+            except OSError as error:
+                self.errors[stream.descriptor] = error
+            return
         while rest and stream.descriptor not in self.errors:
             try:
                 rest = rest[os.write(stream.descriptor, rest) :]
@@ -111,7 +145,7 @@ class Output:
             except OSError as error:
                 self.errors[stream.descriptor] = error
 
-    def _drop(self, link: socket.socket) -> None:
+    def _drop(self, link: _Source) -> None:
         stream = self._streams.pop(link)
         self._print(stream, len(stream.held))
         self._selector.unregister(link)

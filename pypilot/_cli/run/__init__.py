@@ -1,1 +1,0 @@
-"""`pypilot run`: starts a job, learns from each rank how it ended, and may start it again."""
