@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pypilot_apps.condor.inputs import host_spellings
 from pypilot_apps.condor.jobs import (
     COMPLETED,
     REMOVED,
@@ -210,7 +211,11 @@ class Summary:
                     self._unknown.setdefault(names[place] or UNKNOWN, set()).update(gap.figures)
 
     def groups(self) -> dict[str, dict[str, float | None]]:
-        return {name: self._figures([name]) for name in sorted(self._sums)}
+        spelling = host_spellings(self._sums) if self.by in ("host", "schedd") else {}
+        merged: dict[str, list[str]] = {}
+        for name in self._sums:
+            merged.setdefault(spelling.get(name, name), []).append(name)
+        return {name: self._figures(merged[name]) for name in sorted(merged)}
 
     def total(self) -> dict[str, float | None]:
         return self._figures(list(self._sums))

@@ -7,7 +7,7 @@ import pypilot as pi
 from pypilot.progress import printable
 from pypilot_apps.common.shares import Piece, divide
 from pypilot_apps.condor import overlaps
-from pypilot_apps.condor.inputs import Inputs, Warn, counted
+from pypilot_apps.condor.inputs import Inputs, Warn, counted, host_spellings
 from pypilot_apps.condor.shadow import (
     BARE,
     GLIDE_IN,
@@ -62,8 +62,9 @@ def count_hosts(
 
 def sections(counts: HostCounts, bare_hosts: bool, warn: Warn) -> Sections:
     kinds: dict[str, Counter[str]] = {k: Counter() for k in (GLIDE_IN, REGULAR, BARE, NAMELESS)}
+    spelling = host_spellings(host for _, host in counts)
     for (kind, host), count in counts.items():
-        kinds[REGULAR if kind == BARE and bare_hosts else kind][host] += count
+        kinds[REGULAR if kind == BARE and bare_hosts else kind][spelling[host]] += count
     bare, nameless = kinds[BARE].total(), kinds[NAMELESS].total()
     reasons = []
     if bare:

@@ -166,5 +166,12 @@ def check_ad_length(length: int, block: Block) -> None:
         raise InputError(problem, block.source, block.first_line)
 
 
+def host_spellings(names: Iterable[str]) -> dict[str, str]:
+    """Give one spelling, in lower case if there is such, to names that DNS holds to be the same."""
+    ordered = sorted(names)
+    chosen = {name.lower(): name for name in ordered}
+    return {name: chosen[name.lower()] for name in ordered}
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -103,6 +103,12 @@ def test_the_encoding_can_be_named(write):
     assert list(json.loads(output)["groups"]) == ["Ян"]
 
 
+def test_letter_case_does_not_split_a_host(write):
+    ads = history([job(1, LastRemoteHost="slot1@N1.org"), job(2, LastRemoteHost="slot1@n1.org")])
+    outcome = report("usage", "--json", "--by", "host", write(ads))
+    assert (json.loads(outcome.stdout)["groups"]["n1.org"]["jobs"], outcome.stderr) == (2, "")
+
+
 def test_names_that_look_alike_draw_a_warning(write):
     outcome = report("usage", "--json", write(history([job(1), job(2, Owner="Ada ")])))
     assert list(json.loads(outcome.stdout)["groups"]) == ["Ada ", "ada"]

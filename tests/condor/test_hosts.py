@@ -170,6 +170,11 @@ def test_any_copies_of_parts_of_a_log_count_each_request_once(write, monkeypatch
         assert report["regular"] == {"h": len({n for span in spans for n in range(*span)})}, spans
 
 
+def test_letter_case_does_not_split_a_host(write):
+    log = write("".join(request(f"slot1@{name}") for name in ("N1.Org", "n2.org", "Alone")))
+    assert hosts(log)[0]["regular"] == {"Alone": 1, "n#.org": 2}
+
+
 def test_logs_that_only_start_alike_both_count(write):
     first, second, third = numbered(3)
     report, warnings = hosts(write(first + second, "a"), write(first + third, "b"))
