@@ -9,7 +9,7 @@ import contextlib
 import math
 import time
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from pypilot import journal
@@ -72,7 +72,7 @@ class Campaign:
         hosts: Sequence[Host],
         *,
         ends_at: float,
-        forced: Container[int],
+        forced: Collection[int],
         overwrite: bool,
     ) -> None:
         self._graph = graph
@@ -98,6 +98,9 @@ class Campaign:
         self._reused = states.done.count(True, 0, len(plan))
         self._counts = Counter({DONE: self._reused})
         self._failures: list[Failure] = []
+        self._failed: set[int] = set()
+        self._freed: list[int] = []
+        """The tasks that have just got the last of their inputs."""
         self._tries: Counter[int] = Counter()
         self._checkpoints: Counter[int] = Counter()
         self._forced_checkpoints: Counter[int] = Counter()
@@ -167,7 +170,7 @@ class Campaign:
 
     def _mark_undone(self) -> None:
         states = self._states
-        ownership.keep_edited(states)
+        ownership.keep_edited(states, self._journal)
         for task, key, name in self._undone:
             self._put(task, key, name, WAITING)
         states.save(self._journal)
@@ -198,9 +201,9 @@ class Campaign:
             if reply := workers.receive(min(pause, _ARCHIVE_CHECK_SECONDS) if archiving else pause):
                 worker, results = reply
                 self._placement.release(worker)
+                self._receive(group := self._running.pop(worker), results)
                 if self._trace:
-                    self._trace.ended(worker, self._running[worker].numbers, results)
-                self._receive(self._running.pop(worker), results)
+                    self._trace.ended(worker, group.numbers, results, self._failed)
 
     def _heed(self, signal: int) -> None:
         """Start nothing more once any rank has had a signal."""
@@ -325,6 +328,19 @@ class Campaign:
         if self._archiver:
             for number in group.numbers:
                 self._archiver.came_back(number)
+        while self._freed:
+            self._reuse_or_enqueue(self._freed.pop())
+
+    def _reuse_or_enqueue(self, number: int) -> None:
+        if not (record := self._states.release(number)):
+            self._enqueue(number)
+            return
+        self._mark_done(number, self._plan.task(number), record)
+        self._reused += 1
+        if self._trace:
+            self._trace.reused([number])
+        if self._archiver:
+            self._archiver.came_back(number)
 
     def _settle(self, number: int, job: Job, result: Result) -> None:
         task, usage, rule = job.task, result.usage, self._plan.rule(number)
@@ -411,21 +427,25 @@ class Campaign:
         return result._replace(outcome=usage.limit, error=error, stderr=usage.stderr_tail)
 
     def _succeed(self, number: int, task: Task, record: Record) -> None:
-        self._end(number, DONE)
-        self._journal.put(record.row(task.key, task.name, DONE))
         self._states.checkpoints.pop(number, None)
         self._states.finish(number, task, record.outputs)
         self._learn(task.name, record)
         self._ready.records[self._plan.rule_number(number)] += 1
+        self._mark_done(number, task, record)
+
+    def _mark_done(self, number: int, task: Task, record: Record) -> None:
+        self._end(number, DONE)
+        self._journal.put(record.row(task.key, task.name, DONE))
         for needed in self._graph.after(number):
             self._unmet[needed] -= 1
             for reader in () if self._unmet[needed] else self._graph.after(needed):
                 self._unmet[reader] -= 1
                 if not self._unmet[reader]:
-                    self._enqueue(reader)
+                    self._freed.append(reader)
 
     def _give_up(self, number: int, task: Task, record: Record) -> None:
         self._end(number, FAILED)
+        self._failed.add(number)
         self._journal.put(record.row(task.key, task.name, FAILED))
         if len(self._failures) < FAILURES_SHOWN:
             self._failures.append(Failure(task.key, record.error, record.stderr))

@@ -83,8 +83,9 @@ def run_group(order: Order, supervisor: Supervisor, show: Callable[[bytes], None
     for job in order.jobs:
         watch = Watch(order.workspace.folder, job.watched, known)
         result = _Try(job, order, began + order.seconds, supervisor, show).result()
+        ended = result.started + (result.usage.wall_seconds if result.usage else 0.0)
         # Reading large inputs would hold up a worker that has been asked to stop.
-        seen = watch.sightings(read=result.outcome != INTERRUPTED)
+        seen = watch.sightings(ended, read=result.outcome != INTERRUPTED)
         results.append(result._replace(seen=seen))
         slow = time.monotonic() - began > min(_LONGEST_GROUP_SECONDS, order.seconds)
         # Until the journal has a checkpoint, a crash would have it taken for a fragment.

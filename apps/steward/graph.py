@@ -46,6 +46,8 @@ class Graph:
         self.first_slot = self.files.first_slot
         self.linked: dict[int, set[int]] = {}
         """For an input with links on its way, the slots that only links lead to."""
+        self.with_logs: set[int] = set()
+        """The inputs that are or match a task's `stderr`."""
         self._inputs: list[str] = []
         self._patterns: set[int] = set()
         self._nodes: dict[str, int] = {}
@@ -130,6 +132,8 @@ class Graph:
         node = self._add_node(pattern or text, makers)
         if pattern:
             self._patterns.add(node)
+        if log_writers:
+            self.with_logs.add(node)
         if linked is not None:
             self.linked[node] = linked
         self._fed.extend([node] * len(slots))

@@ -2,8 +2,9 @@
 
 A worker looks at these files before and after a try. One that the try made is the command's own.
 One that has changed was either written by the command or edited by the user meanwhile. It counts
-as edited if it is a program, if the try wrote nothing but its outputs, or if another try of the
-same name has left it alone. Should it change again in the repeated try, the command writes it.
+as edited if it is a program, if the try wrote nothing but its outputs, if it was rewritten well
+before the command ended, or if another try of the same name has left it alone. Should it change
+again in the repeated try, the command writes it.
 """
 
 import contextlib
@@ -26,6 +27,8 @@ CHANGED = 0
 """Is recorded in place of the content of a file that changed during the try."""
 
 _AT_REST_SECONDS = 60
+_LAST_MOMENT_SECONDS = 0.5
+_END_BYTES = 256
 _READ, _WRITTEN = "read", "written"
 _SOURCE_ENDINGS = (".py", ".sh", ".bash", ".r", ".m", ".jl", ".pl", ".rb", ".js", ".awk", ".jar")
 
@@ -35,6 +38,8 @@ class Sighting(NamedTuple):
 
     version: Version | None
     existed: bool = True
+    rewritten_early: bool = False
+    """Whether it changed unlike a log, which grows, and a result, which is written last."""
 
 
 class Watch:
@@ -44,13 +49,14 @@ class Watch:
         self._folder = folder
         self._known = known
         self._before = {path: self._look(path) for path in paths}
+        self._ends = {path: self._end(path, was) for path, was in self._before.items() if was}
         # A try may end with little time left. But a file that tasks keep writing is not read.
         for path, status in self._before.items():
             if status and time.time() - status.st_mtime > _AT_REST_SECONDS:
                 known[path] = read_version(os.path.join(folder, path), status, known.get(path))
 
-    def sightings(self, *, read: bool) -> dict[str, Sighting]:
-        """Look again. Without `read`, the files that are the same are left out."""
+    def sightings(self, ended: float, *, read: bool) -> dict[str, Sighting]:
+        """Look again, after a command. Without `read`, the files that are the same are left out."""
         seen = {}
         for path, before in self._before.items():
             version = None
@@ -62,9 +68,21 @@ class Watch:
                 version = self._known[path] = read_version(full, after, known)
                 if version is not known and not _is_same(before, self._look(path)):
                     version = None
-            if before or after:
+            if before and after and not version and after.st_mtime < ended - _LAST_MOMENT_SECONDS:
+                grew = (
+                    after.st_size > before.st_size and self._end(path, before) == self._ends[path]
+                )
+                seen[path] = Sighting(None, rewritten_early=not grew)
+            elif before or after:
                 seen[path] = Sighting(version, existed=before is not None)
         return seen
+
+    def _end(self, path: str, before: os.stat_result) -> bytes:
+        """Return the bytes that stand where the file ended before."""
+        with contextlib.suppress(OSError), open(os.path.join(self._folder, path), "rb", 0) as file:
+            count = min(before.st_size, _END_BYTES)
+            return os.pread(file.fileno(), count, before.st_size - count)
+        return b""
 
     def _look(self, path: str) -> os.stat_result | None:
         status = status_of(os.path.join(self._folder, path))
@@ -87,7 +105,7 @@ class NamedFiles:
 
     def of(self, task: Task) -> dict[str, bool]:
         """Return the paths that no task declares, as `paths_in` does. They need not exist."""
-        paths = paths_in(task.command, self._files.root)
+        paths = paths_in([*task.command, *(value for _, value in task.env)], self._files.root)
         return {path: whole for path, whole in paths.items() if self._is_given(path)}
 
     def is_written(self, task: Task, path: str) -> bool:
@@ -119,17 +137,17 @@ class NamedFiles:
     ) -> dict[str, int]:
         """Learn from a try, and return the content of each file that it may have read."""
         contents = {}
-        for path, (version, existed) in seen.items():
+        for path, (version, existed, rewritten_early) in seen.items():
             if not existed or self._changes_again(task, path, version):
                 self.set_use(task, path, written=True)
             elif version:
                 contents[path] = version.content
                 if succeeded:
                     self.set_use(task, path, written=False)
-            else:
+            # One that the command has used up, as gzip does, is new if it comes again.
+            elif os.path.exists(os.path.join(self._files.root, path)):
                 contents[path] = CHANGED
-                gone = not os.path.exists(os.path.join(self._files.root, path))
-                if not gone and (self.is_program(path) or not wrote_more):
+                if rewritten_early or self.is_program(path) or not wrote_more:
                     self.set_use(task, path, written=False)
         return contents
 

@@ -12,10 +12,12 @@ import shlex
 import shutil
 from collections.abc import Iterable, Iterator
 
+from pypilot.journal import JournalReader
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.text import tell
 
-from .contents import is_folder, names_in
+from .archive import has_checksum
+from .contents import is_folder, look_at, names_in
 from .outputs import is_kept_folder
 from .patterns import PathIndex, check_pattern, folders_above
 from .rules import Task, name_in
@@ -55,21 +57,23 @@ def users_file(states: TaskStates, task: Task) -> str:
     return ""
 
 
-def keep_edited(states: TaskStates) -> None:
+def keep_edited(states: TaskStates, journal: JournalReader) -> None:
     """Move aside the outputs that have been changed since their task ran, and will be made anew."""
     plan, ledger = states.plan, states.ledger
     kept = []
     for number in _occupied(states):
-        for path in _replaced(states, plan.task(number)):
+        for path in _replaced(states, task := plan.task(number)):
             full = plan.folder / path
             if ledger.maker(path) and not ledger.is_as_made(path) and full.lstat().st_size:
-                copy = _free_name(os.path.join(plan.edited, path.replace("../", "").lstrip("/")))
-                os.makedirs(os.path.dirname(copy), exist_ok=True)
-                shutil.copy2(full, copy, follow_symlinks=False)
+                _copy_to_edited(states, str(full), path)
                 # There is a copy now, so the file may be replaced.
                 if version := ledger.version(path, follow=False):
                     ledger.add(path, version, ledger.maker(path))
                 kept.append(path)
+        for path, archived in _edited_in_archive(states, journal, task):
+            for name in names_in(archived):
+                _copy_to_edited(states, archived + name, path + name)
+            kept.append(path)
     if kept:
         place = plan.relative(plan.edited)
         tell("steward", f"changed since made, so copied to {place} and made anew: {_some(kept)}")
@@ -176,12 +180,30 @@ def _replaced(states: TaskStates, task: Task) -> Iterator[str]:
         yield task.log
 
 
-def _free_name(path: str) -> str:
-    name, count = path, 1
-    while os.path.lexists(name):
+def _edited_in_archive(
+    states: TaskStates, journal: JournalReader, task: Task
+) -> Iterator[tuple[str, str]]:
+    """Yield each output that has changed in the archive, and its copy there."""
+    if not ((archive := states.plan.archive) and (row := journal.find([task.key]).get(task.key))):
+        return
+    # The list of outputs may have changed, so a copy is whole if it is any of the recorded ones.
+    stored = {out.stamp: out.checksum for out in states.record(row).outputs if out.checksum}
+    for path in task.outputs if stored else ():
+        found = look_at(str(copy := archive.folder / path))
+        ours = states.ledger.maker(path) or states.ledger.maker(f"{path}/")
+        touched = ours and found and found.stamp not in stored
+        if touched and not any(has_checksum(copy, checksum) for checksum in stored.values()):
+            yield path, str(copy)
+
+
+def _copy_to_edited(states: TaskStates, file: str, path: str) -> None:
+    copy = first = os.path.join(states.plan.edited, path.replace("../", "").lstrip("/"))
+    count = 1
+    while os.path.lexists(copy):
         count += 1
-        name = f"{path}.{count}"
-    return name
+        copy = f"{first}.{count}"
+    os.makedirs(os.path.dirname(copy), exist_ok=True)
+    shutil.copy2(file, copy, follow_symlinks=False)
 
 
 def _some(paths: list[str]) -> str:

@@ -1,13 +1,14 @@
 """The state of every task, worked out from the journal and the files as they are now.
 
 A task stays done only if its command is the same, all it waits for stays done, and its inputs
-and outputs have the content that it saw and left.
+and outputs have the content that it saw and left. If it only waits for files to be made anew, it
+is *held*: it is done again should they come out the same.
 """
 
 import itertools
 import os
 from array import array
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from pypilot import journal
 from pypilot_apps.common.errors import InputError
@@ -56,6 +57,8 @@ class TaskStates:
         """The done tasks whose outputs have not passed the plan's present `validate`."""
         self.damaged: dict[int, str] = {}
         """The tasks with an output in the archive that has changed there, and that copy."""
+        self._held: dict[int, tuple[Record, int]] = {}
+        """Each held task's record, and how many of its outputs are in the archive alone."""
         self._renewed: list[journal.Task] = []
         self._slot_digests = array("q", [0]) * graph.first_slot[-1]
         self._slot_sizes = array("q", [0]) * graph.first_slot[-1]
@@ -76,7 +79,7 @@ class TaskStates:
         self,
         reader: journal.JournalReader,
         visit: Callable[[int, journal.Task, Record, str], None],
-        forced: Container[int] = (),
+        forced: Collection[int] = (),
     ) -> None:
         """Find what is done. `visit` gets each task in the journal, and why it has to run, or "".
 
@@ -88,8 +91,11 @@ class TaskStates:
                 self.done[node] = all(self.done[maker] for maker in self.graph.before(node))
             elif row is not None:
                 record = self.record(row)
-                reason = "it is forced" if node in forced else self._change(node, task, record)
-                if not reason:
+                reason = "it is forced" if node in forced else _change(task, record)
+                if not reason and (reason := self._waits(node)):
+                    if row.state == DONE and not forced:
+                        self._hold(node, task, record)
+                elif not reason:
                     record, reason = self._compare(node, task, row, record)
                 visit(node, row, record, reason)
         self._surveyed = True
@@ -106,9 +112,23 @@ class TaskStates:
         record = Record.of(row)
         return self.upgrade.latest(row, record) if record.named is None else record
 
-    def finish(self, node: int, task: Task, outputs: Sequence[Output]) -> None:
+    def release(self, node: int) -> Record | None:
+        """Call this when a task is ready. Return its record if it was held, and is done now."""
+        if node not in self._held:
+            return None
+        task, (record, archived) = self.plan.task(node), self._held.pop(node)
+        # The tasks that have run may have written files that the plan does not declare.
+        self.named.content.cache_clear()
+        if self._changed_input(node, task, record):
+            return None
+        self.finish(node, task, record.outputs, archived)
+        return record
+
+    def finish(self, node: int, task: Task, outputs: Sequence[Output], archived: int = 0) -> None:
+        """`archived` counts the outputs that are in the archive alone."""
         self.done[node] = True
-        self.working[node] = bool(outputs)
+        self.archived[node] = archived > 0
+        self.working[node] = archived < len(outputs)
         slot = self.graph.first_slot[node]
         for place, (path, output) in enumerate(zip(task.outputs, outputs, strict=True), slot):
             self._slot_digests[place] = digest(path, (output.content + output.beyond) % DIGESTS)
@@ -194,11 +214,7 @@ class TaskStates:
                 task = tasks.get(node)
                 yield node, task, rows.get(task.key) if task else None
 
-    def _change(self, node: int, task: Task, record: Record) -> str:
-        if not record.command:
-            return NOT_RUN
-        if record.command != command_digest(task):
-            return "its command or its list of outputs has changed"
+    def _waits(self, node: int) -> str:
         for needed in self.graph.before(node):
             if not self.done[needed]:
                 if needed not in self._awaited:
@@ -206,6 +222,25 @@ class TaskStates:
                     self._awaited[needed] = f"it waits for {self.plan.task(maker).key}, which runs"
                 return self._awaited[needed]
         return ""
+
+    def _hold(self, node: int, task: Task, record: Record) -> None:
+        graph = self.graph
+        awaited = [needed for needed in graph.before(node) if not self.done[needed]]
+        # No digest covers a log, or all that a task in `after` does.
+        if any(needed in graph.with_logs or not graph.text(needed) for needed in awaited):
+            return
+        if record.named is not None and record.validation == self.named.validation(task):
+            outputs, archived, reason = self._find_outputs(node, task, record)
+            if not (reason or any(output.target for output in outputs)):
+                self._held[node] = record._replace(outputs=outputs), archived
+
+    def _changed_input(self, node: int, task: Task, record: Record) -> str:
+        if record.inputs != self.inputs(node):
+            texts = list(filter(None, map(self.graph.text, self.graph.before(node))))
+            one = len(texts) == len(self.graph.before(node)) == 1
+            return f"its input {texts[0]} has changed" if one else "its inputs have changed"
+        path = self.named.changed(task, record.named or {}, self.graph.given_files(node))
+        return path and f"its input {path} has changed"
 
     def _compare(
         self, node: int, task: Task, row: journal.Task, record: Record
@@ -215,18 +250,15 @@ class TaskStates:
             return record, f"it failed: {record.error}" if row.state == FAILED else NOT_RUN
         if is_old := record.named is None:
             record = self.upgrade.translate(node, task, row, record, self.inputs(node))
-        if record.inputs != self.inputs(node):
-            texts = list(filter(None, map(self.graph.text, self.graph.before(node))))
-            one = len(texts) == len(self.graph.before(node)) == 1
-            return record, f"its input {texts[0]} has changed" if one else "its inputs have changed"
-        if path := self.named.changed(task, record.named or {}, self.graph.given_files(node)):
-            return record, f"its input {path} has changed"
+        if reason := self._changed_input(node, task, record):
+            return record, reason
         if row.state != DONE:
             self.checkpoints[node] = record
             return record, "it goes on from its checkpoint"
-        outputs, reason = self._find_outputs(node, task, record)
+        outputs, archived, reason = self._find_outputs(node, task, record)
         if reason:
             return record, reason
+        self.finish(node, task, outputs, archived)
         if is_old:
             self.upgrade.keep(row, record._replace(outputs=outputs))
         elif outputs != record.outputs:
@@ -235,23 +267,21 @@ class TaskStates:
             self.unvalidated.add(node)
         return record, ""
 
-    def _find_outputs(self, node: int, task: Task, record: Record) -> tuple[list[Output], str]:
+    def _find_outputs(self, node: int, task: Task, record: Record) -> tuple[list[Output], int, str]:
+        """Return the outputs and how many are in the archive alone, or why they will not do."""
         outputs = []
         absent = 0
         for path, recorded in zip(task.outputs, record.outputs, strict=True):
             if found := look_at(os.path.join(self._root, path)):
                 if not (output := self._unchanged(path, recorded, found)):
                     change = "has changed" if found.size == recorded.size else "has another size"
-                    return [], f"its output {path} {change}"
+                    return [], 0, f"its output {path} {change}"
             elif not (recorded.checksum and (output := self._in_archive(node, path, recorded))):
                 fault = "is damaged in the archive" if node in self.damaged else "is missing"
-                return [], f"its output {path} {fault}"
+                return [], 0, f"its output {path} {fault}"
             absent += not found
             outputs.append(output)
-        self.finish(node, task, outputs)
-        self.archived[node] = absent > 0
-        self.working[node] = absent < len(outputs)
-        return outputs, ""
+        return outputs, absent, ""
 
     def _unchanged(self, path: str, recorded: Output, found: Output) -> Output | None:
         """Return an output as it is now, if all that its task left there is the same."""
@@ -307,3 +337,10 @@ class TaskStates:
             if look_behind([link]):
                 return recorded._replace(beyond=self._behind([link]))
         return recorded
+
+
+def _change(task: Task, record: Record) -> str:
+    if not record.command:
+        return NOT_RUN
+    same = record.command == command_digest(task)
+    return "" if same else "its command or its list of outputs has changed"

@@ -4,7 +4,7 @@ import contextlib
 import json
 import shlex
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pypilot import journal
@@ -86,7 +86,7 @@ def read_status(plan: Plan) -> Summary:
     return Summary(counts, failures)
 
 
-def dry_run(plan: Plan, forced: Container[int], *, overwrite: bool) -> Iterator[str]:
+def dry_run(plan: Plan, forced: Collection[int], *, overwrite: bool) -> Iterator[str]:
     """Yield lines that say what would run, why, and with what command. Nothing is written."""
     states = TaskStates(Graph(plan))
     reasons: dict[int, str] = {}

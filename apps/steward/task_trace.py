@@ -1,6 +1,6 @@
 """Tells a trace, if there is one, what becomes of a plan's tasks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import islice
 
 from pypilot.progress import TaskAttempt, TaskLog
@@ -15,6 +15,7 @@ _ROWS_AT_ONCE = 1000
 class TaskTrace:
     def __init__(self, log: TaskLog, plan: Plan) -> None:
         self._log, self._plan = log, plan
+        log.expect(len(plan))
 
     def reused(self, numbers: Iterable[int]) -> None:
         attempts = (TaskAttempt(*self._names(number), "reused") for number in numbers)
@@ -24,7 +25,10 @@ class TaskTrace:
     def began(self, worker: int, numbers: Sequence[int]) -> None:
         self._log.began(name_of(worker), *self._names(numbers[0]), others=len(numbers) - 1)
 
-    def ended(self, worker: int, numbers: Sequence[int], results: Sequence[Result]) -> None:
+    def ended(
+        self, worker: int, numbers: Sequence[int], results: Sequence[Result], failed: Container[int]
+    ) -> None:
+        """`failed` has the tasks that get no further try."""
         attempts = [
             TaskAttempt(
                 *self._names(number),
@@ -33,6 +37,7 @@ class TaskTrace:
                 result.usage.wall_seconds if result.usage else 0.0,
                 result.error,
                 result.stderr,
+                will_retry=bool(result.error) and number not in failed,
             )
             for number, result in zip(numbers, results, strict=False)
         ]

@@ -1,6 +1,7 @@
 """Finds the paths that the words of a command may stand for."""
 
 import functools
+import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ _SCRIPT_WORD = re.compile(
 )
 _KEYWORDS = frozenset({"if", "then", "elif", "else", "while", "until", "do", "!", "{"})
 _READ_NO_FILE = frozenset({"test", "[", "[[", "echo", "printf", "ln", "touch", "rm", "mkdir"})
+_ATTACHED = re.compile(r"[^=]*+=(.+)|@(.+)|-[A-Za-z](?=.*[./])(.+)")
 _LETTER = re.compile(r"[^\W\d]")
 _NOT_FILES = ("/dev/", "/proc/", "/sys/")
 
@@ -33,26 +35,44 @@ def paths_in(command: Sequence[str], root: str) -> dict[str, bool]:
     script = script_place(command)
     words = [word for place, word in enumerate(command) if place != script]
     paths = dict.fromkeys(() if script is None else paths_in_script(command[script], root), False)
+    if "-m" in words:
+        paths |= dict.fromkeys(_module_files(words), False)
     return paths | {path: True for word in words for path in paths_in_word(word, root)}
 
 
 @functools.lru_cache(maxsize=256)
 def paths_in_word(word: str, root: str) -> tuple[str, ...]:
-    """The word itself, and the value in one like `--config=run.cfg`. `root` ends with a slash."""
-    texts = (word, word.partition("=")[2]) if "=" in word else (word,)
+    """The word, and the file in `--config=a.cfg`, `-fa.cfg` or `@a`. `root` ends with a slash."""
+    attached = _ATTACHED.fullmatch(word)
+    texts = (word, *filter(None, attached.groups() if attached else ()))
     paths = [os.path.normpath(text) for text in texts if 0 < len(text) <= LONGEST_PATH]
     return tuple([path.removeprefix(root) for path in paths if not _is_system_file(path)])
 
 
 @functools.lru_cache(maxsize=16)
 def paths_in_script(script: str, root: str) -> tuple[str, ...]:
-    """A script has many words, so only those that are spelt like a file's name count."""
-    words = (word for word in _script_words(script) if _LETTER.search(word))
-    return tuple([p for w in words if "." in w or "/" in w for p in paths_in_word(w, root)])
+    """A script's numbers and signs are no files, and after `cd` a word may lie in either folder."""
+    paths: list[str] = []
+    words = list(_script_words(script))
+    folder = ""
+    for program, word in words:
+        if program == "cd":
+            folder = os.path.join(folder, word)
+        elif _LETTER.search(word):
+            paths += paths_in_word(word, root)
+            paths += paths_in_word(os.path.join(folder, word), root) if folder else ()
+    return (*paths, *_module_files([word for _, word in words]))
 
 
-def _script_words(script: str) -> Iterator[str]:
-    """Yield the words that may be read: not where output goes, nor those of `test` or `echo`."""
+def _module_files(words: Sequence[str]) -> Iterator[str]:
+    """Yield the files that `python -m NAME` may run."""
+    for before, word in itertools.pairwise(words):
+        if before == "-m" and all(map(str.isidentifier, parts := word.split("."))):
+            yield from ("/".join(parts) + ending for ending in (".py", "/__main__.py"))
+
+
+def _script_words(script: str) -> Iterator[tuple[str, str]]:
+    """Yield each program with a word that it may read: not where output goes, nor any of `echo`."""
     program = ""
     for separator, redirection, quoted, *spellings in _SCRIPT_WORD.findall(script):
         word = quoted + "".join(spellings)
@@ -60,10 +80,12 @@ def _script_words(script: str) -> Iterator[str]:
             program = ""
         elif "$(" in quoted:
             yield from _script_words(quoted)
-        elif not redirection:
-            program = program or ("" if word in _KEYWORDS else word)
-            if program not in _READ_NO_FILE:
-                yield word
+        elif not (redirection or program or word in _KEYWORDS):
+            program = word
+            if "/" in word or "." in word:
+                yield program, word
+        elif program and not (redirection or program in _READ_NO_FILE):
+            yield program, word
 
 
 def _is_system_file(path: str) -> bool:

@@ -128,7 +128,7 @@ def test_a_damaged_copy_is_never_used(folder):
     (folder / "archive/total").unlink()
     assert "does not match its checksum" in folder.run(status=1).stderr
     assert folder.rerun() == ["make[i=1]", "merge"]
-    assert folder.files() == finished()
+    assert folder.files() == finished() | {"plan.db.edited/out/1": "7\nend\n"}
 
 
 @pytest.mark.long

@@ -3,10 +3,11 @@
 import os
 import shutil
 import threading
+import time
 
 import pytest
 
-from pypilot_apps.steward import contents
+from pypilot_apps.steward import contents, named
 from pypilot_apps.steward.words import paths_in
 from tests import support
 from tests.steward.conftest import Folder, script, task
@@ -29,7 +30,11 @@ def swap(path, text):
     ("command", "paths"),
     [
         (["./sim", "--in=/top/a/../b", "/dev/null"], {"sim", "--in=/top/b", "b"}),
-        (["sh", "-c", "./sim 'a b.txt' < c.in 0.5 word > d.out 2>&1"], {"sim", "a b.txt", "c.in"}),
+        (["sh", "-c", "./sim 'a b.txt' < c.in 0.5 > d.out 2>&1"], {"sim", "a b.txt", "c.in"}),
+        (["sh", "-c", "sort params | uniq; cd run && ./sim"], {"params", "sim", "run/sim"}),
+        (["awk", "-fa.awk", "@list", "-vx"], {"awk", "-fa.awk", "a.awk", "@list", "list", "-vx"}),
+        (["sh", "-c", "python -m a.b"], {"-m", "a.b", "a/b.py", "a/b/__main__.py"}),
+        (["python", "-m", "a"], {"python", "-m", "a", "a.py", "a/__main__.py"}),
         (["sh", "-ec", 'if test -e a.b; then echo x.y "$(cat c.d)"; fi', "sh", "e"], {"c.d", "e"}),
         (["python", "-c", "import a.b"], {"python", "import a.b"}),
     ],
@@ -133,7 +138,15 @@ def test_a_change_in_the_archive_is_seen(folder, capsys):
     swap(folder / "archive/f", "b\n")
     assert folder.run_here(status=1) == []
     assert "does not match its checksum" in capsys.readouterr().err
-    assert folder.run_here() == ["t"] and folder.files() == {"archive/f": "a\n"}
+    assert folder.run_here() == ["t"]
+    assert folder.files() == {"archive/f": "a\n", "plan.db.edited/f": "b\n"}
+
+
+def test_a_change_in_the_archive_is_kept_when_the_command_changes_too(folder):
+    plan = script("t", "echo a | tee g", 'stdout = "f"\noutputs = ["g"]') + ARCHIVE
+    folder.write(plan).run_here()
+    folder.add({"archive/f": "mine"}).write(plan.replace("echo a", "echo c")).run_here()
+    assert folder.files() == {"archive/f": "c\n", "archive/g": "c\n", "plan.db.edited/f": "mine"}
 
 
 @pytest.mark.parametrize("archive", ["", ARCHIVE])
@@ -150,3 +163,78 @@ def test_a_new_validate_is_run_on_finished_outputs(folder, archive):
     assert folder.files() == before | {"checks": "\n\n"}
     assert folder.add({"check.sh": 'grep -q 1 "$1"'}).run_here(status=1) == ["make[x=2]"]
     assert [folder.status()[state] for state in ("done", "failed", "skipped")] == [1, 1, 1]
+
+
+def test_a_file_that_a_variable_names_is_an_input(folder):
+    plan = script("t", 'cat "$CONFIG"', 'env.CONFIG = "a.cfg"\nstdout = "out"')
+    folder.add({"a.cfg": "1"}).write(plan).run_here()
+    assert folder.add({"a.cfg": "22"}).run_here() == ["t"]
+
+
+def test_a_file_that_a_command_has_used_up_is_new_when_it_comes_again(folder):
+    folder.add({"a": "1"}).write(task("t", ["mv", "a", "b"], 'outputs = ["b"]')).run_here()
+    assert folder.run_here() == []
+    for text in "23":
+        assert folder.add({"a": text}).run_here() == ["t"]
+        assert folder.files() == {"b": text}
+
+
+@pytest.mark.parametrize(
+    ("text", "age", "edited"),
+    [("dt=0.05\n", 9, True), ("dt=1\n", 9, True), ("dt=0.1\nmore", 9, False), ("x", 0, False)],
+)
+def test_an_edit_is_told_from_a_log_and_a_result(tmp_path, text, age, edited):
+    (file := tmp_path / "f").write_text("dt=0.1\n")
+    watch = named.Watch(str(tmp_path), ["f"], {})
+    file.write_text(text)
+    assert watch.sightings(file.stat().st_mtime + age, read=True)["f"].rewritten_early == edited
+
+
+def test_settings_that_are_edited_during_a_talkative_tasks_only_try_repeat_it(folder):
+    def edit():
+        support.eventually((folder / "begun").exists)
+        (folder / "settings").write_text("newer")
+        os.utime(folder / "settings", (time.time() - 30,) * 2)
+        (folder / "go").touch()
+
+    waits = 'cat "$1"; echo busy >&2; echo > begun; until test -e go; do sleep 0.01; done'
+    folder.add({"settings": "old"})
+    folder.write(task("t", ["sh", "-c", waits, "sh", "settings"], 'stdout = "out"'))
+    (editor := threading.Thread(target=edit)).start()
+    folder.run_here()
+    editor.join()
+    assert [folder.run_here(), folder.run_here()] == [["t"], []]
+    assert (folder / "out").read_text() == "newer"
+
+
+@pytest.mark.parametrize("archive", ["", ARCHIVE + "batch = 1"])
+def test_an_input_that_is_made_anew_alike_repeats_nothing(folder, archive):
+    plan = task("make", ["sh", "make.sh", "{i}"], 'sweep.i = [1, 2]\nstdout = "made/{i}"')
+    plan += task("use", ["cat", "made/{i}"], 'sweep.i = [1, 2]\nstdout = "used/{i}"')
+    plan += script("sum", "cat used/*", 'inputs = ["used/*"]\nstdout = "sum"')
+    folder.add({"make.sh": "echo $1"}).write(plan + archive).run_here()
+    before, makers = folder.files(), ["make[i=1]", "make[i=2]"]
+    assert folder.add({"make.sh": "echo $1 # tidied"}).run_here(jobs=2) == makers
+    assert folder.files() == before | {"make.sh": "echo $1 # tidied"}
+    assert folder.status()["done"] == 5 and folder.run_here() == []
+    assert folder.add({"make.sh": "echo $(($1 * $1))"}).run_here() == [*makers, "sum", "use[i=2]"]
+    assert folder.files()["archive/sum" if archive else "sum"] == "1\n4\n"
+    assert folder.run_here(force=["make[i=1]"]) == ["make[i=1]", "sum", "use[i=1]"]
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        script("t", "cat sid?", 'after = ["make"]'),
+        script("t", "cat lo?", 'inputs = ["log"]'),
+        task("t", ["cat", "same", "side"]),
+    ],
+)
+def test_what_else_a_maker_has_changed_repeats_its_readers(folder, reader):
+    def plan(text):
+        make = f"echo {text} > side; echo {text} >&2"
+        return script("make", make, 'stdout = "same"\nstderr = "log"') + reader + 'stdout = "out"'
+
+    folder.write(plan("old")).run_here()
+    assert folder.write(plan("new")).run_here() == ["make", "t"]
+    assert (folder / "out").read_text() == "new\n"

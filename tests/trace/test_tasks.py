@@ -113,6 +113,24 @@ def test_steward_records_its_tasks(tmp_path, ranks):
         ]
 
 
+def test_a_campaign_that_stops_early_says_how_far_it_came(tmp_path):
+    # The first try fails, and the signal comes before the second has ended.
+    (tmp_path / "plan.toml").write_text(
+        """
+        [[task]]
+        name = "t"
+        command = ["sh", "-c", "mkdir tried && exit 1; touch again; sleep 60"]
+        sweep = {n = [1, 2, 3]}
+        retries = 1
+        """
+    )
+    run = support.start([support.BIN / "steward", "run", "plan.toml", "-pisvc=j"], cwd=tmp_path)
+    support.eventually((tmp_path / "again").exists)
+    run.send_signal(signal.SIGTERM)
+    assert support.finish(run).status == 143
+    assert counts(findings(analyse(tmp_path / "pilot.trace")))[:3] == [3, 0, 0]
+
+
 @pytest.mark.parametrize("clock_error", [-3600, 3600])
 def test_attempts_lie_between_order_and_answer_whatever_the_workers_clock(clock_error):
     entries = []
