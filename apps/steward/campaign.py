@@ -399,6 +399,7 @@ class Campaign:
             seen,
             succeeded=result.outcome == DONE,
             wrote_more=written != sum(output.size for output in result.outputs),
+            alone=len(self._plan.rule(number)) == 1,
         )
         self._states.named.note_in(self._journal)
         return contents

@@ -2,9 +2,9 @@
 
 A worker looks at these files before and after a try. One that the try made is the command's own.
 One that has changed was either written by the command or edited by the user meanwhile. It counts
-as edited if it is a program, if the try wrote nothing but its outputs, if it was rewritten well
-before the command ended, or if another try of the same name has left it alone. Should it change
-again in the repeated try, the command writes it.
+as edited if it is a program, if the try wrote nothing but its outputs, or if another try of the
+same name has left it alone. Where a name has only one task, so does a text that was rewritten well
+before the command ended. Should it change again in the repeated try, the command writes it.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ CHANGED = 0
 
 _AT_REST_SECONDS = 60
 _LAST_MOMENT_SECONDS = 0.5
-_END_BYTES = 256
+_SAMPLE_BYTES = 256
 _READ, _WRITTEN = "read", "written"
 _SOURCE_ENDINGS = (".py", ".sh", ".bash", ".r", ".m", ".jl", ".pl", ".rb", ".js", ".awk", ".jar")
 
@@ -39,7 +39,7 @@ class Sighting(NamedTuple):
     version: Version | None
     existed: bool = True
     rewritten_early: bool = False
-    """Whether it changed unlike a log, which grows, and a result, which is written last."""
+    """Whether it is a text that changed unlike a log, which grows, or a result, which is last."""
 
 
 class Watch:
@@ -49,7 +49,7 @@ class Watch:
         self._folder = folder
         self._known = known
         self._before = {path: self._look(path) for path in paths}
-        self._ends = {path: self._end(path, was) for path, was in self._before.items() if was}
+        self._ends = {p: self._bytes_to(p, was.st_size) for p, was in self._before.items() if was}
         # A try may end with little time left. But a file that tasks keep writing is not read.
         for path, status in self._before.items():
             if status and time.time() - status.st_mtime > _AT_REST_SECONDS:
@@ -69,19 +69,18 @@ class Watch:
                 if version is not known and not _is_same(before, self._look(path)):
                     version = None
             if before and after and not version and after.st_mtime < ended - _LAST_MOMENT_SECONDS:
-                grew = (
-                    after.st_size > before.st_size and self._end(path, before) == self._ends[path]
-                )
-                seen[path] = Sighting(None, rewritten_early=not grew)
+                kept_end = self._bytes_to(path, before.st_size) == self._ends[path]
+                grew = after.st_size > before.st_size and kept_end
+                is_text = b"\0" not in self._bytes_to(path, _SAMPLE_BYTES)
+                seen[path] = Sighting(None, rewritten_early=is_text and not grew)
             elif before or after:
                 seen[path] = Sighting(version, existed=before is not None)
         return seen
 
-    def _end(self, path: str, before: os.stat_result) -> bytes:
-        """Return the bytes that stand where the file ended before."""
+    def _bytes_to(self, path: str, end: int) -> bytes:
         with contextlib.suppress(OSError), open(os.path.join(self._folder, path), "rb", 0) as file:
-            count = min(before.st_size, _END_BYTES)
-            return os.pread(file.fileno(), count, before.st_size - count)
+            count = min(end, _SAMPLE_BYTES)
+            return os.pread(file.fileno(), count, end - count)
         return b""
 
     def _look(self, path: str) -> os.stat_result | None:
@@ -133,9 +132,18 @@ class NamedFiles:
         return changed[0] if changed else ""
 
     def record(
-        self, task: Task, seen: Mapping[str, Sighting], *, succeeded: bool, wrote_more: bool
+        self,
+        task: Task,
+        seen: Mapping[str, Sighting],
+        *,
+        succeeded: bool,
+        wrote_more: bool,
+        alone: bool,
     ) -> dict[str, int]:
-        """Learn from a try, and return the content of each file that it may have read."""
+        """Learn from a try, and return the content of each file that it may have read.
+
+        `alone` says that no other task has its name. In a sweep, a wrong guess would repeat all.
+        """
         contents = {}
         for path, (version, existed, rewritten_early) in seen.items():
             if not existed or self._changes_again(task, path, version):
@@ -147,7 +155,7 @@ class NamedFiles:
             # One that the command has used up, as gzip does, is new if it comes again.
             elif os.path.exists(os.path.join(self._files.root, path)):
                 contents[path] = CHANGED
-                if rewritten_early or self.is_program(path) or not wrote_more:
+                if (alone and rewritten_early) or self.is_program(path) or not wrote_more:
                     self.set_use(task, path, written=False)
         return contents
 

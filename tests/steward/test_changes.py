@@ -181,13 +181,25 @@ def test_a_file_that_a_command_has_used_up_is_new_when_it_comes_again(folder):
 
 @pytest.mark.parametrize(
     ("text", "age", "edited"),
-    [("dt=0.05\n", 9, True), ("dt=1\n", 9, True), ("dt=0.1\nmore", 9, False), ("x", 0, False)],
+    [
+        ("dt=0.05\n", 9, True),
+        ("dt=1\n", 9, True),
+        ("dt=0.1\nmore", 9, False),
+        ("x", 0, False),
+        ("\0", 9, False),
+    ],
 )
 def test_an_edit_is_told_from_a_log_and_a_result(tmp_path, text, age, edited):
     (file := tmp_path / "f").write_text("dt=0.1\n")
     watch = named.Watch(str(tmp_path), ["f"], {})
     file.write_text(text)
     assert watch.sightings(file.stat().st_mtime + age, read=True)["f"].rewritten_early == edited
+
+
+def test_a_file_that_each_task_of_a_sweep_rewrites_early_repeats_nothing(folder):
+    plan = script("t", "echo {i} > state; touch -t 20010{i}010000 state", "sweep.i = [1, 2]")
+    folder.add({"state": "new"}).write(plan).run_here()
+    assert folder.run_here() == []
 
 
 def test_settings_that_are_edited_during_a_talkative_tasks_only_try_repeat_it(folder):
