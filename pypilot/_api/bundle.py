@@ -77,6 +77,10 @@ class Bundle:
         """On the rim, return whether the caller's channel has a message. Never waits."""
         return self._own_channel("has_data").has_data()
 
+    def is_closed(self) -> bool:
+        """On the rim, return what `is_closed` of the caller's channel does. Never waits."""
+        return self._own_channel("is_closed").is_closed()
+
     def close(self) -> None:
         """On the rim, close the caller's channel. At the hub, close all. Never waits."""
         if not self._is_hub:

@@ -13,7 +13,11 @@ cdef class Context:
     cdef readonly dict turn, unbegun_writes
     cdef readonly object break_off
     cdef object _tending
+    cdef public int polls_to_time
+    cdef public object on_poll
 
     cpdef take_turn(self)
+    cpdef begin_poll(self)
+    cpdef found_nothing(self, object call, object subject)
     cpdef settle(self, object error)
     cpdef object deadline_after(self, object timeout)

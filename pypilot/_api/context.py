@@ -9,7 +9,7 @@ import numbers
 import threading
 from collections.abc import Callable
 from types import TracebackType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from pypilot._api.graph import Graph, Process
 from pypilot._api.observer import Observer
@@ -51,6 +51,9 @@ class Context:
         self._is_forked = False
         # The call and subject of each `writing` that is not yet entered.
         self.unbegun_writes: dict[object, tuple[str, object]] = {}
+        # For so many calls that may find nothing, `on_poll` hears of the beginning and of that end.
+        self.polls_to_time = 0
+        self.on_poll: Callable[[str, Any], None] = lambda call, subject: None
 
     def use(self, transport: Transport) -> None:
         """Change the transport, before any message has moved."""
@@ -129,9 +132,19 @@ class Context:
             finally:
                 self.turn[None] = None
 
+    def begin_poll(self) -> None:
+        if self.polls_to_time:
+            self.on_poll("", None)
+
+    def found_nothing(self, call: str, subject: object) -> None:
+        """End a poll, or a wait that has timed out. The caller holds the turn."""
+        if self.polls_to_time:
+            self.on_poll(call, subject)
+
     def deadline_after(self, timeout: float | None) -> float | None:
         if timeout is None:
             return None
+        self.begin_poll()
         if not (type(timeout) is float or isinstance(timeout, numbers.Real)) or not timeout >= 0:
             raise PilotError(
                 f"a timeout is a number of seconds, 0 or more, or None; not {shown(timeout)}."

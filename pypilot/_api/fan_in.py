@@ -56,6 +56,7 @@ class _FanIn(Bundle):
                 site = (call.name, self._spec, codec.note.text)
                 if not await_any([channel._inlet for channel in missing], site, deadline, True):
                     late = ", ".join(channel.writer.name for channel in missing[:_MOST_NAMED])
+                    context.found_nothing(call.name, self._spec)
                     raise TimeoutError(
                         f"on {self._spec}, nothing came from {late} within {timeout} s."
                     )

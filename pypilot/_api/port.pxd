@@ -34,6 +34,9 @@ cdef class Port:
     @cython.locals(context=Context, inlet=Inlet, codec=Codec, kind=int)
     cdef object _read(self, object name, object fmt, tuple args, object timeout, out, Call call)
 
+    @cython.locals(context=Context, inlet=Inlet, call=Call)
+    cdef tuple _look(self, object name)
+
     cdef bint _meets(self, Codec codec, Py_ssize_t size) except -1
 
 

@@ -101,12 +101,31 @@ class Port:
     def has_data(self) -> bool:
         """Return whether a message is there to be read. Never waits."""
         require_reader(self, "has_data")
-        with Call(self._context.observers, "has_data", self._spec, "", ()) as call:
-            if not self._inlet.queue:
-                with self._context:
-                    self._context.node.catch_up()
-            call.result = bool(self._inlet.queue)
-        return bool(call.result)
+        return self._look("has_data")[0]
+
+    def is_closed(self) -> bool:
+        """Return whether the channel is closed, and for its reader also empty. Never waits."""
+        if self._outlet is not None:
+            require_writer(self, "is_closed")
+            return self._outlet.closed
+        require_reader(self, "is_closed")
+        return self._look("is_closed")[1]
+
+    def _look(self, name: str) -> tuple[bool, bool]:
+        """Return whether a message is there, and whether none ever will be."""
+        context, inlet = self._context, self._inlet
+        context.begin_poll()
+        with Call(context.observers, "has_data", self._spec, "", ()) as call:
+            found, is_over = bool(inlet.queue), False
+            if not found:
+                with context:
+                    context.node.catch_up()
+                    found = bool(inlet.queue)
+                    if not found:
+                        is_over = inlet.closed
+                        context.found_nothing(name, self._spec)
+            call.result = found
+        return found, is_over
 
     def close(self) -> None:
         """Tell the reader that no more messages will come. Never waits, and may be repeated."""
@@ -159,6 +178,7 @@ class Port:
         context.take_turn()
         try:
             if not inlet.await_news(site, deadline):
+                context.found_nothing(name, self._spec)
                 raise TimeoutError(f"no message came on {self._spec} within {timeout} s.")
             kind, content = next_message(self, codec)
             rooms = None if filling is None else filling.rooms(content)

@@ -89,10 +89,29 @@ class QueuePort:
         It waits for no item, but up to a quarter of a second for the writer's answer.
         """
         require_reader(self, "has_data")
+        return self._look("has_data")[0]
+
+    def is_closed(self) -> bool:
+        """Return whether the queue is closed, and for a reader also empty.
+
+        For a reader it waits as `has_data` does.
+        """
+        if self._stock is not None:
+            require_writer(self, "is_closed")
+            return self._stock.closed
+        require_reader(self, "is_closed")
+        return self._look("is_closed")[1]
+
+    def _look(self, name: str) -> tuple[bool, bool]:
+        """Return whether an item is free, and whether none ever will be."""
         context = self._context
+        context.begin_poll()
         with Call(context.observers, "has_data", self._spec, "", ()) as call, context:
-            call.result = found = self._asker.sees_an_item(("has_data", self._spec, None))
-        return found
+            call.result = found = self._asker.sees_an_item((name, self._spec, None))
+            is_over = not found and self._asker.inlet.closed and not self._asker.inlet.queue
+            if not found:
+                context.found_nothing(name, self._spec)
+        return found, is_over
 
     def close(self) -> None:
         """End each reader's loop, once all items are taken. Never waits, and may be repeated."""
@@ -144,6 +163,7 @@ class QueuePort:
         context.take_turn()
         try:
             if not self._asker.await_item(self._receive_site, deadline):
+                context.found_nothing("receive", self._spec)
                 raise TimeoutError(f"no item came on {self._spec} within {timeout} s.")
             if not inlet.queue:
                 raise ChannelClosed(f"{self._spec} is closed, and all its items have been taken.")

@@ -66,6 +66,7 @@ class Selection:
                 if looks and node.receive_soon():
                     looks -= 1
                 elif not self._await_news(deadline):
+                    context.found_nothing("select", self._spec)
                     raise TimeoutError(f"no message came on {self._spec} within {timeout} s.")
             if looks < _QUICK_LOOKS and node.handed_out:
                 # A worker's request for an item follows its result, and should not wait for it.

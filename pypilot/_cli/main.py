@@ -20,6 +20,7 @@ _MODULES = {
     "run": "run",
     "scale": "scale.command",
     "simulate": "simulate",
+    "status": "status",
     "submit": "submit.command",
     "summary": "trace_commands",
     "view": "trace_commands",

@@ -1,4 +1,4 @@
-"""Puts a deadlock, or the waits that an interrupt found, into words."""
+"""Puts a deadlock into words."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pypilot._deadlock.analysis import (
     BEGUN,
+    GO_AHEADS,
     SENT,
     TAKEN,
     Call,
@@ -25,6 +26,12 @@ _CONSEQUENCES = "The others wait as a result:"
 # A write that overlaps a block waits only at the block's end.
 _OVERLAPS = {"write": "writing", "send": "sending"}
 _WRITES = ("broadcast", "scatter", *_OVERLAPS, *_OVERLAPS.values())
+ACTIONS = {
+    SENT: "to write",
+    TAKEN: "to read",
+    GO_AHEADS: "to bring all members together",
+    BEGUN: "to join the call",
+}
 
 
 class Names(NamedTuple):
@@ -63,10 +70,9 @@ def advice_in(report: str) -> str:
     return "\n".join(takewhile(lambda line: line != _CONSEQUENCES, lines))
 
 
-def waits_report(waiting: Mapping[int, Snapshot], names: Names) -> list[str]:
-    needs = {rank: list(snapshot.needs) for rank, snapshot in waiting.items()}
-    groups = _groups([waiting[rank] for rank in sorted(waiting)], needs)
-    return [line for group in groups for line in _wait_lines(group, needs, names)]
+def call_text(call: Call) -> str:
+    is_on_team = call.subject.startswith("team")
+    return f"{call.name}({(call.format or '') if is_on_team else _shown_format(call)})"
 
 
 def listed(names: Sequence[str], conjunction: str = "and") -> str:
@@ -118,9 +124,7 @@ def _shown_format(call: Call) -> str:
 def _what_is_awaited(group: Sequence[Snapshot], needs: Sequence[Need], names: Names) -> str:
     conjunction = "or" if group[0].any_suffices else "and"
     peers = listed([names.processes[need.peer] for need in needs], conjunction)
-    action = {SENT: "to write", TAKEN: "to read", BEGUN: "to join the call"}.get(
-        needs[0].counter[1], "to bring all members together"
-    )
+    action = ACTIONS[needs[0].counter[1]]
     text = f"{'waits' if len(group) == 1 else 'wait'} for {peers} {action}"
     if not group[0].call.subject.startswith(("channel", "queue", "team")):
         text += f" on {listed([repr(names.channels[n.counter[0]]) for n in needs], conjunction)}"

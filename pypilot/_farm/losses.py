@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pypilot._farm.tasks import Task
 from pypilot._journal import store
-from pypilot._runtime.marks import RESTART
+from pypilot._os.invitation import RESTART
 
 _NOTE = "pypilot.losses"
 # Each worker's line has this much room, which the largest batch does not fill. Most stays a hole.

@@ -16,6 +16,7 @@ from pypilot._launch.launcher import Launcher, available_cores, plan
 from pypilot._launch.output import Output, Sink
 from pypilot._launch.rank_states import Ending, RankStates
 from pypilot._launch.status_server import StatusServer
+from pypilot._launch.status_service import StatusService
 from pypilot._os import invitation
 from pypilot._os.cores import thread_shares
 from pypilot._os.signals import WakeupPipe, die_with_parent
@@ -130,9 +131,21 @@ class Attempt:
         return ending
 
     def _follow(self) -> Ending:
-        with contextlib.closing(self._server), _many_files() as files:
+        with (
+            contextlib.closing(self._server),
+            _many_files() as files,
+            contextlib.ExitStack() as undo,
+        ):
             self._launcher = self._launch(files)
             self._output.start()
+            self._status = StatusService(
+                self._request.command,
+                self._request.ranks,
+                self._states,
+                self._server.status_links,
+                self._output.say,
+            )
+            undo.callback(self._status.close)
             self._watch()
             if was_ended := self._launcher.poll() is None:
                 self._end()
@@ -229,6 +242,7 @@ class Attempt:
             if self._interrupts > 1 or (self._plan.has_monitors and not self._server.monitors):
                 self._is_forced = True
                 return
+            self._status.note_interrupt()
         self._terminations += number == signal.SIGTERM
         # The launcher can end a job whose ranks have not obeyed the first SIGTERM.
         is_repeat = number == signal.SIGTERM and self._terminations > 1

@@ -28,7 +28,7 @@ class Ending(NamedTuple):
     is_loss: bool = False
 
 
-class _Rank:
+class RankState:
     name: str = ""
     host: str = ""
     phase: str = ""  # its last mark
@@ -44,7 +44,7 @@ class RankStates:
 
     def __init__(self, size: int, lost_after: float | None) -> None:
         self._size, self._lost_after = size, lost_after
-        self._ranks: dict[int, _Rank] = defaultdict(_Rank)
+        self._ranks: dict[int, RankState] = defaultdict(RankState)
         self._cause: Ending | None = None
         self._is_doubtful = False
         self._first_greeting: float | None = None
@@ -56,6 +56,9 @@ class RankStates:
     @property
     def is_lost(self) -> bool:
         return bool(self._cause and self._cause.is_loss and not self._is_doubtful)
+
+    def of(self, number: int) -> RankState:
+        return self._ranks.get(number, RankState())
 
     def greeted(self, number: int, host: str, is_monitor: bool) -> None:
         rank = self._ranks[number]
@@ -209,7 +212,7 @@ class RankStates:
         return any(rank.phase in ("starting", "joined") for rank in living)
 
     def _main_has_ended(self) -> bool:
-        main = self._ranks.get(0, _Rank())
+        main = self.of(0)
         return main.phase == "left" and main.code == 0
 
     def _lose(self, number: int, how: str, status: int) -> None:
@@ -224,7 +227,7 @@ class RankStates:
         return f"{self._who(number)} was lost: {how}"
 
     def _who(self, number: int) -> str:
-        rank = self._ranks.get(number, _Rank())
+        rank = self.of(number)
         return printable((rank.name or f"rank {number}") + (rank.host and f" on {rank.host}"))
 
 

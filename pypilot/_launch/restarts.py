@@ -12,7 +12,7 @@ from pypilot._launch import hosts
 from pypilot._launch.attempt import Attempt, Launch, Signals, capture
 from pypilot._launch.launcher import Launcher, LaunchError, available_cores, choose_launcher
 from pypilot._launch.output import say
-from pypilot._runtime.marks import RESTART
+from pypilot._os.invitation import RESTART
 
 _LOST_AFTER_SECONDS = 60.0
 _ANSWER_SECONDS = 10

@@ -58,6 +58,7 @@ class StatusServer:
         self._strangers: dict[socket.socket, float] = {}
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._most_strangers = min(_MOST_STRANGERS, files // 8) if files > 0 else _MOST_STRANGERS
+        self.status_links: dict[int, socket.socket] = {}
         self._speaking: set[int] = set()
         self._standing_order = b""
         self.hosts_that_answered: set[str] = set()
@@ -96,7 +97,7 @@ class StatusServer:
 
     def close(self) -> None:
         """Hang up, at which every monitor kills its rank and exits."""
-        for link in [*self._callers, self._listener]:
+        for link in [*self._callers, *self.status_links.values(), self._listener]:
             link.close()
         self._selector.close()
 
@@ -131,9 +132,12 @@ class StatusServer:
             *lines, caller.unread = (caller.unread + chunk).split(b"\n")
             for line in lines:
                 _send(link, self._take(caller, line) if caller.role else self._greet(link, line))
-            if caller.role in rank_monitor.STREAMS:
+            if caller.role in ("status", *rank_monitor.STREAMS):
                 self._selector.unregister(link)
                 del self._callers[link]
+            if caller.role == "status":
+                self.status_links[caller.rank] = link
+            elif caller.role in rank_monitor.STREAMS:
                 self._output.add(link, caller.rank, rank_monitor.STREAMS[caller.role])
         except BlockingIOError:
             pass

@@ -6,6 +6,8 @@ import os
 VARIABLE = "_PYPILOT_WATCH"
 # The process id of the rank's monitor, which stands between it and MPI's launcher.
 MONITOR = "_PYPILOT_MONITOR"
+# Under `pypilot run --restarts`, the number of restarts so far.
+RESTART = "PYPILOT_RESTART"
 HEARD, REFUSED = b"+", b"-"
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMI_ID", "PMIX_RANK", "PALS_RANKID")
 _CONNECT_SECONDS = 3.0

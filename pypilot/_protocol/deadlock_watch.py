@@ -1,7 +1,7 @@
 """Joins the exchange to a rank's waits, and asks all ranks where they are for a report."""
 
 from collections.abc import Callable
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from pypilot._deadlock.absentees import stuck_with_teams
 from pypilot._deadlock.analysis import Snapshot, stuck_ranks
@@ -18,13 +18,14 @@ _REVIEW_SHARE = 0.03
 
 
 class _WhereAreYou(NamedTuple):
-    pass
+    wants_report: bool = False
 
 
 class Whereabouts(NamedTuple):
     waiting: Snapshot | None
     may_be_stuck: bool
     finished: bool
+    report: Any = None
 
 
 class DeadlockWatch:
@@ -37,6 +38,8 @@ class DeadlockWatch:
     ) -> None:
         """`seconds_to_alarm` says how soon something outside the job may end a wait, or gives 0."""
         self._node = node
+        self.describe: Callable[[], object] = lambda: None
+        """Gives the report that `locate_all` may ask for."""
         self._transport = node.transport
         self._exchange = exchange
         self._seconds_to_alarm = seconds_to_alarm
@@ -54,12 +57,14 @@ class DeadlockWatch:
     def another_is_reporting(self) -> bool:
         return self._transport.now() < self._last_asked + 2 * _REPLY_TIME
 
-    def locate_all(self, receive: Callable[[], object]) -> dict[int, Whereabouts]:
+    def locate_all(
+        self, receive: Callable[[], object], wants_report: bool = False
+    ) -> dict[int, Whereabouts]:
         """Ask every rank where it is. One inside a long C call may not answer in time."""
         node = self._node
         self._replies.clear()
-        self._replies[node.transport.rank] = self._whereabouts()
-        node.notify_all(_WhereAreYou())
+        self._replies[node.transport.rank] = self._whereabouts(wants_report)
+        node.notify_all(_WhereAreYou(wants_report))
 
         def all_replied() -> bool:
             receive()
@@ -105,15 +110,15 @@ class DeadlockWatch:
             [rank for rank, old in self._exchange.stuck.items() if snapshots.get(rank) != old]
         )
 
-    def _tell_whereabouts(self, caller: int, _: _WhereAreYou) -> None:
+    def _tell_whereabouts(self, caller: int, question: _WhereAreYou) -> None:
         self._last_asked = self._transport.now()
-        self._node.notify(caller, self._whereabouts())
+        self._node.notify(caller, self._whereabouts(question.wants_report))
 
-    def _whereabouts(self) -> Whereabouts:
-        node = self._node
+    def _whereabouts(self, wants_report: bool) -> Whereabouts:
+        node, report = self._node, self.describe() if wants_report else None
         if node.current_wait:
             endless = self._is_endless(node.current_wait)
-            return Whereabouts(node.snapshot(node.current_wait), endless, False)
+            return Whereabouts(node.snapshot(node.current_wait), endless, False, report)
         # The caller may now discard this rank's snapshot, though a gather will take it up again.
         node.outdate_snapshot()
-        return Whereabouts(node.interrupted_wait, False, node.has_finished)
+        return Whereabouts(node.interrupted_wait, False, node.has_finished, report)

@@ -7,6 +7,7 @@ back. `is_committed` is true from then to the call's end, and the caller must lo
 
 import itertools
 import pickle
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -86,6 +87,7 @@ class Wait:
         self.takes = takes
         self.attendance = attendance
         self.began: float | None = None
+        self.thread = 0
         # Until then, something outside the job may end the wait.
         self.excused_until: float | None = None
         self.snapshot: tuple[int, Snapshot] | None = None
@@ -305,9 +307,9 @@ class Node:
     def _idle(self, now: float) -> None:
         self.pay_credits()
         wait = self.current_wait
+        if wait and wait.began is None:
+            wait.began, wait.thread = now, threading.get_ident()
         if wait and wait.deadline is None and self.on_long_wait:
-            if wait.began is None:
-                wait.began = now
             self.on_long_wait(wait, now)
 
     def outdate_snapshot(self) -> None:

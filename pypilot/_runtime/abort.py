@@ -12,10 +12,10 @@ from typing import NamedTuple, NoReturn
 
 from pypilot._api.context import Context, Phase
 from pypilot._base.place import user_place
-from pypilot._deadlock.absentees import blame_absentees
 from pypilot._deadlock.analysis import Snapshot
-from pypilot._deadlock.report import Names, deadlock_report, listed, waits_report
+from pypilot._deadlock.report import Names, deadlock_report
 from pypilot._protocol.deadlock_watch import DeadlockWatch
+from pypilot._runtime.activity import Activity
 from pypilot._runtime.failure import (
     DEADLOCK_STATUS,
     INTERRUPT_STATUS,
@@ -26,6 +26,7 @@ from pypilot._runtime.failure import (
 )
 from pypilot._runtime.marks import marks
 from pypilot._runtime.output import print_last_words, rescue_output
+from pypilot._runtime.picture import COMPUTING, Report, picture
 from pypilot._runtime.signals import Signals, mute_handlers
 from pypilot._transport.interface import Transport
 
@@ -40,12 +41,17 @@ class _Notice(NamedTuple):
 
 class Aborter:
     def __init__(
-        self, context: Context, signals: Signals, report: Callable[[Failure], None]
+        self,
+        context: Context,
+        signals: Signals,
+        activity: Activity,
+        report: Callable[[Failure], None],
     ) -> None:
         self.watch: DeadlockWatch | None = None
         self._context = context
         self._report = report
         self._signals = signals
+        self._activity = activity
         self._under_way = threading.RLock()
         self._is_in_c_exit = False
         self._lowest_with: dict[int, int] = {}
@@ -53,6 +59,8 @@ class Aborter:
 
     def on_exception(self, error: BaseException) -> NoReturn:
         mute_handlers()
+        if isinstance(error, KeyboardInterrupt):
+            self._activity.note_interrupt(error)
         failure = failure_of(error, self._context.who)
         if isinstance(error, KeyboardInterrupt):
             self._on_interrupt(failure)
@@ -112,16 +120,14 @@ class Aborter:
             self._linger(self.watch.delay)
             if self.watch.another_is_reporting:
                 self._linger(_TAKE_OVER_AFTER)
-            replies = self.watch.locate_all(self._context.tend)
-            waiting = {rank: reply.waiting for rank, reply in replies.items() if reply.waiting}
-            finished = [rank for rank, reply in replies.items() if reply.finished]
-            busy = [r for r in range(self._transport.size) if r not in (*waiting, *finished)]
-            waiting = blame_absentees(waiting, set(finished), set(busy))
-            names = self._names()
-            lines = [failure.report, "Where the processes were:", *waits_report(waiting, names)]
-            for state, ranks in (("computing", busy), ("finished", sorted(finished))):
-                if ranks:
-                    lines.append(f"  {state}: {listed([names.processes[r] for r in ranks])}")
+            replies = self.watch.locate_all(self._context.tend, wants_report=True)
+            reports = [
+                replies[rank].report
+                if rank in replies
+                else Report(rank, name, COMPUTING, note="no answer, as from a long C call")
+                for rank, name in enumerate(self._names().processes)
+            ]
+            lines = [failure.report, "Where the processes were:", *picture(reports, [COMPUTING])]
             failure = failure._replace(report="\n".join(lines))
         self.fail(failure)
 

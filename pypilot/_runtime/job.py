@@ -13,15 +13,21 @@ from pypilot._base.place import user_place
 from pypilot._deadlock.exchange import Exchange, seniorities
 from pypilot._protocol.deadlock_watch import DeadlockWatch
 from pypilot._runtime.abort import Aborter
+from pypilot._runtime.activity import Activity
 from pypilot._runtime.failure import Failure, failure_of, with_callers
 from pypilot._runtime.helper_thread import HelperThread
 from pypilot._runtime.marks import marks
 from pypilot._runtime.output import buffer_by_line, flush_output, usage
+from pypilot._runtime.picture import Report
 from pypilot._runtime.signals import Signals, mute_handlers, seconds_to_alarm
+from pypilot._runtime.stall_watch import StallWatch
 from pypilot._runtime.start_check import StartCheck, Verdict, first_difference
 from pypilot._runtime.unread import check_unread
 from pypilot._transport.interface import Transport
 from pypilot._transport.slow_start import patience
+
+# For so long, `pypilot status` watches a process that seems to compute for polls.
+_GLANCE_SECONDS = 0.03
 
 
 class Job:
@@ -42,7 +48,12 @@ class Job:
         self.early_notes: list[str] = []
         self._past_observers: list[Observer] = []
         self.signals = Signals(watch_interrupts=transport.allows_helper_thread)
-        self.aborter = Aborter(self.context, self.signals, lambda failure: report(self, failure))
+        self.activity = Activity(self.context)
+        self._stall_watch = StallWatch(self.context, self.activity)
+        marks.describe = self._describe
+        self.aborter = Aborter(
+            self.context, self.signals, self.activity, lambda failure: report(self, failure)
+        )
         self._helper: HelperThread | None = None
         if transport.allows_helper_thread:
             self._helper = HelperThread(self._chores, self.context.who)
@@ -91,7 +102,9 @@ class Job:
         self.aborter.watch = DeadlockWatch(
             context.node, exchange, self.aborter.on_deadlock, seconds_to_alarm
         )
+        self.aborter.watch.describe = lambda: self.activity.report(was_interrupted=True)
         self.show_name()
+        marks.introduce(context.graph.name_of(context.rank))
 
         outline = [
             *context.graph.outline(),
@@ -122,8 +135,12 @@ class Job:
                 )
             return check.is_complete()
 
-        with context:
-            context.node.serve_until(is_complete)
+        self.activity.is_meeting = True
+        try:
+            with context:
+                context.node.serve_until(is_complete)
+        finally:
+            self.activity.is_meeting = False
 
     def early_exit(self, verdict: Verdict) -> Failure:
         name = self.context.graph.name_of(verdict.leaver or 0)
@@ -142,6 +159,7 @@ class Job:
         flush_output()
         with context:
             node.finish()
+            self._stall_watch.finish()
             check_unread(context)
             node.finish_sending()
             node.serve_until(self.transport.start_maximum([0])[0])
@@ -161,6 +179,7 @@ class Job:
             self._past_observers.pop().failed(report)
 
     def close(self) -> None:
+        self.activity.is_leaving = self.workers_exit and self.context.rank > 0
         self.context.set_phase(Phase.OVER)
         usage.release()
         while self.context.observers:
@@ -178,8 +197,14 @@ class Job:
     def release(self) -> None:
         """Give the process back as it was found."""
         self.signals.restore()
+        # Through the job, this would keep the program's globals from being freed.
+        marks.describe = lambda: None
         if self._helper:
             self._helper.dismiss()
+
+    def _describe(self) -> Report:
+        self.activity.look_for_polls(_GLANCE_SECONDS)
+        return self.activity.report()
 
     def _break_off(self, error: BaseException) -> NoReturn:
         mute_handlers()
@@ -199,6 +224,7 @@ class Job:
         try:
             if self.signals.interrupt_is_overdue():
                 self.aborter.on_overdue_interrupt()
+            self.activity.sample()
             return self.context.tend()
         except Exception as error:
             self.aborter.on_exception(error)

@@ -12,12 +12,13 @@ Each mark is answered, so it always arrives before the news of the rank's end.
 import contextlib
 import os
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from pypilot._os.invitation import VARIABLE, Invitation
+from pypilot._runtime.picture import Report
+from pypilot._runtime.status_thread import StatusThread
 
-# Under `pypilot run --restarts`, the number of restarts so far.
-RESTART = "PYPILOT_RESTART"
 _ANSWER_SECONDS = 1.0
 
 
@@ -25,6 +26,9 @@ class _Marks:
     def __init__(self) -> None:
         self._link: Any = None
         self._pid = 0
+        self._status: StatusThread | None = None
+        self.describe: Callable[[], Report | None] = lambda: None
+        """Gives the answer to `pypilot status`."""
         self._turn = threading.RLock()
 
     @property
@@ -34,9 +38,16 @@ class _Marks:
     def connect(self) -> None:
         """The invitation is used up, so that no child of this rank speaks in its name."""
         if text := os.environ.pop(VARIABLE, ""):
-            self._link, self._pid = Invitation(text).accept("rank"), os.getpid()
+            invitation = Invitation(text)
+            self._link, self._pid = invitation.accept("rank"), os.getpid()
             if self._link:
                 self._link.settimeout(_ANSWER_SECONDS)
+                if link := invitation.accept("status"):
+                    self._status = StatusThread(link, lambda: self.describe())
+
+    def introduce(self, name: str) -> None:
+        if self._status and os.getpid() == self._pid:
+            self._status.introduce(name)
 
     def tell(self, mark: str, detail: object = "") -> None:
         if self._link and os.getpid() == self._pid:

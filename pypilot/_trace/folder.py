@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-from pypilot._runtime.marks import RESTART
+from pypilot._os.invitation import RESTART
 from pypilot._trace.format import (
     FORMAT,
     MAGIC,

@@ -13,7 +13,7 @@ import pypilot
 from pypilot import classic
 from tests.support import ROOT
 
-RIM = "close has_data messages name read write writing"
+RIM = "close has_data is_closed messages name read write writing"
 # Some of these only raise an error that shows the right call.
 EITHER_KIND = f"{RIM} receive send sending writer"
 MEMBERS = {
