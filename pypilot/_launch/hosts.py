@@ -14,7 +14,7 @@ _LISTS = ("-hosts", "--hosts", "-host", "--host", "-hostlist", "-H")
 _FILES = ("-f", "-hostfile", "--hostfile", "-machinefile", "--machinefile")
 _HOST_FILE_VARIABLES = ("PBS_NODEFILE", "HYDRA_HOST_FILE")
 # Any other option or variable by which a launcher may learn of hosts.
-_OTHER_OPTION = re.compile("host|file|node|app|config|tune|dvm|rmk")
+_OTHER_OPTION = re.compile("^-[fH]$|host|file|node|app|config|tune|dvm|rmk")
 _OTHER_VARIABLE = re.compile(
     r"(HYDRA|I_MPI|OMPI|PRTE)_.*(HOST|FILE|RMK)|PE_HOSTFILE|LSB_.*HOST|LOADL_HOSTFILE"
     r"|(PBS|COBALT|OAR)_NODE_?FILE|FLUX_URI",
