@@ -44,6 +44,12 @@ def data():
     return Path(folder).resolve()
 
 
+@pytest.fixture(params=["1", "0"], ids=["shared memory", "MPI alone"])
+def either_path(request, monkeypatch):
+    """Repeat a test with all messages sent through MPI, as they are between hosts."""
+    monkeypatch.setenv("PYPILOT_SHARED_MEMORY", request.param)
+
+
 @pytest.fixture
 def launch(tmp_path):
     """Run a program in a folder of its own; serially without `ranks`.

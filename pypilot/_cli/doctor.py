@@ -38,6 +38,7 @@ pilot = pi.configure()
 hosts = pilot.gatherer([pilot.process(work) for _ in range(1, pilot.size)], pi.MAIN)
 with pilot.start():
     print("hosts:", socket.gethostname(), *hosts.gather("%s"))
+    print("path:", pilot._job.transport.path)
 """
 
 
@@ -127,6 +128,7 @@ def _try_two_ranks(launcher: Launcher) -> Iterator[str]:
         jobs = [line.partition("hosts:")[2].split() for line in lines if "hosts:" in line]
         if status == 0 and [len(hosts) for hosts in jobs] == [2]:
             _show("Two-rank job", f"works, on {' and '.join(dict.fromkeys(jobs[0]))}")
+            _show("Its messages", "".join(stdout).partition("path: ")[2].partition("\n")[0])
             return
         fault = f"ended with status {status}" if status else "did not join two ranks into one job"
     _show("Two-rank job", "failed")

@@ -1,7 +1,7 @@
 """The transport over MPI.
 
 Envelopes go to each rank's one mailbox. Bulk data goes from the writer's memory to the reader's,
-under its channel's own tag.
+under its channel's own tag. Between the ranks of a host, both take the rings where there are any.
 """
 
 import array
@@ -17,9 +17,10 @@ from mpi4py import MPI
 
 from pypilot._base.compiled import is_compiled
 from pypilot._transport import mailbox, mpi_mailbox
+from pypilot._transport.host import Host, meet_neighbours, rings
 from pypilot._transport.interface import TEAM_TRAFFIC, Transfer, Transport
 from pypilot._transport.mpi_mailbox import Inbox, MpiMailbox, Outbox
-from pypilot._transport.waiting import wait_until
+from pypilot._transport.waiting import Pace, wait_until
 
 T = TypeVar("T")
 
@@ -53,59 +54,74 @@ def best_mailbox() -> tuple[type[MpiMailbox], str]:
 
 class PrivateComm(NamedTuple):
     comm: MPI.Intracomm
-    ranks_on_host: int
+    host: Host
 
 
 def duplicate(comm: MPI.Intracomm) -> PrivateComm:
     copy, request = comm.Idup()
     wait_until(request.Test)
-    private = PrivateComm(copy, ranks_on_host(copy))
+    private = PrivateComm(copy, meet_neighbours(copy))
     if comm.Get_size() == MPI.COMM_WORLD.Get_size():
         # Every rank has the memory mapped by now, and no later moment is sure to come.
         _remove_shared_memory()
     return private
 
 
-def ranks_on_host(comm: MPI.Intracomm) -> int:
-    """Blocks until all ranks have called it."""
-    neighbours = comm.Split_type(MPI.COMM_TYPE_SHARED)
-    try:
-        return neighbours.Get_size()
-    finally:
-        neighbours.Free()
-
-
 class MpiTransport(Transport):
     def __init__(self, private: PrivateComm, is_lasting: bool) -> None:
         self._comm = comm = private.comm
-        self._inbox, self._outbox = Inbox(*private), Outbox()
-        super().__init__(best_mailbox()[0](comm, self._inbox, self._outbox))
+        host = private.host
+        self._inbox, self._outbox = Inbox(comm, host.has_all_ranks, host.is_crowded), Outbox()
+        over_mpi = best_mailbox()[0](comm, self._inbox, self._outbox)
+        self._rings = None if host.memory is None else rings().RingMailbox(over_mpi, host)
+        super().__init__(self._rings or over_mpi)
+        self._pace = Pace(not host.is_crowded, self._rings.nap if self._rings else None)
         self.rank = comm.Get_rank()
         self.size = comm.Get_size()
         self.allows_threads = MPI.Query_thread() >= MPI.THREAD_SERIALIZED
         self.allows_helper_thread = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         # MPI's algorithms spare the network, but on one host a plain tree is quicker.
-        self.has_own_reduce = private.ranks_on_host < self.size
+        self.has_own_reduce = not host.has_all_ranks
         self.is_lasting = is_lasting
+        self.path = host.path()
         self.bulk_lanes = (MPI.COMM_WORLD.Get_attr(MPI.TAG_UB) or 32767) - _FIRST_BULK_TAG
         self._maxima: Sequence[int] = ()
         self._groups: dict[tuple[int, ...], MPI.Intracomm] = {}
         self._lent: list[MPI.Intracomm] = []
+
+    def wait(
+        self,
+        done: Callable[[], object],
+        deadline: float | None = None,
+        on_idle: Callable[[float], object] | None = None,
+        is_moving: Callable[[float], bool] | None = None,
+    ) -> bool:
+        return wait_until(done, deadline, on_idle, is_moving, self._pace)
 
     def send_confirmed(self, rank: int, label: int, content: bytes) -> None:
         sent = mpi_mailbox.frame(label, content)
         self._outbox.hold(self._comm.Issend(sent, rank, mpi_mailbox.TAG), sent)
 
     def is_sending(self) -> bool:
-        return self._outbox.is_sending()
+        return self._outbox.is_sending() | bool(self._rings and self._rings.is_sending())
 
     def send_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Transfer]:
-        tag = self._bulk_tag(channel)
-        return [self._comm.Isend([piece, MPI.BYTE], rank, tag).Test for piece in _pieces(buffers)]
+        transfers: list[Transfer] = []
+        for piece in _pieces(buffers):
+            started = self._rings and self._rings.send_bulk(piece, rank, channel)
+            if started is None:
+                started = [self._comm.Isend([piece, MPI.BYTE], rank, self._bulk_tag(channel)).Test]
+            transfers += started
+        return transfers
 
     def receive_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Transfer]:
-        tag = self._bulk_tag(channel)
-        return [self._comm.Irecv([piece, MPI.BYTE], rank, tag).Test for piece in _pieces(buffers)]
+        transfers: list[Transfer] = []
+        for piece in _pieces(buffers):
+            started = self._rings and self._rings.receive_bulk(piece, rank, channel)
+            if started is None:
+                started = [self._comm.Irecv([piece, MPI.BYTE], rank, self._bulk_tag(channel)).Test]
+            transfers += started
+        return transfers
 
     def _bulk_tag(self, channel: int) -> int:
         return _TEAM_TAG if channel == TEAM_TRAFFIC else _FIRST_BULK_TAG + channel % self.bulk_lanes

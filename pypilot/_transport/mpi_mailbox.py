@@ -10,7 +10,6 @@ that it saw. Nothing else receives under its tag, so it needs no matched probe, 
 lack.
 """
 
-import os
 import struct
 import threading
 import time
@@ -37,9 +36,7 @@ def frame(label: int, content: bytes) -> bytes:
 class Inbox:
     """What a mailbox receives with."""
 
-    def __init__(self, comm: MPI.Intracomm, ranks_on_host: int) -> None:
-        is_on_one_host = ranks_on_host == comm.Get_size()
-        is_crowded = ranks_on_host > (os.cpu_count() or 1)
+    def __init__(self, comm: MPI.Intracomm, is_on_one_host: bool, is_crowded: bool) -> None:
         self.patient_polls = _CROWDED_POLLS if is_crowded else _PATIENT_POLLS
         self.buffer = bytearray(HEAD.size + LONGEST_CONTENT)
         self.status = MPI.Status()

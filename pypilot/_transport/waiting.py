@@ -7,9 +7,12 @@ for an eighth of the time already waited adds at most that share to the wait.
 import os
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 _SPIN = 5e-6
 _YIELD = 200e-6
+# Waking from a nap takes some tens of microseconds, which a rank with a core of its own can save.
+_YIELD_ON_OWN_CORE = 1e-3
 _LONGEST_NAP = 1e-3
 # After this long, a little more delay is not felt, and waking less often saves the core.
 _DEEP_SLEEP_AFTER = 0.1
@@ -18,11 +21,21 @@ _DEEP_NAP = 5e-3
 _yield: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 
+class Pace(NamedTuple):
+    has_own_core: bool = False
+    # A sleep that an envelope cuts short.
+    nap: Callable[[float], None] | None = None
+
+
+_CAUTIOUS = Pace()
+
+
 def wait_until(
     done: Callable[[], object],
     deadline: float | None = None,
     on_idle: Callable[[float], object] | None = None,
     is_moving: Callable[[float], bool] | None = None,
+    pace: Pace = _CAUTIOUS,
 ) -> bool:
     """Poll `done` until it is true, or return False once `time.monotonic()` passes `deadline`.
 
@@ -31,6 +44,8 @@ def wait_until(
     """
     clock = time.monotonic
     began = clock()
+    # A loop of short timeouts would otherwise never sleep.
+    yield_for = _YIELD_ON_OWN_CORE if pace.has_own_core and deadline is None else _YIELD
     while not done():
         now = clock()
         if deadline is not None and now >= deadline:
@@ -43,9 +58,12 @@ def wait_until(
             continue
         if on_idle:
             on_idle(now)
+        if waited < yield_for:
+            _yield()
+            continue
         # MPI may need one poll to notice a message and another to hand it over.
         if done():
             break
         nap = _DEEP_NAP if waited > _DEEP_SLEEP_AFTER else min(waited / 8, _LONGEST_NAP)
-        time.sleep(nap if deadline is None else min(nap, deadline - now))
+        (pace.nap or time.sleep)(nap if deadline is None else min(nap, deadline - now))
     return True

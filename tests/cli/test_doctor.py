@@ -11,6 +11,12 @@ def test_a_sound_environment(pypilot):
     assert f"MPI library   {'Open MPI' if support.OPEN_MPI else 'MPICH'} " in outcome.stdout
     assert f"Launcher      {support.BIN.resolve() / 'mpiexec'}\n" in outcome.stdout
     assert "Two-rank job  works" in outcome.stdout
+    assert "Its messages  through " in outcome.stdout
+
+
+def test_it_says_why_messages_take_mpi(pypilot):
+    outcome = pypilot("doctor", env={"PATH": ACTIVATED, "PYPILOT_SHARED_MEMORY": "0"})
+    assert "Its messages  through MPI, since PYPILOT_SHARED_MEMORY is 0\n" in outcome.stdout
 
 
 def test_a_missing_library(pypilot, no_library):

@@ -104,7 +104,8 @@ def test_a_preloaded_profiler_sees_the_compiled_sends(compiled_codec, tmp_path):
     source = PROGRAMS / "profiler.c"
     subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library, "-ldl"], check=True)
     command = ["env", f"LD_PRELOAD={library}", sys.executable, PROGRAMS / "profiled.py"]
-    outcome = support.run(command, ranks=2, env={"PYPILOT_PLAIN": "0"})
+    variables = {"PYPILOT_PLAIN": "0", "PYPILOT_SHARED_MEMORY": "0"}
+    outcome = support.run(command, ranks=2, env=variables)
     assert outcome.status == 0, outcome.stderr
     assert int(outcome.stdout) >= 20
 

@@ -46,7 +46,7 @@ def hosts():
             subprocess.run(["ip", "netns", "delete", name], timeout=20)
 
 
-def test_bang_the_library_and_a_deadlock_cross_the_link(hosts, tmp_path):
+def test_bang_the_library_and_a_deadlock_cross_the_link(either_path, hosts, tmp_path):
     # MPICH calls this in place of ssh. The second host gets its own name and shared memory.
     enter = tmp_path / "enter"
     enter.write_text(

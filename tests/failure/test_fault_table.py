@@ -43,6 +43,14 @@ def test_one_fault_ends_the_job(launch_either, tmp_path, kind, phase, culprit):
     assert support.eventually(lambda: not support.processes_naming(tmp_path))
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("kind", FAULTS)
+def test_one_fault_ends_a_job_without_shared_memory(launch, tmp_path, monkeypatch, kind):
+    # Only in the running phase do messages travel.
+    monkeypatch.setenv("PYPILOT_SHARED_MEMORY", "0")
+    test_one_fault_ends_the_job(launch, tmp_path, kind, "running", "1")
+
+
 @pytest.mark.parametrize("kind", ["exception", "exit", "abort", "crash", "SIGINT", "SIGTERM"])
 def test_one_fault_ends_a_serial_run(launch, kind):
     outcome = launch(PROGRAM, kind, "running", "0")

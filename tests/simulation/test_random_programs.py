@@ -37,7 +37,7 @@ def test_simulated(size, count):
     assert 0.2 * count < deadlocks < 0.8 * count
 
 
-def test_the_correct_ones_on_real_ranks(python):
+def test_the_correct_ones_on_real_ranks(either_path, python):
     seeds = [seed for seed in range(60) if not truly_stuck(seed, 4)]
     outcome = python(PROGRAMS / "random_programs.py", *seeds, ranks=4)
     assert outcome.status == 0 and len(seeds) > 20, outcome.stderr
@@ -45,7 +45,7 @@ def test_the_correct_ones_on_real_ranks(python):
 
 @LONG
 @pytest.mark.parametrize("seed", [seed for seed in range(60) if truly_stuck(seed, 4)][:3])
-def test_the_deadlocks_on_real_ranks(python, seed):
+def test_the_deadlocks_on_real_ranks(either_path, python, seed):
     outcome = python(PROGRAMS / "random_programs.py", seed, ranks=4)
     assert outcome.status == 24 and accused(outcome.stderr) == truly_stuck(seed, 4)
 

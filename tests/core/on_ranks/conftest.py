@@ -14,7 +14,11 @@ def on_any_hosts(request, monkeypatch):
     from mpi4py.MPI import COMM_WORLD
 
     if not request.param:
-        monkeypatch.setattr("pypilot._transport.mpi.ranks_on_host", lambda comm: 1)
+        from pypilot._transport import mpi
+
+        meet = mpi.meet_neighbours
+        apart = {"has_all_ranks": False, "memory": None}
+        monkeypatch.setattr(mpi, "meet_neighbours", lambda comm: meet(comm)._replace(**apart))
     return pi.configure([], comm=COMM_WORLD)
 
 
