@@ -1,4 +1,4 @@
-"""Lines text up in columns for a terminal."""
+"""Lines text up in columns for a terminal, and keeps it text in a spreadsheet."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -19,6 +19,11 @@ def format_table(rows: Iterable[Sequence[object]], align: str = "<>") -> str:
         width = max(map(_width, cells))
         columns.append([pad(cell, width + len(cell) - _width(cell)) for cell in cells])
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
+def spreadsheet_text(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula. A quote in front keeps it text."""
+    return f"'{text}" if text.startswith(tuple("=+-@\t\r'")) else text
 
 
 def _width(text: str) -> int:

@@ -17,6 +17,7 @@ _MODULES = {
     "doctor": "doctor",
     "export": "trace_commands",
     "replay": "replay",
+    "results": "results",
     "run": "run",
     "scale": "scale.command",
     "simulate": "simulate",

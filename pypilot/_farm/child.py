@@ -48,8 +48,8 @@ def _serve(pipe: Pipe) -> None:
                 continue
             outcome = runner.run(payload)
             runner.leave_if_forked()
-            result, cost = outcome if type(outcome) is Measured else (outcome, None)
-            _answer(pipe, Answer(number, 0.0, cost), result)
+            result, *notes = outcome if type(outcome) is Measured else (outcome,)
+            _answer(pipe, Answer(number, 0.0, notes), result)
             del payload, outcome, result
     finally:
         runner.close()

@@ -24,6 +24,7 @@ from typing import Any
 from pypilot._base.errors import PilotError
 from pypilot._base.progress import Progress
 from pypilot._farm import reentry
+from pypilot._farm.draws import SAME_DRAWS
 from pypilot._farm.errors import own_error, warn
 from pypilot._farm.inbox import Inbox
 from pypilot._farm.ledger import LARGEST_RESULT_BYTES, Ledger
@@ -44,6 +45,7 @@ _LONGEST_NAP_SECONDS = 0.002
 _ABANDON_SECONDS = 0.5
 _LAST_COMMIT_SECONDS = 1.0
 _QUIET_SECONDS = 2.0
+_LATEST_REASONS_SECONDS = 30.0
 _TOO_LARGE = Failure(
     "error", "its result is too large for a journal; write it to a file, and return the file's name"
 )
@@ -58,6 +60,7 @@ class Dispatcher:
         *,
         retries: int,
         own_errors: bool,
+        allows_same_draws: bool,
         streams: Repeats | None,
         ledger: Ledger | None,
         progress: Progress | None,
@@ -67,7 +70,8 @@ class Dispatcher:
         self._workers, self._packer = workers, packer
         self._retries, self._own_errors, self._streams = retries, own_errors, streams
         self._ledger, self._progress, self._unread_input = ledger, progress, unread_input
-        self._trace = trace
+        self._trace, self._allows_same_draws = trace, allows_same_draws
+        self._draws: set[str] = ledger.draws if ledger else set()
         self._scheduler = Scheduler(len(workers.names))
         self._inbox, self._neighbours = Inbox(), Neighbours()
         self._pid, self._posting = os.getpid(), threading.Lock()
@@ -76,7 +80,7 @@ class Dispatcher:
         self._posted = self._dropped = self._done = self._failed = self._reused = 0
         self._next_tick = self._last_event = 0.0
         self._stopping = self._cancelling = self._has_named_the_wait = False
-        self._give_up_at = math.inf
+        self._began, self._give_up_at = time.monotonic(), math.inf
         self._ended = self._is_in_burst = False
         self._thread = threading.Thread(target=self._serve, name="pypilot dispatcher", daemon=True)
         # Not `join`: in Python 3.11 a thread looks ended once Ctrl-C has broken into that.
@@ -337,10 +341,14 @@ class Dispatcher:
     def _end_attempt(self, worker: int, task: Task, outcome: Any) -> bool:
         """Say whether the task can be delivered now, or waits for a retry or a commit."""
         ledger, name = self._ledger, self._workers.names[worker]
-        result, cost = outcome if type(outcome) is Measured else (outcome, None)
+        result, cost, files, draws = (
+            outcome if type(outcome) is Measured else Measured(outcome, None)
+        )
         failure = cause = None
         if type(result) is Failure:
             failure = result
+        elif draws and self._has_same_draws(task, draws):
+            failure = SAME_DRAWS
         elif type(result) is not bytes:
             task.value = result
         elif ledger and len(result) > LARGEST_RESULT_BYTES:
@@ -350,22 +358,35 @@ class Dispatcher:
                 task.value, task.result_bytes = pickle.loads(result), len(result)
             except BaseException as error:
                 failure, cause = describe(error, "while unpickling its result"), error
+        may_retry = task.failures < self._retries and failure is not SAME_DRAWS
+        if ledger and files:
+            ledger.note_files(task, files)
         if ledger:
             ledger.attempted(task, name, self._workers.hosts[worker], failure, cost)
         if self._trace:
-            self._trace.attempted(task, failure, cost, has_retries=task.failures < self._retries)
+            self._trace.attempted(task, failure, cost, has_retries=may_retry)
         if failure is None:
             self._scheduler.succeeded(worker)
         else:
             task.failures += 1
-            if task.failures <= self._retries:
+            if may_retry:
                 self._scheduler.retry(task, worker, time.monotonic())
                 return False
             task.fail(task.routine.name, failure, name, cause)
         if ledger:
             pickled = result if type(result) is bytes else pickle.dumps(result)
-            ledger.finished(task, None if failure else pickled)
+            ledger.finished(
+                task, None if failure else pickled, cost, files.record if files else "", draws
+            )
         return not ledger
+
+    def _has_same_draws(self, task: Task, draws: tuple[str, ...]) -> bool:
+        # Under joblib's own backends, each task has always drawn from a copy.
+        if self._allows_same_draws or task.routine.name == "BatchedCalls":
+            return False
+        is_repeat = not self._draws.isdisjoint(draws)
+        self._draws.update(draws)
+        return is_repeat
 
     def _commit(self) -> None:
         if self._ledger:
@@ -402,6 +423,10 @@ class Dispatcher:
         self._next_tick = now + _TICK_SECONDS
         if self._trace:
             self._trace.write_expected()
+        if self._ledger and (
+            self._unread_input() == 0 or now > self._began + _LATEST_REASONS_SECONDS
+        ):
+            self._ledger.tell_reasons(now)
         if self._stopping and self._awaiting and not self._workers.busy:
             self._review_awaiting(now)
         if self._progress:

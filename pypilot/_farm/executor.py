@@ -47,6 +47,8 @@ class Farm(Executor):
     seed: an integer that fixes each task's random numbers, whichever worker runs it.
     max_tasks_per_child: replace a worker's child after so many tasks. It implies `isolate`.
     own_errors: raise a task's own exception, with the `TaskError` as its cause.
+    ignore: the globals, modules, environment variables, paths and packages whose changes do not
+        make the journal's results stale. "generators" lets tasks draw the same random numbers.
     """
 
     def __init__(
@@ -66,6 +68,7 @@ class Farm(Executor):
         seed: int | None = None,
         max_tasks_per_child: int | None = None,
         own_errors: bool = False,
+        ignore: Iterable[str | os.PathLike[str]] = (),
     ) -> None:
         _check_count("retries", retries, least=0)
         if initializer is not None and not callable(initializer):
@@ -88,6 +91,7 @@ class Farm(Executor):
             seed=_optional_count("seed", seed, least=0),
             max_tasks_per_child=_optional_count("max_tasks_per_child", max_tasks_per_child, 1),
             own_errors=bool(own_errors),
+            ignore=_names(ignore),
         )
         self._comm = comm
         self._job: FarmJob | None = None
@@ -272,6 +276,17 @@ class Farm(Executor):
                 "only the program on MAIN can give a farm tasks, and only while the farm runs"
             )
         return self._session
+
+
+def _names(ignore: Any) -> tuple[str, ...]:
+    given = [ignore] if isinstance(ignore, str | os.PathLike) else ignore
+    try:
+        names = tuple(map(os.fsdecode, given))
+    except TypeError:
+        names = ("",)
+    if "" in names:
+        raise TypeError(f'ignore takes names and paths, as in ["START", "log.txt"], not {ignore!r}')
+    return names
 
 
 def _optional_count(name: str, value: int | None, least: int) -> int | None:

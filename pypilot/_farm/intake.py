@@ -10,15 +10,17 @@ from functools import partial
 from typing import Any
 
 from pypilot._farm import futures
+from pypilot._farm.keys import Keys
 from pypilot._farm.runner import describe
 from pypilot._farm.tasks import NUMBER_BYTES, Owner, Series, Task
+from pypilot._farm.version_1 import Version1
 from pypilot._shipping import functions, identity, sharing
 from pypilot._shipping.buffers import LARGE_BYTES
 from pypilot._shipping.functions import NUMBERS
-from pypilot._shipping.identity import Fingerprint
 from pypilot._shipping.packed import Token
 from pypilot._shipping.packing import Packed, Packer
-from pypilot._shipping.routines import Routines
+from pypilot._shipping.routines import Routines, file_names
+from pypilot._shipping.survey import flat_digest, survey
 
 _SHORTEST_SERIES = 32
 _LONGEST_PLAIN_TEXT = 4096
@@ -32,11 +34,10 @@ class SubmitContext:
     packer: Packer
     routines: Routines
     seed: int | None
-    context: Fingerprint | None
-    """Of the farm's version and initializer. None without a journal."""
     is_traced: bool
-    checked: set[str] = field(default_factory=set)
-    """The functions of which one call's key has been worked out twice."""
+    keys: Keys | None
+    """None without a journal."""
+    version_1: Version1 | None
     large_arguments: dict[object, tuple[object, bool | None]] = field(default_factory=dict)
     """The arguments of the latest large call, and whether each is large, once that is known."""
 
@@ -58,15 +59,12 @@ class Intake:
         self.name, self._calls = functions.name_of(function), calls
         self._turn = next(calls.turns)
         self._unsendable: BaseException | None = None
-        self.is_plain = calls.seed is None and calls.context is None and not calls.is_traced
+        self.is_plain = calls.seed is None and calls.keys is None and not calls.is_traced
         """Whether a task needs nothing but its arguments."""
         self._handle: Any = self
-        self.has_generator = False
+        self._function = function
         try:
             self._routine = calls.routines.of(self.name, function)
-            self.has_generator = self._routine.has_generator
-            if calls.context:
-                self._know(function, calls.context)
         except (Exception, SystemExit) as error:
             self._unsendable, self.is_plain = error, False
 
@@ -84,8 +82,8 @@ class Intake:
             if self._calls.seed is not None:
                 task.stream = identity.of_values(self._calls.seed, self.name, keywords, *args).hex()
                 task.turn = self._turn
-            if self._calls.context and not task.awaited:
-                self._give_key(task)
+            if self._calls.keys and not task.awaited:
+                self._give_key(task, self._calls.keys)
         except (Exception, SystemExit) as error:
             self._fail(task, error, _INPUT)
         return task
@@ -118,7 +116,7 @@ class Intake:
             return None
         began = time.perf_counter()
         packed = self._calls.packer.pack_arguments((task.args, task.keywords))
-        task.routine = self._routine = self._calls.routines.widened(self._routine, packed)
+        task.routine = self._routine = self._calls.routines.widened(self._routine, packed.edges, {})
         task.payload, task.buffers = packed.pickled.pickle, packed.buffers
         task.size = len(task.payload)
         if packed.handles:
@@ -140,29 +138,22 @@ class Intake:
             now[place] = value, is_large
         self._calls.large_arguments = now
 
-    def _know(self, function: Callable[..., Any], context: Fingerprint) -> None:
-        routine = self._routine
-        own = routine.fingerprint = routine.fingerprint or self._checked(
-            "function", partial(identity.of_function, function)
-        )
-        stamp = identity.joined(context.stamp, own.stamp)
-        self._known = Fingerprint(context.digest + own.digest, stamp, own.doubt or context.doubt)
-        self._stamps: identity.Stamps = {}
-
-    def _give_key(self, task: Task) -> None:
-        known = self._known
-        values = known.digest, task.keywords, *task.args
-        call = self._checked("call", partial(identity.of_call, values, self._stamps))
-        task.key, task.doubt = call.digest.hex(), call.doubt or known.doubt
-        task.stamp = identity.joined(known.stamp, call.stamp) if call.stamp else known.stamp
-
-    def _checked(self, what: str, examine: Callable[[], Fingerprint]) -> Fingerprint:
-        found = examine()
-        if (subject := f"{what} {self.name}") not in self._calls.checked:
-            self._calls.checked.add(subject)
-            if examine().digest != found.digest:
-                return found._replace(doubt="a value that pickles differently each time")
-        return found
+    def _give_key(self, task: Task, keys: Keys) -> None:
+        found, digest = None, None if task.keywords else flat_digest(task.args)
+        if digest is None:
+            found = survey((task.args, task.keywords))
+            digest, strings = found.data, found.strings
+            self._routine = self._calls.routines.widened(self._routine, found.edges, found.edges)
+            task.routine = self._routine
+        else:
+            strings = {value for value in task.args if type(value) is str}
+        if strings:
+            task.names = file_names(strings)
+        task.entry = keys.call(self._function, task.routine, digest, found, strings)
+        if type(task.payload) is bytes:
+            task.entry = keys.with_arguments(task.entry, task.args, task.keywords, task.payload)
+        if self._calls.version_1:
+            task.old = self._calls.version_1.know(self._function, task)
 
     def _fail(self, task: Task, error: BaseException, stage: str) -> None:
         task.fail(self.name, describe(error, stage), "MAIN", error)
@@ -204,8 +195,8 @@ class _Awaited:
             results = {token: unpack(packed, {}) for token, packed in self._results.items()}
             task.args, task.keywords = unpack(self._arguments, results)
             intake._load(task)
-            if intake._calls.context:
-                intake._give_key(task)
+            if intake._calls.keys:
+                intake._give_key(task, intake._calls.keys)
         except (Exception, SystemExit) as error:
             intake._fail(task, error, _INPUT)
         task.size = size  # which its map has counted

@@ -67,9 +67,11 @@ class IsolatedRunner:
         self._undo.enter_context(early_warnings.passed_on())
         self._pipe: Pipe | None = None
         self._requests = 0
+        self._forgotten: list[bytes] = []
         self.broken = self._start()
 
     def prepare(self, batch: Batch, recipe: Recipe) -> None:
+        self._forgotten += batch.forget
         self._batch = Batch(0, recipe, batch.addresses, [], batch.attempt, [])
 
     def run(self, payload: Any) -> Outcome:
@@ -98,9 +100,9 @@ class IsolatedRunner:
         peak = None
         try:
             answer, result = self._ask(None, payload, self._timeout)
-            if answer.cost is None:
-                return result  # type: ignore[no-any-return]
-            cost = Cost(*answer.cost)
+            outcome: Outcome = Measured(result, *answer.notes) if answer.notes else result
+            if not isinstance(outcome, Measured) or (cost := outcome.cost) is None:
+                return outcome
             peak = cost.peak_memory_bytes
             # A peak between two of the supervisor's polls is an overrun all the same.
             if self._memory and peak > self._memory:
@@ -110,7 +112,7 @@ class IsolatedRunner:
             failure, cpu, tree_peak = self._bury(loss, "")
             return Measured(failure, Cost(started, wall, cpu, peak or tree_peak))
         self._cpu_charged += cost.cpu_seconds
-        return Measured(result, cost)
+        return outcome
 
     def _start(self) -> Failure | None:
         path = json.dumps([os.fspath(entry) for entry in self._origin.path])
@@ -135,7 +137,6 @@ class IsolatedRunner:
             self._poller = select.poll()
             self._poller.register(ours.fileno(), select.POLLIN)
             self._pipe = Pipe(ours.detach())
-        self._held: set[bytes] = set()
         self._prepared: Batch | None = None
         stage = INITIALIZING if self._setup.initializer else "while starting"
         failure = self._get_ready(self._setup, sys.argv, math.inf, stage)
@@ -173,10 +174,9 @@ class IsolatedRunner:
         if batch is before or batch == before:
             self._prepared = batch
             return None
-        forget = self._held - self._cache.keys()
-        self._held = self._held - forget | {address.digest for address in batch.addresses}
+        forget, self._forgotten = self._forgotten, []
         recipe = None if before and before.recipe is batch.recipe else batch.recipe
-        request = self._with_own_addresses(batch._replace(recipe=recipe, forget=[*forget]))
+        request = self._with_own_addresses(batch._replace(recipe=recipe, forget=forget))
         failure = self._get_ready(request, None, self._timeout + _LOADING_SECONDS, LOADING)
         self._prepared = None if failure else batch
         return failure

@@ -9,11 +9,15 @@ A batch that overruns its time is cut short: an early reply carries what is fini
 what has not begun. So a wrong guess of the tasks' length costs one batch's time and no more.
 """
 
+import time
 from typing import Any, NamedTuple
 
 from pypilot._shipping.buffers import Address
 from pypilot._shipping.packed import Recipe
 from pypilot._shipping.surroundings import Changes, Origin
+
+PROGRAM_START = time.time()
+"""On MAIN, a time at which the program had imported its modules, or most of them."""
 
 Payload = bytes | tuple[Any, ...]
 """A pickle of a call's arguments and keywords, or its arguments themselves if none can change."""
@@ -28,6 +32,9 @@ class Settings(NamedTuple):
     seeded: bool
     batch_seconds: float
     """After this long, a batch is cut short."""
+    journal: str | None
+    script_folders: list[str]
+    program_start: float
 
 
 class Seat(NamedTuple):
@@ -48,7 +55,7 @@ class Batch(NamedTuple):
     forget: list[bytes]
     attempt: int
     payloads: list[Any]
-    """In a farm with a seed, each is a pair of a task's stream and its payload."""
+    """With a seed or a journal, each is a task's stream, the names in it, and its payload."""
     isolate: bool = False
     """Whether these run in a child, even if the farm's other tasks do not."""
 
@@ -81,9 +88,27 @@ Result = int | float | complex | None | bytes | Failure
 """A number as itself, any other value as a pickle, or why there is none."""
 
 
+class Files(NamedTuple):
+    """What a journal must know of the files that a task has used."""
+
+    record: str
+    """The id of the record that lists them."""
+    records: dict[str, str] = {}  # noqa: RUF012
+    """The JSON of the records that MAIN has not had from this worker."""
+    digests: dict[str, tuple[str, str]] = {}  # noqa: RUF012
+    """The status and digest of the files that the worker has read for them."""
+    written: tuple[str, ...] = ()
+    """The files that are its function's to write, whichever task does."""
+
+
 class Measured(NamedTuple):
+    """A result, with more to tell."""
+
     result: Result
-    cost: Cost
+    cost: Cost | None
+    files: Files | None = None
+    draws: tuple[str, ...] = ()
+    """The digests of the random generators that it has drawn from."""
 
 
 Outcome = Result | Measured

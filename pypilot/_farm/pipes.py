@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
@@ -14,7 +15,8 @@ class Answer(NamedTuple):
     request: int
     cpu_seconds: float
     """All that the child has used, after getting ready."""
-    cost: tuple[float, float, float, int] | None = None
+    notes: Sequence[Any] = ()
+    """The fields of a `Measured` after its result."""
 
 
 class Pipe:

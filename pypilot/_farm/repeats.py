@@ -1,8 +1,8 @@
 """Counts how often each call has been made, so that equal calls can be told apart."""
 
 import sqlite3
-from collections.abc import Callable
 
+from pypilot._base.errors import PilotError
 from pypilot._farm.tasks import Task
 from pypilot._journal import store
 
@@ -11,9 +11,8 @@ class Repeats:
     def __init__(self) -> None:
         # A nameless database spills to a temporary file, so a long map needs no more memory.
         self._counts = sqlite3.connect("", check_same_thread=False)
-        self._counts.execute(
-            "CREATE TABLE calls (call TEXT PRIMARY KEY, count, turn) WITHOUT ROWID"
-        )
+        compact = "WITHOUT ROWID" if sqlite3.sqlite_version_info >= (3, 8, 2) else ""
+        self._counts.execute(f"CREATE TABLE calls (call TEXT PRIMARY KEY, count, turn) {compact}")
 
     def number(self, calls: list[str], tasks: list[Task]) -> list[str]:
         """Return each task's call with the number of equal ones that came before it."""
@@ -27,8 +26,7 @@ class Repeats:
                     self._repeated_by_another(task, turn)
                 rows[call] = call, count + 1, task.turn
                 numbered.append(f"{call}-{count}")
-            ending = "ON CONFLICT (call) DO UPDATE SET count = excluded.count, turn = excluded.turn"
-            store.insert(self._counts, "calls", rows.values(), ending)
+            store.insert(self._counts, "calls", rows.values())
         return numbered
 
     def close(self) -> None:
@@ -39,16 +37,17 @@ class Repeats:
 
 
 class Streams(Repeats):
-    """Numbers the calls of a farm with a seed, and warns where their order depends on timing."""
+    """Numbers the calls of a farm with a seed, and fails those whose order depends on timing."""
 
-    def __init__(self, unread_turns: set[int], tell: Callable[[str], None]) -> None:
+    def __init__(self, unread_turns: set[int]) -> None:
         super().__init__()
-        self._unread_turns, self._tell = unread_turns, tell
+        self._unread_turns = unread_turns
 
     def _repeated_by_another(self, task: Task, earlier_turn: int) -> None:
         if task.routine and (earlier_turn > task.turn or earlier_turn in self._unread_turns):
-            self._tell(
-                f"the random numbers of {task.routine.name} may differ in the next run: a map had "
-                "not read all its input when one of its calls was made elsewhere too. Read that "
-                "map to its end first, or tell the calls apart with an argument."
+            task.name = task.routine.name
+            task.error = PilotError(
+                f"the random numbers of {task.name} would differ from run to run: a map had not "
+                "read all its input when one of its calls was made elsewhere too\n"
+                "Read that map to its end first, or tell the calls apart with an argument."
             )

@@ -10,17 +10,21 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pypilot._base.place import is_internal
 from pypilot._farm import notices, seeding, thread_pools
-from pypilot._farm.messages import Batch, Cost, Failure, Measured, Outcome, Result, Setup
+from pypilot._farm.draws import DrawWatch
+from pypilot._farm.file_watch import FileWatch
+from pypilot._farm.messages import Batch, Cost, Failure, Measured, Outcome, Setup
 from pypilot._measure.meter import Meter
 from pypilot._runtime.failure import leave_forked_child
-from pypilot._shipping import memmaps
+from pypilot._shipping import memmaps, modules, ownership
 from pypilot._shipping.buffers import BufferCache, UsersFile
 from pypilot._shipping.functions import NUMBERS
-from pypilot._shipping.packed import Recipe
+from pypilot._shipping.modules import Modules
+from pypilot._shipping.packed import Recipe, Slot
 from pypilot._shipping.script import Script
 from pypilot._shipping.surroundings import Mirror, Origin, ThreadMirror
 
@@ -47,6 +51,7 @@ class Runner:
     ) -> None:
         self._pid, self._forks = os.getpid(), len(_forks)
         self._is_seeded = setup.settings.seeded
+        ownership.script_folders()[:] = setup.settings.script_folders
         self._meter = Meter() if setup.settings.measure else None
         self._recipe: Recipe | None = None
         self._function: Callable[..., Any] | None = None
@@ -62,10 +67,27 @@ class Runner:
         self.close = self._undo.close
         self._script = self._undo.enter_context(Script(cache, tell))
         self._script.seat = setup.seat
-        self._mirror = ThreadMirror(setup.origin, tell) if setup.origin else Mirror(Origin.now())
+        self._mirror = ThreadMirror(setup.origin) if setup.origin else Mirror(Origin.now())
         self._undo.callback(self._mirror.restore)
+        self._modules = Modules(self._script, setup.settings.program_start)
+        self._undo.callback(self._modules.restore)
+        self._draws = DrawWatch(self._script.generators)
+        self._script.after_unpickling = partial(self._draws.take_arrivals, for_one_task=True)
+        self._files: FileWatch | None = None
+        if journal := setup.settings.journal:
+            self._files = FileWatch(journal, self._value_of)
+        self._has_notes = self._is_seeded or self._files is not None
         self.run: Callable[[Any], Outcome] = self._call if self._meter is None else self._measure
         self.broken = self._initialize(setup, tell)
+
+    def can_run(self, recipe: Recipe) -> bool:
+        """Say whether tasks would see what MAIN had at their call. A thread shares much with it."""
+        if self._has_process or self.broken:
+            return True
+        needs = recipe.needs
+        if needs.own_process or not self._mirror.can_follow(recipe.changes):
+            return False
+        return self._modules.agree_with(needs.settings)
 
     def prepare(self, batch: Batch, recipe: Recipe) -> Failure | None:
         """Get ready for a batch whose buffers are in the cache. A failure will be each task's."""
@@ -98,8 +120,15 @@ class Runner:
                 stage = INITIALIZING
                 self._load(setup.initializer, setup.initializer.recipe)
                 initializer = self._function or self._new_copy()
-                with self._script.initializing(), self._mirror.initializing():
-                    initializer()
+                with (
+                    self._script.initializing(),
+                    self._modules.initializing(),
+                    self._mirror.initializing(),
+                ):
+                    self._watched(initializer, (), {}, ())
+                self._draws.finish(has_reseeded=True)
+                if self._files:
+                    self._files.finish_initializer()
         except BaseException as error:
             return self._failure(error, stage)
         self.leave_if_forked()
@@ -108,24 +137,41 @@ class Runner:
     def _load(self, batch: Batch, recipe: Recipe) -> None:
         script = self._script
         script.attempt = batch.attempt
-        for digest in script.shared.keys() - script.cache.keys():
-            del script.shared[digest]
         sources = {a.source for a in batch.addresses if a.digest not in script.cache}
         self._mapped_files = list(filter(None, sources))
         self._mirror.follow(recipe.changes)
-        if recipe is self._recipe:
-            return
-        missing = [module for module in recipe.imports if module not in sys.modules]
-        if missing and self._has_process:
-            self._import(missing)
-        script.bind(recipe.bindings)
-        self._recipe = recipe
-        self._function = None if recipe.has_state else script.unpack(recipe.function)
+        if recipe is not self._recipe:
+            needs = recipe.needs
+            missing = [module for module in needs.imports if module not in sys.modules]
+            if missing and self._has_process:
+                self._import(missing)
+            script.bind(needs.bindings)
+            if self._has_process:
+                self._modules.apply(needs.settings)
+            self._draws.take_arrivals(for_one_task=False)
+            self._recipe = recipe
+            self._function = None if recipe.has_state else script.unpack(recipe.function)
+        if self._files:
+            self._mirror.return_to_folder()
+            self._files.prepare(recipe)
 
-    def _import(self, modules: list[str]) -> None:
+    def _value_of(self, slot: Slot) -> object:
+        return modules.value_of(slot) if slot[0] == "module" else self._script.value_of(slot)
+
+    def _watched(self, function: Any, args: Any, keywords: Any, names: tuple[str, ...]) -> Any:
+        self._draws.take_arrivals(for_one_task=True)
+        if self._files is None:
+            return function(*args, **keywords)
+        self._files.begin(names)
+        try:
+            return function(*args, **keywords)
+        finally:
+            self._files.stop()
+
+    def _import(self, names: list[str]) -> None:
         """Have it done before a task's clock starts. Whoever needs one will report its error."""
         with seeding.diverging_after_imports(self._salt):
-            for module in modules:
+            for module in names:
                 with contextlib.suppress(Exception):
                     importlib.import_module(module)
 
@@ -134,9 +180,12 @@ class Runner:
         self._meter.lap()
         started, began = time.time(), time.perf_counter()
         result = self._call(payload)
-        return Measured(result, Cost(started, time.perf_counter() - began, *self._meter.lap()))
+        cost = Cost(started, time.perf_counter() - began, *self._meter.lap())
+        if isinstance(result, Measured):
+            return result._replace(cost=cost)
+        return Measured(result, cost)
 
-    def _call(self, payload: Any) -> Result:
+    def _call(self, payload: Any) -> Outcome:
         if self._unprepared:
             return self._unprepared
         script, stage = self._script, LOADING
@@ -145,24 +194,37 @@ class Runner:
                 script.scratch.clear()
             self._mirror.return_to_folder()
             function = self._function or self._new_copy()
-            stage, keywords = "while unpickling its input", None
-            if self._is_seeded:
-                script.stream, payload = payload
+            stage, keywords, names = "while unpickling its input", None, ()
+            if self._has_notes:
+                script.stream, names, payload = payload
             if type(payload) is bytes:
                 payload, keywords = pickle.loads(payload)
             if script.stream:
                 seeding.seed_globals(script.stream)
             stage = ""
-            value = function(*payload, **keywords) if keywords else function(*payload)
+            if self._files or script.generators:
+                value = self._watched(function, payload, keywords or {}, names)
+            else:
+                value = function(*payload, **keywords) if keywords else function(*payload)
             if len(_forks) != self._forks:
                 leave_forked_child(None)
             for file in self._mapped_files:
                 if file.was_rewritten():
                     raise memmaps.changed(file)
             stage = "while pickling its result"
-            return value if type(value) in NUMBERS else script.dumps(value)
+            result = value if type(value) in NUMBERS else script.dumps(value)
+            draws = self._finish_draws() if self._draws.watched else ()
+            files = self._files.finish(value) if self._files else None
+            return Measured(result, None, files, draws) if files or draws else result
         except BaseException as error:
-            return self._failure(error, stage)
+            failure = self._failure(error, stage)
+            self._finish_draws()
+            if self._files:
+                self._files.finish_failed()
+            return failure
+
+    def _finish_draws(self) -> tuple[str, ...]:
+        return self._draws.finish(has_reseeded=bool(self._recipe and self._recipe.needs.reseeds))
 
     def _new_copy(self) -> Any:
         assert self._recipe

@@ -1,6 +1,7 @@
 """A farm while it runs, on MAIN: from sending the workers their setup to letting them go."""
 
 import contextlib
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -17,10 +18,11 @@ from pypilot._farm.errors import TaskError
 from pypilot._farm.farm_job import FarmJob
 from pypilot._farm.futures import FutureOwner
 from pypilot._farm.intake import Intake, SubmitContext
+from pypilot._farm.keys import Ignored, Keys
 from pypilot._farm.ledger import Ledger
 from pypilot._farm.links import ThreadLink
 from pypilot._farm.mapping import Calls, Map, Results
-from pypilot._farm.messages import Seat, Settings, Setup
+from pypilot._farm.messages import PROGRAM_START, Seat, Settings, Setup
 from pypilot._farm.notices import Listener
 from pypilot._farm.repeats import Streams
 from pypilot._farm.schedule import batch_seconds
@@ -28,8 +30,8 @@ from pypilot._farm.task_trace import TaskTrace
 from pypilot._farm.tasks import Task
 from pypilot._farm.worker_table import WorkerTable
 from pypilot._measure.supervisor import require_unix
-from pypilot._shipping import identity
-from pypilot._shipping.packing import SAME_DRAWS, Packer
+from pypilot._shipping import ownership
+from pypilot._shipping.packing import Packer
 from pypilot._shipping.routines import Routine, Routines
 from pypilot._shipping.sharing import Shared
 from pypilot._shipping.surroundings import Watch
@@ -54,6 +56,7 @@ class Options:
     seed: int | None
     max_tasks_per_child: int | None
     own_errors: bool
+    ignore: tuple[str, ...]
 
 
 class Session:
@@ -70,17 +73,26 @@ class Session:
         self._closed = False
         self._packer = Packer(self._listener.take, job.first_globals)
         watch = Watch(job.origin)
-        routines = Routines(self._packer, watch)
-        settings = self._settings(options)
+        on_thread = not job.ranks and os.name == "posix"
+        routines = Routines(
+            self._packer, watch, has_journal=options.journal is not None, on_thread=on_thread
+        )
+        initializer, ignored = _initializer(options, routines), Ignored(options.ignore)
+        settings = self._settings(options, initializer)
         origin = None if job.ranks else job.origin
         setup = Setup(settings, Seat(0, 0, None), watch.changes(), None, origin)
         self._workers = WorkerTable(self._link, self._listener)
-        self._set_up = partial(self._workers.set_up, setup, _initializer(options, routines))
-        self._calls = SubmitContext(
-            self._packer, routines, options.seed, _context(options), bool(log)
-        )
+        self._set_up = partial(self._workers.set_up, setup, initializer)
         with contextlib.ExitStack() as resources:
-            self._dispatcher = self._new_dispatcher(options, resources)
+            ledger = keys = version_1 = None
+            if options.journal is not None:
+                keys = Keys(self._packer, ignored, options.version, initializer)
+                ledger = resources.enter_context(contextlib.closing(Ledger(options, ignored)))
+                version_1 = ledger.version_1
+            self._calls = SubmitContext(
+                self._packer, routines, options.seed, bool(log), keys, version_1
+            )
+            self._dispatcher = self._new_dispatcher(options, ledger, resources)
             resources.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(min(_SWITCH_SECONDS, sys.getswitchinterval()))
             if settings.isolate:
@@ -140,8 +152,6 @@ class Session:
         self._dispatcher.refuse_forked_child()
         self._refuse_if_closed()
         intake = self._intake(function)
-        if intake.has_generator:
-            self._listener.take(f"{intake.name} holds a random generator. Each task {SAME_DRAWS}")
         new = Map(
             intake,
             calls,
@@ -215,20 +225,14 @@ class Session:
             self._job.is_free = self._link.abandon()
         self._calls.clear()
 
-    def _settings(self, options: Options) -> Settings:
-        isolate = options.isolate or (options.workers is not None and not self._job.ranks)
+    def _settings(self, options: Options, initializer: Routine | None) -> Settings:
+        isolate = options.isolate
+        if not self._job.ranks:
+            # On a thread, tasks would share the global generators and the modules with the program.
+            changes_process = initializer is not None and initializer.recipe.needs.own_process
+            isolate |= options.workers is not None or options.seed is not None or changes_process
         if isolate:
             require_unix("running tasks in child processes")
-        elif options.seed is not None and not self._job.ranks:
-            # On a thread, tasks would share the global generators with the program.
-            try:
-                require_unix("a child process")
-                isolate = True
-            except OSError:
-                self._listener.take(
-                    "on this system, tasks share `random` and `np.random` with the program, which "
-                    "must not draw from them while tasks run. pi.task().rng is each task's own."
-                )
         return Settings(
             isolate=isolate,
             timeout=options.timeout,
@@ -237,14 +241,17 @@ class Session:
             measure=options.journal is not None or self._trace is not None,
             seeded=options.seed is not None,
             batch_seconds=1.5 * batch_seconds(len(self._link.names)),
+            journal=options.journal and os.path.realpath(options.journal),
+            script_folders=ownership.script_folders(),
+            program_start=PROGRAM_START,
         )
 
-    def _new_dispatcher(self, options: Options, resources: contextlib.ExitStack) -> Dispatcher:
-        ledger = streams = progress = None
-        if options.journal is not None:
-            ledger = resources.enter_context(contextlib.closing(Ledger(options.journal)))
+    def _new_dispatcher(
+        self, options: Options, ledger: Ledger | None, resources: contextlib.ExitStack
+    ) -> Dispatcher:
+        streams = progress = None
         if options.seed is not None:
-            streams = Streams(self._calls.unread_turns, self._listener.take)
+            streams = Streams(self._calls.unread_turns)
             resources.callback(streams.close)
         if options.progress or (options.progress is None and sys.stderr and sys.stderr.isatty()):
             progress = resources.enter_context(contextlib.closing(Progress("farm")))
@@ -253,6 +260,7 @@ class Session:
             self._packer,
             retries=options.retries,
             own_errors=options.own_errors,
+            allows_same_draws="generators" in options.ignore,
             streams=streams,
             ledger=ledger,
             progress=progress,
@@ -287,14 +295,3 @@ def _initializer(options: Options, routines: Routines) -> Routine | None:
         return routines.of("the initializer", partial(options.initializer, *options.initargs))
     except Exception as error:
         raise PilotError(f"the farm's initializer or initargs cannot be sent: {error}") from error
-
-
-def _context(options: Options) -> identity.Fingerprint | None:
-    if options.journal is None:
-        return None
-    code = identity.of_function(options.initializer) if options.initializer else None
-    whole = identity.of_call((options.version, code and code.digest, options.initargs), {})
-    if code is None:
-        return whole
-    stamp = identity.joined(code.stamp, whole.stamp)
-    return identity.Fingerprint(whole.digest, stamp, code.doubt or whole.doubt)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from itertools import accumulate, count, repeat
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from pypilot._farm.errors import TaskError
 from pypilot._farm.input_text import Arguments, input_text
@@ -16,6 +16,10 @@ from pypilot._farm.messages import Failure, Payload
 from pypilot._farm.unread import Failures
 from pypilot._shipping.buffers import Buffer
 from pypilot._shipping.routines import Routine
+
+if TYPE_CHECKING:
+    from pypilot._farm.keys import Call
+    from pypilot._shipping.identity import Fingerprint
 
 NUMBER_BYTES = 16
 
@@ -62,8 +66,13 @@ class Task:
     """In such a farm, which of the program's calls of `submit` and `map` made it."""
     # Fields without a value are set only when they are needed, so that a task is made sooner.
     key: str = field(init=False)
-    stamp: str = field(init=False)
-    doubt: str = field(init=False)
+    entry: "Call" = field(init=False)
+    """What a journal needs to know of it."""
+    old: "Fingerprint" = field(init=False)
+    """How a journal of version 1 knows it."""
+    position: int = field(init=False)
+    names: tuple[str, ...] = ()
+    """With a journal, the strings in its arguments that may name files."""
 
     name: str = ""
     """Of its function, once it has failed."""

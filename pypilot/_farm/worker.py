@@ -53,12 +53,14 @@ class Worker:
                 self._answer(Ready(runner.broken))
                 while (batch := self._receive()) is not None:
                     self._runner = runner
-                    if batch.isolate and isinstance(runner, Runner):
+                    recipe = self._recipe = batch.recipe or self._recipe
+                    assert recipe
+                    if isinstance(runner, Runner) and (batch.isolate or not runner.can_run(recipe)):
                         if child is None:
                             child = self._new_child(for_child)
                             runners.callback(child.close)
                         self._runner = child
-                    self._run(self._runner, batch)
+                    self._run(self._runner, batch, recipe)
             self._answer(None)
         finally:
             self._ended.set()
@@ -80,10 +82,8 @@ class Worker:
 
         return IsolatedRunner(setup, self._cache, self._notices.append)
 
-    def _run(self, runner: "Runner | IsolatedRunner", batch: Batch) -> None:
+    def _run(self, runner: "Runner | IsolatedRunner", batch: Batch, recipe: Recipe) -> None:
         self._cache.stock(batch.addresses, batch.forget)
-        recipe = self._recipe = batch.recipe or self._recipe
-        assert recipe
         run, clock = runner.run, time.perf_counter
         waiting, keep = self._waiting, self._outcomes.append
         waiting.extend(batch.payloads)

@@ -78,8 +78,8 @@ class WorkerTable:
         addresses, forget = self._supplier.order(worker, {*routine.buffers, *own_buffers})
         recipe = None if routine is self._routines[worker] else routine.recipe
         payloads = first.rows if type(first) is Series else [task.payload for task in tasks]
-        if first.stream is not None:
-            payloads = [(task.stream, task.payload) for task in tasks]
+        if first.stream is not None or routine.recipe.watchlist:
+            payloads = [(task.stream, task.names, task.payload) for task in tasks]
         self.busy[worker], self._routines[worker] = _Load(number, tasks), routine
         batch = Batch(number, recipe, addresses, forget, first.failures + 1, payloads, isolate)
         self._link.send(worker, batch)

@@ -11,42 +11,50 @@ import os
 import re
 import sqlite3
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self, TypeVar
 
-from pypilot._journal import lock
+from pypilot._journal import lock, results
 from pypilot._journal.errors import JournalError
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"PiJl")
 _BUSY_SECONDS = 10.0
 _PAGE_ROWS = 500
 _CACHE_KIB = 16384
 _DEEPEST_JSON = 500
 _JSON_MARKS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', re.DOTALL)
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE tasks (
-    key TEXT NOT NULL UNIQUE, name TEXT NOT NULL, state TEXT NOT NULL, input TEXT NOT NULL,
-    result BLOB, stamp TEXT NOT NULL
-);
-CREATE TABLE attempts (
-    key TEXT NOT NULL, name TEXT NOT NULL, outcome TEXT NOT NULL, worker TEXT NOT NULL,
-    host TEXT NOT NULL, started REAL, wall_seconds REAL, cpu_seconds REAL,
-    peak_memory_bytes INTEGER, error TEXT NOT NULL, extra TEXT
-);
-CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {SCHEMA_VERSION};
-COMMIT;
-"""
-_REPLACE_TASK = """
-ON CONFLICT (key) DO UPDATE SET name = excluded.name, state = excluded.state,
-    input = excluded.input, result = excluded.result, stamp = excluded.stamp
-"""
+# Each takes a journal from one version to the next. The farm alone uses what version 2 adds.
+_MIGRATIONS = (
+    f"""
+    CREATE TABLE tasks (
+        key TEXT NOT NULL UNIQUE, name TEXT NOT NULL, state TEXT NOT NULL, input TEXT NOT NULL,
+        result BLOB, stamp TEXT NOT NULL
+    );
+    CREATE TABLE attempts (
+        key TEXT NOT NULL, name TEXT NOT NULL, outcome TEXT NOT NULL, worker TEXT NOT NULL,
+        host TEXT NOT NULL, started REAL, wall_seconds REAL, cpu_seconds REAL,
+        peak_memory_bytes INTEGER, error TEXT NOT NULL, extra TEXT
+    );
+    CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+    PRAGMA application_id = {_APPLICATION_ID};
+    """,
+    """
+    ALTER TABLE tasks ADD COLUMN run INTEGER;
+    ALTER TABLE tasks ADD COLUMN seconds REAL;
+    ALTER TABLE tasks ADD COLUMN files TEXT;
+    ALTER TABLE tasks ADD COLUMN signature TEXT;
+    ALTER TABLE tasks ADD COLUMN arguments BLOB;
+    CREATE TABLE bases (number INTEGER PRIMARY KEY, digest TEXT NOT NULL, parts TEXT NOT NULL);
+    CREATE TABLE records (id TEXT PRIMARY KEY, value BLOB NOT NULL);
+    CREATE TABLE files (path BLOB PRIMARY KEY, status TEXT NOT NULL, digest TEXT NOT NULL);
+    CREATE TABLE latest (position INTEGER PRIMARY KEY, key TEXT NOT NULL);
+    """,
+)
+_TASK_COLUMNS = "key, name, state, input, result, stamp"
 
 _Item = TypeVar("_Item")
 
@@ -96,22 +104,31 @@ class JournalReader:
         """Return those of the tasks that the journal has, by key."""
         found = {}
         for page in pages(keys):
-            for row in self._query(f"SELECT * FROM tasks WHERE key IN {marks(page)}", page):
+            query = f"SELECT {_TASK_COLUMNS} FROM tasks WHERE key IN {marks(page)}"
+            for row in self._query(query, page):
                 found[row[0]] = Task(*row)
         return found
 
     def tasks(self, *, state: str | None = None, name: str | None = None) -> Iterator[Task]:
         """Yield tasks in the order in which they were first put."""
-        return map(Task._make, self._scan("tasks", state=state, name=name))
+        return map(Task._make, self._scan("tasks", _TASK_COLUMNS, state=state, name=name))
 
     def attempts(self, *, key: str | None = None, name: str | None = None) -> Iterator[Attempt]:
         """Yield attempts in the order in which they were added. Any filter reads them all."""
-        for *fields, extra in self._scan("attempts", key=key, name=name):
+        for *fields, extra in self._scan("attempts", "*", key=key, name=name):
             place = f"an attempt of the task {fields[0]!r:.80}"
             details = self._from_json(extra, place) if extra else {}
             if not isinstance(details, dict):
                 raise JournalError(f"the journal {self.path} has no JSON object in {place}")
             yield Attempt._make([*fields, details])
+
+    def results(self, *, all_runs: bool = False) -> list[dict[str, Any]]:
+        """Return a row for each task of a farm's latest run, or of all its runs.
+
+        A row has the task's `function`, `state` and `seconds`, each argument under its parameter's
+        name, and the `result` or the `error`. A dict or a dataclass gives a column for each key.
+        """
+        return list(results.rows(self, all_runs))
 
     def counts(self) -> dict[str, int]:
         """Return the number of tasks in each state."""
@@ -143,39 +160,48 @@ class JournalReader:
         with self._explaining("open"):
             self._database = _open(f"{self.path.resolve().as_uri()}?mode={mode}")
             try:
-                if self._is_blank():
-                    self._begin_blank()
+                self._bring_up_to_date(self._version())
             except BaseException:
                 self._database.close()
                 raise
 
-    def _is_blank(self) -> bool:
-        [(application, version, tables)] = self._query(
-            "SELECT *, (SELECT count(*) FROM sqlite_master)"
-            " FROM pragma_application_id, pragma_user_version"
-        )
+    def _version(self) -> int:
+        """Return the schema's version, or 0 for a blank file."""
+        self._query("BEGIN")  # so that a writer cannot make the tables between these
+        [(application,)] = self._query("PRAGMA application_id")
+        [(version,)] = self._query("PRAGMA user_version")
+        [(tables,)] = self._query("SELECT count(*) FROM sqlite_master")
+        self._query("COMMIT")
         # SQLite takes a file of one byte for an empty one, and would write over it.
         if not (application or version or tables) and self.path.stat().st_size != 1:
-            return True
+            return 0
         if application != _APPLICATION_ID:
             raise JournalError(f"{self.path} is not a pypilot journal")
-        if version != SCHEMA_VERSION:
+        if not 0 < version <= SCHEMA_VERSION:
             raise JournalError(
                 f"the journal {self.path} has schema version {version}, and this pypilot "
-                f"reads version {SCHEMA_VERSION}\nUse the pypilot that wrote it, or a newer one."
+                f"reads up to {SCHEMA_VERSION}\nUse the pypilot that wrote it, or a newer one."
             )
-        return False
+        return int(version)
 
-    def _begin_blank(self) -> None:
-        # Its job has only just made the file, or died then. A reader must not write the tables.
-        self._database.close()
-        self._database = _open(":memory:")
-        self._database.executescript(_SCHEMA)
+    def _bring_up_to_date(self, version: int) -> None:
+        # A reader must not write. A blank file's job has only just made it, or died then.
+        if not version:
+            self._database.close()
+            self._database = _open(":memory:")
+            self._migrate(0)
 
-    def _scan(self, table: str, **wanted: str | None) -> Iterator[Sequence[Any]]:
+    def _migrate(self, version: int) -> None:
+        steps = "".join(_MIGRATIONS[version:])
+        self._database.executescript(
+            f"BEGIN; {steps} PRAGMA user_version = {SCHEMA_VERSION}; COMMIT;"
+        )
+
+    def _scan(self, table: str, columns: str, **wanted: str | None) -> Iterator[Sequence[Any]]:
         filters = {column: value for column, value in wanted.items() if value is not None}
         conditions = "".join(f" AND {column} = ?" for column in filters)
-        query = f"SELECT rowid, * FROM {table} WHERE rowid > ?{conditions} ORDER BY rowid LIMIT ?"
+        query = f"SELECT rowid, {columns} FROM {table} WHERE rowid > ?{conditions}"
+        query += " ORDER BY rowid LIMIT ?"
         last = 0
         while rows := self._query(query, [last, *filters.values(), _PAGE_ROWS]):
             last = rows[-1][0]
@@ -227,8 +253,13 @@ class Journal(JournalReader):
         self._tasks: dict[str, Task | None] = {}
         self._attempts: list[tuple[object, ...]] = []
         self._notes: dict[str, str] = {}
+        self._waiting: list[Any] = [self._tasks, self._attempts, self._notes]
         self._lock = lock.Lock(self.path)
         try:
+            # It holds arguments and results. If this fails, SQLite will say why.
+            with contextlib.suppress(OSError):
+                if not self.path.exists():
+                    os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
             self._connect("rwc")
             self._query("PRAGMA journal_mode = DELETE")
             self._query("PRAGMA synchronous = EXTRA")
@@ -239,7 +270,7 @@ class Journal(JournalReader):
 
     def put(self, task: Task) -> None:
         """Add a task, or replace the one with its key."""
-        self._tasks[task.key] = task._replace(name=_text(task.name), input=_text(task.input))
+        self._tasks[task.key] = task._replace(name=storable(task.name), input=storable(task.input))
 
     def remove(self, key: str) -> None:
         """Forget a task's state. Its attempts stay."""
@@ -249,7 +280,7 @@ class Journal(JournalReader):
         """Add an attempt."""
         extra = self._to_json(dict(attempt.extra), "an attempt") if attempt.extra else None
         key, name, *fields, error, _ = attempt
-        self._attempts.append((key, _text(name), *fields, _text(error), extra))
+        self._attempts.append((key, storable(name), *fields, storable(error), extra))
 
     def set_note(self, name: str, value: Any) -> None:
         """Keep anything JSON can hold about the job as a whole."""
@@ -257,29 +288,35 @@ class Journal(JournalReader):
 
     def commit(self) -> None:
         """Make all changes durable. Waits while another program holds a query open."""
-        if not (self._tasks or self._attempts or self._notes):
+        if not any(self._waiting):
             return
         with self._explaining("write"), self._database as database:
             self._patiently("BEGIN EXCLUSIVE")
             self._lock.confirm()
-            database.executemany(
-                "DELETE FROM tasks WHERE key = ?",
-                ([key] for key, task in self._tasks.items() if task is None),
-            )
-            insert(database, "tasks", filter(None, self._tasks.values()), _REPLACE_TASK)
-            insert(database, "attempts", self._attempts)
-            database.executemany("INSERT OR REPLACE INTO notes VALUES (?,?)", self._notes.items())
-        self._tasks.clear()
-        self._attempts.clear()
-        self._notes.clear()
+            self._write(database)
+        for changes in self._waiting:
+            changes.clear()
 
     def close(self) -> None:
         """Commit, and let another job have the journal."""
         with contextlib.closing(self._lock), contextlib.closing(self._database):
             self.commit()
 
-    def _begin_blank(self) -> None:
-        self._database.executescript(_SCHEMA)
+    def _bring_up_to_date(self, version: int) -> None:
+        if version < SCHEMA_VERSION:
+            self._migrate(version)
+
+    def _write(self, database: sqlite3.Connection) -> None:
+        gone = [[key] for key, task in self._tasks.items() if task is None]
+        database.executemany("DELETE FROM tasks WHERE key = ?", gone)
+        # A task keeps its place. SQLite has an UPSERT only from version 3.24 on.
+        for page in pages(filter(None, self._tasks.values())):
+            query = f"SELECT key, rowid FROM tasks WHERE key IN {marks(page)}"
+            places = dict(database.execute(query, [task.key for task in page]))
+            rows = [(places.get(task.key), *task) for task in page]
+            insert(database, f"tasks (rowid, {_TASK_COLUMNS})", rows)
+        insert(database, "attempts", self._attempts)
+        insert(database, "notes", self._notes.items())
 
     def _to_json(self, value: object, place: str) -> str:
         with contextlib.suppress(RecursionError):
@@ -319,19 +356,18 @@ def marks(values: Sequence[object]) -> str:
     return f"({','.join('?' * len(values))})"
 
 
-def insert(
-    database: sqlite3.Connection, table: str, rows: Iterable[Sequence[object]], ending: str = ""
-) -> None:
-    """Insert many rows with each statement.
+def insert(database: sqlite3.Connection, table: str, rows: Collection[Sequence[object]]) -> None:
+    """Insert or replace many rows with each statement.
 
     `executemany` gives up the GIL for each row, and beside a thread that computes it waits
     milliseconds to get it back.
     """
+    width = len(next(iter(rows), [None]))
     # Before version 3.32, SQLite allows only 999 variables in a statement.
-    most_rows = database.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(Attempt._fields)
+    most_rows = database.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // width
     for page in pages(rows, min(most_rows, _PAGE_ROWS)):
         values = ",".join([marks(page[0])] * len(page))
-        database.execute(f"INSERT INTO {table} VALUES {values} {ending}", [*chain(*page)])
+        database.execute(f"INSERT OR REPLACE INTO {table} VALUES {values}", [*chain(*page)])
 
 
 def _is_too_deep(text: str) -> bool:
@@ -356,6 +392,6 @@ def _code(error: sqlite3.Error) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def _text(text: str) -> str:
+def storable(text: str) -> str:
     """Escape the lone surrogates of undecodable file names, which SQLite cannot store."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

@@ -11,6 +11,7 @@ import mmap
 import os
 import tempfile
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
@@ -38,9 +39,9 @@ class UsersFile(NamedTuple):
 
     @classmethod
     def at(cls, path: str, status: os.stat_result) -> "UsersFile":
-        boot = "" if status.st_ctime_ns % 10**9 else _boot()
+        host = "" if status.st_ctime_ns % 10**9 else boot()
         times = status.st_mtime_ns, status.st_ctime_ns
-        return cls(path, status.st_ino, status.st_size, *times, boot)
+        return cls(path, status.st_ino, status.st_size, *times, host)
 
     def now(self) -> "UsersFile | None":
         try:
@@ -165,24 +166,35 @@ class BufferCache(dict[bytes, Buffer]):
             yield (piece := self._receive())
 
 
+class _Named(weakref.ref[Buffer]):
+    digest: bytes
+
+
 class Supplier:
     """MAIN's side: it knows who holds what, and sends contents to one worker on each host."""
 
     def __init__(self, hosts: list[str], send: Callable[[int, Any], None]) -> None:
         self._hosts, self._send = hosts, send
-        self._named: list[set[bytes]] = [set() for _ in hosts]
+        self._named: list[dict[bytes, _Named]] = [{} for _ in hosts]
         self._holders: dict[tuple[str, bytes], Address] = {}
+        self._freed = [deque[Any]() for _ in hosts]
         self._queues: dict[tuple[str, bytes], list[tuple[int, Want]]] = {}
 
     def order(self, worker: int, needed: Iterable[Buffer]) -> tuple[list[Address], list[bytes]]:
         """Return where a worker may look for buffers, and which others it may forget."""
         host, named = self._hosts[worker], self._named[worker]
-        forget = [digest for digest in named if digest not in offered]
+        freed = self._freed[worker]
+        forget = [freed.popleft().digest for _ in range(len(freed))]
         for digest in forget:
-            named.remove(digest)
+            named.pop(digest, None)
             self._holders.pop((host, digest), None)
-        addresses = {buffer.address.digest: buffer.address for buffer in needed}
-        named.update(addresses)
+        addresses = {}
+        for buffer in needed:
+            digest = buffer.address.digest
+            addresses[digest] = buffer.address
+            if digest not in named or named[digest]() is None:
+                named[digest] = _Named(buffer, freed.append)
+                named[digest].digest = digest
         return list(addresses.values()), forget
 
     def wanted(self, worker: int, want: Want) -> None:
@@ -240,7 +252,7 @@ def _name(digest: bytes) -> str:
 
 
 @functools.cache
-def _boot() -> str:
+def boot() -> str:
     with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as file:
         return file.read()
     return os.urandom(16).hex()

@@ -1,19 +1,28 @@
-"""What both packing and fingerprinting need to know about functions."""
+"""What both packing and digests need to know about functions."""
 
 import contextlib
 import dis
+import enum
 import functools
 import gc
+import itertools
+import logging
+import random
+import re
 import sys
 import types
 from collections.abc import Iterator
+from pathlib import PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
+from pypilot._shipping.bytecode import nested
+
 NUMBERS = frozenset({int, float, complex, bool, type(None)})
 ATOMS = NUMBERS | {str, bytes}
+DEFAULTS = ("__defaults__", "__kwdefaults__")
 CACHED_FUNCTION = type(functools.cache(len))
 _DISPATCHING_CODE = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _MOST_PARTS = 200
@@ -24,11 +33,16 @@ _TRANSPARENT = (
     *(property, staticmethod, classmethod),
     *(types.MappingProxyType, types.GenericAlias, types.UnionType),
 )
+# SciPy's distributions, for one, hold a global generator.
+_GLOBAL_OBJECTS = ("random", "_inst"), ("numpy.random.mtrand", "_rand"), ("os", "environ")
 _GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
 
 
 class Handle:
     """Stands for a value that no task can change."""
+
+    _findings: Any = None
+    """Its survey, once one has been made."""
 
     def _copy(self) -> object:
         """Return a new copy of the value, on MAIN."""
@@ -44,11 +58,11 @@ def is_script(module: str | None) -> bool:
 
 
 def is_importable(thing: Any) -> bool:
-    module = getattr(thing, "__module__", None)
-    if module is None or is_script(module):
+    module, qualified = getattr(thing, "__module__", None), getattr(thing, "__qualname__", None)
+    if not (isinstance(module, str) and isinstance(qualified, str)) or is_script(module):
         return False
     found: Any = sys.modules.get(module)
-    for name in thing.__qualname__.split("."):
+    for name in qualified.split("."):
         found = getattr(found, name, None)
     return found is thing
 
@@ -78,6 +92,21 @@ def random_module_of(method: Any) -> str | None:
     return None
 
 
+def is_generator(kind: type) -> bool:
+    """Say whether a class holds a stream of random numbers. NumPy's others are views of one."""
+    bits = getattr(sys.modules.get("numpy.random"), "BitGenerator", random.Random)
+    return issubclass(kind, bits | random.Random)
+
+
+def global_object(thing: object) -> tuple[str, str] | None:
+    """Return the module and name of an object of which each process has its own."""
+    if type(thing).__name__ in ("Random", "RandomState", "_Environ"):
+        for module, name in _GLOBAL_OBJECTS:
+            if getattr(sys.modules.get(module), name, None) is thing:
+                return module, name
+    return None
+
+
 @functools.lru_cache(maxsize=4096)
 def global_names(code: CodeType) -> tuple[str, ...]:
     return tuple(dict.fromkeys(s.argval for s in _steps(code) if s.opname in _GLOBAL_ACCESS))
@@ -90,7 +119,7 @@ def assigned_names(code: CodeType) -> frozenset[str]:
 
 @functools.lru_cache(maxsize=4096)
 def all_names(code: CodeType) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for body in _nested(code) for name in body.co_names))
+    return tuple(dict.fromkeys(name for body in nested(code) for name in body.co_names))
 
 
 def cell_values(function: FunctionType) -> dict[int, Any]:
@@ -125,13 +154,13 @@ def fixed_parts(root: Any) -> list[Any] | None:
         elif kind is tuple:
             found += value[:_MOST_PARTS]
         elif kind is functools.partial:
-            # Asking for its __dict__ would make one, and so change its key in a journal.
-            function, args, keywords, attributes = value.__reduce__()[2]
-            found += function, args, *_flat(keywords or {}), attributes or None
+            found += value.func, value.args, *_flat(value.keywords), vars(value) or None
         elif kind is BuiltinFunctionType:
             if type(value.__self__) is not ModuleType:
                 return None
-        elif not issubclass(kind, FunctionType | type | Handle):
+        elif kind is frozenset:
+            found += itertools.islice(value, _MOST_PARTS)
+        elif not (_is_immutable(kind) or (callable(value) and is_importable(value))):
             return None
         if len(found) > _MOST_PARTS:  # as for a function that calls itself
             return None
@@ -169,11 +198,26 @@ def has_state(parts: list[Any] | None) -> bool:
     return not parts or sum(type(p) is FunctionType and not is_importable(p) for p in parts) > 1
 
 
+def is_constant(parts: list[Any] | None) -> bool:
+    """Say from its `fixed_parts` whether a value stays the same for as long as it lives."""
+    held = (part for part in parts or () if type(part) in (FunctionType, functools.partial))
+    return bool(parts) and all(map(is_importable, held))
+
+
 def name_of(function: Any) -> str:
     while isinstance(function, functools.partial):
         function = function.func
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
     return str(name or type(function).__qualname__).rpartition("<locals>.")[2]
+
+
+def _is_immutable(kind: type) -> bool:
+    if issubclass(kind, FunctionType | type | Handle | range | PurePath | re.Pattern):
+        return True
+    if kind.__module__ == "numpy":
+        return issubclass(kind, sys.modules["numpy"].number | sys.modules["numpy"].ufunc)
+    is_member = issubclass(kind, enum.Enum) and is_importable(kind)
+    return is_member or issubclass(kind, logging.Logger) or kind.__module__ == "datetime"
 
 
 def _flat(pairs: dict[Any, Any]) -> list[Any]:
@@ -187,11 +231,4 @@ def _assigns_nonlocal(code: CodeType) -> bool:
 
 
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:
-    return (step for body in _nested(code) for step in dis.get_instructions(body))
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
+    return (step for body in nested(code) for step in dis.get_instructions(body))

@@ -1,16 +1,10 @@
-"""Fingerprints by which a journal knows a call again in a later run.
+"""The digest of a call from which its random numbers are made.
 
-A pickle will not do: the order of a set changes from run to run, and so does which equal objects
-are the same object. A mistake here must only ever make equal things differ, which costs a
-recomputation; unequal things with one fingerprint would be a wrong result. Journals hold these
-fingerprints, so one that is the same in every run must never be changed.
+It must never change, or a seed would give other numbers. Journals of version 1 know their tasks by
+it too, with a stamp of the globals that it leaves out.
 """
 
-import copyreg
-import enum
 import functools
-import hashlib
-import pickletools
 import sys
 import sysconfig
 import weakref
@@ -26,25 +20,15 @@ from types import (
     MethodType,
     ModuleType,
 )
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import cloudpickle
 
-from pypilot._shipping import functions
+from pypilot._shipping import canonical, functions
+from pypilot._shipping.canonical import Canonical
 
-# Bookkeeping that Python puts in a class, some of it only when the class is first used.
-_CLASS_NOISE = {
-    *("__dict__", "__weakref__", "__slotnames__", "__annotations__", "__firstlineno__", "__doc__"),
-    *("_abc_impl", "__dataclass_fields__", "__dataclass_params__", "_value2member_map_"),
-    *("__annotate_func__", "__annotations_cache__"),
-    # pydantic makes these from the fields and the decorators, and they hold addresses.
-    *("__pydantic_core_schema__", "__pydantic_validator__", "__pydantic_serializer__"),
-    *("__pydantic_parent_namespace__", "__pydantic_setattr_handlers__", "__pydantic_complete__"),
-}
-# NumPy draws a seed of 128 bits when it is given none.
-_LONGEST_SEED_BITS = 100
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-_handles = weakref.WeakKeyDictionary[functions.Handle, tuple[bytes, dict[str, object], str]]()
+_handles = weakref.WeakKeyDictionary[functions.Handle, tuple[bytes, dict[str, object]]]()
 
 Stamps = dict[str, tuple[str, dict[str, object]]]
 """By name, a global's stamp and the further globals that its code reads."""
@@ -53,67 +37,40 @@ Stamps = dict[str, tuple[str, dict[str, object]]]
 class Fingerprint(NamedTuple):
     digest: bytes
     stamp: str
-    """Sums up the data that its code reads from globals.
-
-    Those are kept out of the digest, since many (a start time, a scratch folder) differ in every
-    run. The stamp lets a later run say which of them have changed.
-    """
-    doubt: str
-    """What it holds that may give it another digest in the next run."""
-
-
-def digest(data: bytes | memoryview) -> bytes:
-    return hashlib.sha256(data).digest()[:16]
+    """Sums up the data that its code reads from globals."""
 
 
 def of_values(*values: object) -> bytes:
-    return _Canonical().digest(values, values)
+    return _Digest().digest(values, values)
 
 
 def of_call(values: tuple[object, ...], stamps: Stamps) -> Fingerprint:
     """As `of_values`. `stamps` keeps what the next call need not work out again."""
-    canonical = _Canonical()
-    return canonical.fingerprint(canonical.digest(values, values), stamps)
+    maker = _Digest()
+    return maker.fingerprint(maker.digest(values, values), stamps)
 
 
 def of_function(function: Any) -> Fingerprint:
-    canonical = _Canonical()
+    maker = _Digest()
     call = type(function).__call__
     whole = function, call if isinstance(call, FunctionType) else None
-    return canonical.fingerprint(canonical.digest(whole, function), {})
+    return maker.fingerprint(maker.digest(whole, function), {})
 
 
 def joined(*stamps: str) -> str:
     return " ".join(sorted({word for stamp in stamps for word in stamp.split()}))
 
 
-def changed_globals(old_stamp: str, new_stamp: str) -> list[str]:
-    """A name that only the new stamp has tells nothing: the release stamped fewer globals."""
-    changed = set(old_stamp.split()) - set(new_stamp.split())
-    return sorted({word.partition("=")[0] for word in changed})
-
-
-class _Contents(NamedTuple):
-    """Has the form of the bytes that it views."""
-
-    view: memoryview
-
-
-class _Canonical:
+class _Digest(Canonical):
     def __init__(self) -> None:
+        super().__init__()
         self.globals: dict[str, object] = {}
-        self.doubt = ""
-        self._open: dict[int, int] = {}
-        # Holding each object keeps its id from being used again.
-        self._known: dict[int, tuple[bytes, object]] = {}
-        self._links_back = 0
-        self._lookalikes: dict[bytes, int] = {}
 
     def digest(self, value: object, if_too_deep: object) -> bytes:
         try:
-            return digest(self.form(value))
+            return self.hash(self.form(value))
         except RecursionError:
-            return digest(self._pickled(if_too_deep, "a very deeply nested value"))
+            return self.hash(cloudpickle.dumps(if_too_deep))
 
     def fingerprint(self, found: bytes, stamps: Stamps) -> Fingerprint:
         words, waiting = {}, self.globals
@@ -123,43 +80,7 @@ class _Canonical:
                 stamps[name] = _stamp(value)
             words[name] = f"{name}={stamps[name][0]}"
             waiting |= {key: more for key, more in stamps[name][1].items() if key not in words}
-        return Fingerprint(found, " ".join(sorted(words.values())), self.doubt)
-
-    def form(self, value: Any) -> bytes:
-        kind = type(value)
-        if kind is int:
-            return b"i%x;" % value
-        if kind is float:
-            return b"f%s;" % value.hex().encode()
-        if kind is str:
-            return _sized(b"s", value.encode(errors="surrogatepass"))
-        if kind is bytes:
-            return _sized(b"b", value)
-        if kind is _Contents:
-            return _sized(b"b", value.view)
-        if value is None or value is ... or kind in (bool, complex):
-            return b"r%a;" % (value,)
-        if issubclass(kind, enum.Enum):
-            # Its class holds it, and in a set it is chance which member would begin that cycle.
-            return b"e" + self.form(kind) + self.form(value._value_)
-        if id(value) in self._known:
-            return self._known[id(value)][0]
-        if id(value) in self._open:
-            self._links_back += 1
-            return b"^%d;" % (len(self._open) - self._open[id(value)])
-        self._open[id(value)] = len(self._open)
-        links_before = self._links_back
-        try:
-            form = again = b"#" + digest(b"".join(self._parts(value)))
-        finally:
-            del self._open[id(value)]
-        if self._links_back > links_before:
-            # A link back means something only where it was met: two trees' leaves look alike.
-            if earlier := self._lookalikes.get(form, 0):
-                again = b"@%d%s" % (earlier, form)
-            self._lookalikes[form] = earlier + 1
-        self._known[id(value)] = again, value
-        return form
+        return Fingerprint(found, " ".join(sorted(words.values())))
 
     def _parts(self, value: Any) -> list[bytes]:
         kind, form = type(value), self.form
@@ -168,21 +89,20 @@ class _Canonical:
         if kind in (dict, MappingProxyType):
             return [b"{", *self._sorted_pairs(value.items())]
         if isinstance(value, set | frozenset):
-            return [b"<", form((kind, getattr(value, "__dict__", None))), *sorted(map(form, value))]
+            return self._of_set(value)
         numpy = sys.modules.get("numpy")
         if numpy and kind is numpy.ndarray:
-            return [b"A", form((repr(value.dtype), value.shape, _items(value)))]
+            return [b"A", form(canonical.of_array(value))]
         if isinstance(value, functions.Handle):
             return [b"H", self._of_handle(value)]
         return [b"O", form(self._described(value))]
 
     def _of_handle(self, handle: functions.Handle) -> bytes:
         if handle not in _handles:
-            inner, value = _Canonical(), handle._copy()
-            _handles[handle] = inner.digest(value, value), inner.globals, inner.doubt
-        found, read, doubt = _handles[handle]
+            inner, value = _Digest(), handle._copy()
+            _handles[handle] = inner.digest(value, value), inner.globals
+        found, read = _handles[handle]
         self.globals |= read
-        self.doubt = self.doubt or doubt
         return found
 
     def _sorted_pairs(self, items: Iterable[tuple[Any, Any]]) -> list[bytes]:
@@ -200,20 +120,10 @@ class _Canonical:
             return _code(value)
         if isinstance(value, type):
             return _class(value)
-        if isinstance(value, MethodType):
-            return "method", value.__func__, value.__self__
         if isinstance(value, ModuleType):
             return "module", value.__name__
-        if isinstance(value, property):
-            return "property", value.fget, value.fset
-        if isinstance(value, functools.cached_property):
-            return "cached property", value.func
-        if isinstance(value, staticmethod | classmethod | functions.CACHED_FUNCTION):
-            return type(value), value.__wrapped__
-        if isinstance(value, TypeVar):
-            return "type variable", value.__name__
-        if isinstance(value, memoryview):
-            return "view", value.format, value.shape, value.tobytes()
+        if parts := canonical.of_wrapper(value):
+            return parts
         is_numpys_own = value is getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
         if is_numpys_own and value._bit_generator.seed_seq:  # which `np.random.seed` removes
             return "the global generator"  # as SciPy's distributions hold it
@@ -240,7 +150,9 @@ class _Canonical:
                 helpers[name], self.globals[name] = type(value), value
             elif wrapped := _wrapped(value, namespace):
                 helpers[name] = wrapped
-                self.globals[name] = value if type(value) is MethodType else _public_data(value)
+                self.globals[name] = (
+                    value if type(value) is MethodType else canonical.public_data(value)
+                )
             elif callable(value) and hasattr(value, "__name__"):
                 helpers[name] = getattr(value, "__module__", None), value.__name__
                 self.globals[name] = _as_read(value)
@@ -252,36 +164,24 @@ class _Canonical:
         )
 
     def _reduced(self, value: Any) -> object:
-        reducer = copyreg.dispatch_table.get(type(value))
         try:
-            reduced: Any = reducer(value) if reducer else value.__reduce_ex__(4)
+            reduced = canonical.reduced(value)
         except Exception:
             try:
-                return "pickle", self._pickled(value, f"a {type(value).__name__}")
+                return "pickle", cloudpickle.dumps(value)
             except Exception:
                 # It cannot travel either, so it is a part of code that workers import.
                 return "opaque", type(value)
         if isinstance(reduced, str):
             return "named", getattr(value, "__module__", None), reduced
-        make, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
-        kind = f"{type(value).__module__}.{type(value).__name__}"
-        if kind == "pydantic._internal._decorators.Decorator":
-            return kind, value.cls_var_name, value.func, value.info  # without its class's address
-        if kind == "numpy.random.bit_generator.SeedSequence" and _is_drawn(value.entropy):
-            self.doubt = "a random generator that seems to have no seed"
-        entries = (list if isinstance(value, OrderedDict) else self._sorted_pairs)(pairs or ())
+        make, arguments, state, items, pairs = reduced
+        if type(value) is functools.partial:  # which has a __dict__ once one has been asked for
+            state = *state[:3], state[3] or None
+        entries = (list if isinstance(value, OrderedDict) else self._sorted_pairs)(pairs)
         # The code of a library's constructor says nothing about the value.
         if isinstance(make, FunctionType) and functions.is_importable(make):
             make = make.__module__, make.__qualname__
-        return make, arguments, state, list(items or ()), entries
-
-    def _pickled(self, value: object, what: str) -> bytes:
-        data: bytes = cloudpickle.dumps(value)
-        for step, argument, _ in pickletools.genops(data):
-            is_class = argument in ("_make_skeleton_class", "_make_skeleton_enum")
-            if is_class or step.name in ("EMPTY_SET", "FROZENSET"):
-                self.doubt = f"{what} with a set or one of the script's classes in it"
-        return data
+        return make, arguments, state, items, entries
 
 
 def _is_helper(value: Any, namespace: dict[str, Any]) -> bool:
@@ -317,29 +217,6 @@ def _as_read(value: Any) -> object:
     return value
 
 
-def _public_data(wrapper: object) -> dict[str, object]:
-    plain = (
-        *functions.ATOMS,
-        tuple,
-        list,
-        dict,
-        getattr(sys.modules.get("numpy"), "ndarray", None),
-    )
-    return {k: v for k, v in vars(wrapper).items() if type(v) in plain and not k.startswith("_")}
-
-
-def _is_drawn(seed: object) -> bool:
-    return isinstance(seed, int) and seed.bit_length() > _LONGEST_SEED_BITS
-
-
-def _items(array: Any) -> object:
-    if array.dtype.hasobject:
-        return array.tolist()
-    if array.nbytes and array.flags.c_contiguous:
-        return _Contents(array.reshape(-1).view("B").data)
-    return array.tobytes()
-
-
 def _code(code: CodeType) -> object:
     """Leave out the file and the line numbers, so that code may move."""
     shape = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags
@@ -350,24 +227,12 @@ def _code(code: CodeType) -> object:
 def _class(cls: type) -> object:
     if functions.is_importable(cls) or cls.__module__ == "builtins":
         return cls.__module__, cls.__qualname__
-    body = {name: value for name, value in vars(cls).items() if name not in _CLASS_NOISE}
-    if "__static_attributes__" in body:  # whose order is chance in Python 3.13.0
-        body["__static_attributes__"] = tuple(sorted(body["__static_attributes__"]))
-    if "__pydantic_fields__" in body:
-        body.pop("__signature__", None)
-    code = getattr(body.get("__hash__"), "__code__", None)
-    if code and code.co_filename.startswith("<attrs generated"):  # which holds a string's hash
-        body["__hash__"] = code.co_names
-    return cls.__qualname__, cls.__bases__, body
+    return cls.__qualname__, cls.__bases__, canonical.class_body(cls)
 
 
 def _stamp(value: object) -> tuple[str, dict[str, object]]:
-    canonical = _Canonical()
+    maker = _Digest()
     try:
-        return canonical.digest((value,), (value,))[:4].hex(), canonical.globals
+        return maker.digest((value,), (value,))[:4].hex(), maker.globals
     except Exception:  # It cannot travel either, and the task may never need it.
         return "unknown", {}
-
-
-def _sized(tag: bytes, data: bytes | memoryview) -> bytes:
-    return b"%s%d:%s" % (tag, len(data), data if len(data) <= 32 else digest(data))

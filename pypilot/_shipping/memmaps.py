@@ -1,7 +1,8 @@
-"""A read-only `np.memmap` travels as its file where the worker provably sees the same file.
+"""An `np.memmap` travels as its file where the worker provably sees the same file.
 
 MAIN proves that its mapping is of the file now at that path, and the worker that the file at that
-path is the same one, unchanged. A worker that cannot do so gets the contents.
+path is the same one. A worker that cannot do so gets the contents of a read-only map, and refuses a
+writable one.
 """
 
 import contextlib
@@ -10,7 +11,7 @@ import os
 import time
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import xxhash
 
@@ -19,6 +20,8 @@ from pypilot._shipping.buffers import Address, Buffer, UsersFile
 
 # Two writes within one tick of the kernel's clock leave a file with the same time.
 _TICK_NANOSECONDS = 20_000_000
+arrived: set[str] = set()
+"""The files that have come to this process as memory maps."""
 _inodes = weakref.WeakKeyDictionary[mmap.mmap, int | None]()
 
 
@@ -38,34 +41,46 @@ class _MappedBuffer(Buffer):
             yield from buffers.in_pieces(np.ascontiguousarray(self._array).ravel().view("B").data)
 
 
-def reduce(array: Any) -> tuple[Buffer, Any] | None:
-    """Return the buffer and the pickle's call for a memmap, or None if it must be copied."""
+def reduce(array: Any) -> tuple[list[Buffer], Any] | None:
+    """Return the buffers and the pickle's call for a memmap, or None if it must be copied."""
+    if not (found := _locate(array)):
+        return None
+    source, layout = found
+    if array.mode != "r":
+        return [], (_load_writable, (source.path, source.inode, buffers.boot(), *layout))
+    if 0 <= (age := time.time_ns() - source.modified) < _TICK_NANOSECONDS:
+        time.sleep((_TICK_NANOSECONDS - age) / 1e9)
+    digest = xxhash.xxh3_128_digest(repr((source, layout)).encode())
+    buffer = _MappedBuffer(Address(digest, array.nbytes, source=source), array)
+    return [buffers.offered.setdefault(digest, buffer)], (_load, (digest, source, *layout))
+
+
+def place_of(array: Any) -> tuple[str, str] | None:
+    """Return the file and the part of it that a memmap stands for, if it travels as its file."""
+    found = _locate(array)
+    return found and (found[0].path, repr(found[1]))
+
+
+def _locate(array: Any) -> tuple[UsersFile, tuple[Any, ...]] | None:
     import numpy as np
 
     whole = array
     while isinstance(whole.base, np.memmap):
         whole = whole.base
-    if array.mode != "r" or not (array.filename and array.nbytes) or array.dtype.hasobject:
+    if array.mode == "c" or not (array.filename and array.nbytes) or array.dtype.hasobject:
         return None
-    if not isinstance(whole.base, mmap.mmap) or not (source := _file_of(whole)):
+    if not isinstance(whole.base, mmap.mmap):
         return None
-    offset = whole.offset + array.ctypes.data - whole.ctypes.data
-    layout = array.shape, array.dtype, offset, array.strides
-    digest = xxhash.xxh3_128_digest(repr((source, layout)).encode())
-    buffer = _MappedBuffer(Address(digest, array.nbytes, source=source), array)
-    return buffers.offered.setdefault(digest, buffer), (_load, (digest, source, *layout))
-
-
-def _file_of(whole: Any) -> UsersFile | None:
     path = os.fspath(whole.filename)
     with contextlib.suppress(OSError):
         if whole.base not in _inodes:
             _inodes[whole.base] = _inode_at(whole.ctypes.data)
         source = UsersFile.at(path, os.stat(path))
         if source.inode == _inodes[whole.base]:
-            if 0 <= (age := time.time_ns() - source.modified) < _TICK_NANOSECONDS:
-                time.sleep((_TICK_NANOSECONDS - age) / 1e9)
-            return source
+            offset = whole.offset + array.ctypes.data - whole.ctypes.data
+            return source, (array.shape, array.dtype, offset, array.strides)
+    if array.mode != "r":
+        raise _unseen(path)
     return None
 
 
@@ -79,9 +94,7 @@ def _inode_at(address: int) -> int | None:
     return None
 
 
-def _load(
-    digest: bytes, source: UsersFile, shape: Any, dtype: Any, offset: int, strides: Any
-) -> Any:
+def _load(digest: bytes, source: UsersFile, shape: Any, dtype: Any, *layout: Any) -> Any:
     import numpy as np
 
     if buffer := pickling.receiver.side.cache.get(digest):
@@ -89,10 +102,33 @@ def _load(
     with open(source.path, "rb") as file:
         if UsersFile.at(source.path, os.fstat(file.fileno())) != source:
             raise changed(source)
-        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return _mapped(file, shape, dtype, *layout)
+
+
+def _load_writable(path: str, inode: int, host: str, *layout: Any) -> Any:
+    if not os.path.exists(path) or os.stat(path).st_ino != inode:
+        raise _unseen(path)
+    # Hosts write back whole pages, and so would undo one another's writes.
+    with open(path, "r+b" if host == buffers.boot() else "rb") as file:
+        return _mapped(file, *layout)
+
+
+def _mapped(file: IO[bytes], shape: Any, dtype: Any, offset: int, strides: Any) -> Any:
+    import numpy as np
+
+    access = mmap.ACCESS_WRITE if file.writable() else mmap.ACCESS_READ
+    mapping = mmap.mmap(file.fileno(), 0, access=access)
     array: Any = np.ndarray.__new__(np.memmap, shape, dtype, mapping, offset, strides)
-    array.filename, array.offset, array.mode = source.path, offset, "r"
+    array.filename, array.offset, array.mode = file.name, offset, "r+" if file.writable() else "r"
+    arrived.add(file.name)
     return array
+
+
+def _unseen(path: str) -> OSError:
+    return OSError(
+        f"this process does not see {path}, the file of a writable memmap\n"
+        'Open it with mode="r" if tasks only read it, or let them return what they would write.'
+    )
 
 
 def changed(source: UsersFile) -> OSError:

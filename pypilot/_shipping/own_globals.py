@@ -6,8 +6,9 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pypilot._shipping import identity, pickling
+from pypilot._shipping import pickling
 from pypilot._shipping.packed import Token
+from pypilot._shipping.survey import survey
 
 NOTHING = object()
 
@@ -16,17 +17,15 @@ class Unsent(NamedTuple):
     """Takes the place of a global that cannot be pickled."""
 
     reason: str
-    fingerprint: bytes | None
+    digest: bytes | None
     """None if the workers never made this value."""
 
-    def own_value(self, name: str, tell: Callable[[str], None]) -> object:
-        value = NOTHING if self.fingerprint is None else find(name)
-        if value is not NOTHING and _fingerprint(value) != self.fingerprint:
-            tell(
-                f"the global '{name}' could not be sent ({self.reason}), so each worker uses its "
-                "own, which differs from MAIN's. Pass what tasks need of it as arguments."
-            )
-        return value
+    def own_value(self, name: str) -> tuple[object, str]:
+        """Return this process's value if it equals MAIN's, or else NOTHING and why not."""
+        value = NOTHING if self.digest is None else find(name)
+        if value is not NOTHING and survey(value).digest != self.digest:
+            return NOTHING, f"{self.reason}, and the worker's own differs from MAIN's at the call"
+        return value, self.reason
 
 
 class UnsentClass:
@@ -50,9 +49,6 @@ class FirstGlobals:
         mark = self._marks.get(name)
         return mark() is value if callable(mark) else mark == id(value)
 
-    def stand_in(self, name: str, value: object, error: Exception) -> Unsent:
-        return Unsent(str(error), _fingerprint(value) if self.had(name, value) else None)
-
 
 def find(name: str) -> object:
     """Look in the script as this process ran it. An isolated child has not run it."""
@@ -72,10 +68,3 @@ def _mark(value: object) -> Callable[[], object] | int:
         return weakref.ref(value)
     except TypeError:
         return id(value)
-
-
-def _fingerprint(value: object) -> bytes:
-    try:
-        return identity.of_values(value)
-    except Exception:
-        return b""

@@ -2,8 +2,9 @@
 
 Plain cloudpickle gives each function a private copy of its globals, so what an initializer sets
 is lost, and a large global travels with every lambda. Here a function's pickle only names its
-globals. Each global and each class of the script is a pickled of its own, which is made afresh at
-each call unless none of its parts can have changed. `script.py` is the other end.
+globals, and leaves edges for the walk. Each global and each class of the script is a pickle of its
+own, made afresh at each call unless none of its parts can have changed. `script.py` is the other
+end.
 """
 
 import enum
@@ -11,7 +12,6 @@ import functools
 import marshal
 import operator
 import pickle
-import random
 import sys
 import threading
 import time
@@ -22,14 +22,23 @@ from dataclasses import dataclass, field
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from pypilot._shipping import buffers, functions, memmaps, own_globals, pickling, sharing
+from pypilot._shipping import (
+    buffers,
+    functions,
+    memmaps,
+    own_globals,
+    pickling,
+    references,
+    sharing,
+)
 from pypilot._shipping.buffers import LARGE_BYTES, Buffer
+from pypilot._shipping.bytecode import Path
 from pypilot._shipping.packed import Pickled, Slot, Token
+from pypilot._shipping.references import Edges
 from pypilot._shipping.stopwatch import Stopwatch
+from pypilot._shipping.survey import Findings, survey
 
-SAME_DRAWS = "gets a copy, and the copies draw the same numbers. Use pi.task().rng."
-# SciPy's distributions, for one, hold these. Each worker has its own.
-_GLOBAL_GENERATORS = ("random", "_inst"), ("numpy.random.mtrand", "_rand")
+_LOCKS = {type(threading.Lock()): "Lock", type(threading.RLock()): "RLock"}
 _FUNCTION_ATTRIBUTES = (
     *("__name__", "__qualname__", "__module__", "__doc__"),
     *("__defaults__", "__kwdefaults__", "__dict__"),
@@ -41,15 +50,21 @@ class Packed:
     """A pickled, and what else a worker needs to unpack it."""
 
     pickled: Pickled = Pickled(b"")  # noqa: RUF009 - it is a tuple
-    needs: dict[Slot, Any] = field(default_factory=dict)
-    """The namespace in which to look a global up, or the object for which a token stands."""
-    imports: dict[str, None] = field(default_factory=dict)
+    edges: Edges = field(default_factory=dict)
     buffers: list[Buffer] = field(default_factory=list)
     futures: dict[Token, Future[Any]] = field(default_factory=dict)
     handles: list[object] = field(default_factory=list)
     fixed_parts: list[Any] | None = None
     has_state: bool = True
-    has_generator: bool = False
+    is_constant: bool = False
+    """Whether the same object will always give the same pickle."""
+    is_unsent: bool = False
+    """Whether it stands in for a value that cannot be pickled."""
+    findings: dict[Path, Findings] = field(default_factory=dict)
+    """The surveys of the value and of parts of it, as far as they have been made."""
+
+
+_DELETED = Packed(is_constant=True)
 
 
 class Packer(pickling.Pickler):
@@ -59,10 +74,11 @@ class Packer(pickling.Pickler):
         self, tell: Callable[[str], None], first_globals: own_globals.FirstGlobals
     ) -> None:
         super().__init__(self._keeps_in_pickle)
-        self.stopwatch, self._tell = Stopwatch(tell), tell
+        self.stopwatch = Stopwatch(tell)
         self.cache: dict[bytes, Buffer] = {}
         self._first_globals = first_globals
         self._lock = threading.RLock()
+        self._names: dict[int, tuple[object, Edges]] = {}
         self._tokens: dict[int, Token] = {}
         self._originals: dict[Token, Any] = {}
         self._namespaces: dict[object, dict[str, Any]] = {}
@@ -88,15 +104,21 @@ class Packer(pickling.Pickler):
         parts, packed.pickled = [*apart, packed.pickled.pickle], Pickled(b"")
         return sharing.Source(self, type(value).__name__, parts, packed).handle()
 
-    def pack(self, key: object, label: str, value: Any, *, defining: bool = False) -> Packed:
-        """Pack what goes by a lasting `key`, with its large buffers apart."""
+    def pack(
+        self, key: object, label: str, value: Any, *, defining: bool = False, locks: bool = False
+    ) -> Packed:
+        """Pack what goes by a lasting `key`, with its large buffers apart.
+
+        While the value is unchanged, the same object comes back. With `locks`, the copy of a value
+        has new locks in place of its own.
+        """
         is_class = defining and isinstance(value, type)
         parts = (functions.class_parts if is_class else functions.fixed_parts)(value)
         before = self._latest.get(key)
         if parts and before and _are_the_same(parts, before.fixed_parts or []):
             return before
         began = time.perf_counter()
-        packed, apart = self._pickle(value, least_apart=LARGE_BYTES, defining=defining)
+        packed, apart = self._pickle(value, LARGE_BYTES, defining, takes_locks=locks)
         data = packed.pickled.pickle
         if len(data) >= LARGE_BYTES:
             apart, data = [*apart, data], b""
@@ -105,31 +127,44 @@ class Packer(pickling.Pickler):
             packed.buffers += made
             packed.pickled = Pickled(data, tuple(buffer.address.digest for buffer in made))
             self.stopwatch.charge(label, began)
+        if before and (before.pickled, before.edges.keys()) == (
+            packed.pickled,
+            packed.edges.keys(),
+        ):
+            packed = before
         packed.fixed_parts, packed.has_state = parts, functions.has_state(parts)
+        packed.is_constant = not is_class and functions.is_constant(parts)
         self._latest[key] = packed
         return packed
 
     def pack_slot(self, slot: Slot, source: Any) -> Packed | None:
-        """Pack a global or a class. None stands for a global that never was."""
+        """Pack a global or a class of the script. None stands for a global that never was."""
         kind, token, name = slot
         if kind == "token":
             name = token[1]
             try:
-                return self.pack(slot, f"the class {name}", source, defining=True)
+                return self.pack(slot, f"the class {name}", source, defining=True, locks=True)
             except Exception as error:
                 if not self._first_globals.had(name, source):
                     raise
-                return self.pack(slot, name, own_globals.UnsentClass(token, str(error)))
+                return self._pack_stand_in(slot, own_globals.UnsentClass(token, str(error)))
         if name not in source:
-            return Packed() if slot in self._latest else None
-        value = source[name]
+            return _DELETED if slot in self._latest else None
+        return self.pack_global(slot, name, source[name])
+
+    def pack_global(self, slot: Slot, name: str, value: object) -> Packed:
         try:
-            packed = self.pack(slot, f"the global '{name}'", value)
+            return self.pack(slot, f"the global '{name}'", value, locks=True)
         except Exception as error:
-            return self.pack(slot, name, self._first_globals.stand_in(name, value, error))
-        if packed.has_generator:
-            self._tell(f"tasks use the global random generator '{name}'. Each worker {SAME_DRAWS}")
-        return packed
+            is_everywhere = slot[0] == "module" or self._first_globals.had(name, value)
+            digest = survey(value).digest if is_everywhere else None
+            return self._pack_stand_in(slot, own_globals.Unsent(str(error), digest))
+
+    def home_of(self, namespace: dict[str, Any]) -> tuple[int, str, str | None]:
+        """Return the name by which workers know one of the script's namespaces."""
+        home = id(namespace), namespace.get("__name__", ""), namespace.get("__package__")
+        self._namespaces[home] = namespace
+        return home
 
     def clear(self) -> None:
         self._latest.clear()
@@ -142,14 +177,26 @@ class Packer(pickling.Pickler):
     def namespace(self, home: object) -> dict[str, Any]:
         return self._namespaces[home]
 
+    def _pack_stand_in(self, slot: Slot, stand_in: object) -> Packed:
+        packed = self.pack(slot, slot[2], stand_in)
+        packed.is_unsent = True
+        return packed
+
     def _pickle(
-        self, value: object, least_apart: int, defining: bool = False, takes_futures: bool = False
+        self,
+        value: object,
+        least_apart: int,
+        defining: bool = False,
+        takes_futures: bool = False,
+        takes_locks: bool = False,
     ) -> tuple[Packed, list[buffers.Bytes]]:
         with self._lock:
             packed = self._packed = Packed()
             self._cells: dict[int, tuple[CellType, CellType]] = {}
+            # The walk follows only what the code looks up in a module that it holds by name.
+            self._held_by_name = {id(value)}
             apart: list[buffers.Bytes] = []
-            self._apart, self._least_apart, self._imports = apart, least_apart, packed.imports
+            self._apart, self._least_apart, self._takes_locks = apart, least_apart, takes_locks
             self._defining, self._takes_futures = value if defining else self, takes_futures
             try:
                 packed.pickled = Pickled(self.dumps(value))
@@ -178,30 +225,44 @@ class Packer(pickling.Pickler):
             return self._reduce_future(thing)
         if kind in (BuiltinMethodType, MethodType) and (home := functions.random_module_of(thing)):
             return pickling.find, (home, thing.__name__)  # as a copy would repeat itself
-        if _is_generator(kind):
-            for module, name in _GLOBAL_GENERATORS:
-                if getattr(sys.modules.get(module), name, None) is thing:
-                    return pickling.find, (module, name)
-            self._packed.has_generator = True
+        if place := functions.global_object(thing):
+            return pickling.find, place
+        if functions.is_generator(kind):
+            return *thing.__reduce_ex__(5)[:3], None, None, pickling.fill_generator
+        if issubclass(kind, ModuleType):
+            path = ("__name__",) if id(thing) in self._held_by_name else ()
+            self._packed.edges["module", thing.__name__, path] = None
+        elif kind in _LOCKS and self._takes_locks and id(thing) not in self._held_by_name:
+            return pickling.call, ("threading", _LOCKS[kind])
+        elif kind is threading.Condition:  # through which threads signal one another
+            raise TypeError("cannot pickle 'threading.Condition' object")
+        elif callable(thing) and functions.is_importable(thing):
+            self._note_name(thing)
+            if references.is_users(thing.__module__):  # a decorator's object, such as numba's
+                return pickling.find, (thing.__module__, thing.__qualname__)
         return super()._reduce(thing)
+
+    def _note_name(self, thing: Any) -> None:
+        if id(thing) not in self._names:
+            edges = {("import", thing.__module__): None, **references.of_name(thing)}
+            self._names[id(thing)] = thing, edges
+        self._packed.edges |= self._names[id(thing)][1]
 
     def _reduce_function(self, function: FunctionType) -> Any:
         if functions.is_importable(function):
             return NotImplemented
-        namespace, code = function.__globals__, function.__code__
-        module = namespace.get("__name__", "")
-        home: object = module
+        namespace, code, edges = function.__globals__, function.__code__, self._packed.edges
+        edges |= references.of_code(function)
+        home: object = namespace.get("__name__", "")
         cells = functions.cell_values(function)
-        if functions.is_script(module):
-            home = (id(namespace), module, namespace.get("__package__"))
-            self._namespaces[home] = namespace
-            for name in functions.global_names(code):
-                self._packed.needs["global", home, name] = namespace
+        if functions.is_script(namespace.get("__name__")):
+            home = self.home_of(namespace)
         elif functions.has_own_globals(function):
             return super()._reduce(function)
         for value in (*cells.values(), *map(namespace.get, functions.global_names(code))):
             if isinstance(value, ModuleType):
-                self._imports.update(dict.fromkeys(_modules(value.__name__, code)))
+                edges |= {("import", name): None for name in _modules(value.__name__, code)}
+        self._held_by_name.update(id(v) for v in cells.values() if isinstance(v, ModuleType))
         attributes = {name: getattr(function, name) for name in _FUNCTION_ATTRIBUTES}
         state = attributes | {"__annotations__": pickling.annotations_of(function)}, cells
         # Functions that share a variable get the same empty cell, and so share it again.
@@ -236,14 +297,14 @@ class Packer(pickling.Pickler):
     def _reduce_token(self, thing: object, token: Token) -> Any:
         if thing is self._defining:
             return pickling.define, (token, object, ())
-        self._packed.needs["token", token, ""] = thing
+        self._packed.edges["token", token] = thing
         return pickling.lookup, (token,)
 
     def _reduce_array(self, array: Any) -> Any:
         """Rephrase the large arrays that NumPy would copy into the pickle."""
         numpy = sys.modules["numpy"]
         if type(array) is numpy.memmap and (mapped := memmaps.reduce(array)):
-            self._packed.buffers.append(mapped[0])
+            self._packed.buffers += mapped[0]
             return mapped[1]
         is_plain = type(array) in (numpy.ndarray, numpy.memmap) and not array.dtype.hasobject
         if not is_plain or array.nbytes < self._least_apart:
@@ -256,10 +317,9 @@ class Packer(pickling.Pickler):
 
     def _reduce_handle(self, handle: sharing.Shared[Any]) -> Any:
         source = sharing.source_of(handle)
-        if source.packer is not self and source.found.needs:
+        if source.packer is not self and any(e[0] == "token" for e in source.found.edges):
             raise pickle.PicklingError("this handle is another farm's; share the value again")
-        self._packed.needs.update(source.found.needs)
-        self._imports.update(source.found.imports)
+        self._packed.edges |= source.found.edges
         self._packed.buffers += source.buffers
         self._packed.handles.append(handle)
         return NotImplemented
@@ -281,11 +341,6 @@ class Packer(pickling.Pickler):
 
 def _are_the_same(these: list[Any], those: list[Any]) -> bool:
     return len(these) == len(those) and all(map(operator.is_, these, those))
-
-
-def _is_generator(kind: type) -> bool:
-    is_named_so = kind.__name__ in ("Generator", "RandomState")
-    return kind is random.Random or (is_named_so and kind.__module__.startswith("numpy.random"))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -38,7 +38,6 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(types.SimpleNamespace(write=self._pieces.append), 5, keeps)
         self._by_name: dict[int, Any] = {}
         self._dump = functools.partial(pickle.Pickler.dump, self)
-        self._imports: dict[str, None] = {}
 
     def reducer_override(self, thing: Any) -> Any:
         # Each array names a class and a function, and asking again whether they can be imported
@@ -48,8 +47,11 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if reduced is not NotImplemented or not isinstance(thing, type | types.FunctionType):
                 return reduced
             self._by_name[id(thing)] = thing
-        self._imports[thing.__module__] = None
+        self._note_name(thing)
         return NotImplemented
+
+    def _note_name(self, thing: Any) -> None:
+        """Hear of a class or a function that goes by its name."""
 
     def _reduce(self, thing: Any) -> Any:
         kind = type(thing)
@@ -120,6 +122,10 @@ def find(module: str, qualified_name: str) -> Any:
     return functools.reduce(getattr, qualified_name.split("."), importlib.import_module(module))
 
 
+def call(module: str, name: str) -> Any:
+    return find(module, name)()
+
+
 def define(token: Token, make: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     return receiver.side.define(token, make, arguments)
 
@@ -150,6 +156,12 @@ def fill_class(cls: type, state: tuple[Callable[[type, Any], None], Any]) -> Non
     for name in receiver.side.redefine(cls, set(body[0])) & vars(cls).keys():
         delattr(cls, name)
     fill(cls, body)
+
+
+def fill_generator(generator: Any, state: object) -> None:
+    generator.__setstate__(state)
+    if (generators := getattr(getattr(receiver, "side", None), "generators", None)) is not None:
+        generators.append(generator)
 
 
 def make_cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:

@@ -9,14 +9,16 @@ import builtins
 import contextlib
 import pickle
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from pypilot._shipping import own_globals, pickling
-from pypilot._shipping.buffers import BufferCache
+from pypilot._shipping.buffers import Buffer, BufferCache
 from pypilot._shipping.own_globals import NOTHING
 from pypilot._shipping.packed import Pickled, Slot, Token
 from pypilot._shipping.stopwatch import Stopwatch
+from pypilot._shipping.survey import survey
 
 _running: list["Script"] = []
 
@@ -26,13 +28,17 @@ class Script(pickling.Pickler):
 
     def __init__(self, cache: BufferCache, tell: Callable[[str], None]) -> None:
         super().__init__()
-        self.cache, self.stopwatch, self._tell = cache, Stopwatch(tell), tell
+        self.cache, self.stopwatch = cache, Stopwatch(tell)
         self.seat: Any = None
         self.attempt = 0
         self.stream: str | None = None
         self.scratch: dict[object, Any] = {}
         """What belongs to the running task alone."""
-        self.shared: dict[bytes, Any] = {}
+        self.generators: list[Any] = []
+        """The random generators that have been unpickled since this was last emptied."""
+        self.after_unpickling: Callable[[], None] = lambda: None
+        """Called when a running task has taken a copy of a shared value."""
+        self.shared = weakref.WeakKeyDictionary[Buffer, Any]()
         """The shared values that no task can change."""
         self.unsent: dict[str, str] = {}
         """Why each missing global could not be sent."""
@@ -77,6 +83,10 @@ class Script(pickling.Pickler):
         blank = {"__name__": home[1], "__package__": home[2], "__builtins__": builtins}
         return self._namespaces.setdefault(home, blank)
 
+    def value_of(self, slot: Slot) -> object:
+        kind, home, name = slot
+        return self._copies.get(home) if kind == "token" else self.namespace(home).get(name)
+
     def resolve(self, token: Token) -> Any:
         if token not in self._copies:
             self._install(("token", token, ""))
@@ -108,10 +118,10 @@ class Script(pickling.Pickler):
     def _install(self, slot: Slot) -> None:
         kind, home, name = slot
         pickled = self._bindings[slot]
-        value = self.unpack(pickled) if pickled else NOTHING
+        value: Any = self.unpack(pickled) if pickled else NOTHING
         if type(value) is own_globals.Unsent:
-            self.unsent[name] = value.reason
-            value = value.own_value(name, self._tell)
+            value, self.unsent[name] = value.own_value(name)
+            self.generators += survey(value).generators
         if value is NOTHING:
             self.namespace(home).pop(name, None)
         elif kind == "global":

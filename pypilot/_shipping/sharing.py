@@ -1,17 +1,14 @@
 """`farm.share`: one buffer holds a value's pickle and its arrays, and every task maps it.
 
-No task may see what another has done to the value. Its arrays are read-only, and the rest is
-unpickled for each task that reads it. Large built-in containers, for which that would be slow,
-are made read-only instead.
+No task may see what another has done to the value. Its arrays are read-only, and whatever else
+could be changed is unpickled for each task that reads it.
 """
 
-import contextlib
 import sys
 import time
 import weakref
-from collections.abc import Callable
 from itertools import accumulate
-from typing import Any, Generic, NoReturn, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 from pypilot._base.errors import PilotError
 from pypilot._shipping import buffers, pickling
@@ -37,13 +34,13 @@ class Shared(Handle, Generic[_Value]):
     def value(self) -> _Value:
         """The value as it was when it was shared. Its arrays are read-only."""
         script = running_script()
-        if script is not None and (give := script.shared.get(self._digest)):
-            return give()  # type: ignore[no-any-return]
-        if script is None or self._digest not in script.cache:
+        if script is None or (buffer := script.cache.get(self._digest)) is None:
             return cast(_Value, self._on_main())
+        if give := script.shared.get(buffer):
+            return give()  # type: ignore[no-any-return]
         if self._digest in script.scratch:
             return script.scratch[self._digest]  # type: ignore[no-any-return]
-        return cast(_Value, self._load(script))
+        return cast(_Value, self._load(script, buffer))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _handle, (self._digest, self._sizes)
@@ -61,17 +58,16 @@ class Shared(Handle, Generic[_Value]):
         source = source_of(self)
         return self._unpickle(source.packer, source.buffer)
 
-    def _load(self, script: Script) -> object:
+    def _load(self, script: Script, buffer: buffers.Buffer) -> object:
         began = time.perf_counter()
-        value = self._unpickle(script, script.cache[self._digest])
+        value = self._unpickle(script, buffer)
+        script.after_unpickling()
         if _is_read_only_array(value):
-            script.shared[self._digest] = value.view  # since a task could set an array's shape
+            script.shared[buffer] = value.view  # since a task could set an array's shape
             return value.view()
-        if self._sizes[-1] > _SLOW_PICKLE_BYTES:
-            with contextlib.suppress(TypeError, RecursionError):
-                frozen = _frozen(value, {})
-                script.shared[self._digest] = lambda: frozen
-                return frozen
+        if _is_immutable(value):
+            script.shared[buffer] = lambda: value
+        elif self._sizes[-1] > _SLOW_PICKLE_BYTES:
             advice = "Keep its data in arrays, or make it a global in the farm's initializer."
             script.stopwatch.charge(f"a shared {type(value).__name__}", began, advice)
         return script.scratch.setdefault(self._digest, value)
@@ -126,46 +122,11 @@ def _is_read_only_array(value: Any) -> bool:
     )
 
 
-def _read_only(base: type, mutators: str) -> type:
-    def refuse(*_: object, **__: object) -> NoReturn:
-        raise TypeError(f"this {base.__name__} is shared, and read-only. Change a copy of it.")
-
-    def reduce(self: Any, protocol: int) -> tuple[Any, ...]:
-        return base, (base(self),)
-
-    methods: dict[str, Callable[..., Any]] = dict.fromkeys(mutators.split(), refuse)
-    return type(base.__name__, (base,), {**methods, "__reduce_ex__": reduce, "__slots__": ()})
-
-
-_READ_ONLY: dict[type, type] = {
-    tuple: tuple,
-    frozenset: frozenset,
-    list: _read_only(
-        list,
-        "append clear extend insert pop remove reverse sort __delitem__ __iadd__ __imul__ "
-        "__setitem__",
-    ),
-    dict: _read_only(dict, "clear pop popitem setdefault update __delitem__ __ior__ __setitem__"),
-    set: _read_only(
-        set,
-        "add clear difference_update discard intersection_update pop remove update "
-        "symmetric_difference_update __iand__ __ior__ __isub__ __ixor__",
-    ),
-}
-
-
-def _frozen(value: Any, done: dict[int, object]) -> object:
-    """Return a read-only equal of built-in containers and arrays. TypeError: it holds more."""
-    kind = type(value)
-    if kind in ATOMS or _is_read_only_array(value):
-        return value
-    if kind not in _READ_ONLY:
-        raise TypeError
-    if id(value) not in done:
-        items = value.items() if kind is dict else value
-        if kind is dict:
-            items = [(_frozen(key, done), _frozen(item, done)) for key, item in items]
-        elif not ATOMS.issuperset(map(type, items)):
-            items = [_frozen(item, done) for item in items]
-        done[id(value)] = _READ_ONLY[kind](items)
-    return done[id(value)]
+def _is_immutable(value: object) -> bool:
+    parts: list[Any] = [value]
+    for part in parts:  # which grows
+        if type(part) in (tuple, frozenset):
+            parts += part
+        elif type(part) not in ATOMS:
+            return False
+    return True

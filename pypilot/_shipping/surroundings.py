@@ -1,6 +1,8 @@
-"""Carries MAIN's folder, environment, `sys.path`, warning filters and logging levels to tasks.
+"""Carries MAIN's surroundings to tasks.
 
-Of the first three only changes travel, since a launcher may give each rank values of its own.
+Those are its folder, environment, `sys.path`, warning filters, logging levels, `decimal` context
+and NumPy error state. Of the first three only changes travel, since a launcher may give each rank
+values of its own.
 """
 
 import contextlib
@@ -8,6 +10,7 @@ import ctypes
 import functools
 import importlib
 import logging
+import operator
 import os
 import sys
 import warnings
@@ -17,6 +20,9 @@ from typing import Any, NamedTuple
 _CLONE_FS = 0x200
 _LONGEST_PATH = 4096
 _EVERY_LOGGER = "*"
+_DECIMAL_FIELDS = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
+_DECIMAL = operator.attrgetter(*_DECIMAL_FIELDS)
+_NUMPY_ERRORS = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
 
 
 class Origin(NamedTuple):
@@ -40,6 +46,38 @@ class Changes(NamedTuple):
     """Each names its category, which a worker may not have imported."""
     levels: dict[str, int]
     has_handlers: bool
+    arithmetic: "Arithmetic"
+
+
+class Arithmetic(NamedTuple):
+    """Each is None while it has its default."""
+
+    decimal: dict[str, Any] | None = None
+    numpy: dict[str, str] | None = None
+
+    @classmethod
+    def now(cls) -> "Arithmetic":
+        context = errors = None
+        # Another thread may be in the middle of importing either module.
+        if read := getattr(sys.modules.get("decimal"), "getcontext", None):
+            found, default = read(), _default_decimal()
+            if _DECIMAL(found) != _DECIMAL(default) or found.traps != default.traps:
+                context = dict(zip(_DECIMAL_FIELDS, _DECIMAL(found), strict=True))
+                context["traps"] = [trap for trap, is_set in found.traps.items() if is_set]
+        if read := getattr(sys.modules.get("numpy"), "geterr", None):
+            errors = read()
+        return cls(context, None if errors == _NUMPY_ERRORS else errors)
+
+    def apply(self) -> None:
+        """It holds for this thread alone."""
+        if self.decimal or "decimal" in sys.modules:
+            import decimal
+
+            decimal.setcontext(decimal.Context(**self.decimal or {}))
+        if self.numpy or hasattr(sys.modules.get("numpy"), "seterr"):
+            import numpy
+
+            numpy.seterr(**self.numpy or _NUMPY_ERRORS)  # type: ignore[arg-type]
 
 
 class Watch:
@@ -49,15 +87,19 @@ class Watch:
         self._origin = origin
         self._seen: tuple[Any, ...] = ()
         self._folder = _folder_reader()
+        self.now = origin
+        """The surroundings to which the latest changes lead."""
 
     def changes(self) -> Changes:
         # Reading os.environ through its interface takes longer than all the rest of a `submit`.
         variables = getattr(os.environ, "_data", os.environ)
         folder, levels, has_handlers = self._folder(), _levels(), bool(logging.root.handlers)
         filters: Any = warnings.filters
-        if (folder, variables, sys.path, filters, levels, has_handlers) != self._seen:
+        arithmetic = Arithmetic.now()
+        if (folder, variables, sys.path, filters, levels, has_handlers, arithmetic) != self._seen:
             origin, path, filters = self._origin, list(sys.path), list(filters)
-            self._seen = folder, dict(variables), path, filters, levels, has_handlers
+            self._seen = folder, dict(variables), path, filters, levels, has_handlers, arithmetic
+            self.now = Origin.now()
             self._changes = Changes(
                 "" if _folder() == origin.folder else _folder(),
                 _changed_variables(origin.variables),
@@ -65,6 +107,7 @@ class Watch:
                 [(*entry[:2], class_name(entry[2]), *entry[3:]) for entry in filters],
                 levels,
                 has_handlers,
+                arithmetic,
             )
         return self._changes
 
@@ -82,14 +125,19 @@ class Mirror:
         self._own_path: list[str] = []
         self._own_filters: list[Any] = []
         self._own_levels: dict[str, int] = {}
+        self._own_arithmetic, self._first_arithmetic = Arithmetic(), Arithmetic.now()
         self._first_filters, self._first_levels = list(warnings.filters), _levels()
         # With it, `logging.info` does not add a handler of its own, just as it would not on MAIN.
         self._placeholder = logging.NullHandler()
 
+    def can_follow(self, changes: Changes) -> bool:
+        return True
+
     def follow(self, changes: Changes) -> None:
+        self._follow_arithmetic(changes.arithmetic)
         if changes == self._applied:
             return
-        self.folder = self._own_folder or changes.folder or self._origin.folder
+        self.folder = self._folder_for(changes)
         self.return_to_folder()
         before = self._applied.variables if self._applied else {}
         undone = {name: self._origin.variables.get(name) for name in before}
@@ -106,6 +154,14 @@ class Mirror:
             logging.root.addHandler(self._placeholder)
         self._applied = changes
 
+    def _folder_for(self, changes: Changes) -> str:
+        return self._own_folder or changes.folder or self._origin.folder
+
+    def _follow_arithmetic(self, mains: Arithmetic) -> None:
+        own = self._own_arithmetic
+        if (wanted := Arithmetic(own[0] or mains[0], own[1] or mains[1])) != Arithmetic.now():
+            wanted.apply()
+
     def return_to_folder(self) -> None:
         if self.folder and _folder() != self.folder:
             os.chdir(self.folder)
@@ -114,7 +170,10 @@ class Mirror:
     def initializing(self) -> Iterator[None]:
         before, filters, levels = Origin.now(), list(warnings.filters), _levels()
         logging.root.removeHandler(self._placeholder)
+        arithmetic = Arithmetic.now()
         yield
+        pairs = zip(Arithmetic.now(), arithmetic, strict=True)
+        self._own_arithmetic = Arithmetic(*[None if new == old else new for new, old in pairs])
         self._own_folder = "" if _folder() == before.folder else _folder()
         self._own_variables = _changed_variables(before.variables)
         self._own_path = [entry for entry in sys.path if entry not in before.path]
@@ -130,6 +189,7 @@ class Mirror:
         changed = _changed_variables(self._origin.variables)
         _set_variables({name: self._origin.variables.get(name) for name in changed})
         sys.path[:] = self._origin.path
+        self._first_arithmetic.apply()
         _set_filters(self._first_filters)
         _set_levels(dict.fromkeys(_levels(), 0) | self._first_levels)
         logging.root.removeHandler(self._placeholder)
@@ -138,25 +198,23 @@ class Mirror:
 class ThreadMirror(Mirror):
     """For a worker that is a thread of MAIN's, and so shares all but perhaps its folder."""
 
-    def __init__(self, origin: Origin, tell: Callable[[str], None]) -> None:
+    def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
-        self._tell, self._has_folder = tell, take_own_folder()
+        self._has_folder = take_own_folder()
         self.folder = origin.folder if self._has_folder else ""
 
-    def follow(self, changes: Changes) -> None:
-        folder = self._own_folder or changes.folder or self._origin.folder
+    def can_follow(self, changes: Changes) -> bool:
+        """Say whether the process still is as it was at the call."""
         wanted = changes.variables | self._own_variables
-        missed = [f"${name}" for name, value in wanted.items() if os.environ.get(name) != value]
+        if any(os.environ.get(name) != value for name, value in wanted.items()):
+            return False
+        return self._has_folder or self._folder_for(changes) == _folder()
+
+    def follow(self, changes: Changes) -> None:
+        self._follow_arithmetic(changes.arithmetic)
         if self._has_folder:
-            self.folder = folder
+            self.folder = self._folder_for(changes)
             self.return_to_folder()
-        elif folder != _folder():
-            missed.append("the current folder")
-        if missed:
-            self._tell(
-                f"{', '.join(missed)} changed while tasks waited, and with one process they see "
-                "the new value. With isolate=True, each sees what MAIN had at its call."
-            )
 
     def restore(self) -> None:
         """Nothing outlasts the thread."""
@@ -181,6 +239,14 @@ class _ByName(type):
 @functools.cache
 def _category(name: tuple[str, str]) -> type:
     return _ByName(name[1], (Warning,), {"__module__": name[0], "__qualname__": name[1]})
+
+
+@functools.cache
+def _default_decimal() -> Any:
+    import decimal
+
+    traps = [decimal.InvalidOperation, decimal.DivisionByZero, decimal.Overflow]
+    return decimal.Context(28, decimal.ROUND_HALF_EVEN, -999999, 999999, 1, 0, [], traps)
 
 
 def _folder() -> str:

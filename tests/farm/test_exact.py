@@ -36,8 +36,7 @@ def test_generated_programs_match_a_plain_loop(run, ranks, first, count):
 def test_surroundings_logs_generators_and_forks(run, ranks, mode):
     stderr = run("exact.py", mode, ranks=ranks).stderr
     assert stderr.count("a forked child failed") == 1
-    assert stderr.count("holds a random generator") == 1
-    assert ("'guarded' could not be sent" in stderr) == bool(ranks and mode == "plain")
+    assert "pypilot:" not in stderr.replace("pypilot: a forked child", "")
 
 
 def test_local_children_and_ranks_are_one_pool(run, tmp_path):
@@ -46,9 +45,8 @@ def test_local_children_and_ranks_are_one_pool(run, tmp_path):
     assert local.stdout == on_ranks.stdout and local.stderr == on_ranks.stderr == ""
 
 
-def test_streams_that_depend_on_timing_are_named(run):
-    stderr = run("overlapping_maps.py").stderr
-    assert re.findall(r"numbers of (\w+) may differ", stderr) == ["interleaved", "cut_short"]
+def test_streams_that_would_depend_on_timing_are_refused(run):
+    run("overlapping_maps.py")
 
 
 @pytest.mark.parametrize("ranks", [pytest.param(None, marks=long), 2])
@@ -60,14 +58,12 @@ def test_an_unchanged_program_recomputes_nothing_and_a_changed_global_is_named(r
     first = run("classes.py", 1, "isolate", env={"PYTHONHASHSEED": "1"})
     assert first.stdout.count("computed") == 14
     again = run("classes.py", 1, env={"PYTHONHASHSEED": "2"})
-    assert again.stdout == "the end\n"
-    [doubt] = again.stderr.splitlines()
-    assert "may not find the results of type: its calls hold a random generator" in doubt
+    assert (again.stdout, again.stderr) == ("the end\n", "")
     changed = run("classes.py", 2)
-    assert changed.stdout == "computed size\ncomputed size\nthe end\n"
-    assert re.findall("other values of (.*?):", changed.stderr) == [
-        "THROUGH_ARGUMENT, THROUGH_TABLE, matches, maths, pattern, predict",
-        "settings.GAIN",
+    assert changed.stdout == "computed reads\ncomputed size\ncomputed size\nthe end\n"
+    assert re.findall("of (.*) is computed again, since (.*) ha", changed.stderr) == [
+        ("reads", "THROUGH_ARGUMENT, THROUGH_TABLE, matches, maths, pattern.pattern and predict"),
+        ("amplify", "settings.GAIN"),
     ]
 
 

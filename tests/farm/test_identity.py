@@ -1,3 +1,5 @@
+"""The digests by which a seed and a journal know a value."""
+
 import collections
 import functools
 import sys
@@ -6,38 +8,30 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from pypilot._shipping.identity import changed_globals, of_function, of_values
+from pypilot._shipping import identity
+from pypilot._shipping.survey import survey
 from tests import support
 from tests.farm.conftest import PROGRAMS
 
-SCRIPT = """
-SCALE = 2
-def helper(x):
-    return x + 1
-class Model:
-    def size(self):
-        return 10
-def task(x, power=2):
-    return helper(x) ** power * SCALE + Model().size() + sum(y for y in (3, 4))
-"""
+
+def for_a_journal(*values):
+    return survey(values).digest
 
 
-def fingerprint(source):
-    namespace = {"__name__": "__main__"}
-    exec(source, namespace)
-    return of_function(namespace["task"])
+@pytest.fixture(params=[identity.of_values, for_a_journal])
+def of_values(request):
+    return request.param
 
 
-def test_equal_values_are_alike_however_they_were_made():
+def test_equal_values_are_alike_however_they_were_made(of_values):
     row = [1.5]
     square = np.arange(4).reshape(2, 2)
     assert of_values([row, row]) == of_values([[1.5], [1.5]])
-    assert of_values({"a": 1, "b": 2}) == of_values({"b": 2, "a": 1})
     assert of_values({0, 8, 16}) == of_values({16, 8, 0})
     assert of_values(square) == of_values(np.asfortranarray(square))
 
 
-def test_different_values_differ():
+def test_different_values_differ(of_values):
     loop = []
     loop.append(loop)
     deep = functools.reduce(lambda inner, _: [inner], range(400), [])
@@ -52,7 +46,7 @@ def test_different_values_differ():
     assert len({of_values(value) for value in values}) == len(values)
 
 
-def test_like_nodes_of_a_linked_structure_differ():
+def test_like_nodes_of_a_linked_structure_differ(of_values):
     def tree(name):
         root = {"name": name}
         root["leaves"] = [{"parent": root}, {"parent": root}]
@@ -71,44 +65,19 @@ def test_fingerprints_do_not_depend_on_the_run():
     assert runs[0].stdout == runs[1].stdout == runs[2].stdout != ""
 
 
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [("x + 1", "x + 2"), ("return 10", "return 11"), ("power=2", "power=3"), ("(3, 4)", "(3, 5)")],
-)
-def test_edits_to_code_are_noticed(old, new):
-    assert fingerprint(SCRIPT)[0] != fingerprint(SCRIPT.replace(old, new))[0]
+def test_the_order_of_a_dict_counts_for_a_journal_and_not_for_a_seed():
+    assert identity.of_values({"a": 1, "b": 2}) == identity.of_values({"b": 2, "a": 1})
+    assert for_a_journal({"a": 1, "b": 2}) != for_a_journal({"b": 2, "a": 1})
 
 
-def test_moved_code_is_the_same_code():
-    assert fingerprint(SCRIPT) == fingerprint(f"# a comment\n\ndef other(): pass\n{SCRIPT}")
-
-
-@pytest.mark.parametrize(
-    "value", ["{}", "argparse.Namespace(n={})", "datetime.timedelta({})", "range({})"]
-)
-def test_a_changed_global_shows_in_the_stamp(value):
-    script = "import argparse, datetime" + SCRIPT.replace("SCALE = 2", f"SCALE = {value}")
-    before, same, after = (fingerprint(script.format(number)) for number in (2, 2, 3))
-    assert before == same and before[0] == after[0]
-    assert changed_globals(before[1], after[1]) == ["SCALE"]
-
-
-@pytest.mark.parametrize(
-    "helper",
-    [
-        "class Model:\n    def __call__(self, x): return x + 1\nhelper = Model()",
-        "import numpy\n@numpy.vectorize\ndef helper(x): return x + 1",
-        "import functools\n@functools.cache\ndef helper(x): return x + 1",
-    ],
-)
-def test_edits_behind_an_object_are_noticed(helper):
-    source = f"{helper}\ndef task(x): return helper(x)"
-    assert fingerprint(source) == fingerprint(source)
-    assert fingerprint(source)[0] != fingerprint(source.replace("+ 1", "+ 2"))[0]
-
-
-def test_closures_count():
+def test_closures_count(of_values):
     def times(factor):
         return lambda x: x * factor
 
-    assert of_function(times(2)) == of_function(times(2)) != of_function(times(3))
+    assert of_values(times(2)) == of_values(times(2)) != of_values(times(3))
+
+
+def test_it_counts_which_function_stands_where(of_values):
+    one, two = (lambda: 1), (lambda: 2)
+    orders = [one, two, one], [one, two, two], [two, one, one]
+    assert len(set(map(of_values, orders))) == 3

@@ -45,6 +45,14 @@ def test_a_second_writer_is_refused_by_any_name(path):
     Journal(link).close()
 
 
+def test_a_new_journal_is_its_owners_alone(path):
+    Journal(path).close()
+    assert path.stat().st_mode & 0o777 == 0o600
+    path.chmod(0o640)
+    Journal(path).close()
+    assert path.stat().st_mode & 0o777 == 0o640
+
+
 def test_it_does_not_use_wal(path):
     Journal(path).close()
     with contextlib.closing(sqlite3.connect(path)) as database:
@@ -70,8 +78,8 @@ def test_other_files_are_refused_and_left_alone(path, opener):
     execute("CREATE TABLE mine (x)")
     refused("is not a pypilot journal")
     Journal(path).close()
-    execute("PRAGMA user_version = 2")
-    refused("has schema version 2")
+    execute("PRAGMA user_version = 3")
+    refused("has schema version 3")
     Journal(path).close()
     path.write_bytes(path.read_bytes()[:5000])
     refused("malformed")

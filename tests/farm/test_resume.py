@@ -22,9 +22,11 @@ def test_a_rerun_skips_what_is_done_at_any_process_count(passes, tmp_path):
     again = passes(REPLICATES, "v1", 1, env={"PYTHONHASHSEED": "2"})
     assert (again.stdout, again.stderr, computed()) == (first.stdout, "", 100)
     rescaled = passes(REPLICATES, "v1", 2)
-    assert rescaled.stderr.count("made with other values of SCALE") == 1
+    assert rescaled.stderr.endswith(
+        "100 results of draw are computed again, since SCALE has changed\n"
+    )
     assert passes(REPLICATES, "v2", 1).stdout != first.stdout
-    assert computed() == 200
+    assert (passes(REPLICATES, "v1", 1).stdout, computed()) == (first.stdout, 300)
 
 
 def test_attempts_are_recorded_and_failures_are_tried_again(passes, tmp_path):

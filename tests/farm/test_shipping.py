@@ -15,9 +15,13 @@ def test_globals_arrive_once_and_a_closure_is_copied_for_each_task(passes):
     passes(PROGRAMS / "cargo.py", ranks=3)
 
 
-def test_a_module_keeps_its_own_globals_and_a_shared_generator_is_pointed_out(passes):
-    outcome = passes(PROGRAMS / "module_globals.py")
-    assert "global random generator 'rng'" in outcome.stderr
+@pytest.mark.parametrize("options", ["{}", '{"isolate": true}'])
+def test_tasks_see_what_the_program_has_changed_in_modules(passes, ranks, options):
+    assert passes(PROGRAMS / "module_globals.py", options, ranks=ranks).stderr == ""
+
+
+def test_tasks_that_would_draw_the_same_numbers_are_refused(passes, ranks):
+    passes(PROGRAMS / "generators.py", ranks=ranks)
 
 
 def test_changes_within_a_burst_of_submits_arrive(passes):

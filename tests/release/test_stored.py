@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import time
 
 import pytest
 
@@ -64,6 +65,9 @@ def test_a_farms_journals(release, head, tmp_path):
     held = release.python(*reading, cwd=tmp_path).stdout
     assert head.python(*reading, cwd=tmp_path).stdout == held
 
+    rows = json.loads(head.command("pypilot", "results", "plain.db", "--json", cwd=tmp_path).stdout)
+    assert (len(rows), rows[2]["input"], rows[2]["result"]) == (35, "echo(7)", 7)
+
     for ranks in None, 2:
         again = head.python(PROGRAMS / "sweep.py", ranks=ranks, cwd=tmp_path)
         assert (again.stdout, again.stderr) == (first.stdout, "")
@@ -71,6 +75,33 @@ def test_a_farms_journals(release, head, tmp_path):
         if sys.version_info < (3, 14) or ranks:
             assert not (tmp_path / "computed.txt").exists()
         (tmp_path / "computed.txt").unlink(missing_ok=True)
+
+
+def test_an_old_result_is_not_reused_after_a_change(release, head, tmp_path):
+    program = (
+        "import sys, kept, edited, pypilot as pi\n"
+        "K = int(sys.argv[1])\n"
+        "def say(name, value): return print(name) or value\n"
+        "def with_global(): return say('global', K)\n"
+        "def with_module(): return say('module', edited.f())\n"
+        "def with_file(path): return say('file', open(path).read())\n"
+        "def unchanged(): return say('unchanged', kept.f())\n"
+        "with pi.Farm(journal='j.db') as farm:\n"
+        "    calls = [with_global], [with_module], [with_file, 'in.txt'], [unchanged]\n"
+        "    print(*[farm.submit(*call).result() for call in calls])\n"
+    )
+
+    def run(version, number, **files):
+        for name, text in files.items():
+            (tmp_path / name.replace("_", ".")).write_text(text)
+        time.sleep(0.02)  # A file's time is only as fine as the kernel's clock.
+        return version.python("-B", "-u", "s.py", number, cwd=tmp_path).stdout.split()
+
+    module = "def f(): return {}".format
+    run(release, 1, s_py=program, kept_py=module(1), edited_py=module(1), in_txt="1")
+    changed = run(head, 2, edited_py=module(2), in_txt="2")
+    assert changed == ["global", "module", "file", "2", "2", "2", "1"]
+    assert run(head, 2, kept_py=module(3)) == ["unchanged", "2", "2", "2", "3"]
 
 
 @pytest.mark.parametrize(("ending", "status"), [("finished", 0), ("deadlock", 24)])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from pypilot._base.tables import spreadsheet_text
 from pypilot._cli.scale.study import Point, Study, speedup
 
 _VERSION = 1
@@ -16,8 +17,6 @@ _VERSION_COLUMN = "pypilot_scale_version"
 _TIMES = ("median_seconds", "fastest_seconds", "slowest_seconds")
 _NEEDED = ("phase", "processes", "repeats", *_TIMES, "cores", _VERSION_COLUMN)
 _COLUMNS = (*_NEEDED[:-2], "speedup", "efficiency", "cores", "command", _VERSION_COLUMN)
-# A spreadsheet would run a cell that starts like a formula. A quote in front keeps it text.
-_NEEDS_QUOTE = tuple("=+-@\t\r'")
 
 
 class TableError(click.ClickException):
@@ -33,8 +32,10 @@ def write(study: Study, path: Path) -> None:
                 gain = speedup(points[0], point.median)
                 figures = (point.median, point.fastest, point.slowest, gain, gain / point.processes)
                 cells = ["" if math.isnan(figure) else f"{figure:.6g}" for figure in figures]
-                context = (study.cores, _as_text(study.command), _VERSION)
-                writer.writerow([_as_text(phase), point.processes, point.repeats, *cells, *context])
+                context = (study.cores, spreadsheet_text(study.command), _VERSION)
+                writer.writerow(
+                    [spreadsheet_text(phase), point.processes, point.repeats, *cells, *context]
+                )
 
 
 def read(path: Path) -> Study:
@@ -58,10 +59,6 @@ def read(path: Path) -> Study:
         raise TableError(f"{path} has no rows below its header.")
     ordered = {phase: [points[n] for n in sorted(points)] for phase, points in phases.items()}
     return Study(command, cores, ordered)
-
-
-def _as_text(text: str) -> str:
-    return f"'{text}" if text.startswith(_NEEDS_QUOTE) else text
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:

@@ -15,6 +15,7 @@ _FIRST_TIME_ONLY = ("-W", "--wait", "-H", "--hold", "--test-only", "--parsable")
 _QUEUE_AGAIN = r"""
 # $1 counts the jobs before this one, and Slurm counts its own requeues of this one.
 used=$((${1:-0} + ${SLURM_RESTART_COUNT:-0}))
+export PYPILOT_AGAIN=$used
 if ((used > again)); then
     echo "pypilot: Slurm requeued the job, but --again $again is used up." >&2
     exit 1

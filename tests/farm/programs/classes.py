@@ -124,7 +124,7 @@ with pi.Farm(journal="classes.db", isolate="isolate" in sys.argv) as farm:
     assert list(farm.map(takes, values)) == [(1, value) for value in values]
     assert farm.submit(lambda: print("computed names") or Checked(n=-2).n).result() == 2
     farm.submit(reads, Line(0)).result()
-    farm.submit(settings.amplify, 1).result()
+    assert farm.submit(settings.amplify, 1).result() == SLOPE
     assert farm.submit(size, farm.share(np.ones(SLOPE))).result() == SLOPE
     assert farm.submit(size, farm.submit(bytes, SLOPE)).result() == SLOPE
     farm.submit(lambda _: print("computed global generator"), np.random.mtrand._rand).result()

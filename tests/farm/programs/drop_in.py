@@ -2,6 +2,7 @@
 
 import concurrent.futures as cf
 import functools
+import heapq
 import itertools
 import os
 import random
@@ -82,7 +83,7 @@ def check_large_data(farm):
     assert list(notes) == [[1]] * 9
     for spoil in lambda: array.value.fill(1), lambda: mixed.value["data"].fill(1):
         assert "read-only" in str(farm.submit(spoil).exception())
-    assert "read-only" in str(farm.submit(lambda: table.value.pop()).exception())
+    assert list(farm.map(lambda _: heapq.heappop(table.value), range(4))) == [0] * 4
     assert "cannot be shared" in str(raised(pi.PilotError, farm.share, (n for n in ())))
 
     np.save("grid.npy", np.arange(60_000).reshape(-1, 3))
@@ -93,6 +94,12 @@ def check_large_data(farm):
     np.save("other.npy", np.zeros((20_000, 3), int))
     os.replace("other.npy", "grid.npy")
     assert look(grid[:1]).result() == (None, [[0, 1, 2]])
+
+    out = np.memmap("out.bin", "f8", "w+", shape=4)
+    list(farm.map(lambda part, n: part.fill(n), [out[:2], out[2:]], [1, 2]))
+    assert out.tolist() == [1, 1, 2, 2]
+    os.remove("out.bin")
+    assert "does not see" in str(farm.submit(len, out).exception())
 
 
 def as_on_another_host():

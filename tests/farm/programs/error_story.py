@@ -1,4 +1,5 @@
 import threading
+import types
 
 import pypilot as pi
 
@@ -21,6 +22,7 @@ class Guarded:
 
 
 lock = threading.Lock()
+counter = types.SimpleNamespace(step=1, source=(n for n in range(3)))
 with pi.Farm(retries=2) as farm:
     error = farm.submit(fail, Mine, words=["no"]).exception()
     assert isinstance(error, pi.TaskError) and type(error.__cause__) is Mine
@@ -38,4 +40,10 @@ with pi.Farm(retries=2) as farm:
     late_lock = threading.Lock()
     error = farm.submit(lambda: late_lock.locked()).exception()
     assert "'late_lock' could not be sent from MAIN" in str(error)
+    counter.step = 2
+    step = farm.submit(lambda: counter.step)
+    if farm.workers > 1:
+        assert "global 'counter' could not be sent" in str(step.exception())
+    else:
+        assert step.result() == 2
 print("the end")

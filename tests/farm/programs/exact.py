@@ -1,6 +1,7 @@
 """A task's surroundings, its logs and its forks are the same wherever it runs: exact.py MODE"""
 
 import ctypes
+import decimal
 import functools
 import logging
 import os
@@ -73,13 +74,26 @@ def check_surroundings(farm):
     wander = farm.map(lambda _: (os.getcwd(), os.chdir("a"))[0], range(50))
     assert set(wander) == {top} == {os.getcwd()}
 
-    os.environ["CASE"] = "one"
-    assert farm.submit(os.getenv, "CASE").result() == "one"
+    futures = []
+    for name in "abc":
+        os.environ["CASE"] = name
+        futures.append(farm.submit(lambda: wait_for("all set") or os.environ["CASE"]))
+    Path("all set").touch()
+    assert [future.result() for future in futures] == ["a", "b", "c"]
     del os.environ["CASE"]
     assert set(on_each_worker(farm, lambda: os.getenv("CASE"))) == {None}
     Path("b/late.py").write_text("ANSWER = 42")
     sys.path.append(f"{top}/b")
     assert farm.submit(lambda: __import__("late").ANSWER).result() == 42
+
+
+def check_arithmetic(farm):
+    def look():
+        return decimal.getcontext().prec, np.geterr()["divide"]
+
+    with decimal.localcontext(prec=50), np.errstate(divide="raise"):
+        inside = farm.submit(look)
+    assert (inside.result(), farm.submit(look).result()) == ((50, "raise"), (28, "warn"))
 
 
 def check_logs(farm):
@@ -108,14 +122,12 @@ with pi.Farm(isolate=ISOLATE) as farm:
     first = on_each_worker(farm, draws)
     inherited = functools.partial(np.random.RandomState.random_sample, np.random.mtrand._rand)
     assert len({farm.submit(inherited).result() for _ in range(3)}) == 3
-    own = random.Random(1)
-    assert len(set(farm.map(own.uniform, [0] * 3, [1] * 3))) == 1
     check_surroundings(farm)
     check_logs(farm)
     assert "outside a task" in str(raised(pi.PilotError, pi.task))
-    if farm.workers > 1 and not ISOLATE:
-        guarded["scale"] = 2
-        farm.submit(lambda: guarded["scale"]).result()
+    guarded["scale"] = 2
+    assert farm.submit(lambda: guarded["lock"].acquire() and guarded["scale"]).result() == 2
+    check_arithmetic(farm)
     os.environ["CASE"] = "between"
 
 
@@ -130,7 +142,6 @@ with pi.Farm(isolate=ISOLATE, initializer=initialize) as farm:
     numbers = [n for drawn in first for n in drawn] + [n for drawn in second for n in drawn[::2]]
     assert len(set(numbers)) == len(numbers)
     assert farm.submit(os.getenv, "CASE").result() == "between"
-    if farm.workers > 1 or ISOLATE:
-        os.environ["OWN"] = "MAIN's"
+    os.environ["OWN"] = "MAIN's"
     assert farm.submit(os.getenv, "OWN").result() == "the initializer's"
 print("the end")

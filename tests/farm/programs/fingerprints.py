@@ -2,6 +2,7 @@ import dataclasses
 import enum
 
 from pypilot._shipping.identity import of_function, of_values
+from pypilot._shipping.survey import survey
 
 
 class Kind(enum.Enum):
@@ -25,3 +26,4 @@ def task(x):
 words = {"the", "order", "of", "these", "changes"}
 print(of_values({*Kind}, {*map(Word, words)}))
 print(of_values(Case(words), Kind.A, dict.fromkeys(words), object()), of_function(task))
+print(survey(({*Kind}, {*map(Word, words)}, Case(words), object(), task)).digest)

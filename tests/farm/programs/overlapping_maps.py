@@ -2,6 +2,8 @@
 
 import itertools
 
+from checking import raised
+
 import pypilot as pi
 
 
@@ -27,7 +29,10 @@ with pi.Farm(seed=1) as farm:
         farm.submit(in_order, 1)
     list(zip(*[farm.map(in_order, [1] * 9) for _ in range(2)], strict=True))
     list(zip(*[farm.map(apart, [n] * 9, buffersize=2) for n in range(2)], strict=True))
-    list(zip(*[farm.map(interleaved, [1] * 9, buffersize=2) for _ in range(2)], strict=True))
+    maps = [farm.map(interleaved, [1] * 9, buffersize=2) for _ in range(2)]
+    assert "numbers of interleaved would differ" in str(raised(pi.PilotError, list, maps[1]))
+    for results in maps:
+        results.close()
     farm.map(cut_short, itertools.repeat(1)).close()
-    farm.submit(cut_short, 1)
+    assert "numbers of cut_short would differ" in str(farm.submit(cut_short, 1).exception())
 print("the end")

@@ -1,0 +1,265 @@
+"""Hears what a task does to files, through Python's audit events.
+
+Looking at a file with `os.stat` raises no event. So while a task whose code asks whether files
+exist is running, that function is wrapped.
+"""
+
+import _thread
+import contextlib
+import functools
+import glob
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import CodeType, FrameType
+from typing import Any
+
+from pypilot._farm.file_states import FileStates, Status, status_of
+from pypilot._shipping import ownership, references
+from pypilot._shipping.routines import file_names, is_like_a_path
+from pypilot._shipping.script import running_script
+
+PROBES = {"exists", "lexists", "isfile", "is_file", "isdir", "is_dir"}
+LOOKS = {*PROBES, "stat", "getsize", "getmtime"}
+_SYSTEM = (
+    "/proc/",
+    "/sys/",
+    "/etc/",
+    "/bin/",
+    "/sbin/",
+    "/lib/",
+    "/lib64/",
+    "/run/",
+    "/var/cache/",
+)
+_SYSTEM_PARTS = ("bin", "sbin", "lib", "lib64", "libexec", "share", "etc", "include")
+_GO_BETWEENS = ("genericpath", "posixpath", "pathlib")
+_READERS_OF_SOURCE = ("importlib", "_frozen_importlib", "zipimport", "linecache", "tokenize")
+_REPLACES = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
+_SEPARATORS = re.compile(r"[\s=,:;<>|&()'\"]+")
+
+
+@dataclass(slots=True)
+class Use:
+    kind: str
+    """That of an `Entry`, or "updated" for a file that was opened to read and write."""
+    before: Status | None
+    is_relative: bool
+    callers: tuple[CodeType, ...] = ()
+    """The user's code that was running, innermost first."""
+    pattern: Any = None
+    names: list[str] | None = None
+
+
+@dataclass(slots=True)
+class Events:
+    """What one task has done."""
+
+    uses: dict[tuple[str, str], Use] = field(default_factory=dict)
+    """By the path, and the pattern if it was listed."""
+    made: set[str] = field(default_factory=set)
+    """What it has made, changed or removed, with all that is inside."""
+    appended: set[str] = field(default_factory=set)
+    has_children: bool = False
+
+
+class Listener:
+    def __init__(self, states: FileStates, at_first_event: Callable[[], None]) -> None:
+        self._states, self._at_first_event = states, at_first_event
+        self.events: Events | None = None
+        self._plain_stat = os.stat
+        self._is_busy: set[int] = set()
+        _install_hook()
+
+    def start(self, *, hears_looks: bool) -> None:
+        _listening[:], self.events = [self], None
+        if hears_looks:
+            os.stat = _watched_stat
+
+    def stop(self) -> None:
+        _listening.clear()
+        os.stat = self._plain_stat
+
+    def counts(self, path: str) -> bool:
+        if self._states.is_the_journals(path) or "__pycache__" in path:
+            return False
+        excluded = next((folder for folder in _not_inputs() if path.startswith(folder)), None)
+        script = ownership.script_folders()[0]
+        return not excluded or (script.startswith(excluded) and path.startswith(script))
+
+    def hear(self, handler: Callable[..., object], arguments: tuple[Any, ...]) -> None:
+        thread = _thread.get_ident()
+        if thread not in self._is_busy and running_script():
+            self._is_busy.add(thread)
+            try:
+                with contextlib.suppress(OSError, ValueError, TypeError):
+                    handler(self, sys._getframe(2), *arguments)
+            finally:
+                self._is_busy.discard(thread)
+
+    def _begun(self) -> Events:
+        if self.events is None:
+            self._at_first_event()
+            self.events = Events()
+        return self.events
+
+    def _use(self, kind: str, given: Any, frame: FrameType, pattern: Any = None) -> None:
+        text = os.fsdecode(given)
+        if not self.counts(path := os.path.abspath(text)):
+            return
+        key = path, repr(pattern) if kind in ("listing", "glob") else ""
+        use = self._begun().uses.get(key)
+        if use is None:
+            use = self._begun().uses[key] = Use(kind, status_of(path), not os.path.isabs(text))
+            if key[1]:
+                use.pattern, use.names = pattern, self._states.names(path, pattern)
+        elif use.kind == "exists" or kind == "updated" or (use.kind, kind) == ("named", "read"):
+            use.kind = kind
+        use.callers += _users_code(frame)
+
+    def _made(self, given: Any, folder: int | None = None) -> None:
+        if folder is None or folder < 0:  # or else the path is from a folder that is not known
+            path = os.path.abspath(os.fsdecode(given))
+            if self.counts(path):
+                self._begun().made.add(path)
+
+    def _on_open(self, frame: FrameType, path: Any, _mode: Any, flags: int) -> None:
+        is_source = os.fsdecode(path).endswith((".py", ".pyc")) or ".pyc." in os.fsdecode(path)
+        if is_source and _home(frame) in _READERS_OF_SOURCE:
+            return
+        if flags & _REPLACES or (flags & os.O_CREAT and status_of(path) is None):
+            self._made(path)
+            if flags & os.O_APPEND and self.events:
+                self.events.appended.add(os.path.abspath(os.fsdecode(path)))
+        else:
+            self._use("updated" if flags & os.O_RDWR else "read", path, frame)
+
+    def _on_stat(self, frame: FrameType, path: Any) -> None:
+        kind = "named"
+        while frame.f_back and _home(frame) in _GO_BETWEENS:
+            kind = "exists" if frame.f_code.co_name in PROBES else kind
+            frame = frame.f_back
+        if references.is_users(frame.f_globals.get("__name__")):
+            self._use(kind, path, frame)
+
+    def _on_listing(self, frame: FrameType, path: Any) -> None:
+        is_globbing = _home(frame) == "pathlib" and frame.f_code.co_name not in ("iterdir", "walk")
+        if not is_globbing and _home(frame) not in (*_READERS_OF_SOURCE, "glob", "shutil"):
+            self._use("listing", "." if path is None else path, frame)
+        elif frame.f_code.co_name == "copytree":
+            self._use("listing", path, frame)
+
+    def _on_glob(self, frame: FrameType, text: Any, recursive: bool, root: Any, *_: Any) -> None:
+        parts = os.path.join(os.fsdecode(root or ""), os.fsdecode(text)).split(os.sep)
+        at = next((n for n, part in enumerate(parts) if glob.has_magic(part)), len(parts) - 1)
+        folder = os.sep.join(parts[:at]) or (os.sep if at else ".")
+        self._use("glob", folder, frame, [os.sep.join(parts[at:]), recursive])
+
+    def _on_path_glob(self, frame: FrameType, folder: Any, pattern: Any, prefix: str = "") -> None:
+        self._use("glob", folder, frame, [prefix + os.fsdecode(pattern), "pathlib"])
+
+    def _on_database(self, frame: FrameType, name: Any) -> None:
+        text = os.fsdecode(name)
+        path = text.removeprefix("file:").partition("?")[0] if text.startswith("file:") else text
+        if path not in ("", ":memory:"):
+            self._use("named", path, frame)
+
+    def _on_child(self, frame: FrameType, command: Any = (), folder: Any = None) -> None:
+        self._begun().has_children = True
+        whole = [command] if isinstance(command, str | bytes | os.PathLike) else command
+        words = set(map(os.fsdecode, whole))
+        for text in [*words]:
+            words.update(_SEPARATORS.split(text))
+            with contextlib.suppress(ValueError):
+                words.update(shlex.split(text))
+        words.update(filter(None, map(shutil.which, [w for w in words if w.isidentifier()])))
+        words -= {sys.executable}
+        for word in file_names(words):
+            path = os.path.join(os.fsdecode(folder or ""), word)
+            for match in glob.glob(path) if glob.has_magic(word) else ():
+                self._use("named", match, frame)
+            if glob.has_magic(word):
+                self._on_glob(frame, path, False, None)
+            elif is_like_a_path(word) or status_of(path):
+                self._use("named", path, frame)
+
+    def _on_class(self, frame: FrameType, module: str, _name: str) -> None:
+        """A pickle that a task loads may bring code that the walk has not seen."""
+        if module != "__main__" and ownership.is_users(module):
+            self._use("code", ownership.file_of(module), frame)
+
+
+_HANDLERS: dict[str, Callable[..., object]] = {
+    "open": Listener._on_open,
+    "os.listdir": Listener._on_listing,
+    "os.scandir": Listener._on_listing,
+    "glob.glob/2": Listener._on_glob,
+    "pathlib.Path.glob": Listener._on_path_glob,
+    "pathlib.Path.rglob": functools.partial(Listener._on_path_glob, prefix="**/"),
+    "sqlite3.connect": Listener._on_database,
+    "ctypes.dlopen": lambda self, frame, name: self._use("named", name, frame),
+    "pickle.find_class": Listener._on_class,
+    "subprocess.Popen": lambda self, frame, _, *rest: self._on_child(frame, *rest[:2]),
+    "os.posix_spawn": lambda self, frame, _, words, *rest: self._on_child(frame, words),
+    "os.system": Listener._on_child,
+    "os.fork": Listener._on_child,
+    "os.mkdir": lambda self, _, path, mode, folder: status_of(path) or self._made(path, folder),
+    "os.remove": lambda self, _, path, folder: self._made(path, folder),
+    "os.rmdir": lambda self, _, path, folder: self._made(path, folder),
+    "os.truncate": lambda self, _, path, size: self._made(path),
+    "os.utime": lambda self, _, path, *rest: self._made(path, rest[-1]),
+    "os.link": lambda self, _, source, path, *rest: self._made(path, rest[-1]),
+    "os.symlink": lambda self, _, source, path, folder: self._made(path, folder),
+    "os.rename": lambda self, _, old, new, *at: (self._made(old, at[0]), self._made(new, at[1])),
+    "shutil.rmtree": lambda self, _, path, *folder: self._made(path, *folder),
+}
+_listening: list[Listener] = []
+
+
+@functools.cache
+def _install_hook() -> None:
+    """A hook cannot be removed, and hears every call of `id`, so it does next to nothing."""
+
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in _HANDLERS:
+            for listener in _listening[:]:
+                listener.hear(_HANDLERS[event], arguments)
+
+    sys.addaudithook(hook)
+    for abilities in os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks:
+        abilities.update([_watched_stat] if os.stat in abilities else [])
+
+
+@functools.wraps(os.stat)
+def _watched_stat(path: Any, *, _plain: Any = os.stat, **options: Any) -> Any:
+    for listener in _listening[:] if options.get("dir_fd") is None else ():
+        listener.hear(Listener._on_stat, (path,))
+    return _plain(path, **options)
+
+
+@functools.cache
+def _not_inputs() -> tuple[str, ...]:
+    """Return the folders of the system, the installation and caches."""
+    prefixes = {"/usr", "/usr/local", sys.prefix, sys.base_prefix}
+    folders = [os.path.join(prefix, part, "") for prefix in prefixes for part in _SYSTEM_PARTS]
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    ours = os.path.dirname(os.path.dirname(__file__))
+    return *_SYSTEM, *folders, *ownership.installation(), f"{cache}/", f"{ours}/"
+
+
+def _home(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0].removesuffix("_external")
+
+
+def _users_code(frame: FrameType | None) -> tuple[CodeType, ...]:
+    found = []
+    # Below the runner lies the script as this rank ran it, which is no part of the task.
+    while frame and frame.f_globals.get("__package__") != __package__:
+        if references.is_users(frame.f_globals.get("__name__")):
+            found.append(frame.f_code)
+        frame = frame.f_back
+    return tuple(found)
