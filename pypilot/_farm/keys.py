@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from pypilot._shipping import ownership, sources
+from pypilot._shipping import ownership
 from pypilot._shipping.packing import Packer
 from pypilot._shipping.references import Edges
 from pypilot._shipping.routines import ENVIRONMENT_WORDS, Routine
@@ -208,8 +208,6 @@ def _of_surroundings(routine: Routine, words: set[str], strings: set[str]) -> di
     ).items():
         if not _OF_THE_JOB.fullmatch(name):
             found[f"${name}"] = value
-    if words & sources.COMMAND_LINE:
-        found["sys.argv"] = sys.argv[1:]
     decimal, errors = routine.recipe.changes.arithmetic
     if decimal:
         found["the decimal context"] = decimal

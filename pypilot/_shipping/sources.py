@@ -33,7 +33,8 @@ _OF_THE_PROCESS = {
 _OF_THE_MOMENT = {"time", "time_ns", "monotonic", "perf_counter", "now", "random"}
 _MUTATORS = {"update", "append", "extend", "add", "seed"}
 _CONSTRUCTORS = {"__new__", "__init__", "__post_init__"}
-COMMAND_LINE = {"argv", "parse_args", "parse_known_args"}
+PARSES_COMMAND_LINE = {"parse_args", "parse_known_args"}
+COMMAND_LINE = {"argv", *PARSES_COMMAND_LINE}
 LOOKS_UP_BY_NAME = {"eval", "exec", "globals"}
 _ASSIGNS_BY_NAME = {"setattr", "delattr", "vars", "__dict__", "patch", "reload", *LOOKS_UP_BY_NAME}
 

@@ -25,6 +25,7 @@ from pypilot._shipping.packing import Packed, Packer
 from pypilot._shipping.references import Edge, Edges
 from pypilot._shipping.survey import MISSING, Findings, narrowed, survey, survey_definition
 
+_COMMAND_LINE = "module", "sys", ("argv",)
 IMPORTS_BY_NAME = {"import_module", "__import__", "spec_from_file_location", "run_module"}
 
 
@@ -128,8 +129,10 @@ class Walker:
 
     def _code(self, strings: Iterable[str], words: Iterable[str]) -> Node:
         node = Node(strings=strings, words=words)
+        if not sources.PARSES_COMMAND_LINE.isdisjoint(words):
+            node.edges[_COMMAND_LINE] = None
         if IMPORTS_BY_NAME.intersection(words):
-            node.edges = {("module", name, ()): None for name in ownership.loaded_modules()}
+            node.edges |= {("module", name, ()): None for name in ownership.loaded_modules()}
             node.checks = [(_count_of_modules, _count_of_modules())]
             node.may_change = True
         return node
@@ -140,6 +143,11 @@ class Walker:
             node = Node({("package", top, step): None for step in ("", *path) if type(step) is str})
             if (name, *path[:1]) == ("sys", "modules"):
                 node.edges |= self._code((), IMPORTS_BY_NAME).edges
+            elif (name, *path[:1]) == ("sys", "argv") and self._has_journal:
+                index = path[1][0] if path[1:] and type(path[1]) is tuple else None
+                node.strings = sys.argv[index:][:1] if type(index) is int else sys.argv[1:]
+                label = "sys.argv" + spelled(path[1:2] if type(index) is int else ())
+                node.parts[label] = survey(node.strings).digest
             return node
         if isinstance(module := sys.modules.get(name), ModuleType):
             return Node({("global", id(vars(module)), path): vars(module)}, modules=[name])
@@ -165,6 +173,8 @@ class Walker:
             node.strings = {*node.strings, *excerpt.strings, *filter(os.path.isfile, beside)}
             node.modules = {*node.modules, name}
             node.words = {*node.words, *excerpt.words}
+            if as_imported and excerpt.words & sources.COMMAND_LINE:
+                node.edges[_COMMAND_LINE] = None
             for other in sorted(excerpt.imports):
                 if not ownership.is_users(other):
                     node.edges["package", other.partition(".")[0], ""] = None

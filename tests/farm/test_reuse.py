@@ -119,6 +119,16 @@ def test_each_value_of_a_loop_variable_has_its_own_results(launch):
     assert launch(program, 2, 4, 3).stdout.split() == ["computed", "2", "4", "3"]
 
 
+def test_only_the_word_of_the_command_line_that_a_task_reads_counts(launch):
+    program = """
+        import sys, pypilot as pi
+        with pi.Farm(journal="j.db") as farm:
+            print(farm.submit(lambda: print("computed") or sys.argv[1]).result())
+    """
+    outputs = [launch(program, *words).stdout.split() for words in ("ax", "ay", "bx")]
+    assert outputs == [["computed", "a"], ["a"], ["computed", "b"]]
+
+
 def test_a_package_counts_by_its_version_and_is_not_entered(launch, tmp_path):
     def install(version, value, origin=None):
         files = {

@@ -6,13 +6,15 @@ from pathlib import Path
 
 import pypilot as pi
 
+HANGS = "hang" in sys.argv
+
 
 def fit(sample):
     if sample == 13:
         raise ValueError(f"sample {sample} is singular")
     if sample == 5 and pi.task().attempt == 1:
         raise OSError("the disk was slow")
-    if sample == 7 and "hang" in sys.argv:
+    if sample == 7 and HANGS:
         Path("hanging").touch()
         time.sleep(60)
     time.sleep(0.6 if sample == 7 else 0.01)
