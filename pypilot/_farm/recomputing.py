@@ -9,7 +9,7 @@ from pathlib import Path
 from pypilot._base.errors import PilotError
 from pypilot._base.words import counted, listed
 from pypilot._farm.errors import warn
-from pypilot._runtime.marks import RESTART
+from pypilot._os.invitation import RESTART
 
 _COUNTS_OF_RESTARTS = (RESTART, "PYPILOT_AGAIN", "SLURM_RESTART_COUNT")
 
