@@ -34,7 +34,7 @@ def _year_range(context: click.Context, option: click.Parameter, text: str | Non
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--verbose", is_flag=True, help="Tell each process's host and part on stderr.")
 @click.option("--trust-order", is_flag=True, help="Go on if rows without C_CASE look out of order.")
-@click.option("--allow-copies", is_flag=True, help="Go on if files without C_CASE repeat a year.")
+@click.option("--allow-copies", is_flag=True, help="Go on if a stretch of records comes twice.")
 @entry.progress_option
 @entry.encoding_option
 @click.option("--make-sample", "sample", metavar="OUT", help="Write a made-up file instead.")

@@ -132,6 +132,7 @@ class Job:
         return receipt, None
 
     def _load_again(self, index: int, groups: Sequence[parts.Group]) -> InputError | None:
+        years, copies = self._request.years, self._request.allow_copies
         for turn, group in enumerate(groups):
             sources = group.sources
             if group.has_case:
@@ -140,7 +141,7 @@ class Job:
                 task = "sorting by case" if group.has_case else "checking the order"
                 try:
                     with self._progress(task, sum(source.size for source in sources)) as progress:
-                        tables = parts.load_again(group, self._request.years, progress)
+                        tables = parts.load_again(group, years, progress, allow_copies=copies)
                 except InputError as error:
                     return error
                 self._loaded.setdefault(sources[0], []).extend(tables)

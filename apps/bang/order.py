@@ -28,7 +28,7 @@ class Order(NamedTuple):
     piece: Piece
     has_case: bool
     runs: int
-    headless: "array[int]"
+    suspects: "array[int]"
     ranges: "array[int]"
     ascending: bool
     counts: Counter[int]
@@ -50,11 +50,11 @@ def dense_stretch(runs: Sequence[int]) -> tuple[int, int] | None:
     return None
 
 
-def often_headless(pieces: Sequence[Order]) -> bool:
+def often_suspect(pieces: Sequence[Order]) -> bool:
     runs: list[int] = []
     before = 0
     for order in pieces:
-        runs += map(before.__add__, order.headless)
+        runs += map(before.__add__, order.suspects)
         before += order.runs
     return dense_stretch(runs) is not None
 

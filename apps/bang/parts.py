@@ -15,7 +15,7 @@ from pypilot_apps.common.shares import Piece, divide
 from pypilot_apps.common.sources import Source
 
 from .layout import Layout, NoTable, find_layout
-from .order import Order, by_source, cases_ascend, often_headless
+from .order import Order, by_source, cases_ascend, often_suspect
 from .reader import Reader
 from .records import Records
 from .tables import Table, Tabulator
@@ -122,24 +122,28 @@ def load(
         tabulator.flush()
         tables.setdefault(piece.source, []).extend(tabulator.tables)
         receipt.records += tabulator.records
-        noted = tabulator.runs, tabulator.headless, tabulator.ranges, tabulator.ascending
+        noted = tabulator.runs, tabulator.suspects, tabulator.ranges, tabulator.ascending
         receipt.orders.append(Order(piece, layout.has_case, *noted, counts, sums))
     return tables, receipt
 
 
 def to_read_again(orders: Sequence[Order], *, trust_order: bool) -> list[Group]:
     groups = []
-    if not trust_order:
-        doubted = (source for source, own in by_source(orders).items() if often_headless(own))
-        groups += [Group([source], has_case=False) for source in doubted]
     if not cases_ascend(orders):
         from .second_look import sharing_cases
 
         groups += [Group(sources, has_case=True) for sources in sharing_cases(orders)]
+    grouped = {source for group in groups for source in group.sources}
+    for source, own in by_source(orders).items():
+        has_case = own[0].has_case
+        if source not in grouped and (has_case or not trust_order) and often_suspect(own):
+            groups.append(Group([source], has_case))
     return sorted(groups, key=lambda group: group.sources[0].number)
 
 
-def load_again(group: Group, years: range | None, progress: LoadProgress) -> list[Table]:
+def load_again(
+    group: Group, years: range | None, progress: LoadProgress, *, allow_copies: bool
+) -> list[Table]:
     """Return the tables of a group with C_CASE, and only check one without."""
     from .second_look import refuse_strays, tabulate_by_case
 
@@ -149,7 +153,8 @@ def load_again(group: Group, years: range | None, progress: LoadProgress) -> lis
         return Reader(find_layout(source), years).read(blocks)
 
     if group.has_case:
-        return tabulate_by_case((source, batches(source)) for source in group.sources)
+        read = ((source, batches(source)) for source in group.sources)
+        return tabulate_by_case(read, allow_copies=allow_copies)
     refuse_strays(group.sources[0], batches(group.sources[0]))
     return []
 

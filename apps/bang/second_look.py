@@ -47,7 +47,9 @@ def _rows(records: Records) -> Numbers:
     return np.frombuffer(records.codes, np.uint16).reshape(-1, len(ROW))[: len(records)]
 
 
-def tabulate_by_case(group: Iterable[tuple[Source, Iterable[Records]]]) -> list[Table]:
+def tabulate_by_case(
+    group: Iterable[tuple[Source, Iterable[Records]]], *, allow_copies: bool
+) -> list[Table]:
     """Bring each case's records together, from sources that may not share a person."""
     sources, ends, row_lists, case_lists = [], [], [], []
     count = 0
@@ -62,8 +64,19 @@ def tabulate_by_case(group: Iterable[tuple[Source, Iterable[Records]]]) -> list[
     del row_lists, case_lists
     keys = rows[:, 0].astype(np.uint64) * CASES_A_YEAR + cases
     order = keys.argsort()
+    collisions = np.append(0, np.cumsum(np.diff(keys[order]) != 0))
+    del keys
     if len(sources) > 1:
-        _refuse_overlap(sources, np.searchsorted(ends, order, "right"), keys, order, rows, cases)
+        owners = np.searchsorted(ends, order, "right")
+        _refuse_overlap(sources, owners, collisions, order, rows, cases)
+    if not allow_copies and (doubled := _first_doubled(collisions, rows[order, 1:3])) is not None:
+        record = order[doubled]
+        raise InputError(
+            f"every person of {_name_case(rows[record, 0], cases[record])} comes more than once, "
+            "as do those of many cases after it. Give each record once, or give --allow-copies "
+            "to count them all",
+            sources[np.searchsorted(ends, record, "right")],
+        )
 
     tabulator = Tabulator()
     last = None
@@ -80,17 +93,37 @@ def tabulate_by_case(group: Iterable[tuple[Source, Iterable[Records]]]) -> list[
     return tabulator.tables
 
 
+def _name_case(year: int, case: int) -> str:
+    named = f"case {case}" if case < CASES_A_YEAR else "a case"
+    return f"{named} of {year}" if int(year) in YEARS else named
+
+
+def _first_doubled(collisions: Numbers, ids: Numbers) -> int | None:
+    """Return the first record of a dense stretch of collisions that hold all their people twice.
+
+    `ids` has each record's V_ID and P_ID. Numbers that repeat here and there may be a slip in the
+    published data, and a collision with one person's number may not have been numbered at all.
+    """
+    vehicles, people = ids.T
+    known = (np.maximum(vehicles, people) < UNKNOWN_PERSON) & (people > 0)
+    persons = (collisions[known] * 100 + vehicles[known]) * 100 + people[known]
+    persons, times = np.unique(persons, return_counts=True)
+    homes = persons // 10_000
+    sizes, single = np.bincount(homes), np.bincount(homes, times == 1)
+    doubled = np.flatnonzero((sizes > 1) & (single == 0))
+    stretch = dense_stretch(doubled.tolist())
+    return int(collisions.searchsorted(doubled[stretch[0]])) if stretch else None
+
+
 def _refuse_overlap(
     sources: list[Source],
     owners: Numbers,
-    keys: Numbers,
+    collisions: Numbers,
     order: Numbers,
     rows: Numbers,
     cases: Numbers,
 ) -> None:
-    """`owners` has the index of each record's source, in the `order` that sorts the keys."""
-    keys = keys[order]
-    collisions = np.append(0, np.cumsum(keys[1:] != keys[:-1]))
+    """`owners` and `collisions` number each record's source and case, in the sorted `order`."""
     shared = np.isin(
         collisions, collisions[1:][(np.diff(collisions) == 0) & (np.diff(owners) != 0)]
     )
@@ -98,9 +131,7 @@ def _refuse_overlap(
     years, vehicles, people = rows[order, :3].T
 
     def overlap(one: int, other: int, problem: str) -> InputError:
-        case = cases[order[one]]
-        named = f"case {case}" if case < CASES_A_YEAR else "a case"
-        named += f" of {years[one]}" if int(years[one]) in YEARS else ""
+        named = _name_case(years[one], cases[order[one]])
         return InputError(problem.format(sources[owners[other]], named), sources[owners[one]])
 
     if not people.all():

@@ -6,7 +6,7 @@ from pypilot_apps.bang.records cimport Records
 
 @cython.final
 cdef class Tabulator:
-    cdef readonly object tables, records, runs, headless, ranges
+    cdef readonly object tables, records, runs, suspects, ranges
     cdef readonly bint ascending
     cdef object _draft, _ranks, _new_ranges
     cdef Py_ssize_t _collisions, _vehicles, _first_vehicle, _lowest, _highest

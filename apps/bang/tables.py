@@ -41,9 +41,9 @@ class Tabulator:
         self.tables: list[Table] = []
         self.records = 0
         self.runs = 0  # in `tables`
-        # Without C_CASE: the numbers of the runs that begin with a later vehicle or person.
-        self.headless = array("q")
-        # With it: the lowest and highest key of each range of runs whose keys are consecutive.
+        # The numbers of the runs that repeat a person or, without C_CASE, lack the first one.
+        self.suspects = array("q")
+        # With C_CASE: the lowest and highest key of each range of runs whose keys are consecutive.
         self.ranges = array("Q")
         self.ascending = True
         self._new_ranges = array("Q")
@@ -106,6 +106,8 @@ class Tabulator:
                 collisions += start
                 highest = rank
             else:
+                if has_case and rank == highest and rank < 255 << 8 and rank & 255 != 255:
+                    self._suspect(self.runs + collisions - 1)
                 if has_case and rank <= lowest:
                     self._describe_again(collisions, rank < lowest)
                     lowest = rank
@@ -123,6 +125,10 @@ class Tabulator:
         self._collisions, self._vehicles = collisions, vehicles
         self._first_vehicle, self._lowest, self._highest = first_vehicle, lowest, highest
 
+    def _suspect(self, run: int) -> None:
+        if not self.suspects or self.suspects[len(self.suspects) - 1] != run:
+            self.suspects.append(run)
+
     def _describe_again(self, free: int, is_lower: bool) -> None:
         """Let the record in the free place describe the last collision, if it comes first.
 
@@ -139,7 +145,7 @@ class Tabulator:
             run = self.runs + self._collisions
             for row in range(begin, end):
                 if starts[row] * ((codes[20 * row + 12] | codes[20 * row + 16]) & 254):
-                    self.headless.append(run)
+                    self.suspects.append(run)
                 run += starts[row]
             return
         cases, per_year, found = records.cases, CASES_A_YEAR, self._new_ranges

@@ -24,7 +24,7 @@ def results(outcome):
     return [line for line in outcome.stdout.splitlines() if not line.startswith("$T")]
 
 
-def solve(paths, processes=1, years=None, *, trust_order=False):
+def solve(paths, processes=1, years=None, *, trust_order=False, allow_copies=False):
     """Load each process's part in turn, and return what bang would print."""
     sources = find_sources(paths, lenient=True)
     quiet = LoadProgress("", 0, False)
@@ -35,7 +35,9 @@ def solve(paths, processes=1, years=None, *, trust_order=False):
     orders = [order for receipt in receipts for order in receipt.orders]
     refuse_copies(orders)
     groups = parts.to_read_again(orders, trust_order=trust_order)
-    tables = [table for group in groups for table in parts.load_again(group, years, quiet)]
+    tables = []
+    for group in groups:
+        tables += parts.load_again(group, years, quiet, allow_copies=allow_copies)
     replaced = {source for group in groups if group.has_case for source in group.sources}
     for loaded, _ in loads:
         tables += [table for source in loaded.keys() - replaced for table in loaded[source]]

@@ -146,6 +146,26 @@ def test_a_person_in_two_files_is_refused(tmp_path):
     assert f"{first} has case 8 of 2005 too, and without the column P_ID" in refusal(first, second)
 
 
+@pytest.mark.parametrize(
+    "order",
+    [list, shuffled, lambda rows: sorted_by(rows, "C_CASE")],
+    ids=["cat", "mixed", "sorted"],
+)
+def test_a_stretch_that_one_file_repeats_is_refused(data, tmp_path, order):
+    rows = rows_of(data / "ncdb/2017-as-published.csv")
+    path = write(tmp_path / "data", order([*rows, *rows[300:]]))
+    assert re.match(rf"{path}: every person of case \d+ of 2017 comes more than", refusal(path))
+    assert solve([path], 3, allow_copies=True) == reference.answers([path])
+    write(path, order([*rows, *rows[1::40]]))
+    assert solve([path], 3) == reference.answers([path])
+
+
+def test_people_without_numbers_are_no_copies(tmp_path):
+    cells = [{"V_ID": str(n % 2 + 1), "P_ID": "UU", "C_CASE": str(n % 51)} for n in range(408)]
+    path = write(tmp_path / "data", [WITH_CASE, *(record(**each) for each in cells)])
+    assert solve([path])[0] == "408 records, 51 collisions"
+
+
 def test_a_year_in_two_files_is_refused_without_case(data, tmp_path):
     fixed, published = data / "ncdb/2017-fixed-width.csv", data / "ncdb/2017-as-published.csv"
     both = write(tmp_path / "both", [*table(30), *rows_of(fixed)[1:]])
