@@ -36,7 +36,9 @@ def hasten_start_and_exit() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # On one host MPICH needs no network, and probing the devices is half of its start-up.
     on_one_host = os.environ.get("MPI_LOCALNRANKS", "") == os.environ.get("PMI_SIZE")
-    if on_one_host and not any(name.startswith(("UCX_", "HWLOC_")) for name in os.environ):
+    # A site's own settings stand. Intel MPI has the same launcher, but other needs of UCX.
+    tuned = any(name.startswith(("UCX_", "HWLOC_", "I_MPI_")) for name in os.environ)
+    if on_one_host and not tuned:
         os.environ |= {"UCX_TLS": "self,sm", "HWLOC_COMPONENTS": "-pci,-linuxio,-x86"}
     # MPI starts faster without memory hooks, which only serve large messages from reused buffers.
     os.environ.setdefault("UCX_MEM_EVENTS", "no")

@@ -44,3 +44,22 @@ def test_csv_and_gzip_need_no_extra_and_a_workbook_names_it(tmp_path):
 
 def test_a_file_name_cannot_forge_a_line():
     assert str(InputError("bad", "a\n$Q1.csv", 3)) == "a\\n$Q1.csv, line 3: bad"
+
+
+@pytest.mark.parametrize(
+    ("variables", "transports"),
+    [
+        ({"MPI_LOCALNRANKS": "2", "PMI_SIZE": "2"}, "self,sm"),
+        ({"MPI_LOCALNRANKS": "2", "PMI_SIZE": "4"}, None),
+        ({"MPI_LOCALNRANKS": "2", "PMI_SIZE": "2", "UCX_TLS": "tcp"}, "tcp"),
+        ({"MPI_LOCALNRANKS": "2", "PMI_SIZE": "2", "I_MPI_ROOT": "/opt/intel"}, None),
+        ({"PMI_SIZE": "2"}, None),
+        ({}, None),
+    ],
+)
+def test_only_an_untuned_mpich_on_one_host_does_without_the_network(variables, transports):
+    program = (
+        "import os; from pypilot_apps.common.entry import hasten_start_and_exit as hasten;"
+        f"os.environ = {variables}; hasten(); print(os.environ.get('UCX_TLS'))"
+    )
+    assert support.run([sys.executable, "-c", program]).stdout == f"{transports}\n"
