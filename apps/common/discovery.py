@@ -21,19 +21,21 @@ def find_sources(
     *,
     encoding: str | None = None,
     lenient: bool = False,
+    keep_empty: bool = False,
 ) -> list[Source]:
     """List what `paths` hold, without taking anything from a pipe.
 
     `choose` picks among the files of a folder (not its subfolders) or of an archive that has
     several. Without it a folder is refused, and all of an archive is read. `encoding` comes from
     `codec_name`. `lenient` is for a program that takes only codes and numbers from its files.
+    With `keep_empty`, a file of no bytes is listed even if its name says that it is packed.
     """
     encoding_of.cache_clear()  # a file may have been saved again
     sources: list[Source] = []
     for path in (os.fspath(given) for given in paths):
         for file in _folder_files(path, choose) if os.path.isdir(path) else [path]:
             with reading(file):
-                sources += _file_sources(file, choose, encoding)
+                sources += _file_sources(file, choose, encoding, keep_empty)
     return [
         source._replace(number=number, encoding=encoding, lenient=lenient)
         for number, source in enumerate(sources)
@@ -52,7 +54,9 @@ def _folder_files(folder: str, choose: Chooser | None) -> list[str]:
     return [os.path.join(folder, name) for name in chosen]
 
 
-def _file_sources(path: str, choose: Chooser | None, encoding: str | None) -> Iterator[Source]:
+def _file_sources(
+    path: str, choose: Chooser | None, encoding: str | None, keep_empty: bool
+) -> Iterator[Source]:
     if path in STANDARD_INPUT:
         # Open MPI 5.0.11 forwards the data but never its end, so reading it would hang.
         if "OMPI_COMM_WORLD_SIZE" in os.environ:
@@ -72,7 +76,8 @@ def _file_sources(path: str, choose: Chooser | None, encoding: str | None) -> It
         start = file.read(SIGNATURE_BYTES)
         form = form_of(start)
         # Too short to be told by its content, and it must not pass for an empty table.
-        if status.st_size < 2 and path.lower().endswith(_PACKED_SUFFIXES):
+        too_short = status.st_size == 1 or not (status.st_size or keep_empty)
+        if too_short and path.lower().endswith(_PACKED_SUFFIXES):
             raise EOFError
         if form != "container":
             plain = form == "text" and not wide_encoding(start, encoding)

@@ -11,6 +11,7 @@ from pypilot_apps.common.sources import Source
 PART_NAME = re.compile(r"(part-\d{5}-of-\d{5})(\.csv(\.gz|\.bz2|\.xz|\.zip)?|\.zip|\.xlsx)", re.I)
 _STEM = re.compile(r"part-\d{5}-of-\d{5}", re.I)
 _STEM_LENGTH = len("part-00000-of-00500")
+_NEARLY_ALL = 0.9
 
 
 class Notes:
@@ -18,11 +19,11 @@ class Notes:
 
     def __init__(self, warn: Callable[[str], None], *, allow_incomplete: bool = False) -> None:
         self.warn = warn
-        self._allow_incomplete = allow_incomplete
+        self.allow_incomplete = allow_incomplete
 
     def incomplete(self, problem: str, source: Source | None = None) -> None:
         """Refuse input that has lost events, unless the user has said to go on."""
-        if not self._allow_incomplete:
+        if not self.allow_incomplete:
             raise InputError(
                 f"{problem}; replace it, or give --allow-incomplete to leave it out", source
             )
@@ -48,7 +49,10 @@ def find_parts(paths: Sequence[str], notes: Notes, encoding: str | None = None) 
 
     real_folders: dict[str, str] = {}
     parts: dict[tuple[str, str], Source] = {}
-    for source in find_sources(paths, choose, encoding=encoding, lenient=True):
+    found = find_sources(
+        paths, choose, encoding=encoding, lenient=True, keep_empty=notes.allow_incomplete
+    )
+    for source in found:
         # An archive of one file is that file; one of several is a folder.
         members = () if source.name == source.path else source.members
         folder, name = os.path.split(os.path.join(source.path, *members))
@@ -62,4 +66,20 @@ def find_parts(paths: Sequence[str], notes: Notes, encoding: str | None = None) 
         # An interrupted gunzip leaves a short plain file that looks whole; a packed one cannot.
         elif other.splittable and not source.splittable:
             parts[key] = source
+    for name in _gaps({name for _, name in parts}):
+        notes.incomplete(f"{name} is missing from a table that is nearly whole")
     return sorted(parts.values(), key=lambda source: source.number)
+
+
+def _gaps(names: set[str]) -> list[str]:
+    """Return the parts that are missing before the last one, where few enough are for an accident.
+
+    Users often count only the first parts, or a selection, and that is no fault.
+    """
+    stems = set(filter(_STEM.fullmatch, names))
+    if not stems:
+        return []
+    _, last, _, total = max(stems).split("-")
+    if len(stems) < _NEARLY_ALL * int(total):
+        return []
+    return sorted({f"part-{number:05}-of-{total}" for number in range(int(last))} - stems)

@@ -155,6 +155,28 @@ def test_a_lost_part_is_refused_unless_allowed(gtrace, tmp_path, name, content, 
     assert allowed.stderr.count(f"{problem}, and is left out") == 1
 
 
+def test_an_empty_download_may_be_left_out(gtrace, tmp_path):
+    (tmp_path / "part-00000-of-00500.csv").write_text(text(ROWS))
+    (tmp_path / "part-00001-of-00500.csv.gz").touch()
+    assert gtrace(".").status == 1
+    allowed = gtrace(".", "--allow-incomplete")
+    assert counts(allowed) == counts_of(ROWS)
+    assert "the file is empty, and is left out" in allowed.stderr
+
+
+def test_a_gap_is_refused_only_in_a_table_that_is_nearly_whole(gtrace, tmp_path):
+    names = [f"part-{number:05}-of-00020.csv" for number in range(20)]
+    for name in names:
+        (tmp_path / name).write_text(text(ROWS))
+    assert counts(gtrace(*names[:19])) == counts_of(ROWS * 19)
+    assert counts(gtrace(*names[::2])) == counts_of(ROWS * 10)
+    (tmp_path / names[7]).unlink()
+    refused = gtrace(".")
+    assert (refused.status, refused.stdout) == (1, "")
+    assert "part-00007-of-00020 is missing" in refused.stderr
+    assert counts(gtrace(".", "--allow-incomplete")) == counts_of(ROWS * 19)
+
+
 def test_an_empty_table_warns_and_a_full_disk_gets_a_message(gtrace, tmp_path):
     (tmp_path / "events").write_bytes(gzipped(b""))
     outcome = gtrace("events")
