@@ -39,6 +39,7 @@ nav:
       - how-to/sweep.md
       - how-to/testing.md
       - how-to/slurm.md
+      - how-to/status.md
       - how-to/notebooks.md
   - Reference:
       - api.md

@@ -1,7 +1,7 @@
 """Pilot-style processes, channels and bundles for Python, over MPI."""
 
 import importlib as _importlib
-import os as _os
+import os as _system
 import sys as _sys
 import typing as _typing
 
@@ -61,10 +61,13 @@ _HOMES = {
     "task": "_farm.seeding",
 }
 
-if _os.environ.get("PYPILOT_PLAIN", "") not in ("", "0"):
+if _system.environ.get("PYPILOT_PLAIN", "") not in ("", "0"):
     _importlib.import_module("pypilot._base.compiled").prefer_sources()
 
 _importlib.import_module("pypilot._base.options").claim_options()
+
+if "_PYPILOT_SIMULATED" in _system.environ:  # A simulation has started this command as a rank.
+    _importlib.import_module("pypilot._debug.rank").offer_part()
 
 if "joblib" in _sys.modules:  # The program may choose this backend before it makes a farm.
     _importlib.import_module("pypilot._farm.joblib_hook").register()

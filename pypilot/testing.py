@@ -7,8 +7,8 @@ from collections.abc import Callable as _Callable
 from pypilot._base.errors import PilotError as _PilotError
 from pypilot._base.quoting import shown as _shown
 from pypilot._debug import caller as _caller
-from pypilot._debug.settings import RUNS as _RUNS
-from pypilot._debug.settings import Settings as _Settings
+from pypilot._job.settings import RUNS as _RUNS
+from pypilot._job.settings import Settings as _Settings
 
 __all__ = ["explore", "run"]
 

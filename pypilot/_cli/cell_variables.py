@@ -12,7 +12,7 @@ from typing import Any
 
 import cloudpickle
 
-from pypilot._debug import modes
+from pypilot._job import modes
 from pypilot._runtime.failure import is_success
 from pypilot._transport.environment import launched_rank
 

@@ -21,7 +21,7 @@ import click
 from pypilot._cli.cell_variables import NotebookSide
 from pypilot._cli.scale.study import Run, as_table, default_phases, left_out, summarise
 from pypilot._cli.scale.timing import REPEATS, RunFailed, parse_counts, timed_runs
-from pypilot._debug.program import CELL_OPTION
+from pypilot._job.program import CELL_OPTION
 from pypilot._launch.attempt import Launch, capture
 from pypilot._launch.launcher import LaunchError, available_cores, choose_launcher
 

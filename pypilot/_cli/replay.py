@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from pypilot._debug.program import program_of
-from pypilot._debug.settings import Settings, server_command, server_environment
+from pypilot._job.program import program_of
+from pypilot._job.settings import Settings, server_command, server_environment
 from pypilot._trace.format import TraceError
 
 
@@ -31,7 +31,7 @@ def replay(trace: Path, process: str, script: str | None, **options: Any) -> Non
     TRACE is the folder written by a run with -pisvc=r (default: pilot.trace). It holds the
     program's data and pickles, and names the program to run, so replay only one that you trust.
     """
-    from pypilot._debug.tape.reader import tapes_of
+    from pypilot._debug.tape_reader import tapes_of
 
     try:
         tape = tapes_of(trace, process)[-1]

@@ -7,8 +7,9 @@ from typing import Any, NoReturn, TypeVar
 
 import click
 
-from pypilot._debug.program import program_of
-from pypilot._debug.settings import (
+from pypilot._base.units import parse_duration
+from pypilot._job.program import program_of
+from pypilot._job.settings import (
     LONGEST_TURN,
     RACE_TIMEOUTS,
     RUNS,
@@ -89,6 +90,12 @@ def simulate(command: tuple[str, ...], **options: Any) -> None:
     metavar="N",
     help=f"How many orders to try.  [default: {RUNS}, or fewer of a slow program in which no "
     "call's answer depends on timing]",
+)
+@click.option(
+    "--run-limit",
+    type=parse_duration,
+    metavar="TIME",
+    help="Fail a run that takes longer than this, such as 30s or 5m.  [default: none]",
 )
 def check(command: tuple[str, ...], runs: int | None, **options: Any) -> None:
     """Simulate a program in many orders, to find a bug that depends on timing.

@@ -18,7 +18,7 @@ from pypilot._base.errors import PilotError
 from pypilot._base.quoting import shown
 from pypilot._debug.parcels import packed, unpacked_failure
 from pypilot._debug.pytest_modules import modules_of_pytest
-from pypilot._debug.settings import Settings, server_command, server_environment
+from pypilot._job.settings import Settings, server_command, server_environment
 
 _READ_BYTES = 64 * 1024
 

@@ -16,7 +16,7 @@ from pypilot._debug.preload import Preloader
 from pypilot._debug.pytest_modules import import_as_pytest_did
 from pypilot._debug.rank import Part, Simulated, become_rank
 from pypilot._debug.scheduler import Outcome, Scheduler
-from pypilot._debug.settings import Settings
+from pypilot._job.settings import Settings
 from pypilot._runtime.exit_hooks import hooks
 from pypilot._runtime.failure import Failure, failure_of, is_success
 from pypilot._runtime.job import Job

@@ -12,14 +12,14 @@ from typing import IO, NoReturn
 
 from pypilot._base.place import shortened
 from pypilot._base.words import counted, listed, printable
-from pypilot._debug.advice import simulate_command
 from pypilot._debug.leftovers import clear_away
 from pypilot._debug.order import FIRST_RACING_SEED
 from pypilot._debug.preload import Preloader
-from pypilot._debug.program import Program
 from pypilot._debug.rank import Part, Simulated, become_rank
 from pypilot._debug.scheduler import Outcome, Scheduler
-from pypilot._debug.settings import Settings
+from pypilot._job.advice import simulate_command
+from pypilot._job.program import Program
+from pypilot._job.settings import Settings
 from pypilot._runtime.failure import INTERRUPT_STATUS
 
 # If no call's answer depends on timing, a check may end after this many runs and seconds.

@@ -12,8 +12,10 @@ import os
 import sys
 from collections.abc import Iterable
 
-_ALWAYS = ("pypilot._job.pilot", "pypilot._runtime.c_exit")
-_WITH_NUMPY = ("numpy", "pypilot._format.arrays", "pypilot._format.array_folds")
+# Every rank needs these.
+import pypilot._job.pilot
+import pypilot._runtime.c_exit  # noqa: F401
+
 # NumPy makes each fork dearer, but above this size the risk that all ranks import it is worse.
 _FEW_RANKS = 8
 # These act as they are imported.
@@ -25,8 +27,11 @@ class Preloader:
     def __init__(self, source: bytes, folder: str, size: int) -> None:
         """`folder` holds the program, whose own modules may shadow a library."""
         self._folder = folder
-        names = [*_ALWAYS, *_imports(source)]
-        self.load([*names, *_WITH_NUMPY] if "numpy" in names or size > _FEW_RANKS else names)
+        names = _imports(source)
+        if ("numpy" in names or size > _FEW_RANKS) and not self._is_shadowed("numpy"):
+            with contextlib.suppress(Exception):
+                from pypilot._format import array_folds, arrays  # noqa: F401
+        self.load(names)
 
     def load(self, names: Iterable[str]) -> None:
         for name in names:

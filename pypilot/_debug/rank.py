@@ -1,7 +1,6 @@
 """The life of a simulated rank, from the fork to its exit."""
 
 import contextlib
-import ctypes
 import gc
 import itertools
 import json
@@ -14,15 +13,16 @@ from typing import Any, NamedTuple, NoReturn
 
 from pypilot._api.observer import Call, Observer
 from pypilot._base.errors import PilotError
-from pypilot._debug import modes
-from pypilot._debug.advice import with_advice
-from pypilot._debug.debugger import post_mortem, take_terminal, watch_simulated_breakpoints
-from pypilot._debug.fallback import GrowingTransport
 from pypilot._debug.file_changes import watch_children, watch_files
 from pypilot._debug.interpreter import exit_as_c_does, finish_as_python_does, run_as_python_does
-from pypilot._debug.program import Program
-from pypilot._debug.settings import Settings
 from pypilot._debug.world import WorldGuard
+from pypilot._job import modes
+from pypilot._job.advice import with_advice
+from pypilot._job.debugger import post_mortem, take_terminal, watch_simulated_breakpoints
+from pypilot._job.fallback import GrowingTransport
+from pypilot._job.program import Program
+from pypilot._job.settings import Settings
+from pypilot._os.signals import die_with_parent
 from pypilot._runtime.exit_hooks import hooks
 from pypilot._runtime.failure import Failure
 from pypilot._runtime.job import Job
@@ -32,8 +32,7 @@ from pypilot._transport.interface import Transport
 from pypilot._transport.link import Link
 from pypilot._transport.simulated import SimulatedTransport
 
-_PR_SET_PDEATHSIG = 1
-_prctl = getattr(ctypes.CDLL(None), "prctl", None)
+_ACCOUNT_SECONDS = 0.5
 _CALLS_THAT_LOOK = ("select", "try_select", "has_data")
 
 
@@ -93,6 +92,19 @@ class Simulated(modes.Mode):
         )
 
     def after_start(self, job: Job) -> None:
+        due = time.monotonic() + _ACCOUNT_SECONDS
+
+        def give_account() -> None:
+            """From these the scheduler learns that the job only polls."""
+            nonlocal due
+            if time.monotonic() > due and (now_running := hooks.job):
+                due, context = time.monotonic() + _ACCOUNT_SECONDS, now_running.context
+                now_running.activity.time_polls()
+                names = [context.graph.name_of(rank) for rank in range(context.transport.size)]
+                report = now_running.activity.report()
+                self.link.tell("account", tuple(report), names, list(context.node.finished_peers))
+
+        self.link.before_pause = give_account
         if self.part.settings.task == "check":
             job.context.observers.append(_TimingWatch(self.link))
 
@@ -160,9 +172,8 @@ class _TimingWatch(Observer):
 def become_rank(mode: Simulated, program: Program | Callable[[], object]) -> NoReturn:
     """Wait for the first turn, and run. A `Program` given as such is started afresh."""
     part = mode.part
-    if _prctl:
-        # A rank that computes would not notice that its scheduler has been killed.
-        _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    # A rank that computes would not notice that its scheduler has been killed.
+    die_with_parent(signal.SIGKILL)
     if part.rank and not (part.terminal is not None and os.isatty(0)):
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), 0)
@@ -203,7 +214,13 @@ def _start_afresh(part: Part, program: Program) -> NoReturn:
         os._exit(126)
 
 
-def resume_part(text: str) -> Simulated:
+def offer_part() -> None:
+    modes.choose_later(_resume_part)
+
+
+def _resume_part() -> Simulated | None:
+    if not (text := os.environ.pop(modes.PART_VARIABLE, "")):
+        return None
     settings, *rest = json.loads(text)
     mode = Simulated(Part(Settings(*settings), *rest))
     with contextlib.suppress(OSError):

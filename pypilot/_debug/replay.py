@@ -10,20 +10,20 @@ from typing import Any, NoReturn
 from pypilot._api.context import Phase
 from pypilot._api.observer import Call
 from pypilot._base.place import shortened, user_place
-from pypilot._debug import modes
-from pypilot._debug.debugger import post_mortem
-from pypilot._debug.fallback import GrowingTransport
 from pypilot._debug.file_changes import watch_files
 from pypilot._debug.interpreter import run_as_python_does
-from pypilot._debug.program import Program
-from pypilot._debug.settings import Settings
-from pypilot._debug.tape.playback import Playback, PlayedTransport, spelled
-from pypilot._debug.tape.reader import TapeFile, tapes_of
-from pypilot._debug.tape.recording import digest_of_graph
-from pypilot._debug.tape.writer import site_of
+from pypilot._debug.playback import Playback, PlayedTransport, spelled
+from pypilot._debug.tape_reader import TapeFile, tapes_of
 from pypilot._debug.world import WorldGuard
 from pypilot._format import version
 from pypilot._format.padding import clear_padding_from_now
+from pypilot._job import modes
+from pypilot._job.debugger import post_mortem
+from pypilot._job.fallback import GrowingTransport
+from pypilot._job.program import Program
+from pypilot._job.settings import Settings
+from pypilot._job.tape.recording import digest_of_graph
+from pypilot._job.tape.writer import site_of
 from pypilot._runtime.failure import DEADLOCK_STATUS, Failure
 from pypilot._runtime.job import Job
 from pypilot._runtime.output import print_last_words

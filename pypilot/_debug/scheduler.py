@@ -14,9 +14,12 @@ from typing import Any, NoReturn
 
 from pypilot._debug.held_data import HeldData
 from pypilot._debug.order import Order
-from pypilot._debug.settings import Settings
 from pypilot._debug.turns import Seat, Turns
+from pypilot._job.settings import Settings
+from pypilot._os.signals import signal_name
+from pypilot._runtime import stall_watch
 from pypilot._runtime.failure import DEADLOCK_STATUS, INTERRUPT_STATUS
+from pypilot._runtime.picture import COMPUTING, FINISHED, POLLING, WAITING, Report
 from pypilot._transport import wire
 
 _READ_BYTES = 128 * 1024
@@ -26,7 +29,9 @@ _TURN_AFTER_CTRL_C = 0.5
 # A terminal sends Ctrl-C to the ranks too. If none has shown it by then, it is passed on.
 _PASS_ON_AFTER = 0.2
 _LAST_WORDS_TIME = 1.0
-_ENDLESS_POLLS = 2_000_000
+# A process that keeps its turn for longer has done more than poll.
+_POLLING_TURN = 1.0
+_OVERDUE_STATUS = 124
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -58,7 +63,9 @@ class _Rank:
         self.name = f"rank {seat.rank}"
         self.received = bytearray()
         self.asked = self.answered = self.ticket = 0
-        self.is_in_job = self.has_left_a_job = self.may_go = False
+        self.is_in_job = self.has_left_a_job = self.may_go = self.is_asleep = False
+        self.account: Report | None = None
+        self.account_at = 0.0
 
 
 class Scheduler:
@@ -93,6 +100,7 @@ class Scheduler:
         self._alarmed: set[_Rank] = set()
         self._named: set[_Rank] = set()
         self._has_named_polling = False
+        self._began = self._active_at = time.monotonic()
         self._meetings: dict[Hashable, dict[int, Any]] = {}
         self._meeting_sizes: dict[Hashable, int] = {}
         self._first_gone: _Rank | None = None
@@ -180,6 +188,14 @@ class Scheduler:
         began, is_paced = time.monotonic(), self._is_paced and not self._is_debugging
         if self._pass_on_at:
             patience = self._mind_interrupt(began)
+        if limit := self._settings.run_limit:
+            if (left := self._began + limit - began) <= 0:
+                who = f", with {self._running.name} running" if self._running else ""
+                self._fail(
+                    _OVERDUE_STATUS, f"the run has passed its --run-limit of {limit:g} s{who}"
+                )
+                return
+            patience = min(left, 3600 if patience is None else patience)
         events = self._selector.select(patience)
         if is_paced or (self._is_paced and not self._running):
             turns.now += time.monotonic() - began
@@ -245,6 +261,7 @@ class Scheduler:
 
     def _on_post(self, rank: _Rank, targets: Sequence[int], key: Hashable, data: Any) -> None:
         self._outcome.posts += len(targets)
+        self._active_at = time.monotonic()
         for target in targets:
             self._turns.post(rank.seat.rank, target, (key, self._held.to_deliver(data)))
 
@@ -264,14 +281,39 @@ class Scheduler:
         if reason == wire.FETCH:
             self._answer(rank, (wire.WOKEN, 0, [(wire.PIECE, self._held.next_piece(rank.ticket))]))
             return
+        if rank.is_asleep or time.monotonic() > self._turn_began + _POLLING_TURN:
+            self._active_at = time.monotonic()
+        rank.is_asleep = reason == wire.SLEEP
         self._take_back_turn(rank)
         if alarm:
             self._alarmed.add(rank)
-        turns = self._turns
-        turns.pause(rank.seat, reason, seconds, polls, self._is_paced)
-        if turns.idle_polls > _ENDLESS_POLLS and not self._has_named_polling:
+        self._turns.pause(rank.seat, reason, seconds, polls, self._is_paced)
+
+    def _on_account(
+        self, rank: _Rank, fields: tuple[Any, ...], names: list[str], finished: list[int]
+    ) -> None:
+        """Say, or under `check` fail, if all that have not finished have long waited or polled."""
+        now = time.monotonic()
+        rank.account, rank.account_at = Report(*fields), now
+        others_work = self._running_beside or any(
+            one.is_asleep and one.seat.is_waiting for one in self._ranks
+        )
+        if rank.account.state == COMPUTING or others_work:
+            self._active_at = now
+        is_stalled = now > self._active_at + stall_watch.STALL_SECONDS
+        if is_stalled and rank.account.state == POLLING and not self._has_named_polling:
             self._has_named_polling = True
-            self._note(f"{rank.name} keeps polling, and for long no message has moved.")
+            # A rank that waits gives no accounts, so its last may be an old one.
+            reports = [
+                one.account
+                if one.account and one.account.state == POLLING and one.account_at > self._active_at
+                else Report(number, name, FINISHED if number in finished else WAITING)
+                for number, (name, one) in enumerate(zip(names, self._ranks, strict=False))
+            ]
+            if self._settings.task == "check":
+                self._fail(DEADLOCK_STATUS, stall_watch.stall_notice(reports))
+            else:
+                self._note(stall_watch.stall_notice(reports))
 
     def _take_back_turn(self, rank: _Rank) -> None:
         self._running_beside.discard(rank)
@@ -353,7 +395,7 @@ class Scheduler:
         if rank.pid is None and not rank.may_go:
             self._fail(1)
         elif status < 0:
-            self._fail(128 - status, f"{rank.name} was killed by {_signal_name(-status)}")
+            self._fail(128 - status, f"{rank.name} was killed by {signal_name(-status)}")
         elif rank.is_in_job:
             self._fail(status or 1, f"{rank.name} ended in mid-job, with status {status}")
         elif status and not rank.has_left_a_job:
@@ -410,7 +452,7 @@ class Scheduler:
             self._bury(rank)
         # A library may still crash in its exit handler.
         if (status := min(map(_status_of, self._exiting), default=0)) < 0:
-            self._fail(128 - status, f"a process was killed by {_signal_name(-status)} at its exit")
+            self._fail(128 - status, f"a process was killed by {signal_name(-status)} at its exit")
 
     def _on_caller_gone(self) -> None:
         # The server leads a group of its own, which also holds what the ranks have started.
@@ -457,7 +499,3 @@ class Scheduler:
 
 def _status_of(pid: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-
-
-def _signal_name(number: int) -> str:
-    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"

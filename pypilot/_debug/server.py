@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from pypilot._debug.preload import Preloader
-from pypilot._debug.program import Program, program_of
 from pypilot._debug.rank import FallbackWorker, Part, Simulated, become_rank
 from pypilot._debug.scheduler import Scheduler
-from pypilot._debug.settings import Settings
+from pypilot._job.program import Program, program_of
+from pypilot._job.settings import Settings
 from pypilot._runtime.failure import INTERRUPT_STATUS
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pypilot._debug import modes
 from pypilot._debug.caller import call
 from pypilot._debug.rank import Simulated
-from pypilot._debug.settings import Settings
+from pypilot._job import modes
+from pypilot._job.settings import Settings
 from pypilot._protocol.envelopes import KIND_BITS, MEETING, NOTICE_END, NOTICE_PART
 
 

@@ -14,9 +14,9 @@ from typing import Any, ClassVar, TypeVar
 
 import pypilot as pi
 from pypilot._base.errors import PilotError
-from pypilot._debug.modes import refuse_simulation
 from pypilot._farm.links import RankLink
 from pypilot._job.launch import new_job
+from pypilot._job.modes import refuse_simulation
 from pypilot._shipping.own_globals import FirstGlobals
 from pypilot._shipping.surroundings import Origin
 from pypilot._transport.library import ask_for_threads, before_finalize

@@ -19,6 +19,9 @@ _KILL_SECONDS = 0.5
 class RankLink:
     """Made on every rank, in the configuration phase. Its workers serve one farm after another."""
 
+    # For this, a report advises a run on one process in place of a simulation.
+    serves_a_farm = True
+
     def __init__(self, pilot: "pi.Pilot", main: "pi.Process") -> None:
         self.names = [f"worker {rank}" for rank in range(1, pilot.size)]
         self._homes: list[Home] = []

@@ -9,8 +9,8 @@ from pypilot._api.context import Phase
 from pypilot._api.task_log import TaskLog
 from pypilot._base.errors import PilotError
 from pypilot._base.options import take_options
-from pypilot._debug.launched import current_mode
-from pypilot._debug.modes import Mode
+from pypilot._job.launched import current_mode
+from pypilot._job.modes import Mode
 from pypilot._runtime.exit_hooks import hooks
 from pypilot._runtime.failure import Failure, failing_status, is_success, leave_forked_child
 from pypilot._runtime.job import Job
@@ -81,7 +81,7 @@ def _start_recording(job: Job, mode: Mode) -> None:
     with job.context:
         trace = start_recording(job.context)
         if trace and job.context.options.replay:
-            from pypilot._debug.tape.recording import start_tape
+            from pypilot._job.tape.recording import start_tape
 
             start_tape(job, mode, *trace)
 

@@ -93,7 +93,7 @@ class Activity:
             self._counts, self._moved_at = counts, now
             self._polls.clear()
         elif ends and not context.transport.is_simulated:
-            self._time_polls()
+            self.time_polls()
         state, is_idle = self._judge()
         if has_moved or state != self._state:
             self._state, self._state_began = state, now
@@ -104,7 +104,7 @@ class Activity:
         """Give a loop that has only just begun the time to show itself."""
         self.sample(at_once=True)
         if self._state == COMPUTING and self._context.node.ends:
-            self._time_polls()
+            self.time_polls()
             time.sleep(seconds)
 
     def note_interrupt(self, error: BaseException) -> None:
@@ -144,7 +144,7 @@ class Activity:
             return report
         return report._replace(seconds=round(time.monotonic() - began, 3))
 
-    def _time_polls(self) -> None:
+    def time_polls(self) -> None:
         if not self._context.polls_to_time:
             self._left = self._gap = None
         self._context.polls_to_time = _TIMED_POLLS

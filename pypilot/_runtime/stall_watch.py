@@ -7,6 +7,7 @@ stops at a poller of lower rank, who speaks for both. So a large job costs few m
 
 import sys
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pypilot._api.context import Context
@@ -51,7 +52,8 @@ class StallWatch:
 
     def _review(self) -> None:
         is_due = not (self._is_asking or self._has_told) and time.monotonic() > self._retry_at
-        if is_due and self._activity.idle_seconds >= STALL_SECONDS:
+        is_real = not self._context.transport.is_simulated  # A simulation's scheduler sees to this.
+        if is_due and is_real and self._activity.idle_seconds >= STALL_SECONDS:
             self._reports.clear()
             self._ask()
 
@@ -78,9 +80,10 @@ class StallWatch:
             self._ask()
         elif own := self._own_report():
             self._has_told = True
-            lines = [
-                f"pypilot: no message has moved for {STALL_SECONDS:g} s, and every process only "
-                "waits or polls. The job goes on, but may never end.",
-                *picture(sorted([own, *self._reports.values()])),
-            ]
-            sys.stderr.write("\n".join(lines) + "\n")
+            reports = sorted([own, *self._reports.values()])
+            sys.stderr.write(f"pypilot: {stall_notice(reports)}\n")
+
+
+def stall_notice(reports: Sequence[Report]) -> str:
+    news = f"no message has moved for {STALL_SECONDS:g} s, and every process only waits or polls"
+    return "\n".join([f"{news}, so the job may never end", *picture(reports)])

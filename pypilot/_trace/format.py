@@ -13,7 +13,7 @@ MANIFEST = "pypilot-trace.json"
 PAGE = "pypilot-trace.html"  # left by `pypilot view`
 LEASE = "pypilot-trace.lease"  # held by MAIN while it records
 RANK_FILE = re.compile(r"rank-(\d+)\.(calls|jsonl)")
-# What -pisvc=r adds to the folder. `_debug/tape` reads and writes these.
+# What -pisvc=r adds to the folder. A recording's tapes are kept in these.
 TAPE_FILE = re.compile(r"rank-\d+\.job-\d+\.(tape|bulk)")
 TAPE_MAGIC = b"pypilot-tape\0\0\0\0"
 

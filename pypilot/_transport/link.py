@@ -39,6 +39,7 @@ class Link:
         self.is_waiting = False
         self.envelopes: deque[tuple[int, bytes]] = deque()
         self.bulk: defaultdict[Hashable, deque[Any]] = defaultdict(deque)
+        self.before_pause: Callable[[], None] = lambda: None
         self.chores: Callable[[], object] = lambda: None
         self.on_job_end: Callable[[int], NoReturn] = os._exit
         self.envelopes_sent: Counter[int] = Counter()
@@ -78,6 +79,7 @@ class Link:
             self.now += 0.001
             return wire.WOKEN
         try:
+            self.before_pause()
             polls, self._misses_at_pause = self._misses - self._misses_at_pause, self._misses
             self._asked = self._answered + 1
             try:

@@ -6,7 +6,7 @@ A frame is a length and a pickle. A rank's frames are tuples that begin with a w
     join     key, size, value     a part in a meeting of all ranks
     pause    serial, reason, seconds, polls, has_alarm     gives up the turn
 
-`_debug/scheduler.py` has the rarer ones. The scheduler only ever answers a pause, with the turn:
+The scheduler has the rarer ones. The scheduler only ever answers a pause, with the turn:
 the outcome, the seconds waited, and the mail that has been delivered, as pairs of key and data.
 """
 

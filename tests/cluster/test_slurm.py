@@ -1,6 +1,8 @@
 """The ways of starting a program under a real Slurm, and the loss of one of its nodes."""
 
 import contextlib
+import functools
+import json
 import os
 import pty
 import select
@@ -111,3 +113,22 @@ def test_a_farm_goes_on_with_the_node_that_still_answers(slurm, fault):
     assert slurm.ask("ls", "/dev/shm") == ""
     if fault == "cut off":
         assert "sweep.py" not in slurm.ask("ps", "-e", "-o", "args", node="south")
+
+
+def test_status_from_outside_the_job_and_from_the_other_node(slurm):
+    home = {"HOME": str(slurm.folder)}
+    options = ["--parsable", "-N", 2, "-n", 3, "-o", "job.out", "--wrap", "pypilot run stuck.py"]
+    job = slurm.ask("sbatch", *options, env=home).strip()
+    assert support.eventually((slurm.folder / "holding").exists, 60)
+
+    def shows_the_cause(node):
+        answer = json.loads(slurm.ask("pypilot", "status", job, "--json", node=node, env=home))
+        main, _, last = answer["processes"]
+        found = main["waits_for"], last["host"], last["state"], last["place"]
+        line = support.line_of(slurm.folder / "stuck.py", "PyDLL")
+        return found == (["W2"], "south", "computing", f"stuck.py:{line}")
+
+    for node in ("north", "south"):
+        assert support.eventually(functools.partial(shows_the_cause, node), 30)
+    slurm.ask("scancel", job)
+    assert support.eventually(lambda: slurm.run(["pypilot", "status"], env=home).status == 1, 60)

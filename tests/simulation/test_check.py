@@ -5,7 +5,7 @@ import pytest
 
 from pypilot import testing
 from pypilot._debug.caller import call
-from pypilot._debug.settings import Settings
+from pypilot._job.settings import Settings
 from tests import support
 from tests.simulation.conftest import PROGRAMS
 from tests.simulation.programs import habits

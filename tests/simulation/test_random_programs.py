@@ -7,7 +7,7 @@ import pytest
 
 import pypilot as pi
 from pypilot._debug.caller import call
-from pypilot._debug.settings import Settings
+from pypilot._job.settings import Settings
 from tests.simulation.conftest import PROGRAMS
 from tests.simulation.programs import random_programs
 from tests.simulation.programs.random_programs import truly_stuck

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from pypilot._debug.tape.format import WINDOW_SIZE
-from pypilot._debug.tape.reader import TapeFile
+from pypilot._debug.tape_reader import TapeFile
+from pypilot._job.tape.format import WINDOW_SIZE
 from pypilot._trace.format import TraceError
 from tests import support
 from tests.simulation.conftest import PROGRAMS, PYPILOT

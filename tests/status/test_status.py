@@ -167,3 +167,16 @@ def test_a_poller_sees_the_end_in_a_run_and_in_its_replay(start):
     assert (outcome.status, outcome.stdout) == (0, expected)
     outcome = support.finish(start("replay", "pilot.trace", "--process", 1))
     assert (outcome.status, outcome.stdout) == (0, expected), outcome.stderr
+
+
+@pytest.mark.long
+def test_check_fails_a_run_that_only_polls_or_passes_its_limit(start):
+    polling = start("check", "-n", 4, PROGRAMS / "only_polls.py", 10)
+    outcome = support.finish(
+        start("check", "-n", 4, "--run-limit", 0.5, PROGRAMS / "only_polls.py", 10)
+    )
+    assert outcome.status == 124 and "--run-limit of 0.5 s" in outcome.stderr
+    outcome = support.finish(polling)
+    assert outcome.status == 24
+    assert "polling: spin in has_data() on channel 'stop'" in outcome.stderr
+    assert "but MAIN has finished" in outcome.stderr

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 import pypilot as pi
-from pypilot._debug import modes
+from pypilot._job import modes
 
 SMALL, LARGE, MEETING = 3, 600, 9000
 # A step in which a process lets time pass, so that the others' waits grow long.

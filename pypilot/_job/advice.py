@@ -5,8 +5,8 @@ import shlex
 from pypilot._api.context import Phase
 from pypilot._base.place import shortened
 from pypilot._base.words import printable
-from pypilot._debug.program import Program, is_a_cell, own_program
-from pypilot._debug.settings import LONGEST_TURN, RACE_TIMEOUTS, Settings
+from pypilot._job.program import Program, is_a_cell, own_program
+from pypilot._job.settings import LONGEST_TURN, RACE_TIMEOUTS, Settings
 from pypilot._runtime.failure import INTERRUPT_STATUS, Failure
 from pypilot._runtime.job import Job
 
@@ -49,4 +49,4 @@ def simulate_command(settings: Settings, program: Program, *, names_seed: bool =
 
 def _is_a_farm(job: Job) -> bool:
     functions = [function for function, _ in job.context.graph.work.values()]
-    return any(str(getattr(f, "__module__", "")).startswith("pypilot._farm") for f in functions)
+    return any(hasattr(getattr(f, "__self__", None), "serves_a_farm") for f in functions)

@@ -16,7 +16,7 @@ from typing import Any
 from xxhash import xxh3_64_intdigest as digest_of
 
 from pypilot._api.observer import Call, Observer
-from pypilot._debug.tape.format import (
+from pypilot._job.tape.format import (
     ARRIVAL,
     BEGIN,
     END,

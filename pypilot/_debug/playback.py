@@ -12,11 +12,11 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn, Protocol
 
 from pypilot._api.observer import Call, Observer
-from pypilot._debug.tape import format as kinds
-from pypilot._debug.tape.format import EXTENT, SENDING, bulk_file
-from pypilot._debug.tape.reader import Record, TapeFile
-from pypilot._debug.tape.recording import MEETING_STREAM, SECONDS, digest_of_views, views_of
-from pypilot._debug.tape.writer import answer_of, described, fingerprint, site_of
+from pypilot._debug.tape_reader import Record, TapeFile
+from pypilot._job.tape import format as kinds
+from pypilot._job.tape.format import EXTENT, SENDING, bulk_file
+from pypilot._job.tape.recording import MEETING_STREAM, SECONDS, digest_of_views, views_of
+from pypilot._job.tape.writer import answer_of, described, fingerprint, site_of
 from pypilot._protocol.node import Node
 from pypilot._trace.format import POLLS
 from pypilot._transport.interface import SerialTransport, Transfer

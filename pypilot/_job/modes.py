@@ -1,12 +1,13 @@
 """The ways in which a process can take part in its jobs: launched, simulated or replayed.
 
-A process has one mode. `_job` asks it for each job's transport, and tells it of the job's start.
+A process has one mode. It gives each job's transport, and is told of the job's start.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from pypilot._base.errors import PilotError
-from pypilot._debug.program import starting_folder
+from pypilot._job.program import starting_folder
 from pypilot._runtime.failure import Failure
 from pypilot._runtime.job import Job
 from pypilot._runtime.output import print_last_words
@@ -45,13 +46,21 @@ class Mode:
 
 class _Chosen:
     mode: Mode | None = None
+    make: Callable[[], Mode | None] | None = None
 
 
 def choose(mode: Mode) -> None:
     _Chosen.mode = mode
 
 
+def choose_later(make: Callable[[], Mode | None]) -> None:
+    """Leave the choice to a function, which is called if the program begins a job."""
+    _Chosen.make = make
+
+
 def chosen() -> Mode | None:
+    if _Chosen.mode is None and (make := _Chosen.make):
+        _Chosen.mode = make()
     return _Chosen.mode
 
 

@@ -31,6 +31,8 @@ class Settings(NamedTuple):
     write_files: bool = False
     # For a check: whether it may make fewer runs of a slow program.
     may_stop_early: bool = False
+    # For a check: the real seconds after which a run fails.
+    run_limit: float | None = None
 
     def as_json(self) -> str:
         return json.dumps(self)
@@ -38,7 +40,7 @@ class Settings(NamedTuple):
 
 def server_command(settings: Settings, options: Sequence[str], words: Sequence[str]) -> list[str]:
     """`options` are for Python itself, and `words` are the program's whole command line."""
-    entry = os.path.join(os.path.dirname(__file__), "entry.py")
+    entry = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_simulator.py")
     return [sys.executable, *options, entry, settings.as_json(), *words]
 
 

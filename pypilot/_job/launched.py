@@ -1,10 +1,9 @@
 """The mode of a process that the user or a launcher has started."""
 
-import os
 from typing import Any
 
-from pypilot._debug import modes
-from pypilot._debug.fallback import Fallback, GrowingTransport
+from pypilot._job import modes
+from pypilot._job.fallback import Fallback, GrowingTransport
 from pypilot._runtime.failure import Failure
 from pypilot._runtime.job import Job
 from pypilot._runtime.output import print_last_words
@@ -21,7 +20,7 @@ class Launched(modes.Mode):
         transport = connect(comm)
         if transport.size == 1:
             return GrowingTransport(0, lambda: self.fallback.obstacle(comm))
-        from pypilot._debug.debugger import watch_breakpoints_on_a_rank
+        from pypilot._job.debugger import watch_breakpoints_on_a_rank
 
         watch_breakpoints_on_a_rank(transport.rank, transport.size)
         return transport
@@ -31,7 +30,7 @@ class Launched(modes.Mode):
             self.fallback.start(job, self.jobs_started)
 
     def report(self, job: Job | None, failure: Failure) -> None:
-        from pypilot._debug.advice import with_advice
+        from pypilot._job.advice import with_advice
 
         print_last_words(with_advice(job, failure))
 
@@ -39,9 +38,5 @@ class Launched(modes.Mode):
 def current_mode() -> modes.Mode:
     if mode := modes.chosen():
         return mode
-    if part := os.environ.pop(modes.PART_VARIABLE, None):
-        from pypilot._debug.rank import resume_part
-
-        return resume_part(part)
     modes.choose(mode := Launched())
     return mode

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from xxhash import xxh3_64_intdigest
 
 from pypilot._base.words import listed
-from pypilot._debug.tape.format import HEAD, HEADER, OPENING, VERSION, WINDOW_SIZE, Header
-from pypilot._debug.tape.writer import check_of
+from pypilot._job.tape.format import HEAD, HEADER, OPENING, VERSION, WINDOW_SIZE, Header
+from pypilot._job.tape.writer import check_of
 from pypilot._trace.format import MANIFEST, TAPE_FILE, TAPE_MAGIC, TraceError
 
 

@@ -14,9 +14,10 @@ from typing import Any
 import xxhash
 
 from pypilot._api.graph import Graph
-from pypilot._debug.modes import Mode
-from pypilot._debug.program import own_program
-from pypilot._debug.tape.format import (
+from pypilot._format.padding import clear_padding_from_now
+from pypilot._job.modes import Mode
+from pypilot._job.program import own_program
+from pypilot._job.tape.format import (
     BULK,
     CLOCK,
     EXTENT,
@@ -28,8 +29,7 @@ from pypilot._debug.tape.format import (
     Header,
     tape_file,
 )
-from pypilot._debug.tape.writer import Tape, TapedCalls, TapedMailbox
-from pypilot._format.padding import clear_padding_from_now
+from pypilot._job.tape.writer import Tape, TapedCalls, TapedMailbox
 from pypilot._runtime.job import Job
 from pypilot._transport.interface import Transfer, Transport
 

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from pypilot._base.errors import PilotError
-from pypilot._debug.program import is_a_cell, own_program, started_program
+from pypilot._job.program import is_a_cell, own_program, started_program
 from pypilot._runtime.exit_hooks import hooks
 from pypilot._runtime.job import Job
 from pypilot._runtime.marks import marks
@@ -105,8 +105,8 @@ class Fallback:
         import socket
         import subprocess
 
-        from pypilot._debug.debugger import watch_simulated_breakpoints
-        from pypilot._debug.settings import Settings, server_command
+        from pypilot._job.debugger import watch_simulated_breakpoints
+        from pypilot._job.settings import Settings, server_command
         from pypilot._transport.environment import without_launcher
         from pypilot._transport.link import Link
 

@@ -1,0 +1,95 @@
+"""The picture, the judging of polls, the count of cores and the choice of address."""
+
+import os
+import socket
+
+import pytest
+
+from pypilot._launch.hosts import is_one_host
+from pypilot._launch.launcher import MPICH, Launcher
+from pypilot._os.cores import core_count
+from pypilot._runtime.activity import Poll, has_worked
+from pypilot._runtime.picture import COMPUTING, STATES, WAITING, Report, picture
+
+
+def test_a_thousand_members_share_a_row_behind_the_one_who_stays_away():
+    barrier = {"call": "barrier()", "subjects": ["team 'all'"], "action": "to join the call"}
+    barrier |= {"place": "a.py:9", "begun": [(1, 5)], "team_call": (1, 5, None)}
+    reports = [
+        Report(rank, f"W{rank}", WAITING, 3 + rank % 2, waits_for=[rank ^ 1], **barrier)
+        for rank in range(1000)
+    ]
+    reports[700] = Report(700, "W700", COMPUTING, 4, "a.py:3", [("a.py", 3, "fit")], begun=[(1, 4)])
+    assert picture(reports) == [
+        "  computing: W700, at a.py:3, for 4 s",
+        '    File "a.py", line 3, in fit',
+        "  waiting: W0, W1, W2, ... W999 (999 in all) in barrier() on team 'all', at a.py:9, "
+        "for 3 s to 4 s",
+        "    wait for W700 to join the call",
+    ]
+
+
+def test_a_thousand_places_are_cut_short_unless_all_stacks_are_wanted():
+    reports = [
+        Report(rank, f"W{rank}", COMPUTING, 1, f"a.py:{rank}", [("a.py", rank, "f")])
+        for rank in range(1000)
+    ]
+    assert len(picture(reports)) < 20 and "(984 in all)" in picture(reports)[-1]
+    assert len(picture(reports, STATES)) == 2000
+
+
+@pytest.mark.parametrize(
+    ("cycle", "processor_time", "is_work"),
+    [
+        (2e-6, 1e-6, False),
+        (0.01, 5e-5, False),
+        (1, 5e-3, False),
+        (1e-4, 9e-5, True),
+        (0.1, 0.01, True),
+    ],
+)
+def test_a_loop_works_if_it_does_more_than_spin_or_sleep(cycle, processor_time, is_work):
+    assert has_worked([Poll(0, cycle, processor_time)] * 9) == is_work
+
+
+@pytest.mark.parametrize(
+    ("line", "files", "cores"),
+    [
+        ("0::/a/b", {"a/cpu.max": "250000 100000", "a/b/cpu.max": "max 100000"}, 3),
+        ("0::/elsewhere", {"cpu.max": "50000 100000"}, 1),
+        (
+            "3:cpu,cpuacct:/a",
+            {"cpu/a/cpu.cfs_quota_us": "200", "cpu/a/cpu.cfs_period_us": "100"},
+            2,
+        ),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, 8),
+    ],
+)
+def test_the_count_of_cores_honours_a_cgroup(tmp_path, monkeypatch, line, files, cores):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": line}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert core_count(root=str(tmp_path)) == cores
+
+
+@pytest.mark.parametrize(
+    ("options", "variables", "expected"),
+    [
+        ("", {}, True),
+        ("-hosts localhost:4", {}, True),
+        ("-hosts localhost,other", {}, False),
+        ("-f missing.txt", {}, False),
+        ("-configfile plan", {}, False),
+        ("", {"SLURM_JOB_NODELIST": socket.gethostname()}, True),
+        ("", {"SLURM_JOB_NODELIST": "node[1-2]"}, False),
+        ("", {"LSB_MCPU_HOSTS": "a 4 b 4"}, False),
+    ],
+)
+def test_loopback_serves_only_if_no_other_host_can_be_meant(
+    monkeypatch, options, variables, expected
+):
+    monkeypatch.setattr(os, "environ", variables)
+    assert is_one_host(Launcher(("launcher", *options.split()), MPICH)) == expected
+    assert not is_one_host(Launcher(("wrapper",), None))
