@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pypilot._farm.messages import Seat
-from pypilot._os.cores import SHARE, thread_shares
+from pypilot._os.cores import SHARE, allowed_cpus, thread_shares
 
 # The most that NumPy's own OpenBLAS starts, however many cores there are.
 _OPENBLAS_THREADS = 64
@@ -22,9 +22,7 @@ class Home(NamedTuple):
 
     @classmethod
     def here(cls) -> "Home":
-        if hasattr(os, "sched_getaffinity"):
-            return cls(socket.gethostname(), frozenset(os.sched_getaffinity(0)))
-        return cls(socket.gethostname(), frozenset(range(os.cpu_count() or 1)))
+        return cls(socket.gethostname(), allowed_cpus())
 
 
 def seats(homes: list[Home]) -> list[Seat]:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from mpi4py import MPI
 
 from pypilot._base.compiled import is_compiled
+from pypilot._os.cores import allowed_cpus
 from pypilot._transport import mailbox
 
 SWITCH = "PYPILOT_SHARED_MEMORY"
@@ -45,7 +46,7 @@ class Host(NamedTuple):
 class _Rank(NamedTuple):
     rank: int
     pid: int
-    cores: set[int]
+    cores: frozenset[int]
     objection: str
     # Random bytes and their address, which show that a process id means the same to all.
     token: bytes
@@ -76,7 +77,15 @@ def meet_neighbours(comm: MPI.Intracomm) -> Host:
                 os.posix_fallocate(descriptor, 0, count * rings().RING_SIZE)
             except OSError as problem:
                 objection = f"shared memory cannot be made: {problem.strerror}"
-        own = comm.Get_rank(), os.getpid(), _cores(), objection, bytes(token), address, descriptor
+        own = (
+            comm.Get_rank(),
+            os.getpid(),
+            allowed_cpus(),
+            objection,
+            bytes(token),
+            address,
+            descriptor,
+        )
         ranks = [_Rank(*fields) for fields in local.allgather(own)]
 
         memory, can_copy = None, False
@@ -107,12 +116,6 @@ def _objection() -> str:
     if not is_compiled(mailbox):
         return "a rank runs plain Python"
     return "" if hasattr(os, "memfd_create") else "this system has no nameless files"
-
-
-def _cores() -> set[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return os.sched_getaffinity(0)
-    return set(range(os.cpu_count() or 1))
 
 
 def _name(token: bytes | bytearray) -> str:
