@@ -1,5 +1,6 @@
 """An array that is split among the members of a team, each block with a halo."""
 
+import functools
 import operator
 from collections.abc import Iterable
 from typing import Any
@@ -36,7 +37,8 @@ class Grid:
                 f"{halo}. Use fewer members, a larger grid or a narrower halo."
             )
         self._blocks = blocks.Blocks(shape, cuts, halo, periodic)
-        self._slices = self._blocks.region(self._index)
+        self._region = functools.cache(self._blocks.region)
+        self._slices = self._region(self._index)
         self._inner = tuple(slice(halo, halo + part.stop - part.start) for part in self._slices)
         self._shape_with_halo = tuple(part.stop + halo for part in self._inner)
         self._faces = self._blocks.faces(self._index)
@@ -66,7 +68,7 @@ class Grid:
         """
         if self._index == 0:
             _require_shape(whole, self._shape, "the whole array", "the grid's", to_fill=False)
-        signature = Signature("scatter", self._terms, "", None)
+        signature = _signature("scatter", self._terms, None)
         block: NDArray[Any] = self._port.call(self._scatter, signature, whole)
         return block
 
@@ -76,7 +78,8 @@ class Grid:
         `u` is this member's block with its halo, which is left out.
         """
         self._require_block(u, to_fill=False)
-        signature = Signature("gather", self._terms, f"blocks of {u.dtype}", None)
+        sign = _signature if u.dtype.isbuiltin == 1 else _signature.__wrapped__
+        signature = sign("gather", self._terms, u.dtype)
         whole: NDArray[Any] | None = self._port.call(self._gather, signature, u)
         return whole
 
@@ -92,11 +95,11 @@ class Grid:
             u = np.asarray(u)
             signature = Signature("exchange", self._terms, f"blocks of {u.dtype}", self._neighbours)
             known = self._exchanges[u.dtype] = signature, blocks.Halo(self._faces, u.dtype)
-        self._port.call(Member.fill_halo, known[0], u, known[1])
+        self._port.call(moves.exchange, known[0], u, known[1])
 
     def _scatter(self, member: Member, signature: Signature, whole: Any) -> NDArray[Any]:
         others = range(1, member.size) if self._index == 0 else ()
-        shares = {index: whole[self._blocks.region(index)] for index in others}
+        shares = {index: whole[self._region(index)] for index in others}
         order = order_of(whole) if self._index == 0 else ()
         if order:
             # A block of one row has no order of its own.
@@ -116,12 +119,17 @@ class Grid:
         arrived = moves.deliver(member, signature, {})
         whole = _zeros(self._shape, u.dtype, order_of(u))
         for index, block in enumerate([u[self._inner], *arrived]):
-            whole[self._blocks.region(index)] = block
+            whole[self._region(index)] = block
         return whole
 
     def _require_block(self, u: Any, to_fill: bool) -> None:
         wanted = "that of this member's block with its halo"
         _require_shape(u, self._shape_with_halo, "the block", wanted, to_fill=to_fill)
+
+
+@functools.lru_cache(maxsize=256)
+def _signature(name: str, terms: str, dtype: Any) -> Signature:
+    return Signature(name, terms, "" if dtype is None else f"blocks of {dtype}", None)
 
 
 def _zeros(shape: tuple[int, ...], dtype: Any, order: Order) -> NDArray[Any]:

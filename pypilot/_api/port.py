@@ -173,7 +173,9 @@ class Port:
             raise self._kept_for_the_bundle("read")
         deadline = None if timeout is None else context.deadline_after(timeout)
         codec = self._codecs.to_read(fmt, args)
-        filling = None if out is None else filling_of(codec, out, self._spec)
+        filling: Any = None
+        if out is not None and not codec.is_plain_room(out):
+            filling = filling_of(codec, out, self._spec)
         site = (name, self._spec, fmt)
         context.take_turn()
         try:
@@ -181,7 +183,10 @@ class Port:
                 context.found_nothing(name, self._spec)
                 raise TimeoutError(f"no message came on {self._spec} within {timeout} s.")
             kind, content = next_message(self, codec)
-            rooms = None if filling is None else filling.rooms(content)
+            rooms = None if out is None or filling is not None else codec.fill(content, out)
+            if out is not None and rooms is None:
+                filling = filling or filling_of(codec, out, self._spec)
+                rooms = filling.rooms(content)
             if kind == MEETING:
                 separate = attend_broadcast(inlet, self._members, site, rooms)
             else:
@@ -197,7 +202,7 @@ class Port:
             call.size = codec.size_of(content)
         if filling is not None:
             return filling.finish(content, separate)
-        return codec.decode(content, separate)
+        return codec.decode(content, separate) if out is None else out
 
     def _require_writer(self, call: str) -> None:
         require_writer(self, call)

@@ -11,7 +11,6 @@ from pypilot._api.team_port import TeamPort, require_array
 from pypilot._base.errors import FormatError, PilotError
 from pypilot._base.quoting import shown
 from pypilot._format.combiner_choice import combiner_for
-from pypilot._format.combiners import NumberCombiner
 from pypilot._protocol.team import moves, reductions
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     from pypilot._api.grid import Grid
 
 T = TypeVar("T")
-_for_numbers: dict[tuple[type, str], tuple[Signature, NumberCombiner]] = {}
 _UNORDERED = (Mapping, set, frozenset)
 Operator = str | Callable[[Any, Any], Any]
 
@@ -113,15 +111,10 @@ class Team:
         `FormatError` if `op` does not suit `x`, or if a sum or product of integers does not fit
         the array's dtype.
         """
-        if out is None and type(op) is str and (known := _for_numbers.get((type(x), op))):
-            return self._port.call(Member.fold_number, known[0], x, known[1])
         combiner = combiner_for(x, op)
         if out is not None:
             _require_like(out, x)
         signature = _signature("allreduce", None, combiner.operator, combiner.operand)
-        if isinstance(combiner, NumberCombiner):
-            _for_numbers[type(x), str(op)] = signature, combiner
-            return self._port.call(Member.fold_number, signature, x, combiner)
         return self._port.call(reductions.allreduce, signature, x, combiner, out)
 
     def reduce(self, x: Any, op: Operator = "+", root: int = 0) -> Any:
@@ -142,9 +135,8 @@ class Team:
         It waits only for those two. A mismatch that involves it ends the job.
         """
         by = _whole_number(by, "by")
-        index, ranks = self._port.index("called shift() on"), self._port.ranks
-        neighbours = {ranks[(index + step) % self._size] for step in (by, -by)} - {ranks[index]}
-        arrived: T = self._port.call(moves.shift, _shift_signature(by, *sorted(neighbours)), x, by)
+        signature = _shift_signature(by, self._port.index("called shift() on"), self._port.ranks)
+        arrived: T = self._port.call(moves.shift, signature, x, by)
         return arrived
 
     def grid(
@@ -185,7 +177,7 @@ class Team:
         return index
 
     def _one_share_each(self, shares: Any, call: str) -> list[Any]:
-        is_ordered = isinstance(shares, Iterable) and not isinstance(shares, _UNORDERED)
+        is_ordered = _is_ordered(type(shares))
         given = list(shares) if is_ordered and getattr(shares, "shape", None) != () else None
         if given is None or len(given) != self._size:
             found = shown(shares) if given is None else f"{len(given)} shares"
@@ -203,11 +195,19 @@ def _signature(name: str, root: int | None = None, op: str = "", operand: str = 
 
 
 @functools.lru_cache(maxsize=1024)
-def _shift_signature(by: int, *neighbours: int) -> Signature:
-    return Signature("shift", f"by={by}", "", neighbours)
+def _shift_signature(by: int, index: int, ranks: Sequence[int]) -> Signature:
+    neighbours = {ranks[(index + step) % len(ranks)] for step in (by, -by)} - {ranks[index]}
+    return Signature("shift", f"by={by}", "", tuple(sorted(neighbours)))
+
+
+@functools.lru_cache(maxsize=64)
+def _is_ordered(kind: type) -> bool:
+    return issubclass(kind, Iterable) and not issubclass(kind, _UNORDERED)
 
 
 def _whole_number(value: Any, role: str) -> int:
+    if type(value) is int:
+        return value
     try:
         return int(operator.index(value))
     except TypeError:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pypilot._base.errors import FormatError
 from pypilot._format import overflow, parcels
-from pypilot._format.array_folds import BuiltInFold, ufunc_named
+from pypilot._format.array_folds import BuiltInFold, quietly, ufunc_named
 from pypilot._format.array_traits import Order, is_simple, order_of, rearranged, unshared
 from pypilot._format.arrays import ArrayField
 from pypilot._format.combiners import Combiner, described_array
@@ -46,11 +46,12 @@ class ArrayCombiner(Combiner):
         function: Callable[..., Any] = self._fold.ufunc
         if self.working.kind in "fc":
             # A warning, or an error under np.seterr, would come on some members only.
-            function = np.errstate(all="ignore")(function)
+            function = functools.partial(quietly, function)
         super().__init__(function, f'"{name}"', operand)
         self._name, self._is_scalar, self._order = name, is_scalar, order
         self._is_native = self.working == dtype and is_simple(dtype)
         self._needs_no_lifting = self.working == dtype and name not in LOGICAL
+        self._is_widened = self.working != dtype and name not in LOGICAL and dtype.kind in "iu"
         # Processors round a complex product differently, so only one member may compute each.
         is_complex_product = name == "*" and dtype.kind == "c"
         self.is_split = count * self.working.itemsize >= SPLIT_SIZE or is_complex_product
@@ -59,6 +60,8 @@ class ArrayCombiner(Combiner):
         items = np.asarray(value).ravel()
         if self._needs_no_lifting:
             return items
+        if self._is_widened:
+            return items.astype(self.working)
         return self._fold.lift(
             items.astype(self.dtype.newbyteorder("="), copy=False), borrowed=True
         )
@@ -93,7 +96,11 @@ class ArrayCombiner(Combiner):
     def narrowed(self, items: Any) -> Array:
         """Return items of the working form as new ones of the members' own dtype."""
         try:
-            return self._fold.narrowed(items).astype(self.dtype).view(self.dtype)
+            return (
+                self._fold.narrowed(items)
+                .astype(self.dtype, copy=not self._is_widened)
+                .view(self.dtype)
+            )
         except Misfit as problem:
             raise _too_large(self.operator, self.operand, problem) from None
 

@@ -1,5 +1,7 @@
 """The folds whose working form is an array, which can travel between the members of a meeting."""
 
+import contextvars
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from pypilot._format.arrays import ArrayField
 from pypilot._format.fields import Field, Misfit
 from pypilot._format.fitting import Array, DType, fit_array
 from pypilot._format.folds import LOGICAL, Fold, ObjectFold, use_a_wider_type
+from pypilot._format.magnitudes import magnitude_bound
 
 # Logical operators work on zeros and ones, so the bitwise functions serve for them too.
 _UFUNCS: dict[str, np.ufunc] = {
@@ -20,6 +23,15 @@ _UFUNCS: dict[str, np.ufunc] = {
     "|": np.bitwise_or,
     "^": np.bitwise_xor,
 }
+
+
+# NumPy keeps its handling of errors in the context. Entering this one is quicker than `errstate`.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
+
+
+def quietly(ufunc: Callable[..., Any], left: Array, right: Array, out: Any = None) -> Any:
+    return _QUIET.copy().run(ufunc, left, right, out=out)
 
 
 def ufunc_named(name: str) -> np.ufunc:
@@ -92,8 +104,7 @@ class BuiltInFold(Fold):
     def combine(self, left: Any, right: Any) -> Any:
         if self.may_wrap:
             return overflow.combined(self._name, self.ufunc, left, right, out=right)
-        with np.errstate(all="ignore"):
-            return self.ufunc(left, right, out=right)
+        return quietly(self.ufunc, left, right, right)
 
     def lower(self, result: Any, *, borrowed: bool) -> Any:
         try:
@@ -113,6 +124,10 @@ class BuiltInFold(Fold):
             result = np.nan_to_num(result).clip(-(2.0**53), 2.0**53).astype(np.int64)
         if dtype.kind == "b":
             result = result != 0
+        # Sums and products of unsigned items are never negative.
+        is_widened = dtype.kind in "iu" and result.dtype != dtype and self._name in ("+", "*")
+        if is_widened and magnitude_bound(result) < 1 << 8 * dtype.itemsize - (dtype.kind == "i"):
+            return result.astype(dtype)
         return fit_array(result, dtype)
 
     @property

@@ -70,6 +70,17 @@ class Codec:
         size: int = COUNTS.unpack_from(content, len(self._key))[0]
         return size
 
+    def is_plain_room(self, out: Any) -> bool:
+        """Return whether `out` plainly suits the format. Here `Filling` judges every array."""
+        return False
+
+    def fill(self, content: bytes, out: Any) -> list[Part] | None:
+        """Copy an enclosed array into a plain room, or return that as the room for a separate one.
+
+        Return None, and leave it as it is, unless it has the array's shape and order.
+        """
+        return None
+
     def decode(self, content: bytes, separate: Sequence[Part]) -> Any:
         """Return the value of an accepted message, or a tuple if there are several."""
         if self._types and (self._is_fixed or content.startswith(self._head)):

@@ -150,6 +150,44 @@ cdef class Codec:
         memcpy(&size, <char *>content + len(self._key), 8)
         return size
 
+    cpdef bint is_plain_room(self, object out) except -1:
+        cdef Py_buffer view
+        if not (self._slots[0].is_alone and type(out) is ndarray and out.dtype is self._expected[0]):
+            return False
+        PyObject_GetBuffer(out, &view, PyBUF_STRIDES)
+        cdef bint is_plain = not view.readonly and PyBuffer_IsContiguous(&view, b"C")
+        PyBuffer_Release(&view)
+        return is_plain
+
+    cpdef list fill(self, bytes content, object out):
+        cdef Py_buffer view
+        cdef Py_ssize_t axis, table_at = len(self._key) + COUNTS_SIZE
+        cdef Py_ssize_t at = table_at + 8 * self._part_count
+        cdef char *start = content
+        require(at <= len(content))
+        PyObject_GetBuffer(out, &view, PyBUF_STRIDES | PyBUF_WRITABLE)
+        try:
+            if not PyBuffer_IsContiguous(&view, b"C") or word_at(start + at - 8) != view.len:
+                return None
+            if self._slots[0].form == SHAPED:
+                if word_at(start + table_at) != 8 * view.ndim:
+                    return None
+                require(at + 8 * view.ndim <= len(content))
+                for axis in range(view.ndim):
+                    # A side that carries an order is negative.
+                    if word_at(start + at) != view.shape[axis]:
+                        return None
+                    at += 8
+            elif view.ndim != 1:
+                return None
+            if view.len > SMALL_LIMIT:
+                return [out.ravel().view(BYTE)]
+            require(at + view.len <= len(content))
+            memcpy(view.buf, start + at, view.len)
+            return []
+        finally:
+            PyBuffer_Release(&view)
+
     cpdef object decode(self, bytes content, object separate):
         cdef bint is_apart = bool(separate)
         if is_apart and not (self._slots[0].is_alone and type(separate[0]) is ndarray):
@@ -356,11 +394,14 @@ cdef list parts_of(Draft *draft):
     return parts
 
 
+cdef inline int64_t word_at(const char *at) noexcept:
+    cdef int64_t word
+    memcpy(&word, at, 8)
+    return word
+
+
 cdef inline bint has_order(const char *shape, Py_ssize_t length) noexcept:
-    cdef int64_t first_side = 0
-    if length > 8:
-        memcpy(&first_side, shape, 8)
-    return first_side < 0
+    return length > 8 and word_at(shape) < 0
 
 
 cdef object shape_at(const char *at, Py_ssize_t length):

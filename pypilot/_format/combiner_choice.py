@@ -1,6 +1,5 @@
 """Finds the combiner for a value and an operator of a team's reduction."""
 
-import functools
 import numbers
 import sys
 from collections.abc import Callable
@@ -18,11 +17,17 @@ _LIKE_PYTHONS = {("b", 1): bool, ("i", 8): int, ("f", 8): float, ("c", 16): comp
 # Libraries whose values hold an array, and add and multiply as it does.
 _HOLD_ARRAYS = ("pandas", "xarray", "scipy")
 _OTHER = "a value that is no number or array"
-_number_combiner: Callable[..., Combiner] = functools.lru_cache(maxsize=256)(NumberCombiner)
+_MOST_CHOICES = 256
+_Choice = Callable[[Any, str], Combiner]
+# How to find the combiner for a type of number or array, and an operator that suits it.
+_choices: dict[tuple[type, str], _Choice] = {}
 
 
 def combiner_for(value: Any, op: Any) -> Combiner:
     """Raises `FormatError` if the operator is unknown, or does not suit the value."""
+    kind = type(value)
+    if type(op) is str and (choose := _choices.get((kind, op))):
+        return choose(value, op)
     numpy = sys.modules.get("numpy")
     is_array = numpy is not None and isinstance(value, numpy.ndarray)
     if callable(op):
@@ -43,7 +48,7 @@ def combiner_for(value: Any, op: Any) -> Combiner:
     if is_array or plain is None:
         from pypilot._format.array_combiner import combiner_for_array
 
-        return combiner_for_array(value, name)
+        return _remembered(kind, name, combiner_for_array)(value, name)
     if not issubclass(plain, numbers.Number):
         if name in ("+", "*") and plain.__module__.partition(".")[0] in _HOLD_ARRAYS:
             from pypilot._format.array_combiner import CheckedCombiner
@@ -51,7 +56,15 @@ def combiner_for(value: Any, op: Any) -> Combiner:
             return CheckedCombiner(name, function_named(name), f'"{name}"', _OTHER)
         return Combiner(function_named(name), f'"{name}"', _OTHER)
     _check_number(value, plain, name)
-    return _number_combiner(name, type(value), plain)
+    combiner = NumberCombiner(name, kind, plain)
+    return _remembered(kind, name, lambda value, name: combiner)(value, name)
+
+
+def _remembered(kind: type, name: str, choose: _Choice) -> _Choice:
+    if len(_choices) >= _MOST_CHOICES:
+        _choices.clear()
+    _choices[kind, name] = choose
+    return choose
 
 
 def _check_number(value: Any, kind: type, name: str) -> None:

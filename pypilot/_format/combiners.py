@@ -64,8 +64,6 @@ class NumberCombiner(Combiner):
         super().__init__(function_named(name), f'"{name}"', "a number")
         self._given = given
         self.plain = bool if name in LOGICAL else plain
-        # What `lower` makes of a float.
-        self.float_type = given if plain is float else float
 
     def lift(self, value: Any) -> Any:
         return value if type(value) is self.plain else self.plain(value)

@@ -82,7 +82,8 @@ def split(content: bytes, separate: Iterable[Part]) -> list[Part]:
     parts = []
     for length in lengths:
         if length <= LONGEST_ENCLOSED_PART or size <= SMALL_LIMIT:
-            parts.append(content[at : (at := at + length)])
+            parts.append(content[at : at + length])
+            at += length
         else:
             parts.append(next(apart))
     return parts

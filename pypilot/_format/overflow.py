@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pypilot._format.magnitudes import largest_magnitude, magnitude_bound
+
 
 class Wrapped(NamedTuple):
     """A result in which some item has wrapped round."""
@@ -32,14 +34,17 @@ def can_wrap(name: str, dtype: Any) -> bool:
 def stays_in_range(name: str, array: Any, count: int) -> bool:
     """Return whether `count` arrays, none with larger items, are sure to combine safely."""
     items = np.asarray(array)
-    largest = max(-int(items.min(initial=0)), int(items.max(initial=0)))
-    worst: int = largest * count if name == "+" else largest**count
-    return worst < 1 << 8 * items.itemsize - (items.dtype.kind == "i")
+    limit = 1 << 8 * items.itemsize - (items.dtype.kind == "i")
+    for measure in (magnitude_bound, largest_magnitude):
+        largest = measure(items)
+        if (largest * count if name == "+" else largest**count) < limit:
+            return True
+    return False
 
 
 def combined(name: str, function: Callable[..., Any], left: Any, right: Any, **options: Any) -> Any:
     """Return left ∘ right, as a `Wrapped` if it has. `options` are for where it cannot."""
-    if all(isinstance(side, np.ndarray) and _is_small(name, side) for side in (left, right)):
+    if _is_small(name, left) and _is_small(name, right):
         return function(left, right, **options)
     # Integers inside another kind of object are not judged here, so NumPy's warning stays.
     with np.errstate(all="ignore" if hasattr(_items(left), "astype") else None):
@@ -78,7 +83,8 @@ def _plain(dtype: Any) -> Any:
 
 
 def _is_small(name: str, array: Any) -> bool:
-    return can_wrap(name, array.dtype) and stays_in_range(name, array, 2)
+    is_array = isinstance(array, np.ndarray)
+    return is_array and can_wrap(name, array.dtype) and stays_in_range(name, array, 2)
 
 
 def _items(value: Any) -> Any:

@@ -27,14 +27,16 @@ from pypilot._format.rooms import reused_room
 Parcel = tuple[bytes, Sequence[Part]]
 NOTHING: Parcel = (b"", ())
 
-FLOAT = struct.Struct("=cd")
+_FLOAT = struct.Struct("=cd")
 _LONGEST_LABEL = 512
+_pack_float, _unpack_float = _FLOAT.pack, _FLOAT.unpack
+_dumps, _loads, _modules = pickle.dumps, pickle.loads, sys.modules
 
 
 def is_plain_array(value: Any) -> bool:
     """Return whether the value is an array that its shape, dtype and bytes describe in full."""
-    numpy = sys.modules.get("numpy")
-    if numpy is None or type(value) not in (numpy.ndarray, numpy.memmap):
+    numpy = _modules.get("numpy")
+    if numpy is None or (type(value) is not numpy.ndarray and type(value) is not numpy.memmap):
         return False
     return not value.dtype.hasobject and value.itemsize > 0
 
@@ -42,7 +44,7 @@ def is_plain_array(value: Any) -> bool:
 def pack(value: Any) -> Parcel:
     """The parts may share the value's memory. Raises `FormatError` if it cannot be pickled."""
     if type(value) is float:
-        return FLOAT.pack(b"d", value), ()
+        return _pack_float(b"d", value), ()
     if is_plain_array(value):
         dtype, order = value.dtype, () if value.flags.c_contiguous else order_of(value)
         describe = _known_opening if dtype.isbuiltin == 1 or is_simple(dtype) else _opening
@@ -52,7 +54,7 @@ def pack(value: Any) -> Parcel:
         value = as_sent(value)
     buffers = Uncopied()
     try:
-        pickled = pickle.dumps(value, 5, buffer_callback=buffers)
+        pickled = _dumps(value, 5, buffer_callback=buffers)
     except Exception as problem:
         raise FormatError(f"{unpicklable(value, problem)}, so it cannot be sent.") from problem
     return (b"o" + pickled, buffers) if len(pickled) <= SMALL_LIMIT else (b"O", [pickled, *buffers])
@@ -63,13 +65,14 @@ def unpack(parcel: Parcel) -> Any:
     head, parts = parcel
     kind = head[:1]
     if kind == b"d":
-        return FLOAT.unpack(head)[1]
+        return _unpack_float(head)[1]
     if kind == b"o":
-        return pickle.loads(head[1:], buffers=parts)
+        return _loads(head[1:], buffers=parts)
     if kind == b"O":
-        return pickle.loads(parts[0], buffers=parts[1:])
-    end = 3 + int.from_bytes(head[1:3])
-    (shape, dtype, order), is_shareable = _label(head[3:end])
+        return _loads(parts[0], buffers=parts[1:])
+    end = _label_end(head)
+    outline, is_shareable = _label(head[3:end])
+    shape, dtype, order = outline[0], outline[1], outline[2]
     if not is_shareable:
         dtype = unshared(dtype)
     array = view_items((head[end:], parts), dtype, shape)
@@ -81,18 +84,20 @@ def unpack(parcel: Parcel) -> Any:
 def size_of(parcel: Parcel) -> int:
     """Return the bytes of data."""
     head, parts = parcel
-    opening = 3 + int.from_bytes(head[1:3]) if head[:1] == b"a" else 1
-    return len(head) - opening + sum(map(len, parts))
+    opening = _label_end(head) if head[:1] == b"a" else 1
+    return len(head) - opening + (sum(lengths_of(parts)) if parts else 0)
 
 
 def outline_of(head: bytes) -> Outline | None:
     """Return None unless the head is an array's."""
-    return _label(head[3 : 3 + int.from_bytes(head[1:3])])[0] if head[:1] == b"a" else None
+    return _label(head[3 : _label_end(head)])[0] if head[:1] == b"a" else None
 
 
 def copied(parcel: Parcel) -> Parcel:
     """Return the parcel as another member would get it, in memory of its own."""
     head, parts = parcel
+    if not parts:
+        return parcel
     rooms = rooms_of(lengths_of(parts))
     for room, part in zip(rooms, parts, strict=True):
         memoryview(room)[:] = part
@@ -116,7 +121,11 @@ def pack_items(array: Any) -> Parcel:
 def view_items(parcel: Parcel, dtype: Any, shape: tuple[int, ...]) -> Any:
     """Return the array of `pack_items`. A small one is read-only."""
     head, parts = parcel
-    return sys.modules["numpy"].ndarray(shape, dtype, parts[0] if parts else head)
+    return _modules["numpy"].ndarray(shape, dtype, parts[0] if parts else head)
+
+
+def _label_end(head: bytes) -> int:
+    return 3 + 256 * head[1] + head[2]
 
 
 def _opening(dtype: Any, shape: tuple[int, ...], order: Order) -> bytes:

@@ -29,6 +29,12 @@ cdef class Outlet(ChannelEnd):
     @cython.locals(node=Node)
     cpdef post(self, int kind, tuple message, tuple site)
 
+    cpdef bint look_for_credit(self) except -1
+
+
+@cython.locals(outlet=Outlet)
+cpdef await_readers(object outlets, tuple site)
+
 
 @cython.final
 cdef class Inlet(ChannelEnd):
@@ -49,5 +55,6 @@ cdef class Inlet(ChannelEnd):
     @cython.locals(node=Node)
     cdef object _take_large(self, object separate)
 
+    cpdef object take_into(self, object rooms)
     cpdef hold_next(self)
     cdef _mind_credit(self)

@@ -105,6 +105,13 @@ class Outlet(ChannelEnd):
                 )
         self._has_own_lane = True
 
+    def look_for_credit(self) -> bool:
+        """Poll for some microseconds, and return whether every message is taken."""
+        while self.taken < self.sent:
+            if not self.node.receive_soon():
+                return False
+        return True
+
     def await_taken(self, count: int, site: CallSite) -> None:
         self.node.wait(lambda: self.taken >= count, Wait(site, lambda: [self.need_taken(count)]))
 
@@ -137,6 +144,14 @@ class Outlet(ChannelEnd):
 
 def await_readers(outlets: Sequence[Outlet], site: CallSite) -> None:
     """Wait until every message on these outlets is taken, and its data has moved."""
+    for outlet in outlets:
+        if not outlet.look_for_credit():
+            _await_credits(outlets, site)
+            break
+    outlet.node.complete()
+
+
+def _await_credits(outlets: Sequence[Outlet], site: CallSite) -> None:
     behind = list(outlets)
 
     def all_taken() -> bool:
@@ -147,9 +162,7 @@ def await_readers(outlets: Sequence[Outlet], site: CallSite) -> None:
     def needs() -> list[Need]:
         return [outlet.need_taken(outlet.sent) for outlet in behind if outlet.taken < outlet.sent]
 
-    node = outlets[0].node
-    node.wait(all_taken, Wait(site, needs))
-    node.complete()
+    outlets[0].node.wait(all_taken, Wait(site, needs))
 
 
 class Inlet(ChannelEnd):

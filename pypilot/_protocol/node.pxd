@@ -31,6 +31,11 @@ cdef class Node:
     cpdef sort_arrival(self)
 
     cpdef bint receive(self) except -1
+    cpdef set_moving(self, object transfers)
+    cpdef complete(self, object transfers=*)
+
+    @cython.locals(moving=list)
+    cpdef bint has_moved(self) except -1
 
     @cython.locals(mailbox=Mailbox)
     cpdef bint receive_soon(self) except -1

@@ -116,7 +116,8 @@ class Node:
         self._arrivals = 0
         self._arrivals_on_links = 0
         self._moving: list[Transfer] = []
-        self._moved_at = 0.0
+        # When a wait first saw the transfers as they now are.
+        self._moved_at: float | None = None
         self._notices: dict[int, list[bytes]] = defaultdict(list)
         self._edition = 0
         self._versions = itertools.count(1)
@@ -283,26 +284,32 @@ class Node:
 
     def set_moving(self, transfers: Sequence[Transfer]) -> None:
         """Note transfers that both ends have begun. No wait sleeps until they are done."""
-        self._moving += transfers
-        self._moved_at = self.transport.now()
+        self._moving.extend(transfers)
+        self._moved_at = None
 
     def complete(self, transfers: Sequence[Transfer] = ()) -> None:
         """Wait until these transfers, and all others that are moving, are done."""
         self.set_moving(transfers)
         if not self.has_moved():
-            self.transport.wait(self.has_moved, None, lambda _: self.receive(), self._is_moving)
+            self._await_transfers()
+
+    def _await_transfers(self) -> None:
+        self.transport.wait(self.has_moved, None, lambda _: self.receive(), self._is_moving)
 
     def has_moved(self) -> bool:
         """Move the transfers on, let go of those that are done, and return whether all are."""
         moving = self._moving
         while moving and moving[0]():
             del moving[0]
-            if moving:
-                self._moved_at = self.transport.now()
+            self._moved_at = None
         return not moving
 
     def _is_moving(self, now: float) -> bool:
-        return not self.has_moved() and now < self._moved_at + _STALLED_AFTER
+        if self.has_moved():
+            return False
+        if self._moved_at is None:
+            self._moved_at = now
+        return now < self._moved_at + _STALLED_AFTER
 
     def _idle(self, now: float) -> None:
         self.pay_credits()

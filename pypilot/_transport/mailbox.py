@@ -3,7 +3,21 @@
 An envelope is a label and its content. Those from one rank to another arrive in order.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
 LONGEST_CONTENT = 64 * 1024
+# Open MPI refuses 2 GiB at once, and finished pieces show that a transfer is alive.
+PIECE_BYTES = 64 * 1024 * 1024
+
+
+def pieces_of(buffers: Sequence[Any]) -> Sequence[Any]:
+    if len(buffers) == 1 and len(buffers[0]) <= PIECE_BYTES:
+        return buffers
+    views = [memoryview(buffer) for buffer in buffers]
+    return [
+        view[at : at + PIECE_BYTES] for view in views for at in range(0, len(view), PIECE_BYTES)
+    ]
 
 
 class Mailbox:

@@ -19,14 +19,13 @@ from pypilot._base.compiled import is_compiled
 from pypilot._transport import mailbox, mpi_mailbox
 from pypilot._transport.host import Host, meet_neighbours, rings
 from pypilot._transport.interface import TEAM_TRAFFIC, Transfer, Transport
+from pypilot._transport.mailbox import PIECE_BYTES, pieces_of
 from pypilot._transport.mpi_mailbox import Inbox, MpiMailbox, Outbox
 from pypilot._transport.waiting import Pace, wait_until
 
 T = TypeVar("T")
 
 _GROUP_TAG, _CLOCK_TAG, _TEAM_TAG, _FIRST_BULK_TAG = range(mpi_mailbox.TAG + 1, mpi_mailbox.TAG + 5)
-# Open MPI refuses 2 GiB at once, and finished pieces show that a transfer is alive.
-PIECE_BYTES = 64 * 1024 * 1024
 _CLOCK_ROUNDS = 20
 _OPERATORS = {
     "+": MPI.SUM,
@@ -73,7 +72,13 @@ class MpiTransport(Transport):
         host = private.host
         self._inbox, self._outbox = Inbox(comm, host.has_all_ranks, host.is_crowded), Outbox()
         over_mpi = best_mailbox()[0](comm, self._inbox, self._outbox)
-        self._rings = None if host.memory is None else rings().RingMailbox(over_mpi, host)
+        self._rings = None
+        if host.memory is not None:
+            self._rings = rings().RingMailbox(over_mpi, self.send_bulk, self.receive_bulk, host)
+            # These take the place of the methods, and hand them what the rings cannot carry.
+            vars(self).update(
+                send_bulk=self._rings.send_bulk, receive_bulk=self._rings.receive_bulk
+            )
         super().__init__(self._rings or over_mpi)
         self._pace = Pace(not host.is_crowded, self._rings.nap if self._rings else None)
         self.rank = comm.Get_rank()
@@ -106,22 +111,12 @@ class MpiTransport(Transport):
         return self._outbox.is_sending() | bool(self._rings and self._rings.is_sending())
 
     def send_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Transfer]:
-        transfers: list[Transfer] = []
-        for piece in _pieces(buffers):
-            started = self._rings and self._rings.send_bulk(piece, rank, channel)
-            if started is None:
-                started = [self._comm.Isend([piece, MPI.BYTE], rank, self._bulk_tag(channel)).Test]
-            transfers += started
-        return transfers
+        tag = self._bulk_tag(channel)
+        return [self._comm.Isend([piece, MPI.BYTE], rank, tag).Test for piece in pieces_of(buffers)]
 
     def receive_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Transfer]:
-        transfers: list[Transfer] = []
-        for piece in _pieces(buffers):
-            started = self._rings and self._rings.receive_bulk(piece, rank, channel)
-            if started is None:
-                started = [self._comm.Irecv([piece, MPI.BYTE], rank, self._bulk_tag(channel)).Test]
-            transfers += started
-        return transfers
+        tag = self._bulk_tag(channel)
+        return [self._comm.Irecv([piece, MPI.BYTE], rank, tag).Test for piece in pieces_of(buffers)]
 
     def _bulk_tag(self, channel: int) -> int:
         return _TEAM_TAG if channel == TEAM_TRAFFIC else _FIRST_BULK_TAG + channel % self.bulk_lanes
@@ -129,7 +124,7 @@ class MpiTransport(Transport):
     # mpi4py does not keep a collective's buffers alive. The callers of these two do.
     def broadcast(self, buffers: Sequence[Any], members: tuple[int, ...]) -> list[Transfer]:
         group = self._group(members)
-        return [group.Ibcast([piece, MPI.BYTE], 0).Test for piece in _pieces(buffers)]
+        return [group.Ibcast([piece, MPI.BYTE], 0).Test for piece in pieces_of(buffers)]
 
     def reduce(
         self, contribution: Any, result: Any, operator: str, members: tuple[int, ...]
@@ -204,6 +199,8 @@ class MpiTransport(Transport):
             group.Free()
         if not self.is_lasting:
             self._comm.Free()
+            if self._rings:
+                self._rings.release()
 
     def before_shutdown(self, callback: Callable[[], None]) -> None:
         finalize_callbacks()["the job"] = callback
@@ -236,15 +233,6 @@ def finalize_callbacks() -> dict[str, Callable[[], None]]:
     key = MPI.Comm.Create_keyval(delete_fn=run_all)
     MPI.COMM_SELF.Set_attr(key, True)
     return callbacks
-
-
-def _pieces(buffers: Sequence[Any]) -> Sequence[Any]:
-    if len(buffers) == 1 and len(buffers[0]) <= PIECE_BYTES:
-        return buffers
-    views = [memoryview(buffer) for buffer in buffers]
-    return [
-        view[at : at + PIECE_BYTES] for view in views for at in range(0, len(view), PIECE_BYTES)
-    ]
 
 
 def _remove_shared_memory() -> None:

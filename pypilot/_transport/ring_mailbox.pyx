@@ -24,6 +24,7 @@ import time
 from collections import deque
 
 from pypilot._base.errors import PilotError
+from pypilot._transport.mailbox import pieces_of
 
 
 cdef extern from "ring.h" nogil:
@@ -124,7 +125,7 @@ cdef class _Transfer:
 @cython.final
 cdef class RingMailbox(Mailbox):
     cdef Mailbox _over_mpi
-    cdef object _host
+    cdef object _send_by_mpi, _receive_by_mpi, _host
     # A rank's place is its number among those of the host.
     cdef dict _places
     cdef Neighbour *_neighbours
@@ -144,9 +145,10 @@ cdef class RingMailbox(Mailbox):
     cdef list _copies
     cdef bint _is_copying
 
-    def __init__(self, Mailbox over_mpi, host):
+    def __init__(self, Mailbox over_mpi, send_by_mpi, receive_by_mpi, host):
         Mailbox.__init__(self)
         self._over_mpi, self._host = over_mpi, host
+        self._send_by_mpi, self._receive_by_mpi = send_by_mpi, receive_by_mpi
         self._places = {rank: place for place, rank in enumerate(host.ranks)}
         self._place, self._count = host.place, len(host.ranks)
         self._neighbours = <Neighbour *>PyMem_Calloc(self._count, sizeof(Neighbour))
@@ -191,6 +193,11 @@ cdef class RingMailbox(Mailbox):
             if not (patient and self._linger(&until)):
                 return False
 
+    def release(self):
+        """Unmap the rings now, since a program may run many jobs before the collector does."""
+        self.is_open, self._ring, self._places, self._backlogs = False, NULL, {}, {}
+        self._host.memory.close()
+
     def is_sending(self):
         self._clear_backlogs()
         return bool(self._backlogs)
@@ -198,6 +205,8 @@ cdef class RingMailbox(Mailbox):
     def nap(self, double seconds):
         """Sleep, but wake for a frame."""
         cdef bint has_slept
+        if self._ring == NULL:
+            return time.sleep(seconds)
         with nogil:
             has_slept = ring_nap(self._ring, seconds)
         if not has_slept:
@@ -206,40 +215,53 @@ cdef class RingMailbox(Mailbox):
                 time.sleep(seconds)
             self._head_at_nap = ring_head(self._ring)
 
-    def send_bulk(self, buffer, rank, long long channel):
-        """Return the transfers, or None if the buffer must go through MPI."""
-        cdef _Transfer transfer = self._transfer(buffer, rank, PyBUF_SIMPLE)
-        cdef Offer offer
-        if transfer is None:
-            return None
+    def send_bulk(self, buffers, rank, channel):
+        cdef list transfers = []
+        for piece in pieces_of(buffers):
+            transfer = self._transfer(piece, rank, PyBUF_SIMPLE)
+            if transfer is None:
+                transfers += self._send_by_mpi([piece], rank, channel)
+            elif not self._send(transfer, channel):
+                transfers.append(transfer)
+        return transfers
+
+    def receive_bulk(self, buffers, rank, channel):
+        cdef list transfers = []
+        for piece in pieces_of(buffers):
+            transfer = self._transfer(piece, rank, PyBUF_WRITABLE)
+            if transfer is None:
+                transfers += self._receive_by_mpi([piece], rank, channel)
+            else:
+                self._receive(transfer, channel)
+                transfers.append(transfer)
+        return transfers
+
+    cdef bint _send(self, _Transfer transfer, long long channel) except -1:
+        """Return whether the buffer is done with."""
         cdef Copy *copy = &transfer.copy
         if copy.length <= LONGEST_DATA:
             if self._put(transfer.peer, DATA, channel, copy.here, copy.length):
-                return []
+                return True
             self._put_off(transfer.peer, DATA, channel, copy.here[: copy.length], transfer)
-            return [transfer]
+            return False
         self._tickets += 1
         copy.ticket, copy.is_writing = self._tickets * self._count + self._place, True
         self._offered[copy.ticket] = transfer
-        offer = Offer(copy.ticket, <uintptr_t>copy.here, copy.length)
+        cdef Offer offer = Offer(copy.ticket, <uintptr_t>copy.here, copy.length)
         if not self._put(transfer.peer, OFFER, channel, <char *>&offer, sizeof(offer)):
             self._put_off(transfer.peer, OFFER, channel, (<char *>&offer)[: sizeof(offer)], None)
-        return [transfer]
+        return False
 
-    def receive_bulk(self, buffer, rank, long long channel):
-        """As `send_bulk`. The copy of a large buffer waits for the first call of a transfer."""
-        cdef _Transfer transfer = self._transfer(buffer, rank, PyBUF_WRITABLE)
-        if transfer is None:
-            return None
+    cdef _receive(self, _Transfer transfer, long long channel):
         cdef object stream = channel * self._count + transfer.peer
         early = take_first(self._early, stream)
         if early is None:
             add_last(self._posted, stream, transfer)
         else:
             self._match(transfer, early[0], early[1])
-        return [transfer]
 
     cdef _Transfer _transfer(self, buffer, rank, int flags):
+        """Return None for a buffer that must go through MPI."""
         place = self._places.get(rank)
         if place is None:
             return None

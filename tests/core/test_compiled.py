@@ -12,6 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pypilot._format.filling import Filling
+from pypilot._format.lookup import codec_to_read
+from pypilot._format.magnitudes import magnitude_bound
 from tests import support
 from tests.core import codec_cases
 
@@ -32,6 +35,42 @@ def compiled_codec():
 def test_the_codecs_give_the_same_bytes_values_and_errors(compiled_codec, seeds):
     carried = sum(1 for _ in codec_cases.compare(codec_cases.codec_class_in(compiled_codec), seeds))
     assert len(seeds) / 2 < carried < len(seeds)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_compiled_codec_fills_an_array_as_the_general_code_does(compiled_codec, seed):
+    chance, kind, filled = random.Random(seed), codec_cases.codec_class_in(compiled_codec), 0
+    for _ in range(300):
+        code, dtype = chance.choice([("lf", "f8"), ("d", "i4"), ("hu", "u2")])
+        length = chance.choice([0, 1, 6, 512, 514, 3000])
+        general = codec_to_read(f"%{chance.choice(['^', length or 1])}{code}", (), False, False)
+        codec = kind(general.fields, general.note)
+        sent = codec_cases.some_array(chance, dtype, general.fields[0].count or length)
+        content, separate, _ = codec.encode((sent,))
+        other = codec_cases.some_array(chance, chance.choice([dtype, "i8"]), length)
+        out = np.zeros_like(chance.choice([sent, sent, other]), order=chance.choice("KC"))
+        out.flags.writeable = chance.random() < 0.9
+        rooms = codec.fill(content, out) if codec.is_plain_room(out) else None
+        if rooms is None:
+            assert not out.any()
+            continue
+        for room, part in zip(rooms, separate, strict=True):
+            room[:] = part
+        filling = Filling(general, np.zeros_like(out), "a channel")
+        for room, part in zip(rooms := filling.rooms(content), separate, strict=True):
+            room[:] = part
+        assert out.tobytes() == filling.finish(content, rooms).tobytes()
+        filled += 1
+    assert filled > 50
+
+
+def test_the_bound_on_magnitudes_is_never_too_low():
+    chance = np.random.default_rng(0)
+    for bits in range(64):
+        items = chance.integers(-(2**bits), 2**bits - 1, 37, endpoint=True)
+        for array in (items, items[::2], np.array([-(2**bits)]), np.array([2**bits - 1])):
+            largest = max(abs(item) for item in array.tolist())
+            assert largest <= magnitude_bound(array) <= 2 * largest + 1
 
 
 def stamped(stamps, seed):

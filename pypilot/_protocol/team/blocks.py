@@ -9,9 +9,6 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pypilot._format.layout import SMALL_LIMIT
-from pypilot._format.padding import may_be_padded
-
 Region = tuple[slice, ...]
 
 
@@ -125,10 +122,6 @@ class Halo:
 
     def __init__(self, all_faces: Sequence[Faces], dtype: Any) -> None:
         self.dtype = dtype
-        self.size = 0
-        # Each axis's faces, and whether one goes in an envelope just as it is.
-        self.axes: list[tuple[Any, ...]] = []
-        for faces in all_faces:
-            size = math.prod(faces.shape) * dtype.itemsize
-            self.size += size * len(faces.sent)
-            self.axes.append((*faces, size <= SMALL_LIMIT and not may_be_padded(dtype)))
+        self.size = sum(math.prod(it.shape) * dtype.itemsize * len(it.sent) for it in all_faces)
+        # Compiled code takes a plain tuple apart much sooner than a named one.
+        self.axes: list[tuple[Any, ...]] = [tuple(faces) for faces in all_faces]

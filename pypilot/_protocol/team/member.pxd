@@ -4,7 +4,7 @@ from pypilot._protocol.node cimport End, Node
 
 cdef int SMALL, LARGE, REFUSAL, KIND_BITS, _PATIENT_POLLS
 cdef tuple NOTHING
-cdef object _packed_number, _pack_float, _unpack_float
+cdef object _packed_number
 
 
 @cython.final
@@ -27,7 +27,8 @@ cdef class Member:
     cdef str _refusal
     cdef bint _is_moving
     cdef dict _links
-    cdef list _partners, _steps
+    cdef list _partners
+    cdef readonly list steps
 
     @cython.locals(link=Link)
     cpdef Link link_to(self, object index)
@@ -47,12 +48,12 @@ cdef class Member:
     @cython.locals(parcel=tuple)
     cpdef object fold(self, object total, object combiner)
 
-    @cython.locals(parcel=tuple, said=tuple)
-    cpdef object fold_number(self, object signature, object value, object combiner)
+    @cython.locals(link=Link)
+    cpdef meet(self)
 
-    @cython.locals(parcels=list, neighbours=list, sent=list, filled=list, side=Py_ssize_t)
-    cpdef fill_halo(self, object signature, object array, object halo)
-
+    cpdef start_sending(self, object parts, object index)
+    cpdef start_receiving(self, object rooms, object index)
+    cdef _start(self, object transfer, object parts, object index)
     cpdef finish_moving(self)
 
     @cython.locals(kind=int, head=bytes)

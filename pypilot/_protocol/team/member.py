@@ -24,21 +24,10 @@ from typing import Any
 
 from pypilot._base.errors import FormatMismatch
 from pypilot._deadlock.analysis import BEGUN, SENT, Attendance, Counter, Need
-from pypilot._format.combiners import NUMBER_SIZE, NumberCombiner
 from pypilot._format.layout import Part
-from pypilot._format.parcels import (
-    FLOAT,
-    NOTHING,
-    Parcel,
-    lengths_of,
-    pack,
-    pack_items,
-    rooms_of,
-    unpack,
-)
+from pypilot._format.parcels import NOTHING, Parcel, lengths_of, rooms_of
 from pypilot._protocol.envelopes import KIND_BITS, LARGE, MEETING, RANK_BITS, SMALL
 from pypilot._protocol.node import End, Node, Wait
-from pypilot._protocol.team.blocks import Halo
 from pypilot._protocol.team.butterfly import Butterfly
 from pypilot._protocol.team.signature import Said, Signature, disagreement, heard, is_stray
 from pypilot._transport.interface import TEAM_TRAFFIC
@@ -47,7 +36,6 @@ REFUSAL = MEETING
 # Members do equal work, so the partner is seldom far behind.
 _PATIENT_POLLS = 4
 _packed_number = struct.Struct(">Q").pack
-_pack_float, _unpack_float = FLOAT.pack, FLOAT.unpack
 
 
 class Link(End):
@@ -84,7 +72,7 @@ class Member:
         self.size = len(ranks)
         self.butterfly = Butterfly(self.index, self.size)
         # Compiled code takes a plain tuple apart much sooner than a named one.
-        self._steps: list[tuple[Any, ...]] = [tuple(step) for step in self.butterfly.steps]
+        self.steps: list[tuple[Any, ...]] = [tuple(step) for step in self.butterfly.steps]
         self.counter = (number << RANK_BITS, BEGUN)
         self.calls = 0
         # The bytes of data that this member gave to its latest call, for a trace.
@@ -175,7 +163,7 @@ class Member:
 
     def fold(self, total: Any, combiner: Any) -> Any:
         """Go through the butterfly, and return the combination of all members' totals."""
-        for partner, _, gives, takes, is_outcome in self._steps:
+        for partner, _, gives, takes, is_outcome in self.steps:
             parcel = self.swap(partner, combiner.pack(total) if gives else NOTHING)
             if parcel is None or not takes:
                 continue
@@ -188,42 +176,6 @@ class Member:
                 total = combiner.combine(total, theirs)
         self.require_agreement()
         return total
-
-    # A solver makes the next two calls in every step, so the whole of each is here to be compiled.
-
-    def fold_number(self, signature: Signature, value: Any, combiner: NumberCombiner) -> Any:
-        """The `allreduce` of a number. It is `fold`, with no call of Python for a float."""
-        plain, function = combiner.plain, combiner.function
-        total = value if type(value) is plain else plain(value)
-        self.begin(signature, NUMBER_SIZE)
-        for partner, _, gives, takes, is_outcome in self._steps:
-            said = (_pack_float(b"d", total), ()) if type(total) is float else pack(total)
-            parcel = self.swap(partner, said if gives else NOTHING)
-            if parcel is None or not takes:
-                continue
-            theirs = _unpack_float(parcel[0])[1] if parcel[0][:1] == b"d" else unpack(parcel)
-            if is_outcome:
-                total = theirs
-            else:
-                total = function(theirs, total) if partner < self.index else function(total, theirs)
-        self.require_agreement()
-        self.end()
-        return combiner.float_type(total) if type(total) is float else combiner.lower(total)
-
-    def fill_halo(self, signature: Signature, array: Any, halo: Halo) -> None:
-        """The `exchange` of a grid, in a plain array."""
-        self.begin(signature, halo.size)
-        for neighbours, sent, filled, shape, is_small in halo.axes:
-            parcels: list[Parcel] = []
-            for region in sent:
-                face = array[region]
-                parcels.append((face.tobytes(), ()) if is_small else pack_items(face))
-            if neighbours[0] != self.index:
-                parcels = self.swap_with_all(neighbours, parcels)
-            for side, region in enumerate(filled):
-                head, parts = parcels[side]
-                array[region] = type(array)(shape, halo.dtype, parts[0] if parts else head)
-        self.end()
 
     # These three move bare bytes, between members that have met and know all the lengths.
 

@@ -5,7 +5,7 @@ small values cost each member log P messages, whatever the call. Large parts the
 from the giver's memory to the receiver's.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pypilot._base.errors import FormatMismatch
@@ -15,6 +15,7 @@ from pypilot._format.array_traits import in_order
 from pypilot._format.padding import bytes_of
 from pypilot._format.parcels import NOTHING, Parcel, lengths_of, pack, rooms_of, size_of, unpack
 from pypilot._protocol.team import halving
+from pypilot._protocol.team.blocks import Halo
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature, heading_for, unpacked_place
 
@@ -42,10 +43,13 @@ def alltoall(member: Member, signature: Signature, shares: list[Any]) -> list[An
     return deliver(member, signature, dict(enumerate(shares)))
 
 
-def deliver(member: Member, signature: Signature, values: Mapping[int, Any]) -> list[Any]:
+def deliver(member: Member, signature: Signature, values: dict[int, Any]) -> list[Any]:
     """Give each receiver its value. Return those that came, in the order of their givers."""
-    given = {receiver: pack(value) for receiver, value in values.items()}
-    member.begin(signature, sum(map(size_of, given.values())))
+    given, size = {}, 0
+    for receiver, value in values.items():
+        given[receiver] = parcel = pack(value)
+        size += size_of(parcel)
+    member.begin(signature, size)
     own = given.pop(member.index, None)
     items = _carry(member, [_item(member, receiver, given[receiver]) for receiver in given])
     return _complete(member, given, items, own)
@@ -55,9 +59,9 @@ def allgather(member: Member, signature: Signature, value: Any) -> list[Any]:
     own = pack(value)
     member.begin(signature, size_of(own))
     items = _carry(member, [_item(member, _EVERYONE, own)])
-    others = [index for index in range(member.size) if index != member.index] if own[1] else []
+    given = {index: own for index in range(member.size) if index != member.index} if own[1] else {}
     items = [item for item in items if item[0] != member.index]
-    return _complete(member, dict.fromkeys(others, own), items, own)
+    return _complete(member, given, items, own)
 
 
 def broadcast(member: Member, signature: Signature, value: Any, root: int, out: Any) -> Any:
@@ -70,7 +74,7 @@ def broadcast(member: Member, signature: Signature, value: Any, root: int, out: 
         return unpack(parcels.copied(parcel) if is_root else parcel)
     if is_root and out is value:
         return out
-    if is_root or _landing(out, *parcel) is None:
+    if is_root or _landing(out, parcel[0], parcel[1]) is None:
         value = unpack(parcel)
         if not parcels.is_plain_array(value) or (value.dtype, value.shape) != (
             out.dtype,
@@ -112,6 +116,17 @@ def shift(member: Member, signature: Signature, value: Any, by: int) -> Any:
     return unpack(parcel)
 
 
+def exchange(member: Member, signature: Signature, array: Any, halo: Halo) -> None:
+    member.begin(signature, halo.size)
+    for neighbours, sent, filled, shape in halo.axes:
+        faces = [parcels.pack_items(array[region]) for region in sent]
+        if neighbours[0] != member.index:
+            faces = member.swap_with_all(neighbours, faces)
+        for side, region in enumerate(filled):
+            array[region] = parcels.view_items(faces[side], halo.dtype, shape)
+    member.end()
+
+
 def _item(member: Member, receiver: int, parcel: Parcel) -> _Item:
     return member.index, receiver, parcel[0], lengths_of(parcel[1])
 
@@ -120,22 +135,23 @@ def _carry(member: Member, items: list[_Item]) -> list[_Item]:
     """Go through the butterfly, and return the items that are for this member."""
     butterfly = member.butterfly
     for step in butterfly.steps:
+        partner = step.partner
         passed, kept = [], []
         for item in items:
             if item[1] == _EVERYONE:
                 kept.append(item)
-                if step.gives and item[0] != step.partner:
+                if step.gives and item[0] != partner:
                     passed.append(item)
             else:
                 (passed if butterfly.leads_to(step, item[1]) else kept).append(item)
-        parcel = member.swap(step.partner, pack(passed) if passed else NOTHING)
+        parcel = member.swap(partner, pack(passed) if passed else NOTHING)
         items = kept + unpack(parcel) if parcel and parcel[0] else kept
     member.require_agreement()
     return items
 
 
 def _complete(
-    member: Member, given: Mapping[int, Parcel], items: list[_Item], own: Parcel | None
+    member: Member, given: dict[int, Parcel], items: list[_Item], own: Parcel | None
 ) -> list[Any]:
     """Move the large parts, end the call, and return the values in the order of their givers."""
     taken: dict[int, Parcel] = {}
@@ -144,9 +160,10 @@ def _complete(
         if lengths:
             member.start_receiving(taken[giver][1], giver)
     # Each begins with the member after it, so that they do not all send to the same one.
-    for receiver in sorted(given, key=lambda receiver: (receiver - member.index) % member.size):
-        if parts := given[receiver][1]:
-            member.start_sending(parts, receiver)
+    receivers = [(to < member.index, to) for to, parcel in given.items() if parcel[1]]
+    receivers.sort()
+    for _, receiver in receivers:
+        member.start_sending(given[receiver][1], receiver)
     if own is not None:
         taken[member.index] = parcels.copied(own)
     member.finish_moving()

@@ -1,0 +1,1 @@
+# It needs no C types. Compiled callers reach a compiled method sooner.
