@@ -177,7 +177,8 @@ class Team:
         return index
 
     def _one_share_each(self, shares: Any, call: str) -> list[Any]:
-        is_ordered = _is_ordered(type(shares))
+        kind: type = type(shares)
+        is_ordered = _is_ordered(kind)
         given = list(shares) if is_ordered and getattr(shares, "shape", None) != () else None
         if given is None or len(given) != self._size:
             found = shown(shares) if given is None else f"{len(given)} shares"

@@ -127,7 +127,7 @@ class BuiltInFold(Fold):
         # Sums and products of unsigned items are never negative.
         is_widened = dtype.kind in "iu" and result.dtype != dtype and self._name in ("+", "*")
         if is_widened and magnitude_bound(result) < 1 << 8 * dtype.itemsize - (dtype.kind == "i"):
-            return result.astype(dtype)
+            result = result.astype(dtype)
         return fit_array(result, dtype)
 
     @property

@@ -43,7 +43,7 @@ def test_the_compiled_codec_fills_an_array_as_the_general_code_does(compiled_cod
     for _ in range(300):
         code, dtype = chance.choice([("lf", "f8"), ("d", "i4"), ("hu", "u2")])
         length = chance.choice([0, 1, 6, 512, 514, 3000])
-        general = codec_to_read(f"%{chance.choice(['^', length or 1])}{code}", (), False, False)
+        general = codec_to_read(f"%{chance.choice(['^', max(length, 2)])}{code}", (), False, False)
         codec = kind(general.fields, general.note)
         sent = codec_cases.some_array(chance, dtype, general.fields[0].count or length)
         content, separate, _ = codec.encode((sent,))
