@@ -68,6 +68,8 @@ class FileWatch:
         is_due = self._named and (events or time.time_ns() > self._next_look)
         changed = self._look_again() if is_due else {}
         paths = () if type(result) in NUMBERS else _paths_in(result)
+        if paths and not events:  # Then a bare word is hardly the name of a file that it has made.
+            paths = tuple(filter(is_like_a_path, paths))
         is_plain = not (events or changed or self._given or paths)
         if is_plain and self._plain and self._modules == len(sys.modules):
             return self._plain if self._plain.record else None
@@ -121,7 +123,7 @@ class FileWatch:
     def _look_up(self, names: Iterable[str]) -> dict[_Key, Use]:
         found, absences = {}, 0
         for name in names:
-            status = status_of(name)
+            status = status_of(name) if _exists(name) else None
             if status is None and (not is_like_a_path(name) or absences > _MOST_ABSENCES):
                 continue
             absences += status is None
@@ -233,6 +235,14 @@ class FileWatch:
         is_inside = not from_folder.startswith(f"./..{os.sep}")
         is_from_folder = is_inside and not _USES_FOLDER.isdisjoint(self._watchlist.words)
         return [place, from_folder] if is_from_folder else [place]
+
+
+def _exists(name: str) -> bool:
+    """Most strings name nothing, and this says so without the cost of an exception."""
+    try:
+        return os.access(name, os.F_OK)
+    except ValueError:
+        return False
 
 
 def _is_within(path: str, folders: set[str]) -> bool:

@@ -33,8 +33,9 @@ _ROOMS = _Room(12, 64, 12, 3, 200), _Room(2, 2, 12, 1, 40), _Room(0, 0, 3, 0, 12
 
 def input_text(arguments: Arguments, neighbours: Sequence[Arguments] = ()) -> str:
     args, keywords = arguments
-    if not keywords and len(args) <= _FEW and all(map(_is_short, args)):
-        return ", ".join(map(repr, args))
+    is_small = not keywords and len(args) <= _FEW and all(map(_is_small, args))
+    if is_small and len(text := ", ".join(map(repr, args))) <= _LONGEST:
+        return text
     for room in _ROOMS:
         writer = _Writer(room)
         words = [
@@ -110,6 +111,13 @@ class _Writer:
         if len(text) <= most:
             return text
         return abridged([text, *map(_in_one_line, others)], most)[text]
+
+
+def _is_small(value: Any) -> bool:
+    if type(value) not in (list, tuple, dict):
+        return _is_short(value)
+    items = (*value, *value.values()) if type(value) is dict and len(value) <= _FEW else value
+    return len(value) <= _FEW and all(map(_is_short, items))
 
 
 def _is_short(value: Any) -> bool:

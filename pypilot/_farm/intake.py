@@ -20,7 +20,7 @@ from pypilot._shipping.functions import NUMBERS
 from pypilot._shipping.packed import Token
 from pypilot._shipping.packing import Packed, Packer
 from pypilot._shipping.routines import Routines, file_names
-from pypilot._shipping.survey import flat_digest, survey
+from pypilot._shipping.survey import plain_digest, survey
 
 _SHORTEST_SERIES = 32
 _LONGEST_PLAIN_TEXT = 4096
@@ -139,14 +139,13 @@ class Intake:
         self._calls.large_arguments = now
 
     def _give_key(self, task: Task, keys: Keys) -> None:
-        found, digest = None, None if task.keywords else flat_digest(task.args)
+        strings: set[str] = set()
+        found, digest = None, plain_digest((task.args, task.keywords), strings)
         if digest is None:
             found = survey((task.args, task.keywords))
             digest, strings = found.data, found.strings
             self._routine = self._calls.routines.widened(self._routine, found.edges, found.edges)
             task.routine = self._routine
-        else:
-            strings = {value for value in task.args if type(value) is str}
         if strings:
             task.names = file_names(strings)
         task.entry = keys.call(self._function, task.routine, digest, found, strings)

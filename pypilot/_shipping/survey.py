@@ -29,6 +29,7 @@ from pypilot._shipping.functions import ATOMS, NUMBERS
 from pypilot._shipping.references import Edges
 
 MISSING = object()
+_MOST_PLAIN_CONTAINERS = 64
 # Their objects are no input of a task, and hold clocks, addresses and handles.
 _INERT = {"logging", "_thread", "threading", "tqdm", "rich", "progressbar", "loguru", "pypilot"}
 _CONNECTIONS = {"sqlite3", "socket", "_socket", "ssl", "mpi4py", "multiprocessing", "concurrent"}
@@ -60,13 +61,23 @@ def survey_definition(thing: Any, without: set[str]) -> Findings:
     return looker.findings(looker.opened(thing, without))
 
 
-def flat_digest(values: tuple[Any, ...]) -> bytes | None:
-    """Return a digest of numbers and strings alone, in a fraction of a survey's time."""
-    kinds = set(map(type, values))
-    if not kinds <= NUMBERS:
-        if not kinds <= ATOMS:
-            return None
-        values = tuple([_portable(v) if type(v) is str else v for v in values])
+def plain_digest(values: Any, strings: set[str]) -> bytes | None:
+    """Digest a few containers of numbers and strings, in a fraction of a survey's time.
+
+    It adds their strings to a set, and returns None for anything else.
+    """
+    parts = [values]
+    for part in parts:  # which grows
+        items = (*part, *part.values()) if type(part) is dict else part
+        for item in () if NUMBERS.issuperset(map(type, items)) else items:
+            if (kind := type(item)) is str:
+                strings.add(item)
+                if item[:1] == os.sep and _portable(item) is not item:
+                    return None
+            elif kind in (tuple, list, dict) and len(parts) < _MOST_PLAIN_CONTAINERS:
+                parts.append(item)
+            elif kind not in ATOMS:
+                return None
     # Later versions of the format tell equal objects from identical ones.
     return xxhash.xxh3_128_digest(marshal.dumps(values, 2))
 
@@ -153,16 +164,15 @@ class _Survey(Canonical):
             self._strings.add(str(value))
         if numpy and kind is numpy.ndarray:
             self._strings.update(value.ravel().tolist() if value.dtype.kind == "U" else ())
-            return [b"A", form(canonical.of_array(value))]
+            return [b"A", *map(form, canonical.of_array(value))]
         if numpy and kind is numpy.memmap:
             return [b"M", form(memmaps.place_of(value) or numpy.asarray(value))]
         return [b"O", form(self._described(value))]
 
     def _items(self, items: Any) -> list[bytes]:
         items = tuple(items)
-        if flat := flat_digest(items):
-            self._strings.update([item for item in items if type(item) is str])
-            return [b"=", flat]
+        if plain := plain_digest(items, self._strings):
+            return [b"=", plain]
         return list(map(self.form, items))
 
     def _described(self, value: Any) -> object:

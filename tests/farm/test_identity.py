@@ -1,17 +1,27 @@
 """The digests by which a seed and a journal know a value."""
 
 import collections
+import copy
 import functools
 import sys
 from fractions import Fraction
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pypilot._shipping import identity
-from pypilot._shipping.survey import survey
+from pypilot._shipping.survey import plain_digest, survey
 from tests import support
 from tests.farm.conftest import PROGRAMS
+
+ATOMS = st.sampled_from([0, 1, 1.0, True, None, -0.0, 0.0, "", "a", b"a", 2**70])
+PLAIN = st.recursive(
+    ATOMS,
+    lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(ATOMS, inner),
+    max_leaves=6,
+)
 
 
 def for_a_journal(*values):
@@ -68,6 +78,15 @@ def test_fingerprints_do_not_depend_on_the_run():
 def test_the_order_of_a_dict_counts_for_a_journal_and_not_for_a_seed():
     assert identity.of_values({"a": 1, "b": 2}) == identity.of_values({"b": 2, "a": 1})
     assert for_a_journal({"a": 1, "b": 2}) != for_a_journal({"b": 2, "a": 1})
+
+
+@given(st.lists(PLAIN, min_size=2, max_size=2))
+def test_the_quick_digest_tells_apart_just_what_repr_does(pair):
+    strings = set()
+    digests = [plain_digest((value,), strings) or survey(value).data for value in pair]
+    assert (digests[0] == digests[1]) == (repr(pair[0]) == repr(pair[1]))
+    assert plain_digest((copy.deepcopy(pair[0]),), set()) in (digests[0], None)
+    assert strings == survey(pair).strings
 
 
 def test_closures_count(of_values):
