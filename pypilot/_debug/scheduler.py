@@ -65,7 +65,7 @@ class _Rank:
         self.asked = self.answered = self.ticket = 0
         self.is_in_job = self.has_left_a_job = self.may_go = self.is_asleep = False
         self.account: Report | None = None
-        self.account_at = 0.0
+        self.account_at = self.finished_at = 0.0
 
 
 class Scheduler:
@@ -295,6 +295,8 @@ class Scheduler:
         """Say, or under `check` fail, if all that have not finished have long waited or polled."""
         now = time.monotonic()
         rank.account, rank.account_at = Report(*fields), now
+        for number in finished:
+            self._ranks[number].finished_at = now
         others_work = self._running_beside or any(
             one.is_asleep and one.seat.is_waiting for one in self._ranks
         )
@@ -307,7 +309,9 @@ class Scheduler:
             reports = [
                 one.account
                 if one.account and one.account.state == POLLING and one.account_at > self._active_at
-                else Report(number, name, FINISHED if number in finished else WAITING)
+                else Report(
+                    number, name, FINISHED if one.finished_at > self._active_at else WAITING
+                )
                 for number, (name, one) in enumerate(zip(names, self._ranks, strict=False))
             ]
             if self._settings.task == "check":

@@ -30,6 +30,8 @@ _RECENT_SECONDS = 3.0
 # Processor time between two polls: what a bare loop may need, and what is surely work.
 _LOOP_SECONDS = 8e-6
 _WORK_SECONDS = 2e-3
+_COLD_LOOP_SECONDS, _COLD_TIMEOUT_SECONDS = 40e-6, 250e-6
+_QUICK_POLLS = ("has_data", "is_closed", "try_select")
 # What pypilot's own threads may use meanwhile.
 _OWN_SHARE = 0.03
 
@@ -39,6 +41,7 @@ class Poll(NamedTuple):
 
     ended: float
     cycle: float
+    pause: float  # The part of the cycle that was outside the polls.
     processor_time: float
     call: str = ""
     subject: ChannelSpec | BundleSpec | None = None
@@ -50,9 +53,14 @@ def has_worked(polls: list[Poll]) -> bool:
     """Return whether the program has done more than loop or sleep between these polls."""
     if any(poll.processor_time > _WORK_SECONDS + _OWN_SHARE * poll.cycle for poll in polls):
         return True
-    # The median leaves out the cycles in which another process had the core.
+    # Medians leave out the cycles in which another process had the core.
+    pause = sorted(poll.pause for poll in polls)[len(polls) // 2]
     cycle = sorted(poll.cycle for poll in polls)[len(polls) // 2]
-    return sum(poll.processor_time for poll in polls) / len(polls) > max(_LOOP_SECONDS, cycle / 3)
+    # After a poll that gave up the core, even a bare loop is slow, and more so with an exception.
+    has_timeouts = any(poll.call not in _QUICK_POLLS for poll in polls)
+    cold = min(cycle / 3, _COLD_TIMEOUT_SECONDS if has_timeouts else _COLD_LOOP_SECONDS)
+    used = sum(poll.processor_time for poll in polls) / len(polls)
+    return used > max(_LOOP_SECONDS, cold, pause / 3)
 
 
 class Activity:
@@ -62,11 +70,10 @@ class Activity:
         self._polls: deque[Poll] = deque(maxlen=_TIMED_POLLS)
         # The time and processor time as the last poll ended, and what had passed as this one began.
         self._left: tuple[float, float] | None = None
-        self._gap: tuple[float, float] | None = None
+        self._gap: tuple[float, float, float] | None = None
         self._counts: dict[Counter, int] = {}
         self._state = COMPUTING
-        self._next_sample = 0.0
-        self._state_began = self._active_at = time.monotonic()
+        self._next_sample = self._state_began = self._active_at = time.monotonic()
         self._moved_at = self._active_at
         self._stack_at_interrupt: list[Frame] | None = None
         self.is_meeting = self.is_leaving = False
@@ -87,6 +94,8 @@ class Activity:
         if now < self._next_sample and not at_once:
             return
         ends = list(context.node.ends.values())
+        # A C call that held the GIL may have kept this sample from coming on time.
+        due = min(now, self._next_sample)
         self._next_sample = now + self._period
         counts = {key: count for end in ends for key, count in end.counts(False).items()}
         if has_moved := counts != self._counts:
@@ -96,7 +105,7 @@ class Activity:
             self.time_polls()
         state, is_idle = self._judge()
         if has_moved or state != self._state:
-            self._state, self._state_began = state, now
+            self._state, self._state_began = state, due if state == COMPUTING else now
         if has_moved or not is_idle:
             self._active_at = now
 
@@ -153,15 +162,16 @@ class Activity:
         """A poll begins, or, if there is a subject, has found nothing. It then holds the turn."""
         if subject is None:
             used, left, self._left = time.process_time(), self._left, None
-            self._gap = left and (left[0], used - left[1])
+            self._gap = left and (left[0], time.monotonic() - left[0], used - left[1])
             self._context.polls_to_time = max(0, self._context.polls_to_time - 1)
             return
         now, gap, self._gap = time.monotonic(), self._gap, None
         if gap:
             thread = threading.get_ident()
-            self._polls.append(Poll(now, now - gap[0], gap[1], call, subject, user_place(), thread))
+            poll = Poll(now, now - gap[0], gap[1], gap[2], call, subject, user_place(), thread)
+            self._polls.append(poll)
         self.after_poll()
-        self._left = now, time.process_time()
+        self._left = time.monotonic(), time.process_time()
 
     def _recent_polls(self) -> list[Poll]:
         polls = list(self._polls)

@@ -126,7 +126,7 @@ def test_status_from_outside_the_job_and_from_the_other_node(slurm):
         main, _, last = answer["processes"]
         found = main["waits_for"], last["host"], last["state"], last["place"]
         line = support.line_of(slurm.folder / "stuck.py", "PyDLL")
-        return found == (["W2"], "south", "computing", f"stuck.py:{line}")
+        return found == (["P2"], "south", "computing", f"stuck.py:{line}")
 
     for node in ("north", "south"):
         assert support.eventually(functools.partial(shows_the_cause, node), 30)

@@ -39,17 +39,20 @@ def test_a_thousand_places_are_cut_short_unless_all_stacks_are_wanted():
 
 
 @pytest.mark.parametrize(
-    ("cycle", "processor_time", "is_work"),
+    ("cycle", "pause", "processor_time", "is_work"),
     [
-        (2e-6, 1e-6, False),
-        (0.01, 5e-5, False),
-        (1, 5e-3, False),
-        (1e-4, 9e-5, True),
-        (0.1, 0.01, True),
+        (2e-6, 1e-6, 1e-6, False),
+        (0.01, 0.01, 5e-5, False),
+        (1, 1, 5e-3, False),
+        (1e-4, 9e-5, 9e-5, True),
+        (0.1, 0.1, 0.01, True),
+        # On a crowded host, the poll itself gives up the core.
+        (0.01, 1e-5, 1e-5, False),
+        (0.01, 3e-4, 3e-4, True),
     ],
 )
-def test_a_loop_works_if_it_does_more_than_spin_or_sleep(cycle, processor_time, is_work):
-    assert has_worked([Poll(0, cycle, processor_time)] * 9) == is_work
+def test_a_loop_works_if_it_does_more_than_spin_or_sleep(cycle, pause, processor_time, is_work):
+    assert has_worked([Poll(0, cycle, pause, processor_time, "has_data")] * 9) == is_work
 
 
 @pytest.mark.parametrize(
