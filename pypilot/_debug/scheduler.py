@@ -16,7 +16,7 @@ from pypilot._debug.held_data import HeldData
 from pypilot._debug.order import Order
 from pypilot._debug.turns import Seat, Turns
 from pypilot._job.settings import Settings
-from pypilot._os.signals import signal_name
+from pypilot._os.signals import WakeupPipe, signal_name
 from pypilot._runtime import stall_watch
 from pypilot._runtime.failure import DEADLOCK_STATUS, INTERRUPT_STATUS
 from pypilot._runtime.picture import COMPUTING, FINISHED, POLLING, WAITING, Report
@@ -89,7 +89,6 @@ class Scheduler:
         self._held = HeldData()
         self._is_over = False
         self._selector = selectors.DefaultSelector()
-        self._wakeups = socket.socketpair()
         self._handlers = {number: signal.getsignal(number) for number in _SIGNALS}
         self._running: _Rank | None = None
         self._turn_began = 0.0
@@ -107,7 +106,7 @@ class Scheduler:
         self._interrupted_at = self._pass_on_at = 0.0
 
     def run(self) -> Outcome:
-        with self._selector, self._wakeups[0], self._wakeups[1]:
+        with self._selector:
             self._watch_signals()
             try:
                 self._begin()
@@ -150,8 +149,7 @@ class Scheduler:
         if not rank.pid:
             try:
                 self._restore_signals()
-                for resource in (self._selector, *self._wakeups):
-                    resource.close()
+                self._selector.close()
                 for descriptor in {ours, self._settings.caller, *self._lines} - {-1}:
                     os.close(descriptor)
                 self._become_rank(rank.seat.rank, theirs)
@@ -463,21 +461,22 @@ class Scheduler:
         os.killpg(0, signal.SIGKILL)
 
     def _watch_signals(self) -> None:
-        reader, writer = self._wakeups
-        writer.setblocking(False)
-        signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
-        self._selector.register(reader, selectors.EVENT_READ, self._on_signal)
+        self._wakeups = WakeupPipe()
+        self._selector.register(self._wakeups, selectors.EVENT_READ, self._on_signals)
         for number, handler in self._handlers.items():
             if handler != signal.SIG_IGN:
                 signal.signal(number, lambda *_: None)
 
     def _restore_signals(self) -> None:
-        signal.set_wakeup_fd(-1)
+        self._wakeups.close()
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
-    def _on_signal(self) -> None:
-        [number] = self._wakeups[0].recv(1)
+    def _on_signals(self) -> None:
+        for number in self._wakeups.take():
+            self._on_signal(number)
+
+    def _on_signal(self, number: int) -> None:
         now = time.monotonic()
         if number == signal.SIGTERM:
             # Its stack shows where the job was.
