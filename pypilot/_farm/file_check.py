@@ -2,12 +2,15 @@
 
 import functools
 import os
+from collections.abc import Iterator
+from typing import Any
 
 from pypilot._farm import file_states
 from pypilot._farm.file_states import Entry, FileStates, Records
 from pypilot._farm.keys import Ignored
 from pypilot._farm.messages import Files
 from pypilot._journal.farm_tables import FarmJournal
+from pypilot._shipping import ownership
 
 _WRITTEN = "pypilot.written"
 
@@ -49,7 +52,7 @@ class FileCheck:
             unknown = [part for part in found["with"] if (part, function, folder) not in verdicts]
             waiting += unknown
             if not unknown and (waiting.pop(), function, folder) not in verdicts:
-                changes = (self._change(Entry(*e), function, folder) for e in found["files"])
+                changes = (self._change(entry, function, folder) for entry in _entries(found))
                 earlier = [verdicts[part, function, folder] for part in found["with"]]
                 cause = next(filter(None, earlier), None) or next(filter(None, changes), None)
                 verdicts[name, function, folder] = cause
@@ -87,3 +90,15 @@ class FileCheck:
         if kind in ("listing", "glob"):
             return f"the list of files in {shown}"
         return {"output": f"the output {shown}", "folder": "the script's folder"}.get(kind, shown)
+
+
+def _entries(record: dict[str, Any]) -> Iterator[Entry]:
+    """In a copy of the project, a path such as `HERE.parent / "data"` leads to the copy's file."""
+    here = ownership.script_folders()[1]
+    then = record.get("script", here)
+    for entry in map(Entry._make, record["files"]):
+        yield entry
+        if then != here and os.path.isabs(entry.place):
+            copy = os.path.normpath(os.path.join(here, os.path.relpath(entry.place, then)))
+            if os.path.exists(copy):
+                yield entry._replace(place=copy)

@@ -1,7 +1,8 @@
 """Hears what a task does to files, through Python's audit events.
 
 Looking at a file with `os.stat` raises no event. So while a task whose code asks whether files
-exist is running, that function is wrapped.
+exist is running, that function is wrapped. So is `os.path.expanduser`, through which some libraries
+pass each path on its way to their compiled code.
 """
 
 import _thread
@@ -24,7 +25,8 @@ from pypilot._shipping.routines import file_names, is_like_a_path
 from pypilot._shipping.script import running_script
 
 PROBES = {"exists", "lexists", "isfile", "is_file", "isdir", "is_dir"}
-LOOKS = {*PROBES, "stat", "getsize", "getmtime"}
+_COMPILED_READERS = ("polars", "pyarrow", "xarray")
+LOOKS = {*PROBES, "stat", "getsize", "getmtime", *_COMPILED_READERS}
 _SYSTEM = (
     "/proc/",
     "/sys/",
@@ -33,13 +35,13 @@ _SYSTEM = (
     "/sbin/",
     "/lib/",
     "/lib64/",
-    "/run/",
     "/var/cache/",
 )
 _SYSTEM_PARTS = ("bin", "sbin", "lib", "lib64", "libexec", "share", "etc", "include")
 _GO_BETWEENS = ("genericpath", "posixpath", "pathlib")
 _READERS_OF_SOURCE = ("importlib", "_frozen_importlib", "zipimport", "linecache", "tokenize")
 _REPLACES = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
+_RUN_AS_MODULE = re.compile(r"python[\d.]* (?:-\w+ )*-m ([\w.]+)")
 _SEPARATORS = re.compile(r"[\s=,:;<>|&()'\"]+")
 
 
@@ -65,24 +67,26 @@ class Events:
     """What it has made, changed or removed, with all that is inside."""
     appended: set[str] = field(default_factory=set)
     has_children: bool = False
+    has_links: bool = False
 
 
 class Listener:
     def __init__(self, states: FileStates, at_first_event: Callable[[], None]) -> None:
         self._states, self._at_first_event = states, at_first_event
         self.events: Events | None = None
-        self._plain_stat = os.stat
+        self._plain = os.stat, os.path.expanduser
         self._is_busy: set[int] = set()
         _install_hook()
 
     def start(self, *, hears_looks: bool) -> None:
         _listening[:], self.events = [self], None
         if hears_looks:
-            os.stat = _watched_stat
+            os.stat, os.path.expanduser = _watched_stat, _watched_expanduser
 
     def stop(self) -> None:
         _listening.clear()
-        os.stat = self._plain_stat
+        if os.stat is _watched_stat:
+            os.stat, os.path.expanduser = self._plain
 
     def counts(self, path: str) -> bool:
         if self._states.is_the_journals(path) or "__pycache__" in path:
@@ -109,7 +113,9 @@ class Listener:
 
     def _use(self, kind: str, given: Any, frame: FrameType, pattern: Any = None) -> None:
         text = os.fsdecode(given)
-        if not self.counts(path := os.path.abspath(text)):
+        # A link that the task has made is its own, but what the link leads to is not.
+        resolve = os.path.realpath if self.events and self.events.has_links else os.path.abspath
+        if not self.counts(path := resolve(text)):
             return
         key = path, repr(pattern) if kind in ("listing", "glob") else ""
         use = self._begun().uses.get(key)
@@ -178,14 +184,48 @@ class Listener:
                 words.update(shlex.split(text))
         words.update(filter(None, map(shutil.which, [w for w in words if w.isidentifier()])))
         words -= {sys.executable}
+        folder = os.fsdecode(folder or "")
         for word in file_names(words):
-            path = os.path.join(os.fsdecode(folder or ""), word)
-            for match in glob.glob(path) if glob.has_magic(word) else ():
+            path = os.path.join(folder, word)
+            if glob.has_magic(word) or is_like_a_path(word) or status_of(path):
+                self._on_name(frame, path)
+            if word.endswith(".py") and self.counts(os.path.abspath(path)):
+                self._on_program(frame, os.path.dirname(path), os.path.basename(path))
+        for module in _RUN_AS_MODULE.findall(" ".join(map(os.fsdecode, whole))):
+            self._on_program(frame, folder, module)
+
+    def _on_name(self, frame: FrameType, path: str, recursive: bool = False) -> None:
+        """Other code than Python's is given a path or a pattern."""
+        if glob.has_magic(path) and not status_of(path):
+            self._on_glob(frame, path, recursive, None)
+            for match in glob.glob(path, recursive=recursive):
                 self._use("named", match, frame)
-            if glob.has_magic(word):
-                self._on_glob(frame, path, False, None)
-            elif is_like_a_path(word) or status_of(path):
-                self._use("named", path, frame)
+        else:
+            self._use("named", path, frame)
+
+    def _on_expanduser(self, frame: FrameType, path: Any) -> None:
+        if _home(frame) in _COMPILED_READERS:
+            self._on_name(frame, os.fsdecode(path), recursive=True)
+
+    def _on_program(self, frame: FrameType, folder: str, name: str) -> None:
+        for file in _modules_of(os.path.abspath(folder), name):
+            self._use("code", os.path.join(folder, file), frame)
+
+    def _on_exec(self, frame: FrameType, code: Any) -> None:
+        """A module that is loaded from a path need not be in `sys.modules`."""
+        is_module = _home(frame) in _READERS_OF_SOURCE and self.counts(code.co_filename)
+        if is_module and os.path.isfile(code.co_filename):
+            known = map(ownership.file_of, ownership.loaded_modules())
+            if code.co_filename not in known:
+                self._use("code", code.co_filename, frame)
+
+    def _on_link(self, frame: FrameType, source: Any, path: Any, *folders: int) -> None:
+        if all(folder < 0 for folder in folders):
+            # A symbolic link, which has one folder, leads on from where it lies.
+            start = os.path.dirname(os.fsdecode(path)) if len(folders) == 1 else ""
+            self._use("named", os.path.join(start, os.fsdecode(source)), frame)
+        self._made(path, folders[-1])
+        self._begun().has_links = True
 
     def _on_class(self, frame: FrameType, module: str, _name: str) -> None:
         """A pickle that a task loads may bring code that the walk has not seen."""
@@ -202,6 +242,7 @@ _HANDLERS: dict[str, Callable[..., object]] = {
     "pathlib.Path.rglob": functools.partial(Listener._on_path_glob, prefix="**/"),
     "sqlite3.connect": Listener._on_database,
     "ctypes.dlopen": lambda self, frame, name: self._use("named", name, frame),
+    "exec": Listener._on_exec,
     "pickle.find_class": Listener._on_class,
     "subprocess.Popen": lambda self, frame, _, *rest: self._on_child(frame, *rest[:2]),
     "os.posix_spawn": lambda self, frame, _, words, *rest: self._on_child(frame, words),
@@ -212,8 +253,8 @@ _HANDLERS: dict[str, Callable[..., object]] = {
     "os.rmdir": lambda self, _, path, folder: self._made(path, folder),
     "os.truncate": lambda self, _, path, size: self._made(path),
     "os.utime": lambda self, _, path, *rest: self._made(path, rest[-1]),
-    "os.link": lambda self, _, source, path, *rest: self._made(path, rest[-1]),
-    "os.symlink": lambda self, _, source, path, folder: self._made(path, folder),
+    "os.link": Listener._on_link,
+    "os.symlink": Listener._on_link,
     "os.rename": lambda self, _, old, new, *at: (self._made(old, at[0]), self._made(new, at[1])),
     "shutil.rmtree": lambda self, _, path, *folder: self._made(path, *folder),
 }
@@ -239,6 +280,29 @@ def _watched_stat(path: Any, *, _plain: Any = os.stat, **options: Any) -> Any:
     for listener in _listening[:] if options.get("dir_fd") is None else ():
         listener.hear(Listener._on_stat, (path,))
     return _plain(path, **options)
+
+
+@functools.wraps(os.path.expanduser)
+def _watched_expanduser(path: Any, *, _plain: Any = os.path.expanduser) -> Any:
+    expanded = _plain(path)
+    for listener in _listening[:]:
+        listener.hear(Listener._on_expanduser, (expanded,))
+    return expanded
+
+
+@functools.lru_cache(maxsize=256)
+def _modules_of(folder: str, name: str) -> list[str]:
+    """Return the files in a folder that a Python script or module there may import."""
+    from modulefinder import ModuleFinder
+
+    finder: Any = ModuleFinder([folder])
+    with contextlib.suppress(Exception):  # Whatever is wrong, the child will report it.
+        if name.endswith(".py"):
+            finder.run_script(os.path.join(folder, name))
+        else:
+            finder.import_hook(name, None, ["__main__"])
+    files = filter(None, (module.__file__ for module in finder.modules.values()))
+    return [os.path.relpath(file, folder) for file in files]
 
 
 @functools.cache

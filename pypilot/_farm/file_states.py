@@ -62,7 +62,10 @@ class Records:
         others = sorted({*filter(None, others)})
         if not (entries or draws) and len(others) < 2:
             return "".join(others)
-        text = json.dumps({"files": sorted(set(entries)), "with": others, "draws": draws})
+        record: dict[str, object] = {"files": sorted(set(entries)), "with": others, "draws": draws}
+        if any(os.path.isabs(entry.place) for entry in entries):
+            record["script"] = ownership.script_folders()[1]
+        text = json.dumps(record)
         name = xxhash.xxh3_128_hexdigest(text.encode())
         if name not in self._known:
             self._known.add(name)

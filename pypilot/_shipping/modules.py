@@ -16,7 +16,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from pypilot._base.errors import PilotError
-from pypilot._shipping import functions, ownership
+from pypilot._shipping import functions, ownership, pickling
 from pypilot._shipping.bytecode import facts_of
 from pypilot._shipping.own_globals import Unsent
 from pypilot._shipping.packed import Setting, Slot
@@ -124,8 +124,14 @@ def value_of(slot: Slot) -> Any:
     return getattr(owner, "__dict__", {}).get(name, MISSING)
 
 
-def _set(slot: Slot, value: object) -> None:
-    delattr(*_owner(slot)) if value is MISSING else setattr(*_owner(slot), value)
+def _set(slot: Slot, value: Any) -> None:
+    owner, name = _owner(slot)
+    if value is MISSING:
+        delattr(owner, name)
+    elif name == "registry" and functions.registry_of(owner):
+        pickling.fill_registry(owner, dict(value))
+    else:
+        setattr(owner, name, value)
 
 
 def _owner(slot: Slot) -> tuple[Any, str]:

@@ -30,6 +30,7 @@ from pypilot._shipping import (
     pickling,
     references,
     sharing,
+    sources,
 )
 from pypilot._shipping.buffers import LARGE_BYTES, Buffer
 from pypilot._shipping.bytecode import Path
@@ -213,7 +214,7 @@ class Packer(pickling.Pickler):
         kind = type(thing)
         if kind is FunctionType and not functions.registry_of(thing):
             return self._reduce_function(thing)
-        if kind is object:
+        if kind is object and (id(thing) in self._tokens or not sources.home_of_sentinel(thing)):
             return self._reduce_token(thing, self._token(thing, "builtins", "object"))
         if issubclass(kind, type):
             return self._reduce_class(thing)

@@ -16,7 +16,7 @@ from typing import Any
 
 import cloudpickle
 
-from pypilot._shipping import functions
+from pypilot._shipping import functions, sources
 from pypilot._shipping.packed import Token
 
 # Results in journals of version 1 know this module by this name.
@@ -55,6 +55,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _reduce(self, thing: Any) -> Any:
         kind = type(thing)
+        if kind is object and (place := sources.home_of_sentinel(thing)):
+            return find, place
         if kind is functions.CACHED_FUNCTION and not functions.is_importable(thing):
             return make_cached, (thing.__wrapped__, thing.cache_parameters())
         if kind is functools.cached_property:  # which holds a lock in Python 3.11

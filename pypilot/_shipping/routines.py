@@ -20,6 +20,7 @@ ENVIRONMENT_WORDS = {"environ", "environb", "getenv", "putenv", "expandvars"}
 _CHILD_WORDS = {"subprocess", "system", "popen"}
 _LONGEST_PATH = 4096
 _FEW_NAMES = 32
+_IN_QUERY = re.compile(r"(?i:from|join|read_\w+\()\s*'([^'\n\0]+\.\w+)'")
 _PATH = re.compile(r"/|\.[A-Za-z]\w{0,9}$")
 
 
@@ -123,6 +124,7 @@ def is_like_a_path(text: str) -> bool:
 def file_names(strings: Collection[str]) -> tuple[str, ...]:
     """Return those strings that may name a file."""
     names = [s for s in strings if 0 < len(s) < _LONGEST_PATH and "\n" not in s and "\0" not in s]
+    names += [name for text in strings if "'" in text for name in _IN_QUERY.findall(text)]
     if len(names) > _FEW_NAMES:
         here = set(os.listdir())
         names = [name for name in names if name in here or is_like_a_path(name)]

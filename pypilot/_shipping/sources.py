@@ -93,6 +93,15 @@ def assigned_names() -> frozenset[str]:
     return _assigned_names(len(sys.modules))
 
 
+def home_of_sentinel(thing: object) -> tuple[str, str] | None:
+    """Return the module and name under which every import makes such a plain `object()`."""
+    for module in ownership.loaded_modules():
+        for name, value in list(getattr(sys.modules[module], "__dict__", {}).items()):
+            if value is thing and name not in assigned_names():
+                return module, name
+    return None
+
+
 def digest_of(path: str) -> str:
     """Return a digest of a module's file that comments and docstrings leave unchanged."""
     tree = _parsed(path)

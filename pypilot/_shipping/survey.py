@@ -13,6 +13,7 @@ import marshal
 import os
 import sqlite3
 import sys
+import threading
 import types
 from concurrent.futures import Future
 from pathlib import PurePath
@@ -22,7 +23,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import xxhash
 
-from pypilot._shipping import canonical, functions, memmaps, ownership, references
+from pypilot._shipping import canonical, functions, library_values, memmaps, ownership, references
 from pypilot._shipping.bytecode import Path, facts_of
 from pypilot._shipping.canonical import Canonical
 from pypilot._shipping.functions import ATOMS, NUMBERS
@@ -142,7 +143,14 @@ class _Survey(Canonical):
         if isinstance(thing, type):
             body = canonical.class_body(thing)
             names = sorted(body.keys() - without - {"__module__"})
-            return type(thing), thing.__bases__, [(name, body[name]) for name in names]
+            fields = [
+                (getattr(field.type, "__name__", None) or _text(field.type), field.metadata)
+                for field in vars(thing).get("__dataclass_fields__", {}).values()
+            ]
+            return type(thing), thing.__bases__, [(name, body[name]) for name in names], fields
+        if isinstance(thing, functions.CACHED_FUNCTION):
+            # Ranks have filled it as MAIN has, from files that no task will open again.
+            return canonical.of_wrapper(thing), library_values.cached_results(thing)
         if registry := functions.registry_of(thing):
             return registry
         if isinstance(thing, FunctionType):
@@ -164,7 +172,7 @@ class _Survey(Canonical):
             self._strings.add(str(value))
         if numpy and kind is numpy.ndarray:
             self._strings.update(value.ravel().tolist() if value.dtype.kind == "U" else ())
-            return [b"A", *map(form, canonical.of_array(value))]
+            return [b"A", *map(form, library_values.of_array(value))]
         if numpy and kind is numpy.memmap:
             return [b"M", form(memmaps.place_of(value) or numpy.asarray(value))]
         return [b"O", form(self._described(value))]
@@ -196,6 +204,8 @@ class _Survey(Canonical):
             return self._shared(value)
         if parts := canonical.of_wrapper(value) or functions.global_object(value):
             return parts
+        if tree := library_values.of_tree(value):
+            return tree
         if role := _role(kind):
             return self._resource(value, role)
         if functions.is_generator(kind):
@@ -269,9 +279,10 @@ class _Survey(Canonical):
         try:
             reduced = canonical.reduced(value)
             if isinstance(reduced, str):
+                self._opaque += " " in reduced  # no true name, as that from `np.frompyfunc`
                 self._edges["module", str(getattr(value, "__module__", "")), (reduced,)] = None
                 return kind, reduced
-            return *reduced[:4], list(reduced[4])
+            return *reduced[:4], list(reduced[4]), *library_values.scanned_files(value)
         except RecursionError:
             raise
         except Exception:
@@ -309,10 +320,16 @@ def _role(kind: Any) -> str:
     """Say whether a class's objects are "inert", a "connection", or else values."""
     if issubclass(kind, io.IOBase):
         return "" if issubclass(kind, io.StringIO | io.BytesIO) else "connection"
+    if issubclass(kind, threading.local):
+        return "connection"
     homes = {str(cls.__module__).partition(".")[0] for cls in kind.__mro__}
     if homes & _INERT or issubclass(kind, Future):
         return "inert"
     return "connection" if homes & _CONNECTIONS else ""
+
+
+def _text(annotation: object) -> str:
+    return annotation if isinstance(annotation, str) else ""
 
 
 def _portable(text: str) -> object:

@@ -131,6 +131,12 @@ class Walker:
         node = Node(strings=strings, words=words)
         if not sources.PARSES_COMMAND_LINE.isdisjoint(words):
             node.edges[_COMMAND_LINE] = None
+        if "__subclasses__" in words:
+            for cls in _derived_classes():
+                node.edges |= references.of_name(cls)
+                # A rank has made the script's subclasses of a module's class for itself.
+                if functions.is_importable(cls) or functions.is_script(cls.__base__.__module__):
+                    node.needs |= self._packer.pack_arguments(cls).edges
         if IMPORTS_BY_NAME.intersection(words):
             node.edges |= {("module", name, ()): None for name in ownership.loaded_modules()}
             node.checks = [(_count_of_modules, _count_of_modules())]
@@ -330,13 +336,38 @@ def _attributes(thing: Any) -> set[str]:
             name
             for name, value in canonical.class_body(thing).items()
             if type(value) is FunctionType
+            or _is_scripts_descriptor(value)
             or not (name.startswith("__") or hasattr(type(value), "__get__"))
         }
-    is_plain = type(thing) is FunctionType and not functions.registry_of(thing)
+    if registry := functions.registry_of(thing):
+        is_extended = any(one.__module__ != thing.__module__ for one in registry.values())
+        return {"registry"} if is_extended else set()
+    is_plain = type(thing) is FunctionType
     if thing.__qualname__.endswith("__") or not (is_plain or _is_users_object(thing)):
         return set()
     defaults = [name for name in functions.DEFAULTS if getattr(thing, name, None)]
     return {name for name in vars(thing) if not name.startswith("__")}.union(defaults)
+
+
+def _is_scripts_descriptor(value: Any) -> bool:
+    if type(value) not in (property, staticmethod, classmethod):
+        return False
+    function = value.fget if type(value) is property else value.__func__
+    return functions.is_script(getattr(function, "__module__", None))
+
+
+def _derived_classes() -> list[Any]:
+    """Return the user's classes that have a base of the user's, in the order of definition."""
+    found: list[type] = [object]
+    derived, seen = {}, set()
+    for base in found:  # which grows
+        for cls in type.__subclasses__(base):
+            if references.is_users(base.__module__):
+                derived[id(cls)] = cls
+            if id(cls) not in seen:
+                seen.add(id(cls))
+                found.append(cls)
+    return list(derived.values())
 
 
 def _is_users_object(thing: object) -> bool:
