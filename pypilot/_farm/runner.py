@@ -148,6 +148,7 @@ class Runner:
             script.bind(needs.bindings)
             if self._has_process:
                 self._modules.apply(needs.settings)
+            self._modules.clear_outdated(needs)
             self._draws.take_arrivals(for_one_task=False)
             self._recipe = recipe
             self._function = None if recipe.has_state else script.unpack(recipe.function)

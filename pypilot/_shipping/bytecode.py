@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -77,6 +78,10 @@ def facts_of(code: CodeType) -> Facts:
             elif operation.endswith("_CONST"):
                 strings.update(_strings(value))
             reseeds |= is_method and value in RESEEDING and steps[at - 1].value != "random"
+    if words & {"query", "eval"}:  # pandas looks up @name among its caller's variables.
+        for name in re.findall(r"@([^\W\d]\w*)", " ".join(sorted(strings))):
+            if not any(name in body.co_varnames for body in nested(code)):
+                paths["global"][name][()] = None
     imports = [
         found._replace(path=found.path + path)
         for name, found in bound

@@ -19,9 +19,12 @@ from pypilot._base.errors import PilotError
 from pypilot._shipping import functions, ownership, pickling
 from pypilot._shipping.bytecode import facts_of
 from pypilot._shipping.own_globals import Unsent
-from pypilot._shipping.packed import Setting, Slot
+from pypilot._shipping.packed import Needs, Setting, Slot
 from pypilot._shipping.script import Script
 from pypilot._shipping.survey import MISSING, Findings, survey
+
+# A module's caches outlive a farm.
+_cache_marks: dict[Slot, int] = {}
 
 
 def digest_of(value: Any, found: Findings) -> bytes:
@@ -58,6 +61,15 @@ class Modules:
             if self._applied.get(slot) != settings[slot] and slot not in self._own:
                 self._apply(slot, settings[slot])
                 self._applied[slot] = settings[slot]
+
+    def clear_outdated(self, needs: Needs) -> None:
+        """Empty each `functools.cache` that was filled under other values of its globals."""
+        for slot, (mark, inputs) in needs.caches.items():
+            before, _cache_marks[slot] = _cache_marks.get(slot), mark
+            if before != mark and (before is not None or inputs & self._originals.keys()):
+                cache = value_of(slot) if slot[0] == "module" else self._script.value_of(slot)
+                if isinstance(cache, functions.CACHED_FUNCTION):
+                    cache.cache_clear()
 
     @contextlib.contextmanager
     def initializing(self) -> Iterator[None]:

@@ -49,6 +49,8 @@ class Needs(NamedTuple):
     own_process: bool
     """Whether MAIN or the task could change what a thread would share with MAIN."""
     reseeds: bool
+    caches: dict[Slot, tuple[int, frozenset[Slot]]]
+    """For each function under `functools.cache`, a hash of the globals behind it, and those."""
 
 
 class Recipe(NamedTuple):

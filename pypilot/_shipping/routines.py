@@ -114,7 +114,8 @@ class Routines:
         imports += [slot[1] for slot in settings]
         own_process = self._on_thread and _needs_own_process(reach)
         reseeds = any(node.reseeds for node in reach.nodes.values())
-        return Needs(bindings, settings, tuple(dict.fromkeys(imports)), own_process, reseeds)
+        modules = tuple(dict.fromkeys(imports))
+        return Needs(bindings, settings, modules, own_process, reseeds, _caches(reach))
 
 
 def is_like_a_path(text: str) -> bool:
@@ -133,6 +134,16 @@ def file_names(strings: Collection[str]) -> tuple[str, ...]:
 
 def _covers(routine: Routine, needed: Edges, counted: Edges) -> bool:
     return needed.keys() <= routine.reach.nodes.keys() and counted.keys() <= routine.counted.keys()
+
+
+def _caches(reach: Reach) -> dict[Slot, tuple[int, frozenset[Slot]]]:
+    caches = {}
+    for edge, node in reach.nodes.items():
+        if node.is_cache and node.binding:
+            behind = reach.behind({edge: None}, with_needs=True)
+            inputs = frozenset(filter(None, (other.binding for _, other in behind)))
+            caches[node.binding[0]] = hash(inputs), frozenset(slot for slot, _ in inputs)
+    return caches
 
 
 def _needs_own_process(reach: Reach) -> bool:

@@ -37,6 +37,7 @@ PARSES_COMMAND_LINE = {"parse_args", "parse_known_args"}
 COMMAND_LINE = {"argv", *PARSES_COMMAND_LINE}
 LOOKS_UP_BY_NAME = {"eval", "exec", "globals"}
 _ASSIGNS_BY_NAME = {"setattr", "delattr", "vars", "__dict__", "patch", "reload", *LOOKS_UP_BY_NAME}
+_read_files: dict[str, tuple[int, int] | None] = {}
 
 
 @dataclass(eq=False)
@@ -100,6 +101,15 @@ def home_of_sentinel(thing: object) -> tuple[str, str] | None:
             if value is thing and name not in assigned_names():
                 return module, name
     return None
+
+
+def forget_if_edited() -> None:
+    """A notebook lives through many edits of its modules, so each farm looks at them again."""
+    script = ownership.file_of("__main__")
+    if any(_version_of(file) != seen for file, seen in _read_files.items() if file != script):
+        _read_files.clear()
+        for cache in _words_behind, _assigned_names, _assigned_in, _statements, _tree:
+            cache.cache_clear()
 
 
 def digest_of(path: str) -> str:
@@ -259,8 +269,17 @@ def _word(node: ast.AST) -> str:
 
 @functools.cache
 def _tree(module: str) -> ast.Module | None:
-    file = ownership.file_of(module)
-    return _parsed(file) if file else None
+    if not (file := ownership.file_of(module)):
+        return None
+    _read_files[file] = _version_of(file)
+    return _parsed(file)
+
+
+def _version_of(file: str) -> tuple[int, int] | None:
+    with contextlib.suppress(OSError):
+        status = Path(file).stat()
+        return status.st_size, status.st_ctime_ns
+    return None
 
 
 def _parsed(path: str) -> ast.Module | None:

@@ -47,6 +47,7 @@ class Node:
     """Whether it is state of a module's that MAIN or a task may change."""
     is_data: bool = False
     reseeds: bool = False
+    is_cache: bool = False
     definition: Any = None
     modules: Iterable[str] = ()
     """The user's modules that it has looked into."""
@@ -88,11 +89,12 @@ class Reach:
     def is_current(self) -> bool:
         return all(map(operator.is_, map(operator.call, self._checks), self._values))
 
-    def behind(self, edges: Edges) -> list[tuple[Edge, Node]]:
+    def behind(self, edges: Edges, *, with_needs: bool = False) -> list[tuple[Edge, Node]]:
         """Return the nodes that a result depends on, if its call has these edges."""
         found, seen = list(edges), set(edges)
         for edge in found:  # which grows
-            more = self.nodes[edge].edges.keys() - seen
+            node = self.nodes[edge]
+            more = (node.needs | node.edges if with_needs else node.edges).keys() - seen
             seen |= more
             found += more
         return [(edge, self.nodes[edge]) for edge in found]
@@ -104,6 +106,7 @@ class Walker:
     def __init__(self, packer: Packer, has_journal: bool) -> None:
         self._packer, self._has_journal = packer, has_journal
         self._definitions: dict[int, tuple[object, Node]] = {}
+        sources.forget_if_edited()
 
     def visit(self, edge: Edge, target: Any) -> Node:
         match edge:
@@ -199,6 +202,7 @@ class Walker:
             return self._whole(namespace, is_script)
         name, value = path[0], namespace.get(path[0], MISSING)
         node = Node(checks=[(partial(namespace.get, name, MISSING), value)])
+        node.is_cache = isinstance(value, functions.CACHED_FUNCTION)
         if value is MISSING:
             if name in sources.LOOKS_UP_BY_NAME:
                 node.edges["global", id(namespace), ()] = namespace

@@ -117,3 +117,48 @@ def test_an_edited_copy_of_a_project_has_no_stale_result(tmp_path, ranks):
     assert run(tmp_path / "first", 1) == ""
     shutil.copytree(tmp_path / "first", tmp_path / "copy")
     assert "padded" not in run(tmp_path / "copy", 2)
+
+
+CHANGES_BETWEEN_CALLS = """
+    import functools, pandas as pd, pypilot as pi
+    from pathlib import Path
+    import settings
+
+    @functools.cache
+    def own(): return LEVEL
+    def cached(): return settings.level(), own(), settings.unrelated()
+    def queried(): return pd.DataFrame({"x": [1, 2, 3]}).query("x == @LEVEL").x.item()
+    def late():
+        import edited
+        return edited.VALUE
+
+    settings.level()
+    with pi.Farm() as farm:
+        for LEVEL in 1, 2, 3:
+            settings.LEVEL = LEVEL
+            assert farm.submit(cached).result() == (LEVEL, LEVEL, 0)
+            assert farm.submit(queried).result() == LEVEL
+    for value in 1, 22:
+        Path("edited.py").write_text(f"VALUE = {value}")
+        with pi.Farm(journal="j.db", isolate=True) as farm:
+            assert farm.submit(late).result() == value
+    print("the end")
+"""
+SETTINGS = """
+import functools
+LEVEL = 0
+@functools.cache
+def level(): return LEVEL
+@functools.cache
+def unrelated():
+    with open("loads", "ab") as loads:
+        return loads.write(b"x") and loads.tell() - 1
+"""
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_what_changes_between_calls_reaches_caches_queries_and_late_imports(tmp_path, ranks):
+    (tmp_path / "settings.py").write_text(SETTINGS)
+    (tmp_path / "main.py").write_text(textwrap.dedent(CHANGES_BETWEEN_CALLS))
+    outcome = support.run([sys.executable, "-B", "main.py"], ranks=ranks, cwd=tmp_path)
+    assert (outcome.status, outcome.stdout) == (0, "the end\n"), outcome.stderr
