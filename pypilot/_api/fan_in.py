@@ -12,7 +12,14 @@ from pypilot._base.errors import FormatError, FormatMismatch, PilotError
 from pypilot._base.place import user_place
 from pypilot._format.codec import Codec
 from pypilot._format.layout import Part
-from pypilot._format.reduction import Reduction, Shapes, has_shapes, shapes_in, with_shapes
+from pypilot._format.reduction import (
+    Reduction,
+    Shapes,
+    has_shapes,
+    reduction_of,
+    shapes_in,
+    with_shapes,
+)
 from pypilot._protocol import collectives
 from pypilot._protocol.ends import await_any
 from pypilot._protocol.envelopes import MEETING
@@ -148,7 +155,7 @@ class Reducer(_FanIn):
         if own is not _NOTHING:
             own, shapes = with_shapes(codec, own)
             given.append((f"{self._context.graph.name_of(self._context.rank)} gave own=", shapes))
-            reduction = Reduction(codec, False, shapes)
+            reduction = reduction_of(codec, shapes)
             totals = reduction.lift(own, borrowed=True)
 
         def check() -> None:
@@ -161,7 +168,7 @@ class Reducer(_FanIn):
 
         messages = self._collect(call, codec, timeout, check)
         if own is _NOTHING:
-            return Reduction(codec, False, given[0][1]), None, messages
+            return reduction_of(codec, given[0][1]), None, messages
         return reduction, totals, messages
 
     def _shapes_differ(self, codec: Codec, *sides: tuple[str, Shapes]) -> FormatMismatch:

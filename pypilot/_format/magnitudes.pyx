@@ -18,12 +18,24 @@ def magnitude_bound(items):
     if type(items) is not ndarray or items.dtype is not INT64 or not items.flags.c_contiguous:
         return largest_magnitude(items)
     cdef Py_buffer view
-    cdef int64_t item
-    cdef uint64_t bits = 0
+    # Separate totals let the compiler use vectors.
+    cdef uint64_t first = 0, second = 0, third = 0, fourth = 0
     cdef Py_ssize_t index
     PyObject_GetBuffer(items, &view, PyBUF_SIMPLE)
-    for index in range(view.len // 8):
-        memcpy(&item, <char *>view.buf + 8 * index, 8)
-        bits |= <uint64_t>(item ^ (item >> 63))
+    cdef const char *at = <char *>view.buf
+    for index in range(view.len // 32):
+        first |= bits_at(at)
+        second |= bits_at(at + 8)
+        third |= bits_at(at + 16)
+        fourth |= bits_at(at + 24)
+        at += 32
+    for index in range(view.len % 32 // 8):
+        first |= bits_at(at + 8 * index)
     PyBuffer_Release(&view)
-    return bits + 1
+    return (first | second | third | fourth) + 1
+
+
+cdef inline uint64_t bits_at(const char *at) noexcept:
+    cdef int64_t item
+    memcpy(&item, at, 8)
+    return item ^ (item >> 63)

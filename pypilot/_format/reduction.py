@@ -1,5 +1,6 @@
 """Combines the contributions to a reduce, term by term."""
 
+import functools
 import sys
 from typing import Any
 
@@ -39,12 +40,11 @@ def has_shapes(codec: Codec) -> bool:
 def shapes_in(codec: Codec, content: bytes) -> Shapes:
     """Return the shapes in a message, whose separate parts need not have come."""
     parts = enclosed_parts(content)
-    outlines = [(field, field.outline(parts)) for field in codec.fields]
-    return tuple(
-        (term, outline)
-        for term, (field, outline) in enumerate(outlines)
-        if outline and field.term.size == "^"
-    )
+    shapes = []
+    for term, field in enumerate(codec.fields):
+        if (outline := field.outline(parts)) and field.term.size == "^":
+            shapes.append((term, outline))
+    return tuple(shapes)
 
 
 def with_shapes(codec: Codec, own: Any) -> tuple[Any, Shapes]:
@@ -122,3 +122,9 @@ class Reduction:
             except Misfit as problem:
                 raise self._fields[term].error(problem, f"the result of {of}") from None
         return results[0] if len(results) == 1 else tuple(results)
+
+
+@functools.lru_cache(maxsize=256)
+def reduction_of(codec: Codec, shapes: Shapes) -> Reduction:
+    """Return one whose working forms can travel. It keeps nothing from one use to the next."""
+    return Reduction(codec, False, shapes)

@@ -12,7 +12,7 @@ from pypilot._format.codec import Codec
 from pypilot._format.folds import Fold
 from pypilot._format.layout import Message, Part, rooms_for
 from pypilot._format.padding import as_sent, bytes_of, bytes_to_send
-from pypilot._format.reduction import Reduction, shapes_in
+from pypilot._format.reduction import Reduction, reduction_of, shapes_in
 from pypilot._protocol.ends import Inlet, Outlet, await_readers
 from pypilot._protocol.envelopes import MEETING, SMALL
 from pypilot._protocol.node import CallSite, Node
@@ -76,7 +76,7 @@ def attend_broadcast(
 def attend_reduce(
     outlet: Outlet, codec: Codec, message: Message, members: Members, site: CallSite
 ) -> None:
-    reduction = Reduction(codec, False, shapes_in(codec, message[0]))
+    reduction = reduction_of(codec, shapes_in(codec, message[0]))
     own = reduction.lift(codec.decode(message[0], message[1]), borrowed=True)
     outlet.post(MEETING, message, site)
     outlet.await_go_ahead(site)

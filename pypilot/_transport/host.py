@@ -9,6 +9,7 @@ import contextlib
 import importlib
 import mmap
 import os
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -71,7 +72,7 @@ def meet_neighbours(comm: MPI.Intracomm) -> Host:
             address = rings().address_of(token)
         if not objection and place == 0:
             try:
-                descriptor = os.memfd_create(_name(token))
+                descriptor = rings().nameless_file(_name(token).encode())
                 stack.callback(os.close, descriptor)
                 # Memory that ran out later would be a bus error.
                 os.posix_fallocate(descriptor, 0, count * rings().RING_SIZE)
@@ -115,7 +116,7 @@ def _objection() -> str:
         return f"{SWITCH} is 0"
     if not is_compiled(mailbox):
         return "a rank runs plain Python"
-    return "" if hasattr(os, "memfd_create") else "this system has no nameless files"
+    return "" if sys.platform == "linux" else "this system is not Linux"
 
 
 def _name(token: bytes | bytearray) -> str:

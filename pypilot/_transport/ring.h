@@ -10,10 +10,11 @@
 #include <string.h>
 #include <time.h>
 #ifdef __linux__
-#include <linux/futex.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
+/* Spelt out, since not every system has the kernel's headers installed. */
+enum { FUTEX_SLEEP = 0, FUTEX_ROUSE = 1, CLOSE_ON_EXEC = 1 };
 #endif
 
 #ifndef RING_BYTES
@@ -81,7 +82,7 @@ static inline int ring_put(Ring *ring, uint64_t *known_head, Frame frame, const 
     /* Either this sees the flag, or `ring_nap` sees the new tail. */
     if (atomic_load(&ring->is_asleep) && atomic_exchange(&ring->is_asleep, 0)) {
 #ifdef __linux__
-        syscall(SYS_futex, &ring->is_asleep, FUTEX_WAKE, 1, NULL, NULL, 0);
+        syscall(SYS_futex, &ring->is_asleep, FUTEX_ROUSE, 1, NULL, NULL, 0);
 #endif
     }
     return 1;
@@ -120,13 +121,23 @@ static inline int ring_nap(Ring *ring, double seconds) {
     int is_empty = atomic_load(&ring->tail) == ring_head(ring);
     if (is_empty) {
 #ifdef __linux__
-        syscall(SYS_futex, &ring->is_asleep, FUTEX_WAIT, 1, &span, NULL, 0);
+        syscall(SYS_futex, &ring->is_asleep, FUTEX_SLEEP, 1, &span, NULL, 0);
 #else
         nanosleep(&span, NULL);
 #endif
     }
     atomic_store(&ring->is_asleep, 0);
     return is_empty;
+}
+
+/* Return the descriptor of a new file in memory, or -1. Conda's Python has no `os.memfd_create`. */
+static inline int open_nameless(const char *name) {
+#ifdef SYS_memfd_create
+    return syscall(SYS_memfd_create, name, (long)CLOSE_ON_EXEC);
+#else
+    errno = ENOSYS;
+    return -1;
+#endif
 }
 
 static inline void relax(void) {

@@ -11,7 +11,7 @@ cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.errno cimport ESRCH
+from libc.errno cimport ESRCH, errno
 from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
@@ -25,6 +25,10 @@ from collections import deque
 
 from pypilot._base.errors import PilotError
 from pypilot._transport.mailbox import pieces_of
+
+
+cdef extern from "<sched.h>" nogil:
+    int sched_yield()
 
 
 cdef extern from "ring.h" nogil:
@@ -49,6 +53,7 @@ cdef extern from "ring.h" nogil:
     bint ring_nap(Ring *ring, double seconds)
     uint64_t ring_head(Ring *ring)
     void relax()
+    int open_nameless(const char *name)
     int copy_across(int pid, bint is_writing, char *here, uint64_t there, size_t length)
     void copy_open(Ring *ring, const Copy *copy)
     bint copy_is_open(Ring *ring, const Copy *copy)
@@ -80,6 +85,8 @@ cdef struct Neighbour:
 RING_SIZE = sizeof(Ring)
 # The seconds for which a patient poll looks. Where ranks share cores, it keeps its peer waiting.
 cdef double PATIENCE = 30e-6, CROWDED_PATIENCE = 1e-6
+# After this long it yields between looks.
+cdef double SPIN = 10e-6
 # The helper thread cannot move a backlog while a C call holds the interpreter. So a send gives the
 # receiver's helper this long to make room, before it begins one.
 cdef double GRACE = 0.03
@@ -91,6 +98,13 @@ def can_copy(int pid, uint64_t address, bytes expected):
     if copy_across(pid, False, found, address, len(found)) or found != expected:
         return False
     return not copy_across(pid, True, found, address, len(found))
+
+
+def nameless_file(bytes name):
+    cdef int descriptor = open_nameless(name), error = errno
+    if descriptor < 0:
+        raise OSError(error, os.strerror(error))
+    return descriptor
 
 
 def address_of(unsigned char[::1] memory):
@@ -350,7 +364,11 @@ cdef class RingMailbox(Mailbox):
         if not until[0]:
             until[0] = now() + self._patience
             return True
-        return now() < until[0]
+        cdef double left = until[0] - now()
+        # The scheduler may have put the peer on this very core.
+        if 0 < left < self._patience - SPIN:
+            sched_yield()
+        return left > 0
 
     cdef bint _take_frame(self) except -1:
         """Store or use the first frame in the ring. Return False if there is none."""

@@ -68,7 +68,8 @@ def test_the_bound_on_magnitudes_is_never_too_low():
     chance = np.random.default_rng(0)
     for bits in range(64):
         items = chance.integers(-(2**bits), 2**bits - 1, 37, endpoint=True)
-        for array in (items, items[::2], np.array([-(2**bits)]), np.array([2**bits - 1])):
+        lone = np.eye(37, dtype=np.int64)[bits % 37] * -(2**bits)
+        for array in (items, items[::2], lone, np.array([-(2**bits)]), np.array([2**bits - 1])):
             largest = max(abs(item) for item in array.tolist())
             assert largest <= magnitude_bound(array) <= 2 * largest + 1
 
