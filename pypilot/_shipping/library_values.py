@@ -26,7 +26,7 @@ def of_array(array: Any) -> tuple[object, ...]:
 
 def of_tree(value: Any) -> object:
     """Return what makes up one of SciPy's k-d trees, whose nodes hold addresses."""
-    if isinstance(value, getattr(sys.modules.get("scipy.spatial"), "cKDTree", ())):
+    if _is_a(value, "scipy.spatial", "cKDTree"):
         extra = getattr(value, "__dict__", None)
         return type(value), value.data, value.indices, value.leafsize, value.boxsize, extra
     return None
@@ -34,7 +34,7 @@ def of_tree(value: Any) -> object:
 
 def scanned_files(value: Any) -> list[str]:
     """Return the files that a lazy Polars query will read. Only its serialized plan has all."""
-    if not isinstance(value, getattr(sys.modules.get("polars"), "LazyFrame", ())):
+    if not _is_a(value, "polars", "LazyFrame"):
         return []
     plan, files = value.serialize(), set()
     for end in {suffix.end() for suffix in _TABLE_SUFFIX.finditer(plan)}:
@@ -58,6 +58,10 @@ def cached_results(function: Any) -> list[object]:
     ]
     # A bounded cache gives its keys and results, and then a dict of its own links.
     return [part for part in held if not _holds_links(part)]
+
+
+def _is_a(value: object, module: str, name: str) -> bool:
+    return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
 
 
 def _holds_links(part: object) -> bool:

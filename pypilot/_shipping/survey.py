@@ -15,6 +15,7 @@ import sqlite3
 import sys
 import threading
 import types
+from collections.abc import Iterator
 from concurrent.futures import Future
 from pathlib import PurePath
 from types import FunctionType, MappingProxyType, ModuleType
@@ -128,7 +129,7 @@ class _Survey(Canonical):
             data = self.hash(self.form(value))
         except RecursionError:
             self._code.clear()
-            data = self.hash(self._pickled(value))
+            data = self.hash(b"".join(self._level_by_level(value)))
         code = self.hash(b"".join(self._code)) if self._code else b""
         is_opaque = bool(self._opaque)
         return Findings(data, code, self._edges, self._strings, is_opaque, self._generators)
@@ -158,6 +159,41 @@ class _Survey(Canonical):
         if references.is_users(type(thing).__module__):
             return type(thing), {k: v for k, v in vars(thing).items() if k not in without}
         return canonical.of_wrapper(thing) or self._decorated(thing)
+
+    def _level_by_level(self, value: object) -> Iterator[bytes]:
+        """Take apart what is too deep to recurse into, such as a linked list or a mesh."""
+        things: list[Any] = [value]
+        numbers: dict[int, int] = {}
+        for thing in things:  # which grows
+            kind = type(thing)
+            if kind in ATOMS or isinstance(thing, type):
+                yield self.form(thing)
+            elif id(thing) in numbers:
+                yield b"^%d;" % numbers[id(thing)]
+            else:
+                numbers[id(thing)] = len(numbers)
+                if kind in (tuple, list, set, frozenset, dict):
+                    parts = [*thing, *thing.values()] if kind is dict else [*thing]
+                    yield b"%a%d;" % (kind, len(parts))
+                    things += parts
+                    continue
+                try:
+                    if callable(thing) or not references.is_users(kind.__module__):
+                        yield self.form(thing)
+                        continue
+                except RecursionError:
+                    pass
+                things.append(self._one_level(thing))
+
+    def _one_level(self, thing: Any) -> object:
+        if isinstance(thing, FunctionType):
+            return self._function(thing, set())
+        try:
+            reduced = canonical.reduced(thing)
+            return reduced if isinstance(reduced, str) else (*reduced[:4], list(reduced[4]))
+        except Exception:
+            self._opaque += 1
+            return type(thing), getattr(thing, "__dict__", None)
 
     def _parts(self, value: Any) -> list[bytes]:
         kind, form = type(value), self.form

@@ -365,7 +365,8 @@ def _derived_classes() -> list[Any]:
     found: list[type] = [object]
     derived, seen = {}, set()
     for base in found:  # which grows
-        for cls in type.__subclasses__(base):
+        subclasses: list[type] = type.__subclasses__(base)
+        for cls in subclasses:
             if references.is_users(base.__module__):
                 derived[id(cls)] = cls
             if id(cls) not in seen:

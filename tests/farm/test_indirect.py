@@ -1,6 +1,7 @@
 """Inputs that reach a task by an indirect way. Each task returns the project's version."""
 
 import ast
+import functools
 import os
 import shutil
 import sys
@@ -8,6 +9,7 @@ import textwrap
 
 import pytest
 
+from pypilot._shipping.survey import survey
 from tests import support
 
 LIBRARY = """
@@ -162,3 +164,15 @@ def test_what_changes_between_calls_reaches_caches_queries_and_late_imports(tmp_
     (tmp_path / "main.py").write_text(textwrap.dedent(CHANGES_BETWEEN_CALLS))
     outcome = support.run([sys.executable, "-B", "main.py"], ranks=ranks, cwd=tmp_path)
     assert (outcome.status, outcome.stdout) == (0, "the end\n"), outcome.stderr
+
+
+def test_a_value_too_deep_to_pickle_has_a_digest_of_all_its_data():
+    def chain(last):
+        return functools.reduce(lambda rest, n: Link([n, {"next": rest}]), range(3000), last)
+
+    assert survey(chain(1)).digest == survey(chain(1)).digest != survey(chain(2)).digest
+
+
+class Link:
+    def __init__(self, held):
+        self.held = held
