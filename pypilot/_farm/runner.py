@@ -87,7 +87,7 @@ class Runner:
         needs = recipe.needs
         if needs.own_process or not self._mirror.can_follow(recipe.changes):
             return False
-        return self._modules.agree_with(needs.settings)
+        return self._modules.agree_with(needs)
 
     def prepare(self, batch: Batch, recipe: Recipe) -> Failure | None:
         """Get ready for a batch whose buffers are in the cache. A failure will be each task's."""
@@ -147,7 +147,7 @@ class Runner:
                 self._import(missing)
             script.bind(needs.bindings)
             if self._has_process:
-                self._modules.apply(needs.settings)
+                self._modules.apply(needs)
             self._modules.clear_outdated(needs)
             self._draws.take_arrivals(for_one_task=False)
             self._recipe = recipe

@@ -16,7 +16,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from pypilot._base.errors import PilotError
-from pypilot._shipping import functions, ownership, pickling
+from pypilot._shipping import functions, libraries, ownership, pickling
 from pypilot._shipping.bytecode import facts_of
 from pypilot._shipping.own_globals import Unsent
 from pypilot._shipping.packed import Needs, Setting, Slot
@@ -42,11 +42,14 @@ class Modules:
         self._applied: dict[Slot, Setting] = {}
         self._checked: dict[Slot, tuple[Setting, object]] = {}
         self._originals: dict[Slot, object] = {}
+        self._in_libraries: dict[libraries.Place, object] = {}
         self._own: set[Slot] = set()
 
-    def agree_with(self, settings: dict[Slot, Setting]) -> bool:
+    def agree_with(self, needs: Needs) -> bool:
         """Say whether the modules need no change, which a thread of MAIN's could not make."""
-        for slot, setting in settings.items():
+        if any(libraries.value_at(at) != value for at, value in needs.library_settings.items()):
+            return False
+        for slot, setting in needs.settings.items():
             value = value_of(slot)
             known, known_value = self._checked.get(slot, (None, None))
             if known != setting or known_value is not value:
@@ -55,7 +58,11 @@ class Modules:
                 self._checked[slot] = setting, value
         return True
 
-    def apply(self, settings: dict[Slot, Setting]) -> None:
+    def apply(self, needs: Needs) -> None:
+        for place, value in needs.library_settings.items() - self._in_libraries.items():
+            libraries.assign(place, value)
+            self._in_libraries[place] = value
+        settings = needs.settings
         # A class comes before its attributes.
         for slot in sorted(settings, key=lambda slot: slot[2].count(".")):
             if self._applied.get(slot) != settings[slot] and slot not in self._own:

@@ -45,6 +45,7 @@ class Needs(NamedTuple):
     bindings: dict[Slot, Pickled | None]
     """The script's globals and classes. None stands for a global that MAIN has deleted."""
     settings: dict[Slot, Setting]
+    library_settings: dict[Any, object]
     imports: tuple[str, ...]
     own_process: bool
     """Whether MAIN or the task could change what a thread would share with MAIN."""

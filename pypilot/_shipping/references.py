@@ -9,6 +9,7 @@ An edge is a tuple, and maps to the object that its id stands for.
     ("code", facts)                       the strings and names in a function
     ("strings", id)                       the strings in a shared value
     ("package", name, word)               something of a library's
+    ("library", place)                    a setting that the script assigns in a library
     ("import", module)                    what a worker must import to read a pickle
     ("token", token)                      a class or a sentinel that travels by value
 """

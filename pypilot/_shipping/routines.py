@@ -115,7 +115,8 @@ class Routines:
         own_process = self._on_thread and _needs_own_process(reach)
         reseeds = any(node.reseeds for node in reach.nodes.values())
         modules = tuple(dict.fromkeys(imports))
-        return Needs(bindings, settings, modules, own_process, reseeds, _caches(reach))
+        library = {k: v for node in reach.nodes.values() for k, v in node.library.items()}
+        return Needs(bindings, settings, library, modules, own_process, reseeds, _caches(reach))
 
 
 def is_like_a_path(text: str) -> bool:

@@ -108,7 +108,7 @@ def forget_if_edited() -> None:
     script = ownership.file_of("__main__")
     if any(_version_of(file) != seen for file, seen in _read_files.items() if file != script):
         _read_files.clear()
-        for cache in _words_behind, _assigned_names, _assigned_in, _statements, _tree:
+        for cache in _words_behind, _assigned_names, _assigned_in, _statements, tree_of:
             cache.cache_clear()
 
 
@@ -126,14 +126,14 @@ def _words_behind(module: str, name: str) -> frozenset[str]:
 
 @functools.lru_cache(maxsize=1)
 def _assigned_names(_modules: int) -> frozenset[str]:
-    unread = [] if _tree("__main__") else [EVERYTHING]
+    unread = [] if tree_of("__main__") else [EVERYTHING]
     return frozenset(unread).union(*map(_assigned_in, ["__main__", *ownership.loaded_modules()]))
 
 
 @functools.cache
 def _assigned_in(module: str) -> set[str]:
     names = set()
-    for node in ast.walk(_tree(module) or ast.Pass()):
+    for node in ast.walk(tree_of(module) or ast.Pass()):
         if isinstance(node, ast.Global) and module != "__main__":
             names.update(node.names)
         elif _word(node) in _ASSIGNS_BY_NAME:
@@ -177,7 +177,7 @@ def _excerpt(module: str, wanted: set[str], as_imported: bool) -> Excerpt:
 
 @functools.cache
 def _statements(module: str) -> list[_Statement]:
-    file, tree = ownership.file_of(module), _tree(module)
+    file, tree = ownership.file_of(module), tree_of(module)
     if tree is None:  # A compiled module counts whole.
         is_file = file and Path(file).is_file()
         return [_Statement(digest_of(file), has_effects=True)] if file and is_file else []
@@ -268,7 +268,7 @@ def _word(node: ast.AST) -> str:
 
 
 @functools.cache
-def _tree(module: str) -> ast.Module | None:
+def tree_of(module: str) -> ast.Module | None:
     if not (file := ownership.file_of(module)):
         return None
     _read_files[file] = _version_of(file)

@@ -18,7 +18,15 @@ from typing import Any
 
 import xxhash
 
-from pypilot._shipping import canonical, functions, modules, ownership, references, sources
+from pypilot._shipping import (
+    canonical,
+    functions,
+    libraries,
+    modules,
+    ownership,
+    references,
+    sources,
+)
 from pypilot._shipping.bytecode import RESEEDING, Path, spelled
 from pypilot._shipping.packed import Pickled, Setting, Slot
 from pypilot._shipping.packing import Packed, Packer
@@ -48,6 +56,7 @@ class Node:
     is_data: bool = False
     reseeds: bool = False
     is_cache: bool = False
+    library: dict[libraries.Place, object] = field(default_factory=dict)
     definition: Any = None
     modules: Iterable[str] = ()
     """The user's modules that it has looked into."""
@@ -127,7 +136,14 @@ class Walker:
             case "package", name, word:
                 version = ownership.version_of(name) if self._has_journal else None
                 parts = {} if version is None else {f"the package {name}": version.encode()}
-                return Node(parts=parts, words=(name, word))
+                edges: Edges = {("library", place): None for place in libraries.places_in(name)}
+                return Node(edges, parts=parts, words=(name, word))
+            case "library", place:
+                value = libraries.value_at(place)
+                node = Node(parts={place[0] + spelled(place[1]): survey(value).digest})
+                node.library = {} if value is ... else {place: value}
+                node.checks = [(lambda: libraries.value_at(place) == value, True)]
+                return node
         return Node()
 
     def _code(self, strings: Iterable[str], words: Iterable[str]) -> Node:

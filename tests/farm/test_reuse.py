@@ -129,6 +129,22 @@ def test_only_the_word_of_the_command_line_that_a_task_reads_counts(launch):
     assert outputs == [["computed", "a"], ["a"], ["computed", "b"]]
 
 
+def test_a_setting_that_the_script_assigns_in_a_library_arrives_and_counts(launch, tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    library = "options = {'digits': 15}\ndef digits(): return options['digits']"
+    (tmp_path / "site-packages/precise.py").write_text(library)
+    program = """
+        import sys, precise, pypilot as pi
+        from precise import options
+        options["digits"] = int(sys.argv[1])
+        with pi.Farm(journal="j.db", isolate=True) as farm:
+            print(farm.submit(lambda: precise.digits()).result())
+    """
+    first, second = (launch(program, n, env={"PYTHONPATH": "site-packages"}) for n in (50, 60))
+    assert (first.stdout, second.stdout) == ("50\n", "60\n")
+    assert "since precise.options['digits'] has changed" in second.stderr
+
+
 def test_a_package_counts_by_its_version_and_is_not_entered(launch, tmp_path):
     def install(version, value, origin=None):
         files = {
