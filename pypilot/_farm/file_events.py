@@ -14,10 +14,11 @@ import re
 import shlex
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
-from typing import Any
+from typing import IO, Any
 
 from pypilot._farm.file_states import FileStates, Status, status_of
 from pypilot._shipping import ownership, references
@@ -68,6 +69,8 @@ class Events:
     appended: set[str] = field(default_factory=set)
     has_children: bool = False
     has_links: bool = False
+    fork_log: IO[bytes] | None = None
+    """Where its forked children, such as a pool's, write the paths that they use."""
 
 
 class Listener:
@@ -76,6 +79,7 @@ class Listener:
         self.events: Events | None = None
         self._plain = os.stat, os.path.expanduser
         self._is_busy: set[int] = set()
+        self._pid = os.getpid()
         _install_hook()
 
     def start(self, *, hears_looks: bool) -> None:
@@ -87,6 +91,12 @@ class Listener:
         _listening.clear()
         if os.stat is _watched_stat:
             os.stat, os.path.expanduser = self._plain
+        if self.events and (log := self.events.fork_log) and os.getpid() == self._pid:
+            self.events.fork_log = None
+            with log:
+                log.seek(0)
+                for path in filter(None, set(log.read().split(b"\0"))):
+                    self._use("named", path, sys._getframe())
 
     def counts(self, path: str) -> bool:
         if self._states.is_the_journals(path) or "__pycache__" in path:
@@ -117,6 +127,8 @@ class Listener:
         resolve = os.path.realpath if self.events and self.events.has_links else os.path.abspath
         if not self.counts(path := resolve(text)):
             return
+        if (log := self._begun().fork_log) and os.getpid() != self._pid:
+            log.write(os.fsencode(path) + b"\0")
         key = path, repr(pattern) if kind in ("listing", "glob") else ""
         use = self._begun().uses.get(key)
         if use is None:
@@ -174,7 +186,7 @@ class Listener:
         if path not in ("", ":memory:"):
             self._use("named", path, frame)
 
-    def _on_child(self, frame: FrameType, command: Any = (), folder: Any = None) -> None:
+    def _on_child(self, frame: FrameType, command: Any, folder: Any = None) -> None:
         self._begun().has_children = True
         whole = [command] if isinstance(command, str | bytes | os.PathLike) else command
         words = set(map(os.fsdecode, whole))
@@ -193,6 +205,11 @@ class Listener:
                 self._on_program(frame, os.path.dirname(path), os.path.basename(path))
         for module in _RUN_AS_MODULE.findall(" ".join(map(os.fsdecode, whole))):
             self._on_program(frame, folder, module)
+
+    def _on_fork(self, _frame: FrameType) -> None:
+        events = self._begun()
+        events.has_children = True
+        events.fork_log = events.fork_log or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
 
     def _on_name(self, frame: FrameType, path: str, recursive: bool = False) -> None:
         """Other code than Python's is given a path or a pattern."""
@@ -247,7 +264,7 @@ _HANDLERS: dict[str, Callable[..., object]] = {
     "subprocess.Popen": lambda self, frame, _, *rest: self._on_child(frame, *rest[:2]),
     "os.posix_spawn": lambda self, frame, _, words, *rest: self._on_child(frame, words),
     "os.system": Listener._on_child,
-    "os.fork": Listener._on_child,
+    "os.fork": Listener._on_fork,
     "os.mkdir": lambda self, _, path, mode, folder: status_of(path) or self._made(path, folder),
     "os.remove": lambda self, _, path, folder: self._made(path, folder),
     "os.rmdir": lambda self, _, path, folder: self._made(path, folder),

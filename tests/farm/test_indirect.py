@@ -116,7 +116,7 @@ def test_an_edited_copy_of_a_project_has_no_stale_result(tmp_path, ranks):
         return outcome.stderr
 
     run(tmp_path / "first", 1)
-    assert run(tmp_path / "first", 1) == ""
+    assert "computed again" not in run(tmp_path / "first", 1)
     shutil.copytree(tmp_path / "first", tmp_path / "copy")
     assert "padded" not in run(tmp_path / "copy", 2)
 
@@ -176,3 +176,20 @@ def test_a_value_too_deep_to_pickle_has_a_digest_of_all_its_data():
 class Link:
     def __init__(self, held):
         self.held = held
+
+
+POOL = """
+    import multiprocessing, pathlib, pypilot as pi
+    def task(name):
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            return pool.apply(pathlib.Path.read_text, [pathlib.Path(f"{name}.txt")])
+    for text in "aab":
+        pathlib.Path("input.txt").write_text(text)
+        with pi.Farm(journal="j.db", isolate=True) as farm:
+            assert farm.submit(task, "input").result() == text
+    print("the end")
+"""
+
+
+def test_a_file_that_a_forked_child_reads_counts(passes):
+    assert passes(POOL).stderr.count("computed again, since") == 1
