@@ -68,4 +68,5 @@ nav:
       - performance.md
       - trace-format.md
       - recording-format.md
+      - changelog.md
       - contributing.md

@@ -1,4 +1,4 @@
-"""Brings the README, CONTRIBUTING and the examples into the site, though they lie outside docs/."""
+"""Brings the README, the changelog, CONTRIBUTING and the examples into the site."""
 
 import os
 import re
@@ -11,7 +11,11 @@ from mkdocs.structure.pages import Page
 ROOT = Path(__file__).resolve().parent.parent
 DOCS = ROOT / "docs"
 EXAMPLES = ROOT / "examples"
-OUTSIDERS = {"index.md": ROOT / "README.md", "contributing.md": ROOT / "CONTRIBUTING.md"}
+OUTSIDERS = {
+    "index.md": ROOT / "README.md",
+    "changelog.md": ROOT / "CHANGELOG.md",
+    "contributing.md": ROOT / "CONTRIBUTING.md",
+}
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
