@@ -56,6 +56,7 @@ def environment(**extra):
     variables["OPENBLAS_THREAD_TIMEOUT"] = "4"
     # A killed Open MPI leaves a folder there, which stops a later one that gets its process id.
     variables["TMPDIR"] = tempfile.mkdtemp(dir=_scratch().name)
+    variables["PYPILOT_JOBS"] = os.path.join(_scratch().name, "jobs")
     if OPEN_MPI:
         variables |= {
             "OMPI_ALLOW_RUN_AS_ROOT": "1",

@@ -42,6 +42,8 @@ class JobRecord(NamedTuple):
 
 
 def jobs_folder() -> Path:
+    if chosen := os.environ.get("PYPILOT_JOBS"):
+        return Path(os.path.abspath(os.path.expanduser(chosen)))
     return Path(os.path.expanduser("~/.pypilot/jobs"))
 
 

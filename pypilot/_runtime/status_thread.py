@@ -4,15 +4,13 @@ A thread sleeps on that connection. A question is a line with a number, and its 
 JSON that repeats the number.
 
 A C call that holds the GIL keeps the thread from answering. The launcher then sends a byte of TCP's
-urgent data, for which Linux gives this thread SIGURG, and `faulthandler` writes the stacks to the
+urgent data, for which Linux gives this thread SIGURG, and `safe_dumps` writes the stacks to the
 connection. No other thread gets the signal, so no system call of the program is interrupted.
 """
 
 import _socket
 import _thread
 import contextlib
-import faulthandler
-import os
 import signal
 import struct
 import sys
@@ -20,6 +18,7 @@ import threading
 from collections.abc import Callable
 
 from pypilot._runtime.picture import Report
+from pypilot._runtime.safe_dumps import dump_on_signal
 
 _F_SETOWN_EX, _F_OWNER_TID = 15, 0
 
@@ -66,5 +65,4 @@ class StatusThread:
 
             owner = struct.pack("ii", _F_OWNER_TID, threading.get_native_id())
             fcntl.fcntl(self._link.fileno(), _F_SETOWN_EX, owner)
-            faulthandler.register(signal.SIGURG, self._link.fileno())
-            os.register_at_fork(after_in_child=lambda: faulthandler.unregister(signal.SIGURG))
+            dump_on_signal(signal.SIGURG, self._link.fileno())

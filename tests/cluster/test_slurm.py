@@ -116,7 +116,7 @@ def test_a_farm_goes_on_with_the_node_that_still_answers(slurm, fault):
 
 
 def test_status_from_outside_the_job_and_from_the_other_node(slurm):
-    home = {"HOME": str(slurm.folder)}
+    home = {"HOME": str(slurm.folder), "PYPILOT_JOBS": ""}
     options = ["--parsable", "-N", 2, "-n", 3, "-o", "job.out", "--wrap", "pypilot run stuck.py"]
     job = slurm.ask("sbatch", *options, env=home).strip()
     assert support.eventually((slurm.folder / "holding").exists, 60)

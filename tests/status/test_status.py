@@ -13,14 +13,17 @@ from pathlib import Path
 import psutil
 import pytest
 
+from pypilot._base.compiled import is_compiled
+from pypilot._runtime import safe_dumps
 from tests import support
 
 pytestmark = pytest.mark.uses_mpi
 PROGRAMS = Path(__file__).parent / "programs"
 EVERY_STATE = PROGRAMS / "every_state.py"
+HAS_DUMPS = is_compiled(safe_dumps)
 STATES = {
     "MAIN": "waiting",
-    "holder": "computing",
+    "holder": "computing" if HAS_DUMPS else "silent",
     "spin": "polling",
     "doze": "polling",
     "work": "computing",
@@ -31,11 +34,11 @@ STATES = {
 @pytest.fixture
 def start(tmp_path):
     """Start `pypilot` with a home of its own. What still runs after the test is killed."""
-    started = []
+    started, home = [], {"HOME": str(tmp_path), "PYPILOT_JOBS": ""}
 
     def start(*words, **options):
         command = [support.BIN / "pypilot", *words]
-        started.append(support.start(command, cwd=tmp_path, env={"HOME": str(tmp_path)}, **options))
+        started.append(support.start(command, cwd=tmp_path, env=home, **options))
         return started[-1]
 
     yield start
@@ -82,14 +85,15 @@ def test_asking_shows_each_state_and_changes_nothing(job, status, tmp_path):
     assert (answer["format"], answer["tasks"], main["rank"]) == (1, None, 0)
     assert (main["waits_for"], main["place"]) == (["holder"], place(EVERY_STATE, "result.receive"))
     assert (spin["waits_for"], spin["place"]) == (["MAIN"], place(EVERY_STATE, "has_data"))
-    assert holder["place"] == place(EVERY_STATE, "PyDLL")
+    assert holder["place"] == (place(EVERY_STATE, "PyDLL") if HAS_DUMPS else None)
 
     # From another host the named pipe is of no use, and the files alone serve.
     [wakeup] = tmp_path.glob(".pypilot/jobs/*/wakeup")
     assert wakeup.parent.stat().st_mode & 0o077 == 0
     wakeup.unlink()
     texts = (status(job.pid).stdout for _ in range(5))
-    assert any("in hold_the_gil" in text.partition("waiting: MAIN")[0] for text in texts)
+    cause = "in hold_the_gil" if HAS_DUMPS else "silent: holder"
+    assert any(cause in text.partition("waiting: MAIN")[0] for text in texts)
     assert "no running job is 'other'" in status("other").stderr
 
     worker = next(
@@ -126,7 +130,7 @@ def test_strangers_at_the_port_are_dropped_and_ctrl_c_shows_stacks(job, status):
     assert outcome.status == 130
     picture = outcome.stderr.partition("Where the processes were:")[2]
     assert "waiting: MAIN in receive(int) on channel 'result'" in picture
-    assert "in hold_the_gil" in outcome.stderr and "in work\n" in picture
+    assert ("in hold_the_gil" in outcome.stderr) == HAS_DUMPS and "in work\n" in picture
 
 
 def test_several_jobs_are_listed_and_a_killed_one_is_not(start, status, tmp_path):
@@ -138,6 +142,22 @@ def test_several_jobs_are_listed_and_a_killed_one_is_not(start, status, tmp_path
     jobs[0].communicate()
     text = status().stdout
     assert "sleep 61" in text and "silent: MAIN" in text
+
+
+def test_a_dump_that_meets_a_bad_frame_leaves_the_process_unharmed(launch):
+    outcome = launch(PROGRAMS / "bad_frame.py")
+    assert (outcome.status, outcome.stdout) == (0, "unharmed\n")
+    assert ("in <module>" in outcome.stderr) == HAS_DUMPS
+
+
+@pytest.mark.parametrize("folder", ["", "elsewhere"])
+def test_a_job_runs_without_a_home_and_is_found_in_a_chosen_folder(tmp_path, folder):
+    pypilot, variables = support.BIN / "pypilot", {"HOME": "/dev/null", "PYPILOT_JOBS": folder}
+    script = "until [ -e elsewhere/*/job.json ]; do sleep 0.1; done; pypilot status"
+    command = [pypilot, "run", "-n", 1, "bash", "-c", script if folder else "echo ran"]
+    outcome = support.run(command, cwd=tmp_path, env=variables)
+    assert (outcome.status, outcome.stderr) == (0, "")
+    assert ("with 1 process" if folder else "ran") in outcome.stdout
 
 
 def test_a_job_that_only_polls_says_so_once_and_goes_on(tmp_path):
