@@ -7,6 +7,7 @@ polling, and any other is computing.
 
 import contextlib
 import os
+import resource
 import sys
 import threading
 import time
@@ -41,7 +42,7 @@ class Poll(NamedTuple):
 
     ended: float
     cycle: float
-    pause: float  # The part of the cycle that was outside the polls.
+    pause: float  # The part of the cycle that was outside the polls, or 0 if it never slept.
     processor_time: float
     call: str = ""
     subject: ChannelSpec | BundleSpec | None = None
@@ -71,6 +72,7 @@ class Activity:
         # The time and processor time as the last poll ended, and what had passed as this one began.
         self._left: tuple[float, float] | None = None
         self._gap: tuple[float, float, float] | None = None
+        self._sleeps = 0
         self._counts: dict[Counter, int] = {}
         self._state = COMPUTING
         self._next_sample = self._state_began = self._active_at = time.monotonic()
@@ -162,7 +164,10 @@ class Activity:
         """A poll begins, or, if there is a subject, has found nothing. It then holds the turn."""
         if subject is None:
             used, left, self._left = time.process_time(), self._left, None
-            self._gap = left and (left[0], time.monotonic() - left[0], used - left[1])
+            now = time.monotonic()
+            # On a crowded host work is held up too, and that must not pass for sleep.
+            has_slept = _sleeps() != self._sleeps
+            self._gap = left and (left[0], (now - left[0]) * has_slept, used - left[1])
             self._context.polls_to_time = max(0, self._context.polls_to_time - 1)
             return
         now, gap, self._gap = time.monotonic(), self._gap, None
@@ -171,6 +176,7 @@ class Activity:
             poll = Poll(now, now - gap[0], gap[1], gap[2], call, subject, user_place(), thread)
             self._polls.append(poll)
         self.after_poll()
+        self._sleeps = _sleeps()
         self._left = time.monotonic(), time.process_time()
 
     def _recent_polls(self) -> list[Poll]:
@@ -265,6 +271,11 @@ def _frames(frame: FrameType | None) -> list[tuple[FrameType, int]]:
 def _users_stack(frames: list[tuple[FrameType, int]]) -> list[Frame]:
     stack = [(frame.f_code.co_filename, line or 0, frame.f_code.co_name) for frame, line in frames]
     return [frame for frame in stack if not is_internal(frame[0])]
+
+
+def _sleeps() -> int:
+    """Return how often this thread has given up its core of its own accord."""
+    return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw
 
 
 def _has_children() -> bool:

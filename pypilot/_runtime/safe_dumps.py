@@ -2,7 +2,8 @@
 
 `faulthandler` reads the frames without the GIL, so it can follow a pointer that a running thread
 has just freed. The compiled twin, `safe_dumps.pyx`, lets a short-lived process that shares our
-memory do the reading, so that a fault ends only the dump. Plain Python cannot, and makes no dumps.
+memory do the reading, so that a fault ends only the dump. After such a fault `faulthandler`
+still counts itself as busy, and makes no more. Plain Python cannot do this, and makes no dumps.
 """
 
 

@@ -2,13 +2,16 @@
 
 import os
 import socket
+import time
+from types import SimpleNamespace
 
 import pytest
 
 from pypilot._launch.hosts import is_one_host
 from pypilot._launch.launcher import MPICH, Launcher
 from pypilot._os.cores import core_count
-from pypilot._runtime.activity import Poll, has_worked
+from pypilot._runtime import activity
+from pypilot._runtime.activity import Activity, Poll, has_worked
 from pypilot._runtime.picture import COMPUTING, STATES, WAITING, Report, picture
 
 
@@ -53,6 +56,21 @@ def test_a_thousand_places_are_cut_short_unless_all_stacks_are_wanted():
 )
 def test_a_loop_works_if_it_does_more_than_spin_or_sleep(cycle, pause, processor_time, is_work):
     assert has_worked([Poll(0, cycle, pause, processor_time, "has_data")] * 9) == is_work
+
+
+@pytest.mark.parametrize("sleeps", [False, True])
+def test_work_that_is_held_up_on_a_crowded_host_is_not_sleep(monkeypatch, sleeps):
+    clocks = SimpleNamespace(real=0.0, used=0.0)
+    slowed = SimpleNamespace(monotonic=lambda: clocks.real, process_time=lambda: clocks.used)
+    monkeypatch.setattr(activity, "time", slowed)
+    watcher = Activity(SimpleNamespace(polls_to_time=0))
+    for _ in range(50):
+        watcher._on_poll("has_data", None)
+        watcher._on_poll("has_data", "a channel")
+        clocks.real, clocks.used = clocks.real + 0.01, clocks.used + 0.001
+        if sleeps:
+            time.sleep(0.001)
+    assert has_worked(list(watcher._polls)) != sleeps
 
 
 @pytest.mark.parametrize(
