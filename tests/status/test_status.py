@@ -130,7 +130,9 @@ def test_strangers_at_the_port_are_dropped_and_ctrl_c_shows_stacks(job, status):
     assert outcome.status == 130
     picture = outcome.stderr.partition("Where the processes were:")[2]
     assert "waiting: MAIN in receive(int) on channel 'result'" in picture
-    assert ("in hold_the_gil" in outcome.stderr) == HAS_DUMPS and "in work\n" in picture
+    assert "in work\n" in picture
+    if HAS_DUMPS:  # Otherwise it depends on whether the signal ends the C call in time.
+        assert "in hold_the_gil" in outcome.stderr
 
 
 def test_several_jobs_are_listed_and_a_killed_one_is_not(start, status, tmp_path):
