@@ -25,7 +25,9 @@ from pypilot._transport.waiting import Pace, wait_until
 
 T = TypeVar("T")
 
-_GROUP_TAG, _CLOCK_TAG, _TEAM_TAG, _FIRST_BULK_TAG = range(mpi_mailbox.TAG + 1, mpi_mailbox.TAG + 5)
+_GROUP_TAG, _MUSTER_TAG, _CLOCK_TAG, _TEAM_TAG, _FIRST_BULK_TAG = range(
+    mpi_mailbox.TAG + 1, mpi_mailbox.TAG + 6
+)
 _CLOCK_ROUNDS = 20
 _OPERATORS = {
     "+": MPI.SUM,
@@ -150,12 +152,30 @@ class MpiTransport(Transport):
         return self._lent[-1]
 
     def _new_group(self, members: tuple[int, ...]) -> MPI.Intracomm:
+        self._muster(members)
         everyone = self._comm.Get_group()
         chosen = everyone.Incl(members)
         group = self._comm.Create_group(chosen, _GROUP_TAG)
         chosen.Free()
         everyone.Free()
         return group
+
+    def _muster(self, members: tuple[int, ...]) -> None:
+        """Wait until all are here. A blocking call of MPI would not move the rings' backlogs.
+
+        One of those may hold the very envelope that a member needs before it can come.
+        """
+
+        def finish(start: Callable[..., MPI.Request], ranks: Sequence[int]) -> None:
+            requests = [start(bytearray(), rank, _MUSTER_TAG) for rank in ranks]
+            self.wait(lambda: MPI.Request.Testall(requests), on_idle=lambda _: self.is_sending())
+
+        if self.rank == members[0]:
+            finish(self._comm.Irecv, members[1:])
+            finish(self._comm.Isend, members[1:])
+        else:
+            finish(self._comm.Isend, members[:1])
+            finish(self._comm.Irecv, members[:1])
 
     def start_maximum(self, numbers: Sequence[int]) -> tuple[Transfer, Sequence[int]]:
         result = array.array("q", numbers)

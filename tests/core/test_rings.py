@@ -77,3 +77,26 @@ def test_all_take_mpi_if_one_cannot_have_the_memory(launch, broken, reason):
     """
     outcome = launch(program, ranks=2)
     assert outcome.stdout == f"9000 through MPI, since shared memory {reason}\n", outcome.stderr
+
+
+@pytest.mark.parametrize("sender", [0, 1])
+def test_a_backlog_moves_while_its_sender_makes_a_communicator(launch, sender):
+    program = f"""
+        from mpi4py import MPI
+        from pypilot._transport.mpi import MpiTransport, duplicate
+
+        transport = MpiTransport(duplicate(MPI.COMM_WORLD), False)
+        mailbox = transport.mailbox
+        if transport.rank == {sender}:
+            while not transport.is_sending():
+                mailbox.send({1 - sender}, 0, b"")
+            mailbox.send({1 - sender}, 1, b"go")
+        MPI.COMM_WORLD.Barrier()
+        while transport.rank != {sender} and mailbox.label == 0:
+            transport.wait(lambda: mailbox.poll(False))
+            mailbox.content = None
+        assert transport.communicator((0, 1)).size == 2
+        transport.close()
+    """
+    outcome = launch(program, ranks=2)
+    assert (outcome.status, outcome.stderr) == (0, "")
