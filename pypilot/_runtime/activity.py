@@ -120,17 +120,24 @@ class Activity:
 
     def note_interrupt(self, error: BaseException) -> None:
         """Keep the place at which Ctrl-C came, since the program has left it."""
-        import traceback
+        self._stack_at_interrupt = _stack_of(error)
 
-        if frames := list(traceback.walk_tb(error.__traceback__)):
-            callers = _frames(frames[0][0].f_back)
-            self._stack_at_interrupt = _users_stack([*callers, *frames])
+    def _stack(self) -> list[Frame]:
+        # Another thread may answer for this one before it has come to `note_interrupt`.
+        frames, handled = _frames(self._frame()), sys._current_exceptions().get(self._thread)
+        error = handled[1] if isinstance(handled, tuple) else handled  # A tuple in Python 3.11.
+        stack = _users_stack(frames)
+        if isinstance(error, KeyboardInterrupt):
+            # If the program has caught it and moved on, its stack no longer leads there.
+            earlier = _stack_of(error)
+            stack = earlier if earlier[: len(stack)] == stack else stack
+        return self._stack_at_interrupt or stack
 
     def report(self, was_interrupted: bool = False) -> Report:
         context, node = self._context, self._context.node
         self.sample(at_once=True)
         state, wait = self._judge()[0], node.current_wait
-        stack = self._stack_at_interrupt or _users_stack(_frames(self._frame()))
+        stack = self._stack()
         began = self._state_began if state == self._state else time.monotonic()
         report = Report(
             context.rank,
@@ -266,6 +273,16 @@ def _frames(frame: FrameType | None) -> list[tuple[FrameType, int]]:
         frames.append((frame, frame.f_lineno))
         frame = frame.f_back
     return frames[::-1]
+
+
+def _stack_of(error: BaseException) -> list[Frame]:
+    # Importing `traceback` now would be slow, and would let other threads run.
+    entry = error.__traceback__
+    frames = _frames(entry.tb_frame.f_back) if entry else []
+    while entry:
+        frames.append((entry.tb_frame, entry.tb_lineno))
+        entry = entry.tb_next
+    return _users_stack(frames)
 
 
 def _users_stack(frames: list[tuple[FrameType, int]]) -> list[Frame]:

@@ -73,6 +73,18 @@ def test_work_that_is_held_up_on_a_crowded_host_is_not_sleep(monkeypatch, sleeps
     assert has_worked(list(watcher._polls)) != sleeps
 
 
+def test_the_place_of_ctrl_c_is_known_as_soon_as_pypilot_handles_it():
+    def work():
+        raise KeyboardInterrupt
+
+    watcher, stacks = Activity(SimpleNamespace()), []
+    source = "try: work()\nexcept KeyboardInterrupt: stacks.append(watcher._stack())"
+    names = {"work": work, "stacks": stacks, "watcher": watcher}
+    exec(compile(source, activity.__file__, "exec"), names)
+    exec(compile(source, "program.py", "exec"), names)
+    assert [stack[-1][2] for stack in stacks] == ["work", "<module>"]
+
+
 @pytest.mark.parametrize(
     ("line", "files", "cores"),
     [
