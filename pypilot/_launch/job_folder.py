@@ -10,6 +10,7 @@ Only its owner can enter it. It holds:
 
 import contextlib
 import errno
+import glob
 import json
 import os
 import select
@@ -59,6 +60,7 @@ class JobFolder:
             raise FileNotFoundError("there is no home folder")
         for folder in (self._path.parent.parent, self._path.parent, self._path):
             folder.mkdir(0o700, exist_ok=True)
+        running_jobs(host)  # which clears up after killed jobs, for a user who never asks
         self._wakeups: list[int] = []
         with contextlib.suppress(OSError):  # Some file systems have no named pipes.
             os.mkfifo(self._path / "wakeup", 0o600)
@@ -98,10 +100,10 @@ class JobFolder:
         (self._path / "unfinished").replace(self._path / name)
 
 
-def running_jobs() -> list[JobRecord]:
+def running_jobs(host: str = "") -> list[JobRecord]:
     """Return this user's jobs, oldest first, and remove what killed ones have left."""
     jobs = []
-    for file in jobs_folder().glob("*/job.json"):
+    for file in jobs_folder().glob(f"{glob.escape(host)}*/job.json"):
         with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
             facts, fields = file.stat(), json.loads(file.read_text())
             if facts.st_uid != os.geteuid() or fields.pop("format") != _FORMAT:

@@ -1,13 +1,17 @@
 """The picture, the judging of polls, the count of cores and the choice of address."""
 
+import contextlib
 import os
 import socket
+import subprocess
+import sys
 import time
 from types import SimpleNamespace
 
 import pytest
 
 from pypilot._launch.hosts import is_one_host
+from pypilot._launch.job_folder import JobFolder
 from pypilot._launch.launcher import MPICH, Launcher
 from pypilot._os.cores import core_count
 from pypilot._runtime import activity
@@ -126,3 +130,12 @@ def test_loopback_serves_only_if_no_other_host_can_be_meant(
     monkeypatch.setattr(os, "environ", variables)
     assert is_one_host(Launcher(("launcher", *options.split()), MPICH)) == expected
     assert not is_one_host(Launcher(("wrapper",), None))
+
+
+def test_a_new_job_clears_away_what_a_killed_one_left(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYPILOT_JOBS", str(tmp_path / "jobs"))
+    code = "from pypilot._launch.job_folder import JobFolder; JobFolder(['left'], 1)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    [left] = (tmp_path / "jobs").iterdir()
+    with contextlib.closing(JobFolder(["a"], 1)), contextlib.closing(JobFolder(["b"], 1)):
+        assert not left.exists() and len(list(left.parent.iterdir())) == 2
