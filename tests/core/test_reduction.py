@@ -3,6 +3,7 @@ import math
 import operator
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -99,7 +100,6 @@ def in_a_team(values, op):
 @pytest.mark.parametrize("op", ["+", np.add, operator.add])
 @pytest.mark.parametrize("dtype", ["int8", "int64", "Int64", "UInt8"])
 def test_a_tables_integers_do_not_wrap(op, dtype):
-    pd = pytest.importorskip("pandas")
     most = int(np.iinfo(dtype.lower()).max)
 
     def table(*counts):
@@ -114,7 +114,6 @@ def test_a_tables_integers_do_not_wrap(op, dtype):
 
 
 def test_missing_integers_stay_missing():
-    pd = pytest.importorskip("pandas")
     table = pd.DataFrame({"count": pd.array([1, None], "Int64")})
     assert in_a_team([table] * 2, "+").equals(table * 2)
     assert in_a_team([table["count"]] * 2, "+").equals(table["count"] * 2)

@@ -102,8 +102,6 @@ FILES = {
 
 @pytest.mark.parametrize("ranks", [pytest.param(None, marks=pytest.mark.long), 2])
 def test_an_edited_copy_of_a_project_has_no_stale_result(tmp_path, ranks):
-    pytest.importorskip("polars")
-    pytest.importorskip("duckdb")
 
     def run(folder, version):
         for name, text in FILES.items():
