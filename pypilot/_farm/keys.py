@@ -69,6 +69,8 @@ class Basis(NamedTuple):
     classes: dict[str, Any]
     """The fields of the user's classes, with which results can be read without the script."""
     modules: set[str]
+    function: str
+    """Tells the function from others of its name, as one lambda from another."""
 
 
 class Call(NamedTuple):
@@ -152,7 +154,10 @@ class Keys:
         modules = self._modules.union(*(node.modules for node in nodes))
         digest = _digest(parts)
         counted = self._ignored.digest(parts) if self._ignored.names else digest
-        return Basis(parts, digest, counted, classes, modules)
+        function = (
+            f"{routine.name} {xxhash.xxh3_64_hexdigest(own.code + repr(sorted(parts)).encode())}"
+        )
+        return Basis(parts, digest, counted, classes, modules, function)
 
     def _signature(self, function: Any) -> tuple[str, dict[str, bytes]]:
         args: tuple[Any, ...] = ()

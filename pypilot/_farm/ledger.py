@@ -120,7 +120,7 @@ class Ledger:
         return True
 
     def note_files(self, task: Task, files: Files) -> None:
-        self._files.add(task.routine.name, files)
+        self._files.add(task.entry.basis.function, files)
 
     def attempted(
         self, task: Task, worker: str, host: str, failure: Failure | None, cost: Cost | None
@@ -224,7 +224,7 @@ class Ledger:
 
     def _choose(self, task: Task, call: str, found: list[Stored]) -> str | None:
         """Give a task the key of a result that still holds, or else say what has changed."""
-        name, folder, changes = task.routine.name, task.routine.surroundings.folder, []
+        name, folder, changes = task.entry.basis.function, task.routine.surroundings.folder, []
         for row in sorted(found, key=lambda row: -row.order) if len(found) > 1 else found:
             change = row.files and self._files.change(row.files, name, folder)
             if row.files and not change:

@@ -149,6 +149,8 @@ class Runner:
             if self._has_process:
                 self._modules.apply(needs)
             self._modules.clear_outdated(needs)
+            if self._has_process:
+                self._modules.fill_singletons(needs)
             self._draws.take_arrivals(for_one_task=False)
             self._recipe = recipe
             self._function = None if recipe.has_state else script.unpack(recipe.function)

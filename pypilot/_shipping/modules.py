@@ -23,6 +23,9 @@ from pypilot._shipping.packed import Needs, Setting, Slot
 from pypilot._shipping.script import Script
 from pypilot._shipping.survey import MISSING, Findings, survey
 
+_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+SINGLETON = "()"
+"""Stands for the one object that a cached function with no parameters gives, as an attribute."""
 # A module's caches outlive a farm.
 _cache_marks: dict[Slot, int] = {}
 
@@ -65,7 +68,8 @@ class Modules:
         settings = needs.settings
         # A class comes before its attributes.
         for slot in sorted(settings, key=lambda slot: slot[2].count(".")):
-            if self._applied.get(slot) != settings[slot] and slot not in self._own:
+            is_due = self._applied.get(slot) != settings[slot] and slot not in self._own
+            if is_due and not slot[2].endswith(SINGLETON):
                 self._apply(slot, settings[slot])
                 self._applied[slot] = settings[slot]
 
@@ -77,6 +81,15 @@ class Modules:
                 cache = value_of(slot) if slot[0] == "module" else self._script.value_of(slot)
                 if isinstance(cache, functions.CACHED_FUNCTION):
                     cache.cache_clear()
+                    self._applied.pop((*slot[:2], f"{slot[2]}.{SINGLETON}"), None)
+
+    def fill_singletons(self, needs: Needs) -> None:
+        """Set what the program has changed in a cached object. Do this after `clear_outdated`."""
+        for slot, setting in needs.settings.items():
+            is_due = self._applied.get(slot) != setting and slot not in self._own
+            if is_due and slot[2].endswith(SINGLETON):
+                self._apply(slot, setting)
+                self._applied[slot] = setting
 
     @contextlib.contextmanager
     def initializing(self) -> Iterator[None]:
@@ -136,8 +149,21 @@ class Modules:
             )
 
 
+def singleton_of(function: Any) -> object:
+    """Return that object, if it has been made already."""
+    code = getattr(function.__wrapped__, "__code__", None)
+    is_bare = code and not (code.co_argcount or code.co_kwonlyargcount or code.co_flags & _STARRED)
+    return function() if is_bare and function.cache_info().currsize else MISSING
+
+
+def fields_of(value: Any) -> Any:
+    return value if isinstance(value, dict) else getattr(value, "__dict__", {})
+
+
 def value_of(slot: Slot) -> Any:
     owner, name = _owner(slot)
+    if name == SINGLETON:
+        return owner()
     if name in functions.DEFAULTS:
         return getattr(owner, name, MISSING)
     return getattr(owner, "__dict__", {}).get(name, MISSING)
@@ -147,6 +173,11 @@ def _set(slot: Slot, value: Any) -> None:
     owner, name = _owner(slot)
     if value is MISSING:
         delattr(owner, name)
+    elif name == SINGLETON:
+        own, new = (fields_of(one) for one in (owner(), value))
+        if own is not new:
+            own.clear()
+            own.update(new)
     elif name == "registry" and functions.registry_of(owner):
         pickling.fill_registry(owner, dict(value))
     else:

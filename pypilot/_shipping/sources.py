@@ -148,7 +148,8 @@ def _assigned_in(module: str) -> set[str]:
         elif isinstance(node, ast.Attribute | ast.Subscript):
             is_stored = not isinstance(node.ctx, ast.Load)
             if is_stored and _word(node.value) != "self":
-                names.add(_word(node))
+                key = getattr(getattr(node, "slice", None), "value", None)
+                names.add(key if isinstance(key, str) else _word(node))
             if is_stored or _word(node) in _MUTATORS:
                 names.update(f"{_word(part)}." for part in ast.walk(node.value))
     return names

@@ -261,8 +261,10 @@ class Walker:
             node.checks.append((partial(getattr, thing, "__code__"), thing.__code__))
             held = tuple(functions.cell_values(thing).values())
             node.may_change = references.has_users_code(thing) and not functions.fixed_parts(held)
-        else:
-            node.may_change = isinstance(thing, functions.CACHED_FUNCTION)
+        elif isinstance(thing, functions.CACHED_FUNCTION):
+            node.may_change = True
+            if is_importable:
+                node.edges["attribute", id(thing), modules.SINGLETON] = thing
         if is_importable:
             members = getattr(thing, "__dict__", {})
             node.checks.append((partial(_same_count, members, len(members)), True))
@@ -272,8 +274,12 @@ class Walker:
     def _attribute(self, owner: Any, name: str) -> Node:
         is_default = name in functions.DEFAULTS
         get = partial(getattr, owner) if is_default else vars(owner).get
+        if name == modules.SINGLETON:
+            get = partial(_changed_singleton, owner)
         value, qualified = get(name, MISSING), f"{owner.__qualname__}.{name}"
         node = Node(checks=[(partial(get, name, MISSING), value)])
+        if value is MISSING and name == modules.SINGLETON:
+            return node
         self._setting(node, ("module", owner.__module__, qualified), get, value)
         return self._counted(node, owner.__module__, qualified, value, ())
 
@@ -367,6 +373,17 @@ def _attributes(thing: Any) -> set[str]:
         return set()
     defaults = [name for name in functions.DEFAULTS if getattr(thing, name, None)]
     return {name for name in vars(thing) if not name.startswith("__")}.union(defaults)
+
+
+def _changed_singleton(function: Any, _name: str, default: object) -> object:
+    """Return a cached object, as of `get_settings()`, if the program may have set a field of it."""
+    if (value := modules.singleton_of(function)) is MISSING:
+        return default
+    assigned = sources.assigned_names()
+    is_set = f"{function.__name__}." in assigned or not assigned.isdisjoint(
+        modules.fields_of(value)
+    )
+    return value if is_set and modules.fields_of(value) else default
 
 
 def _is_scripts_descriptor(value: Any) -> bool:

@@ -145,6 +145,21 @@ def test_a_setting_that_the_script_assigns_in_a_library_arrives_and_counts(launc
     assert "since precise.options['digits'] has changed" in second.stderr
 
 
+def test_a_file_that_one_lambda_writes_is_another_lambdas_input(launch):
+    program = """
+        import ctypes, pathlib, sys, pypilot as pi
+        TEXT = sys.argv[1]
+        def first_byte(path):
+            libc = ctypes.CDLL(None)
+            libc.fopen.restype = ctypes.c_void_p
+            return chr(libc.fgetc(ctypes.c_void_p(libc.fopen(path.encode(), b"r"))))
+        with pi.Farm(journal="j.db") as farm:
+            farm.submit(lambda: pathlib.Path("mesh.dat").write_text(TEXT)).result()
+            print(farm.submit(lambda _: first_byte("mesh.dat"), 0).result())
+    """
+    assert [launch(program, text).stdout for text in "ab"] == ["a\n", "b\n"]
+
+
 def test_a_package_counts_by_its_version_and_is_not_entered(launch, tmp_path):
     def install(version, value, origin=None):
         files = {

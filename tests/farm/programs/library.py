@@ -5,6 +5,7 @@ import os
 import random
 import sqlite3
 import threading
+import types
 
 STATE = None
 SCALE = 1
@@ -58,6 +59,11 @@ def scaled(x, offset=0):
 @functools.cache
 def is_unset(value=UNSET):
     return value is UNSET
+
+
+@functools.cache
+def get_settings():
+    return types.SimpleNamespace(steps=1)
 
 
 def own_things():

@@ -40,6 +40,11 @@ with pi.Farm(**OPTIONS) as farm:
     Path("go").touch()
     results = [future.result() for future in futures]
     assert results == expected and len(set(expected)) == len(CHANGES), (results, expected)
+    for steps in 1, 2, 3:
+        if steps > 1:
+            settings = library.get_settings()
+            settings.steps = steps
+        assert farm.submit(lambda: library.get_settings().steps).result() == steps
     library.ADDED = "added"
     assert farm.submit(lambda: library.ADDED).result() == "added"
     del library.ADDED
