@@ -7,7 +7,6 @@ polling, and any other is computing.
 
 import contextlib
 import os
-import resource
 import sys
 import threading
 import time
@@ -292,6 +291,10 @@ def _users_stack(frames: list[tuple[FrameType, int]]) -> list[Frame]:
 
 def _sleeps() -> int:
     """Return how often this thread has given up its core of its own accord."""
+    try:
+        import resource
+    except ImportError:  # Only Unix has it.
+        return 0
     return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw
 
 
