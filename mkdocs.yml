@@ -64,9 +64,10 @@ nav:
       - estimation.md
       - files.md
   - How it works:
-      - architecture.md
+      - internals/architecture.md
       - performance.md
-      - trace-format.md
-      - recording-format.md
+      - internals/trace-format.md
+      - internals/recording-format.md
+      - internals/estimator.md
       - changelog.md
       - contributing.md

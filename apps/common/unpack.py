@@ -235,6 +235,7 @@ def _in_memory(stream: IO[bytes]) -> IO[bytes]:
 
 
 def _decompress(form: Form, file: IO[bytes], quick: bool) -> io.BufferedIOBase:
+    # `xopen` cannot be told to use zlib, which alone gives all the text before damage.
     if form == "gzip":
         if quick and (igzip := _igzip()):
             return cast(io.BufferedIOBase, igzip.open(file))

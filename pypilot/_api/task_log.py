@@ -1,4 +1,4 @@
-"""Tells a trace of the tasks that a process hands out. docs/trace-format.md has the entries."""
+"""Tells a trace of the tasks that a process hands out, as docs/internals/trace-format.md says."""
 
 import contextlib
 import threading

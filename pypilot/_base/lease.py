@@ -3,6 +3,7 @@
 A lease is a small file that names its holder, who holds `lockf` on it and rewrites it every two
 seconds. `lockf` reaches across hosts on NFS, GPFS and Lustre, and the rewriting does anywhere. It
 is a file of its own because NFS turns `flock` into `lockf`, so that the two exclude each other.
+The `filelock` package's lease has no such lock, so a job that is only stopped would lose it.
 """
 
 import _thread

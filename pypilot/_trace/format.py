@@ -1,4 +1,4 @@
-"""What the files of a trace hold. docs/trace-format.md is the specification."""
+"""What the files of a trace hold. docs/internals/trace-format.md is the specification."""
 
 import re
 import struct

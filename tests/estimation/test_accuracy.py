@@ -34,7 +34,7 @@ def test_the_docs_give_the_measured_errors(report, workflow):
     def cell(errors):
         return " / ".join("-" if error is None else f"{error:.1f}" for error in errors.values())
 
-    page = (support.ROOT / "docs" / "estimation.md").read_text(encoding="utf-8")
+    page = (support.ROOT / "docs/internals/estimator.md").read_text(encoding="utf-8")
     ours = report(workflow)
     for label, errors in [("baseline", ours["baseline"]), ("steward", ours)]:
         row = f"| {workflow} | {label} | {cell(errors['offline'])} | {cell(errors['online'])} |"

@@ -1,4 +1,4 @@
-"""What a tape holds. docs/recording-format.md is the specification."""
+"""What a tape holds. docs/internals/recording-format.md is the specification."""
 
 import struct
 from pathlib import Path
