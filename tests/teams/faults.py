@@ -84,7 +84,7 @@ def operators_of_mpi4py_differ(team):
 def interrupted(team):
     if team.index == 3:
         time.sleep(0.3)
-        os.kill(os.getpid(), signal.SIGINT)
+        os.kill(os.getpid(), signal.SIGINT)  # the interruption
     team.barrier()  # the interrupted barrier
 
 

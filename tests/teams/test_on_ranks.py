@@ -64,7 +64,12 @@ Likely fix: let P3 make the call too.""",
     "the_operator_raises": (1, "ZeroDivisionError"),
 }
 ONLY_ON_RANKS = {
-    "interrupted": (130, "at the interrupted barrier\n    wait for P3 to join the call\n"),
+    "interrupted": (
+        130,
+        "computing: P3, at the interruption",
+        "waiting: MAIN, P1, P2 and P4 in barrier() on team 'all', at the interrupted barrier",
+        " s\n    wait for P3 to join the call\n",
+    ),
     "operators_of_mpi4py_differ": (32, "allreduce(MAX), at the choice", "allreduce(SUM), at the"),
     "one_is_slow": (0,),
 }
