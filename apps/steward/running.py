@@ -12,7 +12,7 @@ from pypilot.journal import Journal, JournalError
 from pypilot.progress import Progress
 from pypilot_apps.common.errors import InputError
 
-from . import outputs, records, signals, status
+from . import outputs, records, signals, status, upgrade
 from .campaign import Campaign
 from .execution import CHECKPOINT_STATUS
 from .graph import Graph
@@ -108,6 +108,7 @@ def _prepare(
 
 def recover(plan: Plan, journal: Journal) -> Plan:
     """Clear up after a run that was killed. Return the plan, read again if that matters."""
+    upgrade.note_last_run(plan, journal)
     Ledger(plan, journal).save(journal)
     if outputs.undo_unfinished(plan, journal) and any(rule.globs for rule in plan.rules):
         return load_plan(plan.path)

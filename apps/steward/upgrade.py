@@ -37,13 +37,21 @@ from .contents import (
 from .graph import Graph
 from .ledger import UNREAD, Ledger, NoteTable
 from .named import NamedFiles
+from .plan import Plan
 from .records import DONE, FAILED, RUNNING, UNKNOWN_VALIDATION, Record, command_digest
 from .rules import Task
 
 _FOLLOWS_LINKS = "steward follows links"
+_LAST_RUN_ENDED = "steward's last run of format 1 ended"
 # A file's time comes from a coarser clock, and a try begins before its measured time does.
 _EARLY_SECONDS, _LATE_SECONDS = 0.02, 1.0
 _OTHER = -1  # matches no digest
+
+
+def note_last_run(plan: Plan, writer: journal.Journal) -> None:
+    """Keep the time of an old journal's file, which even a refused run changes."""
+    if records.is_old(writer) and writer.note(_LAST_RUN_ENDED) is None:
+        writer.set_note(_LAST_RUN_ENDED, plan.journal_written)
 
 
 class Upgrade:
@@ -141,7 +149,9 @@ class Upgrade:
             whole = output and output.size == found.size and path in task.folders
             single = not is_folder(full) and (output or (state == DONE and path == task.log))
             for name in names_in(full):
-                if whole or single or self._is_from_a_try(os.lstat(full + name).st_mtime_ns):
+                time_ns = os.lstat(full + name).st_mtime_ns
+                added_later = output and time_ns > output.modified_ns
+                if whole or single or (self._is_from_a_try(time_ns) and not added_later):
                     self._adopt(path + name, task.key)
                     if single and output and output.size != found.size:
                         self._ledger.add(path, Version(0, _OTHER), task.key)
@@ -237,7 +247,8 @@ class Upgrade:
             if (start := attempt.started)
         )
         last = spans[-1][0] if spans else 0.0
-        ends = [min(end, self._plan.journal_written) for _, end in spans]
+        run_ended = self._reader.note(_LAST_RUN_ENDED, self._plan.journal_written)
+        ends = [min(end, run_ended) for _, end in spans]
         # A run that was killed may have finished tasks of which the journal never heard.
         if self._plan.tries.exists() or RUNNING in self._reader.counts() or not spans:
             spans.append((last or self._plan.path.stat().st_mtime, math.inf))

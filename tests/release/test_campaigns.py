@@ -76,9 +76,26 @@ def test_a_campaign_goes_on_by_content(release, tmp_path, archive):
     assert folder.files()["archive/total" if archive else "total"] == "new\n" * 4 + "other\n"
 
 
+def add_just_after_the_run(folder, name):
+    """So soon after the last try, only the old journal's time shows whose a file is."""
+    moment = (folder / "plan.db").stat().st_mtime_ns + 10**6
+    os.utime(folder.add({name: "mine\n"}) / name, ns=(moment, moment))
+
+
+def test_a_refused_run_does_not_make_a_file_pass_for_a_fragment(release, tmp_path, capsys):
+    folder = Folder(tmp_path / "campaign").write(script("t", "false", 'outputs = ["a"]'))
+    release.command("steward", "run", folder.plan, status=1, cwd=tmp_path)
+    add_just_after_the_run(folder, "a")
+    for _ in range(2):
+        assert folder.run_here(status=1) == []
+        assert "would replace 'a'" in capsys.readouterr().err
+    assert folder.files() == {"a": "mine\n"}
+
+
 def test_what_changed_before_the_upgrade_is_seen(release, tmp_path, capsys):
     folder = begin(release, tmp_path, campaign())
-    folder.add({"sim.sh": "echo new", "tree/mine": "mine\n"}).write(campaign([1, 2]))
+    add_just_after_the_run(folder, "tree/mine")
+    folder.add({"sim.sh": "echo new"}).write(campaign([1, 2]))
     assert folder.run_here(status=1) == []
     assert "'out/3', which sim[n=3] left behind" in capsys.readouterr().err
     assert folder.clean() == ["out/3  (from sim[n=3])", "1 removed"]
