@@ -20,9 +20,6 @@ def main(prog_name: str | None = None) -> None:
 
 
 def _run(command: list[str], size: int | None) -> None:
-    from pypilot._transport import probe
-
-    probe.begin_early()  # It works on another core while the rest is imported.
     from pypilot._cli.copies import refuse_copies
     from pypilot._launch.attempt import INTERRUPTED
     from pypilot._launch.launcher import LaunchError

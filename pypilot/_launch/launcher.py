@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pypilot._launch import rank_monitor
+from pypilot._launch.job_folder import jobs_folder
 from pypilot._os.bare import bare_command
 from pypilot._os.cores import SHARE, THREAD_VARIABLES, core_count
 from pypilot._transport.environment import without_launcher
@@ -158,8 +159,9 @@ def launcher_for(library: Library) -> Launcher:
 
 def choose_launcher(most_ranks: int) -> Launcher | None:
     """Return the launcher for jobs of up to this size. One process can do without any."""
+    cache = jobs_folder() / "library"
     try:
-        return launcher_for(loaded_library())
+        return launcher_for(loaded_library(cache if cache.is_absolute() else None))
     except NoLibrary:
         if most_ranks == 1:
             return None

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from pypilot._launch.job_folder import JobFolder
 from pypilot._launch.rank_states import RankStates
 
 if TYPE_CHECKING:
@@ -44,8 +45,6 @@ class StatusService:
         self._thread.join(_PATIENCE)
 
     def _serve(self) -> None:
-        from pypilot._launch.job_folder import JobFolder
-
         with self._orders, contextlib.ExitStack() as undo:
             folder = None
             with contextlib.suppress(OSError):  # Without a home the job runs, but cannot be found.

@@ -4,14 +4,13 @@ The answer comes from a child process. A broken library may crash whoever loads 
 kernel must stay free to load MPI in its own way.
 """
 
-from __future__ import annotations
-
+import contextlib
 import os
 import sys
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from pathlib import Path
+_LOADERS_VARIABLES = ("MPI4PY_", "LD_", "DYLD_", "PYTHON", "I_MPI_")
 
 
 class Library(NamedTuple):
@@ -29,48 +28,39 @@ class NoLibrary(Exception):
     """mpi4py loads no MPI library. The text is its reason."""
 
 
-# The process id of a child that is finding the answer, and the pipe from it.
-_early: list[tuple[int, int]] = []
-
-
-def begin_early() -> None:
-    """Fork a child for the next `loaded_library`, which then gives no `message_path`.
-
-    That spares the start of another Python. Only a process with one thread may call this.
-    """
-    reader, writer = os.pipe()
-    if pid := os.fork():
-        os.close(writer)
-        _early.append((pid, reader))
-        return
-    try:
-        os.dup2(writer, 1)
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        _describe(with_message_path=False)
-        os._exit(0)
-    finally:
-        os._exit(1)
-
-
-def loaded_library() -> Library:
-    from pathlib import Path
-
-    answer = _early_answer() or _fresh_answer()
-    vendor, version, path, message_path = os.fsdecode(answer).split("\0")[1:5]
+def loaded_library(cache: Path | None = None) -> Library:
+    """Loading MPI is a third of a short run, so the answer may be kept in the file `cache`."""
+    facts = cache and _kept_answer(cache)
+    if not facts:
+        facts = os.fsdecode(_fresh_answer()).split("\0")[1:5]
+        with contextlib.suppress(OSError):
+            if cache:
+                for folder in (cache.parent.parent, cache.parent):
+                    folder.mkdir(0o700, exist_ok=True)
+                cache.write_bytes(os.fsencode("\0".join([*facts, _circumstances(facts[2])])))
+    vendor, version, path, message_path = facts
     return Library(vendor, version, Path(path).resolve(), message_path)
 
 
-def _early_answer() -> bytes | None:
-    """After a failure there is none, and a fresh Python gives the reason."""
-    if not _early:
-        return None
-    pid, reader = _early.pop()
-    with open(reader, "rb") as pipe:
-        answer = pipe.read()
-    try:
-        return None if os.waitpid(pid, 0)[1] else answer
-    except ChildProcessError:  # SIGCHLD is ignored.
-        return None
+def _kept_answer(cache: Path) -> list[str] | None:
+    with contextlib.suppress(OSError):
+        *facts, then = os.fsdecode(cache.read_bytes()).split("\0")
+        is_own = cache.stat().st_uid == os.geteuid()
+        if is_own and len(facts) == 4 and then == _circumstances(facts[2]):
+            return facts
+    return None
+
+
+def _circumstances(library: str) -> str:
+    """Describe all that mpi4py and the dynamic loader consult when they choose a library."""
+    variables = sorted(
+        pair for pair in os.environ.items() if pair[0].startswith(_LOADERS_VARIABLES)
+    )
+    prefixes = (sys.prefix, sys.base_prefix, os.path.expanduser("~/.local"))
+    places = [library, "/etc/ld.so.cache", *sys.path, *(f"{prefix}/lib" for prefix in prefixes)]
+    places += [place for _, value in variables for place in value.split(os.pathsep)]
+    times = {place: os.stat(place).st_ctime_ns for place in places if os.path.exists(place)}
+    return repr([sys.executable, os.uname(), variables, times])
 
 
 def _fresh_answer() -> bytes:
@@ -86,7 +76,7 @@ def _fresh_answer() -> bytes:
     return child.stdout
 
 
-def _describe(with_message_path: bool) -> None:
+def _describe() -> None:
     try:
         import mpi4py
 
@@ -94,11 +84,9 @@ def _describe(with_message_path: bool) -> None:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         sys.exit(str(error))
-    message_path = ""
-    if with_message_path:
-        from pypilot._transport.mpi import best_mailbox
+    from pypilot._transport.mpi import best_mailbox
 
-        message_path = best_mailbox()[1]
+    message_path = best_mailbox()[1]
     vendor, version = MPI.get_vendor()
     facts = [vendor, ".".join(map(str, version)), _library_behind(MPI.__file__), message_path]
     # The zero bytes part these from anything that the library prints.
@@ -116,4 +104,4 @@ def _library_behind(extension: str) -> str:
 
 
 if __name__ == "__main__":
-    _describe(with_message_path=True)
+    _describe()

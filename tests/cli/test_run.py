@@ -9,7 +9,7 @@ from collections import defaultdict
 import pytest
 
 from pypilot._launch.launcher import LaunchError, available_cores, family_of, launcher_for
-from pypilot._transport.probe import Library, loaded_library
+from pypilot._transport.probe import Library, NoLibrary, loaded_library
 from tests import support
 from tests.cli.helpers import PROGRAMS, SLEEPER, SUM, WAITER, assert_gone
 
@@ -179,6 +179,19 @@ def test_a_sites_launcher_is_looked_for_on_path(monkeypatch, tmp_path, foreign_m
     monkeypatch.setenv("PATH", str(foreign_mpiexec.parent))
     with pytest.raises(LaunchError, match=r"(?s)no launcher for it.*foreign/mpiexec belongs to"):
         launcher_for(library)
+
+
+def test_the_library_is_remembered_until_its_circumstances_change(monkeypatch, tmp_path):
+    cache, link = tmp_path / "home" / "jobs" / "library", tmp_path / "lib"
+    real = loaded_library(cache)
+    cache.write_bytes(cache.read_bytes().replace(real.version.encode(), b"0.0", 1))
+    assert loaded_library(cache) == real._replace(version="0.0")
+    link.symlink_to(real.path.parent)
+    monkeypatch.setenv("MPI4PY_LIBMPI", str(link / real.path.name))
+    assert loaded_library(cache) == real
+    link.unlink()
+    with pytest.raises(NoLibrary):
+        loaded_library(cache)
 
 
 def test_a_batch_job_gives_the_number_of_cores(monkeypatch, tmp_path):
