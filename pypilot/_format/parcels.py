@@ -8,9 +8,12 @@ they lie. A head begins with a letter for the kind of value:
         The label is a pickle of the dtype, the shape and the memory order, unless that is C's.
     o   a pickle, whose large buffers are the parts
     O   the same, with the pickle as the first part
+    m   pypilot's own lists, in the second version of `marshal`, which is quicker than a pickle
+    M   the same, as a part
 """
 
 import functools
+import marshal
 import pickle
 import struct
 import sys
@@ -18,19 +21,33 @@ from collections.abc import Sequence
 from typing import Any
 
 from pypilot._base.errors import FormatError
-from pypilot._format.array_traits import Order, arranged, is_simple, order_of, unshared
-from pypilot._format.fields import Outline, Uncopied, unpicklable
+from pypilot._format import version
+from pypilot._format.array_traits import Order, arranged, in_order, is_simple, order_of
+from pypilot._format.fields import Uncopied, unpicklable
 from pypilot._format.layout import SMALL_LIMIT, Part
-from pypilot._format.padding import as_sent, bytes_of
+from pypilot._format.padding import as_sent, bytes_of, may_be_padded
+from pypilot._format.raw_bytes import copy_bytes, cut, fill_items, with_items
 from pypilot._format.rooms import reused_room
 
 Parcel = tuple[bytes, Sequence[Part]]
 NOTHING: Parcel = (b"", ())
 
 _FLOAT = struct.Struct("=cd")
+_ARRAY, _A_FLOAT, _PICKLE, _LONG_PICKLE, _LISTS = b"adoOm"
 _LONGEST_LABEL = 512
+# Lists that hold the longest head still travel in an envelope.
+_LONGEST_LISTS = SMALL_LIMIT + 2 * _LONGEST_LABEL
+_MOST_KNOWN = 256
 _pack_float, _unpack_float = _FLOAT.pack, _FLOAT.unpack
 _dumps, _loads, _modules = pickle.dumps, pickle.loads, sys.modules
+_marshal, _unmarshal = marshal.dumps, marshal.loads
+# NumPy's, once an array has been seen. Until then it may not be loaded.
+_ndarray: Any = None
+_empty: Any = None
+# By shape, the dtype of the last array in C's order, and its head up to the items.
+_openings: dict[tuple[int, ...], tuple[Any, bytes]] = {}
+# By label, the shape, the dtype and the order.
+_outlines: dict[bytes, tuple[Any, ...]] = {}
 
 
 def is_plain_array(value: Any) -> bool:
@@ -43,12 +60,22 @@ def is_plain_array(value: Any) -> bool:
 
 def pack(value: Any) -> Parcel:
     """The parts may share the value's memory. Raises `FormatError` if it cannot be pickled."""
-    if type(value) is float:
+    kind = type(value)
+    if kind is float:
         return _pack_float(b"d", value), ()
+    if kind is int or kind is str:
+        return _pickled(_dumps(value, 5), ())
+    if kind is _ndarray and (known := _openings.get(value.shape)) and known[0] is value.dtype:
+        if (head := with_items(known[1], value, SMALL_LIMIT)) is not None:
+            return head, ()
+        if value.flags.c_contiguous:
+            return known[1], [value.ravel().view("u1")]
     if is_plain_array(value):
         dtype, order = value.dtype, () if value.flags.c_contiguous else order_of(value)
         describe = _known_opening if dtype.isbuiltin == 1 or is_simple(dtype) else _opening
         if opening := describe(dtype, value.shape, order):
+            if describe is _known_opening and not order and not may_be_padded(dtype):
+                _remember(_openings, value.shape, (dtype, opening))
             items, parts = pack_items(value.transpose(order) if order else value)
             return opening + items, parts
         value = as_sent(value)
@@ -57,40 +84,81 @@ def pack(value: Any) -> Parcel:
         pickled = _dumps(value, 5, buffer_callback=buffers)
     except Exception as problem:
         raise FormatError(f"{unpicklable(value, problem)}, so it cannot be sent.") from problem
+    return _pickled(pickled, buffers)
+
+
+def _pickled(pickled: bytes, buffers: Sequence[Part]) -> Parcel:
     return (b"o" + pickled, buffers) if len(pickled) <= SMALL_LIMIT else (b"O", [pickled, *buffers])
+
+
+def pack_lists(lists: list[Any]) -> Parcel:
+    """Pack a nest of lists and tuples that holds only integers and bytes."""
+    if version.is_first:
+        return pack(lists)
+    packed = _marshal(lists, 2)
+    return (b"m" + packed, ()) if len(packed) <= _LONGEST_LISTS else (b"M", [packed])
 
 
 def unpack(parcel: Parcel) -> Any:
     """Return the value, which takes over the memory of the parts."""
     head, parts = parcel
-    kind = head[:1]
-    if kind == b"d":
+    kind = head[0]
+    if kind == _ARRAY:
+        shape, dtype, order = _outline_of(head)
+        if parts:
+            array = _ndarray(shape, dtype, parts[0])
+        else:
+            array = _empty(shape, dtype)
+            fill_items(array, head, _label_end(head))
+        return arranged(array, shape, order) if order else array
+    if kind == _A_FLOAT:
         return _unpack_float(head)[1]
-    if kind == b"o":
-        return _loads(head[1:], buffers=parts)
-    if kind == b"O":
-        return _loads(parts[0], buffers=parts[1:])
-    end = _label_end(head)
-    outline, is_shareable = _label(head[3:end])
-    shape, dtype, order = outline[0], outline[1], outline[2]
-    if not is_shareable:
-        dtype = unshared(dtype)
-    array = view_items((head[end:], parts), dtype, shape)
-    if not parts:
-        array = array.copy()
-    return arranged(array, shape, order) if order else array
+    if kind == _LISTS:
+        return _unmarshal(cut(head, 1, len(head)))
+    if kind == _PICKLE:
+        pickled = cut(head, 1, len(head))
+        return _loads(pickled, buffers=parts) if parts else _loads(pickled)
+    return _loads(parts[0], buffers=parts[1:]) if kind == _LONG_PICKLE else _unmarshal(parts[0])
+
+
+def parts_within(out: Any, head: bytes, is_large: bool) -> list[Part] | None:
+    """Receive an array straight into `out`: copy a small one, and return the parts of a large one.
+
+    Return None, and leave `out` as it is, unless it has the array's shape, dtype and order.
+    """
+    if head[0] != _ARRAY:
+        return None
+    shape, dtype, order = _outline_of(head)
+    if out.shape != shape or (out.dtype is not dtype and out.dtype != dtype):
+        return None
+    view = in_order(out, order) if order else out
+    if not view.flags.c_contiguous:
+        return None
+    if is_large:
+        return [view.ravel().view("u1")]
+    fill_items(view, head, _label_end(head))
+    return []
 
 
 def size_of(parcel: Parcel) -> int:
     """Return the bytes of data."""
     head, parts = parcel
-    opening = _label_end(head) if head[:1] == b"a" else 1
-    return len(head) - opening + (sum(lengths_of(parts)) if parts else 0)
+    size = len(head) - (_label_end(head) if head and head[0] == _ARRAY else 1)
+    for part in parts:
+        size += len(part)
+    return size
 
 
-def outline_of(head: bytes) -> Outline | None:
-    """Return None unless the head is an array's."""
-    return _label(head[3 : _label_end(head)])[0] if head[:1] == b"a" else None
+def announcement_of(parcel: Parcel) -> bytes:
+    """Return what tells of a parcel whose parts are to follow."""
+    told = parcel[0], lengths_of(parcel[1])
+    return _dumps(told) if version.is_first else _marshal(told, 2)
+
+
+def announced(announcement: bytes) -> Parcel:
+    """Return the parcel, with an empty buffer for each part."""
+    head, lengths = _loads(announcement) if version.is_first else _unmarshal(announcement)
+    return head, rooms_of(lengths)
 
 
 def copied(parcel: Parcel) -> Parcel:
@@ -99,8 +167,8 @@ def copied(parcel: Parcel) -> Parcel:
     if not parts:
         return parcel
     rooms = rooms_of(lengths_of(parts))
-    for room, part in zip(rooms, parts, strict=True):
-        memoryview(room)[:] = part
+    for index, room in enumerate(rooms):
+        copy_bytes(room, parts[index])
     return head, rooms
 
 
@@ -141,11 +209,28 @@ def _opening(dtype: Any, shape: tuple[int, ...], order: Order) -> bytes:
 _known_opening = functools.lru_cache(maxsize=256)(_opening)
 
 
-@functools.lru_cache(maxsize=256)
-def _label(label: bytes) -> tuple[Outline, bool]:
-    """Return the outline, and whether results may share its dtype."""
-    import numpy as np
+def _outline_of(head: bytes) -> tuple[Any, ...]:
+    label = cut(head, 3, _label_end(head))
+    outline = _outlines.get(label)
+    if outline is None:
+        import numpy as np
 
-    named, shape, *order = pickle.loads(label)
-    dtype = np.dtype(named)
-    return Outline(shape, dtype, *order), is_simple(dtype)
+        named, shape, *order = _loads(label)
+        outline = shape, np.dtype(named), order[0] if order else ()
+        _note_numpy()
+        # Results may not share any other dtype, so each has its own from the pickle.
+        if is_simple(outline[1]):
+            _remember(_outlines, label, outline)
+    return outline
+
+
+def _remember(known: dict[Any, Any], key: Any, value: Any) -> None:
+    _note_numpy()
+    if len(known) >= _MOST_KNOWN:
+        known.clear()
+    known[key] = value
+
+
+def _note_numpy() -> None:
+    global _ndarray, _empty
+    _ndarray, _empty = _modules["numpy"].ndarray, _modules["numpy"].empty

@@ -8,18 +8,16 @@ There is a power of two of seats. Each member that is left over is the guest of 
 it hands that host its part before the first round, and is handed the outcome after the last.
 """
 
-from typing import NamedTuple
 
-
-class Step(NamedTuple):
-    partner: int
-    # The round's bit, or 0 between a guest and its host.
-    bit: int
-    # Whether this member speaks in the step, and whether its partner does.
-    gives: bool
-    takes: bool
-    # Whether what is given is the outcome for the whole team.
-    is_outcome: bool
+class Step:
+    def __init__(self, partner: int, bit: int, gives: bool, takes: bool, is_outcome: bool) -> None:
+        self.partner = partner
+        # The round's bit, or 0 between a guest and its host.
+        self.bit = bit
+        # Whether this member speaks in the step, and whether its partner does.
+        self.gives, self.takes = gives, takes
+        # Whether what is given is the outcome for the whole team.
+        self.is_outcome = is_outcome
 
 
 class Butterfly:

@@ -5,7 +5,7 @@ other half. Going back through the rounds, the stretches double until each membe
 The members have met already, so the bytes need no envelopes.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from pypilot._format.layout import Part
 from pypilot._format.padding import bytes_of, bytes_to_send
@@ -13,12 +13,8 @@ from pypilot._format.rooms import reused_room
 from pypilot._protocol.team.butterfly import Step
 from pypilot._protocol.team.member import Member
 
-
-class _Halves(NamedTuple):
-    step: Step
-    kept: slice
-    given: slice
-    whole: slice
+# A step, and the stretches that this member keeps, gives, and has before it.
+_Halves = tuple[Step, slice, slice, slice]
 
 
 def _halves(member: Member, length: int) -> list[_Halves]:
@@ -28,7 +24,7 @@ def _halves(member: Member, length: int) -> list[_Halves]:
         middle = (start + stop) // 2
         low, high = slice(start, middle), slice(middle, stop)
         kept, given = (low, high) if member.index < step.partner else (high, low)
-        found.append(_Halves(step, kept, given, slice(start, stop)))
+        found.append((step, kept, given, slice(start, stop)))
         start, stop = kept.start, kept.stop
     return found
 
@@ -52,10 +48,11 @@ def broadcast(member: Member, part: Part, root: int) -> None:
     companion = butterfly.companion
     if butterfly.is_guest:
         assert companion is not None
-        _trade(member, companion, *((view, None) if member.index == root else (None, view)))
+        is_root = member.index == root
+        _trade(member, companion, view if is_root else None, None if is_root else view)
         return
     if companion == root:
-        _trade(member, root, room=view)
+        _trade(member, root, None, view)
     # A member gets its first stretch in the round of the highest bit in which it is not the root.
     distance = butterfly.seat ^ butterfly.seat_of(root)
     halves = _halves(member, len(view))
@@ -63,14 +60,14 @@ def broadcast(member: Member, part: Part, root: int) -> None:
     last = [(step, whole, whole, whole) for step, _, _, whole in halves[-1:]]
     for step, kept, given, _ in [*halves[:-1], *last]:
         if distance < step.bit:
-            _trade(member, step.partner, sent=view[given])
+            _trade(member, step.partner, view[given])
         elif distance < 2 * step.bit:
-            _trade(member, step.partner, room=view[kept])
+            _trade(member, step.partner, None, view[kept])
     for step, kept, given, _ in reversed(halves[:-1]):
         sent = None if distance ^ step.bit < step.bit else view[kept]
         _trade(member, step.partner, sent, None if distance < step.bit else view[given])
     if companion is not None and companion != root:
-        _trade(member, companion, sent=view)
+        _trade(member, companion, view)
 
 
 def reduce_scatter(member: Member, own: Any, total: Any, combiner: Any) -> slice:
@@ -82,10 +79,10 @@ def reduce_scatter(member: Member, own: Any, total: Any, combiner: Any) -> slice
     work = _halves(member, len(own))
     if butterfly.companion is not None:
         if butterfly.is_guest:
-            _trade_items(member, butterfly.companion, sent=own)
+            _trade_items(member, butterfly.companion, own)
             return slice(0, 0)
         whole = slice(0, len(own))
-        work.insert(0, _Halves(butterfly.steps[0], whole, slice(0, 0), whole))
+        work.insert(0, (butterfly.steps[0], whole, slice(0, 0), whole))
     if not work:
         total[:] = own
     kept, spare = slice(0, len(own)), None
@@ -109,13 +106,13 @@ def gather_stretches(member: Member, items: Any, root: int | None) -> None:
         if root is None:
             _trade_items(member, step.partner, items[kept], items[given])
         elif distance & step.bit:
-            _trade_items(member, step.partner, sent=items[kept])
+            _trade_items(member, step.partner, items[kept])
             break
         else:
-            _trade_items(member, step.partner, room=items[given])
+            _trade_items(member, step.partner, None, items[given])
     if butterfly.companion is None:
         return
     if butterfly.is_guest and root in (None, member.index):
-        _trade_items(member, butterfly.companion, room=items)
+        _trade_items(member, butterfly.companion, None, items)
     elif not butterfly.is_guest and root in (None, butterfly.companion):
-        _trade_items(member, butterfly.companion, sent=items)
+        _trade_items(member, butterfly.companion, items)

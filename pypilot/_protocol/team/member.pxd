@@ -1,10 +1,12 @@
 cimport cython
 
+from pypilot._format.parcels cimport announced, announcement_of
+from pypilot._format.raw_bytes cimport cut, joined, packed_count
 from pypilot._protocol.node cimport End, Node
+from pypilot._protocol.team.butterfly cimport Butterfly, Step
 
 cdef int SMALL, LARGE, REFUSAL, KIND_BITS, _PATIENT_POLLS
 cdef tuple NOTHING
-cdef object _packed_number
 
 
 @cython.final
@@ -17,7 +19,8 @@ cdef class Link(End):
 @cython.final
 cdef class Member:
     cdef readonly Node node
-    cdef readonly object number, ranks, butterfly, counter, subject, given
+    cdef readonly Butterfly butterfly
+    cdef readonly object number, ranks, counter, subject, given
     cdef readonly int index, size
     cdef readonly long long calls
     cdef public bytes place
@@ -28,7 +31,6 @@ cdef class Member:
     cdef bint _is_moving
     cdef dict _links
     cdef list _partners
-    cdef readonly list steps
 
     @cython.locals(link=Link)
     cpdef Link link_to(self, object index)
@@ -45,7 +47,7 @@ cdef class Member:
     @cython.locals(link=Link, links=list, place=Py_ssize_t)
     cpdef list swap_with_all(self, list partners, list parcels)
 
-    @cython.locals(parcel=tuple)
+    @cython.locals(parcel=tuple, step=Step)
     cpdef object fold(self, object total, object combiner)
 
     @cython.locals(link=Link)
@@ -59,7 +61,7 @@ cdef class Member:
     @cython.locals(kind=int, head=bytes)
     cdef _post(self, Link link, tuple parcel)
 
-    @cython.locals(kind=int, content=bytes)
+    @cython.locals(kind=int, content=bytes, taken=tuple)
     cdef tuple _take(self, Link link, tuple posted)
 
     @cython.locals(node=Node, polls=int)

@@ -8,7 +8,7 @@ Every message says which call it belongs to:
 
     number    of the call among the team's (8 bytes)
     key       all that members must agree on, in words, and a zero byte
-    head      of the parcel, or for a LARGE one a pickle of that and of its parts' lengths
+    head      of the parcel, or for a LARGE one that and its parts' lengths
     place     the caller's file and line, and the length of that (1 byte)
 
 Every call that needs all members begins with the same butterfly, whatever the call is. One who
@@ -17,15 +17,14 @@ same error with nothing in flight. A call among neighbours has no such meeting. 
 involves one is raised by whoever sees it, with the call still committed, which ends the job.
 """
 
-import pickle
-import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from pypilot._base.errors import FormatMismatch
 from pypilot._deadlock.analysis import BEGUN, SENT, Attendance, Counter, Need
 from pypilot._format.layout import Part
-from pypilot._format.parcels import NOTHING, Parcel, lengths_of, rooms_of
+from pypilot._format.parcels import NOTHING, Parcel, announced, announcement_of
+from pypilot._format.raw_bytes import cut, joined, packed_count
 from pypilot._protocol.envelopes import KIND_BITS, LARGE, MEETING, RANK_BITS, SMALL
 from pypilot._protocol.node import End, Node, Wait
 from pypilot._protocol.team.butterfly import Butterfly
@@ -35,7 +34,6 @@ from pypilot._transport.interface import TEAM_TRAFFIC
 REFUSAL = MEETING
 # Members do equal work, so the partner is seldom far behind.
 _PATIENT_POLLS = 4
-_packed_number = struct.Struct(">Q").pack
 
 
 class Link(End):
@@ -71,8 +69,6 @@ class Member:
         self.index = ranks.index(node.transport.rank)
         self.size = len(ranks)
         self.butterfly = Butterfly(self.index, self.size)
-        # Compiled code takes a plain tuple apart much sooner than a named one.
-        self.steps: list[tuple[Any, ...]] = [tuple(step) for step in self.butterfly.steps]
         self.counter = (number << RANK_BITS, BEGUN)
         self.calls = 0
         # The bytes of data that this member gave to its latest call, for a trace.
@@ -111,7 +107,7 @@ class Member:
         self.calls += 1
         self.given = given
         self._signature = signature
-        self._opening = _packed_number(self.calls) + signature.key
+        self._opening = joined(packed_count(self.calls), signature.key, b"")
 
     def end(self) -> None:
         self.node.is_committed = False
@@ -163,14 +159,14 @@ class Member:
 
     def fold(self, total: Any, combiner: Any) -> Any:
         """Go through the butterfly, and return the combination of all members' totals."""
-        for partner, _, gives, takes, is_outcome in self.steps:
-            parcel = self.swap(partner, combiner.pack(total) if gives else NOTHING)
-            if parcel is None or not takes:
+        for step in self.butterfly.steps:
+            parcel = self.swap(step.partner, combiner.pack(total) if step.gives else NOTHING)
+            if parcel is None or not step.takes:
                 continue
             theirs = combiner.unpack(parcel)
-            if is_outcome:
+            if step.is_outcome:
                 total = theirs
-            elif partner < self.index:
+            elif step.partner < self.index:
                 total = combiner.combine(theirs, total)
             else:
                 total = combiner.combine(total, theirs)
@@ -200,8 +196,8 @@ class Member:
         if self._refusal:
             kind, head = REFUSAL, self._refusal.encode(errors="replace")
         elif parcel[1]:
-            kind, head = LARGE, pickle.dumps((head, lengths_of(parcel[1])))
-        content = self._opening + head + self.place
+            kind, head = LARGE, announcement_of(parcel)
+        content = joined(self._opening, head, self.place)
         self.node.must_deliver = True
         self.node.mailbox.send(link.peer, self._channel << KIND_BITS | kind, content)
         link.sent += 1
@@ -215,15 +211,13 @@ class Member:
         if kind == REFUSAL or not agrees or self._refusal:
             self._refuse(link, kind, content)
             return None
-        head = content[len(self._opening) : len(content) - content[-1] - 1]
-        rooms: Sequence[Part] = ()
+        head = cut(content, len(self._opening), len(content) - content[-1] - 1)
+        taken = announced(head) if kind == LARGE else (head, ())
         if kind == LARGE:
-            head, lengths = pickle.loads(head)
-            rooms = rooms_of(lengths)
-            self.start_receiving(rooms, link.index)
+            self.start_receiving(taken[1], link.index)
         if posted[1]:
             self.start_sending(posted[1], link.index)
-        return head, rooms
+        return taken
 
     def _refuse(self, link: Link, kind: int, content: bytes) -> None:
         theirs = heard(content)

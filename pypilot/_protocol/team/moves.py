@@ -11,9 +11,20 @@ from typing import Any
 from pypilot._base.errors import FormatMismatch
 from pypilot._base.quoting import shown
 from pypilot._format import parcels
-from pypilot._format.array_traits import in_order
-from pypilot._format.padding import bytes_of
-from pypilot._format.parcels import NOTHING, Parcel, lengths_of, pack, rooms_of, size_of, unpack
+from pypilot._format.layout import Part
+from pypilot._format.parcels import (
+    NOTHING,
+    Parcel,
+    copied,
+    lengths_of,
+    pack,
+    pack_lists,
+    parts_within,
+    rooms_of,
+    size_of,
+    unpack,
+)
+from pypilot._format.raw_bytes import cut, joined
 from pypilot._protocol.team import halving
 from pypilot._protocol.team.blocks import Halo
 from pypilot._protocol.team.member import Member
@@ -22,6 +33,8 @@ from pypilot._protocol.team.signature import Signature, heading_for, unpacked_pl
 # The giver, the receiver, the head, and the lengths of the parts.
 _Item = tuple[int, int, bytes, list[int]]
 _EVERYONE = -1
+# What `spread` returns for an array that it has put into `out`.
+_IN_PLACE: Parcel = (b"in place", ())
 
 
 def barrier(member: Member, signature: Signature) -> None:
@@ -32,7 +45,7 @@ def barrier(member: Member, signature: Signature) -> None:
 
 def scatter(member: Member, signature: Signature, shares: list[Any]) -> Any:
     """Only the root has any shares."""
-    return deliver(member, signature, dict(enumerate(shares)))[0]
+    return alltoall(member, signature, shares)[0]
 
 
 def gather(member: Member, signature: Signature, value: Any, root: int) -> list[Any] | None:
@@ -40,41 +53,43 @@ def gather(member: Member, signature: Signature, value: Any, root: int) -> list[
 
 
 def alltoall(member: Member, signature: Signature, shares: list[Any]) -> list[Any]:
-    return deliver(member, signature, dict(enumerate(shares)))
+    return deliver(member, signature, {to: shares[to] for to in range(len(shares))})
 
 
 def deliver(member: Member, signature: Signature, values: dict[int, Any]) -> list[Any]:
     """Give each receiver its value. Return those that came, in the order of their givers."""
-    given, size = {}, 0
+    items, large, own, size = [], {}, None, 0
     for receiver, value in values.items():
-        given[receiver] = parcel = pack(value)
+        parcel = pack(value)
         size += size_of(parcel)
+        if receiver == member.index:
+            own = parcel
+            continue
+        items.append(_item(member, receiver, parcel))
+        if parcel[1]:
+            large[receiver] = parcel[1]
     member.begin(signature, size)
-    own = given.pop(member.index, None)
-    items = _carry(member, [_item(member, receiver, given[receiver]) for receiver in given])
-    return _complete(member, given, items, own)
+    return _complete(member, _carry(member, items), own, large)
 
 
 def allgather(member: Member, signature: Signature, value: Any) -> list[Any]:
     own = pack(value)
     member.begin(signature, size_of(own))
     items = _carry(member, [_item(member, _EVERYONE, own)])
-    given = {index: own for index in range(member.size) if index != member.index} if own[1] else {}
-    items = [item for item in items if item[0] != member.index]
-    return _complete(member, given, items, own)
+    large = {to: own[1] for to in range(member.size if own[1] else 0) if to != member.index}
+    # The first is this member's own.
+    del items[0]
+    return _complete(member, items, own, large)
 
 
 def broadcast(member: Member, signature: Signature, value: Any, root: int, out: Any) -> Any:
-    is_root = member.index == root
-    own = pack(value) if is_root else None
-    member.begin(signature, size_of(own) if own else 0)
+    own = pack(value) if member.index == root else None
+    member.begin(signature, 0 if own is None else size_of(own))
     parcel, place = spread(member, own, root, out)
     member.end()
     if out is None:
-        return unpack(parcels.copied(parcel) if is_root else parcel)
-    if is_root and out is value:
-        return out
-    if is_root or _landing(out, parcel[0], parcel[1]) is None:
+        return unpack(parcel if own is None else copied(parcel))
+    if parcel is not _IN_PLACE and (own is None or out is not value):
         value = unpack(parcel)
         if not parcels.is_plain_array(value) or (value.dtype, value.shape) != (
             out.dtype,
@@ -86,20 +101,21 @@ def broadcast(member: Member, signature: Signature, value: Any, root: int, out: 
 
 
 def spread(member: Member, own: Parcel | None, root: int, out: Any = None) -> tuple[Parcel, bytes]:
-    """Return the root's parcel and place on every member. A large array may land in `out`."""
-    # The place is for the error of a member whose `out` does not fit.
-    items = [] if own is None else [(root, _EVERYONE, own[0] + member.place, lengths_of(own[1]))]
-    [(_, _, marked, lengths)] = _carry(member, items)
-    head, place = marked[: -marked[-1] - 1], marked[-marked[-1] - 1 :]
+    """Return the root's parcel and place on every member. An array may go straight into `out`."""
     if own is not None:
-        parts = own[1]
-    elif (landing := _landing(out, head, lengths)) is not None:
-        parts = [bytes_of(landing)]
+        # The place is for the error of a member whose `out` does not fit.
+        _carry(member, [_item(member, _EVERYONE, (joined(own[0], member.place, b""), own[1]))])
+        parcel, parts, place = own, own[1], member.place
     else:
-        parts = rooms_of(lengths)
+        _, _, marked, lengths = _carry(member, [])[0]
+        end = len(marked) - marked[-1] - 1
+        head, place = cut(marked, 0, end), cut(marked, end, len(marked))
+        within = None if out is None else parts_within(out, head, bool(lengths))
+        parts = rooms_of(lengths) if within is None else within
+        parcel = (head, parts) if within is None else _IN_PLACE
     for part in parts:
         halving.broadcast(member, part, root)
-    return (head, parts), place
+    return parcel, place
 
 
 def shift(member: Member, signature: Signature, value: Any, by: int) -> Any:
@@ -107,9 +123,9 @@ def shift(member: Member, signature: Signature, value: Any, by: int) -> Any:
     receiver, giver = (member.index + by) % member.size, (member.index - by) % member.size
     member.begin(signature, size_of(parcel))
     if giver == member.index:
-        parcel = parcels.copied(parcel)
+        parcel = copied(parcel)
     elif giver == receiver:
-        [parcel] = member.swap_with_all([giver], [parcel])
+        parcel = member.swap_with_all([giver], [parcel])[0]
     else:
         parcel, _ = member.swap_with_all([giver, receiver], [NOTHING, parcel])
     member.end()
@@ -135,49 +151,48 @@ def _carry(member: Member, items: list[_Item]) -> list[_Item]:
     """Go through the butterfly, and return the items that are for this member."""
     butterfly = member.butterfly
     for step in butterfly.steps:
-        partner = step.partner
         passed, kept = [], []
         for item in items:
-            if item[1] == _EVERYONE:
+            receiver = item[1]
+            if receiver == _EVERYONE:
                 kept.append(item)
-                if step.gives and item[0] != partner:
+                if step.gives and item[0] != step.partner:
                     passed.append(item)
+            elif butterfly.leads_to(step, receiver):
+                passed.append(item)
             else:
-                (passed if butterfly.leads_to(step, item[1]) else kept).append(item)
-        parcel = member.swap(partner, pack(passed) if passed else NOTHING)
-        items = kept + unpack(parcel) if parcel and parcel[0] else kept
+                kept.append(item)
+        parcel = member.swap(step.partner, pack_lists(passed) if passed else NOTHING)
+        items = kept
+        if parcel is not None and parcel[0]:
+            items.extend(unpack(parcel))
     member.require_agreement()
     return items
 
 
 def _complete(
-    member: Member, given: dict[int, Parcel], items: list[_Item], own: Parcel | None
+    member: Member, items: list[_Item], own: Parcel | None, large: dict[int, Sequence[Part]]
 ) -> list[Any]:
     """Move the large parts, end the call, and return the values in the order of their givers."""
-    taken: dict[int, Parcel] = {}
-    for giver, _, head, lengths in items:
-        taken[giver] = head, rooms_of(lengths) if lengths else ()
+    taken: list[Parcel] = []
+    before = 0
+    items.sort()
+    for item in items:
+        giver, _, head, lengths = item
+        parcel = (head, rooms_of(lengths) if lengths else ())
+        taken.append(parcel)
+        before += giver < member.index
         if lengths:
-            member.start_receiving(taken[giver][1], giver)
-    # Each begins with the member after it, so that they do not all send to the same one.
-    receivers = [(to < member.index, to) for to, parcel in given.items() if parcel[1]]
-    receivers.sort()
-    for _, receiver in receivers:
-        member.start_sending(given[receiver][1], receiver)
+            member.start_receiving(parcel[1], giver)
+    if large:
+        # Each begins with the member after it, so that they do not all send to the same one.
+        for _, to in sorted([(to < member.index, to) for to in large]):
+            member.start_sending(large[to], to)
     if own is not None:
-        taken[member.index] = parcels.copied(own)
+        taken.insert(before, copied(own))
     member.finish_moving()
     member.end()
-    return [unpack(taken[giver]) for giver in sorted(taken)]
-
-
-def _landing(out: Any, head: bytes, parts: Sequence[Any]) -> Any:
-    """Return a view of `out` that a large array can go straight into, or else None."""
-    outline = parcels.outline_of(head) if out is not None and parts else None
-    if outline is None or outline[:2] != (out.shape, out.dtype):
-        return None
-    view = in_order(out, outline.order)
-    return view if view.flags.c_contiguous else None
+    return [unpack(parcel) for parcel in taken]
 
 
 def _misfit(member: Member, root: int, value: Any, place: bytes, out: Any) -> str:
