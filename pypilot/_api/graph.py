@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from pypilot._base.errors import PilotError
@@ -86,6 +86,15 @@ class QueueSpec(BundleSpec):
         self.capacity = capacity
         # The first of the two channels that lead to each reader.
         self.links = range(first_channel, first_channel + 2 * len(readers), 2)
+
+
+class SubteamSpec(BundleSpec):
+    """A team that is made while the job runs, and so is in no graph."""
+
+    def __init__(self, number: int, name: str, ranks: Sequence[int], kind: str = "team") -> None:
+        super().__init__(number, name, "team", None, [])
+        self.kind = kind
+        self.ranks = ranks
 
 
 # Whether the hub writes, and its call.

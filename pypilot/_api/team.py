@@ -1,12 +1,11 @@
 """Processes that work as equals, and make their calls together."""
 
 import functools
+import numbers
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pypilot._api.context import Context
-from pypilot._api.graph import BundleSpec
 from pypilot._api.team_port import TeamPort, require_array
 from pypilot._base.errors import FormatError, PilotError
 from pypilot._base.quoting import shown
@@ -32,9 +31,9 @@ class Team:
     returns shares no memory with what it was given, except for `out`.
     """
 
-    def __init__(self, context: Context, spec: BundleSpec) -> None:
-        self._port = TeamPort(context, spec)
-        self._size = len(spec.members)
+    def __init__(self, port: TeamPort) -> None:
+        self._port = port
+        self._size = len(port.ranks)
         self._communicator: Any = None
 
     def __repr__(self) -> str:
@@ -139,6 +138,24 @@ class Team:
         arrived: T = self._port.call(moves.shift, signature, x, by)
         return arrived
 
+    def split(self, color: Any, key: float = 0) -> "Team | None":
+        """Wait for all members, and return a new team of those that gave the caller's `color`.
+
+        They are ordered by `key`, and then by index. A colour is an integer, a string or a tuple
+        of those, and None gives None. The team is freed when the program lets go of it.
+        """
+        if color is not None and type(color) is not int:
+            color = _checked_color(color)
+        if type(key) is not int:
+            key = _checked_key(key)
+        port = self._port.call(self._port.part, _signature("split"), color, key)
+        return port and Team(port)
+
+    def split_by_host(self) -> "Team":
+        """Wait for all members, and return a new team of those on the caller's host."""
+        color = f"host of rank {self._port.context.transport.host}"
+        return Team(self._port.call(self._port.part, _signature("split_by_host"), color, 0))
+
     def grid(
         self, shape: int | Sequence[int], halo: int = 1, periodic: bool | Sequence[bool] = False
     ) -> "Grid":
@@ -215,6 +232,25 @@ def _whole_number(value: Any, role: str) -> int:
         raise PilotError(
             f"{role}= counts members, so it takes an integer, not {shown(value)}."
         ) from None
+
+
+def _checked_color(color: Any) -> Any:
+    if isinstance(color, str):
+        return str(color)
+    if isinstance(color, tuple):
+        return tuple(map(_checked_color, color))
+    if isinstance(color, numbers.Integral) or type(color).__name__ in ("bool", "bool_"):
+        return int(color)
+    raise PilotError(
+        f"a colour is an integer, a string, a tuple of those, or None; not {shown(color)}. "
+        "To divide an index, use //."
+    )
+
+
+def _checked_key(key: Any) -> float:
+    if not isinstance(key, numbers.Real) or key != key:
+        raise PilotError(f"key= orders the members, so it takes a number, not {shown(key)}.")
+    return int(key) if isinstance(key, numbers.Integral) else float(key)
 
 
 def _require_like(out: Any, x: Any) -> None:

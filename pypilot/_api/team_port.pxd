@@ -10,9 +10,12 @@ cdef object _frame_above, _CALLERS_DEPTH
 @cython.final
 cdef class TeamPort:
     cdef readonly object spec, ranks
-    cdef Context _context
+    cdef readonly Context context
     cdef Member _member
     cdef dict _places
+
+    @cython.locals(port=TeamPort)
+    cpdef TeamPort part(self, Member member, signature, color, key)
 
     @cython.locals(context=Context, calls_before=cython.longlong)
     cdef object _attend(self, Member member, bytes place, object work, tuple arguments, Call call)

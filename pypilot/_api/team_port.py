@@ -1,24 +1,27 @@
 """The path of every call on a team: the caller, its place, the turn and the observers."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
 from pypilot._api.context import Context
-from pypilot._api.graph import BundleSpec
+from pypilot._api.graph import BundleSpec, SubteamSpec
 from pypilot._api.observer import Call
 from pypilot._base.compiled import is_compiled
 from pypilot._base.errors import FormatError, PilotError
 from pypilot._base.place import user_place
 from pypilot._base.quoting import shown
 from pypilot._format.parcels import is_plain_array
+from pypilot._protocol.envelopes import DECLARED
 from pypilot._protocol.team.member import Member
-from pypilot._protocol.team.signature import packed_place
+from pypilot._protocol.team.signature import Signature, packed_place
+from pypilot._protocol.team.splitting import compact, split
 
 _frame_above = sys._getframe
 # A compiled function has no frame of its own.
 _CALLERS_DEPTH = 1 if is_compiled(sys.modules[__name__]) else 2
+_LONGEST_NAME = 80
 
 
 class TeamPort:
@@ -26,15 +29,33 @@ class TeamPort:
 
     def __init__(self, context: Context, spec: BundleSpec) -> None:
         self.spec = spec
-        self._context = context
-        self.ranks = _compact([process.rank for process in spec.members])
+        self.context = context
+        if isinstance(spec, SubteamSpec):
+            number, self.ranks = spec.number, spec.ranks
+        else:
+            number = (spec.number + 1) * DECLARED
+            self.ranks = compact([process.rank for process in spec.members])
         self._member: Member | None = None
         if context.rank in self.ranks:
-            self._member = Member(
-                context.node, spec.number + 1, self.ranks, spec, context.graph.name_of
-            )
+            self._member = Member(context.node, number, self.ranks, spec, context.graph.name_of)
         # For each offset in the bytecode, the code that last called from there, and its place.
         self._places: dict[int, tuple[CodeType, bytes]] = {}
+
+    def __del__(self) -> None:
+        if self._member is not None and isinstance(self.spec, SubteamSpec):
+            self.context.node.releases.append(self._member.release)
+
+    def part(self, member: Member, signature: Signature, color: Any, key: Any) -> "TeamPort | None":
+        """The work of a split. Return the port of the caller's new team."""
+        number, ranks = split(member, signature, color, key)
+        if color is None:
+            return None
+        name = f"{self.spec.name}/{color}"
+        if len(name) > _LONGEST_NAME:
+            name = f"{name[: _LONGEST_NAME // 2]}...{name[3 - _LONGEST_NAME // 2 :]}"
+        port = TeamPort(self.context, SubteamSpec(number, name, ranks))
+        port._places = self._places
+        return port
 
     def index(self, use: str) -> int:
         if self._member is None:
@@ -46,7 +67,7 @@ class TeamPort:
 
         The first argument is the call's signature, and the next the value that a trace shows.
         """
-        context, member, signature = self._context, self._member, arguments[0]
+        context, member, signature = self.context, self._member, arguments[0]
         if member is None or not context.is_running:
             context.require_running(f"{signature.name}() on {self.spec}")
             raise self._outsider(f"called {signature.name}() on")
@@ -70,7 +91,7 @@ class TeamPort:
         arguments: tuple[Any, ...],
         call: Call | None,
     ) -> Any:
-        context = self._context
+        context = self.context
         context.take_turn()
         calls_before = member.calls
         try:
@@ -88,17 +109,11 @@ class TeamPort:
         return result
 
     def _outsider(self, use: str) -> PilotError:
-        caller = self._context.graph.name_of(self._context.rank)
+        caller = self.context.graph.name_of(self.context.rank)
         return PilotError(
             f"{caller} {use} {self.spec}, but is no member of it. Add it to the list in "
             "pilot.team(), or leave the team to its members."
         )
-
-
-def _compact(ranks: list[int]) -> Sequence[int]:
-    # A range takes no room in the snapshots that waiting members send to one another.
-    run = range(ranks[0], ranks[0] + len(ranks))
-    return run if ranks == list(run) else tuple(ranks)
 
 
 def require_array(value: Any, role: str, *, to_fill: bool) -> None:

@@ -27,6 +27,8 @@ class Need(NamedTuple):
     at_least: int
     # The peer finished, and all that it ever sent has arrived without meeting the need.
     hopeless: bool = False
+    # The peer may have let go of the counter, so a snapshot without it proves nothing.
+    if_counted: bool = False
 
 
 class Call(NamedTuple):
@@ -58,13 +60,16 @@ class Snapshot(NamedTuple):
     counts: Mapping[Counter, int]
     call: Call
     attendance: Attendance | None = None
+    # For a report: what has come that the call cannot take.
+    note: str = ""
 
 
 def is_unmet(need: Need, snapshots: Mapping[int, Snapshot]) -> bool:
     if need.hopeless:
         return True
     peer = snapshots.get(need.peer)
-    return peer is not None and peer.counts.get(need.counter, 0) < need.at_least
+    unknown = need.at_least if need.if_counted else 0
+    return peer is not None and peer.counts.get(need.counter, unknown) < need.at_least
 
 
 def stuck_ranks(snapshots: Mapping[int, Snapshot]) -> set[int]:

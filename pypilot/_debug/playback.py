@@ -230,7 +230,7 @@ class PlayedTransport(SerialTransport):
         super().__init__()
         header = tape.header
         self.mailbox = _PlayedMailbox(playback, self._compare)
-        self.rank, self.size = header.rank, header.size
+        self.rank, self.size, self.host = header.rank, header.size, header.host
         self.has_own_reduce, self.bulk_lanes = header.has_own_reduce, header.bulk_lanes
         self._tape = tape
         self._playback = playback

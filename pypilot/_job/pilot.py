@@ -173,8 +173,9 @@ class Pilot:
     def team(self, members: Iterable[Process], name: str | None = None) -> "Team":
         """Declare that these processes, in this order, make calls together as equals."""
         from pypilot._api.team import Team
+        from pypilot._api.team_port import TeamPort
 
-        return Team(self._context, declarations.team(self._context, members, name))
+        return Team(TeamPort(self._context, declarations.team(self._context, members, name)))
 
     def start(self) -> AbstractContextManager[None, None]:
         """Start the processes. Use it as `with pilot.start():`, which only MAIN enters or passes.

@@ -26,6 +26,8 @@ class Whereabouts(NamedTuple):
     may_be_stuck: bool
     finished: bool
     report: Any = None
+    # `waiting`, as the analysis must take it.
+    with_tasks: Snapshot | None = None
 
 
 class DeadlockWatch:
@@ -46,6 +48,8 @@ class DeadlockWatch:
         self._on_deadlock = on_deadlock
         self.delay = _STAGGER * node.transport.rank / node.transport.size
         self._next_review = 0.0
+        self._version = 0
+        self._reviewed: Snapshot
         self._last_asked = -float("inf")
         self._replies: dict[int, Whereabouts] = {}
         node.listeners[Question] = node.listeners[Answer] = exchange.receive
@@ -80,7 +84,11 @@ class DeadlockWatch:
         if not self._is_endless(wait):
             return
         began = self._transport.processor_time()
-        for rank, message in self._exchange.review(self._node.snapshot(wait)):
+        snapshot = self._node.snapshot(wait)
+        if snapshot.version != self._version:
+            self._version, self._reviewed = snapshot.version, self._node.with_tasks(snapshot)
+            self._node.greet(self._reviewed.needs)
+        for rank, message in self._exchange.review(self._reviewed):
             self._node.notify(rank, message)
         self._next_review = now + (self._transport.processor_time() - began) / _REVIEW_SHARE
         if self._exchange.stuck and not self.another_is_reporting:
@@ -98,13 +106,14 @@ class DeadlockWatch:
         snapshots = dict(self._exchange.stuck)
         replies = self.locate_all(self._node.receive)
         for rank, reply in replies.items():
-            if reply.waiting and reply.may_be_stuck:
-                snapshots[rank] = reply.waiting
+            if reply.with_tasks and reply.may_be_stuck:
+                snapshots[rank] = reply.with_tasks
             else:
                 snapshots.pop(rank, None)
         if stuck := stuck_ranks(snapshots):
             finished = {rank for rank, reply in replies.items() if reply.finished}
-            self._on_deadlock(stuck_with_teams(stuck, snapshots, finished))
+            waits = {r: (r in replies and replies[r].waiting) or s for r, s in snapshots.items()}
+            self._on_deadlock(stuck_with_teams(stuck, waits, finished))
         # Only an exception from a signal handler takes a member out of a stuck set.
         self._exchange.forget(
             [rank for rank, old in self._exchange.stuck.items() if snapshots.get(rank) != old]
@@ -118,7 +127,8 @@ class DeadlockWatch:
         node, report = self._node, self.describe() if wants_report else None
         if node.current_wait:
             endless = self._is_endless(node.current_wait)
-            return Whereabouts(node.snapshot(node.current_wait), endless, False, report)
+            waiting = node.snapshot(node.current_wait)
+            return Whereabouts(waiting, endless, False, report, node.with_tasks(waiting))
         # The caller may now discard this rank's snapshot, though a gather will take it up again.
         node.outdate_snapshot()
         return Whereabouts(node.interrupted_wait, False, node.has_finished, report)

@@ -3,28 +3,36 @@
 An exception may come at any point. Between messages it does no harm: an envelope leaves the mailbox
 only as it is stored. But once other ranks count on the rest of a call, the call cannot be taken
 back. `is_committed` is true from then to the call's end, and the caller must look at it.
+
+Teams and their ends come and go while the job runs. So a wait for a team's message needs no count
+of an end. It needs one more message from that rank than all that have come, on whatever end.
 """
 
 import itertools
 import pickle
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol
 
 from pypilot._base.place import user_place
-from pypilot._deadlock.analysis import Attendance, Call, Counter, Need, Snapshot
+from pypilot._deadlock.analysis import SENT, Attendance, Call, Counter, Need, Snapshot
 from pypilot._format.layout import SMALL_LIMIT
 from pypilot._protocol.envelopes import (
+    AHEAD,
+    CLOSE,
     FINISHED,
+    GREETING,
     KIND_BITS,
     LARGE,
     MEETING,
     MEETING_SIZE,
     NOTICE_END,
     NOTICE_PART,
+    OPEN,
     RANK_BITS,
     SMALL,
+    SPLIT,
 )
 from pypilot._transport.interface import Transfer, Transport
 
@@ -40,7 +48,7 @@ _from_bytes = int.from_bytes
 
 
 class End:
-    """What a node knows of a channel's end. `ends` has the two kinds."""
+    """What a node knows of a channel's end. This base only holds what comes before its team."""
 
     def __init__(self, channel: int, peer: int) -> None:
         self.channel = channel
@@ -53,7 +61,11 @@ class End:
 
     def counts(self, is_taking: bool) -> dict[Counter, int]:
         """Return what this end has done for the other, or will have done without waking."""
-        raise NotImplementedError
+        return {}
+
+    def tally(self) -> tuple[int, int]:
+        """Return how many messages this end has sent, and how many have come to it."""
+        return 0, len(self.arrivals)
 
     def send_credit(self) -> None:
         raise NotImplementedError
@@ -64,6 +76,15 @@ class End:
     def leftovers(self) -> list[Transfer]:
         """Return the transfers of messages that went unread. MPI cannot end before they do."""
         return []
+
+
+class Task(Protocol):
+    """A team's call that goes on in the background."""
+
+    def advance(self) -> None: ...
+
+    def awaited(self) -> list[int]:
+        """Return the ranks whose message would let it send more."""
 
 
 class Wait:
@@ -78,6 +99,7 @@ class Wait:
         any_suffices: bool = False,
         takes: Sequence[End] = (),
         attendance: Attendance | None = None,
+        note: Callable[[], str] = str,
     ) -> None:
         self.site = site
         self.needs = needs
@@ -86,11 +108,12 @@ class Wait:
         # The ends from which the call takes a message as it comes, though it goes on waiting.
         self.takes = takes
         self.attendance = attendance
+        self.note = note
         self.began: float | None = None
         self.thread = 0
         # Until then, something outside the job may end the wait.
         self.excused_until: float | None = None
-        self.snapshot: tuple[int, Snapshot] | None = None
+        self.snapshot: tuple[tuple[int, int], Snapshot] | None = None
 
 
 class Node:
@@ -104,6 +127,14 @@ class Node:
         self.ends: dict[int, End] = {}
         # For each of this rank's teams, what makes the link to a rank that has sent on a new one.
         self.link_makers: dict[int, Callable[[int], End]] = {}
+        # The least number that a new team may have, and what releases each that the program has
+        # let go of. That can happen at any point, so it is only noted then.
+        self.next_team = SPLIT
+        self.releases: list[Callable[[], None]] = []
+        # By the number of a team's links and that of the call, packed.
+        self.tasks: dict[tuple[int, bytes], Task] = {}
+        # What opens and closes the ends of messages by index, once the rank has a team.
+        self.streams: Any = None
         self.owing_credit: set[End] = set()
         self.finished_peers: set[int] = set()
         self.has_finished = False
@@ -113,6 +144,11 @@ class Node:
         self.interrupted_wait: Snapshot | None = None
         # The items that this rank's queues have given to readers.
         self.handed_out = 0
+        # For each peer, the tallies of the ends that are gone.
+        self._tallies: dict[int, tuple[int, int]] = {}
+        # Ranks that may have no end here, but wait to hear that this one has finished.
+        self._contacts: set[int] = set()
+        self._told_finished: set[int] = set()
         self._arrivals = 0
         self._arrivals_on_links = 0
         self._moving: list[Transfer] = []
@@ -146,13 +182,27 @@ class Node:
             # Python runs a signal's handler only after a call, so none comes between these two.
             mailbox.content = None
             end.arrivals.append((kind, content))
-            self._arrivals_on_links += number >> RANK_BITS != 0
+            team = number >> RANK_BITS
+            self._arrivals_on_links += team != 0
+            if team & AHEAD and kind != LARGE and (task := self.tasks.get((team, content[:8]))):
+                task.advance()
         elif kind < FINISHED:
-            self.ends[number].hear(kind, _from_bytes(content))
+            end = self.ends[number]
+            end.hear(kind, _from_bytes(content))
             mailbox.content = None
-        elif kind == FINISHED:
-            self.finished_peers.add(number)
+            if kind == CLOSE and number >> RANK_BITS:
+                self.streams.close(end)
+            if self.tasks:
+                self.outdate_snapshot()
+        elif kind == OPEN:
+            self._add_contact(self.streams.open(number, content).peer)
             self.outdate_snapshot()
+            mailbox.content = None
+        elif kind in (FINISHED, GREETING):
+            self._add_contact(number)
+            if kind == FINISHED:
+                self.finished_peers.add(number)
+                self.outdate_snapshot()
             mailbox.content = None
         else:
             pieces = self._notices[number]
@@ -166,13 +216,49 @@ class Node:
     def _open_link(self, number: int) -> End:
         team = number >> RANK_BITS
         rank = number - (team << RANK_BITS)
-        link = self.link_makers[team](rank)
-        if self.has_finished:
-            self._say_finished(rank)
-        return link
+        self._add_contact(rank)
+        if make := self.link_makers.get(team):
+            return make(rank)
+        return self.ends.setdefault(number, End(number, rank))
 
-    def _say_finished(self, peer: int) -> None:
-        self.mailbox.send(peer, self.transport.rank << KIND_BITS | FINISHED, b"")
+    def add_end(self, end: End) -> None:
+        """Add an end while the job runs. It takes over what has come before it."""
+        if early := self.ends.get(end.channel):
+            end.arrivals.extend(early.arrivals)
+        self.ends[end.channel] = end
+        self._contacts.add(end.peer)
+
+    def remove_end(self, end: End) -> None:
+        (sent, come), more = self._tallies.get(end.peer, (0, 0)), end.tally()
+        self._tallies[end.peer] = sent + more[0], come + more[1]
+        del self.ends[end.channel]
+
+    def greet(self, needs: Iterable[Need]) -> None:
+        """Make sure that the ranks from which news is needed will say so when they finish."""
+        rank = self.transport.rank
+        for peer, counter, *_ in needs:
+            if counter == _sent_to(rank) and peer not in self._contacts and peer != rank:
+                self._contacts.add(peer)
+                self.mailbox.send(peer, rank << KIND_BITS | GREETING, b"")
+
+    def _add_contact(self, rank: int) -> None:
+        self._contacts.add(rank)
+        if self.has_finished and rank not in self._told_finished:
+            self._told_finished.add(rank)
+            self.mailbox.send(rank, self.transport.rank << KIND_BITS | FINISHED, b"")
+
+    def _team_tallies(self) -> dict[int, tuple[int, int]]:
+        tallies = dict(self._tallies)
+        for end in list(self.ends.values()):
+            if end.channel >> RANK_BITS:
+                (sent, come), more = tallies.get(end.peer, (0, 0)), end.tally()
+                tallies[end.peer] = sent + more[0], come + more[1]
+        return tallies
+
+    def needs_of_news(self, ranks: Iterable[int]) -> list[Need]:
+        """Return, for each rank, the need of one more message from it on any team."""
+        tallies, counter = self._team_tallies(), _sent_to(self.transport.rank)
+        return [Need(rank, counter, tallies.get(rank, (0, 0))[1] + 1) for rank in ranks]
 
     def receive(self) -> bool:
         """Sort everything that has arrived, and return whether there was anything."""
@@ -188,7 +274,9 @@ class Node:
         look can last so long that "computing" would be the wrong answer.
         """
         mailbox = self.mailbox
-        if not mailbox.poll(True) or mailbox.label & ((1 << KIND_BITS) - 1) > FINISHED:
+        if not mailbox.poll(True):
+            return False
+        if NOTICE_PART <= mailbox.label & ((1 << KIND_BITS) - 1) <= NOTICE_END:
             return False
         self.sort_arrival()
         return True
@@ -205,7 +293,7 @@ class Node:
         self.receive()
         is_busy = self._arrivals - self._arrivals_on_links != before or bool(self.owing_credit)
         self.pay_credits()
-        return self.transport.is_sending() | (not self.has_moved()) or is_busy
+        return self.transport.is_sending() | (not self.has_moved()) or is_busy or bool(self.tasks)
 
     def notify(self, rank: int, notice: object) -> None:
         """Hand an object to the listener for its type on another rank."""
@@ -324,25 +412,41 @@ class Node:
 
     def snapshot(self, wait: Wait) -> Snapshot:
         """Describe a wait, under the same version until that is outdated."""
+        edition = self._edition, self._arrivals_on_links
         if wait.snapshot is None:
             name, subject, fmt = wait.site
             call = Call(name, str(subject), fmt, user_place())
-        elif wait.snapshot[0] != self._edition:
+        elif wait.snapshot[0] != edition:
             call = wait.snapshot[1].call
         else:
             return wait.snapshot[1]
-        counts: dict[Counter, int] = {}
+        counts = {_sent_to(rank): sent for rank, (sent, _) in self._team_tallies().items()}
         taking = set(wait.takes)
         for end in self.ends.values():
             counts.update(end.counts(end in taking))
-        needs = [need._replace(hopeless=need.peer in self.finished_peers) for need in wait.needs()]
-        version = next(self._versions)
-        rank = self.transport.rank
+        rank, version, needs = self.transport.rank, next(self._versions), self._judged(wait.needs())
         snapshot = Snapshot(
-            rank, version, tuple(needs), wait.any_suffices, counts, call, wait.attendance
+            rank, version, needs, wait.any_suffices, counts, call, wait.attendance, wait.note()
         )
-        wait.snapshot = self._edition, snapshot
+        wait.snapshot = edition, snapshot
         return snapshot
+
+    def with_tasks(self, snapshot: Snapshot) -> Snapshot:
+        """Restate a snapshot for the analysis, whose counts may not grow until a need is met.
+
+        A task sends more when its own message comes, so that counts as waking the process.
+        """
+        awaited = {rank for task in self.tasks.values() for rank in task.awaited()}
+        if not awaited:
+            return snapshot
+        own = snapshot.needs
+        if not snapshot.any_suffices:
+            own = tuple(need for need in own if need.hopeless)[:1] or own[:1]
+        needs = own + self._judged(self.needs_of_news(sorted(awaited)))
+        return snapshot._replace(needs=needs, any_suffices=True)
+
+    def _judged(self, needs: Iterable[Need]) -> tuple[Need, ...]:
+        return tuple(need._replace(hopeless=need.peer in self.finished_peers) for need in needs)
 
     def finish(self) -> None:
         """Tell each peer that nothing more will come, and wait until each has said the same."""
@@ -350,8 +454,15 @@ class Node:
             end.before_finish()
         self.pay_credits()
         self.has_finished = True
-        peers = {end.peer for end in self.ends.values()}
-        for peer in peers:
-            self._say_finished(peer)
-        self.serve_until(lambda: peers <= self.finished_peers)
+        for peer in self._contacts | {end.peer for end in self.ends.values()}:
+            self._add_contact(peer)
+        self.await_peers()
         self.complete([transfer for end in self.ends.values() for transfer in end.leftovers()])
+
+    def await_peers(self) -> None:
+        """Wait until all that know of this rank have finished. More may come to know of it."""
+        self.serve_until(lambda: self._contacts <= self.finished_peers)
+
+
+def _sent_to(rank: int) -> Counter:
+    return -1 - rank, SENT

@@ -163,6 +163,7 @@ class Job:
             check_unread(context)
             node.finish_sending()
             node.serve_until(self.transport.start_maximum([0])[0])
+            node.await_peers()
         self.close()
 
     def fail(self, error: BaseException) -> None:

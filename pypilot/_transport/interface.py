@@ -37,6 +37,8 @@ class Transport:
     bulk_lanes = 2**63
     # Whether no other rank runs while this one does, and there is no MPI: simulated, or replayed.
     is_simulated = False
+    # The first rank of this rank's host.
+    host = 0
     # How messages travel between the ranks of this host, in words.
     path = ""
 

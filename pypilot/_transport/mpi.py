@@ -90,7 +90,7 @@ class MpiTransport(Transport):
         # MPI's algorithms spare the network, but on one host a plain tree is quicker.
         self.has_own_reduce = not host.has_all_ranks
         self.is_lasting = is_lasting
-        self.path = host.path()
+        self.host, self.path = host.ranks[0], host.path()
         self.bulk_lanes = (MPI.COMM_WORLD.Get_attr(MPI.TAG_UB) or 32767) - _FIRST_BULK_TAG
         self._maxima: Sequence[int] = ()
         self._groups: dict[tuple[int, ...], MPI.Intracomm] = {}

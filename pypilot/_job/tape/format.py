@@ -54,6 +54,8 @@ class Header(NamedTuple):
     command: list[str]
     folder: str
     hash_seed: str | None
+    # The first rank of this rank's host.
+    host: int = 0
 
 
 def tape_file(folder: Path, rank: int, job: int) -> Path:

@@ -56,6 +56,7 @@ def start_tape(job: Job, mode: Mode, folder: Path, run: str) -> None:
         command=[] if program.kind == "command" else list(program.words[1:]),
         folder=mode.folder,
         hash_seed=os.environ.get("PYTHONHASHSEED"),
+        host=transport.host,
     )
     tape = Tape(tape_file(folder, header.rank, header.job), header.rank)
     text = json.dumps(header._asdict()).encode()

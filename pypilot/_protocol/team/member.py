@@ -25,7 +25,7 @@ from pypilot._deadlock.analysis import BEGUN, SENT, Attendance, Counter, Need
 from pypilot._format.layout import Part
 from pypilot._format.parcels import NOTHING, Parcel, announced, announcement_of
 from pypilot._format.raw_bytes import cut, joined, packed_count
-from pypilot._protocol.envelopes import KIND_BITS, LARGE, MEETING, RANK_BITS, SMALL
+from pypilot._protocol.envelopes import KIND_BITS, LARGE, MEETING, RANK_BITS, SMALL, SPLIT
 from pypilot._protocol.node import End, Node, Wait
 from pypilot._protocol.team.butterfly import Butterfly
 from pypilot._protocol.team.signature import Said, Signature, disagreement, heard, is_stray
@@ -52,6 +52,9 @@ class Link(End):
     def counts(self, is_taking: bool) -> dict[Counter, int]:
         return {(self.channel, SENT): self.sent, self.member.counter: self.member.calls}
 
+    def tally(self) -> tuple[int, int]:
+        return self.sent, self.taken + len(self.arrivals)
+
 
 class Member:
     def __init__(
@@ -62,7 +65,7 @@ class Member:
         subject: object,
         name_of: Callable[[int], str],
     ) -> None:
-        """`number` is the team's, from 1. `subject` and `name_of` name it and ranks in reports."""
+        """`number` is the team's. `subject` and `name_of` name it and ranks in reports."""
         self.node = node
         self.number = number
         self.ranks = ranks
@@ -88,6 +91,13 @@ class Member:
         self._partners = [self.link_to(step.partner) for step in self.butterfly.steps]
         node.link_makers[number] = self._link_to_rank
 
+    def release(self) -> None:
+        """Take the team off the node. No call can be made on it any more."""
+        del self.node.link_makers[self.number]
+        for link in self._links.values():
+            self.node.remove_end(link)
+        self._links, self._partners = {}, []
+
     def name_at(self, index: int) -> str:
         return self._name_of(self.ranks[index])
 
@@ -95,7 +105,7 @@ class Member:
         link = self._links.get(index)
         if link is None:
             link = self._links[index] = Link(self, index)
-            self.node.ends[link.channel] = link
+            self.node.add_end(link)
         return link
 
     def _link_to_rank(self, rank: int) -> Link:
@@ -269,9 +279,10 @@ class Member:
         return False
 
     def _needs(self, links: list[Link]) -> list[Need]:
-        needs = [Need(link.peer, (self._channel, SENT), link.taken + 1) for link in links]
+        needs = self.node.needs_of_news([link.peer for link in links])
         if self._signature.neighbours is None:
             # So a deadlock with a later partner is found while an earlier one is merely slow.
             later = [link for link in self._partners if link.heard_in < self.calls]
-            needs += [Need(it.peer, self.counter, self.calls) for it in later if not it.arrivals]
+            need = Need(0, self.counter, self.calls, if_counted=self.number >= SPLIT)
+            needs += [need._replace(peer=link.peer) for link in later if not link.arrivals]
         return needs
