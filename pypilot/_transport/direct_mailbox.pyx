@@ -1,6 +1,7 @@
 """The compiled twin of `mpi_mailbox.MpiMailbox`. It calls the library that mpi4py has loaded."""
 
 cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from cpython.bytes cimport PyBytes_AS_STRING
 from libc.stdint cimport uint32_t, uintptr_t
@@ -14,10 +15,15 @@ import os
 from mpi4py import MPI
 
 from pypilot._transport import mpi_mailbox
+from pypilot._transport.mailbox import pieces_of
 
 
 cdef extern from "<dlfcn.h>":
     void *RTLD_DEFAULT
+
+
+cdef extern from "<sched.h>" nogil:
+    int sched_yield()
 
 
 cdef extern from "mpi_calls.h" nogil:
@@ -44,6 +50,8 @@ cdef extern from "mpi_calls.h" nogil:
 
 cdef int TAG = mpi_mailbox.TAG, HEAD_SIZE = mpi_mailbox.HEAD.size, ANY_SOURCE = MPI.ANY_SOURCE
 cdef uint32_t SPARE_SIZE = 1024
+# A peer that the scheduler has put on this very core cannot answer until this rank yields.
+cdef int POLLS_A_YIELD = 200
 _HANDLE_SIZES = {"MPICH": sizeof(int), "Open MPI": sizeof(void *)}
 
 
@@ -78,6 +86,38 @@ cdef inline int check(int error) except -1:
     if error:
         raise MPI.Exception(error)
     return 0
+
+
+cdef int test_often(Mpi *mpi, Request *request, int *done, void *status, int tries) noexcept nogil:
+    cdef int error = 0
+    while tries and not (done[0] or error):
+        if tries % POLLS_A_YIELD == POLLS_A_YIELD // 2:
+            sched_yield()
+        error = test(mpi, request, done, status)
+        tries -= 1
+    return error
+
+
+@cython.final
+cdef class _Transfer:
+    """Holds a buffer while it moves. A call looks for as long as a patient poll."""
+
+    cdef DirectMailbox mailbox
+    cdef Py_buffer view
+    cdef Request request
+    cdef int is_done
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.view)
+
+    def __call__(self):
+        cdef Mpi *mpi = &self.mailbox._mpi
+        cdef void *status = self.mailbox._status
+        cdef int error, tries = self.mailbox._patient_polls
+        with nogil:
+            error = test_often(mpi, &self.request, &self.is_done, status, tries)
+        check(error)
+        return self.is_done != 0
 
 
 @cython.final
@@ -138,9 +178,7 @@ cdef class DirectMailbox(Mailbox):
             if not self._is_receiving:
                 self._is_receiving = True
                 error = start(&self._mpi, &self._receive)
-            while tries and not (done or error):
-                error = test(&self._mpi, &self._receive, &done, self._status)
-                tries -= 1
+            error = error or test_often(&self._mpi, &self._receive, &done, self._status, tries)
         check(error)
         if done:
             memcpy(&length, at, sizeof(length))
@@ -150,6 +188,24 @@ cdef class DirectMailbox(Mailbox):
             self.content = at[HEAD_SIZE:length]
             self._is_receiving = False
         return done
+
+    def start_bulk(self, buffers, int rank, int tag, bint is_send):
+        cdef _Transfer transfer
+        cdef Py_buffer *view
+        cdef void *begin = self._mpi.isend if is_send else self._mpi.irecv
+        cdef int error
+        cdef list transfers = []
+        for piece in pieces_of(buffers):
+            transfer = _Transfer.__new__(_Transfer)
+            transfer.mailbox, view = self, &transfer.view
+            PyObject_GetBuffer(piece, view, PyBUF_SIMPLE if is_send else PyBUF_WRITABLE)
+            transfers.append(transfer)
+            with nogil:
+                error = begin_transfer(
+                    &self._mpi, begin, view.buf, view.len, rank, tag, &transfer.request
+                )
+            check(error)
+        return transfers
 
     cdef bint _probe(self, int tries) except -1:
         cdef int error = 0, found = 0, source, room = len(self._buffer)

@@ -25,9 +25,14 @@ from pypilot._transport.waiting import Pace, wait_until
 
 T = TypeVar("T")
 
-_GROUP_TAG, _MUSTER_TAG, _CLOCK_TAG, _TEAM_TAG, _FIRST_BULK_TAG = range(
-    mpi_mailbox.TAG + 1, mpi_mailbox.TAG + 6
+_GROUP_TAG, _MUSTER_TAG, _CLOCK_TAG, _BROADCAST_TAG, _TEAM_TAG, _FIRST_BULK_TAG = range(
+    mpi_mailbox.TAG + 1, mpi_mailbox.TAG + 7
 )
+# The channel of the broadcasts that go straight from the first member to each other.
+_BROADCAST_TRAFFIC = -2
+_OWN_TAGS = {TEAM_TRAFFIC: _TEAM_TAG, _BROADCAST_TRAFFIC: _BROADCAST_TAG}
+# More ranks than this would get in one another's way as they read the memory of one.
+_MOST_COPYING_AT_ONCE = 8
 _CLOCK_ROUNDS = 20
 _OPERATORS = {
     "+": MPI.SUM,
@@ -73,7 +78,7 @@ class MpiTransport(Transport):
         self._comm = comm = private.comm
         host = private.host
         self._inbox, self._outbox = Inbox(comm, host.has_all_ranks, host.is_crowded), Outbox()
-        over_mpi = best_mailbox()[0](comm, self._inbox, self._outbox)
+        self._over_mpi = over_mpi = best_mailbox()[0](comm, self._inbox, self._outbox)
         self._rings = None
         if host.memory is not None:
             self._rings = rings().RingMailbox(over_mpi, self.send_bulk, self.receive_bulk, host)
@@ -89,6 +94,8 @@ class MpiTransport(Transport):
         self.allows_helper_thread = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         # MPI's algorithms spare the network, but on one host a plain tree is quicker.
         self.has_own_reduce = not host.has_all_ranks
+        can_copy = host.has_all_ranks and host.memory is not None and host.can_copy
+        self._most_served_directly = _MOST_COPYING_AT_ONCE if can_copy else 1
         self.is_lasting = is_lasting
         self.host, self.path = host.ranks[0], host.path()
         self.bulk_lanes = (MPI.COMM_WORLD.Get_attr(MPI.TAG_UB) or 32767) - _FIRST_BULK_TAG
@@ -113,20 +120,23 @@ class MpiTransport(Transport):
         return self._outbox.is_sending() | bool(self._rings and self._rings.is_sending())
 
     def send_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Transfer]:
-        tag = self._bulk_tag(channel)
-        return [self._comm.Isend([piece, MPI.BYTE], rank, tag).Test for piece in pieces_of(buffers)]
+        return self._over_mpi.start_bulk(buffers, rank, self._bulk_tag(channel), True)
 
     def receive_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Transfer]:
-        tag = self._bulk_tag(channel)
-        return [self._comm.Irecv([piece, MPI.BYTE], rank, tag).Test for piece in pieces_of(buffers)]
+        return self._over_mpi.start_bulk(buffers, rank, self._bulk_tag(channel), False)
 
     def _bulk_tag(self, channel: int) -> int:
-        return _TEAM_TAG if channel == TEAM_TRAFFIC else _FIRST_BULK_TAG + channel % self.bulk_lanes
+        return _OWN_TAGS[channel] if channel < 0 else _FIRST_BULK_TAG + channel % self.bulk_lanes
 
     # mpi4py does not keep a collective's buffers alive. The callers of these two do.
     def broadcast(self, buffers: Sequence[Any], members: tuple[int, ...]) -> list[Transfer]:
-        group = self._group(members)
-        return [group.Ibcast([piece, MPI.BYTE], 0).Test for piece in pieces_of(buffers)]
+        first, *others = members
+        if len(others) > self._most_served_directly:
+            group = self._group(members)
+            return [group.Ibcast([piece, MPI.BYTE], 0).Test for piece in pieces_of(buffers)]
+        if self.rank != first:
+            return self.receive_bulk(buffers, first, _BROADCAST_TRAFFIC)
+        return [sent for to in others for sent in self.send_bulk(buffers, to, _BROADCAST_TRAFFIC)]
 
     def reduce(
         self, contribution: Any, result: Any, operator: str, members: tuple[int, ...]

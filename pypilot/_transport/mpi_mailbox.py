@@ -13,10 +13,13 @@ lack.
 import struct
 import threading
 import time
+from collections.abc import Sequence
+from typing import Any
 
 from mpi4py import MPI
 
-from pypilot._transport.mailbox import LONGEST_CONTENT, Mailbox
+from pypilot._transport.interface import Transfer
+from pypilot._transport.mailbox import LONGEST_CONTENT, Mailbox, pieces_of
 from pypilot._transport.waiting import wait_until
 
 TAG = 0
@@ -116,6 +119,12 @@ class MpiMailbox(Mailbox):
                 self._is_receiving = False
                 return True
         return False
+
+    def start_bulk(
+        self, buffers: Sequence[Any], rank: int, tag: int, is_send: bool
+    ) -> list[Transfer]:
+        start = self._comm.Isend if is_send else self._comm.Irecv
+        return [start([piece, MPI.BYTE], rank, tag).Test for piece in pieces_of(buffers)]
 
     def _start_receiving(self, patient: bool) -> bool:
         # A signal's handler runs only after a call, so each flag is set before its call.

@@ -4,7 +4,11 @@
    moving the tail, fills it, and then stamps the frame's first word with its position plus one. The
    owner waits for that stamp at the head. Memory that is all zeros is an empty ring. */
 
+#ifndef PYPILOT_RING_H
+#define PYPILOT_RING_H
+
 #include <errno.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <string.h>
@@ -26,6 +30,8 @@ enum { FUTEX_SLEEP = 0, FUTEX_ROUSE = 1, CLOSE_ON_EXEC = 1 };
 /* Frames begin on cache lines. */
 #define LINE 64
 #define CHUNK_BITS 16
+/* A writer fetches so many lines of its next frame while nobody waits for them. */
+#define LINES_AHEAD 4
 
 /* An atomic that needs a lock would not work between processes. */
 _Static_assert(ATOMIC_LLONG_LOCK_FREE == 2 && ATOMIC_INT_LOCK_FREE == 2, "atomics need locks");
@@ -33,7 +39,9 @@ _Static_assert(ATOMIC_LLONG_LOCK_FREE == 2 && ATOMIC_INT_LOCK_FREE == 2, "atomic
 typedef struct {
     int64_t label;
     uint32_t length;
-    uint16_t source, kind;
+    uint16_t source;
+    /* `core` is the low byte of the number of the core on which the frame was sent. */
+    uint8_t kind, core;
 } Frame;
 
 typedef struct {
@@ -61,6 +69,14 @@ static inline size_t before_the_end(size_t at, size_t length) {
     return length < RING_BYTES - at ? length : RING_BYTES - at;
 }
 
+static inline void claim_line(void *at) {
+#ifdef __x86_64__
+    __asm__ __volatile__("prefetchw (%0)" : : "r"(at));
+#else
+    __builtin_prefetch(at, 1);
+#endif
+}
+
 /* Return 0 if there is no room. `known_head` is this writer's last sight of the head, at first 0. */
 static inline int ring_put(Ring *ring, uint64_t *known_head, Frame frame, const char *content) {
     uint64_t room = room_for(frame.length);
@@ -73,11 +89,16 @@ static inline int ring_put(Ring *ring, uint64_t *known_head, Frame frame, const 
         }
     } while (!atomic_compare_exchange_weak(&ring->tail, &tail, tail + room));
 
+    /* The owner is watching the first line. It is written last and at once, to change hands once. */
     size_t at = tail % RING_BYTES + CONTENT_AT, first = before_the_end(at, frame.length);
-    memcpy(ring->bytes + at, content, first);
+    size_t opening = first < LINE - CONTENT_AT ? first : LINE - CONTENT_AT;
+    memcpy(ring->bytes + at + opening, content + opening, first - opening);
     memcpy(ring->bytes, content + first, frame.length - first);
+    memcpy(ring->bytes + at, content, opening);
     memcpy(ring->bytes + at - sizeof(frame), &frame, sizeof(frame));
     atomic_store_explicit(stamp_at(ring, tail), tail + 1, memory_order_release);
+    for (int line = 1; line <= LINES_AHEAD; line++)
+        claim_line(stamp_at(ring, tail + room + line * LINE));
 
     /* Either this sees the flag, or `ring_nap` sees the new tail. */
     if (atomic_load(&ring->is_asleep) && atomic_exchange(&ring->is_asleep, 0)) {
@@ -137,6 +158,14 @@ static inline int open_nameless(const char *name) {
 #else
     errno = ENOSYS;
     return -1;
+#endif
+}
+
+static inline uint8_t current_core(void) {
+#ifdef __linux__
+    return sched_getcpu();
+#else
+    return 0;
 #endif
 }
 
@@ -226,3 +255,5 @@ static inline int copy_close(Ring *ring, const Copy *copy) {
         return 0;
     return copy_across(copy->pid, 0, copy->here, copy->there, copy->length);
 }
+
+#endif

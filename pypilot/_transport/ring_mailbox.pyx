@@ -1,21 +1,20 @@
-"""The mailbox of a rank that shares memory with the others on its host. `ring.h` has the ring.
+"""The mailbox of a rank that shares memory with the others on its host.
+
+`ring.h` has the ring, and `backlog.h` what happens when one is full.
 
 Bulk data of middling size follows its envelope through the ring. Of larger data only the address
 does: the receiver copies it from the sender's memory, and a sender that is waiting does half.
 
-A frame that finds the ring full joins a backlog in the sender, as do all later ones for that rank.
 Ranks on other hosts, and notices, which any thread may send, are left to the mailbox over MPI.
 """
 
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.errno cimport ESRCH, errno
-from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
-from posix.unistd cimport usleep
 
 from pypilot._transport.mailbox cimport Mailbox
 
@@ -27,10 +26,6 @@ from pypilot._base.errors import PilotError
 from pypilot._transport.mailbox import pieces_of
 
 
-cdef extern from "<sched.h>" nogil:
-    int sched_yield()
-
-
 cdef extern from "ring.h" nogil:
     ctypedef struct Ring:
         pass
@@ -38,7 +33,8 @@ cdef extern from "ring.h" nogil:
     ctypedef struct Frame:
         int64_t label
         uint32_t length
-        uint16_t source, kind
+        uint16_t source
+        uint8_t kind, core
 
     ctypedef struct Copy:
         uint64_t ticket, there
@@ -47,12 +43,13 @@ cdef extern from "ring.h" nogil:
         int pid
         bint is_writing, starts_in_front
 
-    bint ring_put(Ring *ring, uint64_t *known_head, Frame frame, const char *content)
     bint ring_peek(Ring *ring, Frame *frame)
     void ring_take(Ring *ring, uint32_t length, char *content)
     bint ring_nap(Ring *ring, double seconds)
     uint64_t ring_head(Ring *ring)
+    uint8_t current_core()
     void relax()
+    int sched_yield()
     int open_nameless(const char *name)
     int copy_across(int pid, bint is_writing, char *here, uint64_t there, size_t length)
     void copy_open(Ring *ring, const Copy *copy)
@@ -60,6 +57,20 @@ cdef extern from "ring.h" nogil:
     void copy_work(Ring *ring, Copy *copy)
     bint copy_is_over(Ring *ring)
     int copy_close(Ring *ring, const Copy *copy)
+
+
+cdef extern from "backlog.h" nogil:
+    ctypedef struct Neighbour:
+        Ring *ring
+        int pid
+
+    ctypedef struct Sender:
+        Neighbour *neighbours
+
+    bint sender_open(Sender *sender, int count)
+    bint sender_put(Sender *sender, int place, Frame frame, const char *content)
+    bint sender_is_behind(Sender *sender)
+    void sender_close(Sender *sender)
 
 
 # The kinds of frame. The label of DATA or an OFFER is its channel, and that of COPIED its ticket.
@@ -76,20 +87,9 @@ cdef struct Offer:
     uint64_t ticket, address, length
 
 
-cdef struct Neighbour:
-    Ring *ring
-    uint64_t known_head
-    int pid
-
-
 RING_SIZE = sizeof(Ring)
-# The seconds for which a patient poll looks. Where ranks share cores, it keeps its peer waiting.
-cdef double PATIENCE = 30e-6, CROWDED_PATIENCE = 1e-6
-# After this long it yields between looks.
-cdef double SPIN = 10e-6
-# The helper thread cannot move a backlog while a C call holds the interpreter. So a send gives the
-# receiver's helper this long to make room, before it begins one.
-cdef double GRACE = 0.03
+# The seconds for which a patient poll looks, and after which it yields between looks.
+cdef double PATIENCE = 30e-6, SPIN = 10e-6
 
 
 def can_copy(int pid, uint64_t address, bytes expected):
@@ -136,22 +136,23 @@ cdef class _Transfer:
         return self.is_done
 
 
+# The rings must stay mapped until `__dealloc__` has ended the thread that moves the backlogs.
+@cython.no_gc_clear
 @cython.final
 cdef class RingMailbox(Mailbox):
     cdef Mailbox _over_mpi
     cdef object _send_by_mpi, _receive_by_mpi, _host
     # A rank's place is its number among those of the host.
     cdef dict _places
-    cdef Neighbour *_neighbours
+    cdef Sender _sender
     cdef Ring *_ring
     cdef int _place, _count, _polls
-    cdef bint _has_other_hosts, _can_copy
-    cdef double _patience
+    cdef bint _has_other_hosts, _can_copy, _is_crowded
+    # The core from which the last frame came.
+    cdef int _their_core
     cdef uint64_t _tickets, _head_at_nap
     # Envelopes that had to leave the ring before they were asked for.
     cdef object _arrived
-    # By place, the frames that wait for room.
-    cdef dict _backlogs
     # By stream, the data and offers that have no receive yet, and the receives that have neither.
     cdef dict _early, _posted
     # The sends that are offered, by ticket, and the receives that have an offer, in order.
@@ -165,30 +166,29 @@ cdef class RingMailbox(Mailbox):
         self._send_by_mpi, self._receive_by_mpi = send_by_mpi, receive_by_mpi
         self._places = {rank: place for place, rank in enumerate(host.ranks)}
         self._place, self._count = host.place, len(host.ranks)
-        self._neighbours = <Neighbour *>PyMem_Calloc(self._count, sizeof(Neighbour))
-        if self._neighbours == NULL:
+        if not sender_open(&self._sender, self._count):
             raise MemoryError
         cdef Ring *rings = <Ring *><uintptr_t>address_of(host.memory)
         cdef int place
         for place in range(self._count):
-            self._neighbours[place].ring = rings + place
-            self._neighbours[place].pid = host.pids[place]
+            self._sender.neighbours[place].ring = rings + place
+            self._sender.neighbours[place].pid = host.pids[place]
         self._ring = rings + self._place
         self._has_other_hosts, self._can_copy = not host.has_all_ranks, host.can_copy
-        self._patience = CROWDED_PATIENCE if host.is_crowded else PATIENCE
+        self._is_crowded, self._their_core = host.is_crowded, -1
         self._head_at_nap = 1
         self._arrived, self._copies = deque(), []
-        self._backlogs, self._early, self._posted, self._offered = {}, {}, {}, {}
+        self._early, self._posted, self._offered = {}, {}, {}
 
     def __dealloc__(self):
-        PyMem_Free(self._neighbours)
+        sender_close(&self._sender)
 
     cpdef send(self, int rank, long long label, bytes content):
         place = self._places.get(rank)
         if place is None:
             self._over_mpi.send(rank, label, content)
-        elif not self._put_soon(place, ENVELOPE, label, content, len(content)):
-            self._put_off(place, ENVELOPE, label, content, None)
+        else:
+            self._put(place, ENVELOPE, label, content, len(content))
 
     cpdef bint poll(self, bint patient) except -1:
         cdef double until = 0
@@ -209,12 +209,12 @@ cdef class RingMailbox(Mailbox):
 
     def release(self):
         """Unmap the rings now, since a program may run many jobs before the collector does."""
-        self.is_open, self._ring, self._places, self._backlogs = False, NULL, {}, {}
+        self.is_open, self._ring, self._places = False, NULL, {}
+        sender_close(&self._sender)
         self._host.memory.close()
 
     def is_sending(self):
-        self._clear_backlogs()
-        return bool(self._backlogs)
+        return sender_is_behind(&self._sender)
 
     def nap(self, double seconds):
         """Sleep, but wake for a frame."""
@@ -254,16 +254,13 @@ cdef class RingMailbox(Mailbox):
         """Return whether the buffer is done with."""
         cdef Copy *copy = &transfer.copy
         if copy.length <= LONGEST_DATA:
-            if self._put(transfer.peer, DATA, channel, copy.here, copy.length):
-                return True
-            self._put_off(transfer.peer, DATA, channel, copy.here[: copy.length], transfer)
-            return False
+            self._put(transfer.peer, DATA, channel, copy.here, copy.length)
+            return True
         self._tickets += 1
         copy.ticket, copy.is_writing = self._tickets * self._count + self._place, True
         self._offered[copy.ticket] = transfer
         cdef Offer offer = Offer(copy.ticket, <uintptr_t>copy.here, copy.length)
-        if not self._put(transfer.peer, OFFER, channel, <char *>&offer, sizeof(offer)):
-            self._put_off(transfer.peer, OFFER, channel, (<char *>&offer)[: sizeof(offer)], None)
+        self._put(transfer.peer, OFFER, channel, <char *>&offer, sizeof(offer))
         return False
 
     cdef _receive(self, _Transfer transfer, long long channel):
@@ -285,65 +282,27 @@ cdef class RingMailbox(Mailbox):
             return None
         transfer.mailbox, transfer.peer = self, place
         transfer.copy.here, transfer.copy.length = <char *>transfer.view.buf, transfer.view.len
-        transfer.copy.pid = self._neighbours[transfer.peer].pid
+        transfer.copy.pid = self._sender.neighbours[transfer.peer].pid
         # A rank that takes the same half in both directions finds it in its cache.
         transfer.copy.starts_in_front = self._place < transfer.peer
         return transfer
 
-    cdef bint _put(self, int place, int kind, int64_t label, char *content, size_t size) except -1:
-        if self._backlogs:
-            self._clear_backlogs()
-            if place in self._backlogs:
-                return False
-        return self._put_first(place, kind, label, content, size)
-
-    cdef bint _put_first(self, int place, int kind, int64_t label, char *at, size_t size) noexcept:
-        cdef Neighbour *to = &self._neighbours[place]
-        return ring_put(to.ring, &to.known_head, Frame(label, size, self._place, kind), at)
-
-    cdef bint _put_soon(self, int place, int kind, int64_t label, char *at, size_t size) except -1:
-        cdef double until = 0
-        while not self._put(place, kind, label, at, size):
-            until = until or now() + GRACE
-            if place in self._backlogs or now() > until:
-                return False
-            # The receiver may be waiting for room here.
-            while self._take_frame():
-                pass
-            with nogil:
-                usleep(20)
-        return True
-
-    cdef _put_off(self, int place, int kind, int64_t label, bytes content, _Transfer transfer):
-        if place not in self._backlogs:
-            self._backlogs[place] = deque()
-        self._backlogs[place].append((kind, label, content, transfer))
-
-    cdef _clear_backlogs(self):
-        cdef bytes content
-        cdef _Transfer transfer
-        for place in list(self._backlogs):
-            backlog = self._backlogs.get(place)
-            while backlog:
-                kind, label, content, transfer = backlog[0]
-                if not self._put_first(place, kind, label, content, len(content)):
-                    break
-                del backlog[0]
-                if transfer is not None:
-                    transfer.is_done = True
-            if not backlog:
-                self._backlogs.pop(place, None)
+    cdef int _put(self, int place, int kind, int64_t label, char *content, size_t size) except -1:
+        cdef Frame frame = Frame(label, size, self._place, kind, current_core())
+        if not sender_put(&self._sender, place, frame, content):
+            raise MemoryError
+        return 0
 
     cdef bint _poll_ring(self) except -1:
-        if self._backlogs:
-            self._clear_backlogs()
-        while not len(self._arrived):
+        sender_is_behind(&self._sender)
+        if len(self._arrived):
+            self.label, self.content = self._arrived[0]
+            del self._arrived[0]
+        while self.content is None:
             if not self._take_frame():
                 if self._copies:
                     self._copy()
                 return False
-        self.label, self.content = self._arrived[0]
-        del self._arrived[0]
         return True
 
     cdef bint _poll_mpi(self) except -1:
@@ -357,16 +316,16 @@ cdef class RingMailbox(Mailbox):
     cdef bint _linger(self, double *until) noexcept:
         """Watch the ring for a moment. Return False once a patient poll has had its time."""
         cdef Frame frame
-        for _ in range(1 if self._has_other_hosts else 8):
+        # A peer that shares this core cannot answer until this rank yields.
+        cdef bint is_shared = self._is_crowded or self._their_core == current_core()
+        for _ in range(1 if is_shared or self._has_other_hosts else 8):
             if ring_peek(self._ring, &frame):
                 return True
             relax()
-        if not until[0]:
-            until[0] = now() + self._patience
-            return True
-        cdef double left = until[0] - now()
-        # The scheduler may have put the peer on this very core.
-        if 0 < left < self._patience - SPIN:
+        cdef double moment = now()
+        until[0] = until[0] or moment + PATIENCE
+        cdef double left = until[0] - moment
+        if left > 0 and (is_shared or left < PATIENCE - SPIN):
             sched_yield()
         return left > 0
 
@@ -377,6 +336,7 @@ cdef class RingMailbox(Mailbox):
         cdef object stream = None
         if not ring_peek(self._ring, &frame):
             return False
+        self._their_core = frame.core
         if frame.kind == DATA or frame.kind == OFFER:
             stream = frame.label * self._count + frame.source
             transfer = take_first(self._posted, stream)
@@ -386,7 +346,9 @@ cdef class RingMailbox(Mailbox):
                 return True
         cdef bytes content = PyBytes_FromStringAndSize(NULL, frame.length)
         ring_take(self._ring, frame.length, PyBytes_AS_STRING(content))
-        if frame.kind == ENVELOPE:
+        if frame.kind == ENVELOPE and self.content is None and not len(self._arrived):
+            self.label, self.content = frame.label, content
+        elif frame.kind == ENVELOPE:
             self._arrived.append((frame.label, content))
         elif frame.kind == COPIED:
             (<_Transfer?>self._offered.pop(frame.label)).is_done = True
@@ -431,16 +393,16 @@ cdef class RingMailbox(Mailbox):
             )
         del self._copies[0]
         self._is_copying, transfer.is_done = False, True
-        if not self._put(transfer.peer, COPIED, transfer.copy.ticket, b"", 0):
-            self._put_off(transfer.peer, COPIED, transfer.copy.ticket, b"", None)
+        self._put(transfer.peer, COPIED, transfer.copy.ticket, b"", 0)
 
     cdef _move_on(self, _Transfer transfer):
         """Move all transfers on, since a peer may need a later one, for as long as a patient poll."""
-        cdef Ring *theirs = self._neighbours[transfer.peer].ring
+        if self._ring == NULL:
+            return
+        cdef Ring *theirs = self._sender.neighbours[transfer.peer].ring
         cdef double until = 0
         while True:
-            if self._backlogs:
-                self._clear_backlogs()
+            sender_is_behind(&self._sender)
             while not transfer.is_done and self._take_frame():
                 pass
             if self._copies:

@@ -79,6 +79,80 @@ def test_all_take_mpi_if_one_cannot_have_the_memory(launch, broken, reason):
     assert outcome.stdout == f"9000 through MPI, since shared memory {reason}\n", outcome.stderr
 
 
+def test_a_full_ring_holds_up_no_write_and_needs_no_python_to_move_on(launch, tmp_path):
+    program = f"""
+        import ctypes
+        import pypilot as pi
+
+        # Each holds the interpreter while it waits for a file.
+        def hold_until(name):
+            path = "{tmp_path}/" + name
+            ctypes.PyDLL(None).system(f"until [ -e {{path}} ]; do sleep 0.01; done".encode())
+
+        def read():
+            hold_until("written")
+            for channel in channels:
+                assert [channel.read("%s") for _ in texts] == texts
+            open("{tmp_path}/read", "w").close()
+
+        texts = [str(number).ljust(4000) for number in range(60)]
+        pilot = pi.configure()
+        reader = pilot.process(read)
+        channels = [pilot.channel(pi.MAIN, reader) for _ in range(8)]
+        with pilot.start():
+            for channel in channels:
+                for text in texts:
+                    channel.write("%s", text)
+            print(pilot._job.transport.is_sending())
+            open("{tmp_path}/written", "w").close()
+            hold_until("read")
+    """
+    outcome = launch(program, ranks=2)
+    assert (outcome.status, outcome.stdout, outcome.stderr) == (0, "True\n", "")
+
+
+def test_a_forked_child_leaves_the_rings_and_a_backlog_alone(launch):
+    program = """
+        import gc, os, sys, warnings
+        from mpi4py import MPI
+        import pypilot as pi
+
+        def read():
+            MPI.COMM_WORLD.Barrier()
+            team.barrier()
+            for channel in channels:
+                assert [channel.read("%s") for _ in texts] == texts
+
+        def child():
+            refused = 0
+            for call in (lambda: channels[0].write("%s", "stray"), channels[0].close, team.barrier):
+                try:
+                    call()
+                except pi.PilotError as error:
+                    refused += "forked child" in str(error)
+            gc.collect()
+            sys.exit(refused)
+
+        warnings.simplefilter("ignore", DeprecationWarning)
+        texts = [str(number).ljust(4000) for number in range(60)]
+        pilot = pi.configure()
+        reader = pilot.process(read)
+        channels = [pilot.channel(pi.MAIN, reader) for _ in range(8)]
+        team = pilot.team([pi.MAIN, reader])
+        with pilot.start():
+            for channel in channels:
+                for text in texts:
+                    channel.write("%s", text)
+            if os.fork() == 0:
+                child()
+            print(os.waitstatus_to_exitcode(os.wait()[1]))
+            MPI.COMM_WORLD.Barrier()
+            team.barrier()
+    """
+    outcome = launch(program, ranks=2)
+    assert (outcome.status, outcome.stdout, outcome.stderr) == (0, "3\n", "")
+
+
 @pytest.mark.parametrize("sender", [0, 1])
 def test_a_backlog_moves_while_its_sender_makes_a_communicator(launch, sender):
     program = f"""

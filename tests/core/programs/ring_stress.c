@@ -3,7 +3,7 @@
 #define _GNU_SOURCE
 #define RING_BYTES 1024
 #define LONGEST_CHUNK 128
-#include "ring.h"
+#include "backlog.h"
 
 #include <assert.h>
 #include <pthread.h>
@@ -13,6 +13,7 @@
 enum { WRITERS = 5, FRAMES = 3000, LONGEST = 700, COPIES = 300 };
 
 static Ring ring;
+static Sender senders[WRITERS];
 static char source[5000], destination[5000];
 static _Atomic uint64_t offered, released;
 
@@ -23,12 +24,15 @@ static Frame frame_of(int writer, int number, char *content) {
     return frame;
 }
 
+/* A writer leaves its last frames to the thread that moves its backlog. */
 static void *write_frames(void *writer) {
-    uint64_t known_head = 0;
+    Sender *sender = &senders[(intptr_t)writer];
     char content[LONGEST];
+    assert(sender_open(sender, 1));
+    sender->neighbours[0].ring = &ring;
     for (int number = 0; number < FRAMES; number++) {
-        Frame frame = frame_of((intptr_t)writer, number, content);
-        while (!ring_put(&ring, &known_head, frame, content))
+        assert(sender_put(sender, 0, frame_of((intptr_t)writer, number, content), content));
+        while (number < FRAMES - 100 && number % 7 == 0 && sender_is_behind(sender))
             sched_yield();
     }
     return NULL;
@@ -64,8 +68,10 @@ static void frames_come_whole_and_in_order(void) {
         assert(frame.label == wanted.label && frame.length == wanted.length);
         assert(!memcmp(content, expected, frame.length));
     }
-    for (int writer = 0; writer < WRITERS; writer++)
+    for (int writer = 0; writer < WRITERS; writer++) {
         pthread_join(writers[writer], NULL);
+        sender_close(&senders[writer]);
+    }
 }
 
 static Copy copy_of(uint64_t ticket, int is_writing) {
