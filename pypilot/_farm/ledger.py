@@ -212,6 +212,8 @@ class Ledger:
 
     def _stored(self, tasks: list[Task], calls: list[str]) -> list[list[Stored]]:
         """Return each task's stored results that have its basis."""
+        if not self._alike:
+            return [[]] * len(tasks)
         numbers = [self._alike.get(task.entry.basis.counted, []) for task in tasks]
         pairs = [(call, some) for call, some in zip(calls, numbers, strict=True) if some]
         ranges = [

@@ -6,9 +6,13 @@ from pypilot._base.errors import PilotError
 from pypilot._farm.tasks import Task
 from pypilot._journal import store
 
+_MOST_IN_MEMORY = 2**16
+
 
 class Repeats:
     def __init__(self) -> None:
+        self._recent: dict[str, tuple[str, int, int]] = {}
+        self._has_spilled = False
         # A nameless database spills to a temporary file, so a long map needs no more memory.
         self._counts = sqlite3.connect("", check_same_thread=False)
         compact = "WITHOUT ROWID" if sqlite3.sqlite_version_info >= (3, 8, 2) else ""
@@ -16,17 +20,20 @@ class Repeats:
 
     def number(self, calls: list[str], tasks: list[Task]) -> list[str]:
         """Return each task's call with the number of equal ones that came before it."""
-        numbered = []
-        for page, its_tasks in zip(store.pages(calls), store.pages(tasks), strict=True):
+        numbered, rows = [], self._recent
+        for page in store.pages(calls) if self._has_spilled else ():
             query = f"SELECT * FROM calls WHERE call IN {store.marks(page)}"
-            rows = {row[0]: row for row in self._counts.execute(query, page).fetchall()}
-            for call, task in zip(page, its_tasks, strict=True):
-                _, count, turn = rows.get(call) or (call, 0, task.turn)
-                if turn != task.turn:
-                    self._repeated_by_another(task, turn)
-                rows[call] = call, count + 1, task.turn
-                numbered.append(f"{call}-{count}")
-            store.insert(self._counts, "calls", rows.values())
+            for row in self._counts.execute(query, page).fetchall():
+                rows.setdefault(row[0], row)
+        for call, task in zip(calls, tasks, strict=True):
+            _, count, turn = rows.get(call) or (call, 0, task.turn)
+            if turn != task.turn:
+                self._repeated_by_another(task, turn)
+            rows[call] = call, count + 1, task.turn
+            numbered.append(f"{call}-{count}")
+        if len(rows) > _MOST_IN_MEMORY:
+            store.insert(self._counts, "calls", [rows[call] for call in sorted(rows)])
+            self._recent, self._has_spilled = {}, True
         return numbered
 
     def close(self) -> None:
