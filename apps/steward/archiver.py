@@ -6,6 +6,8 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from pypilot.journal import Journal
+from pypilot.progress import format_size
+from pypilot_apps.common.text import tell
 
 from .archive import Archive, DamagedCopy, damage
 from .plan import ArchiveSettings
@@ -33,6 +35,7 @@ class Archiver:
         self.error: str | None = None
         self._archive = Archive(states.plan.folder, settings.folder)
         self._batch = settings.batch
+        self._budget = settings.budget or 0
         self._states = states
         self._journal = journal
         self._deadline = deadline
@@ -40,9 +43,17 @@ class Archiver:
         self._thread = ThreadPoolExecutor(1, "archive")
         self._copying: Future[Batch] | None = None
         self._unneeded: collections.deque[int] = collections.deque()
-        self._promised: set[int] = set()
+        self._in_copy: list[int] = []
+        self._reserved: dict[int, int] = {}
+        """The bytes that are expected of each running task whose result no other needs."""
+        self._reserved_bytes = 0
+        self._backlog_bytes = 0
+        self._largest: dict[int, int] = {}
+        """The largest result of each rule so far."""
+        self._has_told = False
         self._brought_back: set[int] = set()
-        self._held = 0
+        self.backlog = 0
+        """The results in working storage that no task needs."""
         graph, done = states.graph, states.done
         tasks = len(states.plan)
         # For an input, its readers that are not done; for a task, its inputs that have such.
@@ -51,7 +62,8 @@ class Archiver:
             self._wanted[node] = sum([not done[reader] for reader in graph.after(node)])
             for maker in graph.before(node) if self._wanted[node] else ():
                 self._wanted[maker] += 1
-        for task in range(tasks):
+        for task in filter(done.__getitem__, range(tasks)):
+            self._learn(task)
             self._offer(task)
         try:
             for path in states.archived_folders:
@@ -64,27 +76,31 @@ class Archiver:
     def busy(self) -> bool:
         return self._copying is not None
 
-    @property
-    def backlog(self) -> int:
-        """The results in working storage that no task needs."""
-        return self._held
-
     def admit(self, task: int) -> bool:
         """Keep room for a task's result, if there is any."""
         slots = self._states.graph.first_slot
         if self._wanted[task] or slots[task] == slots[task + 1]:
             return True
-        if self._held + len(self._promised) >= _BATCHES_IN_WORKING_STORAGE * self._batch:
+        if self.backlog + len(self._reserved) >= _BATCHES_IN_WORKING_STORAGE * self._batch:
             return False
-        self._promised.add(task)
+        size = self._expected_bytes(task) if self._budget else 0
+        taken = self._backlog_bytes + self._reserved_bytes
+        # A result that is larger than the whole budget gets all of it.
+        if self._budget and taken and taken + size > self._budget:
+            self._begin_copy()
+            self._tell_of_wait(task, size)
+            return False
+        self._reserved[task] = size
+        self._reserved_bytes += size
         return True
 
     def came_back(self, task: int) -> None:
         """Take note of a task that was admitted, done or not."""
-        self._promised.discard(task)
+        self._reserved_bytes -= self._reserved.pop(task, 0)
         if not self._states.done[task]:
             return
         graph = self._states.graph
+        self._learn(task)
         self._offer(task)
         for node in graph.before(task):
             self._wanted[node] -= 1
@@ -107,15 +123,9 @@ class Archiver:
         if self._copying and self._copying.done():
             copied, self._copying = self._copying.result(), None
             self._release(copied)
-        if self._copying or self.error or time.monotonic() > self._deadline:
-            return
-        if len(self._unneeded) >= (1 if last else self._batch):
-            count = min(self._batch, len(self._unneeded))
-            self._journal.commit()
-            batch = self._records([self._unneeded.popleft() for _ in range(count)])
-            paths = [path for task, _ in batch for path in task.outputs]
-            ours = {path for path in paths if is_own_path(self._journal, "archived", path)}
-            self._copying = self._thread.submit(self._copy, batch, ours)
+        is_half_spent = 0 < self._budget <= _BATCHES_IN_WORKING_STORAGE * self._backlog_bytes
+        if last or is_half_spent or len(self._unneeded) >= self._batch:
+            self._begin_copy()
 
     def stop(self) -> None:
         """Begin no further copy."""
@@ -125,10 +135,45 @@ class Archiver:
         self.stop()
         self._thread.shutdown()
 
+    def _learn(self, task: int) -> None:
+        if self._budget:
+            rule, size = self._states.plan.rule_number(task), self._states.output_bytes(task)
+            self._largest[rule] = max(size, self._largest.get(rule, 0))
+
+    def _expected_bytes(self, task: int) -> int:
+        """A disk limit is a sure bound. With no limit and no result yet, any size is possible."""
+        plan = self._states.plan
+        if (limit := plan.resources(task).limits.disk) and limit <= self._budget:
+            return limit
+        return self._largest.get(plan.rule_number(task), self._budget)
+
+    def _tell_of_wait(self, task: int, size: int) -> None:
+        if not (self.backlog or self._has_told):
+            self._has_told = True
+            name = self._states.plan.rule(task).name
+            sizes = f"{format_size(size)} of the archive's budget of {format_size(self._budget)}"
+            hint = "`limits.disk` says how much it can be"
+            tell(
+                "steward",
+                f"workers wait, as the result of a task {name!r} may take {sizes}; {hint}",
+            )
+
+    def _begin_copy(self) -> None:
+        if self._copying or self.error or not self._unneeded or time.monotonic() > self._deadline:
+            return
+        count = min(self._batch, len(self._unneeded))
+        self._in_copy = [self._unneeded.popleft() for _ in range(count)]
+        self._journal.commit()
+        batch = self._records(self._in_copy)
+        paths = [path for task, _ in batch for path in task.outputs]
+        ours = {path for path in paths if is_own_path(self._journal, "archived", path)}
+        self._copying = self._thread.submit(self._copy, batch, ours)
+
     def _offer(self, task: int) -> None:
         if self._states.working[task] and not self._wanted[task]:
             self._unneeded.append(task)
-            self._held += 1
+            self.backlog += 1
+            self._backlog_bytes += self._states.output_bytes(task)
 
     def _records(self, numbers: list[int]) -> Batch:
         tasks = [self._states.plan.task(number) for number in numbers]
@@ -162,10 +207,11 @@ class Archiver:
                 add_own_path(self._journal, "archived", path)
         self._journal.commit()
         try:
-            for task, _ in copied:
+            for number, (task, _) in zip(self._in_copy, copied, strict=False):
                 for path in task.outputs:
                     self._archive.release(path)
-                self._held -= 1
+                self.backlog -= 1
+                self._backlog_bytes -= self._states.output_bytes(number)
         except OSError as error:
             self._fail(error)
 

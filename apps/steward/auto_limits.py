@@ -5,15 +5,15 @@ plan's own limit on that resource.
 """
 
 import dataclasses
-from collections.abc import Iterable
 from typing import Any
 
 from pypilot.measure import Limits, Usage
 
 from .estimation.allocation import MemoryAllocator
-from .hosts import Need, physical_memory
+from .hosts import Need
+from .plan import Plan
 from .records import Record
-from .rules import Rule
+from .resources import physical_memory
 
 # Time and disk are not shared out as memory is, so a tight limit would gain nothing. These only
 # stop a try that has run away.
@@ -22,11 +22,12 @@ _LEAST = {"time": 1.0, "disk": 4096}
 
 
 class AutoLimits:
-    def __init__(self, rules: Iterable[Rule]) -> None:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
         self._allocators = {
-            rule.name: MemoryAllocator(rule.limits.memory)
-            for rule in rules
-            if "memory" in rule.auto and rule.limits.memory
+            rule.name: MemoryAllocator(rule.fixed.limits.memory)
+            for rule in plan.rules
+            if "memory" in rule.fixed.auto and rule.fixed.limits.memory
         }
         self._largest: dict[tuple[str, str], float] = {}
         self._outgrown: dict[int, set[str]] = {}
@@ -41,32 +42,35 @@ class AutoLimits:
         for resource, used in (("time", record.seconds), ("disk", disk)):
             self._largest[name, resource] = max(used, self._largest.get((name, resource), 0))
 
-    def limits(self, task: int, rule: Rule) -> Limits:
+    def limits(self, task: int) -> Limits:
         """The limits for a task's next try."""
-        if not rule.auto:
-            return rule.limits
+        _, _, full, auto = self._plan.resources(task)
+        if not auto:
+            return full
+        name = self._plan.rule(task).name
         values: dict[str, Any] = {}
-        for resource in rule.auto.difference(self._outgrown.get(task, ())):
+        for resource in auto.difference(self._outgrown.get(task, ())):
             if resource == "memory":
-                values[resource] = self._allocators[rule.name].allocation()
-            elif (largest := self._largest.get((rule.name, resource))) is not None:
+                values[resource] = self._allocators[name].allocation()
+            elif (largest := self._largest.get((name, resource))) is not None:
                 guess = max(_HEADROOM * largest, _LEAST[resource])
-                values[resource] = min(guess, getattr(rule.limits, resource) or guess)
-        return dataclasses.replace(rule.limits, **values)
+                values[resource] = min(guess, getattr(full, resource) or guess)
+        return dataclasses.replace(full, **values)
 
-    def need(self, task: int, rule: Rule) -> Need:
+    def need(self, task: int) -> Need:
         """What the next try holds on its host."""
-        memory = self.limits(task, rule).memory or 0
-        # That limit only says that the plan gives no size, and would have each task run alone.
-        if "memory" in rule.auto and memory == self._whole_machine:
+        cores, _, _, auto = self._plan.resources(task)
+        memory = self.limits(task).memory or 0
+        # The whole machine stands for "no size given". Reserving it would run tasks one by one.
+        if "memory" in auto and memory == self._whole_machine:
             memory = _HEADROOM * self.peak(task)
-        return Need(rule.cores, memory)
+        return Need(cores, memory)
 
-    def note_outgrown(self, task: int, rule: Rule, given: Limits, usage: Usage | None) -> bool:
+    def note_outgrown(self, task: int, given: Limits, usage: Usage | None) -> bool:
         """Say whether a try went over a limit that was only a guess, and lift it if so."""
         if not (usage and usage.limit):
             return False
-        if getattr(given, usage.limit) == getattr(rule.limits, usage.limit):
+        if getattr(given, usage.limit) == getattr(self._plan.resources(task).limits, usage.limit):
             return False
         self._outgrown.setdefault(task, set()).add(usage.limit)
         if usage.limit == "memory":

@@ -6,10 +6,11 @@ cost a second's finished work, but never makes unfinished work count.
 """
 
 import contextlib
+import itertools
 import math
 import time
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pypilot import journal
@@ -25,6 +26,7 @@ from .estimation.estimator import Estimator
 from .execution import CHECKPOINTED, INTERRUPTED, Job, Order, Result
 from .graph import Graph
 from .hosts import Host, Need, Placement
+from .options import Options
 from .ordering import ReadyQueue
 from .records import DONE, FAILED, RUNNING, SKIPPED, WAITING, Record
 from .revalidation import Revalidation
@@ -60,21 +62,13 @@ class _Group(NamedTuple):
 class Campaign:
     """One run. Making it finds what is left to do, and starts nothing.
 
-    `hosts` has each worker's host. `ends_at`, on the monotonic clock, is when the run has to be
-    over. Tasks in `forced` run even if they are done. With `overwrite`, outputs replace the user's
-    files too.
+    `hosts` has each worker's host.
     """
 
     def __init__(
-        self,
-        graph: Graph,
-        book: journal.Journal,
-        hosts: Sequence[Host],
-        *,
-        ends_at: float,
-        forced: Collection[int],
-        overwrite: bool,
+        self, graph: Graph, book: journal.Journal, hosts: Sequence[Host], options: Options
     ) -> None:
+        overwrite, ends_at = options.overwrite, options.ends_at
         self._graph = graph
         self._plan = plan = graph.plan
         self._journal = book
@@ -82,13 +76,13 @@ class Campaign:
         self._worker_count = len(hosts)
         self._placement = Placement(hosts)
         self._estimator = Estimator()
-        self._auto = AutoLimits(plan.rules)
+        self._auto = AutoLimits(plan)
         self._learnt: Counter[str] = Counter()
-        self._states = states = TaskStates(graph)
+        self._states = states = TaskStates(graph, options.targets(plan))
         self._hosts = hosts
         self._overwrite = overwrite
         self._undone: list[tuple[int, str, str]] = []
-        states.survey(book, self._resume, forced)
+        states.survey(book, self._resume, options.forced(plan))
         # A run that is refused leaves every task as it was.
         ownership.check(states, overwrite=overwrite)
         self._check_cores()
@@ -96,6 +90,9 @@ class Campaign:
         self._tried = bytearray(len(plan))
         self._estimator.start_run()
         self._reused = states.done.count(True, 0, len(plan))
+        self._left_out = sum(
+            not (s or d) for s, d in zip(states.selected[: len(plan)], states.done, strict=False)
+        )
         self._counts = Counter({DONE: self._reused})
         self._failures: list[Failure] = []
         self._failed: set[int] = set()
@@ -109,18 +106,18 @@ class Campaign:
         self._told_of_room: set[str] = set()
         self._skipped = bytearray(graph.size)
         self._running: dict[int, _Group] = {}
-        self._ready = ReadyQueue(graph, states.done, self._estimator)
+        self._ready = ReadyQueue(graph, states.is_due, self._estimator)
         self._ready.records = [self._learnt[rule.name] for rule in plan.rules]
         self._unmet = graph.before.counts.copy().data
         for node in range(graph.size):
             for waiter in graph.after(node) if states.done[node] else ():
                 self._unmet[waiter] -= 1
         for task in range(len(plan)):
-            if not (states.done[task] or self._unmet[task]):
+            if not self._unmet[task] and states.is_due(task):
                 self._enqueue(task)
         self._ready.refresh()
         left = max(0.0, ends_at - time.monotonic())
-        self._grace = min(max(rule.limits.grace for rule in plan.rules), left / 4)
+        self._grace = min(max(rule.longest_grace for rule in plan.rules), left / 4)
         self._stop_at = ends_at - self._grace - min(_LAST_CHORES_SECONDS, left / 10)
         self._archiver = plan.archive and Archiver(
             plan.archive, states, book, self._stop_at, overwrite=overwrite
@@ -157,16 +154,18 @@ class Campaign:
         self._counts[WAITING] = len(self._plan) - self._counts.total()
         problem = self._archiver.error if self._archiver else None
         unarchived = self._archiver.backlog if self._archiver else 0
-        return Summary(self._counts, self._failures, problem, unarchived, self._signal)
+        return Summary(
+            self._counts, self._failures, problem, unarchived, self._signal, self._left_out
+        )
 
     def _check_cores(self) -> None:
         most = self._placement.most_cores
         for rule, first in zip(self._plan.rules, self._plan.starts, strict=False):
-            if rule.cores > most and not all(self._states.done[first : first + len(rule)]):
-                problem = (
-                    f"it needs {rule.cores} cores, but no host gives this job more than {most}"
-                )
-                raise self._plan.error(first, "cores", problem)
+            due = filter(self._states.is_due, range(first, first + len(rule)))
+            for task in due if rule.swept_resources else itertools.islice(due, 1):
+                if (cores := self._plan.resources(task).cores) > most:
+                    problem = f"it needs {cores} cores, but no host gives this job more than {most}"
+                    raise self._plan.error(task, "cores", problem)
 
     def _mark_undone(self) -> None:
         states = self._states
@@ -223,14 +222,18 @@ class Campaign:
             progress.update(
                 self._counts[DONE],
                 failed=self._counts[FAILED],
-                total=len(self._plan),
+                total=len(self._plan) - self._left_out,
                 running=len(running),
                 reused=self._reused,
                 seconds_left=self._ready.seconds_left(self._worker_count, running),
             )
 
     def _resume(self, task: int, row: journal.Task, record: Record, reason_to_run: str) -> None:
-        if reason_to_run and (row.state != WAITING or record.checkpointed):
+        states = self._states
+        # The next run can still judge these by their records, if this one leaves them out.
+        stands = states.is_held(task) or (row.state == FAILED and not record.checkpointed)
+        is_marked = row.state == WAITING and not record.checkpointed
+        if reason_to_run and not is_marked and (states.selected[task] or not stands):
             self._undone.append((task, row.key, row.name))
         if row.state == DONE and self._learnt[row.name] < _HISTORY:
             self._learn(row.name, record)
@@ -280,7 +283,7 @@ class Campaign:
         return bool(taken)
 
     def _need(self, task: int) -> Need:
-        return self._auto.need(task, self._plan.rule(task))
+        return self._auto.need(task)
 
     def _tell_of_room(self, name: str, need: Need) -> None:
         """A memory limit may have been meant as a mere guard, so say what it costs."""
@@ -313,11 +316,11 @@ class Campaign:
         return numbers
 
     def _job(self, number: int) -> Job:
-        states, task, rule = self._states, self._plan.task(number), self._plan.rule(number)
-        limits, continues = self._auto.limits(number, rule), number in states.checkpoints
+        states, task, full = self._states, self._plan.task(number), self._plan.resources(number)
+        limits, continues = self._auto.limits(number), number in states.checkpoints
         states.read_patterns(number)
         watched = list({*self._graph.given_files(number), *states.named.of(task)})
-        return Job(task, limits, rule.limits, rule.cores, continues, watched)
+        return Job(task, limits, full.limits, full.cores, continues, watched)
 
     def _receive(self, group: _Group, results: list[Result]) -> None:
         for number, job, result in zip(group.numbers, group.jobs, results, strict=False):
@@ -344,7 +347,7 @@ class Campaign:
 
     def _settle(self, number: int, job: Job, result: Result) -> None:
         task, usage, rule = job.task, result.usage, self._plan.rule(number)
-        outgrew = self._auto.note_outgrown(number, rule, job.limits, usage)
+        outgrew = self._auto.note_outgrown(number, job.limits, usage)
         if result.outcome == CHECKPOINTED and not outgrew:
             result = self._count_checkpoint(number, task, result)
         self._tried[number] = True
@@ -355,7 +358,7 @@ class Campaign:
             self._drop_checkpoint(number, task)
         earlier = self._states.checkpoints.get(number, Record())
         peak = usage.peak_memory_bytes if usage else 0
-        written = usage and "disk" in rule.auto and usage.written_bytes
+        written = usage and "disk" in rule.fixed.auto and usage.written_bytes
         record = Record(
             records.command_digest(task),
             0 if result.outcome == INTERRUPTED else states.inputs(number, seen),
@@ -441,7 +444,7 @@ class Campaign:
             self._unmet[needed] -= 1
             for reader in () if self._unmet[needed] else self._graph.after(needed):
                 self._unmet[reader] -= 1
-                if not self._unmet[reader]:
+                if not self._unmet[reader] and self._states.selected[reader]:
                     self._freed.append(reader)
 
     def _give_up(self, number: int, task: Task, record: Record) -> None:
@@ -453,7 +456,7 @@ class Campaign:
         doomed = [number]
         while doomed:
             for node in self._graph.after(doomed.pop()):
-                if self._skipped[node]:
+                if self._skipped[node] or not self._states.selected[node]:
                     continue
                 self._skipped[node] = True
                 doomed.append(node)

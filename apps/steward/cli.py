@@ -52,6 +52,12 @@ def steward() -> None:
     help="Run the tasks of this name again, and all that wait for them; may be repeated.",
 )
 @click.option(
+    "--only",
+    multiple=True,
+    metavar="NAME",
+    help="Run only the tasks of this name, and those that they need; may be repeated.",
+)
+@click.option(
     "--overwrite", is_flag=True, help="Let outputs replace files that steward did not make."
 )
 @click.option("--max-time", **_DURATION, help="Stop cleanly within this time, such as 3h50m.")
@@ -63,6 +69,7 @@ def run(
     jobs: int | None,
     dry_run: bool,
     force: Sequence[str],
+    only: Sequence[str],
     overwrite: bool,
     max_time: float | None,
     progress: bool,
@@ -74,15 +81,17 @@ def run(
     ends_at = time.monotonic() + (max_time or math.inf)
     # Each command imports its own work, so that `steward monitor` starts quickly.
     from . import running
+    from .options import Options
     from .workers import Ranks, Threads
 
+    options = Options(force, only, overwrite, ends_at, progress)
     if dry_run:
-        return running.dry_run(path, force, overwrite) if pilot.is_main else 0
+        return running.dry_run(path, options) if pilot.is_main else 0
     if jobs and pilot.size > 1:
         raise click.UsageError("-j is for a run with no launcher; under one, the ranks do the work")
     signals.listen()
     workers = Ranks(pilot) if pilot.size > 1 else Threads(jobs or 1)
-    return pilot.run(running.run, workers, path, force, ends_at, progress, pilot, overwrite) or 0
+    return pilot.run(running.run, workers, path, options, pilot) or 0
 
 
 @steward.command()

@@ -62,6 +62,16 @@ class Graph:
         """Every node, each after those that it waits for."""
         del self._earlier, self._later, self._fed, self._feeding, self._nodes
 
+    def needed_for(self, tasks: Iterable[int]) -> bytearray:
+        """Mark these tasks, and every node that they wait for."""
+        needed = bytearray(self.size)
+        for task in tasks:
+            needed[task] = True
+        for node in reversed(self.order):
+            for earlier in self.before(node) if needed[node] else ():
+                needed[earlier] = True
+        return needed
+
     def listed(self, task: int) -> Sequence[int]:
         """Return what a task waits for, less the outputs that only its command names."""
         return self.before(task)[: self._listed_counts[task]]

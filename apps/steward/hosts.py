@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from .resources import physical_memory
+
 _CONTROL_GROUPS = Path("/sys/fs/cgroup")
 
 
@@ -29,10 +31,6 @@ def this_host() -> Host:
     affinity = getattr(os, "sched_getaffinity", lambda _: range(os.cpu_count() or 1))
     memory = min([physical_memory(), *_control_group_limits()])
     return Host(socket.gethostname(), frozenset(affinity(0)), memory)
-
-
-def physical_memory() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _control_group_limits() -> Iterator[int]:

@@ -7,16 +7,18 @@ shapes. Most plans have a handful. Within a shape, the task with the largest inp
 
 import heapq
 from array import array
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from .estimation.estimator import Estimator
 from .graph import Graph
+from .resources import Resources
 
 _INPUT = -1  # in place of a rule's number
 
 
 class ReadyQueue:
-    def __init__(self, graph: Graph, done: bytearray, estimator: Estimator) -> None:
+    def __init__(self, graph: Graph, is_due: Callable[[int], bool], estimator: Estimator) -> None:
         plan = graph.plan
         self._estimator = estimator
         self._names = [rule.name for rule in plan.rules]
@@ -27,16 +29,16 @@ class ReadyQueue:
         self._ready = [0] * len(plan.rules)
         self._ready_bytes = [0] * len(plan.rules)
         self._shape_of = array("q", [0]) * graph.size
-        shapes: dict[tuple[int, ...], int] = {}
-        for node in reversed(graph.order):
-            if done[node]:
-                continue
+        shapes: dict[tuple[Any, ...], int] = {}
+        for node in filter(is_due, reversed(graph.order)):
             rule = plan.rule_number(node) if node < self._tasks else _INPUT
-            ahead = sorted({self._shape_of[waiter] for waiter in graph.after(node)})
-            self._shape_of[node] = shapes.setdefault((rule, *ahead), len(shapes))
+            swept = rule != _INPUT and plan.rules[rule].swept_resources
+            size = _size_class(plan.resources(node)) if swept else ()
+            ahead = sorted({self._shape_of[n] for n in graph.after(node) if is_due(n)})
+            self._shape_of[node] = shapes.setdefault((size, rule, *ahead), len(shapes))
             if rule != _INPUT:
                 self._open[rule] += 1
-        self._shapes = list(shapes)
+        self._shapes: list[tuple[int, ...]] = [shape[1:] for shape in shapes]
         # A task and its size are one number, which sorts by falling size and then by the plan.
         self._queues: dict[int, list[int]] = {}
         self._heads: list[tuple[float, int, int]] = []
@@ -140,3 +142,8 @@ class ReadyQueue:
         self._size += change
         self._ready[rule] += change
         self._ready_bytes[rule] += change * input_bytes
+
+
+def _size_class(resources: Resources) -> tuple[int | None, ...]:
+    """Tasks of unlike needs get their own shapes, so that small ones can pass one that waits."""
+    return resources.cores, resources.gpus, (resources.limits.memory or 0).bit_length()

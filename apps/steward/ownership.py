@@ -160,7 +160,7 @@ def _occupied(states: TaskStates) -> list[int]:
     folders: dict[str, list[str]] = {}
     found = set()
     for path, task in states.graph.files.declared():
-        if not states.done[task]:
+        if states.is_due(task):
             folder = path.rpartition("/")[0]
             if folder not in folders:
                 folders[folder] = [r for r in roots if os.path.isdir(os.path.join(r, folder))]

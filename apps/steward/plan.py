@@ -4,21 +4,22 @@ import bisect
 import itertools
 import math
 import os
+import textwrap
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pypilot.measure import Limits, parse_duration, parse_size
+from pypilot.measure import parse_size
 from pypilot.progress import format_size
 from pypilot_apps.common.encodings import codec_name
 from pypilot_apps.common.errors import InputError, shown
 
-from . import planfile
+from . import planfile, resources
 from .globs import Globber
-from .hosts import physical_memory
 from .listing import holds
 from .patterns import LONGEST_PATH
 from .planfile import Section
+from .resources import DEVICES, Resources
 from .rules import PATH_PARTS, Rule, Task, name_in
 from .sweeps import MOST_TASKS, Form, Grid, Matches, Range, Table, read_table
 from .templates import fields, parts_of_paths
@@ -27,12 +28,11 @@ _PLAN_KEYS = ("journal", "limits", "task", "archive")
 _SWEEP_FILE_KEYS = ("encoding", "decimal", "verbatim")
 _TASK_KEYS = (
     *("name", "sweep", "command", "inputs", "outputs", "after"),
-    *("stdin", "stdout", "stderr", "env", "validate", "retries", "cores", "limits"),
+    *("stdin", "stdout", "stderr", "env", "validate", "retries"),
+    *("cores", "gpus", "max_running", "limits"),
     *_SWEEP_FILE_KEYS,
     "wildcards",
 )
-_PARSERS = {"time": parse_duration, "memory": parse_size, "disk": parse_size}
-_AUTO = "auto"
 _DEFAULT_BATCH = 1000
 _MOST_TEXT_IN_A_TASK = 2**26
 _MOST_TEXT_IN_PATHS = 2**32
@@ -41,11 +41,8 @@ _MOST_TEXT_IN_PATHS = 2**32
 class ArchiveSettings(NamedTuple):
     folder: Path
     batch: int
-
-
-class _Budget(NamedTuple):
-    limits: Limits
-    auto: frozenset[str] = frozenset()
+    budget: int | None
+    """The bytes of results that may wait to be archived."""
 
 
 class Plan:
@@ -75,13 +72,14 @@ class Plan:
         if not self._sections:
             raise top.error("there is no [[task]] in this plan")
         self._numbers = self._read_names()
-        self._shared = _read_limits(top.table("limits"), _Budget(Limits()))
+        self._shared = resources.read_shared(top.table("limits"))
         self.rules = self._read_rules()
         if any(rule.globs for rule in self.rules):
             # Only now is it known which of the files on disk are the plan's own work.
             self.rules = self._read_rules(self.rules)
         for rule, section in zip(self.rules, self._sections, strict=True):
             _check_parts(rule, section)
+            _check_resources(rule, section)
         self.starts = [0, *itertools.accumulate(map(len, self.rules))]
         """The number of each rule's first task, and last the number of tasks."""
 
@@ -97,6 +95,10 @@ class Plan:
     def task(self, task: int) -> Task:
         number = self.rule_number(task)
         return self.rules[number].task(task - self.starts[number])
+
+    def resources(self, task: int) -> Resources:
+        number = self.rule_number(task)
+        return self.rules[number].resources(task - self.starts[number])
 
     def keys(self) -> Iterator[str]:
         return itertools.chain.from_iterable(map(Rule.keys, self.rules))
@@ -135,11 +137,12 @@ class Plan:
         return Path(os.path.normpath(self.folder / os.path.expanduser(path)))
 
     def _read_archive(self, section: Section) -> ArchiveSettings:
-        section.allow(("to", "batch"))
+        section.allow(("to", "batch", "budget"))
         folder = self._place(section.require("to", planfile.text))
         if os.path.realpath(folder) == os.path.realpath(self.folder):
             raise section.error("the archive cannot be the plan's own folder", "to")
-        return ArchiveSettings(folder, section.get("batch", planfile.count(1), _DEFAULT_BATCH))
+        batch = section.get("batch", planfile.count(1), _DEFAULT_BATCH)
+        return ArchiveSettings(folder, batch, section.get("budget", parse_size, None))
 
     def _read_names(self) -> dict[str, int]:
         numbers: dict[str, int] = {}
@@ -185,7 +188,10 @@ class Plan:
         for other in after:
             if other not in self._numbers:
                 raise section.error(f"after: {self._no_such_name(other)}", "after")
-        budget = _read_limits(section.table("limits"), self._shared)
+        if "gpus" in section.values and DEVICES in section.table("env").values:
+            raise section.error(
+                f"steward sets {DEVICES} for 'gpus', so take it out of 'env'", "env"
+            )
         return Rule(
             name,
             words,
@@ -194,9 +200,8 @@ class Plan:
             variables=list(section.table("env").values),
             after=list(dict.fromkeys(after)),
             retries=section.get("retries", planfile.count(0), 0),
-            cores=section.get("cores", planfile.count(1), 0),
-            limits=budget.limits,
-            auto=budget.auto,
+            max_running=section.get("max_running", planfile.count(1), 0),
+            fixed=resources.read_fixed(section, self._shared),
             wildcards=section.get("wildcards", planfile.flag, False),
         )
 
@@ -264,26 +269,19 @@ def _read_words(section: Section) -> dict[str, list[str]]:
         if not name or "=" in name or "\0" in name:
             raise env.error(f"{shown(name)} cannot be the name of a variable", name)
     words["env"] = [env.require(name, planfile.word) for name in env.values]
-    return words
+    return words | resources.swept_words(section)
 
 
-def _read_limits(section: Section, outer: _Budget) -> _Budget:
-    section.allow((*_PARSERS, "grace"))
-    values = dict(vars(outer.limits))
-    values["grace"] = section.get("grace", parse_duration, outer.limits.grace)
-    auto = set(outer.auto)
-    for name, parse in _PARSERS.items():
-        if section.values.get(name) == _AUTO:
-            auto.add(name)
-        elif name in section.values:
-            auto.discard(name)
-            values[name] = section.require(name, parse)
-    if "memory" in auto:
-        values["memory"] = values["memory"] or physical_memory()
-    try:
-        return _Budget(Limits(**values), frozenset(auto))
-    except ValueError as error:
-        raise section.error(str(error), "memory") from None
+def _check_resources(rule: Rule, section: Section) -> None:
+    for key in rule.swept_resources:
+        [template] = rule.templates[key]
+        for text in dict.fromkeys(map(template.fill, rule.sweep)):
+            try:
+                resources.with_value(rule.fixed, key, text)
+            except (ValueError, OverflowError) as error:
+                index = next(n for n, row in enumerate(rule.sweep) if template.fill(row) == text)
+                problem = f"{key} of {rule.key(index, rule.sweep[index])}: {error}"
+                raise section.error(textwrap.shorten(problem, 400), key) from None
 
 
 def _check_names(section: Section, words: dict[str, list[str]], names: Collection[str]) -> None:

@@ -120,7 +120,8 @@ class Section:
 
     def _line_of(self, key: str | None) -> int:
         """tomllib keeps no places, so the key is looked for in the text."""
-        if key not in self.values:
+        tables = [self.values, self.values.get("limits")]
+        if key is None or not any(isinstance(table, dict) and key in table for table in tables):
             return self._lines.start
         name = rf"""["']?{re.escape(key)}["']?"""
         pattern = re.compile(rf"\s*\[+[\w. ]*?{name}\s*[].]|(?:[^#]*[{{,.])?\s*{name}\s*[=.]")

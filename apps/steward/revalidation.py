@@ -31,7 +31,7 @@ class Revalidation:
         self._plan = plan = states.plan
         self._journal = journal
         self._placement = Placement(hosts)
-        self._auto = AutoLimits(plan.rules)
+        self._auto = AutoLimits(plan)
         self._shares_stdout = len(hosts) > 1
         self._archive = plan.archive and Archive(plan.folder, plan.archive.folder)
         self._users = collections.Counter(
@@ -50,13 +50,14 @@ class Revalidation:
             placement.begin_round()
             if waiting and whole:
                 task, rule = self._plan.task(waiting[0]), self._plan.rule(waiting[0])
-                need = self._auto.need(waiting[0], rule)
+                need = self._auto.need(waiting[0])
                 need = need._replace(cores=min(need.cores, placement.most_cores))
                 if (worker := placement.find(rule.name, need)) is not None:
                     self._bring_back(waiting[0])
                     placement.take(worker, rule.name, need)
+                    cores, _, limits, _ = self._plan.resources(waiting[0])
                     running[worker] = waiting.popleft()
-                    job = Job(task, rule.limits, rule.limits, rule.cores, only_validates=True)
+                    job = Job(task, limits, limits, cores, only_validates=True)
                     left = stop_at - time.monotonic()
                     workers.send(worker, Order(workspace, [job], left, grace, self._shares_stdout))
                     continue

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from pypilot.measure import Limits
-
+from . import resources
+from .resources import Resources
 from .sweeps import Grid, Matches, Row, Table
-from .templates import Template
+from .templates import Template, fields
 
 PATH_PARTS = ("inputs", "outputs", "stdin", "stdout", "stderr")
 _PLAIN = re.compile(r"[\w.+/:@-]+")
@@ -50,19 +50,18 @@ class Rule:
         variables: Sequence[str],
         after: Sequence[str],
         retries: int,
-        cores: int,
-        limits: Limits,
-        auto: frozenset[str],
+        max_running: int,
+        fixed: Resources,
         wildcards: bool,
     ) -> None:
         self.name = name
         self.sweep = sweep
         self.retries = retries
-        self.limits = limits
-        self.auto = auto
-        """The `limits` that are only for a task that outgrows a smaller first guess."""
-        self.cores = cores
-        """0 if the plan does not say."""
+        self.max_running = max_running
+        """0 if there is no cap."""
+        self.fixed = fixed
+        """The resources that do not depend on the sweep."""
+        self.swept_resources = [key for key in resources.KEYS if key in words]
         self.after = after
         self.wildcards = wildcards
         """Whether a sweep's value with `?` or `[` may be a pattern in `inputs`."""
@@ -81,8 +80,11 @@ class Rule:
             for part, part_words in words.items()
         }
         self.folder_places = [i for i, word in enumerate(words["outputs"]) if word.endswith("/")]
+        # A change to a limit repeats nothing, so a file's column of limits is no part of a key.
+        others = [word for key in words.keys() - resources.KEYS for word in words[key]]
+        in_keys = set(names) if isinstance(sweep, Grid) else {name for name, _ in fields(others)}
         # Sorted, so that moving a column does not make every task a new one.
-        self._named_places = sorted((name, place) for place, name in enumerate(names))
+        self._named_places = sorted((n, place) for place, n in enumerate(names) if n in in_keys)
 
     def __len__(self) -> int:
         return len(self.sweep)
@@ -102,6 +104,13 @@ class Rule:
             tuple(zip(self._variables, self._words("env", row), strict=True)),
             tuple([outputs[place] for place in self.folder_places]),
         )
+
+    def resources(self, index: int) -> Resources:
+        found = self.fixed
+        for key in self.swept_resources:
+            [text] = self._words(key, self.sweep[index])
+            found = resources.with_value(found, key, text)
+        return found
 
     def keys(self) -> Iterator[str]:
         return (self.key(index, row) for index, row in enumerate(self.sweep))
@@ -127,15 +136,21 @@ class Rule:
     def _words(self, part: str, row: Row) -> tuple[str, ...]:
         return tuple([template.fill(row) for template in self.templates[part]])
 
+    @property
+    def longest_grace(self) -> float:
+        indices = range(len(self) if "grace" in self.swept_resources else 1)
+        return max(self.resources(index).limits.grace for index in indices)
+
     @cached_property
     def _repeats(self) -> dict[int, int]:
         """Which repeat of its values each row is, from the second on."""
-        columns = self.sweep.columns.values()
-        if isinstance(self.sweep, Grid) and all(len({*c}) == len(c) for c in columns):
+        columns = {name: self.sweep.columns[name] for name, _ in self._named_places}
+        if isinstance(self.sweep, Grid) and all(len({*c}) == len(c) for c in columns.values()):
             return {}
         seen: dict[str, int] = {}
         repeats = {}
-        for index, values in enumerate(map("\0".join, self.sweep)):
+        rows = self.sweep if isinstance(self.sweep, Grid) else Table(columns, len(self.sweep))
+        for index, values in enumerate(map("\0".join, rows)):
             count = seen[values] = seen.get(values, 0) + 1
             if count > 1:
                 repeats[index] = count

@@ -18,6 +18,7 @@ from .execution import CHECKPOINT_STATUS
 from .graph import Graph
 from .hosts import Host
 from .ledger import Ledger
+from .options import Options
 from .plan import Plan, load_plan
 from .records import FAILED, WAITING
 from .workers import Workers, name_of
@@ -25,29 +26,21 @@ from .workers import Workers, name_of
 _REFUSALS = (InputError, JournalError, OSError, MemoryError)
 
 
-def run(
-    workers: Workers,
-    path: Path,
-    force: Sequence[str],
-    ends_at: float,
-    show_progress: bool,
-    pilot: pi.Pilot | None = None,
-    overwrite: bool = False,
-) -> int:
+def run(workers: Workers, path: Path, options: Options, pilot: pi.Pilot | None = None) -> int:
     """Run a plan, report on stderr, and return the exit status."""
     hosts = workers.open()
     log = pilot.task_log([name_of(worker) for worker in range(len(hosts))]) if pilot else None
     try:
         with contextlib.ExitStack() as stack:
             with signals.stopping_at_once():
-                begin = _prepare(stack, path, hosts, force, ends_at, overwrite)
+                begin = _prepare(stack, path, hosts, options)
                 campaign = begin()
             if campaign.must_revalidate:
                 if not campaign.revalidate(workers):
                     raise signals.Stopped
                 with signals.stopping_at_once():
                     campaign = begin()
-            progress = Progress("steward") if show_progress else None
+            progress = Progress("steward") if options.shows_progress else None
             summary = campaign.run(workers, progress, log)
     except signals.Stopped:
         code = _stopped(signals.received())
@@ -63,11 +56,10 @@ def run(
     return code
 
 
-def dry_run(path: Path, force: Sequence[str], overwrite: bool = False) -> int:
+def dry_run(path: Path, options: Options) -> int:
     """Print what a run would do, and return the exit status."""
     try:
-        plan = load_plan(path)
-        for line in status.dry_run(plan, _forced(plan, force), overwrite=overwrite):
+        for line in status.dry_run(load_plan(path), options):
             print(line)
     except BrokenPipeError:
         raise
@@ -77,33 +69,20 @@ def dry_run(path: Path, force: Sequence[str], overwrite: bool = False) -> int:
 
 
 def _prepare(
-    stack: contextlib.ExitStack,
-    path: Path,
-    hosts: Sequence[Host],
-    force: Sequence[str],
-    ends_at: float,
-    overwrite: bool,
+    stack: contextlib.ExitStack, path: Path, hosts: Sequence[Host], options: Options
 ) -> Callable[[], Campaign]:
     plan = load_plan(path)
     # A bad plan is refused before a journal is made for it. But while an earlier run's tries
     # are open, their fragments would be taken for files of the user's.
     graph = None if plan.tries.exists() else Graph(plan)
-    forced = _forced(plan, force)
+    for name in (*options.force, *options.only):
+        plan.tasks_named(name)
     plan.journal.parent.mkdir(parents=True, exist_ok=True)
     journal = stack.enter_context(Journal(plan.journal))
     records.check_format(journal)
     if (recovered := recover(plan, journal)) is not plan:
         plan, graph = recovered, None
-        forced = _forced(plan, force)
-    return functools.partial(
-        Campaign,
-        graph or Graph(plan),
-        journal,
-        hosts,
-        ends_at=ends_at,
-        forced=forced,
-        overwrite=overwrite,
-    )
+    return functools.partial(Campaign, graph or Graph(plan), journal, hosts, options)
 
 
 def recover(plan: Plan, journal: Journal) -> Plan:
@@ -115,10 +94,6 @@ def recover(plan: Plan, journal: Journal) -> Plan:
     return plan
 
 
-def _forced(plan: Plan, names: Sequence[str]) -> set[int]:
-    return {task for name in names for task in plan.tasks_named(name)}
-
-
 def _report(summary: status.Summary) -> int:
     for line in summary.failure_lines():
         print(line, file=sys.stderr)
@@ -126,7 +101,7 @@ def _report(summary: status.Summary) -> int:
     if summary.archive_error:
         _say(summary.archive_error)
         return 1
-    if summary.counts[WAITING] or summary.unarchived:
+    if summary.counts[WAITING] > summary.left_out or summary.unarchived:
         return _stopped(summary.signal)
     return 1 if summary.counts[FAILED] else 0
 

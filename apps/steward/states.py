@@ -40,8 +40,10 @@ _UNKNOWN = -1
 
 
 class TaskStates:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, only: Collection[int] = ()) -> None:
         self.graph = graph
+        self.selected = graph.needed_for(only) if only else bytearray([True]) * graph.size
+        """The nodes that this run may work on."""
         self.plan = plan = graph.plan
         self.ledger = Ledger(plan, None)
         self.named = NamedFiles(graph.files, self.ledger, None)
@@ -112,6 +114,13 @@ class TaskStates:
         record = Record.of(row)
         return self.upgrade.latest(row, record) if record.named is None else record
 
+    def is_held(self, task: int) -> bool:
+        return task in self._held
+
+    def is_due(self, node: int) -> bool:
+        """Whether this run has yet to finish a node."""
+        return bool(self.selected[node] and not self.done[node])
+
     def release(self, node: int) -> Record | None:
         """Call this when a task is ready. Return its record if it was held, and is done now."""
         if node not in self._held:
@@ -158,6 +167,11 @@ class TaskStates:
                 self._input_sizes[place] = sum(made) + sum(s.st_size for s in given if s)
             size += self._input_sizes[place]
         return size
+
+    def output_bytes(self, task: int) -> int:
+        """Return the size of a done task's outputs."""
+        first = self.graph.first_slot
+        return sum(self._slot_sizes[first[task] : first[task + 1]])
 
     def read_patterns(self, task: int) -> None:
         """Call this before a try. Its worker looks at single files, and at nothing else."""
@@ -263,7 +277,8 @@ class TaskStates:
             self.upgrade.keep(row, record._replace(outputs=outputs))
         elif outputs != record.outputs:
             self._renewed.append(record._replace(outputs=outputs).row(row.key, row.name, DONE))
-        if task.validate and record.validation != self.named.validation(task):
+        validates = task.validate and self.selected[node]
+        if validates and record.validation != self.named.validation(task):
             self.unvalidated.add(node)
         return record, ""
 

@@ -4,7 +4,7 @@ import contextlib
 import json
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pypilot import journal
@@ -12,6 +12,7 @@ from pypilot.progress import printable
 
 from . import ownership, records
 from .graph import Graph
+from .options import Options
 from .plan import Plan
 from .records import DONE, FAILED, SKIPPED, STATES, UNKNOWN_VALIDATION, WAITING, Record
 from .rules import Task
@@ -34,9 +35,12 @@ class Summary(NamedTuple):
     archive_error: str | None = None
     unarchived: int = 0
     signal: int = 0
+    left_out: int = 0
+    """The waiting tasks that `--only` has kept from running."""
 
     def counts_line(self) -> str:
-        return ", ".join(f"{self.counts[state]:,} {state}" for state in STATES)
+        counts = ", ".join(f"{self.counts[state]:,} {state}" for state in STATES)
+        return counts + _left_out(self.left_out)
 
     def failure_lines(self) -> list[str]:
         lines = []
@@ -86,26 +90,32 @@ def read_status(plan: Plan) -> Summary:
     return Summary(counts, failures)
 
 
-def dry_run(plan: Plan, forced: Collection[int], *, overwrite: bool) -> Iterator[str]:
+def dry_run(plan: Plan, options: Options) -> Iterator[str]:
     """Yield lines that say what would run, why, and with what command. Nothing is written."""
-    states = TaskStates(Graph(plan))
+    forced = options.forced(plan)
+    states = TaskStates(Graph(plan), options.targets(plan))
     reasons: dict[int, str] = {}
     with contextlib.ExitStack() as stack:
         if plan.journal.exists():
             reader = stack.enter_context(journal.JournalReader(plan.journal))
             records.check_format(reader)
             states.survey(reader, lambda task, _, __, why: reasons.update({task: why}), forced)
-        ownership.check(states, overwrite=overwrite)
+        ownership.check(states, overwrite=options.overwrite)
     count = 0
     for number in states.graph.order:
-        if number < len(plan) and not states.done[number]:
+        if number < len(plan) and states.is_due(number):
             count += 1
             task = plan.task(number)
             yield printable(f"{task.key}: {reasons.get(number, NOT_RUN)}")
             yield printable(f"    {_as_in_a_shell(task)}")
     if states.unvalidated:
         yield f"the outputs of {len(states.unvalidated):,} done would be validated anew"
-    yield f"{count:,} would run, {len(plan) - count:,} done"
+    done = states.done.count(True, 0, len(plan))
+    yield f"{count:,} would run, {done:,} done{_left_out(len(plan) - count - done)}"
+
+
+def _left_out(count: int) -> str:
+    return f"; --only leaves out {count:,}" if count else ""
 
 
 def _as_in_a_shell(task: Task) -> str:

@@ -1,11 +1,11 @@
 import json
-import math
 import textwrap
 
 import pytest
 
 from pypilot.journal import JournalReader
 from pypilot_apps.steward import cleaning, running
+from pypilot_apps.steward.options import Options
 from pypilot_apps.steward.plan import load_plan
 from pypilot_apps.steward.status import read_status
 from pypilot_apps.steward.workers import Threads
@@ -48,10 +48,10 @@ class Folder:
         assert "Traceback" not in outcome.stderr
         return outcome
 
-    def run_here(self, *, status=0, jobs=1, force=(), overwrite=False):
+    def run_here(self, *, status=0, jobs=1, **options):
         """Run in this process, which is quicker, and return the keys of the tasks tried."""
         before = len(self.attempts())
-        code = running.run(Threads(jobs), self.plan, force, math.inf, False, overwrite=overwrite)
+        code = running.run(Threads(jobs), self.plan, Options(**options))
         assert code == status
         return sorted(attempt.key for attempt in self.attempts()[before:])
 

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests import support
-from tests.steward.conftest import PROGRAMS, Folder
+from tests.steward.conftest import PROGRAMS, Folder, script
 
 PLAN = """
     [[task]]
@@ -53,6 +53,20 @@ def test_results_move_count_as_existing_and_come_back_when_needed(folder):
     assert folder.status()["done"] == 6
     (folder / "archive/out/2").unlink()
     assert folder.rerun() == ["make[i=2]"]
+
+
+@pytest.mark.parametrize(
+    ("budget", "limit", "most"), [(3500, "", 3), (4500, "limits.disk = 2000", 3), (10, "", 1)]
+)
+def test_a_budget_bounds_the_bytes_that_wait(folder, capsys, budget, limit, most):
+    text = "printf %1000s $(ls out | wc -l)"
+    rest = f'sweep.i.range = [0, 12]\nstdout = "out/{{i}}"\n{limit}'
+    folder.write(script("t", text, rest) + f'[archive]\nto = "kept"\nbudget = {budget}')
+    folder.run_here(jobs=6)
+    files = folder.files()
+    assert set(files) == {f"kept/out/{i}" for i in range(12)}
+    assert max(map(int, files.values())) <= most
+    assert capsys.readouterr().err.count("of the archive's budget") == 1
 
 
 def test_working_storage_holds_two_batches_at_most(folder):

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from pypilot_apps.steward import printing, running
+from pypilot_apps.steward.options import Options
 from tests import support
 from tests.steward.conftest import script
 
@@ -24,7 +25,7 @@ def test_j_runs_tasks_side_by_side(folder):
 def test_a_dry_run_says_why_and_changes_nothing(folder, capsys):
     def dry_run(*force):
         capsys.readouterr()
-        assert running.dry_run(folder.plan, force) == 0
+        assert running.dry_run(folder.plan, Options(force)) == 0
         return [line for line in capsys.readouterr().out.splitlines() if line[0] != " "]
 
     folder.add({f"in/{name}": name for name in "abcde"}).write(CHAIN)
@@ -54,6 +55,32 @@ def test_force_reruns_a_name_and_what_waits_for_it(folder, capsys):
     assert folder.run_here() == []
     assert folder.run_here(force=["cpy"], status=1) == []
     assert "no task is named 'cpy'; did you mean 'copy'?" in capsys.readouterr().err
+
+
+def test_only_runs_a_name_and_what_it_needs(folder, capsys):
+    plan = CHAIN + script("last", "cat total", 'stdout = "last"') + script("bad", "false")
+    folder.add({"in/a": "a", "in/b": "b", "last": "mine"}).write(plan)
+    assert folder.run_here(only=["copy[f=in/a]"]) == ["copy[f=in/a]"]
+    assert "4 waiting, 0 running; --only leaves out 4" in capsys.readouterr().err
+    assert folder.run("--dry-run", "--only", "merge").stdout.endswith(
+        "2 would run, 1 done; --only leaves out 2\n"
+    )
+    assert folder.run_here(only=["merge", "bad"], status=1) == ["bad", "copy[f=in/b]", "merge"]
+    assert folder.run_here(only=["last"], overwrite=True) == ["last"]
+    assert folder.status()["failed"] == 1
+    assert folder.run_here(only=["mrge"], status=1) == []
+    assert "did you mean 'merge'?" in capsys.readouterr().err
+
+
+def test_what_only_leaves_out_is_neither_stale_nor_repeated_needlessly(folder):
+    plan = CHAIN + script("next", "true", 'after = "copy"')
+    folder.add({"in/a": "a"}).write(plan).run_here()
+    assert folder.write(plan.replace("cat {f}", "cat -u {f}")).run_here(only=["copy"])
+    assert folder.run_here() == ["next"]
+    assert folder.add({"in/a": "new"}).run_here(only=["copy"]) == ["copy[f=in/a]"]
+    assert folder.run_here() == ["merge", "next"]
+    assert folder.run_here(only=["copy"], force=["copy"]) == ["copy[f=in/a]"]
+    assert folder.run_here() == ["merge", "next"]
 
 
 @pytest.mark.parametrize("archive", ["", '[archive]\nto = "archive"'])

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from pypilot_apps.steward import running
+from pypilot_apps.steward.options import Options
 from tests import support
 from tests.steward.conftest import PROGRAMS, STEWARD, script, task
 
@@ -16,7 +17,7 @@ ARCHIVE = '[archive]\nto = "archive"\n'
 def test_a_file_of_the_users_is_replaced_only_with_overwrite(folder, capsys, key):
     plan = script("other", "true") + script("t", "echo new > data", f'{key} = "data"')
     folder.add({"data": "mine"}).write(plan)
-    assert running.dry_run(folder.plan, ()) == 1
+    assert running.dry_run(folder.plan, Options()) == 1
     assert folder.run_here(status=1) == [] and folder.files() == {"data": "mine"}
     assert capsys.readouterr().err.count("line 8: task 't': t would replace 'data'") == 2
     folder.run_here(overwrite=True)

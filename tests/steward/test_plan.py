@@ -222,7 +222,7 @@ def test_stdout_may_be_thrown_away(folder):
 
 def test_a_tasks_own_limits_win(folder):
     text = f'[limits]\ntime = "1h"\nmemory = "2G"\n{TASK}limits = {{time = 5, memory = "auto"}}\n'
-    own, shared = load_plan(folder.write(text + OTHER).plan).rules
+    own, shared = (rule.resources(0) for rule in load_plan(folder.write(text + OTHER).plan).rules)
     assert (own.limits.time, own.limits.memory, own.auto) == (5, 2**31, {"memory"})
     assert (shared.limits.time, shared.auto) == (3600, set())
 
