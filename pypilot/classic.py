@@ -172,12 +172,12 @@ def PI_StopMain(status: int = 0) -> None:
 
 def PI_Write(channel: PI_CHANNEL, fmt: str, *values: _Any) -> None:
     """Send one message. It waits and raises as `Channel.write` does."""
-    _channel(channel).write(fmt, *values)
+    (channel if type(channel) is PI_CHANNEL else _channel(channel)).write(fmt, *values)
 
 
 def PI_Read(channel: PI_CHANNEL, fmt: str, *args: _Any) -> _Any:
     """Wait for the next message, and return its values. It raises as `Channel.read` does."""
-    return _channel(channel).read(fmt, *args)
+    return (channel if type(channel) is PI_CHANNEL else _channel(channel)).read(fmt, *args)
 
 
 def PI_ChannelHasData(channel: PI_CHANNEL) -> int:

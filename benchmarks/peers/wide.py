@@ -5,6 +5,7 @@ line of JSON for each row whose title matches: the title, the bytes, and both co
 
 Each work returns mpi4py's step and pypilot's, which every rank repeats. Their answers must agree.
 mpi4py receives arrays into a buffer that it reuses, and pypilot does where the call has `out=`.
+mpi4py is also told their datatypes, which is quicker than letting it find them.
 """
 
 import json
@@ -45,6 +46,10 @@ def room_for(x, *count):
     return np.empty((*count, *x.shape), x.dtype) if isinstance(x, np.ndarray) else None
 
 
+def with_types(*arrays):
+    return [[array, MPI.Datatype.fromcode(array.dtype.char)] for array in arrays]
+
+
 def by_rank(main, second, rest=None):
     return main if rank == 0 else second if rank == 1 else rest or (lambda: None)
 
@@ -54,9 +59,10 @@ def trip_by_mpi4py(x):
         return by_rank(
             lambda: comm.send(x, 1) or comm.recv(None, 1), lambda: comm.send(comm.recv(None, 0), 0)
         )
+    sent, filled = with_types(x, room)
     return by_rank(
-        lambda: comm.Send(x, 1) or comm.Recv(room, 1) or room,
-        lambda: comm.Recv(room, 0) or comm.Send(room, 0),
+        lambda: comm.Send(sent, 1) or comm.Recv(filled, 1) or room,
+        lambda: comm.Recv(filled, 0) or comm.Send(filled, 0),
     )
 
 
@@ -83,9 +89,10 @@ def classic_round_trip(x, fmt):
 
 
 def queue_round_trip(x, fmt):
+    queue, room = queues[fmt], room_for(x)
     return trip_by_mpi4py(x), by_rank(
-        lambda: queues[fmt].send(x) or back.read(fmt),
-        lambda: back.write(fmt, queues[fmt].receive()),
+        lambda: queue.send(x) or back.read(fmt, out=room),
+        lambda: back.write(fmt, queue.receive(out=room)),
     )
 
 
@@ -102,7 +109,8 @@ def sender(x):
     if (rooms := room_for(x, size)) is None:
         return lambda to: comm.send(x, to), lambda source: comm.recv(None, source)
     rooms = list(rooms)
-    return lambda to: comm.Send(x, to), lambda at: comm.Recv(rooms[at], at) or rooms[at]
+    sent, *filled = with_types(x, *rooms)
+    return lambda to: comm.Send(sent, to), lambda at: comm.Recv(filled[at], at) or rooms[at]
 
 
 def stream(x, fmt):
@@ -149,7 +157,8 @@ def broadcast(x, fmt):
     if room_for(x) is None:
         return lambda: comm.bcast(x), lambda: team.broadcast(x)
     theirs, ours = (room_for(x), room_for(x)) if rank else (x, x)
-    return lambda: comm.Bcast(theirs) or theirs, lambda: team.broadcast(ours, out=ours)
+    [shared] = with_types(theirs)
+    return lambda: comm.Bcast(shared) or theirs, lambda: team.broadcast(ours, out=ours)
 
 
 def scatter(x, fmt):
@@ -157,19 +166,22 @@ def scatter(x, fmt):
     if room is None:
         return lambda: comm.scatter(shares), lambda: team.scatter(shares)
     whole = np.array(shares)
-    return lambda: comm.Scatter(whole, room) or room, lambda: team.scatter(whole)
+    sent, filled = with_types(whole, room)
+    return lambda: comm.Scatter(sent, filled) or room, lambda: team.scatter(whole)
 
 
 def gather(x, fmt):
     if (room := room_for(x, size)) is None:
         return lambda: comm.gather(x), lambda: team.gather(x)
-    return lambda: comm.Gather(x, room) or (None if rank else room), lambda: team.gather(x)
+    sent, filled = with_types(x, room)
+    return lambda: comm.Gather(sent, filled) or (None if rank else room), lambda: team.gather(x)
 
 
 def allgather(x, fmt):
     if (room := room_for(x, size)) is None:
         return lambda: comm.allgather(x), lambda: team.allgather(x)
-    return lambda: comm.Allgather(x, room) or room, lambda: team.allgather(x)
+    sent, filled = with_types(x, room)
+    return lambda: comm.Allgather(sent, filled) or room, lambda: team.allgather(x)
 
 
 def alltoall(x, fmt):
@@ -177,18 +189,20 @@ def alltoall(x, fmt):
     if (room := room_for(x, size)) is None:
         return lambda: comm.alltoall(shares), lambda: team.alltoall(shares)
     whole = np.array(shares)
-    return lambda: comm.Alltoall(whole, room) or room, lambda: team.alltoall(whole)
+    sent, filled = with_types(whole, room)
+    return lambda: comm.Alltoall(sent, filled) or room, lambda: team.alltoall(whole)
 
 
 def combined_by(call, x):
     """A number goes in an array of one item, which is quicker than its pickle."""
     given, room = np.array(x, ndmin=1), np.empty_like(np.array(x, ndmin=1))
+    sent, filled = with_types(given, room)
     if isinstance(x, np.ndarray):
-        return lambda: call(given, room) or room
+        return lambda: call(sent, filled) or room
 
     def step():
         given[0] = x
-        call(given, room)
+        call(sent, filled)
         return room[0]
 
     return step
@@ -212,14 +226,15 @@ def shift(x, fmt):
     to, source = (rank + 1) % size, (rank - 1) % size
     if (room := room_for(x)) is None:
         return lambda: comm.sendrecv(x, to, 0, None, source), lambda: team.shift(x)
-    return lambda: comm.Sendrecv(x, to, 0, room, source) or room, lambda: team.shift(x)
+    sent, filled = with_types(x, room)
+    return lambda: comm.Sendrecv(sent, to, 0, filled, source) or room, lambda: team.shift(x)
 
 
 def grid_exchange(x, fmt):
     """The value is a face. One axis is cut, since mpi4py then needs no copy."""
     grid = team.grid(2 * size * len(x), halo=len(x), periodic=True)
     theirs, ours = np.tile(x, 4), np.tile(x, 4)
-    low, first, last, high = theirs.reshape(4, -1)
+    low, first, last, high = with_types(*theirs.reshape(4, -1))
     up, down = (rank - 1) % size, (rank + 1) % size
 
     def twin():
@@ -237,7 +252,8 @@ def grid_scatter(x, fmt):
 
 def grid_gather(x, fmt):
     grid, room = team.grid(size * len(x), halo=0), np.empty(size * len(x), x.dtype)
-    return lambda: comm.Gather(x, room) or (None if rank else room), lambda: grid.gather(x)
+    sent, filled = with_types(x, room)
+    return lambda: comm.Gather(sent, filled) or (None if rank else room), lambda: grid.gather(x)
 
 
 def busy_round_trip(x, fmt):

@@ -5,7 +5,7 @@ from pypilot._api.observer cimport Call
 from pypilot._api.port cimport values_of
 from pypilot._format.codec cimport Codec
 from pypilot._protocol.ends cimport Inlet
-from pypilot._protocol.queues cimport Asker, Stock
+from pypilot._protocol.queues cimport QueueReaderEnd, QueueStore
 
 
 cdef class QueuePort:
@@ -14,8 +14,8 @@ cdef class QueuePort:
     cdef readonly object _spec, _type
     cdef tuple _send_site, _receive_site
     cdef Py_ssize_t _capacity
-    cdef Stock _stock
-    cdef Asker _asker
+    cdef QueueStore _store
+    cdef QueueReaderEnd _reader_end
 
     @cython.locals(message=tuple, context=Context)
     cdef object _send(self, object value)
@@ -23,7 +23,7 @@ cdef class QueuePort:
     @cython.locals(message=tuple)
     cdef tuple _item(self, object call, tuple values)
 
-    @cython.locals(context=Context, inlet=Inlet)
+    @cython.locals(context=Context, inlet=Inlet, codec=Codec)
     cdef object _receive(self, object timeout, object out, Call call)
 
 

@@ -12,7 +12,7 @@ from pypilot._base.words import listed
 from pypilot._format.codec import Codec
 from pypilot._format.layout import Message, detached
 from pypilot._protocol.node import CallSite
-from pypilot._protocol.queues import Asker, Stock, Tap
+from pypilot._protocol.queues import QueueReaderEnd, QueueStore, QueueWriterEnd
 
 
 class QueuePort:
@@ -25,15 +25,17 @@ class QueuePort:
         self._receive_site = ("receive", spec, spec.carries)
         self._capacity = spec.capacity or 2**62
         # Only the side that this process holds is set.
-        self._stock = cast(Stock, None)
-        self._asker = cast(Asker, None)
+        self._store = cast(QueueStore, None)
+        self._reader_end = cast(QueueReaderEnd, None)
         if spec.writer.rank == context.rank:
-            self._stock = Stock(context.node, ("finish", spec, None), context.options.recording)
+            self._store = QueueStore(
+                context.node, ("finish", spec, None), context.options.recording
+            )
         for channel, reader in zip(spec.links, spec.readers, strict=True):
-            if self._stock is not None:
-                Tap(self._stock, channel, reader.rank)
+            if self._store is not None:
+                QueueWriterEnd(self._store, channel, reader.rank)
             elif reader.rank == context.rank:
-                self._asker = Asker(context.node, channel, spec.writer.rank)
+                self._reader_end = QueueReaderEnd(context.node, channel, spec.writer.rank)
 
     @property
     def name(self) -> str:
@@ -96,19 +98,19 @@ class QueuePort:
 
         For a reader it waits as `has_data` does.
         """
-        if self._stock is not None:
+        if self._store is not None:
             require_writer(self, "is_closed")
-            return self._stock.closed
+            return self._store.closed
         require_reader(self, "is_closed")
         return self._look("is_closed")[1]
 
     def _look(self, name: str) -> tuple[bool, bool]:
         """Return whether an item is free, and whether none ever will be."""
-        context = self._context
+        context, inlet = self._context, self._reader_end.inlet
         context.begin_poll()
         with Call(context.observers, "has_data", self._spec, "", ()) as call, context:
-            call.result = found = self._asker.sees_an_item((name, self._spec, None))
-            is_over = not found and self._asker.inlet.closed and not self._asker.inlet.queue
+            call.result = found = self._reader_end.sees_an_item((name, self._spec, None))
+            is_over = not found and inlet.closed and not inlet.queue
             if not found:
                 context.found_nothing(name, self._spec)
         return found, is_over
@@ -117,7 +119,7 @@ class QueuePort:
         """End each reader's loop, once all items are taken. Never waits, and may be repeated."""
         require_writer(self, "close")
         with Call(self._context.observers, "close", self._spec, "", ()), self._context:
-            self._stock.close()
+            self._store.close()
 
     def discard(self) -> int:
         """Drop the items that no reader has taken, and return their number. Never waits.
@@ -129,7 +131,7 @@ class QueuePort:
         context = self._context
         with Call(context.observers, "discard", self._spec, "", ()), context:
             context.node.catch_up()
-            count = self._stock.discard()
+            count = self._store.discard()
         return count
 
     # `_send` and `_receive` spell out `with context`, as those of a channel do.
@@ -139,8 +141,8 @@ class QueuePort:
         context = self._context
         context.take_turn()
         try:
-            self._stock.await_room(self._capacity - 1, self._send_site)
-            self._stock.add(message)
+            self._store.await_space(self._capacity - 1, self._send_site)
+            self._store.add(message)
             if not context.is_tended:
                 context.settle(None)
         except BaseException as error:
@@ -151,24 +153,31 @@ class QueuePort:
         return message[2]
 
     def _item(self, call: str, values: tuple[Any, ...]) -> Message:
-        if self._stock.closed:
+        if self._store.closed:
             raise ChannelClosed(f"{self._spec} is closed. Call close() after the last {call}().")
         message = self._codec.encode(values)
         return detached(message) if message[1] else message
 
     def _receive(self, timeout: float | None, out: Any, call: Call | None) -> Any:
-        context, inlet = self._context, self._asker.inlet
+        context, inlet = self._context, self._reader_end.inlet
         deadline = None if timeout is None else context.deadline_after(timeout)
-        filling = None if out is None else filling_of(self._codec, out, self._spec)
+        codec = self._codec
+        filling: Any = None
+        if out is not None and not codec.is_plain_room(out):
+            filling = filling_of(codec, out, self._spec)
         context.take_turn()
         try:
-            if not self._asker.await_item(self._receive_site, deadline):
+            if not self._reader_end.await_item(self._receive_site, deadline):
                 context.found_nothing("receive", self._spec)
                 raise TimeoutError(f"no item came on {self._spec} within {timeout} s.")
             if not inlet.queue:
                 raise ChannelClosed(f"{self._spec} is closed, and all its items have been taken.")
             content = inlet.queue[0][1]
-            separate = inlet.take() if filling is None else inlet.take_into(filling.rooms(content))
+            rooms = None if out is None or filling is not None else codec.fill(content, out)
+            if out is not None and rooms is None:
+                filling = filling or filling_of(codec, out, self._spec)
+                rooms = filling.rooms(content)
+            separate = inlet.take() if rooms is None else inlet.take_into(rooms)
             if not context.is_tended:
                 context.settle(None)
         except BaseException as error:
@@ -177,10 +186,10 @@ class QueuePort:
         finally:
             context.turn[None] = None
         if call is not None:
-            call.size, call.item = self._codec.size_of(content), self._asker.item
+            call.size, call.item = codec.size_of(content), self._reader_end.item
         if filling is not None:
             return filling.finish(content, separate)
-        return self._codec.decode(content, separate)
+        return codec.decode(content, separate) if out is None else out
 
     def _require_writer(self, call: str) -> None:
         require_writer(self, call)
@@ -188,21 +197,21 @@ class QueuePort:
     def _begin_write(self, call: str, fmt: str, arguments: tuple[Any, ...]) -> tuple[int, int]:
         message = self._item(call, arguments)
         with self._context:
-            self._stock.add(message)
+            self._store.add(message)
         return message[2], self._capacity
 
     def _end_write(self, mark: int, site: CallSite) -> None:
-        self._stock.await_room(mark, site)
+        self._store.await_space(mark, site)
 
 
 def require_writer(port: QueuePort, call: str) -> None:
-    if port._stock is None or not port._context.is_running:
+    if port._store is None or not port._context.is_running:
         raise port._context.wrong_caller(call, port._spec, "its writer", port._spec.writer)
 
 
 def require_reader(port: QueuePort, call: str) -> None:
     context = port._context
-    if port._asker is None or not context.is_running:
+    if port._reader_end is None or not context.is_running:
         context.require_running(f"{call}() on {port._spec}")
         readers = listed([reader.name for reader in port._spec.readers])
         raise PilotError(

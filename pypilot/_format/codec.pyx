@@ -4,6 +4,7 @@ cimport cython
 from cpython.buffer cimport (
     PyBUF_STRIDES,
     PyBUF_WRITABLE,
+    PyBuffer_FillInfo,
     PyBuffer_IsContiguous,
     PyBuffer_Release,
     PyObject_GetBuffer,
@@ -12,7 +13,11 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
-from cpython.unicode cimport PyUnicode_AsEncodedString, PyUnicode_DecodeUTF8
+from cpython.unicode cimport (
+    PyUnicode_AsEncodedString,
+    PyUnicode_DATA,
+    PyUnicode_DecodeUTF8,
+)
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
@@ -21,6 +26,11 @@ from pickle import dumps, loads
 
 from pypilot._format import layout
 from pypilot._format.fields import Misfit, Uncopied, unpicklable
+
+
+cdef extern from "Python.h":
+    bint PyUnicode_IS_COMPACT_ASCII(object text)
+
 
 cdef Py_ssize_t SMALL_LIMIT = layout.SMALL_LIMIT
 cdef Py_ssize_t COUNTS_SIZE = layout.COUNTS.size
@@ -62,6 +72,16 @@ cdef union Number:
     int64_t i64
     uint64_t u64
     double real
+
+
+@cython.final
+cdef class _Ascii:
+    """Lends out the characters of an ASCII string, which are its UTF-8 too."""
+
+    cdef str text
+
+    def __getbuffer__(self, Py_buffer *view, int flags):
+        PyBuffer_FillInfo(view, self, PyUnicode_DATA(self.text), len(self.text), True, flags)
 
 
 @cython.final
@@ -123,6 +143,11 @@ cdef class Codec:
                 if left_over is not None:
                     size = draft.size + sum(map(len, left_over[1:]))
                     parts = parts_of(&draft) + left_over
+                    return self._encode_the_rest(values, index + 1, parts, size)
+            elif slot.form == TEXT and type(value) is str:
+                part = add_text(&draft, value)
+                if part is not None:
+                    size, parts = draft.size + len(part), [*parts_of(&draft), part]
                     return self._encode_the_rest(values, index + 1, parts, size)
             elif not add_value(&draft, slot, value, expected):
                 return self._encode_the_rest(values, index, parts_of(&draft), draft.size)
@@ -303,18 +328,28 @@ cdef object number_at(Slot *slot, const char *at):
 cdef bint add_value(Draft *draft, Slot *slot, object value, object dtype) except -1:
     """Add a value that needs no conversion and has room, or else return false."""
     cdef Number number
-    cdef bytes text
     if SIGNED <= slot.form <= DOUBLE:
         return put_number(slot, value, <char *>&number) and add_data(draft, &number, slot.width)
     if slot.form == TRUTH and type(value) is bool:
         number.u8 = value is True
         return add_data(draft, &number, 1)
-    if slot.form == TEXT and type(value) is str:
-        text = PyUnicode_AsEncodedString(value, NULL, b"surrogatepass")
-        return add_data(draft, <char *>text, len(text))
     if slot.form >= FLAT and type(value) is ndarray and value.dtype is dtype:
         return add_array(draft, slot, value)
     return False
+
+
+cdef object add_text(Draft *draft, str value):
+    """Return the text's part if it has no room."""
+    cdef bytes encoded
+    cdef _Ascii lender
+    if not PyUnicode_IS_COMPACT_ASCII(value):
+        encoded = PyUnicode_AsEncodedString(value, NULL, b"surrogatepass")
+        return None if add_data(draft, <char *>encoded, len(encoded)) else encoded
+    if add_data(draft, PyUnicode_DATA(value), len(value)):
+        return None
+    lender = _Ascii.__new__(_Ascii)
+    lender.text = value
+    return memoryview(lender)
 
 
 cdef list add_object(Draft *draft, object value):

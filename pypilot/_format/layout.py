@@ -20,6 +20,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pypilot._format.grammar import too_long
+from pypilot._format.raw_bytes import cut, number_at
 
 # Bytes, or a flat array of bytes. An array that arrived as a separate part belongs to the reader.
 Part = Any
@@ -30,6 +31,7 @@ SMALL_LIMIT = 4096
 LONGEST_ENCLOSED_PART = 512
 LONGEST_CONTENT = 64 * 1024
 COUNTS = struct.Struct("=QI")
+_COUNTS_SIZE = COUNTS.size
 _NOTE_LENGTH = struct.Struct("=H")
 
 
@@ -75,14 +77,13 @@ def detached(message: Message) -> Message:
 def split(content: bytes, separate: Iterable[Part]) -> list[Part]:
     """Return all the parts of a message, in order."""
     at = content.index(0) + 1
-    table = _table(COUNTS.unpack_from(content, at)[1])
-    size, _, *lengths = table.unpack_from(content, at)
-    at += table.size
+    size, lengths = number_at(content, at, 8), _lengths_at(content, at)
+    at += _COUNTS_SIZE + 8 * len(lengths)
     apart = iter(separate)
     parts = []
     for length in lengths:
         if length <= LONGEST_ENCLOSED_PART or size <= SMALL_LIMIT:
-            parts.append(content[at : at + length])
+            parts.append(cut(content, at, at + length))
             at += length
         else:
             parts.append(next(apart))
@@ -97,9 +98,13 @@ def enclosed_parts(content: bytes) -> Iterator[Part]:
 def rooms_for(content: bytes) -> list[Part]:
     """Return an empty buffer for each separate part."""
     at = content.index(0) + 1
-    size, count = COUNTS.unpack_from(content, at)
-    lengths = _table(count).unpack_from(content, at)[2:] if size > SMALL_LIMIT else ()
+    lengths = _lengths_at(content, at) if number_at(content, at, 8) > SMALL_LIMIT else []
     return [room_of(length) for length in lengths if length > LONGEST_ENCLOSED_PART]
+
+
+def _lengths_at(content: bytes, at: int) -> list[int]:
+    count = number_at(content, at + 8, 4)
+    return [number_at(content, at + _COUNTS_SIZE + 8 * part, 8) for part in range(count)]
 
 
 def room_of(length: int) -> Part:

@@ -3,6 +3,7 @@
 `raw_bytes.pyx` is the compiled twin.
 """
 
+import sys
 from typing import Any
 
 
@@ -21,6 +22,13 @@ def packed_count(count: int) -> bytes:
 
 def count_in(packed: bytes) -> int:
     return int.from_bytes(packed)
+
+
+def number_at(content: bytes, at: int, width: int) -> int:
+    """Read 4 or 8 bytes in the host's order."""
+    if not 0 <= at <= len(content) - width:
+        raise ValueError("the message is damaged")
+    return int.from_bytes(content[at : at + width], sys.byteorder)
 
 
 def with_items(opening: bytes, array: Any, most: int) -> bytes | None:

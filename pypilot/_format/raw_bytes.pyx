@@ -9,6 +9,7 @@ from cpython.buffer cimport (
     PyObject_GetBuffer,
 )
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memcpy, memmove
 
 
@@ -44,6 +45,19 @@ cpdef unsigned long long count_in(bytes packed) except? 0xFFFF:
     for digit in packed:
         count = count << 8 | digit
     return count
+
+
+cpdef Py_ssize_t number_at(bytes content, Py_ssize_t at, int width) except -1:
+    cdef uint32_t narrow
+    cdef int64_t wide = -1
+    if width == 4 and 0 <= at <= len(content) - 4:
+        memcpy(&narrow, PyBytes_AS_STRING(content) + at, 4)
+        return narrow
+    if 0 <= at <= len(content) - 8:
+        memcpy(&wide, PyBytes_AS_STRING(content) + at, 8)
+    if wide < 0:
+        raise ValueError("the message is damaged")
+    return wide
 
 
 cpdef bytes with_items(bytes opening, object array, Py_ssize_t most):

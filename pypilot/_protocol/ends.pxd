@@ -1,5 +1,6 @@
 cimport cython
 
+from pypilot._format.raw_bytes cimport packed_count
 from pypilot._protocol.node cimport End, Node
 
 cdef int SMALL, LARGE, CLOSE, CREDIT, GO, KIND_BITS, WINDOW, CREDIT_BATCH
@@ -11,7 +12,7 @@ cdef class ChannelEnd(End):
     cdef readonly long long go_aheads_sent, go_aheads_received
     cdef long long _go_aheads_used
 
-    cdef signal(self, int kind, object count)
+    cdef signal(self, int kind, long long count)
 
 
 @cython.final

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pypilot._base.errors import PilotError
 from pypilot._deadlock.analysis import GO_AHEADS, SENT, TAKEN, Counter, Need
 from pypilot._format.layout import Message, Part, rooms_for
+from pypilot._format.raw_bytes import packed_count
 from pypilot._protocol.envelopes import CLOSE, CREDIT, GO, KIND_BITS, LARGE, SMALL, WINDOW
 from pypilot._protocol.node import CallSite, End, Node, Wait
 from pypilot._transport.interface import Transfer
@@ -32,7 +33,7 @@ class ChannelEnd(End):
 
     def signal(self, kind: int, count: int) -> None:
         self.node.must_deliver |= kind != CREDIT
-        self.node.mailbox.send(self.peer, self.channel << KIND_BITS | kind, count.to_bytes(8))
+        self.node.mailbox.send(self.peer, self.channel << KIND_BITS | kind, packed_count(count))
 
     def send_go_ahead(self) -> None:
         self.go_aheads_sent += 1

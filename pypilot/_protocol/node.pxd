@@ -1,5 +1,6 @@
 cimport cython
 
+from pypilot._format.raw_bytes cimport count_in
 from pypilot._transport.mailbox cimport Mailbox
 
 cdef int SMALL, LARGE, MEETING, CLOSE, FINISHED, NOTICE_PART, NOTICE_END, OPEN, GREETING

@@ -18,6 +18,7 @@ from typing import Any, Protocol
 from pypilot._base.place import user_place
 from pypilot._deadlock.analysis import SENT, Attendance, Call, Counter, Need, Snapshot
 from pypilot._format.layout import SMALL_LIMIT
+from pypilot._format.raw_bytes import count_in
 from pypilot._protocol.envelopes import (
     AHEAD,
     CLOSE,
@@ -44,7 +45,6 @@ _STALLED_AFTER = 2.0
 _NOTICE_BYTES = 4000
 # With more, testing them all after each arrival costs more than emptying the mailbox first.
 _FEW_ENDS = 16
-_from_bytes = int.from_bytes
 
 
 class End:
@@ -188,7 +188,7 @@ class Node:
                 task.advance()
         elif kind < FINISHED:
             end = self.ends[number]
-            end.hear(kind, _from_bytes(content))
+            end.hear(kind, count_in(content))
             mailbox.content = None
             if kind == CLOSE and number >> RANK_BITS:
                 self.streams.close(end)

@@ -1,4 +1,4 @@
-"""A queue: the writer holds the items in a stock, and hands each to a reader that has asked.
+"""A queue: the writer holds the items in a store, and hands each to a reader that has asked.
 
 Each reader has two channels from the writer. Items travel on an ordinary one. On the other, the
 reader makes numbered requests, and the writer answers:
@@ -29,7 +29,7 @@ _VERB_BITS = 3
 ANSWER_TIME = 0.25
 
 
-class Stock:
+class QueueStore:
     """The writer's side."""
 
     def __init__(self, node: Node, last_site: CallSite, numbers_items: bool) -> None:
@@ -37,10 +37,10 @@ class Stock:
         self.node = node
         self.held: deque[Message] = deque()
         self.closed = self.has_discarded = False
-        self.taps: list[Tap] = []
+        self.ends: list[QueueWriterEnd] = []
         self._last_site = last_site
         self._numbers_items = numbers_items
-        self._line: deque[Tap] = deque()
+        self._line: deque[QueueWriterEnd] = deque()
         self._offers = 0
         self._handed_out = 0
 
@@ -64,61 +64,61 @@ class Stock:
             self.held.pop()
         if not self.has_discarded:
             self.has_discarded = True
-            for tap in self.taps:
-                tap.tell(DISCARD, 0)
+            for end in self.ends:
+                end.tell(DISCARD, 0)
         self.node.outdate_snapshot()
         self._close_if_empty()
         self.node.is_committed = False
         return count
 
-    def answer(self, tap: "Tap", verb: int) -> None:
-        if verb == ASK and not (tap.has_offer or self._line) and len(self.held) > self._offers:
-            self._hand_to(tap)
+    def answer(self, end: "QueueWriterEnd", verb: int) -> None:
+        if verb == ASK and not (end.has_offer or self._line) and len(self.held) > self._offers:
+            self._hand_to(end)
             return
-        had_offer, tap.has_offer = tap.has_offer, False
+        had_offer, end.has_offer = end.has_offer, False
         self._offers -= had_offer
-        if tap.is_in_line:
-            self._line.remove(tap)
-        tap.is_firm, tap.is_in_line = verb == ASK, verb <= INQUIRE
-        if tap.is_firm and had_offer:
-            self._line.appendleft(tap)
-        elif tap.is_in_line:
-            self._line.append(tap)
+        if end.is_in_line:
+            self._line.remove(end)
+        end.is_firm, end.is_in_line = verb == ASK, verb <= INQUIRE
+        if end.is_firm and had_offer:
+            self._line.appendleft(end)
+        elif end.is_in_line:
+            self._line.append(end)
         self._serve()
         if verb == LOOK:
-            tap.tell(OFFER if len(self.held) > self._offers else NOTHING, tap.serial)
-        elif verb == INQUIRE and not tap.has_offer:
-            tap.tell(NOTHING, tap.serial)
+            end.tell(OFFER if len(self.held) > self._offers else NOTHING, end.serial)
+        elif verb == INQUIRE and not end.has_offer:
+            end.tell(NOTHING, end.serial)
 
     def _serve(self) -> None:
         while self._line and len(self.held) > self._offers:
-            tap = self._line.popleft()
-            tap.is_in_line = False
-            if tap.peer in self.node.finished_peers:
+            end = self._line.popleft()
+            end.is_in_line = False
+            if end.peer in self.node.finished_peers:
                 continue
-            if tap.is_firm:
-                self._hand_to(tap)
+            if end.is_firm:
+                self._hand_to(end)
             else:
-                tap.has_offer = True
+                end.has_offer = True
                 self._offers += 1
-                tap.tell(OFFER, tap.serial)
+                end.tell(OFFER, end.serial)
 
-    def _hand_to(self, tap: "Tap") -> None:
+    def _hand_to(self, end: "QueueWriterEnd") -> None:
         self._handed_out += 1
         self.node.handed_out += 1
         if self._numbers_items:
-            tap.tell(NUMBER, self._handed_out)
-        tap.outlet.begin(self.held.popleft())
+            end.tell(NUMBER, self._handed_out)
+        end.outlet.begin(self.held.popleft())
         if not self.held:
             self.node.outdate_snapshot()
             self._close_if_empty()
 
     def _close_if_empty(self) -> None:
         if self.closed and not self.held:
-            for tap in self.taps:
-                tap.outlet.close()
+            for end in self.ends:
+                end.outlet.close()
 
-    def await_room(self, most_held: int, site: CallSite) -> None:
+    def await_space(self, most_held: int, site: CallSite) -> None:
         while len(self.held) > most_held:
             self._await_one(site, True)
 
@@ -128,14 +128,14 @@ class Stock:
             self._await_one(self._last_site, False)
 
     def _has_readers(self) -> bool:
-        return any(tap.peer not in self.node.finished_peers for tap in self.taps)
+        return any(end.peer not in self.node.finished_peers for end in self.ends)
 
     def _await_one(self, site: CallSite, needs_a_reader: bool) -> None:
         before, finished = self._handed_out, self.node.finished_peers
 
         def needs() -> list[Need]:
-            taps = [tap for tap in self.taps if needs_a_reader or tap.peer not in finished]
-            return [Need(tap.peer, (tap.channel, TAKEN), tap.outlet.sent + 1) for tap in taps]
+            ends = [end for end in self.ends if needs_a_reader or end.peer not in finished]
+            return [Need(end.peer, (end.channel, TAKEN), end.outlet.sent + 1) for end in ends]
 
         self.node.wait(
             lambda: self._handed_out > before or not (needs_a_reader or self._has_readers()),
@@ -143,24 +143,24 @@ class Stock:
         )
 
 
-class _Talker(ChannelEnd):
+class _QueueEnd(ChannelEnd):
     def tell(self, verb: int, number: int) -> None:
         self.signal(QUEUE, number << _VERB_BITS | verb)
 
 
-class Tap(_Talker):
+class QueueWriterEnd(_QueueEnd):
     """What the writer has for one reader. It uses the channel, and the next."""
 
-    def __init__(self, stock: Stock, channel: int, peer: int) -> None:
-        ChannelEnd.__init__(self, stock.node, channel, peer)
-        self.outlet = Outlet(stock.node, channel + 1, peer)
+    def __init__(self, store: QueueStore, channel: int, peer: int) -> None:
+        ChannelEnd.__init__(self, store.node, channel, peer)
+        self.outlet = Outlet(store.node, channel + 1, peer)
         self.serial = 0
         self.is_in_line = self.is_firm = self.has_offer = False
-        self.stock = stock
-        stock.taps.append(self)
+        self.store = store
+        store.ends.append(self)
 
     def counts(self, is_taking: bool) -> dict[Counter, int]:
-        return {(self.channel, SENT): self.outlet.sent + len(self.stock.held) + self.stock.closed}
+        return {(self.channel, SENT): self.outlet.sent + len(self.store.held) + self.store.closed}
 
     def hear(self, kind: int, count: int) -> None:
         self._hear_request(count)
@@ -171,14 +171,14 @@ class Tap(_Talker):
             # An exception halfway could lose an item, whichever call it interrupts.
             was_committed, node.is_committed = node.is_committed, True
             self.serial = serial
-            self.stock.answer(self, count - (serial << _VERB_BITS))
+            self.store.answer(self, count - (serial << _VERB_BITS))
             node.is_committed = was_committed
 
     def before_finish(self) -> None:
-        self.stock.drain()
+        self.store.drain()
 
 
-class Asker(_Talker):
+class QueueReaderEnd(_QueueEnd):
     """A reader's side. It uses the channel, and the next."""
 
     def __init__(self, node: Node, channel: int, peer: int) -> None:

@@ -9,7 +9,7 @@ from pypilot._base.words import counted
 from pypilot._format.layout import note_of
 from pypilot._protocol.ends import Inlet
 from pypilot._protocol.node import End
-from pypilot._protocol.queues import Asker, Tap
+from pypilot._protocol.queues import QueueReaderEnd, QueueWriterEnd
 
 
 def check_unread(context: Context) -> None:
@@ -36,9 +36,9 @@ def check_unread(context: Context) -> None:
 
 
 def _lost_items(end: End | None) -> int:
-    if isinstance(end, Tap) and not end.stock.has_discarded:
-        return len(end.stock.held)
+    if isinstance(end, QueueWriterEnd) and not end.store.has_discarded:
+        return len(end.store.held)
     # A reader keeps an item if an exception ended its receive.
-    if isinstance(end, Asker) and not end.has_discarded:
+    if isinstance(end, QueueReaderEnd) and not end.has_discarded:
         return len(end.inlet.unread())
     return 0

@@ -227,20 +227,22 @@ static inline int copy_is_open(Ring *ring, const Copy *copy) {
     return has_chunks(atomic_load(&ring->unclaimed), copy);
 }
 
-/* Move chunks until none is unclaimed. `ring` is the receiver's. */
-static inline void copy_work(Ring *ring, Copy *copy) {
+/* Move chunks, `most` at a time, until none is unclaimed. `ring` is the receiver's. */
+static inline void copy_work(Ring *ring, Copy *copy, size_t most) {
     size_t chunk = chunk_of(copy);
     uint64_t unclaimed = atomic_load(&ring->unclaimed);
     while (has_chunks(unclaimed, copy)) {
-        if (!atomic_compare_exchange_weak(&ring->unclaimed, &unclaimed, unclaimed - 1))
+        size_t left = unclaimed % (1 << CHUNK_BITS), count = left < most ? left : most;
+        if (!atomic_compare_exchange_weak(&ring->unclaimed, &unclaimed, unclaimed - count))
             continue;
-        size_t number = copy->claimed++;
-        size_t at = (copy->starts_in_front ? number : chunks_in(copy) - 1 - number) * chunk;
-        size_t length = copy->length - at < chunk ? copy->length - at : chunk;
+        size_t before = copy->claimed;
+        copy->claimed += count;
+        size_t at = (copy->starts_in_front ? before : chunks_in(copy) - copy->claimed) * chunk;
+        size_t length = copy->length - at < count * chunk ? copy->length - at : count * chunk;
         uint64_t there = copy->is_writing ? ring->destination : copy->there;
         if (copy_across(copy->pid, copy->is_writing, copy->here + at, there + at, length))
             atomic_store(&ring->has_failed, 1);
-        atomic_fetch_sub(&ring->unfinished, 1);
+        atomic_fetch_sub(&ring->unfinished, count);
         unclaimed = atomic_load(&ring->unclaimed);
     }
 }

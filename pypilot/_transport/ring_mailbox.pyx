@@ -54,7 +54,7 @@ cdef extern from "ring.h" nogil:
     int copy_across(int pid, bint is_writing, char *here, uint64_t there, size_t length)
     void copy_open(Ring *ring, const Copy *copy)
     bint copy_is_open(Ring *ring, const Copy *copy)
-    void copy_work(Ring *ring, Copy *copy)
+    void copy_work(Ring *ring, Copy *copy, size_t most)
     bint copy_is_over(Ring *ring)
     int copy_close(Ring *ring, const Copy *copy)
 
@@ -375,11 +375,13 @@ cdef class RingMailbox(Mailbox):
         """Do this end's share of the first large receive, and end it if the sender has done its."""
         cdef _Transfer transfer = self._copies[0]
         cdef int error
+        # In a swap the sender is busy with a receive of its own, and each system call costs.
+        cdef size_t most = 2 if self._offered else 1
         if not self._is_copying:
             self._is_copying = True
             with nogil:
                 copy_open(self._ring, &transfer.copy)
-                copy_work(self._ring, &transfer.copy)
+                copy_work(self._ring, &transfer.copy, most)
         if not copy_is_over(self._ring):
             return
         error = copy_close(self._ring, &transfer.copy)
@@ -409,7 +411,7 @@ cdef class RingMailbox(Mailbox):
                 self._copy()
             elif transfer.copy.is_writing and copy_is_open(theirs, &transfer.copy):
                 with nogil:
-                    copy_work(theirs, &transfer.copy)
+                    copy_work(theirs, &transfer.copy, 1)
             if transfer.is_done:
                 return
             if not self._linger(&until):

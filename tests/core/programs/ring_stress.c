@@ -88,7 +88,7 @@ static void *send_copies(void *unused) {
         memset(source, ticket, sizeof(source));
         offered = ticket;
         for (; released < ticket; sched_yield())
-            copy_work(&ring, &copy);
+            copy_work(&ring, &copy, 1);
     }
     return unused;
 }
@@ -103,7 +103,7 @@ static void copies_are_shared(void) {
         copy_open(&ring, &copy);
         if (ticket % 2)
             sched_yield();
-        copy_work(&ring, &copy);
+        copy_work(&ring, &copy, 1 + ticket % 5 / 3);
         while (!copy_is_over(&ring))
             sched_yield();
         assert(!copy_close(&ring, &copy) && !memcmp(source, destination, copy.length));
