@@ -22,6 +22,7 @@ _MODULES = {
     "scale": "scale.command",
     "simulate": "simulate",
     "status": "status",
+    "stop": "stop",
     "submit": "submit.command",
     "summary": "trace_commands",
     "view": "trace_commands",

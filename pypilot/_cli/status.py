@@ -13,6 +13,7 @@ from pypilot._base.tables import format_table
 from pypilot._base.units import format_duration
 from pypilot._base.words import counted, printable, shortened
 from pypilot._launch.job_folder import JobRecord, ask, jobs_folder, running_jobs
+from pypilot._launch.task_status import task_lines
 from pypilot._runtime.picture import STATES, Report, as_data, picture
 
 _FORMAT = 1
@@ -29,6 +30,30 @@ def status(name: str | None, as_json: bool, stacks: bool) -> None:
     JOB is the batch system's job id, or the process id of `pypilot run`. Without it, this shows
     your one job, or lists several.
     """
+    jobs, everything = find_jobs(name)
+    if len(jobs) > 1:
+        listing = {"format": _FORMAT, "jobs": [_facts(job, everything) for job in jobs]}
+        text = f"{job_table(everything, jobs)}\nTo see one, run `pypilot status JOB`."
+        click.echo(json.dumps(listing) if as_json else text)
+        return
+    [job] = jobs
+    answer = answer_of(job)
+    reports = [Report(*fields) for fields in answer["reports"]]
+    if as_json:
+        facts = {"job": _facts(job, everything), "processes": as_data(reports, answer["hosts"])}
+        click.echo(json.dumps({"format": _FORMAT, **facts, "tasks": answer["tasks"]}))
+        return
+    click.echo(
+        f"Job {_label(job, everything)}: {printable(_command(job))}, started {_age(job)} ago on "
+        f"{job.host}, with {counted(job.size, 'process', 'processes')}"
+    )
+    if answer["tasks"]:
+        click.echo("\n".join([*task_lines(answer["tasks"]), "Processes:"]))
+    click.echo("\n".join(picture(reports, STATES if stacks else ())))
+
+
+def find_jobs(name: str | None) -> tuple[list[JobRecord], list[JobRecord]]:
+    """Return the user's jobs that have this name, of which there is at least one, and all."""
     everything = running_jobs()
     jobs = [job for job in everything if name in (None, job.name, str(job.pid), *job.batch_ids)]
     if not everything:
@@ -37,29 +62,14 @@ def status(name: str | None, as_json: bool, stacks: bool) -> None:
             f"{jobs_folder()}."
         )
     if not jobs:
-        raise click.ClickException(f"no running job is {name!r}. These are:\n{_table(everything)}")
-    if len(jobs) > 1:
-        listing = {"format": _FORMAT, "jobs": [_facts(job, everything) for job in jobs]}
-        text = f"{_table(everything, jobs)}\nTo see one, run `pypilot status JOB`."
-        click.echo(json.dumps(listing) if as_json else text)
-        return
-    [job] = jobs
-    answer = _answer(job)
-    reports = [Report(*fields) for fields in answer["reports"]]
-    if as_json:
-        facts = {"job": _facts(job, everything), "processes": as_data(reports, answer["hosts"])}
-        click.echo(json.dumps({"format": _FORMAT, **facts, "tasks": None}))
-        return
-    click.echo(
-        f"Job {_label(job, everything)}: {printable(_command(job))}, started {_age(job)} ago on "
-        f"{job.host}, with {counted(job.size, 'process', 'processes')}"
-    )
-    click.echo("\n".join(picture(reports, STATES if stacks else ())))
+        table = job_table(everything)
+        raise click.ClickException(f"no running job is {name!r}. These are:\n{table}")
+    return jobs, everything
 
 
-def _answer(job: JobRecord) -> Any:
+def answer_of(job: JobRecord, stop: str | None = None) -> Any:
     try:
-        return ask(job, _ANSWER_SECONDS)
+        return ask(job, _ANSWER_SECONDS, stop)
     except TimeoutError:
         problem = (
             f"the job has not answered in {_ANSWER_SECONDS} s. It may be suspended, or its "
@@ -82,7 +92,7 @@ def _facts(job: JobRecord, everything: Sequence[JobRecord]) -> dict[str, object]
     return {"id": _label(job, everything), **facts}
 
 
-def _table(everything: Sequence[JobRecord], jobs: Sequence[JobRecord] = ()) -> str:
+def job_table(everything: Sequence[JobRecord], jobs: Sequence[JobRecord] = ()) -> str:
     rows = [
         (_label(job, everything), job.host, job.size, _age(job), _command(job))
         for job in jobs or everything

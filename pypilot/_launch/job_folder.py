@@ -5,6 +5,7 @@ Only its owner can enter it. It holds:
     job.json        what the job is. It is touched from time to time, to show that the job lives.
     NAME.question   an empty file, which the job looks for once a second and replaces with
     NAME.answer     the reports of all ranks, which the asker removes
+    NAME.stop       the name of a task to stop, which is answered in the same way
     wakeup          a named pipe, through which an asker on the same host spares the job that second
 """
 
@@ -72,7 +73,12 @@ class JobFolder:
             self.close()
             raise
 
-    def serve(self, answer: Callable[[], object], interruption: socket.socket) -> None:
+    def serve(
+        self,
+        answer: Callable[[], object],
+        stop: Callable[[str], object],
+        interruption: socket.socket,
+    ) -> None:
         """Answer questions until the socket can be read."""
         events = select.poll()
         for descriptor in (interruption.fileno(), *self._wakeups):
@@ -86,6 +92,12 @@ class JobFolder:
                     for question in questions:
                         question.unlink()
                         self._write(f"{question.stem}.answer", content)
+                for request in list(self._path.glob("*.stop")):
+                    task, owner = os.fsdecode(request.read_bytes()), request.lstat().st_uid
+                    request.unlink()
+                    # Some file systems do not keep a folder's mode.
+                    if owner == self._path.stat().st_uid:
+                        self._write(f"{request.stem}.answer", stop(task))
                 if time.monotonic() > self._touched + _TOUCH_SECONDS:
                     self._touched = time.monotonic()
                     os.utime(self._path / "job.json")
@@ -117,13 +129,19 @@ def running_jobs(host: str = "") -> list[JobRecord]:
     return sorted(jobs, key=lambda job: job.started)
 
 
-def ask(job: JobRecord, seconds: float) -> object:
-    """Return the job's answer. Raises TimeoutError, or FileNotFoundError if the job has ended."""
-    question = job.folder / f"{os.urandom(8).hex()}.question"
+def ask(job: JobRecord, seconds: float, stop: str | None = None) -> object:
+    """Return the job's status, or its answer to the name of a task to `stop`.
+
+    Raises TimeoutError, or FileNotFoundError if the job has ended.
+    """
+    question = job.folder / f"{os.urandom(8).hex()}.{'question' if stop is None else 'stop'}"
+    draft = question.with_suffix(".draft")
     answer = question.with_suffix(".answer")
     began = time.monotonic()
     try:
-        question.touch()
+        # Half of a name may be that of another task.
+        draft.write_bytes(os.fsencode(stop or ""))
+        draft.rename(question)
         _wake(job)
         # Over NFS a listing is fresh, while the absence of one name is remembered.
         while answer.name not in os.listdir(job.folder):
@@ -132,7 +150,7 @@ def ask(job: JobRecord, seconds: float) -> object:
             time.sleep(0.005 + waited / 50)
         return json.loads(answer.read_text())
     finally:
-        for file in (question, answer):
+        for file in (draft, question, answer):
             with contextlib.suppress(OSError):
                 file.unlink()
 

@@ -1,4 +1,4 @@
-"""The thread that answers `pypilot status`, so that asking never holds up the job's follower."""
+"""The thread that answers `pypilot status` and `stop`, so that they never hold up the job."""
 
 import contextlib
 import socket
@@ -52,7 +52,7 @@ class StatusService:
                 undo.callback(folder.close)
             while True:
                 if folder:
-                    folder.serve(self._answer, self._orders)
+                    folder.serve(self._answer, self._stop, self._orders)
                 if not self._orders.recv(1):
                     return
                 self._show_c_calls()
@@ -66,7 +66,12 @@ class StatusService:
 
     def _answer(self) -> object:
         hosts = [self._states.of(rank).host for rank in range(self._size)]
-        return {"reports": self._surveyor().take(), "hosts": hosts}
+        survey = self._surveyor()
+        return {"reports": survey.take(), "hosts": hosts, "tasks": survey.tasks()}
+
+    def _stop(self, task: str) -> object:
+        survey = self._surveyor()
+        return {"stopped": survey.stop(task), "tasks": survey.tasks()}
 
     def _show_c_calls(self) -> None:
         from pypilot._launch.survey import IN_C_CALL

@@ -7,13 +7,16 @@ import selectors
 import socket
 import time
 from collections.abc import Mapping
+from typing import Any
 
 from pypilot._base.place import is_internal
+from pypilot._launch import task_status
 from pypilot._launch.rank_states import RankStates
 from pypilot._runtime.picture import COMPUTING, FINISHED, SILENT, WAITING, Frame, Report, place_in
 
 # After the first, a rank is asked for a dump of its stacks. After the second, it is silent.
 _ANSWER_SECONDS, _DUMP_SECONDS = 0.3, 0.25
+_STOP_SECONDS = 5.0
 _FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})")
 IN_C_CALL = "in a C call that holds the GIL"
@@ -27,15 +30,8 @@ class Survey:
         self._question = 0
 
     def take(self) -> list[Report]:
-        self._question += 1
-        self._answers: dict[int, Report] = {}
-        self._heard: dict[int, bytes] = {}
-        self._dumps: dict[int, list[str]] = {}
         with selectors.DefaultSelector() as unanswered:
-            for rank, link in dict(self._links).items():
-                with contextlib.suppress(OSError, ValueError):
-                    unanswered.register(link, selectors.EVENT_READ, rank)
-                    link.send(b"%d\n" % self._question)
+            self._ask(dict(self._links), unanswered)
             self._listen(unanswered, _ANSWER_SECONDS)
             self._dumps.clear()
             for key in unanswered.get_map().values():
@@ -45,6 +41,33 @@ class Survey:
                         self._links[key.data].send(b"!", socket.MSG_OOB)
             self._listen(unanswered, _DUMP_SECONDS)
         return [self._answers.get(rank) or self._inferred(rank) for rank in range(self._size)]
+
+    def stop(self, task: str) -> bool | None:
+        """Have a task stopped. Return whether it was running, or None if there is no answer."""
+        rank, name = task_status.locate(task)
+        links = {rank: self._links[rank]} if rank in self._links else {}
+        with selectors.DefaultSelector() as unanswered:
+            self._ask(links, unanswered, f" {json.dumps(name)}")
+            self._listen(unanswered, _STOP_SECONDS)
+        return None if links and rank not in self._answers else self._has_stopped
+
+    def tasks(self) -> dict[str, Any] | None:
+        """Return the tasks that the answers to the last question told of."""
+        return task_status.merged(self._snapshots)
+
+    def _ask(
+        self, links: Mapping[int, socket.socket], unanswered: selectors.BaseSelector, rest: str = ""
+    ) -> None:
+        self._question += 1
+        self._answers: dict[int, Report] = {}
+        self._snapshots: dict[int, dict[str, Any]] = {}
+        self._has_stopped = False
+        self._heard: dict[int, bytes] = {}
+        self._dumps: dict[int, list[str]] = {}
+        for rank, link in links.items():
+            with contextlib.suppress(OSError, ValueError):
+                unanswered.register(link, selectors.EVENT_READ, rank)
+                link.sendall(f"{self._question}{rest}\n".encode())
 
     def _listen(self, unanswered: selectors.BaseSelector, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -72,6 +95,9 @@ class Survey:
                 fields = message["report"]
                 own = Report(*fields) if fields else Report(rank, self._name(rank), COMPUTING)
                 self._answers[rank] = own
+                self._has_stopped |= message["stopped"]
+                if message["tasks"]:
+                    self._snapshots[rank] = message["tasks"]
 
     def _name(self, rank: int) -> str:
         return self._names.get(rank, f"rank {rank}")

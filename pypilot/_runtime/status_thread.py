@@ -1,7 +1,7 @@
 """Answers `pypilot status`, on a connection of its own to the command that launched the job.
 
 A thread sleeps on that connection. A question is a line with a number, and its answer is a line of
-JSON that repeats the number.
+JSON that repeats the number. For `pypilot stop`, a task's name follows the number, as JSON.
 
 A C call that holds the GIL keeps the thread from answering. The launcher then sends a byte of TCP's
 urgent data, for which Linux gives this thread SIGURG, and `safe_dumps` writes the stacks to the
@@ -17,6 +17,7 @@ import sys
 import threading
 from collections.abc import Callable
 
+from pypilot._runtime import open_pool
 from pypilot._runtime.picture import Report
 from pypilot._runtime.safe_dumps import dump_on_signal
 
@@ -28,7 +29,8 @@ class StatusThread:
         # Loaded now, since an import is slow beside a thread that computes.
         import json
 
-        self._link, self._describe, self._encode = link, describe, json.dumps
+        self._link, self._describe = link, describe
+        self._encode, self._decode = json.dumps, json.loads
         link.settimeout(None)
         # `threading` would count it among the program's threads.
         is_ready = _thread.allocate_lock()
@@ -53,11 +55,21 @@ class StatusThread:
         with contextlib.suppress(OSError):
             while chunk := self._link.recv(4096):
                 *questions, unread = (unread + chunk).split(b"\n")
-                # The program goes on meanwhile, and nothing that it changes may become its error.
-                with contextlib.suppress(Exception):
-                    # An urgent byte that went unread comes as an ordinary one.
-                    number = int(questions[-1].lstrip(b"!"))
-                    self._send({"question": number, "report": self._describe()})
+                for question in questions:
+                    # The program goes on meanwhile, and no change there may become its error.
+                    with contextlib.suppress(Exception):
+                        self._answer(question, is_latest=question is questions[-1])
+
+    def _answer(self, question: bytes, *, is_latest: bool) -> None:
+        # An urgent byte that went unread comes as an ordinary one.
+        number, _, task = question.lstrip(b"!").partition(b" ")
+        pool = open_pool.current
+        stopped = bool(task and pool and pool.stop_named(self._decode(task)))
+        if is_latest:
+            report, tasks = None if task else self._describe(), pool and pool.snapshot()
+            self._send(
+                {"question": int(number), "report": report, "tasks": tasks, "stopped": stopped}
+            )
 
     def _dump_on_urgent_data(self) -> None:
         if sys.platform == "linux" and signal.getsignal(signal.SIGURG) == signal.SIG_DFL:
