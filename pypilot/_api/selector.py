@@ -1,6 +1,6 @@
 """The bundle whose hub reads from whichever channel is ready."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
@@ -102,3 +102,19 @@ class Selector(Bundle, Generic[C]):
                 self._codecs.to_read(fmt, args)
             return
         raise FormatError(f"{self._spec} {problem}.")
+
+
+def select_until(selector: Selector[Any], is_over: Callable[[], bool]) -> int | None:
+    """Return what `select` would, or None once another thread or the clock has ended the wait."""
+    context, first_ready, index = selector._context, selector._selection.first_ready, -1
+
+    def has_news() -> bool:
+        nonlocal index
+        index = first_ready() if index < 0 else index
+        return index >= 0 or is_over()
+
+    with context:
+        context.node.receive()
+        if not has_news():
+            context.node.serve_until(has_news)
+    return None if index < 0 else index

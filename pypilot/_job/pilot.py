@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, TypeVarTuple, overload
 
 from pypilot._api import declarations
 from pypilot._api.channel import Channel
+from pypilot._api.context import Context
 from pypilot._api.fan_in import Gatherer, Reducer
 from pypilot._api.fan_out import Broadcaster, Scatterer
 from pypilot._api.graph import Process
@@ -203,3 +204,8 @@ class Pilot:
             return None
         with launch.Running(self._job):
             return function(*args)
+
+
+def context_of(pilot: Pilot) -> Context:
+    """Give the layers above what is no part of a pilot's public face."""
+    return pilot._context

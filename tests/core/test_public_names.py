@@ -47,7 +47,7 @@ def test_the_package():
     assert set(pypilot.__all__) == {*MEMBERS, *OTHERS.split()}
     assert all(getattr(pypilot, name) for name in pypilot.__all__)
     modules = {m.name for m in pkgutil.iter_modules(pypilot.__path__) if m.name[0] != "_"}
-    assert modules == {"classic", "journal", "measure", "progress", "testing"}
+    assert modules == {"classic", "journal", "measure", "pool", "progress", "testing"}
 
 
 @pytest.mark.parametrize("name", MEMBERS)
@@ -59,7 +59,9 @@ def test_classic_has_only_pi_names():
     assert all(name.startswith("PI_") for name in public(classic))
 
 
-@pytest.mark.parametrize("path", ["", ".classic", ".journal", ".measure", ".progress", ".testing"])
+@pytest.mark.parametrize(
+    "path", ["", ".classic", ".journal", ".measure", ".pool", ".progress", ".testing"]
+)
 def test_every_public_name_has_a_docstring(path):
     module = importlib.import_module(f"pypilot{path}")
     things = [getattr(module, name) for name in getattr(module, "__all__", public(module))]

@@ -1,0 +1,1 @@
+"""Workers, batches, placement, retries and stopping. The work itself is opaque here."""
