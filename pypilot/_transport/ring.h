@@ -30,8 +30,6 @@ enum { FUTEX_SLEEP = 0, FUTEX_ROUSE = 1, CLOSE_ON_EXEC = 1 };
 /* Frames begin on cache lines. */
 #define LINE 64
 #define CHUNK_BITS 16
-/* A writer fetches so many lines of its next frame while nobody waits for them. */
-#define LINES_AHEAD 4
 
 /* An atomic that needs a lock would not work between processes. */
 _Static_assert(ATOMIC_LLONG_LOCK_FREE == 2 && ATOMIC_INT_LOCK_FREE == 2, "atomics need locks");
@@ -69,14 +67,6 @@ static inline size_t before_the_end(size_t at, size_t length) {
     return length < RING_BYTES - at ? length : RING_BYTES - at;
 }
 
-static inline void claim_line(void *at) {
-#ifdef __x86_64__
-    __asm__ __volatile__("prefetchw (%0)" : : "r"(at));
-#else
-    __builtin_prefetch(at, 1);
-#endif
-}
-
 /* Return 0 if there is no room. `known_head` is this writer's last sight of the head, at first 0. */
 static inline int ring_put(Ring *ring, uint64_t *known_head, Frame frame, const char *content) {
     uint64_t room = room_for(frame.length);
@@ -89,16 +79,11 @@ static inline int ring_put(Ring *ring, uint64_t *known_head, Frame frame, const 
         }
     } while (!atomic_compare_exchange_weak(&ring->tail, &tail, tail + room));
 
-    /* The owner is watching the first line. It is written last and at once, to change hands once. */
     size_t at = tail % RING_BYTES + CONTENT_AT, first = before_the_end(at, frame.length);
-    size_t opening = first < LINE - CONTENT_AT ? first : LINE - CONTENT_AT;
-    memcpy(ring->bytes + at + opening, content + opening, first - opening);
+    memcpy(ring->bytes + at, content, first);
     memcpy(ring->bytes, content + first, frame.length - first);
-    memcpy(ring->bytes + at, content, opening);
     memcpy(ring->bytes + at - sizeof(frame), &frame, sizeof(frame));
     atomic_store_explicit(stamp_at(ring, tail), tail + 1, memory_order_release);
-    for (int line = 1; line <= LINES_AHEAD; line++)
-        claim_line(stamp_at(ring, tail + room + line * LINE));
 
     /* Either this sees the flag, or `ring_nap` sees the new tail. */
     if (atomic_load(&ring->is_asleep) && atomic_exchange(&ring->is_asleep, 0)) {
