@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar
+from typing import Any
 
 from pypilot._api.channel import Channel
 from pypilot._api.context import Context
@@ -20,17 +20,17 @@ class Bundle:
     On the rim, a bundle stands for the caller's own channel.
     """
 
-    _kind: ClassVar[str]
+    _kind = ""
 
     def __init__(self, context: Context, spec: BundleSpec, channels: Sequence[Channel]) -> None:
         self._context = context
         self._spec = spec
         self._channels = tuple(channels)
         self._is_hub = spec.hub is None or spec.hub.rank == context.rank
-        self._own = [c for c, end in zip(self, spec.rim, strict=True) if end.rank == context.rank]
+        self._own = [channels[at] for at, end in enumerate(spec.rim) if end.rank == context.rank]
         self._codecs = Codecs(context, spec.kind == "reducer")
         if spec.hub and channels and spec.kind != "selector":
-            ranks = tuple(process.rank for process in (spec.hub, *spec.rim))
+            ranks = tuple([process.rank for process in (spec.hub, *spec.rim)])
             self._members = Members(ranks, spec.channels[0].number)
             for channel in channels if self._is_hub else self._own:
                 channel._join(self._members, spec.kind == "reducer")
@@ -86,17 +86,16 @@ class Bundle:
         if not self._is_hub:
             self._own_channel("close").close()
             return
-        call = self._hub_call("close", "", ())
+        self._require_hub("close")
         if self._spec.hub_writes:
             for channel in self:
                 channel.close()
             return
-        with call:
+        with self._observed("close", "", ()):
             for channel in self:
                 channel._inlet.abandon()
 
-    def _hub_call(self, name: str, fmt: object, arguments: tuple[Any, ...]) -> Call:
-        self._require_hub(name)
+    def _observed(self, name: str, fmt: object, arguments: tuple[Any, ...]) -> Call:
         return Call(self._context.observers, name, self._spec, fmt, arguments)
 
     def _require_hub(self, call: str) -> None:

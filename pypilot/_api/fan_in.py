@@ -1,29 +1,25 @@
 """The bundles whose hub reads from the whole rim: gatherer and reducer."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pypilot._api.bundle import Bundle
 from pypilot._api.channel import Channel
+from pypilot._api.context import Context
+from pypilot._api.graph import BundleSpec
 from pypilot._api.observer import Call
 from pypilot._api.port import next_message
 from pypilot._base.errors import FormatError, FormatMismatch, PilotError
 from pypilot._base.place import user_place
 from pypilot._format.codec import Codec
 from pypilot._format.layout import Part
-from pypilot._format.reduction import (
-    Reduction,
-    Shapes,
-    has_shapes,
-    reduction_of,
-    shapes_in,
-    with_shapes,
-)
-from pypilot._protocol import collectives
+from pypilot._format.reduction import Reduction, Reductions, reductions_of
+from pypilot._protocol.collectives import lead_reduce
 from pypilot._protocol.ends import await_any
 from pypilot._protocol.envelopes import MEETING
 
+# A message's kind, its content and its separate parts.
+_Taken = tuple[int, bytes, Sequence[Part]]
 _MOST_NAMED = 8
 
 
@@ -37,46 +33,55 @@ _NOTHING = _NothingType()
 
 class _FanIn(Bundle):
     def _collect(
-        self,
-        call: Call,
-        codec: Codec,
-        timeout: float | None,
-        check: Callable[[], object] | None = None,
-    ) -> list[tuple[int, bytes, Sequence[Part]]]:
+        self, name: str, codec: Codec, timeout: float | None, call: Call | None, wanted: Any
+    ) -> list[_Taken]:
         """Return one message from each channel, in the rim's order.
 
         Messages are taken as they come, so that no writer waits for another. The inlets hold them
-        until all have come, so that a timeout, a mismatch or an error from `check` loses none.
+        until all have come, so that a timeout, a mismatch or an error from `_check` loses none.
         """
-        context = self._context
-        deadline = context.deadline_after(timeout)
-        with context:
-            missing = []
+        context, messages = self._context, []
+        deadline = None if timeout is None else context.deadline_after(timeout)
+        context.take_turn()
+        try:
+            self._hold_all(name, codec, timeout, deadline)
+            self._check(wanted)
             for channel in self._channels:
-                if not (held := channel._inlet.held):
-                    missing.append(channel)
-                elif not codec.accepts(held[1]):
-                    raise channel._mismatch(held[1], codec)
-            if missing:
-                missing[0]._inlet.look_for_news()
-            while missing := _still_missing(missing, codec):
-                site = (call.name, self._spec, codec.note.text)
-                if not await_any([channel._inlet for channel in missing], site, deadline, True):
-                    late = ", ".join(channel.writer.name for channel in missing[:_MOST_NAMED])
-                    context.found_nothing(call.name, self._spec)
-                    raise TimeoutError(
-                        f"on {self._spec}, nothing came from {late} within {timeout} s."
-                    )
-            if check:
-                check()
-            messages = []
-            for channel in self._channels:
-                if held := channel._inlet.held:
+                if (held := channel._inlet.held) is not None:
                     channel._inlet.held = None
                     messages.append(held)
-        if context.observers:
-            call.size = sum(codec.size_of(content) for _, content, _ in messages)
+            if not context.is_tended:
+                context.settle(None)
+        except BaseException as error:
+            context.settle(error)
+            raise
+        finally:
+            context.turn[None] = None
+        if call is not None:
+            call.size = sum([codec.size_of(message[1]) for message in messages])
         return messages
+
+    def _hold_all(
+        self, name: str, codec: Codec, timeout: float | None, deadline: float | None
+    ) -> None:
+        missing = []
+        for channel in self._channels:
+            if (held := channel._inlet.held) is None:
+                missing.append(channel)
+            elif not codec.accepts(held[1]):
+                raise channel._mismatch(held[1], codec)
+        if missing:
+            channel = missing[0]
+            channel._inlet.look_for_news()
+        while missing := _still_missing(missing, codec):
+            site = (name, self._spec, codec.note.text)
+            if not await_any([it._inlet for it in missing], site, deadline, True):
+                late = ", ".join([it.writer.name for it in missing[:_MOST_NAMED]])
+                self._context.found_nothing(name, self._spec)
+                raise TimeoutError(f"on {self._spec}, nothing came from {late} within {timeout} s.")
+
+    def _check(self, wanted: Any) -> None:
+        """Raise if the held messages do not go together."""
 
 
 def _still_missing(channels: list[Channel], codec: Codec) -> list[Channel]:
@@ -102,21 +107,33 @@ class Gatherer(_FanIn):
 
         Several terms give a tuple of such lists. It raises as `Channel.read` does.
         """
-        with self._hub_call("gather", fmt, args) as call:
-            codec = self._codecs.to_read(fmt, args)
-            messages = self._collect(call, codec, timeout)
-            rows = [codec.decode(content, separate) for _, content, separate in messages]
-            if codec.count == 1:
-                call.result = rows
-            else:
-                call.result = tuple([row[term] for row in rows] for term in range(codec.count))
+        self._require_hub("gather")
+        if not self._context.observers:
+            return self._gather(fmt, args, timeout, None)
+        with self._observed("gather", fmt, args) as call:
+            call.result = self._gather(fmt, args, timeout, call)
         return call.result
+
+    def _gather(
+        self, fmt: str, args: tuple[Any, ...], timeout: float | None, call: Call | None
+    ) -> Any:
+        codec = self._codecs.to_read(fmt, args)
+        messages = self._collect("gather", codec, timeout, call, None)
+        rows = [codec.decode(message[1], message[2]) for message in messages]
+        if codec.count == 1:
+            return rows
+        return tuple([[row[term] for row in rows] for term in range(codec.count)])
 
 
 class Reducer(_FanIn):
     """Combines one message from each process of the rim. `Pilot.reducer` makes it."""
 
     _kind = "reducer"
+
+    def __init__(self, context: Context, spec: BundleSpec, channels: Sequence[Channel]) -> None:
+        _FanIn.__init__(self, context, spec, channels)
+        # Those of the latest format.
+        self._reductions: Reductions | None = None
 
     def reduce(
         self, fmt: str, *args: Any, own: Any = _NOTHING, timeout: float | None = None
@@ -127,53 +144,58 @@ class Reducer(_FanIn):
         `Channel.read` does, `FormatMismatch` if the arrays of a `^` term differ in shape, and
         `FormatError` if the result does not fit its term. An array has the first's memory order.
         """
-        with self._hub_call("reduce", fmt, args) as call:
-            codec = self._codecs.to_read(fmt, args)
-            self._check_own(codec, own)
-            reduction = _reduction_for(codec, self._context.node.is_unbuffered)
-            if reduction is None:
-                reduction, totals, messages = self._collect_shaped(call, codec, own, timeout)
-            else:
-                totals = None if own is _NOTHING else reduction.lift(own, borrowed=True)
-                messages = self._collect(call, codec, timeout)
-            if messages and messages[0][0] == MEETING:
-                inlets = [channel._inlet for channel in self._channels]
-                with self._context:
-                    totals = collectives.lead_reduce(inlets, reduction, totals, self._members)
-            else:
-                for _, content, separate in messages:
-                    totals = reduction.add(totals, codec.decode(content, separate))
-            assert totals is not None
-            call.result = reduction.lower(totals, self._spec, borrowed=not messages)
+        self._require_hub("reduce")
+        if not self._context.observers:
+            return self._reduce(fmt, args, own, timeout, None)
+        with self._observed("reduce", fmt, args) as call:
+            call.result = self._reduce(fmt, args, own, timeout, call)
         return call.result
 
-    def _collect_shaped(
-        self, call: Call, codec: Codec, own: Any, timeout: float | None
-    ) -> tuple[Reduction, list[Any] | None, list[tuple[int, bytes, Sequence[Part]]]]:
-        """Return a reduction for the shapes that all agree on, `own` lifted, and the messages."""
-        given = []
-        if own is not _NOTHING:
-            own, shapes = with_shapes(codec, own)
-            given.append((f"{self._context.graph.name_of(self._context.rank)} gave own=", shapes))
-            reduction = reduction_of(codec, shapes)
-            totals = reduction.lift(own, borrowed=True)
+    def _reduce(
+        self, fmt: str, args: tuple[Any, ...], own: Any, timeout: float | None, call: Call | None
+    ) -> Any:
+        codec = self._codecs.to_read(fmt, args)
+        self._check_own(codec, own)
+        reductions = self._reductions
+        if reductions is None or reductions.codec is not codec:
+            reductions = self._reductions = reductions_of(codec, self._context.node.is_unbuffered)
+        reduction, totals = (None, None) if own is _NOTHING else reductions.for_own(own)
+        messages = self._collect("reduce", codec, timeout, call, (reductions, reduction))
+        if reduction is None:
+            reduction = reductions.for_message(messages[0][1])
+        if messages and messages[0][0] == MEETING:
+            inlets = [channel._inlet for channel in self._channels]
+            with self._context:
+                totals = lead_reduce(inlets, reduction, totals, self._members)
+        else:
+            for message in messages:
+                totals = reduction.add(totals, codec.decode(message[1], message[2]))
+        assert totals is not None
+        return reduction.lower(totals, self._spec, not messages)
 
-        def check() -> None:
-            for channel in self._channels:
-                assert channel._inlet.held
-                shapes = shapes_in(codec, channel._inlet.held[1])
-                given.append((f"{channel.writer.name} wrote", shapes))
-                if _sides(shapes) != _sides(given[0][1]):
-                    raise self._shapes_differ(codec, given[0], given[-1])
+    def _check(self, wanted: Any) -> None:
+        """`wanted` holds the format's reductions, and that for `own` if there is one."""
+        reductions, first = wanted
+        giver = None
+        for channel in self._channels:
+            held = channel._inlet.held
+            assert held is not None
+            reduction = reductions.for_message(held[1])
+            if first is None:
+                first, giver = reduction, channel
+            elif reduction is not first and reduction.sides != first.sides:
+                raise self._shapes_differ(reductions.codec, (giver, first), (channel, reduction))
 
-        messages = self._collect(call, codec, timeout, check)
-        if own is _NOTHING:
-            return reduction_of(codec, given[0][1]), None, messages
-        return reduction, totals, messages
-
-    def _shapes_differ(self, codec: Codec, *sides: tuple[str, Shapes]) -> FormatMismatch:
-        width = max(len(who) for who, _ in sides)
-        lines = [f"  {who:{width}}  {', '.join(map(str, _sides(own)))}\n" for who, own in sides]
+    def _shapes_differ(
+        self, codec: Codec, *given: tuple[Channel | None, Reduction]
+    ) -> FormatMismatch:
+        hub = self._context.graph.name_of(self._context.rank)
+        sides = [
+            (f"{hub} gave own=" if channel is None else f"{channel.writer.name} wrote", it.sides)
+            for channel, it in given
+        ]
+        width = max([len(who) for who, _ in sides])
+        lines = [f"  {who:{width}}  {', '.join(map(str, shapes))}\n" for who, shapes in sides]
         call = f'reduce("{codec.note.text}") on {self._spec}, at {user_place()}'
         return FormatMismatch(
             f"the shapes differ in {call}\n"
@@ -191,17 +213,3 @@ class Reducer(_FanIn):
             raise FormatError(
                 f'own= takes a tuple of {codec.count} values for "{codec.note.text}".'
             )
-
-
-def _sides(shapes: Shapes) -> list[tuple[int, ...]]:
-    return [outline.shape for _, outline in shapes]
-
-
-@functools.lru_cache(maxsize=1024)
-def _reduction_for(codec: Codec, is_unbuffered: bool) -> Reduction | None:
-    """Return None if it depends on the shapes that come."""
-    if has_shapes(codec):
-        return None
-    # Plain numbers are too few for a meeting, unless every message counts as large.
-    only_numbers = all(field.python_type for field in codec.fields)
-    return Reduction(codec, at_hub_only=only_numbers and not is_unbuffered)

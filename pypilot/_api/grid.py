@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pypilot._api.team_port import TeamPort, require_array
+from pypilot._api.team_port import TeamPort
 from pypilot._base.errors import FormatError, PilotError
 from pypilot._base.quoting import shown
 from pypilot._format.array_traits import Order, arranged, order_of, unshared
+from pypilot._format.out_arrays import require_array
 from pypilot._protocol.team import blocks, moves
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature

@@ -51,7 +51,8 @@ class Selector(Bundle, Generic[C]):
     def try_select(self) -> int | None:
         """Return what `select` would, or None if no channel has a message. Never waits."""
         self._context.begin_poll()
-        with self._hub_call("try_select", "", ()) as call, self._context:
+        self._require_hub("try_select")
+        with self._observed("try_select", "", ()) as call, self._context:
             self._context.node.catch_up()
             index = self._selection.first_ready()
             call.result = found = None if index < 0 else index

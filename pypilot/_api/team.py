@@ -6,10 +6,11 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pypilot._api.team_port import TeamPort, require_array
+from pypilot._api.team_port import TeamPort
 from pypilot._base.errors import FormatError, PilotError
 from pypilot._base.quoting import shown
 from pypilot._format.combiner_choice import combiner_for
+from pypilot._format.out_arrays import require_array
 from pypilot._protocol.team import moves, reductions
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature
@@ -101,30 +102,30 @@ class Team:
         values: list[T] = self._port.call(moves.alltoall, _signature("alltoall"), given)
         return values
 
-    def allreduce(self, x: Any, op: Operator = "+", *, out: Any = None) -> Any:
+    def allreduce(self, x: Any, op: Operator = "+", *, out: Any = None, each: bool = False) -> Any:
         """Wait for all members, and return the combination of their `x`, the same bits on each.
 
         `op` is one of + * max min & | ^ && || ^^, or an associative function of two values, and is
         applied in member order. Arrays must agree in shape and dtype, or all raise
         `FormatMismatch`. `out` is an array like `x`, or `x` itself, to fill and return. Raises
         `FormatError` if `op` does not suit `x`, or if a sum or product of integers does not fit
-        the array's dtype.
+        the array's dtype. With `each`, a nest of lists, tuples and dicts is combined leaf by leaf.
         """
-        combiner = combiner_for(x, op)
+        combiner = combiner_for(x, op, each)
         if out is not None:
-            _require_like(out, x)
+            combiner.require_room(out, x)
         signature = _signature("allreduce", None, combiner.operator, combiner.operand)
         return self._port.call(reductions.allreduce, signature, x, combiner, out)
 
-    def reduce(self, x: Any, op: Operator = "+", root: int = 0) -> Any:
+    def reduce(self, x: Any, op: Operator = "+", root: int = 0, *, each: bool = False) -> Any:
         """Wait, combine and raise as `allreduce` does, but return None except on the root."""
-        combiner, root = combiner_for(x, op), self._root(root)
+        combiner, root = combiner_for(x, op, each), self._root(root)
         signature = _signature("reduce", root, combiner.operator, combiner.operand)
         return self._port.call(reductions.reduce, signature, x, combiner, root)
 
-    def scan(self, x: Any, op: Operator = "+") -> Any:
+    def scan(self, x: Any, op: Operator = "+", *, each: bool = False) -> Any:
         """Wait and raise as `allreduce` does, but combine only members 0 to the caller."""
-        combiner = combiner_for(x, op)
+        combiner = combiner_for(x, op, each)
         signature = _signature("scan", None, combiner.operator, combiner.operand)
         return self._port.call(reductions.scan, signature, x, combiner)
 
@@ -251,12 +252,3 @@ def _checked_key(key: Any) -> float:
     if not isinstance(key, numbers.Real) or key != key:
         raise PilotError(f"key= orders the members, so it takes a number, not {shown(key)}.")
     return int(key) if isinstance(key, numbers.Integral) else float(key)
-
-
-def _require_like(out: Any, x: Any) -> None:
-    require_array(out, "out=", to_fill=True)
-    require_array(x, "with out=, the value", to_fill=False)
-    if (out.dtype, out.shape) != (x.dtype, x.shape):
-        raise FormatError(
-            f"out= is {shown(out)}, but the value is {shown(x)}. Give them one shape and dtype."
-        )

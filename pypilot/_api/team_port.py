@@ -9,10 +9,8 @@ from pypilot._api.context import Context
 from pypilot._api.graph import BundleSpec, SubteamSpec
 from pypilot._api.observer import Call
 from pypilot._base.compiled import is_compiled
-from pypilot._base.errors import FormatError, PilotError
+from pypilot._base.errors import PilotError
 from pypilot._base.place import user_place
-from pypilot._base.quoting import shown
-from pypilot._format.parcels import is_plain_array
 from pypilot._protocol.envelopes import DECLARED
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature, packed_place
@@ -114,13 +112,3 @@ class TeamPort:
             f"{caller} {use} {self.spec}, but is no member of it. Add it to the list in "
             "pilot.team(), or leave the team to its members."
         )
-
-
-def require_array(value: Any, role: str, *, to_fill: bool) -> None:
-    if not is_plain_array(value):
-        kind = "" if type(value).__name__ == "ndarray" else f" (a {type(value).__name__})"
-        raise FormatError(
-            f"{role} must be a plain NumPy array that holds no objects, not {shown(value)}{kind}."
-        )
-    if to_fill and not value.flags.writeable:
-        raise FormatError(f"{role} is filled in place, but is read-only. Give it a copy.")

@@ -18,7 +18,7 @@ def clipped(text: object) -> str:
 
 def shown(value: Any) -> str:
     if hasattr(value, "dtype") and isinstance(getattr(value, "shape", 0), tuple) and value.shape:
-        return clipped(f"an array of {value.dtype} with shape {value.shape}")
+        return clipped(f"an array of {value.dtype} with shape {tuple(value.shape)}")
     if isinstance(value, int) and value.bit_length() > 128:
         return f"an integer of {value.bit_length()} bits"
     try:

@@ -30,7 +30,7 @@ class Preloader:
         names = _imports(source)
         if ("numpy" in names or size > _FEW_RANKS) and not self._is_shadowed("numpy"):
             with contextlib.suppress(Exception):
-                from pypilot._format import array_folds, arrays  # noqa: F401
+                from pypilot._format import array_combiner, arrays  # noqa: F401
         self.load(names)
 
     def load(self, names: Iterable[str]) -> None:

@@ -21,8 +21,10 @@ from cpython.unicode cimport (
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
+from pypilot._format.tensors cimport pickled_with
+
 import struct
-from pickle import dumps, loads
+from pickle import loads
 
 from pypilot._format import layout
 from pypilot._format.fields import Misfit, Uncopied, unpicklable
@@ -44,7 +46,7 @@ cdef dict FORMS = {
     "flat": FLAT,
     "shaped": SHAPED,
 }
-cdef object _dumps = dumps, _loads = loads, _Uncopied = Uncopied, spare_buffers = None
+cdef object _loads = loads, _Uncopied = Uncopied, spare_buffers = None
 # These are set once a format has an array, which has loaded NumPy.
 cdef object ndarray = None, empty = None, BYTE = None
 
@@ -359,7 +361,7 @@ cdef list add_object(Draft *draft, object value):
     # It is taken while in use, since pickling may run code that writes a message.
     buffers, spare_buffers = _Uncopied() if spare_buffers is None else spare_buffers, None
     try:
-        pickled = _dumps(value, 5, buffer_callback=buffers)
+        pickled = pickled_with(value, buffers)
     except Exception as problem:
         raise unpicklable(value, problem) from problem
     if len(buffers):

@@ -13,6 +13,7 @@ from pypilot._format.advice import format_advice
 from pypilot._format.array_traits import Order
 from pypilot._format.grammar import Term
 from pypilot._format.layout import Part
+from pypilot._format.tensors import pickled_with
 
 _SMALLEST_UNCOPIED_BUFFER = 16 * 1024
 # Each part has an entry in the message's content, whose size is limited.
@@ -123,7 +124,7 @@ class ObjectField(Field):
     def encode(self, value: Any, parts: list[Part]) -> int:
         buffers = Uncopied()
         try:
-            pickled = pickle.dumps(value, 5, buffer_callback=buffers)
+            pickled = pickled_with(value, buffers)
         except Exception as problem:
             raise unpicklable(value, problem) from problem
         if not buffers:

@@ -11,30 +11,38 @@ from pypilot._base.quoting import shown
 from pypilot._format.array_traits import in_order
 from pypilot._format.codec import Codec
 from pypilot._format.layout import Part, enclosed_parts, rooms_for, split
+from pypilot._format.out_arrays import require_array
 from pypilot._format.padding import bytes_of
+from pypilot._format.tensors import is_tensor, outline_of
 
 
 class Filling:
     def __init__(self, codec: Codec, out: Any, source: object) -> None:
         """Refuse what no message could fill. `source` names the channel in an error."""
         self._field = field = codec.fields[0]
-        self._out = out
-        # A view of `out` whose items, in C order, are as the message has them.
-        self._target = out
+        self._given = out
         self._source = source
         if codec.count != 1 or not field.is_array:
             raise FormatError(
                 f'out= is for a message of one array, which "{codec.note.text}" is not. Leave it '
                 "out, and use what the call returns."
             )
+        if is_tensor(out):
+            out = require_array(out, "out=", True)
+        self._out = out
+        # A view of `out` whose items, in C order, are as the message has them.
+        self._target = out
         # A mask would stay as it was, and hide or show the wrong items.
         if not isinstance(out, np.ndarray) or hasattr(out, "mask"):
             raise FormatError(f"out= takes a NumPy array without a mask, not {shown(out)}.")
         if not out.flags.writeable:
             raise FormatError("the array in out= is read-only. Give one that can be filled.")
-        if out.dtype != (dtype := getattr(field, "dtype", out.dtype)):
+        # The items of a tensor whose dtype NumPy lacks may pass for integers.
+        held = out.dtype if out is self._given else outline_of(self._given)[0]
+        dtype = getattr(field, "dtype", out.dtype)
+        if out.dtype != dtype or (out is not self._given and held != str(dtype)):
             raise FormatError(
-                f'the array in out= holds {out.dtype}, but "{codec.note.text}" brings {dtype}. '
+                f'the array in out= holds {held}, but "{codec.note.text}" brings {dtype}. '
                 "Give an array of that dtype."
             )
 
@@ -61,4 +69,4 @@ class Filling:
         if not (separate and target.flags.c_contiguous):
             items = np.frombuffer(split(content, separate)[-1], target.dtype)
             target[...] = items.reshape(target.shape)
-        return self._out
+        return self._given

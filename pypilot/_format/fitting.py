@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pypilot._base.quoting import clipped, shown
+from pypilot._format import tensors
 from pypilot._format.array_traits import arranged, order_of
 from pypilot._format.fields import Misfit
 
@@ -26,6 +27,7 @@ _NEVER_MASKED = (int, float, complex, str, bytes, bytearray, memoryview, range, 
 
 def fit_number(value: Any, dtype: DType) -> Any:
     """Return one value as a NumPy scalar of an integer or float dtype."""
+    value = _without_tensor(value)
     _refuse_masked_items(value)
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
@@ -36,6 +38,13 @@ def fit_number(value: Any, dtype: DType) -> Any:
     if isinstance(value, np.timedelta64):
         raise Misfit(f"{shown(value)} is not a plain number")
     return _fit_real(value, dtype) if dtype.kind == "f" else _fit_integer(value, dtype)
+
+
+def _without_tensor(value: Any) -> Any:
+    try:
+        return tensors.numbers_of(value) if tensors.is_tensor(value) else value
+    except tensors.Unreadable as problem:
+        raise Misfit(problem) from None
 
 
 def _fit_integer(value: Any, dtype: DType) -> Any:
@@ -78,6 +87,7 @@ def fit_array(value: Any, dtype: DType, exact: bool = False) -> Array:
     """Return an array of `dtype` in the value's shape and order, copied only if it must be."""
     if type(value) is np.ndarray and value.dtype == dtype:
         return value
+    value = _without_tensor(value)
     if exact and isinstance(value, np.ndarray) and value.dtype != dtype:
         raise Misfit(f"the array holds {value.dtype}, and -picheck=3 takes only {dtype}")
     if hasattr(value, "__array__") and not isinstance(value, (np.ndarray, np.generic)):
@@ -107,6 +117,8 @@ def _has_masked_items(value: Any, depth: int) -> bool:
         return False
     if depth < 0:
         raise Misfit(f"it is nested more than {_MOST_DIMENSIONS} deep")
+    if tensors.is_tensor(value):
+        return False
     if hasattr(value, "__array__"):
         array = _as_array(value, convert=np.asanyarray)
         if isinstance(array, np.ma.MaskedArray) and b"\1" in np.ma.getmask(array).tobytes():
@@ -122,7 +134,7 @@ def _has_masked_items(value: Any, depth: int) -> bool:
 def _as_array(value: Any, dtype: DType | None = None, convert: Any = np.asarray) -> Array:
     try:
         array: Array = convert(value, dtype)
-    except (ValueError, TypeError) as problem:
+    except (ValueError, TypeError, RuntimeError) as problem:
         raise Misfit(f"{shown(value)} does not make a regular array ({clipped(problem)})") from None
     return array
 

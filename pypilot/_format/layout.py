@@ -95,6 +95,13 @@ def enclosed_parts(content: bytes) -> Iterator[Part]:
     return iter(split(content, itertools.repeat(None)))
 
 
+def first_part_end(content: bytes) -> int:
+    """Return where the first part ends, if it is enclosed."""
+    at = content.index(0) + 1
+    table = _table(COUNTS.unpack_from(content, at)[1])
+    return int(at + table.size + table.unpack_from(content, at)[2])
+
+
 def rooms_for(content: bytes) -> list[Part]:
     """Return an empty buffer for each separate part."""
     at = content.index(0) + 1

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pypilot._format.magnitudes import largest_magnitude, magnitude_bound
+from pypilot._format.sums import magnitude_bound
 
 
 class Wrapped(NamedTuple):
@@ -23,8 +23,9 @@ class Wrapped(NamedTuple):
     def problem(self) -> str:
         if _is_table(self.items):
             return "an item is outside the range of its column's integers"
-        limits = np.iinfo(_dtype_of(self.items))
-        return f"an item is outside {limits.min} to {limits.max}"
+        dtype = _dtype_of(self.items)
+        limits = np.iinfo(dtype)
+        return f"an item of {dtype} is outside {limits.min} to {limits.max}"
 
 
 def can_wrap(name: str, dtype: Any) -> bool:
@@ -35,11 +36,15 @@ def stays_in_range(name: str, array: Any, count: int) -> bool:
     """Return whether `count` arrays, none with larger items, are sure to combine safely."""
     items = np.asarray(array)
     limit = 1 << 8 * items.itemsize - (items.dtype.kind == "i")
-    for measure in (magnitude_bound, largest_magnitude):
+    for measure in (magnitude_bound, _largest_magnitude):
         largest = measure(items)
         if (largest * count if name == "+" else largest**count) < limit:
             return True
     return False
+
+
+def _largest_magnitude(items: Any) -> int:
+    return max(-int(items.min(initial=0)), int(items.max(initial=0)))
 
 
 def combined(name: str, function: Callable[..., Any], left: Any, right: Any, **options: Any) -> Any:

@@ -28,6 +28,7 @@ from pypilot._format.layout import SMALL_LIMIT, Part
 from pypilot._format.padding import as_sent, bytes_of, may_be_padded
 from pypilot._format.raw_bytes import copy_bytes, cut, fill_items, with_items
 from pypilot._format.rooms import reused_room
+from pypilot._format.tensors import is_tensor, pickled_with
 
 Parcel = tuple[bytes, Sequence[Part]]
 NOTHING: Parcel = (b"", ())
@@ -81,7 +82,7 @@ def pack(value: Any) -> Parcel:
         value = as_sent(value)
     buffers = Uncopied()
     try:
-        pickled = _dumps(value, 5, buffer_callback=buffers)
+        pickled = pickled_with(value, buffers)
     except Exception as problem:
         raise FormatError(f"{unpicklable(value, problem)}, so it cannot be sent.") from problem
     return _pickled(pickled, buffers)
@@ -126,7 +127,7 @@ def parts_within(out: Any, head: bytes, is_large: bool) -> list[Part] | None:
 
     Return None, and leave `out` as it is, unless it has the array's shape, dtype and order.
     """
-    if head[0] != _ARRAY:
+    if head[0] != _ARRAY or (type(out) is not _ndarray and is_tensor(out)):
         return None
     shape, dtype, order = _outline_of(head)
     if out.shape != shape or (out.dtype is not dtype and out.dtype != dtype):

@@ -9,15 +9,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pypilot._format.codec import Codec
-from pypilot._format.folds import Fold
 from pypilot._format.layout import Message, Part, rooms_for
 from pypilot._format.padding import as_sent, bytes_of, bytes_to_send
-from pypilot._format.reduction import Reduction, reduction_of, shapes_in
+from pypilot._format.reduction import Reduction, reductions_of
+from pypilot._format.rooms import reused_room
 from pypilot._protocol.ends import Inlet, Outlet, await_readers
 from pypilot._protocol.envelopes import MEETING, SMALL
 from pypilot._protocol.node import CallSite, Node
 
-# A total that begins with this number stands for one that has wrapped, whose two arrays follow.
+# A total that begins with this number, or with as many of its top bytes as an item has, stands
+# for one that has wrapped, whose two arrays follow.
 ESCAPE = 0x6A09_E667_F3BC_C908
 
 
@@ -28,10 +29,10 @@ class Members(NamedTuple):
     channel: int
 
 
-def scatter(outlets: Sequence[Outlet], messages: Sequence[Message], site: CallSite) -> None:
-    node = outlets[0].node
+def send_to_each(outlets: list[Outlet], messages: list[Message], site: CallSite) -> None:
     waiting = []
-    for outlet, message in zip(outlets, messages, strict=True):
+    for place, outlet in enumerate(outlets):
+        node, message = outlet.node, messages[place]
         kind = node.kind_of_message(message[2], False)
         outlet.post(kind, message, site)
         if kind != SMALL:
@@ -41,10 +42,9 @@ def scatter(outlets: Sequence[Outlet], messages: Sequence[Message], site: CallSi
     node.is_committed = False
 
 
-def broadcast(
-    outlets: Sequence[Outlet], message: Message, members: Members, site: CallSite
-) -> None:
-    node = outlets[0].node
+def send_to_all(outlets: list[Outlet], message: Message, members: Members, site: CallSite) -> None:
+    outlet = outlets[0]
+    node = outlet.node
     kind = node.kind_of_message(message[2], True)
     for outlet in outlets:
         outlet.post(kind, message, site)
@@ -76,8 +76,8 @@ def attend_broadcast(
 def attend_reduce(
     outlet: Outlet, codec: Codec, message: Message, members: Members, site: CallSite
 ) -> None:
-    reduction = reduction_of(codec, shapes_in(codec, message[0]))
-    own = reduction.lift(codec.decode(message[0], message[1]), borrowed=True)
+    reduction = reductions_of(codec, True).for_message(message[0])
+    own = reduction.lift(codec.decode(message[0], message[1]), True)
     outlet.post(MEETING, message, site)
     outlet.await_go_ahead(site)
     _reduce(outlet.node, reduction, own, members)
@@ -99,14 +99,15 @@ def _reduce(node: Node, reduction: Reduction, own: list[Any] | None, members: Me
 
     transport = node.transport
     totals = []
-    for term, fold in enumerate(reduction.folds):
-        total = None if own is None else own[term]
-        if fold.native_operator and transport.has_own_reduce:
-            mine = (
-                fold.identity() if total is None else np.require(as_sent(total), requirements="A")
-            )
-            total = fold.empty() if transport.rank == members.ranks[0] else None
-            node.complete(transport.reduce(mine, total, fold.native_operator, members.ranks))
+    operands: list[Any] = reduction.operands
+    for term, operand in enumerate(operands):
+        total, combiner = None if own is None else own[term], operand.combiner
+        if type(total) is bytes:
+            total = combiner.array_of(total)
+        if combiner.native_operator and transport.has_own_reduce:
+            mine = combiner.identity() if total is None else np.require(as_sent(total), None, "A")
+            total = _room_for(operand) if transport.rank == members.ranks[0] else None
+            node.complete(transport.reduce(mine, total, combiner.native_operator, members.ranks))
         else:
             total = _reduce_over_a_tree(node, reduction, term, total, members)
         totals.append(total)
@@ -118,17 +119,17 @@ def _reduce_over_a_tree(
     node: Node, reduction: Reduction, term: int, total: Any, members: Members
 ) -> Any:
     """Combine neighbours, then neighbouring pairs, and so on, which keeps the members' order."""
-    (ranks, channel), fold = members, reduction.folds[term]
+    (ranks, channel), operand = members, reduction.operands[term]
     place = ranks.index(node.transport.rank)
     step = 1
     while step < len(ranks):
         if place & step:
-            for array in _escaped(total) if fold.may_wrap else [total]:
+            for array in _escaped(total) if operand.combiner.may_wrap else [total]:
                 items = bytes_to_send(array)
                 node.complete(node.transport.send_bulk([items], ranks[place - step], channel))
             return None
         if place + step < len(ranks):
-            other = _receive_total(node, fold, ranks[place + step], channel)
+            other = _receive_total(node, operand, ranks[place + step], channel)
             total = other if total is None else reduction.combine(term, total, other)
         step *= 2
     return total
@@ -137,22 +138,30 @@ def _reduce_over_a_tree(
 def _escaped(total: Any) -> list[Any]:
     if isinstance(total, tuple):
         marked = total[0].copy()
-        marked[0] = ESCAPE
+        marked[0] = _escape_for(marked)
         return [marked, *total]
     return [total, total, total.astype(float)] if _is_escape(total) else [total]
 
 
 def _is_escape(total: Any) -> bool:
-    return len(total) > 0 and bool(total[0] == ESCAPE)
+    return len(total) > 0 and bool(total[0] == _escape_for(total))
 
 
-def _receive_total(node: Node, fold: Fold, rank: int, channel: int) -> Any:
+def _escape_for(total: Any) -> int:
+    return int(ESCAPE >> 64 - 8 * total.itemsize)
+
+
+def _room_for(operand: Any) -> Any:
+    return reused_room(operand.field.count * operand.working.itemsize).view(operand.working)
+
+
+def _receive_total(node: Node, operand: Any, rank: int, channel: int) -> Any:
     def filled(room: Any) -> Any:
         node.complete(node.transport.receive_bulk([bytes_of(room)], rank, channel))
         return room
 
-    total = filled(fold.empty())
-    if not (fold.may_wrap and _is_escape(total)):
+    total = filled(_room_for(operand))
+    if not (operand.combiner.may_wrap and _is_escape(total)):
         return total
     from pypilot._format.overflow import judged
 

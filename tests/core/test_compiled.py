@@ -14,7 +14,7 @@ import pytest
 
 from pypilot._format.filling import Filling
 from pypilot._format.lookup import codec_to_read
-from pypilot._format.magnitudes import magnitude_bound
+from pypilot._format.sums import add, adder_for, magnitude_bound
 from tests import support
 from tests.core import codec_cases
 
@@ -64,14 +64,40 @@ def test_the_compiled_codec_fills_an_array_as_the_general_code_does(compiled_cod
     assert filled > 50
 
 
-def test_the_bound_on_magnitudes_is_never_too_low():
-    chance = np.random.default_rng(0)
-    for bits in range(64):
-        items = chance.integers(-(2**bits), 2**bits - 1, 37, endpoint=True)
-        lone = np.eye(37, dtype=np.int64)[bits % 37] * -(2**bits)
-        for array in (items, items[::2], lone, np.array([-(2**bits)]), np.array([2**bits - 1])):
+INTEGERS = [f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)]
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_the_bound_on_magnitudes_is_never_too_low(dtype):
+    chance, limits = np.random.default_rng(0), np.iinfo(dtype)
+    for bits in range(limits.max.bit_length() + 1):
+        low, high = max(-(2**bits), limits.min), 2**bits - 1
+        items = chance.integers(low, high, 37, dtype, endpoint=True)
+        lone = np.eye(37, dtype=dtype)[bits % 37] * (low or high)
+        swapped = items.astype(items.dtype.newbyteorder())
+        for array in (items, items[::2], swapped, lone, *np.array([[low], [high]], dtype)):
             largest = max(abs(item) for item in array.tolist())
             assert largest <= magnitude_bound(array) <= 2 * largest + 1
+
+
+@pytest.mark.parametrize("dtype", [*INTEGERS, "f4", "f8", "c8", "c16"])
+def test_a_sum_is_numpys_or_is_left_to_numpy(dtype):
+    chance, adder = np.random.default_rng(0), adder_for(np.dtype(dtype))
+    is_whole = dtype in INTEGERS
+    low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if is_whole else (0, 0)
+    for count in range(1, 200):
+        if is_whole:
+            left, right = chance.integers(low // 2, high // 2, (2, count), dtype, endpoint=True)
+            edges = np.array([low, high, high // 2 + 1, low // 2, 1, 0], dtype)
+            left[at := chance.integers(count)], right[at] = chance.choice(edges, 2)
+        else:
+            left, right = (chance.normal(size=(2, count)) * (1 + 3j if "c" in dtype else 1)).astype(
+                dtype
+            )
+        fits = not is_whole or low <= int(left[at]) + int(right[at]) <= high
+        expected = left + right if adder and fits else right.copy()
+        assert add(adder, left, right, right) == bool(adder and fits)
+        assert right.tobytes() == expected.tobytes()
 
 
 def stamped(stamps, seed):

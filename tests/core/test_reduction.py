@@ -25,16 +25,16 @@ FORMATS = [
 ]
 
 
-def folds(name, letters):
-    """Return the fold that a hub uses alone, and the one that the members of a meeting use."""
+def operands(name, letters):
+    """Return the operand that a hub uses alone, and the one that the members of a meeting use."""
     codec = codec_to_read(f"%{name}/{letters}", (), True, False)
-    return [Reduction(codec, at_hub_only).folds[0] for at_hub_only in (True, False)]
+    return [Reduction(codec, at_hub_only).operands[0] for at_hub_only in (True, False)]
 
 
-def result(fold, values):
-    lifted = [fold.lift(value, borrowed=True) for value in values]
+def result(operand, values):
+    lifted = [operand.lift(value, True) for value in values]
     try:
-        return fold.lower(functools.reduce(fold.combine, lifted), borrowed=False)
+        return operand.lower(functools.reduce(operand.combiner.combine, lifted), True)
     except Misfit:
         return "too large"
 
@@ -42,20 +42,20 @@ def result(fold, values):
 @given(st.data(), st.sampled_from(FORMATS))
 def test_numbers_reduce_alike_in_python_and_in_numpy(data, term):
     values = data.draw(arrays.arrays(DTYPES[term[1]], st.integers(1, 5))).tolist()
-    quick, general = (result(fold, values) for fold in folds(*term))
+    quick, general = (result(operand, values) for operand in operands(*term))
     assert type(quick) is type(general)
     assert quick == general or (np.isnan(quick) and np.isnan(general))
 
 
 @given(st.sampled_from(FORMATS), st.integers(-(2**63), 2**63 - 1), st.floats(allow_nan=False))
 def test_numpy_scalars_are_judged_alike_at_the_hub(term, integer, real):
-    def judged(fold, value):
+    def judged(operand, value):
         try:
-            return repr(result(fold, [value]))
+            return repr(result(operand, [value]))
         except Misfit:
             return "refused"
 
-    quick, general = folds(*term)
+    quick, general = operands(*term)
     for value in (np.int64(integer), np.float64(real)):
         assert judged(quick, value) == judged(general, value)
 
@@ -84,12 +84,14 @@ def test_numpy_scalars_are_judged_alike_at_the_hub(term, integer, real):
 )
 def test_a_result_is_exact_or_refused(name, letters, values, is_too_large):
     exact = sum(values) if name == "+" else math.prod(values)
-    for fold in folds(name, letters):
-        assert result(fold, values) == ("too large" if is_too_large else exact)
+    for operand in operands(name, letters):
+        assert result(operand, values) == ("too large" if is_too_large else exact)
     for function in {"+": (np.add, operator.add), "*": (np.multiply, operator.mul)}[name]:
         for term, lift in ((letters, int), ("o", np.dtype(DTYPES[letters]).type)):
-            [fold] = Reduction(codec_to_read(f"%mop/{term}", (function,), True, False), True).folds
-            assert result(fold, map(lift, values)) == ("too large" if is_too_large else exact)
+            [operand] = Reduction(
+                codec_to_read(f"%mop/{term}", (function,), True, False), True
+            ).operands
+            assert result(operand, map(lift, values)) == ("too large" if is_too_large else exact)
 
 
 def in_a_team(values, op):
@@ -109,7 +111,7 @@ def test_a_tables_integers_do_not_wrap(op, dtype):
     found = in_a_team([table(most, 0), table(0, most).iloc[::-1, ::-1]], op)
     assert found.to_dict("list") == {"count": [most] * 2, "size": [2e30] * 2, "name": ["xx"] * 2}
     for value in (table(0, most), table(0, most)["count"]):
-        with pytest.raises(FormatError, match="an item is outside"):
+        with pytest.raises(FormatError, match=r"an item.* is outside"):
             in_a_team([value] * 3, op)
 
 

@@ -6,7 +6,10 @@ import pytest
 import pypilot as pi
 from pypilot._format import rooms
 from pypilot._protocol.team.blocks import best_cuts
+from tests.teams.nests import Tensor
 
+ENDLESS = [1]
+ENDLESS.append(ENDLESS)
 READ_ONLY = np.broadcast_to(1.0, 6)
 MISUSES = [
     (lambda team: team.broadcast(1, root=1), "from 0 to 0 in team 'all', not 1"),
@@ -20,6 +23,14 @@ MISUSES = [
     (lambda team: team.allreduce(1j, "max"), "max works on real numbers"),
     (lambda team: team.allreduce(np.ones(2, bool)), "astype(int) to count"),
     (lambda team: team.allreduce(np.ma.ones(2, bool)), "not on a MaskedArray of bool"),
+    (lambda team: team.allreduce([np.ones(2), np.ones(1)]), "Pass each=True to combine each"),
+    (lambda team: team.scan((1, [{"a": Tensor(np.ones(2))}]), "max"), "or use allgather()"),
+    (lambda team: team.reduce({"loss": 0.5}), "does not combine a dict item by item"),
+    (lambda team: team.allreduce(ENDLESS, each=True), "more than 100 deep, or holds itself"),
+    (lambda team: team.allreduce([Tensor(np.ones(2), 2)], each=True), "is on a GPU"),
+    (lambda team: team.scan(Tensor(np.ones(2), 2), max), "is on a GPU"),
+    (lambda team: team.allreduce([READ_ONLY], out=[], each=True), "the same lists and keys"),
+    (lambda team: team.broadcast(READ_ONLY, out=Tensor(READ_ONLY)), "filled in place, but"),
     (lambda team: team.allreduce(np.ones(2), out=np.ones(3)), "Give them one shape and dtype"),
     (lambda team: team.allreduce(1.0, out=np.ones(1)), "must be a plain NumPy array"),
     (lambda team: team.broadcast(READ_ONLY, out=READ_ONLY), "is read-only"),

@@ -2,6 +2,7 @@ cimport cython
 
 from pypilot._format.parcels cimport announced, announcement_of
 from pypilot._format.raw_bytes cimport cut, joined, packed_count
+from pypilot._format.combiners cimport Combiner
 from pypilot._protocol.node cimport End, Node
 from pypilot._protocol.team.butterfly cimport Butterfly, Step
 
@@ -48,7 +49,7 @@ cdef class Member:
     cpdef list swap_with_all(self, list partners, list parcels)
 
     @cython.locals(parcel=tuple, step=Step)
-    cpdef object fold(self, object total, object combiner)
+    cpdef object fold(self, object total, Combiner combiner)
 
     @cython.locals(link=Link)
     cpdef meet(self)

@@ -12,6 +12,7 @@ from pypilot._base.errors import FormatMismatch
 from pypilot._base.quoting import shown
 from pypilot._format import parcels
 from pypilot._format.layout import Part
+from pypilot._format.out_arrays import fill
 from pypilot._format.parcels import (
     NOTHING,
     Parcel,
@@ -91,12 +92,8 @@ def broadcast(member: Member, signature: Signature, value: Any, root: int, out: 
         return unpack(parcel if own is None else copied(parcel))
     if parcel is not _IN_PLACE and (own is None or out is not value):
         value = unpack(parcel)
-        if not parcels.is_plain_array(value) or (value.dtype, value.shape) != (
-            out.dtype,
-            out.shape,
-        ):
+        if not fill(out, value):
             raise FormatMismatch(_misfit(member, root, value, place, out))
-        out[...] = value
     return out
 
 

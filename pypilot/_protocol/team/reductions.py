@@ -7,16 +7,15 @@ does not depend on the root, the size of an array, the MPI or the run.
 from typing import Any
 
 from pypilot._base.errors import FormatError
-from pypilot._base.quoting import shown
-from pypilot._format.combiners import Combiner
-from pypilot._format.parcels import NOTHING, Parcel
+from pypilot._format.combiners import Combiner, Copying
+from pypilot._format.parcels import NOTHING, Parcel, is_plain_array
 from pypilot._format.rooms import reused_room
 from pypilot._protocol.team import halving
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.moves import spread
 from pypilot._protocol.team.signature import Signature
 
-_FIRST_PROBLEM = Combiner(lambda left, right: left or right, "", "")
+_FIRST_PROBLEM = Copying(Combiner(lambda left, right: left or right, "", ""))
 
 
 class _AnyDoubt(Combiner):
@@ -46,11 +45,12 @@ def allreduce(
         total = member.fold(total, combiner)
     else:
         # Only one member computes the result, since a function might answer each differently.
-        total, _ = spread(member, _fold_towards(member, total, combiner, 0), 0)
+        total = _fold_towards(member, total, combiner, 0)
+        total = combiner.unpack(
+            spread(member, None if total is None else combiner.pack(total), 0)[0]
+        )
     member.end()
-    if out is None:
-        return combiner.lower(total)
-    return _filled(out, combiner.lower(total))
+    return combiner.lower(total) if out is None else combiner.lower_into(total, out)
 
 
 def reduce(member: Member, signature: Signature, value: Any, combiner: Combiner, root: int) -> Any:
@@ -102,7 +102,7 @@ def _fold_towards(member: Member, total: Any, combiner: Combiner, root: int) -> 
         elif parcel is not None and parcel[0]:
             theirs = combiner.unpack((parcel[0][1:], parcel[1]))
             pair = (theirs, total) if step.partner < member.index else (total, theirs)
-            total = theirs if step.is_outcome else combiner.combine(*pair)
+            total = theirs if step.is_outcome else combiner.combine(pair[0], pair[1])
     member.require_agreement()
     return total
 
@@ -118,14 +118,15 @@ def _reduce_in_halves(
 ) -> Any:
     import numpy as np
 
-    fills_out = out is not None and out.flags.c_contiguous
-    result = np.asarray(out).reshape(-1) if fills_out else _room(combiner.count, combiner.dtype)
-    is_widened = combiner.working != combiner.dtype
+    flat = combiner.flat
+    fills_out = flat is combiner and is_plain_array(out) and out.flags.c_contiguous
+    result = np.asarray(out).reshape(-1) if fills_out else _room(flat.count, flat.dtype)
+    is_widened = flat.working != flat.dtype
     total = _room(len(own), own.dtype) if is_widened else result
     if np.may_share_memory(own, total):
         own = total if own.ctypes.data == total.ctypes.data else own.copy()
 
-    has_doubt = combiner.may_wrap and not combiner.is_safe(own, member.size)
+    has_doubt = flat.may_wrap and not flat.is_safe(own, member.size)
     member.begin(signature, combiner.size_of(own))
     if member.fold(has_doubt, _ANY_DOUBT):
         # Bare stretches could not say that they have wrapped, so the arrays go whole.
@@ -133,12 +134,12 @@ def _reduce_in_halves(
         member.end()
         if root not in (None, member.index):
             return None
-        return combiner.lower(whole) if out is None else _filled(out, combiner.lower(whole))
+        return combiner.lower(whole) if out is None else combiner.lower_into(whole, out)
     stretch = halving.reduce_scatter(member, own, total, combiner)
     if is_widened:
         problem = ""
         try:
-            narrow = combiner.narrowed(total[stretch])
+            narrow = flat.narrowed(total[stretch])
         except FormatError as error:
             problem = str(error)
         if problem := _FIRST_PROBLEM.lower(
@@ -155,15 +156,8 @@ def _reduce_in_halves(
         return None
     if out is None:
         return combiner.shaped(result)
-    return out if fills_out else _filled(out, combiner.shaped(result))
+    return out if fills_out else combiner.filled(out, combiner.shaped(result))
 
 
 def _room(count: int, dtype: Any) -> Any:
     return reused_room(count * dtype.itemsize).view(dtype)
-
-
-def _filled(out: Any, result: Any) -> Any:
-    if (getattr(result, "dtype", None), getattr(result, "shape", None)) != (out.dtype, out.shape):
-        raise FormatError(f"the result is {shown(result)}, which out=, {shown(out)}, cannot hold.")
-    out[...] = result
-    return out

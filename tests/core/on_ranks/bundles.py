@@ -102,11 +102,12 @@ def test_a_narrow_result_never_wraps(on_any_hosts, size):
     pilot.run(main)
 
 
-@pytest.mark.parametrize("size", [2, 10_000])
-def test_a_wide_result_never_wraps(on_any_hosts, size):
-    pilot, most = on_any_hosts, 2**63 - 1
+@pytest.mark.parametrize("size", [2, 40_000])
+@pytest.mark.parametrize(("fmt", "bits"), [("%+/*ld", 64), ("%+/*hd", 16)])
+def test_a_total_may_wrap_only_on_the_way(on_any_hosts, size, fmt, bits):
+    pilot, most, escape = on_any_hosts, 2 ** (bits - 1) - 1, ESCAPE >> 64 - bits
     # The last two members meet first, so their sum wraps before it reaches the hub.
-    rows = [(0, 1, most), (-most, most, most), (0, ESCAPE, 0), (0, 0, ESCAPE)]
+    rows = [(0, 1, most), (-most, most, most), (0, escape, 0), (0, 0, escape)]
 
     def share(index, row):
         return np.full(
@@ -115,13 +116,13 @@ def test_a_wide_result_never_wraps(on_any_hosts, size):
 
     def work(index):
         for row in rows:
-            total.write("%+/*ld", size, share(index, row))
+            total.write(fmt, size, share(index, row))
 
     def main():
-        with pytest.raises(pi.FormatError, match=f"to {most}; reduce floats"):
-            total.reduce("%+/*ld", size, own=share(0, rows[0]))
+        with pytest.raises(pi.FormatError, match=f"to {most}; (reduce floats|use a wider)"):
+            total.reduce(fmt, size, own=share(0, rows[0]))
         for row in rows[1:]:
-            assert set(total.reduce("%+/*ld", size, own=share(0, row))) == {sum(row)}
+            assert set(total.reduce(fmt, size, own=share(0, row))) == {sum(row)}
 
     total = pilot.reducer(team(pilot, work), pi.MAIN)
     pilot.run(main)

@@ -1,0 +1,1 @@
+from pypilot._format.tensors cimport is_tensor
