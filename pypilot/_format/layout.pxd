@@ -3,6 +3,7 @@ cimport cython
 from pypilot._format.raw_bytes cimport cut, number_at
 
 cdef Py_ssize_t _COUNTS_SIZE
+cdef object _empty
 
 cpdef tuple join(bytes key, object parts, object size, bytes note)
 

@@ -33,6 +33,7 @@ LONGEST_CONTENT = 64 * 1024
 COUNTS = struct.Struct("=QI")
 _COUNTS_SIZE = COUNTS.size
 _NOTE_LENGTH = struct.Struct("=H")
+_empty: Any = None
 
 
 class Note(NamedTuple):
@@ -115,6 +116,7 @@ def _lengths_at(content: bytes, at: int) -> list[int]:
 
 
 def room_of(length: int) -> Part:
+    global _empty
     # An empty array is quicker than zeroed bytes, but not by the time that NumPy takes to load.
-    empty = getattr(sys.modules.get("numpy"), "empty", None)
-    return empty(length, "u1") if empty else bytearray(length)
+    _empty = _empty or getattr(sys.modules.get("numpy"), "empty", None)
+    return _empty(length, "u1") if _empty else bytearray(length)

@@ -2,6 +2,7 @@ cimport cython
 
 from pypilot._format.raw_bytes cimport copy_bytes, cut, fill_items, with_items
 from pypilot._format.tensors cimport is_tensor, pickled_with
+from pypilot._format.rooms cimport reused_room
 
 cdef int _ARRAY, _A_FLOAT, _PICKLE, _LONG_PICKLE, _LISTS
 cdef Py_ssize_t SMALL_LIMIT, _LONGEST_LISTS

@@ -22,7 +22,7 @@ class _Lease:
 
     def __init__(self, block: Any) -> None:
         self._block = block
-        self.__array_interface__ = block.__array_interface__
+        self.__array_struct__ = block.__array_struct__
 
     def __del__(self) -> None:
         self.idle[id(self._block)] = self._block
@@ -35,8 +35,7 @@ class _Lease:
 
 def reused_room(length: int) -> Part:
     """Return that many bytes, which hold anything."""
-    numpy = sys.modules.get("numpy")
-    if numpy is None or not _SMALLEST <= length <= MOST_KEPT:
+    if not _SMALLEST <= length <= MOST_KEPT or (numpy := sys.modules.get("numpy")) is None:
         return room_of(length)
     # Lengths within an eighth of one another share blocks.
     step = 1 << length.bit_length() - 4

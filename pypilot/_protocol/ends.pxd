@@ -1,5 +1,6 @@
 cimport cython
 
+from pypilot._format.layout cimport rooms_for
 from pypilot._format.raw_bytes cimport packed_count
 from pypilot._protocol.node cimport End, Node
 

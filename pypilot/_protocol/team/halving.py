@@ -56,9 +56,10 @@ def broadcast(member: Member, part: Part, root: int) -> None:
     # A member gets its first stretch in the round of the highest bit in which it is not the root.
     distance = butterfly.seat ^ butterfly.seat_of(root)
     halves = _halves(member, len(view))
-    # The last round's second half would follow its first at once, so the two go as one.
-    last = [(step, whole, whole, whole) for step, _, _, whole in halves[-1:]]
-    for step, kept, given, _ in [*halves[:-1], *last]:
+    for step, kept, given, whole in halves:
+        if step is butterfly.rounds[-1]:
+            # This round's second half would follow its first at once, so the two go as one.
+            kept = given = whole
         if distance < step.bit:
             _trade(member, step.partner, view[given])
         elif distance < 2 * step.bit:
