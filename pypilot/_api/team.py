@@ -2,12 +2,11 @@
 
 import functools
 import numbers
-import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pypilot._api.team_port import TeamPort
-from pypilot._base.errors import FormatError, PilotError
+from pypilot._base.errors import PilotError
 from pypilot._base.quoting import shown
 from pypilot._format.combiner_choice import combiner_for
 from pypilot._format.out_arrays import require_array
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from pypilot._api.grid import Grid
 
 T = TypeVar("T")
-_UNORDERED = (Mapping, set, frozenset)
 Operator = str | Callable[[Any, Any], Any]
 
 
@@ -65,9 +63,9 @@ class Team:
         `out` is an array to fill and return. If its shape or dtype is not that of the root's
         array, its member raises `FormatMismatch`.
         """
-        root = self._root(root)
+        root = self._port.root(root)
         if out is not None:
-            require_array(out, "out=", to_fill=True)
+            require_array(out, "out=", True)
         given = x if self._port.index("called broadcast() on") == root else None
         return self._port.call(moves.broadcast, _signature("broadcast", root), given, root, out)
 
@@ -76,15 +74,15 @@ class Team:
 
         Raises `FormatError` on the root unless there is one share for each member.
         """
-        root = self._root(root)
+        root = self._port.root(root)
         is_root = self._port.index("called scatter() on") == root
-        given = self._one_share_each(shares, "scatter") if is_root else []
+        given = self._port.one_share_each(shares, "scatter") if is_root else []
         share: T = self._port.call(moves.scatter, _signature("scatter", root), given)
         return share
 
     def gather(self, x: T, root: int = 0) -> list[T] | None:
         """Wait for all members, and return the list of their `x` on the root; elsewhere None."""
-        root = self._root(root)
+        root = self._port.root(root)
         values: list[T] | None = self._port.call(moves.gather, _signature("gather", root), x, root)
         return values
 
@@ -98,7 +96,7 @@ class Team:
 
         Raises `FormatError` unless there is one share for each member.
         """
-        given = self._one_share_each(shares, "alltoall")
+        given = self._port.one_share_each(shares, "alltoall")
         values: list[T] = self._port.call(moves.alltoall, _signature("alltoall"), given)
         return values
 
@@ -119,7 +117,7 @@ class Team:
 
     def reduce(self, x: Any, op: Operator = "+", root: int = 0, *, each: bool = False) -> Any:
         """Wait, combine and raise as `allreduce` does, but return None except on the root."""
-        combiner, root = combiner_for(x, op, each), self._root(root)
+        combiner, root = combiner_for(x, op, each), self._port.root(root)
         signature = _signature("reduce", root, combiner.operator, combiner.operand)
         return self._port.call(reductions.reduce, signature, x, combiner, root)
 
@@ -134,8 +132,7 @@ class Team:
 
         It waits only for those two. A mismatch that involves it ends the job.
         """
-        by = _whole_number(by, "by")
-        signature = _shift_signature(by, self._port.index("called shift() on"), self._port.ranks)
+        signature, by = self._port.shift_by(by)
         arrived: T = self._port.call(moves.shift, signature, x, by)
         return arrived
 
@@ -185,54 +182,11 @@ class Team:
             self._communicator = member.node.transport.communicator(tuple(member.ranks))
         return self._communicator
 
-    def _root(self, root: Any) -> int:
-        index = _whole_number(root, "root")
-        if not 0 <= index < self._size:
-            raise PilotError(
-                f"the root is a member's index, from 0 to {self._size - 1} in {self._port.spec}, "
-                f"not {shown(root)}."
-            )
-        return index
-
-    def _one_share_each(self, shares: Any, call: str) -> list[Any]:
-        kind: type = type(shares)
-        is_ordered = _is_ordered(kind)
-        given = list(shares) if is_ordered and getattr(shares, "shape", None) != () else None
-        if given is None or len(given) != self._size:
-            found = shown(shares) if given is None else f"{len(given)} shares"
-            raise FormatError(
-                f"{call}() on {self._port.spec} takes a sequence of {self._size} shares, one for "
-                f"each member; not {found}. np.array_split(x, team.size) makes one of an array."
-            )
-        return given
-
 
 @functools.lru_cache(maxsize=1024)
 def _signature(name: str, root: int | None = None, op: str = "", operand: str = "") -> Signature:
     terms = [op, "" if root is None else f"root={root}"]
     return Signature(name, ", ".join(filter(None, terms)), operand, None)
-
-
-@functools.lru_cache(maxsize=1024)
-def _shift_signature(by: int, index: int, ranks: Sequence[int]) -> Signature:
-    neighbours = {ranks[(index + step) % len(ranks)] for step in (by, -by)} - {ranks[index]}
-    return Signature("shift", f"by={by}", "", tuple(sorted(neighbours)))
-
-
-@functools.lru_cache(maxsize=64)
-def _is_ordered(kind: type) -> bool:
-    return issubclass(kind, Iterable) and not issubclass(kind, _UNORDERED)
-
-
-def _whole_number(value: Any, role: str) -> int:
-    if type(value) is int:
-        return value
-    try:
-        return int(operator.index(value))
-    except TypeError:
-        raise PilotError(
-            f"{role}= counts members, so it takes an integer, not {shown(value)}."
-        ) from None
 
 
 def _checked_color(color: Any) -> Any:

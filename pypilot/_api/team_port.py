@@ -1,7 +1,9 @@
 """The path of every call on a team: the caller, its place, the turn and the observers."""
 
+import functools
+import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from types import CodeType
 from typing import Any
 
@@ -9,8 +11,10 @@ from pypilot._api.context import Context
 from pypilot._api.graph import BundleSpec, SubteamSpec
 from pypilot._api.observer import Call
 from pypilot._base.compiled import is_compiled
-from pypilot._base.errors import PilotError
+from pypilot._base.errors import FormatError, PilotError
 from pypilot._base.place import user_place
+from pypilot._base.quoting import shown
+from pypilot._format.parcels import is_plain_array
 from pypilot._protocol.envelopes import DECLARED
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature, packed_place
@@ -20,6 +24,8 @@ _frame_above = sys._getframe
 # A compiled function has no frame of its own.
 _CALLERS_DEPTH = 1 if is_compiled(sys.modules[__name__]) else 2
 _LONGEST_NAME = 80
+_MOST_SHIFTS = 64
+_UNORDERED = (Mapping, set, frozenset)
 
 
 class TeamPort:
@@ -33,6 +39,8 @@ class TeamPort:
         else:
             number = (spec.number + 1) * DECLARED
             self.ranks = compact([process.rank for process in spec.members])
+        self._size = len(self.ranks)
+        self._shifts: dict[int, tuple[Signature, int]] = {}
         self._member: Member | None = None
         if context.rank in self.ranks:
             self._member = Member(context.node, number, self.ranks, spec, context.graph.name_of)
@@ -59,6 +67,44 @@ class TeamPort:
         if self._member is None:
             raise self._outsider(use)
         return self._member.index
+
+    def root(self, root: Any) -> int:
+        index = whole_number(root, "root")
+        if not 0 <= index < self._size:
+            raise PilotError(
+                f"the root is a member's index, from 0 to {self._size - 1} in {self.spec}, "
+                f"not {shown(root)}."
+            )
+        return index
+
+    def one_share_each(self, shares: Any, call: str) -> list[Any]:
+        kind: type = type(shares)
+        given = None
+        if kind is not list and is_plain_array(shares) and shares.ndim:
+            # A loop over an array ends in an exception, which costs more than a small call.
+            given = [shares[index] for index in range(len(shares))]
+        elif kind is list or (_is_ordered(kind) and getattr(shares, "shape", None) != ()):
+            given = list(shares)
+        if given is None or len(given) != self._size:
+            found = shown(shares) if given is None else f"{len(given)} shares"
+            raise FormatError(
+                f"{call}() on {self.spec} takes a sequence of {self._size} shares, one for "
+                f"each member; not {found}. np.array_split(x, team.size) makes one of an array."
+            )
+        return given
+
+    def shift_by(self, given: Any) -> tuple[Signature, int]:
+        """Return a shift's signature, and its distance as an int."""
+        by = whole_number(given, "by")
+        known = self._shifts.get(by)
+        if known is None:
+            index, ranks = self.index("called shift() on"), self.ranks
+            neighbours = {ranks[(index + step) % len(ranks)] for step in (by, -by)} - {ranks[index]}
+            known = Signature("shift", f"by={by}", "", tuple(sorted(neighbours))), by
+            if len(self._shifts) == _MOST_SHIFTS:
+                self._shifts.clear()
+            self._shifts[by] = known
+        return known
 
     def call(self, work: Callable[..., Any], *arguments: Any) -> Any:
         """Return `work(member, *arguments)`. Only a public method may call this.
@@ -112,3 +158,19 @@ class TeamPort:
             f"{caller} {use} {self.spec}, but is no member of it. Add it to the list in "
             "pilot.team(), or leave the team to its members."
         )
+
+
+def whole_number(value: Any, role: str) -> int:
+    if type(value) is int:
+        return value
+    try:
+        return int(operator.index(value))
+    except TypeError:
+        raise PilotError(
+            f"{role}= counts members, so it takes an integer, not {shown(value)}."
+        ) from None
+
+
+@functools.lru_cache(maxsize=64)
+def _is_ordered(kind: type) -> bool:
+    return issubclass(kind, Iterable) and not issubclass(kind, _UNORDERED)

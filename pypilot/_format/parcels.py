@@ -53,9 +53,11 @@ _outlines: dict[bytes, tuple[Any, ...]] = {}
 
 def is_plain_array(value: Any) -> bool:
     """Return whether the value is an array that its shape, dtype and bytes describe in full."""
-    numpy = _modules.get("numpy")
-    if numpy is None or (type(value) is not numpy.ndarray and type(value) is not numpy.memmap):
-        return False
+    kind = type(value)
+    if kind is not _ndarray:
+        numpy = _modules.get("numpy")
+        if numpy is None or (kind is not numpy.ndarray and kind is not numpy.memmap):
+            return False
     return not value.dtype.hasobject and value.itemsize > 0
 
 

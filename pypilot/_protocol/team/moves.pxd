@@ -36,7 +36,7 @@ cpdef broadcast(Member member, signature, value, int root, out)
 @cython.locals(marked=bytes, end=Py_ssize_t)
 cpdef tuple spread(Member member, tuple own, int root, out=*)
 
-@cython.locals(parcel=tuple)
+@cython.locals(parcel=tuple, giver=int, receiver=int)
 cpdef shift(Member member, signature, value, by)
 
 @cython.locals(faces=list)
