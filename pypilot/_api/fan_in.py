@@ -10,6 +10,7 @@ from pypilot._api.graph import BundleSpec
 from pypilot._api.observer import Call
 from pypilot._api.port import next_message
 from pypilot._base.errors import FormatError, FormatMismatch, PilotError
+from pypilot._base.mismatch import side_by_side
 from pypilot._base.place import user_place
 from pypilot._format.codec import Codec
 from pypilot._format.layout import Part
@@ -194,13 +195,10 @@ class Reducer(_FanIn):
             (f"{hub} gave own=" if channel is None else f"{channel.writer.name} wrote", it.sides)
             for channel, it in given
         ]
-        width = max([len(who) for who, _ in sides])
-        lines = [f"  {who:{width}}  {', '.join(map(str, shapes))}\n" for who, shapes in sides]
         call = f'reduce("{codec.note.text}") on {self._spec}, at {user_place()}'
-        return FormatMismatch(
-            f"the shapes differ in {call}\n"
-            f"{''.join(lines)}Give the same shape everywhere, or use a gatherer."
-        )
+        rows = [(who, ", ".join(map(str, shapes))) for who, shapes in sides]
+        advice = "Give the same shape everywhere, or use a gatherer."
+        return FormatMismatch(side_by_side(f"the shapes differ in {call}", rows, advice))
 
     def _check_own(self, codec: Codec, own: Any) -> None:
         if own is _NOTHING:

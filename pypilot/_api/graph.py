@@ -7,6 +7,7 @@ from typing import Any
 
 from pypilot._base.errors import PilotError
 from pypilot._base.quoting import shown
+from pypilot._base.subject import CHANNEL, COMMUNICATOR, QUEUE, TEAM, Subject
 
 
 class Process:
@@ -34,6 +35,8 @@ MAIN = Process(0, "MAIN")
 
 
 class ChannelSpec:
+    kind = CHANNEL
+
     def __init__(self, number: int, name: str, writer: Process, reader: Process) -> None:
         self.number = number
         self.name = name
@@ -44,7 +47,10 @@ class ChannelSpec:
         self.carries = ""
 
     def __str__(self) -> str:
-        return f"channel {self.name!r} ({self.writer._name} -> {self.reader._name})"
+        return str(self.as_subject())
+
+    def as_subject(self) -> Subject:
+        return Subject(CHANNEL, self.name, (self.writer._name, self.reader._name))
 
 
 class BundleSpec:
@@ -63,7 +69,10 @@ class BundleSpec:
         self.members: list[Process] = []
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.name!r}"
+        return str(self.as_subject())
+
+    def as_subject(self) -> Subject:
+        return Subject(self.kind, self.name)
 
 
 class QueueSpec(BundleSpec):
@@ -79,7 +88,7 @@ class QueueSpec(BundleSpec):
         capacity: int | None,
         first_channel: int,
     ) -> None:
-        super().__init__(number, name, "queue", writer, [])
+        super().__init__(number, name, QUEUE, writer, [])
         self.writer = writer
         self.readers = readers
         self.carries = carries
@@ -89,11 +98,13 @@ class QueueSpec(BundleSpec):
 
 
 class SubteamSpec(BundleSpec):
-    """A team that is made while the job runs, and so is in no graph."""
+    """A team that is made while the job runs, and so is in no graph.
 
-    def __init__(self, number: int, name: str, ranks: Sequence[int], kind: str = "team") -> None:
-        super().__init__(number, name, "team", None, [])
-        self.kind = kind
+    All its members give it one `number`, which tells it from others of the same name and ranks.
+    """
+
+    def __init__(self, number: int, name: str, ranks: Sequence[int], kind: str = TEAM) -> None:
+        super().__init__(number, name, kind, None, [])
         self.ranks = ranks
 
 
@@ -104,8 +115,9 @@ BUNDLE_KINDS = {
     "gatherer": (False, "gather"),
     "reducer": (False, "reduce"),
     "selector": (False, "select"),
-    "queue": (True, "send"),
-    "team": (False, ""),
+    QUEUE: (True, "send"),
+    TEAM: (False, ""),
+    COMMUNICATOR: (False, ""),
 }
 
 

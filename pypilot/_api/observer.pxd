@@ -5,7 +5,9 @@ cimport cython
 cdef class Call:
     cdef readonly object name, subject, format
     cdef readonly tuple arguments
-    cdef public Py_ssize_t size, item
+    cdef public Py_ssize_t size, item, record
+    cdef public bint is_collective, is_early, is_poll
+    cdef public object sends, expects, completes, received
     cdef public object neighbours, place, result, error
     cdef list _observers, _tokens
 

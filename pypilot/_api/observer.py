@@ -1,15 +1,20 @@
 """The one hook through which a job's calls and events are observed, as a trace does."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import TracebackType
 from typing import Any
 
 from pypilot._api.graph import BundleSpec, ChannelSpec
+from pypilot._base.failure import Failure
 from pypilot._deadlock.analysis import Snapshot
+
+Tag = int | str | None
+# A message by index: the peer's rank in the job, the tag, and the bytes or -1 if they are unknown.
+Message = tuple[int, Tag, int]
 
 
 class Call:
-    """One call on a channel or bundle. As a context manager, it tells the observers of itself."""
+    """One call on a channel, bundle or team. As a context manager, it tells the observers."""
 
     def __init__(
         self,
@@ -32,6 +37,18 @@ class Call:
         self.neighbours: tuple[int, ...] | None = None
         # The line that a team's messages name, packed. A replay puts the recorded one here.
         self.place = b""
+        # A call on a team sets these before it begins. It is collective if all members make it,
+        # early if it only begins what a later call completes, and a poll if it never waits.
+        self.is_collective, self.is_early, self.is_poll = True, False, False
+        self.sends: Sequence[Message] = ()
+        # The rank and tag that a receive or a probe looks for. None stands for any.
+        self.expects: tuple[int | None, Tag] | None = None
+        # The early calls that it waits for. One that takes any of several sets this as it ends.
+        self.completes: Sequence[Call] = ()
+        # This is set before the call ends, or before the call that completes it does.
+        self.received: Sequence[Message] = ()
+        # Which record of the trace an early call has.
+        self.record = -1
         self.result: Any = None
         self.error: Exception | None = None
         self._observers = observers
@@ -73,10 +90,13 @@ class Observer:
     def note(self, text: str) -> None:
         """The program called `pilot.log`."""
 
-    def failed(self, report: str) -> None:
+    def lost_track(self, team: BundleSpec) -> None:
+        """The team has messages that no call has shown, so its own cannot be paired."""
+
+    def failed(self, failure: Failure) -> None:
         """This process is ending the job. Any thread may say so."""
 
-    def deadlocked(self, stuck: Mapping[int, Snapshot], report: str) -> None:
+    def deadlocked(self, stuck: Mapping[int, Snapshot], failure: Failure) -> None:
         """This process found a deadlock, and is the one that reports it."""
 
     def finished(self) -> None:

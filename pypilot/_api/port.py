@@ -7,6 +7,7 @@ from pypilot._api.context import Context
 from pypilot._api.graph import ChannelSpec, Process
 from pypilot._api.observer import Call
 from pypilot._base.errors import ChannelClosed, FormatMismatch, PilotError
+from pypilot._base.mismatch import side_by_side
 from pypilot._base.place import user_place
 from pypilot._format.codec import Codec
 from pypilot._format.function_names import DIGEST_NOTE
@@ -247,19 +248,16 @@ class Port:
 
     def _mismatch(self, content: bytes, codec: Codec) -> FormatMismatch:
         theirs, ours = note_of(content), codec.note
-        who = f"{self._spec.writer.name} wrote", f"{self._spec.reader.name} reads"
-        texts = f'"{theirs.text}"', f'"{ours.text}"'
-        left, middle = max(map(len, who)), max(map(len, texts))
+        here = f"{ours.description}, at {user_place()}"
+        sides = [
+            (f"{self._spec.writer.name} wrote", f'"{theirs.text}"', theirs.description),
+            (f"{self._spec.reader.name} reads", f'"{ours.text}"', here),
+        ]
         advice = "Use the same format at both ends."
         if any(field.function for field in codec.fields):
             advice = "Use the same format and the same function at both ends."
             advice += f" {DIGEST_NOTE}" * ("#" in theirs.description + ours.description)
-        return FormatMismatch(
-            f"format mismatch on {self._spec}\n"
-            f"  {who[0]:{left}}  {texts[0]:{middle}}  {theirs.description}\n"
-            f"  {who[1]:{left}}  {texts[1]:{middle}}  {ours.description}, at {user_place()}\n"
-            f"{advice}"
-        )
+        return FormatMismatch(side_by_side(f"format mismatch on {self._spec}", sides, advice))
 
 
 class FormatPort(Port):

@@ -17,6 +17,8 @@ class FormatMismatch(FormatError):
     """The reader's format is not the writer's. The message stays on its channel."""
 
     __module__ = "pypilot"
+    # The team whose members disagree, if they do.
+    _team: object = None
 
 
 class Deadlock(PilotError):

@@ -10,11 +10,11 @@ import _thread
 import contextlib
 import json
 import os
-import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
 
+from pypilot._base import stderr
 from pypilot._os.procfs import stat_fields
 
 TERM_SECONDS = 10.0
@@ -148,9 +148,9 @@ def _outwait(path: Path) -> None:
             return
         if waited > 1.5 * _RENEWAL_SECONDS and not has_told:
             has_told = True
-            sys.stderr.write(
-                f"pypilot: waiting up to {TERM_SECONDS:g} s to be sure that "
-                f"{holder or 'the process'}, which held {path}, has ended\n"
+            stderr.say(
+                f"waiting up to {TERM_SECONDS:g} s to be sure that "
+                f"{holder or 'the process'}, which held {path}, has ended"
             )
         time.sleep(0.1)
 

@@ -1,6 +1,5 @@
 """One line on standard error that says how far a job has come."""
 
-import contextlib
 import math
 import sys
 import time
@@ -8,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Self
 
+from pypilot._base import stderr
 from pypilot._base.units import format_duration, format_size
 
 _REDRAW_SECONDS = 0.2
@@ -36,7 +36,7 @@ class _Line:
     def abandon(self) -> None:
         """Leave the cursor where an error's message can begin."""
         if self._redraws:
-            _tell("\n")
+            stderr.write("\n")
 
     def _pause(self, elapsed: float) -> float:
         if self._redraws:
@@ -46,7 +46,7 @@ class _Line:
     def _write(self, parts: tuple[str, ...], end: str) -> None:
         text = f"{self._label}: {', '.join(parts)}"
         self.width = max(self.width, len(text))
-        _tell((f"\r{text:{self.width}}" if self._redraws else text) + end)
+        stderr.write((f"\r{text:{self.width}}" if self._redraws else text) + end)
 
 
 class Progress:
@@ -157,13 +157,6 @@ class LoadProgress:
         elif self._done < self._total:
             left = elapsed * (self._total - self._done) / self._done
             self._line.show(elapsed, f"{100 * self._done // self._total}%", _time_left(left))
-
-
-def _tell(text: str) -> None:
-    # A closed terminal is no reason to lose the job.
-    with contextlib.suppress(OSError, ValueError, AttributeError):
-        sys.stderr.write(text)
-        sys.stderr.flush()
 
 
 def _rate(per_second: float) -> str:

@@ -1,8 +1,8 @@
 """The `pypilot` command."""
 
 import os
-import sys
 
+from pypilot._base import stderr
 from pypilot._base.options import arguments_as_typed
 
 
@@ -29,7 +29,7 @@ def _run(command: list[str], size: int | None) -> None:
         refuse_copies("run")
         status = run_job(command, size)
     except LaunchError as error:
-        print(f"Error: {error}", file=sys.stderr, flush=True)
+        stderr.write(f"Error: {error}\n")
         status = error.exit_code
     except KeyboardInterrupt:
         status = INTERRUPTED

@@ -12,6 +12,7 @@ however old the snapshots are and whatever messages are on their way.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from pypilot._base.subject import QUEUE, Subject
 from pypilot._deadlock.causes import Wait, able_to_go_on
 
 # Messages and the close, from the writer. Messages taken, from the reader. Go-aheads, from a hub.
@@ -33,13 +34,13 @@ class Need(NamedTuple):
 
 class Call(NamedTuple):
     name: str
-    subject: str
+    subject: Subject
     format: str | None
     place: str
 
     @property
     def is_on_queue(self) -> bool:
-        return self.subject.startswith("queue")
+        return self.subject.kind == QUEUE
 
 
 class Attendance(NamedTuple):

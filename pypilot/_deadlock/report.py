@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
+from pypilot._base.failure import DEADLOCK_STATUS, Failure, Kind
 from pypilot._deadlock.analysis import (
     BEGUN,
     GO_AHEADS,
@@ -39,11 +40,12 @@ class Names(NamedTuple):
     channels: Sequence[str]
 
 
-def deadlock_report(stuck: Mapping[int, Snapshot], names: Names, unbuffered: bool) -> str:
+def deadlock_failure(stuck: Mapping[int, Snapshot], names: Names, unbuffered: bool) -> Failure:
     """The causes come first, with their advice, and then those who are stuck behind them."""
     blocking, causes = blocking_needs(stuck), find_causes(waits_of(stuck))
     count = "1 process waits" if len(stuck) == 1 else f"{len(stuck)} processes wait"
-    lines = [f"pypilot: deadlock: {count} for something that can never happen"]
+    event = f"deadlock: {count} for something that can never happen"
+    lines: list[str] = []
     leading = set(causes.processes or stuck)
     order = dict.fromkeys([*causes.processes, *sorted(stuck)])
     behind: list[str] = []
@@ -55,24 +57,26 @@ def deadlock_report(stuck: Mapping[int, Snapshot], names: Names, unbuffered: boo
     lines += [f"{_CYCLE}: {_path(cycle, names)}." for cycle in cycles]
     if more := len(causes.cycles) - len(cycles):
         lines[-1] += f" There {'is 1 more cycle' if more == 1 else f'are {more} more cycles'}."
-    lines += dict.fromkeys(
-        _cycle_advice([stuck[rank] for rank in cycle], unbuffered) for cycle in cycles
+    advice = list(
+        dict.fromkeys(
+            _cycle_advice([stuck[rank] for rank in cycle], unbuffered) for cycle in cycles
+        )
     )
-    lines += _abandonment_advice(
+    advice += _abandonment_advice(
         [need for rank in causes.deserted for need in blocking[rank] if need.hopeless], names
     )
-    return "\n".join([*lines, _CONSEQUENCES, *behind] if behind else lines)
+    details = "\n".join([*lines, *advice, *([_CONSEQUENCES, *behind] if behind else [])])
+    return Failure(Kind.DEADLOCK, "", event, details, DEADLOCK_STATUS, advice="\n".join(advice))
 
 
 def advice_in(report: str) -> str:
-    """A trace stores the report whole. Its waits are indented, and so is code in its advice."""
+    """A trace of version 1 or 2 stores only the whole report, in which the waits are indented."""
     lines = dropwhile(lambda line: line.startswith((" ", _CYCLE)), report.splitlines()[1:])
     return "\n".join(takewhile(lambda line: line != _CONSEQUENCES, lines))
 
 
 def call_text(call: Call) -> str:
-    is_on_team = call.subject.startswith("team")
-    return f"{call.name}({(call.format or '') if is_on_team else _shown_format(call)})"
+    return f"{call.name}({(call.format or '') if call.subject.is_team else _shown_format(call)})"
 
 
 def listed(names: Sequence[str], conjunction: str = "and") -> str:
@@ -108,12 +112,14 @@ def _wait_lines(
 ) -> list[str]:
     call = group[0].call
     who = listed([names.processes[snapshot.rank] for snapshot in group])
-    subjects = listed([snapshot.call.subject for snapshot in group])
-    terms = call.format if group[0].attendance else _shown_format(call)
-    lines = [f"  {who} in {call.name}({terms}) on {subjects}, at {call.place}"]
+    subjects = listed([str(snapshot.call.subject) for snapshot in group])
+    lines = [f"  {who} in {call_text(call)} on {subjects}, at {call.place}"]
     if held_by := [need for snapshot in group for need in needs[snapshot.rank]]:
         lines.append(f"    {_what_is_awaited(group, held_by, names)}")
-    return lines
+    notes = dict.fromkeys(snapshot.note for snapshot in group if snapshot.note)
+    return lines + [
+        f"    {line}" for note in list(notes)[:_MOST_NAMED] for line in note.split("\n")
+    ]
 
 
 def _shown_format(call: Call) -> str:
@@ -126,7 +132,7 @@ def _what_is_awaited(group: Sequence[Snapshot], needs: Sequence[Need], names: Na
     peers = listed([names.processes[need.peer] for need in needs], conjunction)
     action = ACTIONS[needs[0].counter[1]]
     text = f"{'waits' if len(group) == 1 else 'wait'} for {peers} {action}"
-    if not group[0].call.subject.startswith(("channel", "queue", "team")):
+    if group[0].call.subject.is_bundle:
         text += f" on {listed([repr(names.channels[n.counter[0]]) for n in needs], conjunction)}"
     if finished := sorted({need.peer for need in needs if need.hopeless}):
         who = listed([names.processes[rank] for rank in finished])

@@ -43,7 +43,7 @@ class Answer(NamedTuple):
 
     seed: int
     status: int
-    report: str
+    cause: str
     parcels: dict[tuple[str, int], bytes]
     posts: int
 
@@ -58,8 +58,7 @@ class Answer(NamedTuple):
                 return unpacked_failure(parcel)
         if not self.status:
             return None
-        report = self.report.removeprefix("pypilot: ")
-        return PilotError(report or f"a simulated process exited with status {self.status}.")
+        return PilotError(self.cause or f"a simulated process exited with status {self.status}.")
 
 
 def call(

@@ -8,7 +8,9 @@ import socket
 import sys
 from typing import NoReturn
 
+from pypilot._base import stderr
 from pypilot._base.errors import PilotError
+from pypilot._base.failure import Failure
 from pypilot._debug.caller import Answer, Request
 from pypilot._debug.check import explore
 from pypilot._debug.parcels import packed, packed_failure
@@ -18,7 +20,7 @@ from pypilot._debug.rank import Part, Simulated, become_rank
 from pypilot._debug.scheduler import Outcome, Scheduler
 from pypilot._job.settings import Settings
 from pypilot._runtime.exit_hooks import hooks
-from pypilot._runtime.failure import Failure, failure_of, is_success
+from pypilot._runtime.failure import failure_of, is_success
 from pypilot._runtime.job import Job
 from pypilot._runtime.output import flush_output, rescue_output
 
@@ -60,7 +62,7 @@ def serve_calls(settings: Settings) -> int:
             mode = _Called(Part(run, rank, line, terminal))
             become_rank(mode, functools.partial(mode.call, request))
 
-        return Scheduler(run, begin, lambda text: print(f"pypilot: {text}", file=sys.stderr)).run()
+        return Scheduler(run, begin, stderr.say).run()
 
     answers = []
     chosen = [settings._replace(seed=seed) for seed in request.seeds]
@@ -72,7 +74,7 @@ def serve_calls(settings: Settings) -> int:
     for run, ended in runs:
         if chosen:
             preloader.load(sorted(ended.imported))
-        answers.append(Answer(run.seed, ended.status, ended.report, ended.parcels, ended.posts))
+        answers.append(Answer(run.seed, ended.status, ended.cause, ended.parcels, ended.posts))
         if ended.status and not chosen:
             break
     flush_output()

@@ -10,6 +10,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import IO, NoReturn
 
+from pypilot._base import stderr
+from pypilot._base.failure import INTERRUPT_STATUS
 from pypilot._base.place import shortened
 from pypilot._base.words import counted, listed, printable
 from pypilot._debug.leftovers import clear_away
@@ -20,7 +22,6 @@ from pypilot._debug.scheduler import Outcome, Scheduler
 from pypilot._job.advice import simulate_command
 from pypilot._job.program import Program
 from pypilot._job.settings import Settings
-from pypilot._runtime.failure import INTERRUPT_STATUS
 
 # If no call's answer depends on timing, a check may end after this many runs and seconds.
 _FEWEST_RUNS = 5
@@ -57,15 +58,15 @@ def check(
                 sys.stderr.buffer.write(_contents(errors))
                 verb = "was interrupted" if outcome.status == INTERRUPT_STATUS else "failed"
                 if passed.left:
-                    _say(f"pypilot: this run found what an earlier one left: {passed.left}.")
-                _say(
-                    f"{outcome.report}\npypilot: run {number} of {settings.runs} {verb}. To repeat "
-                    f"it:\n  {simulate_command(one, program, names_seed=True)}".lstrip()
-                )
+                    stderr.say(f"this run found what an earlier one left: {passed.left}.")
+                if outcome.cause:
+                    stderr.say(outcome.cause)
+                command = simulate_command(one, program, names_seed=True)
+                stderr.say(f"run {number} of {settings.runs} {verb}. To repeat it:\n  {command}")
                 return outcome.status
             if not outcome.has_job:
-                _say(
-                    "pypilot: the program ended without a job, so there is nothing to check. "
+                stderr.say(
+                    "the program ended without a job, so there is nothing to check. "
                     "Only one that calls pi.configure() or pi.spmd() can be checked."
                 )
                 return 1
@@ -99,9 +100,9 @@ class _Passed:
         self.depends_on_timing |= outcome.depends_on_timing
         self._has_long_timeout |= outcome.has_long_timeout
         for line in errors.splitlines():
-            if line.startswith(b"pypilot: warning") and line not in self._warnings:
+            if line.startswith(stderr.WARNING.encode()) and line not in self._warnings:
                 self._warnings.add(line)
-                _say(f"{line.decode(errors='replace')} (seed {run.seed})")
+                stderr.write(f"{line.decode(errors='replace')} (seed {run.seed})\n")
         lines = printed.splitlines()
         if self._runs == 1:
             self._first = run, lines
@@ -162,7 +163,7 @@ def _run_unseen(
         become_rank(Simulated(Part(settings, rank, line, None)), run)
 
     def note(text: str) -> None:
-        _say(f"pypilot: with seed {settings.seed}, {text}")
+        stderr.say(f"with seed {settings.seed}, {text}")
 
     return Scheduler(settings, begin, note).run()
 
@@ -179,7 +180,3 @@ def _rewind_input() -> None:
 
 def _contents(file: IO[bytes]) -> bytes:
     return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0)
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

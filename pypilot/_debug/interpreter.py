@@ -11,9 +11,10 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import NoReturn
 
+from pypilot._base import stderr
+from pypilot._base.failure import INTERRUPT_STATUS
 from pypilot._base.place import is_internal
 from pypilot._runtime.exit_hooks import hooks
-from pypilot._runtime.failure import INTERRUPT_STATUS
 from pypilot._runtime.output import flush_output
 
 _libc = ctypes.PyDLL(None)
@@ -30,7 +31,7 @@ def run_as_python_does(
     except SystemExit as request:
         if request.code is None or isinstance(request.code, int):
             return (request.code or 0) % 256
-        print(request.code, file=sys.stderr)
+        stderr.write(f"{request.code}\n")
         return 1
     except BaseException as error:
         trace = error.__traceback__

@@ -10,7 +10,7 @@ from typing import Any
 import cloudpickle
 
 from pypilot._base.errors import Deadlock, PilotError
-from pypilot._runtime.failure import Failure
+from pypilot._base.failure import Failure, Kind
 
 
 class ProcessReport(Exception):
@@ -42,7 +42,7 @@ def packed_failure(failure: Failure) -> bytes:
         for form in (error, *((type(error), *rest) for rest in _states(error))):
             with contextlib.suppress(Exception):
                 forms.append(packed(form))
-    return pickle.dumps((failure.report, failure.gist == "deadlock", forms))
+    return pickle.dumps((failure.text, failure.kind, forms))
 
 
 def _states(error: BaseException) -> list[tuple[object, object]]:
@@ -50,8 +50,7 @@ def _states(error: BaseException) -> list[tuple[object, object]]:
 
 
 def unpacked_failure(parcel: bytes) -> BaseException:
-    report, is_deadlock, forms = pickle.loads(parcel)
-    text = report.removeprefix("pypilot: ")
+    text, kind_of_failure, forms = pickle.loads(parcel)
     for form in forms:
         with contextlib.suppress(Exception):
             error = pickle.loads(form)
@@ -63,4 +62,4 @@ def unpacked_failure(parcel: bytes) -> BaseException:
             assert isinstance(error, BaseException)
             error.__cause__ = ProcessReport(text)
             return error
-    return Deadlock(text) if is_deadlock else PilotError(text)
+    return Deadlock(text) if kind_of_failure is Kind.DEADLOCK else PilotError(text)

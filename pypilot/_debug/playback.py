@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn, Protocol
 
 from pypilot._api.observer import Call, Observer
+from pypilot._base.failure import Failure
 from pypilot._debug.tape_reader import Record, TapeFile
 from pypilot._job.tape import format as kinds
 from pypilot._job.tape.format import EXTENT, SENDING, bulk_file
@@ -185,7 +186,7 @@ class Playback(Observer):
             recorded = spelled(*json.loads(self._sites[record.number]))
         self.stops.at_other_call(self.call, recorded)
 
-    def failed(self, report: str) -> None:
+    def failed(self, failure: Failure) -> None:
         self.is_over = True
 
     def finished(self) -> None:

@@ -12,7 +12,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 from pypilot._api.observer import Call, Observer
+from pypilot._base import stderr
 from pypilot._base.errors import PilotError
+from pypilot._base.failure import Failure, Kind
+from pypilot._base.subject import QUEUE
 from pypilot._debug.file_changes import watch_children, watch_files
 from pypilot._debug.interpreter import exit_as_c_does, finish_as_python_does, run_as_python_does
 from pypilot._debug.world import WorldGuard
@@ -24,7 +27,6 @@ from pypilot._job.program import Program
 from pypilot._job.settings import Settings
 from pypilot._os.signals import die_with_parent
 from pypilot._runtime.exit_hooks import hooks
-from pypilot._runtime.failure import Failure
 from pypilot._runtime.job import Job
 from pypilot._runtime.output import buffer_by_line, print_last_words
 from pypilot._transport import wire
@@ -73,7 +75,7 @@ class Simulated(modes.Mode):
     def _refuse(self, why: str) -> NoReturn:
         who = hooks.job.context.who if hooks.job else f"rank {self.part.rank}"
         try:
-            self.report(None, Failure(f"pypilot: {who} {why}", 1, why))
+            self.report(None, Failure(Kind.EXIT, who, why))
             self.link.tell("abort", 1)
         finally:
             os._exit(1)
@@ -111,7 +113,7 @@ class Simulated(modes.Mode):
     def report(self, job: Job | None, failure: Failure) -> None:
         settings = self.part.settings
         if failure.error:
-            failure = failure._replace(report=failure.report + self.world.hint)
+            failure = failure.with_lines(self.world.hint.lstrip())
         if settings.task == "check" or settings.pdb:
             print_last_words(failure.report)
             self._debug(failure.error)
@@ -161,10 +163,10 @@ class _TimingWatch(Observer):
     def end(self, call: Call, token: None) -> None:
         if self._has_told:
             return
-        kind = getattr(call.subject, "kind", "")
+        kind = call.subject.kind
         # A gather raises for the first channel on which it sees something wrong.
         has_chosen_an_error = call.error is not None and kind in ("gatherer", "reducer")
-        if call.name in _CALLS_THAT_LOOK or kind == "queue" or has_chosen_an_error:
+        if call.name in _CALLS_THAT_LOOK or kind == QUEUE or has_chosen_an_error:
             self._has_told = True
             self._link.tell("depends_on_timing")
 
@@ -210,7 +212,7 @@ def _start_afresh(part: Part, program: Program) -> NoReturn:
             program.words[0], program.words, os.environ | {modes.PART_VARIABLE: json.dumps(part)}
         )
     except OSError as error:
-        print_last_words(f"pypilot: cannot run {program.words[0]}: {error.strerror}.")
+        print_last_words(f"{stderr.PREFIX}cannot run {program.words[0]}: {error.strerror}.")
         os._exit(126)
 
 

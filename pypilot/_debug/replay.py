@@ -9,6 +9,8 @@ from typing import Any, NoReturn
 
 from pypilot._api.context import Phase
 from pypilot._api.observer import Call
+from pypilot._base import stderr
+from pypilot._base.failure import DEADLOCK_STATUS, Failure, Kind, text_of_stored
 from pypilot._base.place import shortened, user_place
 from pypilot._debug.file_changes import watch_files
 from pypilot._debug.interpreter import run_as_python_does
@@ -24,7 +26,6 @@ from pypilot._job.program import Program
 from pypilot._job.settings import Settings
 from pypilot._job.tape.recording import digest_of_graph
 from pypilot._job.tape.writer import site_of
-from pypilot._runtime.failure import DEADLOCK_STATUS, Failure
 from pypilot._runtime.job import Job
 from pypilot._runtime.output import print_last_words
 from pypilot._trace.folder import earlier_traces, run_in
@@ -53,11 +54,11 @@ def replay(settings: Settings, program: Program) -> int:
     if mode.jobs_started >= max(mode.tapes):
         if not status:
             text, status = mode.verdict()
-            print_last_words(f"pypilot: {text}")
+            print_last_words(f"{stderr.PREFIX}{text}")
         return status
     # A failure has given its own reason.
     why = "" if status else f" {_WHY_IT_DIFFERS}"
-    print_last_words(f"pypilot: the program has ended before its recorded job.{why}")
+    print_last_words(f"{stderr.PREFIX}the program has ended before its recorded job.{why}")
     return status or DIFFERS_STATUS
 
 
@@ -158,7 +159,7 @@ class Replayed(modes.Mode):
     def stop(self, text: str, status: int) -> NoReturn:
         self._is_stopping = True
         try:
-            self.report(None, Failure(f"pypilot: {text}", status, text))
+            self.report(None, Failure(Kind.EXIT, "", text, status=status))
         finally:
             os._exit(status)
 
@@ -182,7 +183,7 @@ class _Stops:
         elif self._tape.is_damaged or (trace and self._recorded(trace, self.playback.calls + 1)):
             cause = f"{self._tape.path} is damaged from there on."
         elif trace and trace.deadlock:
-            cause = f"The job then ended in a {trace.deadlock.report.removeprefix('pypilot: ')}"
+            cause = f"The job then ended in a {text_of_stored(trace.deadlock.report)}"
             is_stuck = any(wait.process == self._context.rank for wait in trace.deadlock.waits)
             status = DEADLOCK_STATUS if is_stuck else status
         elif trace and trace.failures:
@@ -199,7 +200,7 @@ class _Stops:
     def at_old_failure(self, call: Call | None, report: str) -> NoReturn:
         self._mode.stop(
             f"the recording of {self._context.who} ends {_where(call)}.\nThe recorded run did not "
-            f"get so far, since {report.removeprefix('pypilot: ')}",
+            f"get so far, since {text_of_stored(report)}",
             ENDS_STATUS,
         )
 

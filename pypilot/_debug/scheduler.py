@@ -12,13 +12,13 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from pypilot._base.failure import DEADLOCK_STATUS, INTERRUPT_STATUS
 from pypilot._debug.held_data import HeldData
 from pypilot._debug.order import Order
 from pypilot._debug.turns import Seat, Turns
 from pypilot._job.settings import Settings
 from pypilot._os.signals import WakeupPipe, signal_name
 from pypilot._runtime import stall_watch
-from pypilot._runtime.failure import DEADLOCK_STATUS, INTERRUPT_STATUS
 from pypilot._runtime.picture import COMPUTING, FINISHED, POLLING, WAITING, Report
 from pypilot._transport import wire
 
@@ -38,8 +38,8 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 @dataclass
 class Outcome:
     status: int = 0
-    # The scheduler's own, where no rank could report.
-    report: str = ""
+    # Why the scheduler ended the run, where no rank could report.
+    cause: str = ""
     # What the ranks have handed over for `pypilot.testing`, by kind and rank.
     parcels: dict[tuple[str, int], bytes] = field(default_factory=dict)
     # How many envelopes and pieces of bulk data were sent in all.
@@ -430,11 +430,11 @@ class Scheduler:
         self._remove(rank)
         return _status_of(rank.pid) if rank.pid else 0
 
-    def _fail(self, status: int, report: str = "") -> None:
+    def _fail(self, status: int, cause: str = "") -> None:
         if not self._is_over:
             self._is_over = True
             self._outcome.status = status
-            self._outcome.report = report and f"pypilot: {report}"
+            self._outcome.cause = cause
 
     def _end_all(self) -> None:
         """Let each paused rank write out what it has printed, and leave no process behind."""

@@ -9,12 +9,13 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
+from pypilot._base import stderr
+from pypilot._base.failure import INTERRUPT_STATUS
 from pypilot._debug.preload import Preloader
 from pypilot._debug.rank import FallbackWorker, Part, Simulated, become_rank
 from pypilot._debug.scheduler import Scheduler
 from pypilot._job.program import Program, program_of
 from pypilot._job.settings import Settings
-from pypilot._runtime.failure import INTERRUPT_STATUS
 
 
 def serve(request: str, words: Sequence[str]) -> int:
@@ -50,9 +51,9 @@ def _simulate(settings: Settings, run: Program | Callable[[], object]) -> int:
     def begin(rank: int, line: int) -> NoReturn:
         become_rank(kind(Part(settings, rank, line, terminal)), run)
 
-    outcome = Scheduler(settings, begin, lambda text: _say(f"pypilot: {text}")).run()
-    if outcome.report:
-        _say(outcome.report)
+    outcome = Scheduler(settings, begin, stderr.say).run()
+    if outcome.cause:
+        stderr.say(outcome.cause)
     return outcome.status
 
 
@@ -77,7 +78,3 @@ def _allow_many_files() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pypilot._base.errors import FormatError, FormatMismatch
+from pypilot._base.mismatch import side_by_side
 from pypilot._base.place import user_place
 from pypilot._base.quoting import shown
 from pypilot._format.array_traits import in_order
@@ -53,13 +54,14 @@ class Filling:
             sent = "an array that cannot be read into another"
             if outline:
                 sent = f"an array of {np.dtype(outline.dtype)} with shape {outline.shape}"
-            raise FormatMismatch(
-                f"out= does not match the message on {self._source}\n"
-                f"  the message is {sent}\n"
-                f"  out= is an array of {out.dtype} with shape {out.shape}, at {user_place()}\n"
+            heading = f"out= does not match the message on {self._source}"
+            wanted = f"out= is an array of {out.dtype} with shape {out.shape}, at {user_place()}"
+            advice = (
                 "Give an array of the same shape and dtype, or read without out=. "
                 "The message is still there."
             )
+            sides = [[f"the message is {sent}"], [wanted]]
+            raise FormatMismatch(side_by_side(heading, sides, advice))
         rooms = rooms_for(content)
         self._target = target = in_order(out, outline.order)
         return [bytes_of(np.asarray(target))] if rooms and target.flags.c_contiguous else rooms

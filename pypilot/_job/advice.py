@@ -3,17 +3,17 @@
 import shlex
 
 from pypilot._api.context import Phase
+from pypilot._base.failure import Failure, Kind
 from pypilot._base.place import shortened
 from pypilot._base.words import printable
 from pypilot._job.program import Program, is_a_cell, own_program
 from pypilot._job.settings import LONGEST_TURN, RACE_TIMEOUTS, Settings
-from pypilot._runtime.failure import INTERRUPT_STATUS, Failure
 from pypilot._runtime.job import Job
 
 
 def with_advice(job: Job | None, failure: Failure, settings: Settings | None = None) -> str:
     """Return the report, with the line if it is about a process that was running."""
-    if not job or job.context.phase is not Phase.RUNNING or failure.status == INTERRUPT_STATUS:
+    if not job or job.context.phase is not Phase.RUNNING or failure.kind is Kind.INTERRUPT:
         return failure.report
     context, program, first = job.context, own_program(), ""
     if is_a_cell():

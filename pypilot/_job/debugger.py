@@ -8,6 +8,7 @@ from collections.abc import Callable
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any
 
+from pypilot._base import stderr
 from pypilot._base.place import is_internal, user_place
 from pypilot._runtime.exit_hooks import hooks
 from pypilot._runtime.output import flush_output
@@ -82,14 +83,12 @@ def _watch_breakpoints(obstacle: Callable[[], str | None]) -> None:
         if not (reason := obstacle()):
             import pdb
 
-            sys.stderr.write(f"pypilot: {who} has stopped at breakpoint(), at {place}\n")
+            stderr.say(f"{who} has stopped at breakpoint(), at {place}")
             flush_output()
             pdb.Pdb().set_trace(frame)
         elif place not in passed:
             passed.add(place)
-            sys.stderr.write(
-                f"pypilot: warning: {who} goes past breakpoint() at {place}, since {reason}\n"
-            )
+            stderr.warn(f"{who} goes past breakpoint() at {place}, since {reason}")
 
     sys.breakpointhook = on_breakpoint
 

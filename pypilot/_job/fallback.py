@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from pypilot._base import stderr
 from pypilot._base.errors import PilotError
 from pypilot._job.program import is_a_cell, own_program, started_program
 from pypilot._runtime.exit_hooks import hooks
@@ -93,9 +94,9 @@ class Fallback:
 
         size = len(job.context.graph.processes)
         if self._link is None:
-            sys.stderr.write(
-                f"pypilot: simulating {size} processes, one at a time. To run them at once, use "
-                f"`pypilot run -n {size}`.\n"
+            stderr.say(
+                f"simulating {size} processes, one at a time. To run them at once, use "
+                f"`pypilot run -n {size}`."
             )
             self._link = self._start_server()
         self._link.tell("grow", size)

@@ -8,11 +8,12 @@ from typing import Any, NoReturn
 from pypilot._api.context import Phase
 from pypilot._api.task_log import TaskLog
 from pypilot._base.errors import PilotError
+from pypilot._base.failure import Failure, Kind
 from pypilot._base.options import take_options
 from pypilot._job.launched import current_mode
 from pypilot._job.modes import Mode
 from pypilot._runtime.exit_hooks import hooks
-from pypilot._runtime.failure import Failure, failing_status, is_success, leave_forked_child
+from pypilot._runtime.failure import failing_status, is_success, leave_forked_child
 from pypilot._runtime.job import Job
 from pypilot._runtime.marks import marks
 
@@ -108,7 +109,7 @@ def task_log(job: Job, workers: Sequence[str]) -> TaskLog | None:
 
 def abort(job: Job, message: str, code: int, place: str) -> NoReturn:
     event = f"aborted the job at {place}: {message}"
-    job.aborter.fail(Failure(f"pypilot: {job.context.who} {event}", failing_status(code), event))
+    job.aborter.fail(Failure(Kind.EXIT, job.context.who, event, status=failing_status(code)))
 
 
 class Running:

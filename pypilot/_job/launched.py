@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from pypilot._base.failure import Failure
 from pypilot._job import modes
 from pypilot._job.fallback import Fallback, GrowingTransport
-from pypilot._runtime.failure import Failure
 from pypilot._runtime.job import Job
 from pypilot._runtime.output import print_last_words
 from pypilot._transport.interface import Transport

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from pypilot._base.errors import PilotError
+from pypilot._base.failure import Failure
 from pypilot._job.program import starting_folder
-from pypilot._runtime.failure import Failure
 from pypilot._runtime.job import Job
 from pypilot._runtime.output import print_last_words
 from pypilot._transport.interface import Transport

@@ -10,13 +10,13 @@ import json
 import os
 import re
 import sqlite3
-import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self, TypeVar
 
+from pypilot._base import stderr
 from pypilot._journal import lock, results
 from pypilot._journal.errors import JournalError
 
@@ -336,7 +336,7 @@ class Journal(JournalReader):
                     raise
             if not told:
                 cause = f"a program that holds a query open on {self.path}"
-                print(f"pypilot: waiting for {cause}", file=sys.stderr, flush=True)
+                stderr.say(f"waiting for {cause}")
                 told = True
 
 

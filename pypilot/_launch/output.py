@@ -6,17 +6,17 @@ a reader who is slow, such as a pager, does not keep `pypilot run` from followin
 """
 
 import codecs
-import contextlib
 import io
 import math
 import os
 import select
 import selectors
 import socket
-import sys
 import threading
 import time
 from collections.abc import Callable
+
+from pypilot._base.stderr import say
 
 Sink = Callable[[str], object]
 _Source = socket.socket | io.FileIO
@@ -28,11 +28,6 @@ _LONGEST_LINE = 1 << 24
 _PROMPT_SECONDS = 0.5
 # After the job, a connection stays open if its host is cut off, or a daemon has inherited it.
 _LAST_WAIT_SECONDS = 1.0
-
-
-def say(news: str) -> None:
-    with contextlib.suppress(OSError):
-        print(f"pypilot: {news}\n", end="", file=sys.stderr, flush=True)
 
 
 class _Stream:

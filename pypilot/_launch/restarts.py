@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from pypilot._base import options
+from pypilot._base.stderr import say
 from pypilot._base.words import counted, listed
 from pypilot._launch import hosts
 from pypilot._launch.attempt import Attempt, Launch, Signals, capture
 from pypilot._launch.launcher import Launcher, LaunchError, available_cores, choose_launcher
-from pypilot._launch.output import say
 from pypilot._os.invitation import RESTART
 
 _LOST_AFTER_SECONDS = 60.0

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 from pypilot._base.place import user_place
+from pypilot._base.subject import Spec
 from pypilot._deadlock.analysis import SENT, Attendance, Call, Counter, Need, Snapshot
 from pypilot._format.layout import SMALL_LIMIT
 from pypilot._format.raw_bytes import count_in
@@ -38,7 +39,7 @@ from pypilot._protocol.envelopes import (
 from pypilot._transport.interface import Transfer, Transport
 
 # The call's name, what it was called on, and its format.
-CallSite = tuple[str, object, str | None]
+CallSite = tuple[str, Spec, str | None]
 
 # A transfer that finishes no piece for this long has a stopped peer, and is waited for asleep.
 _STALLED_AFTER = 2.0
@@ -415,7 +416,7 @@ class Node:
         edition = self._edition, self._arrivals_on_links
         if wait.snapshot is None:
             name, subject, fmt = wait.site
-            call = Call(name, str(subject), fmt, user_place())
+            call = Call(name, subject.as_subject(), fmt, user_place())
         elif wait.snapshot[0] != edition:
             call = wait.snapshot[1].call
         else:

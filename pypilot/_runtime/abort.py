@@ -11,19 +11,13 @@ from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
 from pypilot._api.context import Context, Phase
+from pypilot._base.failure import INTERRUPT_STATUS, Failure, Kind
 from pypilot._base.place import user_place
 from pypilot._deadlock.analysis import Snapshot
-from pypilot._deadlock.report import Names, deadlock_report
+from pypilot._deadlock.report import Names, deadlock_failure
 from pypilot._protocol.deadlock_watch import DeadlockWatch
 from pypilot._runtime.activity import Activity
-from pypilot._runtime.failure import (
-    DEADLOCK_STATUS,
-    INTERRUPT_STATUS,
-    Failure,
-    failing_status,
-    failure_of,
-    users_stack,
-)
+from pypilot._runtime.failure import failing_status, failure_of, users_stack
 from pypilot._runtime.marks import marks
 from pypilot._runtime.output import print_last_words, rescue_output
 from pypilot._runtime.picture import COMPUTING, Report, picture
@@ -68,42 +62,42 @@ class Aborter:
 
     def on_overdue_interrupt(self) -> NoReturn:
         frame = sys._current_frames()[threading.main_thread().ident or 0]
-        report = f"pypilot: {self._context.who} was interrupted in a long call"
+        who, event = self._context.who, "was interrupted in a long call"
         self._on_interrupt(
-            Failure(f"{report}\n{users_stack(frame)}", INTERRUPT_STATUS, "interrupt")
+            Failure(Kind.INTERRUPT, who, event, users_stack(frame), INTERRUPT_STATUS)
         )
 
     def on_deadlock(self, stuck: dict[int, Snapshot]) -> NoReturn:
         mute_handlers()
-        report = deadlock_report(stuck, self._names(), self._context.options.unbuffered)
+        failure = deadlock_failure(stuck, self._names(), self._context.options.unbuffered)
         # The wait that found the deadlock holds the turn, and will never return.
         self._context.give_up_turn()
-        self._end(Failure(report, DEADLOCK_STATUS, "deadlock"), stuck)
+        self._end(failure, stuck)
 
     def on_c_exit(self, status: int) -> None:
         event = (
             f"was ended by a call of C's exit({status}) under {user_place()}. Fortran's STOP makes "
             "that call. Let the routine return instead."
         )
-        report = f"pypilot: {self._context.who} {event}"
+        failure = Failure(Kind.EXIT, self._context.who, event)
         if status % 256 == 0:
             self._is_in_c_exit = True
-            self.fail(Failure(report, 1, event))
+            self.fail(failure)
         # The launcher ends the job for this status, and the caller may be MPI itself.
         for observer in self._context.observers:
-            observer.failed(report)
-        print_last_words(report)
+            observer.failed(failure)
+        print_last_words(failure.report)
 
     def on_os_exit(self, status: int) -> NoReturn:
         event = (
             f"called os._exit({status}) at {user_place()}, in the middle of the job. Return from "
             "the process's function instead, or call pilot.abort() to end the job."
         )
-        self.fail(Failure(f"pypilot: {self._context.who} {event}", failing_status(status), event))
+        self.fail(Failure(Kind.EXIT, self._context.who, event, status=failing_status(status)))
 
     def fail(self, failure: Failure) -> NoReturn:
         for observer in self._context.observers:
-            observer.failed(failure.report)
+            observer.failed(failure)
         self._end(failure)
 
     @property
@@ -127,8 +121,8 @@ class Aborter:
                 else Report(rank, name, COMPUTING, note="no answer, as from a long C call")
                 for rank, name in enumerate(self._names().processes)
             ]
-            lines = [failure.report, "Where the processes were:", *picture(reports, [COMPUTING])]
-            failure = failure._replace(report="\n".join(lines))
+            lines = picture(reports, [COMPUTING])
+            failure = failure.with_lines("Where the processes were:", *lines)
         self.fail(failure)
 
     def _end(self, failure: Failure, stuck: dict[int, Snapshot] | None = None) -> NoReturn:
@@ -142,7 +136,7 @@ class Aborter:
             if may_be_one_of_many and self._another_reports(failure.gist):
                 self._linger(_TAKE_OVER_AFTER)
             for observer in self._context.observers if stuck else ():
-                observer.deadlocked(stuck or {}, failure.report)
+                observer.deadlocked(stuck or {}, failure)
         finally:
             try:
                 self._report(failure)

@@ -18,6 +18,7 @@ from typing import NamedTuple
 from pypilot._api.context import Context, Phase
 from pypilot._api.graph import BundleSpec, ChannelSpec
 from pypilot._base.place import is_internal, user_place
+from pypilot._base.subject import QUEUE
 from pypilot._deadlock.analysis import BEGUN, SENT, Attendance, Call, Counter, Need
 from pypilot._deadlock.report import ACTIONS, call_text
 from pypilot._runtime.picture import COMPUTING, FINISHED, POLLING, WAITING, Frame, Report, place_in
@@ -149,7 +150,7 @@ class Activity:
         if state == POLLING and (polls := self._recent_polls()):
             report = self._polling(report, polls)
         elif state == WAITING and wait:
-            call = Call(wait.site[0], str(wait.site[1]), wait.site[2], report.place)
+            call = Call(wait.site[0], wait.site[1].as_subject(), wait.site[2], report.place)
             report = _waiting(report, call, wait.needs(), wait.any_suffices)
             report, began = self._in_team(report, wait.attendance), wait.began or time.monotonic()
         elif was_interrupted and (last := node.interrupted_wait):
@@ -229,7 +230,7 @@ class Activity:
                     closed.append(channel)
                 else:
                     writers.add(channel.writer.rank)
-            if isinstance(subject, BundleSpec) and subject.kind == "queue" and subject.hub:
+            if isinstance(subject, BundleSpec) and subject.kind == QUEUE and subject.hub:
                 writers.add(subject.hub.rank)
         return report._replace(
             place=first.place,
@@ -259,7 +260,7 @@ def _waiting(report: Report, call: Call, needs: Iterable[Need], any_suffices: bo
         state=WAITING,
         place=call.place,
         call=call_text(call),
-        subjects=[call.subject],
+        subjects=[str(call.subject)],
         waits_for=sorted({need.peer for need in needs}),
         action=ACTIONS[needs[0].counter[1]] if needs else "",
         any_suffices=any_suffices,

@@ -15,10 +15,11 @@ from types import FrameType, TracebackType
 from typing import NamedTuple, NoReturn
 
 from pypilot._api.context import Phase
+from pypilot._base import stderr
+from pypilot._base.failure import Failure, Kind
 from pypilot._base.place import user_place
 from pypilot._runtime.c_exit import change_exit_status
 from pypilot._runtime.failure import (
-    Failure,
     exit_failure,
     failing_status,
     failure_of,
@@ -101,13 +102,13 @@ class ExitHooks:
     ) -> None:
         job = self.job
         if job and job.context.options.recording and not hasattr(sys, "ps1"):
-            job.note_late_failure(failure_of(error, job.context.who).report)
+            job.note_late_failure(failure_of(error, job.context.who))
         if isinstance(error, WrongLauncher):
             if launched_rank(os.environ):
                 # Rank 0 speaks for all, unless a launcher ends it first for this rank's exit.
                 time.sleep(_EXIT_PATIENCE)
             else:
-                print_last_words(f"pypilot: {error}")
+                print_last_words(f"{stderr.PREFIX}{error}")
         elif job is None or hasattr(sys, "ps1"):
             self._plain_excepthook(kind, error, trace)
         elif not job.is_alone and (job.is_active or not job.workers_exit):
@@ -137,14 +138,16 @@ class ExitHooks:
         del frame
         if job := self.job:
             failure = _failure(job, outcome, unseen_is_failure=False)
-            if report := self.late_failure():
-                print_last_words(f"pypilot: {report}")
+            if text := self.late_failure():
+                event, _, details = text.partition("\n")
+                late = Failure(Kind.EXIT, "", event, details)
+                print_last_words(late.report)
                 if not failure:
                     self._fails_late = True
-                    job.note_late_failure(f"pypilot: {report}")
+                    job.note_late_failure(late)
             if failure and not hasattr(sys, "ps1"):
                 after = f", after {outcome.handling}" if outcome and outcome.handling else ""
-                job.note_late_failure(failure.report + after)
+                job.note_late_failure(failure._replace(event=failure.event + after))
             if job.transport.is_usable():
                 self._conclude(job, outcome)
             usage.release()
@@ -182,7 +185,7 @@ class ExitHooks:
         deadline = transport.now() + _EXIT_PATIENCE if failure else None
         if not transport.wait(check.is_complete, deadline) or check.verdict().someone_starts:
             if failure:
-                job.aborter.fail(failure._replace(gist="early exit"))
+                job.aborter.fail(failure._replace(kind=Kind.EARLY_EXIT))
             # Those who start know this process's name, and report.
             usage.release()
             transport.wait(lambda: False, transport.now() + _EXIT_PATIENCE)
@@ -206,10 +209,9 @@ class ExitHooks:
             # A program that calls `exit` may mean to start nothing, as in a dry run.
             is_error = outcome == _ITS_END and not hasattr(sys, "ps1")
             self._fails_late |= is_error
-            sys.stderr.write(
-                f"pypilot: {'' if is_error else 'warning: '}the program declared processes, but "
-                "never called pilot.start() or pilot.run(), so none of them ran. Put MAIN's part "
-                "under `with pilot.start():`.\n"
+            (stderr.say if is_error else stderr.warn)(
+                "the program declared processes, but never called pilot.start() or pilot.run(), "
+                "so none of them ran. Put MAIN's part under `with pilot.start():`."
             )
 
 
@@ -219,10 +221,9 @@ def _failure(job: Job, outcome: _Exit | None, unseen_is_failure: bool) -> Failur
         return None if is_success(outcome.code) else exit_failure(who, *outcome[:2])
     # The program's own excepthook has printed this.
     if error := getattr(sys, "last_value", None):
-        return Failure(f"pypilot: {who} failed with {error!r}", 1, repr(error))
+        return Failure(Kind.EXIT, who, f"failed with {error!r}")
     if unseen_is_failure:
-        report = f"pypilot: {who} exited before PI_StopMain() or the end of its block"
-        return Failure(report, 1, report)
+        return Failure(Kind.EXIT, who, "exited before PI_StopMain() or the end of its block")
     return None
 
 

@@ -1,31 +1,20 @@
-"""Turns an exception into a report and an exit status."""
+"""Turns an exception into a `Failure`."""
 
 from __future__ import annotations
 
 import os
 import sys
 from types import FrameType, TracebackType
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
+from pypilot._base import stderr
 from pypilot._base.errors import FormatMismatch, PilotError
+from pypilot._base.failure import INTERRUPT_STATUS, MISMATCH_STATUS, Failure, Kind
 from pypilot._base.place import is_internal, shortened
-from pypilot._protocol.team.signature import is_disagreement
 from pypilot._runtime.output import flush_output
 
 if TYPE_CHECKING:
     import traceback
-
-DEADLOCK_STATUS = 24
-MISMATCH_STATUS = 32
-INTERRUPT_STATUS = 130
-
-
-class Failure(NamedTuple):
-    report: str
-    status: int
-    # Of the ranks that fail at one time with the same gist, only one prints its report.
-    gist: str
-    error: BaseException | None = None
 
 
 def is_success(code: object) -> bool:
@@ -40,7 +29,7 @@ def failing_status(code: object) -> int:
 
 def exit_failure(who: str, code: object, place: str) -> Failure:
     event = f"called sys.exit({code!r}) at {place}"
-    return Failure(f"pypilot: {who} {event}", failing_status(code), event)
+    return Failure(Kind.EXIT, who, event, status=failing_status(code))
 
 
 def failure_of(error: BaseException, who: str) -> Failure:
@@ -61,15 +50,10 @@ def failure_of(error: BaseException, who: str) -> Failure:
         del summary.stack[0]
     details = "".join(summary.format()).rstrip()
     if isinstance(error, KeyboardInterrupt):
-        report = f"pypilot: {who} was interrupted\n{details}"
-        return Failure(report, INTERRUPT_STATUS, "interrupt", error)
+        return Failure(Kind.INTERRUPT, who, "was interrupted", details, INTERRUPT_STATUS, error)
     if isinstance(error, FormatMismatch):
-        report = f"pypilot: format mismatch in {who}\n{details}"
-        # Many members of a team see one disagreement, each from its own line.
-        heading = str(error).partition("\n")[0]
-        gist = heading if is_disagreement(heading) else details
-        return Failure(report, MISMATCH_STATUS, gist, error)
-    return Failure(f"pypilot: {who} failed\n{details}", 1, details, error)
+        return Failure(Kind.MISMATCH, who, "format mismatch", details, MISMATCH_STATUS, error)
+    return Failure(Kind.EXCEPTION, who, "failed", details, 1, error)
 
 
 def in_one_line(error: BaseException) -> str:
@@ -99,8 +83,7 @@ def leave_forked_child(error: BaseException | None) -> NoReturn:
         os._exit(0)
     failure = failure_of(error, "a forked child")
     if not (isinstance(error, SystemExit) and isinstance(error.code, int)):
-        sys.stderr.write(f"{failure.report}\n")
-        flush_output()
+        stderr.write(f"{failure.report}\n")
     os._exit(failure.status)
 
 

@@ -2,19 +2,20 @@
 
 import math
 import os
-import sys
 import time
 from collections.abc import Callable
 from typing import NoReturn
 
 from pypilot._api.context import Context, Phase
 from pypilot._api.observer import Observer
+from pypilot._base import stderr
+from pypilot._base.failure import Failure, Kind
 from pypilot._base.place import user_place
 from pypilot._deadlock.exchange import Exchange, seniorities
 from pypilot._protocol.deadlock_watch import DeadlockWatch
 from pypilot._runtime.abort import Aborter
 from pypilot._runtime.activity import Activity
-from pypilot._runtime.failure import Failure, failure_of, with_callers
+from pypilot._runtime.failure import failure_of, with_callers
 from pypilot._runtime.helper_thread import HelperThread
 from pypilot._runtime.marks import marks
 from pypilot._runtime.output import buffer_by_line, flush_output, usage
@@ -129,9 +130,9 @@ class Job:
             nonlocal due
             if time.monotonic() > due:
                 due = math.inf
-                sys.stderr.write(
-                    f"pypilot: {context.who} has waited {seconds} s at {user_place()} for all the "
-                    "others to finish configuring and start.\n"
+                stderr.say(
+                    f"{context.who} has waited {seconds} s at {user_place()} for all the "
+                    "others to finish configuring and start."
                 )
             return check.is_complete()
 
@@ -144,11 +145,12 @@ class Job:
 
     def early_exit(self, verdict: Verdict) -> Failure:
         name = self.context.graph.name_of(verdict.leaver or 0)
-        report = (
-            f"pypilot: process {name!r} (rank {verdict.leaver}) exited during configuration, while "
-            "others went on to start. Every rank must reach pilot.start() or pilot.run()."
+        who = f"process {name!r} (rank {verdict.leaver})"
+        event = (
+            "exited during configuration, while others went on to start. Every rank must reach "
+            "pilot.start() or pilot.run()."
         )
-        return Failure(report, verdict.leaver_status or 1, "early exit")
+        return Failure(Kind.EARLY_EXIT, who, event, status=verdict.leaver_status or 1)
 
     def finish(self) -> None:
         """Wait for all processes, so that nothing is in flight when MPI ends."""
@@ -171,13 +173,13 @@ class Job:
         if not self.is_alone:
             self.aborter.on_exception(error)
         for observer in self.context.observers:
-            observer.failed(failure_of(error, self.context.who).report)
+            observer.failed(failure_of(error, self.context.who))
         self.close()
 
-    def note_late_failure(self, report: str) -> None:
+    def note_late_failure(self, failure: Failure) -> None:
         """The job has ended, but the program has failed after it, which a trace must say."""
         while self._past_observers:
-            self._past_observers.pop().failed(report)
+            self._past_observers.pop().failed(failure)
 
     def close(self) -> None:
         self.activity.is_leaving = self.workers_exit and self.context.rank > 0

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TextIO
 
+from pypilot._base.stderr import write_unbuffered
+
 
 class _Capture(NamedTuple):
     """pytest's capture of output, and the descriptors that lead past it."""
@@ -54,21 +56,13 @@ def rescue_output() -> None:
     if capture := _pytests_capture():
         with contextlib.suppress(Exception):
             printed, errors = capture.manager.read_global_capture()
-            _write(capture.stdout, printed)
-            _write(capture.stderr, errors)
+            write_unbuffered(printed, capture.stdout)
+            write_unbuffered(errors, capture.stderr)
 
 
 def print_last_words(report: str) -> None:
-    """Write past any redirection of `sys.stderr`, whose buffer an abort would lose."""
     rescue_output()
-    _write(real_stderr(), f"{report}\n")
-
-
-def _write(descriptor: int, text: str) -> None:
-    remaining = text.encode(errors="backslashreplace")
-    with contextlib.suppress(OSError):
-        while remaining:
-            remaining = remaining[os.write(descriptor, remaining) :]
+    write_unbuffered(f"{report}\n", real_stderr())
 
 
 class UsageText:

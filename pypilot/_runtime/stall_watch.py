@@ -5,12 +5,12 @@ been idle as long. It stops at the first who has not, and later begins again wit
 stops at a poller of lower rank, who speaks for both. So a large job costs few messages.
 """
 
-import sys
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from pypilot._api.context import Context
+from pypilot._base import stderr
 from pypilot._runtime.activity import Activity
 from pypilot._runtime.picture import POLLING, Report, picture
 
@@ -81,7 +81,7 @@ class StallWatch:
         elif own := self._own_report():
             self._has_told = True
             reports = sorted([own, *self._reports.values()])
-            sys.stderr.write(f"pypilot: {stall_notice(reports)}\n")
+            stderr.say(stall_notice(reports))
 
 
 def stall_notice(reports: Sequence[Report]) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pypilot._base.errors import PilotError
+from pypilot._base.mismatch import side_by_side
 from pypilot._base.quoting import clipped
 from pypilot._transport.interface import Transport
 
@@ -49,9 +50,10 @@ def first_difference(transport: Transport, outline: list[str]) -> PilotError:
     differences = transport.allgather(next(((a, b) for a, b in pairs if a != b), None))
     rank, (expected, found) = next((rank, pair) for rank, pair in enumerate(differences) if pair)
     return PilotError(
-        "the ranks built different graphs of processes and channels\n"
-        f"  rank 0 has {clipped(expected)}\n"
-        f"  rank {rank} has {clipped(found)}\n"
-        "Every rank must make the same calls before the job starts. Look for one that "
-        "depends on is_main, the host, a file, a random number or the order of a set."
+        side_by_side(
+            "the ranks built different graphs of processes and channels",
+            [[f"rank 0 has {clipped(expected)}"], [f"rank {rank} has {clipped(found)}"]],
+            "Every rank must make the same calls before the job starts. Look for one that "
+            "depends on is_main, the host, a file, a random number or the order of a set.",
+        )
     )

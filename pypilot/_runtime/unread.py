@@ -1,9 +1,8 @@
 """Names what nobody has read when a job ends. Work that was lost fails the job."""
 
-import sys
-
 from pypilot._api.context import Context
 from pypilot._api.overlap import never_entered
+from pypilot._base import stderr
 from pypilot._base.errors import PilotError
 from pypilot._base.words import counted
 from pypilot._format.layout import note_of
@@ -20,9 +19,9 @@ def check_unread(context: Context) -> None:
         if isinstance(end, Inlet) and (unread := end.unread()):
             which = "it" if len(unread) == 1 else "the first"
             kind = f'{which} has the format "{note_of(unread[0]).text}"'
-            sys.stderr.write(
-                f"pypilot: warning: {counted(len(unread), 'message')} on {channel} went unread; "
-                f"{f'it carries {channel.carries}' if channel.carries else kind}.\n"
+            stderr.warn(
+                f"{counted(len(unread), 'message')} on {channel} went unread; "
+                f"{f'it carries {channel.carries}' if channel.carries else kind}."
             )
     for call, subject in context.unbegun_writes.values():
         raise never_entered(call, subject)

@@ -1,12 +1,17 @@
+from pypilot._base.subject import CHANNEL, Subject
 from pypilot._deadlock.analysis import SENT, TAKEN, Call, Need, Snapshot, stuck_ranks
-from pypilot._deadlock.report import Names, advice_in, deadlock_report
+from pypilot._deadlock.report import Names, advice_in, deadlock_failure
 
 NAMES = Names(["MAIN", *(f"P{rank}" for rank in range(1, 600))], [f"C{n}" for n in range(600)])
 
 
 def waits(rank, *needs, call="read", any_suffices=False, counts=None):
-    subject = f"channel 'C{needs[0].counter[0]}'"
+    subject = Subject(CHANNEL, f"C{needs[0].counter[0]}")
     return Snapshot(rank, 1, needs, any_suffices, counts or {}, Call(call, subject, "%d", "a.py:9"))
+
+
+def deadlock_report(stuck, names, unbuffered):
+    return deadlock_failure(stuck, names, unbuffered).report
 
 
 def by_rank(*snapshots):
@@ -67,4 +72,4 @@ def test_the_cause_and_its_advice_come_before_those_who_wait_behind_it():
     advice = "Likely fix: each of them reads first, so let one of them write before it reads."
     assert lines[1:5] == ["  P2", "  P3", "They wait in a cycle: P2 -> P3 -> P2.", advice]
     assert lines[5:] == ["The others wait as a result:", "  MAIN", "  P1"]
-    assert advice_in(report) == advice
+    assert advice_in(report) == deadlock_failure(stuck, NAMES, False).advice == advice

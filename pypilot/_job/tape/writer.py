@@ -16,6 +16,8 @@ from typing import Any
 from xxhash import xxh3_64_intdigest as digest_of
 
 from pypilot._api.observer import Call, Observer
+from pypilot._base.failure import Failure
+from pypilot._base.stderr import warn
 from pypilot._job.tape.format import (
     ARRIVAL,
     BEGIN,
@@ -39,7 +41,7 @@ from pypilot._job.tape.format import (
 from pypilot._protocol.envelopes import KIND_BITS, MEETING, RANK_BITS
 from pypilot._trace import format as trace_format
 from pypilot._trace.folder import make_way
-from pypilot._trace.record.writer import warn, write_all
+from pypilot._trace.record.writer import write_all
 from pypilot._transport.mailbox import Mailbox
 
 _HEAD_SIZE, _pack_head, _pack_sending = HEAD.size, HEAD.pack_into, SENDING.pack
@@ -264,9 +266,10 @@ class TapedCalls(Observer):
         site = self._sites[key] = 2 * number + (name in trace_format.POLLS)
         return site
 
-    def failed(self, report: str) -> None:
+    def failed(self, failure: Failure) -> None:
         self._mailbox.caller = 0
-        self._tape.put_in_order(FAILED, 0, 0, report.encode(errors="replace")[-LONGEST_PAYLOAD:])
+        report = failure.report.encode(errors="replace")
+        self._tape.put_in_order(FAILED, 0, 0, report[-LONGEST_PAYLOAD:])
 
     def finished(self) -> None:
         self._mailbox.caller = 0

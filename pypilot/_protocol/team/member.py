@@ -20,7 +20,8 @@ involves one is raised by whoever sees it, with the call still committed, which 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pypilot._base.errors import FormatMismatch
+from pypilot._base.mismatch import team_mismatch
+from pypilot._base.subject import Spec
 from pypilot._deadlock.analysis import BEGUN, SENT, Attendance, Counter, Need
 from pypilot._format.layout import Part
 from pypilot._format.parcels import NOTHING, Parcel, announced, announcement_of
@@ -62,7 +63,7 @@ class Member:
         node: Node,
         number: int,
         ranks: Sequence[int],
-        subject: object,
+        subject: Spec,
         name_of: Callable[[int], str],
     ) -> None:
         """`number` is the team's. `subject` and `name_of` name it and ranks in reports."""
@@ -131,7 +132,7 @@ class Member:
             self.swap(link.index, NOTHING)
         refusal, self._refusal = self._refusal, ""
         self.end()
-        raise FormatMismatch(refusal)
+        raise team_mismatch(self.subject.as_subject(), refusal)
 
     def swap(self, partner: int, parcel: Parcel) -> Parcel | None:
         """Trade parcels with a member. Return None once the call is refused."""
@@ -232,7 +233,7 @@ class Member:
     def _refuse(self, link: Link, kind: int, content: bytes) -> None:
         theirs = heard(content)
         if theirs.number != self.calls or is_stray(theirs, self._said()):
-            raise FormatMismatch(self._disagreement(link, theirs))
+            raise team_mismatch(self.subject.as_subject(), self._disagreement(link, theirs))
         if kind != REFUSAL:
             self._refusal = self._refusal or self._disagreement(link, theirs)
         elif link.index < self.index or not self._refusal:
@@ -275,7 +276,7 @@ class Member:
             if link.arrivals and not link.arrivals[0][1].startswith(self._opening):
                 theirs = heard(link.arrivals[0][1])
                 if is_stray(theirs, self._said()):
-                    raise FormatMismatch(self._disagreement(link, theirs))
+                    raise team_mismatch(self.subject.as_subject(), self._disagreement(link, theirs))
         return False
 
     def _needs(self, links: list[Link]) -> list[Need]:

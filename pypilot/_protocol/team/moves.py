@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pypilot._base.errors import FormatMismatch
+from pypilot._base.mismatch import members_disagree, team_mismatch
 from pypilot._base.quoting import shown
 from pypilot._format import parcels
 from pypilot._format.layout import Part
@@ -29,7 +30,7 @@ from pypilot._format.raw_bytes import cut, joined
 from pypilot._protocol.team import halving
 from pypilot._protocol.team.blocks import Halo
 from pypilot._protocol.team.member import Member
-from pypilot._protocol.team.signature import Signature, heading_for, unpacked_place
+from pypilot._protocol.team.signature import Signature, unpacked_place
 
 # The giver, the receiver, the head, and the lengths of the parts.
 _Item = tuple[int, int, bytes, list[int]]
@@ -93,7 +94,7 @@ def broadcast(member: Member, signature: Signature, value: Any, root: int, out: 
     if parcel is not _IN_PLACE and (own is None or out is not value):
         value = unpack(parcel)
         if not fill(out, value):
-            raise FormatMismatch(_misfit(member, root, value, place, out))
+            raise _misfit(member, root, value, place, out)
     return out
 
 
@@ -192,12 +193,10 @@ def _complete(
     return [unpack(parcel) for parcel in taken]
 
 
-def _misfit(member: Member, root: int, value: Any, place: bytes, out: Any) -> str:
-    giver, taker = member.name_at(root), member.name_at(member.index)
-    width = max(len(giver), len(taker))
-    return (
-        f"{heading_for(member.subject)}\n"
-        f"  {giver:{width}}  calls broadcast() of {shown(value)}, at {unpacked_place(place)}\n"
-        f"  {taker:{width}}  has out= {shown(out)}, at {unpacked_place(member.place)}\n"
-        "Give out= an array of the root's shape and dtype, or leave it out to get a new one."
-    )
+def _misfit(member: Member, root: int, value: Any, place: bytes, out: Any) -> FormatMismatch:
+    given = f"calls broadcast() of {shown(value)}, at {unpacked_place(place)}"
+    wanted = f"has out= {shown(out)}, at {unpacked_place(member.place)}"
+    sides = [(member.name_at(root), given), (member.name_at(member.index), wanted)]
+    advice = "Give out= an array of the root's shape and dtype, or leave it out to get a new one."
+    team = member.subject.as_subject()
+    return team_mismatch(team, members_disagree(team, sides, advice))

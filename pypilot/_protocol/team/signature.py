@@ -4,12 +4,12 @@ import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pypilot._base.mismatch import members_disagree
 from pypilot._base.quoting import clipped
 from pypilot._format.function_names import DIGEST_NOTE
 
 _FOR_ALL, _FOR_NEIGHBOURS = b"*", b"-"
 _LONGEST_PLACE = 255
-_MEMBERS_OF = "the members of "
 
 
 class Signature:
@@ -63,25 +63,16 @@ def is_stray(theirs: Said, mine: Said) -> bool:
     return theirs.call != mine.call and not (theirs.needs_all and mine.needs_all)
 
 
-def heading_for(team: object) -> str:
-    return f"{_MEMBERS_OF}{team} disagree"
-
-
-def is_disagreement(heading: str) -> bool:
-    return heading.startswith(_MEMBERS_OF)
-
-
 def disagreement(team: object, calls: Sequence[tuple[str, Said]]) -> str:
-    width = max(len(name) for name, _ in calls)
     are_in_step = len({said.number for _, said in calls}) == 1
-    lines = [heading_for(team)]
+    sides = []
     for name, said in calls:
         number = "" if are_in_step else f", as its call number {said.number}"
-        lines.append(f"  {name:{width}}  calls {said.call}{number}, at {said.place}")
-    lines.append(
+        sides.append((name, f"calls {said.call}{number}, at {said.place}"))
+    advice = (
         "Let every member make the same calls in the same order, with the same root and operator, "
         "and reduce values of one shape and dtype."
     )
     if any("#" in said.call for _, said in calls):
-        lines.append(DIGEST_NOTE)
-    return "\n".join(lines)
+        advice += f"\n{DIGEST_NOTE}"
+    return members_disagree(team, sides, advice)

@@ -8,6 +8,8 @@ from pathlib import Path
 from time import perf_counter_ns as clock
 
 from pypilot._api.observer import Call, Observer
+from pypilot._base.failure import Failure
+from pypilot._base.stderr import warn
 from pypilot._base.words import printable
 from pypilot._deadlock.analysis import Snapshot
 from pypilot._trace.folder import RUN, boundary_at, open_private
@@ -16,7 +18,7 @@ from pypilot._trace.previews import describe_all
 from pypilot._trace.record.locks import hold_for_append
 from pypilot._trace.record.places import users_frame
 from pypilot._trace.record.sites import gives_values
-from pypilot._trace.record.writer import warn, write_all
+from pypilot._trace.record.writer import write_all
 
 _OPENING = b"# pypilot call log"
 _HEADING = _OPENING + b", version 1\n# seconds\tprocess\tevent\ton\tat\tformat\ttext\n"
@@ -74,11 +76,11 @@ class CallLog(Observer):
     def note(self, text: str) -> None:
         self.write("note", at=_here(), text=text)
 
-    def failed(self, report: str) -> None:
-        self.write("failed", text=report)
+    def failed(self, failure: Failure) -> None:
+        self.write("failed", text=failure.report)
 
-    def deadlocked(self, stuck: Mapping[int, Snapshot], report: str) -> None:
-        self.write("deadlock", text=report)
+    def deadlocked(self, stuck: Mapping[int, Snapshot], failure: Failure) -> None:
+        self.write("deadlock", text=failure.report)
 
     def finished(self) -> None:
         self.write("finished")

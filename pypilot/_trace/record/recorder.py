@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 from pypilot._api.context import Context
 from pypilot._api.graph import BundleSpec, QueueSpec
+from pypilot._base.failure import Failure, Kind
+from pypilot._base.stderr import warn
 from pypilot._deadlock.analysis import Snapshot, waits_of
 from pypilot._runtime.failure import in_one_line
 from pypilot._trace.folder import begin_trace, keep_files_of
@@ -22,7 +24,7 @@ from pypilot._trace.format import Bundle, Channel, Graph, Manifest, Place, Trace
 from pypilot._trace.record.call_log import CallLog, begin_log
 from pypilot._trace.record.call_records import CallRecords
 from pypilot._trace.record.places import is_library, place_of, place_of_error, users_frame
-from pypilot._trace.record.writer import Writer, warn
+from pypilot._trace.record.writer import Writer
 
 
 class _Plan(NamedTuple):
@@ -78,16 +80,18 @@ class _Trace(CallRecords):
         place = place_of(users_frame(sys._getframe()))
         self.writer.enter("note", clock(), text=text, place=vars(place))
 
-    def failed(self, report: str) -> None:
+    def failed(self, failure: Failure) -> None:
         with self.writer.even_if_closed():
-            self.writer.enter("failed", clock(), text=report, **_explain(report))
+            self.writer.enter("failed", clock(), text=failure.report, **_explain(failure))
 
-    def deadlocked(self, stuck: Mapping[int, Snapshot], report: str) -> None:
+    def deadlocked(self, stuck: Mapping[int, Snapshot], failure: Failure) -> None:
         waits = [
             {**wait._asdict(), "process": rank, "peers": sorted({*wait.peers, *wait.finished})}
             for rank, wait in waits_of(stuck).items()
         ]
-        self.writer.enter("deadlock", clock(), text=report, waits=waits)
+        self.writer.enter(
+            "deadlock", clock(), text=failure.report, advice=failure.advice, waits=waits
+        )
 
     def finished(self) -> None:
         self.writer.finish(clock())
@@ -144,16 +148,12 @@ def _bundle_of(spec: BundleSpec) -> Bundle:
     return Bundle(spec.name, spec.kind, hub, tuple(c.number for c in spec.channels), members)
 
 
-def _explain(report: str) -> dict[str, object]:
+def _explain(failure: Failure) -> dict[str, object]:
     """Return where a failure happened and its cause in one line."""
-    opening = report.partition("\n")[0].removeprefix("pypilot: ")
     frame = users_frame(sys._getframe())
-    cause, place = opening, Place() if is_library(frame.f_code.co_filename) else place_of(frame)
-    error = sys.exception() or getattr(sys, "last_value", None)
-    if isinstance(error, SystemExit):
+    place = Place() if is_library(frame.f_code.co_filename) else place_of(frame)
+    cause, error = failure.headline.partition("\n")[0], failure.error
+    if error is not None:
         place = place_of_error(error)
-    # The report of an abort inside an `except` block is not about the exception being handled.
-    elif error is not None and type(error).__name__ in report.partition("\n")[2]:
-        cause, place = in_one_line(error), place_of_error(error)
-    interrupted = re.search(r"\) was interrupted( in a long call)?$", opening) is not None
-    return {"cause": cause, "place": vars(place), "interrupted": interrupted}
+        cause = cause if isinstance(error, SystemExit) else in_one_line(error)
+    return {"cause": cause, "place": vars(place), "interrupted": failure.kind is Kind.INTERRUPT}

@@ -13,12 +13,12 @@ import json
 import mmap
 import os
 import platform
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import sleep
 
 from pypilot._base.lease import Lease
+from pypilot._base.stderr import warn
 from pypilot._trace.folder import make_way
 from pypilot._trace.format import (
     ALIVE,
@@ -45,13 +45,6 @@ from pypilot._trace.record.stamps import Window
 
 WINDOW_SIZE = 256 * 1024
 _PULSE_SECONDS = 0.25
-
-
-def warn(text: str) -> None:
-    # The disk that is full may be the one that takes stderr.
-    with contextlib.suppress(OSError):
-        sys.stderr.write(f"pypilot: warning: {text}\n")
-        sys.stderr.flush()
 
 
 def write_all(descriptor: int, data: bytes) -> None:
