@@ -1,8 +1,6 @@
 """Decides when results move to the archive and when they come back."""
 
 import collections
-import math
-import time
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from pypilot.journal import Journal
@@ -10,6 +8,7 @@ from pypilot.progress import format_size
 from pypilot_apps.common.text import tell
 
 from .archive import Archive, DamagedCopy, damage
+from .dispatch import Deadline
 from .plan import ArchiveSettings
 from .records import DONE, WAITING, Record, add_own_path, is_own_path
 from .rules import Task
@@ -28,7 +27,7 @@ class Archiver:
         settings: ArchiveSettings,
         states: TaskStates,
         journal: Journal,
-        deadline: float,
+        deadline: Deadline,
         *,
         overwrite: bool,
     ) -> None:
@@ -50,7 +49,7 @@ class Archiver:
         self._backlog_bytes = 0
         self._largest: dict[int, int] = {}
         """The largest result of each rule so far."""
-        self._has_told = False
+        self._has_told = self._is_closed = False
         self._brought_back: set[int] = set()
         self.backlog = 0
         """The results in working storage that no task needs."""
@@ -113,7 +112,7 @@ class Archiver:
         states = self._states
         for node in set(states.graph.before(task)) - self._brought_back:
             for maker in filter(states.archived.__getitem__, states.graph.before(node)):
-                if time.monotonic() > self._deadline or not self._restore(maker):
+                if self._is_late or not self._restore(maker):
                     return False
             self._brought_back.add(node)
         return True
@@ -127,13 +126,13 @@ class Archiver:
         if last or is_half_spent or len(self._unneeded) >= self._batch:
             self._begin_copy()
 
-    def stop(self) -> None:
-        """Begin no further copy."""
-        self._deadline = -math.inf
-
     def close(self) -> None:
-        self.stop()
+        self._is_closed = True
         self._thread.shutdown()
+
+    @property
+    def _is_late(self) -> bool:
+        return self._is_closed or self._deadline.has_passed
 
     def _learn(self, task: int) -> None:
         if self._budget:
@@ -159,7 +158,7 @@ class Archiver:
             )
 
     def _begin_copy(self) -> None:
-        if self._copying or self.error or not self._unneeded or time.monotonic() > self._deadline:
+        if self._copying or self.error or not self._unneeded or self._is_late:
             return
         count = min(self._batch, len(self._unneeded))
         self._in_copy = [self._unneeded.popleft() for _ in range(count)]
@@ -184,7 +183,7 @@ class Archiver:
         copied = []
         try:
             for task, record in batch:
-                if time.monotonic() > self._deadline:
+                if self._is_late:
                     break
                 outputs = [
                     self._archive.store(path, output, replace=self._overwrite or path in ours)

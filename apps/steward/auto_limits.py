@@ -8,9 +8,9 @@ import dataclasses
 from typing import Any
 
 from pypilot.measure import Limits, Usage
+from pypilot.pool import Need
 
 from .estimation.allocation import MemoryAllocator
-from .hosts import Need
 from .plan import Plan
 from .records import Record
 from .resources import physical_memory
@@ -24,6 +24,7 @@ _LEAST = {"time": 1.0, "disk": 4096}
 class AutoLimits:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
+        self._assumed_cores = int(any(r.fixed.cores or "cores" in r.templates for r in plan.rules))
         self._allocators = {
             rule.name: MemoryAllocator(rule.fixed.limits.memory)
             for rule in plan.rules
@@ -59,12 +60,12 @@ class AutoLimits:
 
     def need(self, task: int) -> Need:
         """What the next try holds on its host."""
-        cores, _, _, auto = self._plan.resources(task)
+        cores, gpus, _, auto = self._plan.resources(task)
         memory = self.limits(task).memory or 0
         # The whole machine stands for "no size given". Reserving it would run tasks one by one.
         if "memory" in auto and memory == self._whole_machine:
             memory = _HEADROOM * self.peak(task)
-        return Need(cores, memory)
+        return Need(cores, memory, gpus or 0, assumed_cores=self._assumed_cores)
 
     def note_outgrown(self, task: int, given: Limits, usage: Usage | None) -> bool:
         """Say whether a try went over a limit that was only a guess, and lift it if so."""

@@ -80,9 +80,11 @@ def run(
     """
     ends_at = time.monotonic() + (max_time or math.inf)
     # Each command imports its own work, so that `steward monitor` starts quickly.
+    from pypilot.pool import Workers
+
     from . import running
+    from .execution import CommandRunner
     from .options import Options
-    from .workers import Ranks, Threads
 
     options = Options(force, only, overwrite, ends_at, progress)
     if dry_run:
@@ -90,7 +92,7 @@ def run(
     if jobs and pilot.size > 1:
         raise click.UsageError("-j is for a run with no launcher; under one, the ranks do the work")
     signals.listen()
-    workers = Ranks(pilot) if pilot.size > 1 else Threads(jobs or 1)
+    workers = Workers(pilot, CommandRunner, jobs or 1)
     return pilot.run(running.run, workers, path, options, pilot) or 0
 
 

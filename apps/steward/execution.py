@@ -1,4 +1,4 @@
-"""One try at a task, on a worker: clear its way, run it, and judge what it left."""
+"""One try at a task, on a worker: hide the old outputs, run the command, and check the new ones."""
 
 import contextlib
 import dataclasses
@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from pypilot import pool
 from pypilot.measure import Limits, Supervisor, Usage
 
 from . import signals
@@ -19,25 +20,25 @@ from .named import Sighting, Watch
 from .outputs import Guard, Workspace, is_kept_folder, old_output
 from .printing import LinePipe
 from .records import DONE, FAILED
+from .resources import DEVICES, Resources
 from .rules import Task
 
 CHECKPOINT_STATUS = 85
 CHECKPOINTED = "checkpointed"
 INTERRUPTED = "interrupted"
+STOPPED = "stopped"
+STOPPED_ERROR = "was stopped with `pypilot stop`"
 
-# A group that turns out slow hands back its rest, for other workers to take.
-_LONGEST_GROUP_SECONDS = 0.3
 _SIGNAL_CHECK_SECONDS = 0.1
 _TAIL_BYTES = 2000
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
-class Job(NamedTuple):
+class TrySpec(NamedTuple):
     task: Task
     limits: Limits
-    """The command's, which "auto" makes less than `full_limits`."""
-    full_limits: Limits
-    cores: int
+    """The command's, which "auto" makes less than those of `resources`."""
+    resources: Resources
     continues: bool = False
     """Whether it has checkpointed, so that it starts with its outputs so far."""
     watched: Sequence[str] = ()
@@ -45,22 +46,19 @@ class Job(NamedTuple):
     only_validates: bool = False
 
 
-class Order(NamedTuple):
-    """Tasks for one worker, to be run in turn."""
-
+class BatchContext(NamedTuple):
     workspace: Workspace
-    jobs: list[Job]
     seconds: float
     """The time until a running task gets SIGTERM."""
     grace: float
     """The time from then until it is killed."""
     shares_stdout: bool
     """Whether other workers' commands may print at the same time."""
-    known: Mapping[str, Version] | None = None
+    known: Mapping[str, Version]
     """The watched files as they were last read."""
 
 
-class Result(NamedTuple):
+class TryResult(NamedTuple):
     outcome: str
     host: str
     started: float
@@ -75,53 +73,74 @@ class Result(NamedTuple):
     seen: Mapping[str, Sighting] | None = None
 
 
-def run_group(order: Order, supervisor: Supervisor, show: Callable[[bytes], None]) -> list[Result]:
-    """Run the first job, and more while that is quick. `show` prints lines for the commands."""
-    began = time.monotonic()
-    results = []
-    known = dict(order.known or {})
-    for job in order.jobs:
-        watch = Watch(order.workspace.folder, job.watched, known)
-        result = _Try(job, order, began + order.seconds, supervisor, show).result()
+class CommandRunner(pool.Runner):
+    """A thread can be a worker, because each command runs and is measured in its own processes."""
+
+    def __init__(self, post: pool.Post, _setup: object) -> None:
+        self._post = post
+        self._supervisor = Supervisor()
+        self._try: _Try | None = None
+
+    def prepare(self, context: BatchContext, grant: pool.Grant) -> None:
+        self._context, self._devices = context, grant.variables()
+        self._known = dict(context.known)
+        self._stop_at = time.monotonic() + context.seconds
+
+    def run(self, work: TrySpec) -> TryResult:
+        watch = Watch(self._context.workspace.folder, work.watched, self._known)
+        self._try = _Try(
+            work, self._context, self._stop_at, self._devices, self._supervisor, self._post.send
+        )
+        result, self._try = self._try.result(), None
         ended = result.started + (result.usage.wall_seconds if result.usage else 0.0)
         # Reading large inputs would hold up a worker that has been asked to stop.
         seen = watch.sightings(ended, read=result.outcome != INTERRUPTED)
-        results.append(result._replace(seen=seen))
-        slow = time.monotonic() - began > min(_LONGEST_GROUP_SECONDS, order.seconds)
         # Until the journal has a checkpoint, a crash would have it taken for a fragment.
-        if slow or result.signal or result.outcome == CHECKPOINTED:
-            break
-    return results
+        if result.outcome == CHECKPOINTED or result.signal or time.monotonic() > self._stop_at:
+            self._post.end_batch()
+        return result._replace(seen=seen)
+
+    def stop(self) -> bool:
+        if running := self._try:
+            running.is_stopped = True
+        return bool(running)
+
+    def close(self) -> None:
+        self._supervisor.close()
 
 
 class _Try:
     def __init__(
         self,
-        job: Job,
-        order: Order,
+        spec: TrySpec,
+        context: BatchContext,
         stop_at: float,
+        devices: Mapping[str, str],
         supervisor: Supervisor,
         show: Callable[[bytes], None],
     ) -> None:
-        self._job = job
-        self._tries = order.workspace.tries
-        self._show = show if order.shares_stdout else None
-        self._folder = order.workspace.folder
-        self._paths = [os.path.join(self._folder, path) for path in job.task.outputs]
-        self._guard = Guard(order.workspace, job.task.key)
+        self.is_stopped = False
+        """Another thread sets this for `pypilot stop`."""
+        self._spec = spec
+        self._tries = context.workspace.tries
+        self._show = show if context.shares_stdout else None
+        self._folder = context.workspace.folder
+        self._paths = [os.path.join(self._folder, path) for path in spec.task.outputs]
+        self._guard = Guard(context.workspace, spec.task.key)
         self._stop_at = stop_at
-        self._grace = order.grace
+        self._grace = context.grace
+        self._devices = {DEVICES: ""} if spec.resources.gpus == 0 else devices
         self._supervisor = supervisor
         self._started = time.time()
         self._usage: Usage | None = None
         self._cut_short = False
 
-    def result(self) -> Result:
+    def result(self) -> TryResult:
         if signals.received():
             return self._end(INTERRUPTED)
-        if self._job.only_validates:
+        if self._spec.only_validates:
             return self._judged(lambda: self._rejection() or self._end(DONE))
-        task, continues = self._job.task, self._job.continues
+        task, continues = self._spec.task, self._spec.continues
         outputs = () if continues else zip(task.outputs, self._paths, strict=True)
         kept = [name for name, path in outputs if is_kept_folder(task, name, path)]
         result = self._judged(self._attempt)
@@ -140,7 +159,7 @@ class _Try:
             return self._end(FAILED, f"{result.error}; {problem}".lstrip("; "), result.stderr)
         return result
 
-    def _judged(self, action: Callable[[], Result]) -> Result:
+    def _judged(self, action: Callable[[], TryResult]) -> TryResult:
         try:
             return action()
         except (OSError, ValueError) as error:
@@ -152,12 +171,12 @@ class _Try:
         name = str(error.filename).removeprefix(os.path.join(self._folder, ""))
         return f"{name}: {error.strerror}"
 
-    def _attempt(self) -> Result:
-        task, paths = self._job.task, self._paths
+    def _attempt(self) -> TryResult:
+        task, paths = self._spec.task, self._paths
         for path in [*paths, os.path.join(self._folder, task.stderr)] if task.stderr else paths:
             if not os.path.isdir(parent := os.path.dirname(path)):
                 os.makedirs(parent, exist_ok=True)
-        self._guard.begin(task, continues=self._job.continues)
+        self._guard.begin(task, continues=self._spec.continues)
         usage = self._usage = self._run_command()
         if usage.status == CHECKPOINT_STATUS:
             return self._end(CHECKPOINTED)
@@ -172,10 +191,10 @@ class _Try:
             return self._end(FAILED, "validation removed an output")
         return self._end(DONE)._replace(outputs=list(map(self._take, task.outputs, paths)))
 
-    def _rejection(self) -> Result | None:
-        if not self._job.task.validate:
+    def _rejection(self) -> TryResult | None:
+        if not self._spec.task.validate:
             return None
-        verdict = self._run(self._job.task.validate, self._job.full_limits, {})
+        verdict = self._run(self._spec.task.validate, self._spec.resources.limits, {})
         failure = self._failure("validation ", verdict)
         return failure and failure._replace(rejected=failure.outcome == FAILED)
 
@@ -184,7 +203,7 @@ class _Try:
         keep_mode(old := old_output(path), path)
         output, versions = look_at(path) or Output(0, 0), versions_in(path)
         made = {name + inner: version for inner, version in versions.items()}
-        if is_kept_folder(self._job.task, name, path) and os.path.isdir(old):
+        if is_kept_folder(self._spec.task, name, path) and os.path.isdir(old):
             found = [name + inner for inner in versions if os.path.lexists(old + inner)]
             self._receipt("kept", {file: made.pop(file) for file in found})
         elif "" not in versions:
@@ -193,14 +212,14 @@ class _Try:
         return with_content(output, versions)
 
     def _receipt(self, kind: str, files: Mapping[str, Version]) -> None:
-        write_receipt(self._tries, self._started, self._job.task.key, kind, files)
+        write_receipt(self._tries, self._started, self._spec.task.key, kind, files)
 
     def _run_command(self) -> Usage:
-        task = self._job.task
+        task = self._spec.task
         streams = (
             (task.stdin, "rb"),
             (task.stdout, "ab"),
-            (task.stderr, "ab" if self._job.continues else "wb"),
+            (task.stderr, "ab" if self._spec.continues else "wb"),
         )
         with contextlib.ExitStack() as stack:
             files: dict[int, int] = {}
@@ -215,7 +234,7 @@ class _Try:
                     files[number] = file.fileno()
                     if number == 1 and name in task.outputs:
                         start_mode(old_output(file.name), files[1])
-            usage = self._run(task.command, self._job.limits, files)
+            usage = self._run(task.command, self._spec.limits, files)
         if not task.stderr:
             return usage
         return dataclasses.replace(
@@ -235,7 +254,7 @@ class _Try:
             seconds = min(left, limits.time or math.inf)
             grace = min(limits.grace, self._grace + left - seconds)
             limits = dataclasses.replace(limits, time=seconds, grace=grace)
-        cores = self._job.cores
+        cores = self._spec.resources.cores
         threads = dict.fromkeys(_THREAD_COUNTS if cores else (), str(cores))
         pipe = LinePipe(self._show) if self._show and 1 not in files else None
         with contextlib.closing(pipe) if pipe else contextlib.nullcontext():
@@ -244,9 +263,9 @@ class _Try:
                 cwd=self._folder,
                 limits=limits,
                 files=files | {1: pipe.writer.fileno()} if pipe else files,
-                outputs=self._job.task.outputs,
+                outputs=self._spec.task.outputs,
                 keep_stderr=2 not in files,
-                variables=threads | dict(self._job.task.env),
+                variables={**threads, **self._devices, **dict(self._spec.task.env)},
             )
             return self._wait(pipe)
 
@@ -255,7 +274,7 @@ class _Try:
             pipe.writer.close()
         usage = None
         while not usage:
-            if signals.received():
+            if signals.received() or self.is_stopped:
                 self._supervisor.stop()
             try:
                 if pipe:
@@ -268,10 +287,12 @@ class _Try:
             pipe.drain()
         return usage
 
-    def _failure(self, subject: str, usage: Usage) -> Result | None:
+    def _failure(self, subject: str, usage: Usage) -> TryResult | None:
         # A batch system signals commands too, and some exit with 0 half-way when it does.
         if signals.received() or (usage.limit == "time" and self._cut_short):
             return self._end(INTERRUPTED)
+        if self.is_stopped:
+            return self._end(STOPPED, subject + STOPPED_ERROR, usage.stderr_tail)
         if not (usage.status or usage.limit):
             if not usage.cut_off:
                 return None
@@ -280,9 +301,9 @@ class _Try:
         outcome = usage.limit if usage.limit and not subject else FAILED
         return self._end(outcome, subject + usage.ending, usage.stderr_tail)
 
-    def _end(self, outcome: str, error: str = "", stderr: str = "") -> Result:
+    def _end(self, outcome: str, error: str = "", stderr: str = "") -> TryResult:
         host, signal = socket.gethostname(), signals.received()
-        return Result(outcome, host, self._started, self._usage, error, stderr, signal=signal)
+        return TryResult(outcome, host, self._started, self._usage, error, stderr, signal=signal)
 
 
 def _tail(path: str) -> str:

@@ -58,12 +58,12 @@ class ReadyQueue:
         if queue[0] == entry:
             heapq.heappush(self._heads, self._head(shape))
 
-    def peek(self) -> tuple[int, float] | None:
-        """Return the task that should start next, and how long it should take."""
+    def peek(self) -> int | None:
+        """Return the task that should start next."""
         while self._heads:
             _, entry, shape = self._heads[0]
             if shape in self._queues and self._queues[shape][0] == entry:
-                return entry % self._tasks, self._seconds(shape, entry)
+                return entry % self._tasks
             heapq.heappop(self._heads)
         return None
 

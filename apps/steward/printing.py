@@ -2,7 +2,6 @@
 
 import os
 import select
-import threading
 from collections.abc import Callable
 
 from pypilot.progress import format_size
@@ -12,21 +11,22 @@ _PIPE_BYTES = 2**16
 
 
 class Printer:
-    """Writes what any worker's `LinePipe` has passed on. Only MAIN's process may print."""
+    """Writes what any worker's `LinePipe` has passed on.
+
+    Only MAIN prints, since a launcher would mix the lines of several ranks.
+    """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._line_open = False
 
     def print(self, lines: bytes) -> None:
-        with self._lock:
-            rest = memoryview(b"\n" + lines if self._line_open else lines)
-            self._line_open = not lines.endswith(b"\n")
-            while rest:
-                try:
-                    rest = rest[os.write(1, rest) :]
-                except BlockingIOError:
-                    select.select([], [1], [])
+        rest = memoryview(b"\n" + lines if self._line_open else lines)
+        self._line_open = not lines.endswith(b"\n")
+        while rest:
+            try:
+                rest = rest[os.write(1, rest) :]
+            except BlockingIOError:
+                select.select([], [1], [])
 
 
 class LinePipe:

@@ -1,10 +1,11 @@
 """Runs a new `validate` on finished outputs, before any task starts that would read them."""
 
 import collections
+import contextlib
 import os
 import time
-from collections.abc import Sequence
 
+from pypilot import pool
 from pypilot.journal import Journal
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.text import tell
@@ -12,81 +13,104 @@ from pypilot_apps.common.text import tell
 from . import signals
 from .archive import Archive, DamagedCopy, damage
 from .auto_limits import AutoLimits
-from .execution import INTERRUPTED, Job, Order, Result
-from .hosts import Host, Placement
-from .outputs import Workspace
+from .dispatch import Capacity, CommandSource, Deadline, PoolTask
+from .execution import INTERRUPTED, BatchContext, TryResult, TrySpec
 from .records import DONE, WAITING, Record
 from .states import TaskStates
-from .workers import Workers
 
 _COMMIT_SECONDS = 1.0
 _TOLD = 5
 
 
-class Revalidation:
+class Revalidation(CommandSource):
     """A task that fails is marked as waiting, so that the next survey has it run again."""
 
-    def __init__(self, states: TaskStates, journal: Journal, hosts: Sequence[Host]) -> None:
+    def __init__(
+        self, states: TaskStates, journal: Journal, capacity: Capacity, deadline: Deadline
+    ) -> None:
+        super().__init__(plan := states.plan, capacity, deadline)
         self._states = states
-        self._plan = plan = states.plan
         self._journal = journal
-        self._placement = Placement(hosts)
         self._auto = AutoLimits(plan)
-        self._shares_stdout = len(hosts) > 1
+        self._waiting = collections.deque(sorted(states.unvalidated))
+        self._is_passed_over = self._is_interrupted = False
         self._archive = plan.archive and Archive(plan.folder, plan.archive.folder)
         self._users = collections.Counter(
             maker for task in states.unvalidated for maker in self._archived(task)
         )
         self._rejected = 0
 
-    def run(self, workers: Workers, stop_at: float, grace: float) -> bool:
-        """Return whether all have had their verdict. Raises OSError if the archive fails."""
-        workspace, placement = Workspace.of(self._plan), self._placement
-        waiting = collections.deque(sorted(self._states.unvalidated))
-        running: dict[int, int] = {}
-        whole, commit_at = True, 0.0
-        while running or (waiting and whole):
-            whole = whole and not signals.received() and time.monotonic() < stop_at
-            placement.begin_round()
-            if waiting and whole:
-                task, rule = self._plan.task(waiting[0]), self._plan.rule(waiting[0])
-                need = self._auto.need(waiting[0])
-                need = need._replace(cores=min(need.cores, placement.most_cores))
-                if (worker := placement.find(rule.name, need)) is not None:
-                    self._bring_back(waiting[0])
-                    placement.take(worker, rule.name, need)
-                    cores, _, limits, _ = self._plan.resources(waiting[0])
-                    running[worker] = waiting.popleft()
-                    job = Job(task, limits, limits, cores, only_validates=True)
-                    left = stop_at - time.monotonic()
-                    workers.send(worker, Order(workspace, [job], left, grace, self._shares_stdout))
-                    continue
-            if running and (reply := workers.receive(_COMMIT_SECONDS)):
-                worker, [result] = reply
-                placement.release(worker)
-                whole = self._settle(running.pop(worker), result) and whole
-            if time.monotonic() > commit_at:
-                self._journal.commit()
-                commit_at = time.monotonic() + _COMMIT_SECONDS
+    def run(self, workers: pool.Workers) -> bool:
+        """Return whether all have been validated. Raises OSError if the archive fails."""
+        with contextlib.closing(pool.Pool(workers, self)) as tasks:
+            tasks.expect(len(self))
+            commit_at = 0.0
+            while True:
+                tasks.assign()
+                if not tasks.is_busy:
+                    break
+                if report := tasks.receive(_COMMIT_SECONDS):
+                    for task, result in zip(report.tasks, report.outcomes, strict=True):
+                        self._settle(task.number, result)
+                    tasks.settle(report, {})
+                self.check_printing()
+                if time.monotonic() > commit_at:
+                    self._journal.commit()
+                    commit_at = time.monotonic() + _COMMIT_SECONDS
         self._journal.commit()
-        return whole
+        return not (self._waiting or self._is_interrupted)
 
-    def _settle(self, number: int, result: Result) -> bool:
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def peek(self) -> pool.Kind | None:
+        must_end = self._is_interrupted or signals.received() or self._deadline.has_passed
+        if must_end or self._is_passed_over or not self._waiting:
+            return None
+        return self._kind(self._waiting[0])
+
+    def pass_over(self) -> None:
+        self._is_passed_over = True
+
+    def recall(self) -> None:
+        self._is_passed_over = False
+
+    def take(self, most: int) -> list[PoolTask]:
+        """One at a time, so that few outputs are out of the archive at once."""
+        self._bring_back(number := self._waiting.popleft())
+        each = PoolTask(self._kind(number), number, self._plan.task(number))
+        resources = self._plan.resources(number)
+        each.work = TrySpec(each.task, resources.limits, resources, only_validates=True)
+        return [each]
+
+    def load(self, worker: int, tasks: list[PoolTask]) -> tuple[list[PoolTask], BatchContext]:
+        return tasks, self._context({})
+
+    def _kind(self, number: int) -> pool.Kind:
+        """The outputs may have been made on a host with more cores than any has now."""
+        need = self._auto.need(number)
+        need = need._replace(cores=min(need.cores, self._capacity.most_cores))
+        kind = self._capacity.kind(self._plan.rule(number), need)
+        if need.gpus and (problem := self._capacity.refusal(kind.need)):
+            raise self._plan.error(number, "gpus", f"its new `validate` cannot run, as {problem}")
+        return kind
+
+    def _settle(self, number: int, result: TryResult) -> None:
         task = self._plan.task(number)
         if result.outcome == INTERRUPTED:
-            return False
+            self._is_interrupted = True
+            return
         self._release(number)
         if result.outcome == DONE:
             validation = self._states.named.passed_validation(task)
             self._states.named.note_in(self._journal)
             record = self._record(number)._replace(validation=validation)
             self._journal.put(record.row(task.key, task.name, DONE))
-            return True
+            return
         self._journal.put(Record().row(task.key, task.name, WAITING))
         self._rejected += 1
         if self._rejected <= _TOLD:
             tell("steward", f"{task.key} runs again, as its outputs fail now: {result.error}")
-        return True
 
     def _archived(self, task: int) -> set[int]:
         """Return the tasks whose archived outputs this one's `validate` may read."""

@@ -4,36 +4,36 @@ import contextlib
 import functools
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import pypilot as pi
 from pypilot.journal import Journal, JournalError
+from pypilot.pool import Workers
 from pypilot.progress import Progress
 from pypilot_apps.common.errors import InputError
 
 from . import outputs, records, signals, status, upgrade
 from .campaign import Campaign
+from .dispatch import Capacity
 from .execution import CHECKPOINT_STATUS
 from .graph import Graph
-from .hosts import Host
 from .ledger import Ledger
 from .options import Options
 from .plan import Plan, load_plan
 from .records import FAILED, WAITING
-from .workers import Workers, name_of
 
 _REFUSALS = (InputError, JournalError, OSError, MemoryError)
 
 
 def run(workers: Workers, path: Path, options: Options, pilot: pi.Pilot | None = None) -> int:
     """Run a plan, report on stderr, and return the exit status."""
-    hosts = workers.open()
-    log = pilot.task_log([name_of(worker) for worker in range(len(hosts))]) if pilot else None
+    capacity = Capacity(workers)
+    log = pilot.task_log(workers.names) if pilot else None
     try:
         with contextlib.ExitStack() as stack:
             with signals.stopping_at_once():
-                begin = _prepare(stack, path, hosts, options)
+                begin = _prepare(stack, path, capacity, options)
                 campaign = begin()
             if campaign.must_revalidate:
                 if not campaign.revalidate(workers):
@@ -69,7 +69,7 @@ def dry_run(path: Path, options: Options) -> int:
 
 
 def _prepare(
-    stack: contextlib.ExitStack, path: Path, hosts: Sequence[Host], options: Options
+    stack: contextlib.ExitStack, path: Path, capacity: Capacity, options: Options
 ) -> Callable[[], Campaign]:
     plan = load_plan(path)
     # A bad plan is refused before a journal is made for it. But while an earlier run's tries
@@ -82,7 +82,7 @@ def _prepare(
     records.check_format(journal)
     if (recovered := recover(plan, journal)) is not plan:
         plan, graph = recovered, None
-    return functools.partial(Campaign, graph or Graph(plan), journal, hosts, options)
+    return functools.partial(Campaign, graph or Graph(plan), journal, capacity, options)
 
 
 def recover(plan: Plan, journal: Journal) -> Plan:

@@ -28,11 +28,13 @@ def merged(snapshots: Mapping[int, Mapping[str, Any]]) -> dict[str, Any] | None:
         return None
     counts: Counter[str] = Counter()
     for snapshot in snapshots.values():
-        counts.update({state: snapshot.get(state, 0) for state in _COUNTS})
+        # A pool counts by outcome, and also gives the sums of those that are done or failed.
+        own = {**snapshot["counts"], **snapshot}
+        counts.update({state: own.get(state, 0) for state in _COUNTS})
     totals = [snapshot["total"] for snapshot in snapshots.values()]
     times = [snapshot["seconds_left"] for snapshot in snapshots.values()]
     total = None if None in totals else sum(totals)
-    begun = sum(counts[state] for state in ("done", "failed", "skipped", "running"))
+    begun = counts["running"] + sum(sum(each["counts"].values()) for each in snapshots.values())
 
     def named(key: str) -> list[dict[str, Any]]:
         return [

@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import threading
-from pathlib import Path
 
 import psutil
 import pytest
@@ -16,9 +15,9 @@ import pytest
 from pypilot._base.compiled import is_compiled
 from pypilot._runtime import safe_dumps
 from tests import support
+from tests.status.conftest import PROGRAMS
 
 pytestmark = pytest.mark.uses_mpi
-PROGRAMS = Path(__file__).parent / "programs"
 EVERY_STATE = PROGRAMS / "every_state.py"
 HAS_DUMPS = is_compiled(safe_dumps)
 STATES = {
@@ -29,28 +28,6 @@ STATES = {
     "work": "computing",
     "idle": "finished",
 }
-
-
-@pytest.fixture
-def start(tmp_path):
-    """Start `pypilot` with a home of its own. What still runs after the test is killed."""
-    started, home = [], {"HOME": str(tmp_path), "PYPILOT_JOBS": ""}
-
-    def start(*words, **options):
-        command = [support.BIN / "pypilot", *words]
-        started.append(support.start(command, cwd=tmp_path, env=home, **options))
-        return started[-1]
-
-    yield start
-    for process in started:
-        if process.poll() is None:
-            support.kill_tree(process)
-            process.communicate()
-
-
-@pytest.fixture
-def status(start):
-    return lambda *words: support.finish(start("status", *words))
 
 
 @pytest.fixture
@@ -140,6 +117,8 @@ def test_several_jobs_are_listed_and_a_killed_one_is_not(start, status, tmp_path
     assert support.eventually(lambda: len(list(tmp_path.glob(".pypilot/jobs/*/job.json"))) == 2, 60)
     listed = json.loads(status("--json").stdout)["jobs"]
     assert {one["pid"] for one in listed} == {job.pid for job in jobs}
+    refusal = support.finish(start("stop", "fit-1"))
+    assert refusal.status == 1 and "say which job" in refusal.stderr
     support.kill_tree(jobs[0])
     jobs[0].communicate()
     text = status().stdout

@@ -4,11 +4,12 @@ import textwrap
 import pytest
 
 from pypilot.journal import JournalReader
+from pypilot.pool import Workers
 from pypilot_apps.steward import cleaning, running
+from pypilot_apps.steward.execution import CommandRunner
 from pypilot_apps.steward.options import Options
 from pypilot_apps.steward.plan import load_plan
 from pypilot_apps.steward.status import read_status
-from pypilot_apps.steward.workers import Threads
 from tests import support
 
 STEWARD = support.BIN / "steward"
@@ -51,7 +52,7 @@ class Folder:
     def run_here(self, *, status=0, jobs=1, **options):
         """Run in this process, which is quicker, and return the keys of the tasks tried."""
         before = len(self.attempts())
-        code = running.run(Threads(jobs), self.plan, Options(**options))
+        code = running.run(Workers(None, CommandRunner, jobs), self.plan, Options(**options))
         assert code == status
         return sorted(attempt.key for attempt in self.attempts()[before:])
 

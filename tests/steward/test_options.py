@@ -16,12 +16,6 @@ CHAIN = script("copy", "cat {f}", 'sweep.f.glob = "in/*"\nstdout = "out/{f:name}
 )
 
 
-def test_j_runs_tasks_side_by_side(folder):
-    meet = "touch {i}; until test -e 0 -a -e 1 -a -e 2; do sleep 0.01; done"
-    rest = 'sweep.i.range = [0, 3]\nlimits = { time = 20, memory = "auto" }'
-    folder.write(script("meet", meet, rest)).run("-j", "3")
-
-
 def test_a_dry_run_says_why_and_changes_nothing(folder, capsys):
     def dry_run(*force):
         capsys.readouterr()

@@ -38,7 +38,7 @@ def queue(folder, **seconds):
 
 def drain(ready):
     while ready:
-        yield ready.peek()[0]
+        yield ready.peek()
         ready.pop()
 
 
@@ -60,6 +60,6 @@ def test_the_time_left_is_the_shared_work_or_the_longest_path(folder):
     ready = queue(folder, lone=5, head=1, tail=10)
     assert ready.seconds_left(1, []) == pytest.approx(22)
     assert ready.seconds_left(8, []) == pytest.approx(11)
-    task, _ = ready.peek()
+    task = ready.peek()
     ready.pop()
     assert ready.seconds_left(8, [(task, 0.5)]) == pytest.approx(10.5)
