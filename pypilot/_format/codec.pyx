@@ -4,7 +4,6 @@ cimport cython
 from cpython.buffer cimport (
     PyBUF_STRIDES,
     PyBUF_WRITABLE,
-    PyBuffer_FillInfo,
     PyBuffer_IsContiguous,
     PyBuffer_Release,
     PyObject_GetBuffer,
@@ -13,11 +12,7 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
-from cpython.unicode cimport (
-    PyUnicode_AsEncodedString,
-    PyUnicode_DATA,
-    PyUnicode_DecodeUTF8,
-)
+from cpython.unicode cimport PyUnicode_AsEncodedString, PyUnicode_DATA, PyUnicode_DecodeUTF8
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
@@ -28,6 +23,7 @@ from pickle import loads
 
 from pypilot._format import layout
 from pypilot._format.fields import Misfit, Uncopied, unpicklable
+from pypilot._format.raw_bytes import utf8_of
 
 
 cdef extern from "Python.h":
@@ -74,16 +70,6 @@ cdef union Number:
     int64_t i64
     uint64_t u64
     double real
-
-
-@cython.final
-cdef class _Ascii:
-    """Lends out the characters of an ASCII string, which are its UTF-8 too."""
-
-    cdef str text
-
-    def __getbuffer__(self, Py_buffer *view, int flags):
-        PyBuffer_FillInfo(view, self, PyUnicode_DATA(self.text), len(self.text), True, flags)
 
 
 @cython.final
@@ -343,15 +329,10 @@ cdef bint add_value(Draft *draft, Slot *slot, object value, object dtype) except
 cdef object add_text(Draft *draft, str value):
     """Return the text's part if it has no room."""
     cdef bytes encoded
-    cdef _Ascii lender
     if not PyUnicode_IS_COMPACT_ASCII(value):
         encoded = PyUnicode_AsEncodedString(value, NULL, b"surrogatepass")
         return None if add_data(draft, <char *>encoded, len(encoded)) else encoded
-    if add_data(draft, PyUnicode_DATA(value), len(value)):
-        return None
-    lender = _Ascii.__new__(_Ascii)
-    lender.text = value
-    return memoryview(lender)
+    return None if add_data(draft, PyUnicode_DATA(value), len(value)) else utf8_of(value)
 
 
 cdef list add_object(Draft *draft, object value):

@@ -81,11 +81,12 @@ class _Several(Combiner):
 
     def pack(self, total: Any) -> Parcel:
         packed = [it.pack(total[place]) for place, it in enumerate(self._combiners)]
-        head, first = parcels.pack_lists([(head, len(parts)) for head, parts in packed])
+        items = [(0, 0, head, parcels.lengths_of(parts)) for head, parts in packed]
+        head, first = parcels.pack_list(items)
         return head, [*first, *(part for _, parts in packed for part in parts)]
 
     def unpack(self, parcel: Parcel) -> Any:
-        heads = parcels.unpack(parcel)
+        heads = [(head, len(lengths)) for _, _, head, lengths in parcels.unpack(parcel)]
         parts = iter(parcel[1][len(parcel[1]) - sum(count for _, count in heads) :])
         return [
             it.unpack((head, list(itertools.islice(parts, count))))

@@ -1,23 +1,32 @@
 cimport cython
 
-from pypilot._format.raw_bytes cimport copy_bytes, cut, fill_items, with_items
-from pypilot._format.tensors cimport is_tensor, pickled_with
+from pypilot._format.raw_bytes cimport (
+    copy_bytes,
+    count_in,
+    cut,
+    fill_items,
+    items_in,
+    joined,
+    joined_items,
+    packed_count,
+    utf8_of,
+    with_items,
+)
 from pypilot._format.rooms cimport reused_room
+from pypilot._format.tensors cimport is_tensor, pickled_with
 
-cdef int _ARRAY, _A_FLOAT, _PICKLE, _LONG_PICKLE, _LISTS
-cdef Py_ssize_t SMALL_LIMIT, _LONGEST_LISTS
+cdef int _ARRAY, _A_FLOAT, _INTEGER, _TEXT, _LONG_TEXT, _PICKLE, _LONG_PICKLE, _LIST
+cdef Py_ssize_t SMALL_LIMIT, _LONGEST_LIST
 cdef dict _modules, _openings, _outlines
-cdef object _pack_float, _unpack_float, _dumps, _loads, _marshal, _unmarshal, _ndarray, _empty
+cdef object _pack_float, _unpack_float, _dumps, _loads, _INTEGER_LIMIT, _ndarray, _empty
 
 cpdef bint is_plain_array(value) except -1
 
-@cython.locals(known=tuple, head=bytes)
+@cython.locals(known=tuple, head=bytes, pickled=bytes)
 cpdef tuple pack(value)
 
-cdef tuple _pickled(bytes pickled, buffers)
-
-@cython.locals(packed=bytes)
-cpdef tuple pack_lists(list lists)
+@cython.locals(head=bytes)
+cpdef tuple pack_list(list items)
 
 @cython.locals(head=bytes, kind=int)
 cpdef unpack(tuple parcel)

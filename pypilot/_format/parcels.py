@@ -4,16 +4,17 @@ A parcel is a short head, which travels in an envelope, and any large parts, whi
 they lie. A head begins with a letter for the kind of value:
 
     d   a float, in 8 bytes
+    i   an integer from 0 to 2**63 - 1, in 8 bytes
+    t   text, in UTF-8
     a   an array: the length of its label (2 bytes), the label, and the items unless they are a part
         The label is a pickle of the dtype, the shape and the memory order, unless that is C's.
     o   a pickle, whose large buffers are the parts
-    O   the same, with the pickle as the first part
-    m   pypilot's own lists, in the second version of `marshal`, which is quicker than a pickle
-    M   the same, as a part
+    l   a list of items, which holds other parcels' heads
+
+After a capital T, O or L, what would follow the letter is the first part.
 """
 
 import functools
-import marshal
 import pickle
 import struct
 import sys
@@ -26,7 +27,19 @@ from pypilot._format.array_traits import Order, arranged, in_order, is_simple, o
 from pypilot._format.fields import Uncopied, unpicklable
 from pypilot._format.layout import SMALL_LIMIT, Part
 from pypilot._format.padding import as_sent, bytes_of, may_be_padded
-from pypilot._format.raw_bytes import copy_bytes, cut, fill_items, with_items
+from pypilot._format.raw_bytes import (
+    Item,
+    copy_bytes,
+    count_in,
+    cut,
+    fill_items,
+    items_in,
+    joined,
+    joined_items,
+    packed_count,
+    utf8_of,
+    with_items,
+)
 from pypilot._format.rooms import reused_room
 from pypilot._format.tensors import is_tensor, pickled_with
 
@@ -34,14 +47,14 @@ Parcel = tuple[bytes, Sequence[Part]]
 NOTHING: Parcel = (b"", ())
 
 _FLOAT = struct.Struct("=cd")
-_ARRAY, _A_FLOAT, _PICKLE, _LONG_PICKLE, _LISTS = b"adoOm"
+_ARRAY, _A_FLOAT, _INTEGER, _TEXT, _LONG_TEXT, _PICKLE, _LONG_PICKLE, _LIST = b"aditToOl"
+_INTEGER_LIMIT = 2**63
 _LONGEST_LABEL = 512
-# Lists that hold the longest head still travel in an envelope.
-_LONGEST_LISTS = SMALL_LIMIT + 2 * _LONGEST_LABEL
+# A list that holds the longest head still travels in an envelope.
+_LONGEST_LIST = SMALL_LIMIT + 2 * _LONGEST_LABEL
 _MOST_KNOWN = 256
 _pack_float, _unpack_float = _FLOAT.pack, _FLOAT.unpack
 _dumps, _loads, _modules = pickle.dumps, pickle.loads, sys.modules
-_marshal, _unmarshal = marshal.dumps, marshal.loads
 # NumPy's, once an array has been seen. Until then it may not be loaded.
 _ndarray: Any = None
 _empty: Any = None
@@ -66,8 +79,11 @@ def pack(value: Any) -> Parcel:
     kind = type(value)
     if kind is float:
         return _pack_float(b"d", value), ()
-    if kind is int or kind is str:
-        return _pickled(_dumps(value, 5), ())
+    if kind is int and 0 <= value < _INTEGER_LIMIT and not version.is_first:
+        return joined(b"i", packed_count(value), b""), ()
+    if kind is str and not version.is_first:
+        text = utf8_of(value)
+        return (joined(b"t", text, b""), ()) if len(text) <= SMALL_LIMIT else (b"T", [text])
     if kind is _ndarray and (known := _openings.get(value.shape)) and known[0] is value.dtype:
         if (head := with_items(known[1], value, SMALL_LIMIT)) is not None:
             return head, ()
@@ -87,19 +103,14 @@ def pack(value: Any) -> Parcel:
         pickled = pickled_with(value, buffers)
     except Exception as problem:
         raise FormatError(f"{unpicklable(value, problem)}, so it cannot be sent.") from problem
-    return _pickled(pickled, buffers)
-
-
-def _pickled(pickled: bytes, buffers: Sequence[Part]) -> Parcel:
     return (b"o" + pickled, buffers) if len(pickled) <= SMALL_LIMIT else (b"O", [pickled, *buffers])
 
 
-def pack_lists(lists: list[Any]) -> Parcel:
-    """Pack a nest of lists and tuples that holds only integers and bytes."""
+def pack_list(items: list[Item]) -> Parcel:
     if version.is_first:
-        return pack(lists)
-    packed = _marshal(lists, 2)
-    return (b"m" + packed, ()) if len(packed) <= _LONGEST_LISTS else (b"M", [packed])
+        return pack(items)
+    head = joined_items(b"l", items)
+    return (head, ()) if len(head) <= _LONGEST_LIST else (b"L", [cut(head, 1, len(head))])
 
 
 def unpack(parcel: Parcel) -> Any:
@@ -116,12 +127,18 @@ def unpack(parcel: Parcel) -> Any:
         return arranged(array, shape, order) if order else array
     if kind == _A_FLOAT:
         return _unpack_float(head)[1]
-    if kind == _LISTS:
-        return _unmarshal(cut(head, 1, len(head)))
+    if kind == _LIST:
+        return items_in(head, 1)
+    if kind == _INTEGER:
+        return count_in(cut(head, 1, len(head)))
+    if kind in (_TEXT, _LONG_TEXT):
+        return str(parts[0] if parts else cut(head, 1, len(head)), "utf-8", "surrogatepass")
     if kind == _PICKLE:
         pickled = cut(head, 1, len(head))
         return _loads(pickled, buffers=parts) if parts else _loads(pickled)
-    return _loads(parts[0], buffers=parts[1:]) if kind == _LONG_PICKLE else _unmarshal(parts[0])
+    if kind == _LONG_PICKLE:
+        return _loads(parts[0], buffers=parts[1:])
+    return items_in(bytes(parts[0]), 0)
 
 
 def parts_within(out: Any, head: bytes, is_large: bool) -> list[Part] | None:
@@ -154,20 +171,23 @@ def size_of(parcel: Parcel) -> int:
 
 def announcement_of(parcel: Parcel) -> bytes:
     """Return what tells of a parcel whose parts are to follow."""
-    told = parcel[0], lengths_of(parcel[1])
-    return _dumps(told) if version.is_first else _marshal(told, 2)
+    head, lengths = parcel[0], lengths_of(parcel[1])
+    if version.is_first:
+        return _dumps((head, lengths))
+    return joined_items(b"", [(0, 0, head, lengths)])
 
 
 def announced(announcement: bytes) -> Parcel:
     """Return the parcel, with an empty buffer for each part."""
-    head, lengths = _loads(announcement) if version.is_first else _unmarshal(announcement)
-    return head, rooms_of(lengths)
+    told = _loads(announcement) if version.is_first else items_in(announcement, 0)[0]
+    return told[-2], rooms_of(told[-1])
 
 
 def copied(parcel: Parcel) -> Parcel:
     """Return the parcel as another member would get it, in memory of its own."""
     head, parts = parcel
-    if not parts:
+    # Text cannot change, and is only read.
+    if not parts or head == b"T":
         return parcel
     rooms = rooms_of(lengths_of(parts))
     for index, room in enumerate(rooms):

@@ -3,8 +3,14 @@
 `raw_bytes.pyx` is the compiled twin.
 """
 
+import struct
 import sys
 from typing import Any
+
+# A value on its way through a team: its giver, its receiver, its head, and its parts' lengths.
+Item = tuple[int, int, bytes, list[int]]
+# The giver, the receiver, the head's length, and the number of parts. Lengths and head follow.
+_ITEM = struct.Struct("=iiII")
 
 
 def cut(content: bytes, start: int, stop: int) -> bytes:
@@ -29,6 +35,29 @@ def number_at(content: bytes, at: int, width: int) -> int:
     if not 0 <= at <= len(content) - width:
         raise ValueError("the message is damaged")
     return int.from_bytes(content[at : at + width], sys.byteorder)
+
+
+def utf8_of(text: str) -> Any:
+    """Return bytes, or a view of the text's own."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def joined_items(opening: bytes, items: list[Item]) -> bytes:
+    pieces = [opening]
+    for giver, receiver, head, lengths in items:
+        counts = _ITEM.pack(giver, receiver, len(head), len(lengths))
+        pieces += counts, struct.pack(f"={len(lengths)}q", *lengths), head
+    return b"".join(pieces)
+
+
+def items_in(content: bytes, at: int) -> list[Item]:
+    items = []
+    while at < len(content):
+        giver, receiver, size, count = _ITEM.unpack_from(content, at)
+        lengths = list(struct.unpack_from(f"={count}q", content, at + _ITEM.size))
+        at += _ITEM.size + 8 * count + size
+        items.append((giver, receiver, content[at - size : at], lengths))
+    return items
 
 
 def with_items(opening: bytes, array: Any, most: int) -> bytes | None:

@@ -1,16 +1,46 @@
 """The compiled twin of `raw_bytes.py`."""
 
+cimport cython
 from cpython.buffer cimport (
     PyBUF_SIMPLE,
     PyBUF_STRIDES,
     PyBUF_WRITABLE,
+    PyBuffer_FillInfo,
     PyBuffer_IsContiguous,
     PyBuffer_Release,
     PyObject_GetBuffer,
 )
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from libc.stdint cimport int64_t, uint32_t
+from cpython.unicode cimport PyUnicode_AsEncodedString, PyUnicode_DATA
+from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy, memmove
+
+
+cdef extern from "Python.h":
+    bint PyUnicode_IS_COMPACT_ASCII(object text)
+
+
+Item = tuple[int, int, bytes, list[int]]
+
+
+cdef struct ItemCounts:
+    int32_t giver, receiver
+    uint32_t head_length, parts
+
+
+cdef enum:
+    # A copy of shorter text is quicker than a view.
+    SHORTEST_VIEW = 4097
+
+
+@cython.final
+cdef class _Ascii:
+    """Lends out the characters of an ASCII string, which are its UTF-8 too."""
+
+    cdef str text
+
+    def __getbuffer__(self, Py_buffer *view, int flags):
+        PyBuffer_FillInfo(view, self, PyUnicode_DATA(self.text), len(self.text), True, flags)
 
 
 cpdef bytes cut(bytes content, Py_ssize_t start, Py_ssize_t stop):
@@ -58,6 +88,52 @@ cpdef Py_ssize_t number_at(bytes content, Py_ssize_t at, int width) except -1:
     if wide < 0:
         raise ValueError("the message is damaged")
     return wide
+
+
+cpdef utf8_of(str text):
+    if len(text) < SHORTEST_VIEW or not PyUnicode_IS_COMPACT_ASCII(text):
+        return PyUnicode_AsEncodedString(text, NULL, b"surrogatepass")
+    cdef _Ascii lender = _Ascii.__new__(_Ascii)
+    lender.text = text
+    return memoryview(lender)
+
+
+cpdef bytes joined_items(bytes opening, list items):
+    cdef Py_ssize_t size = len(opening)
+    cdef ItemCounts counts
+    cdef int64_t length
+    cdef tuple item
+    cdef bytes head
+    cdef list lengths
+    for item in items:
+        _, _, head, lengths = item
+        size += sizeof(counts) + 8 * len(lengths) + len(head)
+    cdef bytes whole = PyBytes_FromStringAndSize(NULL, size)
+    cdef char *at = put(PyBytes_AS_STRING(whole), opening)
+    for item in items:
+        counts.giver, counts.receiver, head, lengths = item
+        counts.head_length, counts.parts = len(head), len(lengths)
+        memcpy(at, &counts, sizeof(counts))
+        at += sizeof(counts)
+        for length in lengths:
+            memcpy(at, &length, 8)
+            at += 8
+        at = put(at, head)
+    return whole
+
+
+cpdef list items_in(bytes content, Py_ssize_t at):
+    cdef ItemCounts counts
+    cdef Py_ssize_t part
+    cdef list items = []
+    while 0 <= at <= len(content) - <Py_ssize_t>sizeof(counts):
+        memcpy(&counts, PyBytes_AS_STRING(content) + at, sizeof(counts))
+        at += sizeof(counts)
+        lengths = [number_at(content, at + 8 * part, 8) for part in range(counts.parts)]
+        at += 8 * <Py_ssize_t>counts.parts + counts.head_length
+        head = cut(content, at - counts.head_length, at)
+        items.append((counts.giver, counts.receiver, head, lengths))
+    return items
 
 
 cpdef bytes with_items(bytes opening, object array, Py_ssize_t most):

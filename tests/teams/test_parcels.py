@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from pypilot._format import parcels, raw_bytes
 from tests.core import codec_cases
@@ -56,7 +57,7 @@ def test_only_an_array_like_the_one_that_is_sent_is_filled():
     assert filled > 500
 
 
-def test_both_forms_cut_and_count_alike():
+def test_both_forms_give_the_same_bytes():
     plain = codec_cases.module_in(Path(raw_bytes.__file__).with_name("raw_bytes.py"), "plain")
     for start in range(5):
         for stop in range(5):
@@ -64,3 +65,29 @@ def test_both_forms_cut_and_count_alike():
     for count in (0, 1, 255, 256, 0xFFFF, 2**63 + 5):
         assert raw_bytes.packed_count(count) == plain.packed_count(count)
         assert raw_bytes.count_in(plain.packed_count(count)) == count
+    chance = random.Random(2)
+    for _ in range(200):
+        items = [some_item(chance) for _ in range(chance.randrange(4))]
+        packed = raw_bytes.joined_items(b"l", items)
+        assert packed == plain.joined_items(b"l", items)
+        assert raw_bytes.items_in(packed, 1) == plain.items_in(packed, 1) == items
+        assert parcels.unpack(parcels.copied(parcels.pack_list(items))) == items
+
+
+def some_item(chance):
+    head = chance.randbytes(chance.choice([0, 1, 9, 4500]))
+    lengths = [chance.getrandbits(40) for _ in range(chance.randrange(3))]
+    return chance.randrange(2**20), chance.randrange(-1, 3), head, lengths
+
+
+@pytest.mark.parametrize("letter", ["x", "é", "🙂", "\udc80", "\0"], ids=ascii)
+def test_text_of_any_length(letter):
+    for length in (0, 1, 1024, 4096, 4097, 20_000):
+        parcel = parcels.pack(letter * length)
+        assert parcels.unpack(parcel) == parcels.unpack(flattened(parcel)) == letter * length
+        assert bool(parcel[1]) == (parcels.size_of(parcel) > 4096)
+
+
+def test_integers_of_any_size():
+    for number in [*codec_cases.EDGES, 0xFFFF, 10**40, True]:
+        assert repr(parcels.unpack(parcels.pack(number))) == repr(number)

@@ -4,7 +4,7 @@ from pypilot._format.parcels cimport (
     copied,
     lengths_of,
     pack,
-    pack_lists,
+    pack_list,
     parts_within,
     rooms_of,
     size_of,

@@ -20,20 +20,18 @@ from pypilot._format.parcels import (
     copied,
     lengths_of,
     pack,
-    pack_lists,
+    pack_list,
     parts_within,
     rooms_of,
     size_of,
     unpack,
 )
-from pypilot._format.raw_bytes import cut, joined
+from pypilot._format.raw_bytes import Item, cut, joined
 from pypilot._protocol.team import halving
 from pypilot._protocol.team.blocks import Halo
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature, unpacked_place
 
-# The giver, the receiver, the head, and the lengths of the parts.
-_Item = tuple[int, int, bytes, list[int]]
 _EVERYONE = -1
 # What `spread` returns for an array that it has put into `out`.
 _IN_PLACE: Parcel = (b"in place", ())
@@ -141,11 +139,11 @@ def exchange(member: Member, signature: Signature, array: Any, halo: Halo) -> No
     member.end()
 
 
-def _item(member: Member, receiver: int, parcel: Parcel) -> _Item:
+def _item(member: Member, receiver: int, parcel: Parcel) -> Item:
     return member.index, receiver, parcel[0], lengths_of(parcel[1])
 
 
-def _carry(member: Member, items: list[_Item]) -> list[_Item]:
+def _carry(member: Member, items: list[Item]) -> list[Item]:
     """Go through the butterfly, and return the items that are for this member."""
     butterfly = member.butterfly
     for step in butterfly.steps:
@@ -160,7 +158,7 @@ def _carry(member: Member, items: list[_Item]) -> list[_Item]:
                 passed.append(item)
             else:
                 kept.append(item)
-        parcel = member.swap(step.partner, pack_lists(passed) if passed else NOTHING)
+        parcel = member.swap(step.partner, pack_list(passed) if passed else NOTHING)
         items = kept
         if parcel is not None and parcel[0]:
             items.extend(unpack(parcel))
@@ -169,7 +167,7 @@ def _carry(member: Member, items: list[_Item]) -> list[_Item]:
 
 
 def _complete(
-    member: Member, items: list[_Item], own: Parcel | None, large: dict[int, Sequence[Part]]
+    member: Member, items: list[Item], own: Parcel | None, large: dict[int, Sequence[Part]]
 ) -> list[Any]:
     """Move the large parts, end the call, and return the values in the order of their givers."""
     taken: list[Parcel] = []
