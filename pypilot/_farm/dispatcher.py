@@ -1,16 +1,15 @@
 """The thread on MAIN that decides what becomes of each task.
 
-    program --post--> inbox --futures--> journal --> scheduler --> worker table --> worker
-    program <-deliver-- commit <------------------------ result or last failure --'
+    program --post--> inbox --futures--> journal --> source --> pool --> worker
+    program <-deliver-- commit <------------- result or last failure --'
 
-Between `start` and its end, it alone touches the worker table, the scheduler and the ledger. Other
+Between `start` and its end, it alone touches the pool, its source and the ledger. Other
 threads reach it through the inbox. It never waits on a channel without a timeout, so workers
 that idle while the program computes are no deadlock.
 """
 
 import math
 import os
-import pickle
 import sys
 import threading
 import time
@@ -19,61 +18,53 @@ from concurrent.futures import Future
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
 
 from pypilot._base.errors import PilotError
 from pypilot._base.progress import Progress
 from pypilot._farm import reentry
-from pypilot._farm.draws import SAME_DRAWS
 from pypilot._farm.errors import own_error, warn
 from pypilot._farm.inbox import Inbox
-from pypilot._farm.ledger import LARGEST_RESULT_BYTES, Ledger
-from pypilot._farm.messages import Failure, Measured, Outcome
+from pypilot._farm.ledger import Ledger
+from pypilot._farm.messages import Failure
+from pypilot._farm.outcomes import Outcomes
 from pypilot._farm.repeats import Repeats
-from pypilot._farm.runner import describe
-from pypilot._farm.schedule import Scheduler
-from pypilot._farm.task_trace import TaskTrace
+from pypilot._farm.source import FarmSource
 from pypilot._farm.tasks import Neighbours, Series, Task, calls_in
-from pypilot._farm.worker_table import Report, WorkerTable
+from pypilot._pool.pool import Pool
+from pypilot._pool.tasks import REUSED, STOPPED, Ending, Report
 from pypilot._runtime.failure import is_success
 from pypilot._shipping import pickling
 from pypilot._shipping.packing import Packer
 
 _TICK_SECONDS = 0.1
-_SPIN_SECONDS = 0.0002
-_LONGEST_NAP_SECONDS = 0.002
 _ABANDON_SECONDS = 0.5
 _LAST_COMMIT_SECONDS = 1.0
 _QUIET_SECONDS = 2.0
 _LATEST_REASONS_SECONDS = 30.0
-_TOO_LARGE = Failure(
-    "error", "its result is too large for a journal; write it to a file, and return the file's name"
-)
+_STOPPED_EARLY = Failure(STOPPED, "it was stopped while it waited")
 _owner = attrgetter("owner")
 
 
 class Dispatcher:
     def __init__(
         self,
-        workers: WorkerTable,
+        pool: Pool,
+        source: FarmSource,
+        outcomes: Outcomes,
         packer: Packer,
         *,
-        retries: int,
         own_errors: bool,
-        allows_same_draws: bool,
+        is_traced: bool,
         streams: Repeats | None,
         ledger: Ledger | None,
         progress: Progress | None,
-        trace: TaskTrace | None,
         unread_input: Callable[[], int | None],
     ) -> None:
-        self._workers, self._packer = workers, packer
-        self._retries, self._own_errors, self._streams = retries, own_errors, streams
+        self._pool, self._source, self._outcomes, self._packer = pool, source, outcomes, packer
+        self._own_errors, self._is_traced, self._streams = own_errors, is_traced, streams
         self._ledger, self._progress, self._unread_input = ledger, progress, unread_input
-        self._trace, self._allows_same_draws = trace, allows_same_draws
-        self._draws: set[str] = ledger.draws if ledger else set()
-        self._scheduler = Scheduler(len(workers.names))
-        self._inbox, self._neighbours = Inbox(), Neighbours()
+        source.claim, source.on_split = self._claim_for, self._note_split
+        self._inbox, self._neighbours = Inbox(pool.wake), Neighbours()
         self._pid, self._posting = os.getpid(), threading.Lock()
         self._unfinished: set[Task] = set()
         self._awaiting: set[Task] = set()
@@ -81,16 +72,15 @@ class Dispatcher:
         self._next_tick = self._last_event = 0.0
         self._stopping = self._cancelling = self._has_named_the_wait = False
         self._began, self._give_up_at = time.monotonic(), math.inf
-        self._ended = self._is_in_burst = False
+        self._ended = False
         self._thread = threading.Thread(target=self._serve, name="pypilot dispatcher", daemon=True)
         # Not `join`: in Python 3.11 a thread looks ended once Ctrl-C has broken into that.
         self._gone = threading.Event()
-        self.batch_size = self._scheduler.batch_size
+        self.batch_size, self.expect = pool.batch_size, pool.expect
         self.failure: BaseException | None = None
         """What ended the thread, if it did not end in order."""
 
-    def start(self, set_up_workers: Callable[[], None]) -> None:
-        self._inbox.put(set_up_workers)
+    def start(self) -> None:
         self._thread.start()
 
     def post(self, tasks: list[Task], calls: int) -> None:
@@ -101,9 +91,9 @@ class Dispatcher:
             self._posted += calls
             self._inbox.put(tasks)
 
-    def expect(self, calls: int, endless: int = 0) -> None:
-        if trace := self._trace:
-            trace.expect(calls, endless)
+    def stop(self, task: Task) -> None:
+        self.refuse_forked_child()
+        self._inbox.put(partial(self._stop_task, task))
 
     def release(self) -> None:
         self._inbox.put(self._release)
@@ -113,7 +103,7 @@ class Dispatcher:
 
     def finish(self) -> None:
         """Wait until every task is done and the thread has ended."""
-        self._inbox.put(self._stop)
+        self._inbox.put(self._stop_when_done)
         self._gone.wait()
 
     def abandon(self) -> None:
@@ -127,7 +117,7 @@ class Dispatcher:
         return list(self._unfinished)
 
     def is_at_rest(self) -> bool:
-        return self._gone.is_set() and not self._workers.busy
+        return self._gone.is_set() and not self._pool.is_busy
 
     def refuse_forked_child(self) -> None:
         if os.getpid() != self._pid:
@@ -162,51 +152,54 @@ class Dispatcher:
             self._gone.set()
 
     def _dispatch(self) -> None:
-        busy = self._workers.busy
+        pool, inbox, ledger = self._pool, self._inbox, self._ledger
         while True:
-            for letter in self._inbox.take():
+            for letter in inbox.take():
                 self._admit(letter) if isinstance(letter, list) else letter()
                 self._last_event = time.monotonic()
-            now = time.monotonic()
             if self._give_up_at == math.inf:
                 self._recall()
-                self._assign(now)
-            elif now > self._give_up_at or not (busy or self._inbox):
+                pool.assign()
+            now, is_quiet = time.monotonic(), not (pool.is_busy or inbox)
+            if now > self._give_up_at or (is_quiet and self._give_up_at != math.inf):
                 return
             # With no worker busy, no result is coming that could share a commit.
-            if self._ledger and (now >= self._ledger.commit_time or not (busy or self._inbox)):
+            if ledger and (now >= ledger.commit_time or is_quiet):
                 self._commit()
             if now >= self._next_tick:
                 self._tick(now)
-            if self._stopping and not (self._unfinished or busy or self._inbox):
+            if self._stopping and not (self._unfinished or pool.is_busy or inbox):
                 return
-            self._wait()
-
-    def _wait(self) -> None:
-        now, idle = time.monotonic(), self._workers.idle
-        pause = 0.0 if self._inbox else _TICK_SECONDS
-        if self._ledger:
-            due = now if self._ledger.recallable else self._ledger.commit_time
-            pause = max(0.0, min(pause, due - now))
-        if self._workers.busy:
-            # With a worker free, a new task matters as much as a reply, and no call waits for both.
-            if report := self._workers.receive(0.0 if idle else pause):
+            pause = 0.0 if inbox else _TICK_SECONDS
+            if ledger:
+                due = now if ledger.recallable else ledger.commit_time
+                pause = max(0.0, min(pause, due - time.monotonic()))
+            if report := pool.receive(pause):
                 self._take_report(report)
-            if self._workers.heard_at >= now:
-                self._last_event = time.monotonic()
-                return
-            quiet = now - self._last_event
-            if not idle or (quiet < _SPIN_SECONDS and not self._is_in_burst):
-                return
-            pause = min(pause, quiet / 8, _LONGEST_NAP_SECONDS)
-        self._inbox.wait(pause)
 
-    def _stop(self) -> None:
+    def _stop_when_done(self) -> None:
         self._stopping = True
 
+    def _stop_task(self, task: Task) -> None:
+        if task in self._awaiting or self._pool.withdraw(task) or self._source.remove(task):
+            self._awaiting.discard(task)
+            self._end_stopped(task)
+        elif task in self._unfinished:
+            self._pool.stop(task)
+
+    def _end_stopped(self, task: Task) -> None:
+        task.fail(task.kind.name, _STOPPED_EARLY, "MAIN", attempts=task.failures)
+        self._fail_here([task])
+
+    def _fail_here(self, tasks: list[Task]) -> None:
+        """Deliver tasks that have failed with no worker's help."""
+        for task in (tasks := self._claim(tasks)):
+            error, _, details = str(task.error).partition("\n")
+            outcome = STOPPED if getattr(task.error, "outcome", "") == STOPPED else "error"
+            self._pool.settled_here([task], Ending(outcome, error or repr(task.error), details))
+        self._deliver(tasks)
+
     def _admit(self, tasks: list[Task]) -> None:
-        # Spinning would take the GIL from a program that is busy submitting.
-        self._is_in_burst = tasks[0].owner is not tasks[-1].owner
         self._neighbours.introduce(tasks)
         if self._streams:
             seeded = [task for task in tasks if task.stream]
@@ -215,7 +208,7 @@ class Dispatcher:
                 task.stream = stream
         if unready := [task for task in tasks if task.error or task.awaited]:
             tasks = [task for task in tasks if not (task.error or task.awaited)]
-            self._deliver(self._claim([task for task in unready if task.error]))
+            self._fail_here([task for task in unready if task.error])
             for task in unready:
                 if task.awaited and not task.error:
                     self._awaiting.add(task)
@@ -230,7 +223,7 @@ class Dispatcher:
             self._awaiting.remove(task)
             task.awaited = None
             reentry.guarded(complete)()
-            self._deliver(self._claim([task])) if task.error else self._enqueue([task])
+            self._fail_here([task]) if task.error else self._enqueue([task])
 
     def _enqueue(self, tasks: list[Task]) -> None:
         self._schedule(self._ledger.admit(tasks) if self._ledger else tasks)
@@ -238,19 +231,20 @@ class Dispatcher:
     def _schedule(self, tasks: list[Task]) -> None:
         if self._ledger and (losses := self._ledger.losses.counts):
             # Alone in its batch, a task brings no suspicion on others at the next loss.
-            self._scheduler.add_singly([task for task in tasks if task.key in losses])
+            self._pool.add_singly([task for task in tasks if task.key in losses])
             tasks = [task for task in tasks if task.key not in losses]
-        self._scheduler.add(tasks)
+        self._source.add(tasks)
 
     def _recall(self) -> None:
         if self._ledger and self._ledger.recallable:
             recalled, fresh = self._ledger.recall(self._claim(self._ledger.next_recallable()))
             self._schedule(fresh)
             self._reused += len(recalled)
+            self._pool.settled_here(recalled, Ending(REUSED))
             self._deliver(recalled)
 
     def _release(self) -> None:
-        self._scheduler.release()
+        self._source.release()
         if self._ledger:
             self._ledger.recallable.release()
 
@@ -265,7 +259,9 @@ class Dispatcher:
 
     def _drop(self, cancelled: set[Task]) -> None:
         self._unfinished -= cancelled
-        self._dropped += calls_in(cancelled)
+        if calls := calls_in(cancelled):
+            self._dropped += calls
+            self._pool.count("cancelled", calls)
 
     def _note_split(self, series: Series) -> None:
         self._unfinished.update(series.parts)
@@ -273,128 +269,47 @@ class Dispatcher:
 
     def _cancel_waiting(self) -> None:
         self._cancelling = True
-        waiting = [*self._awaiting, *self._scheduler.drain()]
+        waiting = [*self._awaiting, *self._pool.drain(), *self._source.drain()]
         self._awaiting.clear()
         running = [task for task in waiting if not task.owner.cancel()]
         self._drop({*waiting} - {*running})
-        self._scheduler.give_back(running)
+        self._pool.add_singly(running)
 
-    def _assign(self, now: float) -> None:
-        idle, passed_over = self._workers.idle, []
-        while idle and self._scheduler.has_work():
-            tasks = self._scheduler.take(idle[0], len(idle), now)
-            if not tasks:
-                passed_over.append(idle.popleft())
-            elif type(tasks[0]) is Series and self._scheduler.is_too_long(tasks[0], len(idle)):
-                self._scheduler.give_back(tasks[0].split())
-                self._note_split(tasks[0])
-            elif tasks := self._claim(tasks):
-                self._hand_out(idle.popleft(), tasks)
-        idle.extend(passed_over)
-
-    def _hand_out(self, worker: int, tasks: list[Task]) -> None:
-        if self._trace:
-            self._trace.holds(worker, tasks)
-        if ledger := self._ledger:
-            ledger.losses.note_running(worker, tasks)
-        self._workers.hand_out(worker, tasks, bool(ledger and ledger.must_isolate(tasks[0])))
+    def _claim_for(self, worker: int, tasks: list[Task]) -> tuple[list[Task], bool]:
+        tasks = self._claim(tasks)
+        if not (tasks and self._ledger):
+            return tasks, False
+        self._ledger.losses.note_running(worker, tasks)
+        # A member of a team cannot run in a child.
+        return tasks, len(self._pool.teams[worker]) == 1 and self._ledger.must_isolate(tasks[0])
 
     def _take_report(self, report: Report) -> None:
+        self._last_event = time.monotonic()
         if self._ledger:
-            self._ledger.losses.note_running(report.worker, self._workers.held_by(report.worker))
-        if report.split:
-            self._note_split(report.split)
-        if report.pace:
-            self._scheduler.measured(*report.pace)
-        for task in report.returned:
-            task.owner.unclaim()
-        self._scheduler.give_back(report.returned)
-        if report.returned and self._cancelling:
-            self._cancel_waiting()
-        if report.is_free:
-            self._free(report.worker, report.broken)
+            self._ledger.losses.note_running(report.worker, self._pool.held_by(report.worker))
+        if self._source.returned:
+            self._take_back()
         # The worker gets on with its next batch while these results are unpickled.
         # A trace must hear of the worker's attempts before it hears of its next ones.
-        if self._give_up_at == math.inf and not self._trace:
-            self._assign(time.monotonic())
-        self._end_attempts(report.worker, report.tasks, report.outcomes)
+        if self._give_up_at == math.inf and not self._is_traced:
+            self._pool.assign()
+        self._deliver(self._outcomes.take(report))
 
-    def _free(self, worker: int, broken: Failure | None) -> None:
-        # The last worker stays even if it is broken, so that every task gets its error.
-        if broken and len(self._scheduler.workers) > 1:
-            self._scheduler.workers.remove(worker)
-            warn(f"{self._workers.names[worker]} takes no tasks: {broken.summary}")
-        else:
-            self._workers.idle.append(worker)
-
-    def _end_attempts(self, worker: int, tasks: list[Task], outcomes: list[Outcome]) -> None:
-        if tasks and type(tasks[0]) is Series:
-            tasks[0].value = outcomes
-            self._scheduler.succeeded(worker)
-        else:
-            pairs = zip(tasks, outcomes, strict=True)
-            tasks = [task for task, outcome in pairs if self._end_attempt(worker, task, outcome)]
-        if self._trace:
-            self._trace.answered(worker, self._workers.held_by(worker))
-        self._deliver(tasks)
-
-    def _end_attempt(self, worker: int, task: Task, outcome: Any) -> bool:
-        """Say whether the task can be delivered now, or waits for a retry or a commit."""
-        ledger, name = self._ledger, self._workers.names[worker]
-        result, cost, files, draws = (
-            outcome if type(outcome) is Measured else Measured(outcome, None)
-        )
-        failure = cause = None
-        if type(result) is Failure:
-            failure = result
-        elif draws and self._has_same_draws(task, draws):
-            failure = SAME_DRAWS
-        elif type(result) is not bytes:
-            task.value = result
-        elif ledger and len(result) > LARGEST_RESULT_BYTES:
-            failure = _TOO_LARGE
-        else:
-            try:
-                task.value, task.result_bytes = pickle.loads(result), len(result)
-            except BaseException as error:
-                failure, cause = describe(error, "while unpickling its result"), error
-        may_retry = task.failures < self._retries and failure is not SAME_DRAWS
-        if ledger and files:
-            ledger.note_files(task, files)
-        if ledger:
-            ledger.attempted(task, name, self._workers.hosts[worker], failure, cost)
-        if self._trace:
-            self._trace.attempted(task, failure, cost, has_retries=may_retry)
-        if failure is None:
-            self._scheduler.succeeded(worker)
-        else:
-            task.failures += 1
-            if may_retry:
-                self._scheduler.retry(task, worker, time.monotonic())
-                return False
-            task.fail(task.routine.name, failure, name, cause)
-        if ledger:
-            pickled = result if type(result) is bytes else pickle.dumps(result)
-            ledger.finished(
-                task, None if failure else pickled, cost, files.record if files else "", draws
-            )
-        return not ledger
-
-    def _has_same_draws(self, task: Task, draws: tuple[str, ...]) -> bool:
-        # Under joblib's own backends, each task has always drawn from a copy.
-        if self._allows_same_draws or task.routine.name == "BatchedCalls":
-            return False
-        is_repeat = not self._draws.isdisjoint(draws)
-        self._draws.update(draws)
-        return is_repeat
+    def _take_back(self) -> None:
+        returned, self._source.returned = self._source.returned, []
+        for task in returned:
+            task.owner.unclaim()
+            if task.is_stopped:
+                self._end_stopped(task)
+        self._source.add_first([task for task in returned if not task.is_stopped])
+        if self._cancelling:
+            self._cancel_waiting()
 
     def _commit(self) -> None:
         if self._ledger:
             self._deliver(self._ledger.commit())
 
     def _deliver(self, tasks: list[Task]) -> None:
-        if self._trace:
-            self._trace.delivered(tasks)
         failed = [task for task in tasks if task.error]
         for task in () if self._ended else failed:
             if task.error:
@@ -421,13 +336,11 @@ class Dispatcher:
 
     def _tick(self, now: float) -> None:
         self._next_tick = now + _TICK_SECONDS
-        if self._trace:
-            self._trace.write_expected()
         if self._ledger and (
             self._unread_input() == 0 or now > self._began + _LATEST_REASONS_SECONDS
         ):
             self._ledger.tell_reasons(now)
-        if self._stopping and self._awaiting and not self._workers.busy:
+        if self._stopping and self._awaiting and not self._pool.is_busy:
             self._review_awaiting(now)
         if self._progress:
             unread = self._unread_input()
@@ -449,9 +362,6 @@ class Dispatcher:
         """Leave nobody waiting for a task that will now never finish."""
         error = self.failure or PilotError("the farm was stopped before this task had finished")
         self._neighbours.clear()
-        if self._trace:
-            self._trace.write_expected()
-        self._trace = None  # to which these are unfinished, and have not failed
         rest = self._claim(self.unfinished())
         rest = [
             part for task in rest for part in (task.split() if type(task) is Series else [task])

@@ -17,7 +17,7 @@ class TaskError(PilotError):
     worker: str
     """The name of the process on which the last attempt failed."""
     outcome: str
-    """One of "error", "crash", "timeout" and "memory"."""
+    """One of "error", "crash", "timeout", "memory" and "stopped"."""
     attempts: int
     traceback: str
 

@@ -1,29 +1,25 @@
 """`Farm`: the public face, and the farm's place in the life of a pilot."""
 
 import contextlib
-import operator
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
 from types import TracebackType
-from typing import Any, NoReturn, ParamSpec, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from pypilot._base.errors import PilotError
-from pypilot._base.units import parse_duration, parse_size
 from pypilot._farm import joblib_hook, open_farm
+from pypilot._farm.calls import FarmExecutor
 from pypilot._farm.farm_job import FarmJob
-from pypilot._farm.futures import leave_to_library
-from pypilot._farm.mapping import Calls, Results
-from pypilot._farm.session import Options, Session
-from pypilot._measure.supervisor import Limits
+from pypilot._farm.messages import Limits
+from pypilot._farm.options import Options, Terms, count, ignored_names, optional_count
+from pypilot._farm.session import Session
 from pypilot._runtime.failure import leave_forked_child
 from pypilot._shipping.sharing import Shared
 
-_Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
 
-class Farm(Executor):
+class Farm(FarmExecutor):
     """A pool of workers on the launched ranks, which survives bad tasks and lost jobs.
 
         with pi.Farm(retries=2, timeout=600, journal="sweep.db", progress=True) as farm:
@@ -70,28 +66,23 @@ class Farm(Executor):
         own_errors: bool = False,
         ignore: Iterable[str | os.PathLike[str]] = (),
     ) -> None:
-        _check_count("retries", retries, least=0)
+        terms = Terms(limits=Limits(bool(isolate or max_tasks_per_child)))
+        self._terms = terms.with_limits(count("retries", retries, least=0), timeout, memory)
         if initializer is not None and not callable(initializer):
             raise TypeError(f"initializer must be callable, not {initializer!r}")
-        limits = Limits(
-            time=_parsed("timeout", timeout, parse_duration),
-            memory=_parsed("memory", memory, parse_size),
-        )
         self._options = Options(
-            retries=retries,
+            terms=self._terms,
             journal=None if journal is None else os.fspath(journal),
-            timeout=limits.time,
-            memory=limits.memory,
-            isolate=bool(isolate or limits.time or limits.memory or max_tasks_per_child),
             progress=progress,
             initializer=initializer,
             initargs=tuple(initargs),
             version=version,
-            workers=_optional_count("workers", workers, least=1),
-            seed=_optional_count("seed", seed, least=0),
-            max_tasks_per_child=_optional_count("max_tasks_per_child", max_tasks_per_child, 1),
+            workers=optional_count("workers", workers, least=1),
+            seed=optional_count("seed", seed, least=0),
+            max_tasks_per_child=optional_count("max_tasks_per_child", max_tasks_per_child, least=1),
             own_errors=bool(own_errors),
-            ignore=_names(ignore),
+            ignore=ignored_names(ignore),
+            ranks_per_task=1,
         )
         self._comm = comm
         self._job: FarmJob | None = None
@@ -102,16 +93,6 @@ class Farm(Executor):
     def workers(self) -> int:
         """How many tasks can run at once."""
         return self._started_job().pilot.size - 1 or self._options.workers or 1
-
-    @property
-    def size(self) -> int:
-        """The same as `workers`, under the name that dynesty and schwimmbad use."""
-        return self.workers
-
-    @property
-    def _max_workers(self) -> int:
-        """Dask asks for this. Without it, it runs only as many tasks as MAIN has cores."""
-        return self.workers
 
     @property
     def is_main(self) -> bool:
@@ -145,53 +126,6 @@ class Farm(Executor):
 
         return job.run(lead)
 
-    def submit(
-        self,
-        fn: Callable[_Parameters, _Result],
-        /,
-        *args: _Parameters.args,
-        **kwargs: _Parameters.kwargs,
-    ) -> Future[_Result]:
-        """Schedule `fn(*args, **kwargs)`. If it fails, its future raises `TaskError`.
-
-        It never waits. A future among the arguments is replaced by its result: the task runs once
-        there is one, or fails with that future's error.
-        """
-        future = self._running().submit(fn, args, kwargs)
-        if getattr(fn, "__module__", None) == "dask.local":
-            leave_to_library(future)
-        return future
-
-    def map(
-        self,
-        fn: Callable[..., _Result],
-        *iterables: Iterable[Any],
-        timeout: float | None = None,
-        chunksize: int = 1,
-        buffersize: int | None = None,
-        unordered: bool = False,
-    ) -> Results[_Result]:
-        """Return an iterator over `fn`'s results, in the order of the input unless `unordered`.
-
-        The input is read as the results are, at most `buffersize` items ahead if that is given.
-        `chunksize` is only checked: tasks are batched by their measured time. The iterator waits
-        for each result. It raises a task's error, or `TimeoutError` once `timeout` has passed.
-        """
-        return self._map(fn, Calls.of_columns(iterables), timeout, chunksize, buffersize, unordered)
-
-    def starmap(
-        self,
-        fn: Callable[..., _Result],
-        iterable: Iterable[Iterable[Any]],
-        timeout: float | None = None,
-        chunksize: int = 1,
-        *,
-        buffersize: int | None = None,
-        unordered: bool = False,
-    ) -> Results[_Result]:
-        """As `map`, but each item of the input holds all the arguments of one call."""
-        return self._map(fn, Calls.of_rows(iterable), timeout, chunksize, buffersize, unordered)
-
     def share(self, value: _Result) -> Shared[_Result]:
         """Copy a value now, and return a handle whose `value` any task can read.
 
@@ -207,22 +141,6 @@ class Farm(Executor):
 
     def __repr__(self) -> str:
         return "<Farm, not started>" if self._job is None else f"<Farm, workers={self.workers}>"
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a farm cannot be pickled: only the program on MAIN can give it tasks")
-
-    def _map(
-        self,
-        function: Callable[..., _Result],
-        calls: Calls,
-        timeout: float | None,
-        chunksize: int | None,
-        buffersize: int | None,
-        unordered: bool,
-    ) -> Results[_Result]:
-        _optional_count("chunksize", chunksize, least=1)
-        buffersize = _optional_count("buffersize", buffersize, least=1)
-        return self._running().map(function, calls, timeout, buffersize, unordered)
 
     def _engage(self) -> FarmJob:
         if self._job is not None:
@@ -276,35 +194,3 @@ class Farm(Executor):
                 "only the program on MAIN can give a farm tasks, and only while the farm runs"
             )
         return self._session
-
-
-def _names(ignore: Any) -> tuple[str, ...]:
-    given = [ignore] if isinstance(ignore, str | os.PathLike) else ignore
-    try:
-        names = tuple(map(os.fsdecode, given))
-    except TypeError:
-        names = ("",)
-    if "" in names:
-        raise TypeError(f'ignore takes names and paths, as in ["START", "log.txt"], not {ignore!r}')
-    return names
-
-
-def _optional_count(name: str, value: int | None, least: int) -> int | None:
-    if value is None:
-        return None
-    _check_count(name, value, least=least)
-    return operator.index(value)
-
-
-def _check_count(name: str, value: object, *, least: int) -> None:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if value.__index__() < least:
-        raise ValueError(f"{name} must be at least {least}, not {value!r}")
-
-
-def _parsed(name: str, value: object, parse: Callable[[object], _Result]) -> _Result | None:
-    try:
-        return None if value is None else parse(value)
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None

@@ -14,9 +14,10 @@ from typing import Any, ClassVar, TypeVar
 
 import pypilot as pi
 from pypilot._base.errors import PilotError
-from pypilot._farm.links import RankLink
+from pypilot._farm.worker import FarmWorker
 from pypilot._job.launch import new_job
 from pypilot._job.modes import refuse_simulation
+from pypilot._pool.links import Workers
 from pypilot._shipping.own_globals import FirstGlobals
 from pypilot._shipping.surroundings import Origin
 from pypilot._transport.library import ask_for_threads, before_finalize
@@ -37,7 +38,7 @@ class FarmJob:
                 "a farm hands out tasks from a second thread, which MPI's thread level forbids\n"
                 "Set MPI4PY_RC_THREAD_LEVEL, or mpi4py.rc.thread_level, to serialized or multiple."
             )
-        self.ranks = RankLink(self.pilot, pi.MAIN) if self.pilot.size > 1 else None
+        self.ranks = Workers(self.pilot, FarmWorker) if self.pilot.size > 1 else None
         # This is the last moment at which the workers have all that MAIN has.
         self.origin, self.first_globals = Origin.now(), FirstGlobals()
         self.is_free = True

@@ -1,45 +1,41 @@
 """The future of one submitted task."""
 
-import _thread
-import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
+from pypilot._farm.options import TaskKind
 from pypilot._farm.reentry import guarded
 from pypilot._farm.tasks import Task
 from pypilot._farm.unread import Failures
+
+_Result = TypeVar("_Result")
 
 Settled = Callable[[Any, BaseException | None], None]
 """Takes a future's result, or else its error."""
 
 
-class _LightCondition(_thread.RLock):  # type: ignore[misc]  # It is final only in the stubs.
-    """Makes a real condition only for a thread that waits. One is most of a future's cost."""
+class Dispatch(Protocol):
+    """The dispatcher, as a future sees it."""
 
-    _sleepers: threading.Condition | None = None
+    def refuse_endless_wait(self, action: str) -> None: ...
 
-    def wait(self, timeout: float | None = None) -> bool:
-        self._sleepers = self._sleepers or threading.Condition(self)
-        return self._sleepers.wait(timeout)
-
-    def notify_all(self) -> None:
-        if self._sleepers:
-            self._sleepers.notify_all()
+    def stop(self, task: Task) -> None: ...
 
 
-class TaskFuture(Future[Any]):
-    """Calls `before_waiting` whenever the program is about to wait for the outcome."""
+class TaskFuture(Future[_Result]):
+    """A standard future, whose task can also be stopped while it runs."""
 
     call: str | None = None
     """In a farm with a seed, what this future counts as in the streams of tasks that take it."""
     _followers: deque[Settled] | None = None
 
-    def __init__(self, before_waiting: Callable[[], None]) -> None:
+    _task: Task | None = None
+
+    def __init__(self, dispatcher: Dispatch) -> None:
         super().__init__()
-        self._condition: Any = _LightCondition()
-        self._before_waiting = before_waiting
+        self._dispatcher = dispatcher
         self._failures = Failures()
         self._holder: str | None = None
         self._outcome: tuple[Any, BaseException | None] | None = None
@@ -56,12 +52,23 @@ class TaskFuture(Future[Any]):
                 self._settle(None, CancelledError("a future among its arguments was cancelled"))
                 self.set_running_or_notify_cancel()  # which wakes `wait` and `as_completed`
 
+    def stop(self) -> bool:
+        """End the task, which then fails with the outcome "stopped" and is not retried.
+
+        It never waits. It returns False if the future is done. A task that finishes before the
+        request reaches it keeps its result.
+        """
+        self._failures.dismiss()
+        if task := self._task:
+            self._dispatcher.stop(task)
+        return task is not None
+
     def running(self) -> bool:
         return self._holder == "dispatcher" and not self.done()
 
-    def result(self, timeout: float | None = None) -> Any:
+    def result(self, timeout: float | None = None) -> _Result:
         if self._outcome is None and not self.done():
-            self._before_waiting()
+            self._dispatcher.refuse_endless_wait("wait for another future")
         try:
             return super().result(timeout)
         finally:
@@ -70,7 +77,7 @@ class TaskFuture(Future[Any]):
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
         if self._outcome is None and not self.done():
-            self._before_waiting()
+            self._dispatcher.refuse_endless_wait("wait for another future")
         error = super().exception(timeout)
         self._failures.dismiss()
         return error
@@ -88,7 +95,7 @@ class TaskFuture(Future[Any]):
 
     def _settle(self, value: Any, error: BaseException | None) -> None:
         with self._condition:
-            self._outcome = value, error
+            self._outcome, self._task = (value, error), None
         while self._followers:
             self._followers.popleft()(value, error)
 
@@ -96,11 +103,16 @@ class TaskFuture(Future[Any]):
 class FutureOwner:
     """The dispatcher's side of a future, which the program does not see."""
 
-    __slots__ = ("failures", "future")
+    __slots__ = ("failures", "future", "kind")
 
-    def __init__(self, before_waiting: Callable[[], None]) -> None:
-        self.future = TaskFuture(before_waiting)
-        self.failures = self.future._failures
+    def __init__(self, dispatcher: Dispatch, kind: TaskKind) -> None:
+        self.future: TaskFuture[Any] = TaskFuture(dispatcher)
+        self.failures, self.kind = self.future._failures, kind
+
+    def own(self, task: Task) -> None:
+        self.future._task = task
+        if task.stream:
+            self.future.call = task.stream
 
     def claim(self) -> bool:
         return self.future._take("dispatcher") != "program"

@@ -1,7 +1,5 @@
 """The way from the program's threads to the dispatcher's."""
 
-import contextlib
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 
@@ -13,23 +11,16 @@ Letter = list[Task] | Callable[[], None]
 class Inbox:
     """Holds new tasks and requests in order. Putting never waits, so a signal handler may."""
 
-    def __init__(self) -> None:
+    def __init__(self, wake: Callable[[], None]) -> None:
         self._letters: deque[Letter] = deque()
-        self._bell = threading.Lock()  # released when there is news
+        self._wake = wake
 
     def __bool__(self) -> bool:
         return bool(self._letters)
 
     def put(self, letter: Letter) -> None:
         self._letters.append(letter)
-        if self._bell.locked():
-            with contextlib.suppress(RuntimeError):  # Another thread was first.
-                self._bell.release()
-
-    def wait(self, timeout: float) -> None:
-        self._bell.acquire(blocking=False)
-        if not self._letters:
-            self._bell.acquire(timeout=max(0.0, timeout))
+        self._wake()
 
     def take(self) -> Iterator[Letter]:
         """Yield what is there now. Tasks that came one after another are joined in one list."""

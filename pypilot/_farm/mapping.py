@@ -23,9 +23,10 @@ from pypilot._farm import reentry
 from pypilot._farm.dispatcher import Dispatcher
 from pypilot._farm.errors import warn
 from pypilot._farm.intake import Intake
-from pypilot._farm.schedule import MOST_TASKS
+from pypilot._farm.options import TaskKind
 from pypilot._farm.tasks import Series, Task, calls_in, take_first
 from pypilot._farm.unread import Failures
+from pypilot._pool.schedule import MOST_TASKS
 from pypilot._shipping.functions import NUMBERS
 
 _Result = TypeVar("_Result")
@@ -63,6 +64,7 @@ class Map:
     def __init__(
         self,
         intake: Intake,
+        kind: TaskKind,
         calls: Calls,
         dispatcher: Dispatcher,
         workers: int,
@@ -75,7 +77,7 @@ class Map:
         self._intake, self._dispatcher, self._workers = intake, dispatcher, workers
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._buffersize = buffersize or math.inf
-        self._retire, self.failures = retire, Failures()
+        self._retire, self.failures, self.kind = retire, Failures(), kind
         self._new_task = reentry.exclusive(intake.task)
         self._input, self._length = calls
         self._unordered = unordered
@@ -188,7 +190,7 @@ class Map:
         window = self._window
         while True:
             finished = self._finished
-            if window and type(series := window[0]) is Series and series.parts:
+            while window and type(series := window[0]) is Series and series.parts:
                 window.popleft()
                 window.extendleft(reversed(series.parts))
             if window and window[0].done:

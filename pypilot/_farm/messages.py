@@ -1,17 +1,9 @@
-"""What MAIN and a worker say to each other.
-
-MAIN sends a `Setup`, then batches, and None when the farm ends. The worker answers the setup with
-`Ready`, each batch with replies, of which only the last is `final`, and None with None. Until it
-has answered, it may also ask for buffers and send lists of notices. MAIN writes only to a worker
-that is waiting for it, so even a large write never waits for a task.
-
-A batch that overruns its time is cut short: an early reply carries what is finished and returns
-what has not begun. So a wrong guess of the tasks' length costs one batch's time and no more.
-"""
+"""What a farm sends to its workers through the pool, and what comes back."""
 
 import time
 from typing import Any, NamedTuple
 
+from pypilot._pool.hosts import Seat
 from pypilot._shipping.buffers import Address
 from pypilot._shipping.packed import Recipe
 from pypilot._shipping.surroundings import Changes, Origin
@@ -23,50 +15,45 @@ Payload = bytes | tuple[Any, ...]
 """A pickle of a call's arguments and keywords, or its arguments themselves if none can change."""
 
 
+class Limits(NamedTuple):
+    isolate: bool = False
+    timeout: float | None = None
+    memory: int | None = None
+
+
 class Settings(NamedTuple):
-    isolate: bool
-    timeout: float | None
-    memory: int | None
+    limits: Limits
+    """The farm's own, which some tasks may tighten or loosen."""
     max_tasks_per_child: int | None
     measure: bool
     seeded: bool
-    batch_seconds: float
-    """After this long, a batch is cut short."""
     journal: str | None
     script_folders: list[str]
     program_start: float
 
 
-class Seat(NamedTuple):
-    """A worker's place in the farm."""
+class Order(NamedTuple):
+    """What the tasks of a batch share.
 
-    worker: int
-    local_worker: int
-    threads: int | None
-    """Its share of the cores, if it has to share them."""
+    Each task's work is its payload. With a seed or a journal, it is its stream, the names in its
+    arguments, and its payload.
+    """
 
-
-class Batch(NamedTuple):
-    number: int
     recipe: Recipe | None
     """None if it is that of the worker's last batch."""
     addresses: list[Address]
     """Of the buffers that the recipe and the payloads need."""
     forget: list[bytes]
-    attempt: int
-    payloads: list[Any]
-    """With a seed or a journal, each is a task's stream, the names in it, and its payload."""
-    isolate: bool = False
-    """Whether these run in a child, even if the farm's other tasks do not."""
+    limits: Limits = Limits()
 
 
 class Setup(NamedTuple):
     settings: Settings
-    seat: Seat
     changes: Changes
-    initializer: Batch | None
-    origin: Origin | None = None
+    origin: Origin | None
     """What the changes are changes to, for a worker that shares MAIN's process."""
+    initializer: Order | None = None
+    seat: Seat = Seat(0, 0, None)
 
 
 class Failure(NamedTuple):
@@ -112,19 +99,3 @@ class Measured(NamedTuple):
 
 
 Outcome = Result | Measured
-
-
-class Ready(NamedTuple):
-    broken: Failure | None
-    """Why the setup failed. Such a worker fails every task that it is given."""
-
-
-class Reply(NamedTuple):
-    batch: int
-    first: int
-    """The place in that batch of the task to which the first outcome belongs."""
-    outcomes: list[Outcome]
-    returned: int
-    """So many of the batch's last tasks will not be run."""
-    seconds: float
-    final: bool

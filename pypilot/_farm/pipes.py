@@ -10,13 +10,14 @@ from pypilot._shipping.buffers import LARGE_BYTES
 
 
 class Answer(NamedTuple):
-    """The child's answer to a request. Its body is a task's result, or a failure to get ready."""
+    """The child's answer to a request. Its body is the last result, or a failure to get ready."""
 
     request: int
     cpu_seconds: float
     """All that the child has used, after getting ready."""
     notes: Sequence[Any] = ()
     """The fields of a `Measured` after its result."""
+    has_result: bool = False
 
 
 class Pipe:

@@ -52,9 +52,8 @@ class Streams(Repeats):
 
     def _repeated_by_another(self, task: Task, earlier_turn: int) -> None:
         if task.routine and (earlier_turn > task.turn or earlier_turn in self._unread_turns):
-            task.name = task.routine.name
             task.error = PilotError(
-                f"the random numbers of {task.name} would differ from run to run: a map had not "
-                "read all its input when one of its calls was made elsewhere too\n"
+                f"the random numbers of {task.kind.name} would differ from run to run: a map had "
+                "not read all its input when one of its calls was made elsewhere too\n"
                 "Read that map to its end first, or tell the calls apart with an argument."
             )

@@ -1,6 +1,7 @@
 """Runs tasks in this process, and turns whatever they raise into a `Failure`."""
 
 import contextlib
+import ctypes
 import importlib
 import itertools
 import os
@@ -17,8 +18,11 @@ from pypilot._base.place import is_internal
 from pypilot._farm import notices, seeding, thread_pools
 from pypilot._farm.draws import DrawWatch
 from pypilot._farm.file_watch import FileWatch
-from pypilot._farm.messages import Batch, Cost, Failure, Measured, Outcome, Setup
+from pypilot._farm.messages import Cost, Failure, Measured, Order, Outcome, Setup
 from pypilot._measure.meter import Meter
+from pypilot._pool.placement import NO_GRANT, Grant
+from pypilot._pool.tasks import STOPPED
+from pypilot._pool.worker import Batch
 from pypilot._runtime.failure import leave_forked_child
 from pypilot._shipping import memmaps, modules, ownership
 from pypilot._shipping.buffers import BufferCache, UsersFile
@@ -30,12 +34,23 @@ from pypilot._shipping.surroundings import Mirror, Origin, ThreadMirror
 
 INITIALIZING = "in the initializer"
 LOADING = "while loading its function"
+WAS_STOPPED = "it was stopped"
 _SLOW_COPY_SECONDS = 0.0005
 _farms = itertools.count()
 # Counts the forks that have led to this process. Asking for its id costs more than a tiny task.
 _forks: list[None] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _forks.append(None))
+
+
+class Stopped(BaseException):
+    """Raised in a task that is to stop. `except Exception` does not catch it."""
+
+    __module__ = "pypilot"
+
+
+_raise_in_thread = ctypes.pythonapi.PyThreadState_SetAsyncExc
+_STOPPED = ctypes.py_object(Stopped)
 
 
 class Runner:
@@ -48,7 +63,13 @@ class Runner:
         tell: Callable[[notices.Notice], None],
         *,
         is_child: bool = False,
+        grant: Grant = NO_GRANT,
     ) -> None:
+        """A child keeps the devices of its first grant."""
+        self._thread = ctypes.c_ulong(threading.get_ident())
+        self._is_in_function = self._was_stopped = False
+        self._devices = self._granted = grant.variables()
+        self._cores, self._seat, self._threads = 0, setup.seat, contextlib.ExitStack()
         self._pid, self._forks = os.getpid(), len(_forks)
         self._is_seeded = setup.settings.seeded
         ownership.script_folders()[:] = setup.settings.script_folders
@@ -58,7 +79,9 @@ class Runner:
         self._unprepared: Failure | None = None
         self._mapped_files: list[UsersFile] = []
         # A child may take the place of another, whose random numbers it must not repeat.
-        self._salt = os.urandom(16) if is_child else (setup.seat.worker, next(_farms))
+        self._salt = (
+            os.urandom(16) if is_child else (setup.seat.worker, setup.seat.member, next(_farms))
+        )
         # On a rank's main thread, KeyboardInterrupt is the user's Ctrl-C and no task's failure.
         on_main_thread = threading.current_thread() is threading.main_thread()
         self._passes_interrupts = on_main_thread and not is_child
@@ -79,22 +102,44 @@ class Runner:
         self._has_notes = self._is_seeded or self._files is not None
         self.run: Callable[[Any], Outcome] = self._call if self._meter is None else self._measure
         self.broken = self._initialize(setup, tell)
+        self._undo.enter_context(self._threads)
 
-    def can_run(self, recipe: Recipe) -> bool:
+    def can_run(self, order: Order, grant: Grant) -> bool:
         """Say whether tasks would see what MAIN had at their call. A thread shares much with it."""
         if self._has_process or self.broken:
             return True
-        needs = recipe.needs
-        if needs.own_process or not self._mirror.can_follow(recipe.changes):
+        assert order.recipe
+        needs = order.recipe.needs
+        if needs.own_process or grant.cores or not self._mirror.can_follow(order.recipe.changes):
             return False
         return self._modules.agree_with(needs)
 
-    def prepare(self, batch: Batch, recipe: Recipe) -> Failure | None:
+    def run_batch(self, batch: Batch, order: Order, grant: Grant) -> None:
+        self._was_stopped = False
+        self.prepare(order, batch.attempt, grant.cores)
+        run, keep = self.run, batch.outcomes.append
+        for payload in batch:
+            keep(outcome := run(payload))
+            result = outcome.result if type(outcome) is Measured else outcome
+            if type(result) is bytes:
+                batch.result_bytes += len(result)
+        self.leave_if_forked()  # by C code, of which Python hears nothing
+
+    def stop(self) -> bool:
+        """From another thread, raise `Stopped` in the task's function, if it is in there."""
+        # Python changes threads only at calls and loops, so not between this test and the raising.
+        if not self._is_in_function:
+            return False
+        self._was_stopped = True
+        _raise_in_thread(self._thread, _STOPPED)
+        return True
+
+    def prepare(self, order: Order, attempt: int, cores: int) -> Failure | None:
         """Get ready for a batch whose buffers are in the cache. A failure will be each task's."""
         self._unprepared = self.broken
         if not self.broken:
             try:
-                self._load(batch, recipe)
+                self._load(order, attempt, cores)
             except BaseException as error:
                 self._recipe, self._unprepared = None, self._failure(error, LOADING)
         return self._unprepared
@@ -110,15 +155,16 @@ class Runner:
             if self._has_process:
                 self._undo.enter_context(notices.forwarding(tell))
                 self._mirror.follow(setup.changes)
+                os.environ.update(self._granted)
                 self._undo.enter_context(thread_pools.limited(setup.seat.threads))
             if self._is_seeded:
                 importlib.import_module("numpy.random")  # before any task's clock starts
             if self._has_process or self._is_seeded:
                 self._undo.enter_context(seeding.preserved())
                 seeding.diverge(self._salt)
-            if setup.initializer and setup.initializer.recipe:
+            if setup.initializer:
                 stage = INITIALIZING
-                self._load(setup.initializer, setup.initializer.recipe)
+                self._load(setup.initializer, 0, 0)
                 initializer = self._function or self._new_copy()
                 with (
                     self._script.initializing(),
@@ -134,12 +180,17 @@ class Runner:
         self.leave_if_forked()
         return None
 
-    def _load(self, batch: Batch, recipe: Recipe) -> None:
-        script = self._script
-        script.attempt = batch.attempt
-        sources = {a.source for a in batch.addresses if a.digest not in script.cache}
+    def _load(self, order: Order, attempt: int, cores: int) -> None:
+        script, recipe = self._script, order.recipe
+        assert recipe
+        script.attempt = attempt
+        sources = {a.source for a in order.addresses if a.digest not in script.cache}
         self._mapped_files = list(filter(None, sources))
         self._mirror.follow(recipe.changes)
+        if cores != self._cores:
+            self._use_cores(cores)
+        if self._granted:
+            os.environ.update(self._granted)  # whatever MAIN or an earlier task has set
         if recipe is not self._recipe:
             needs = recipe.needs
             missing = [module for module in needs.imports if module not in sys.modules]
@@ -157,6 +208,13 @@ class Runner:
         if self._files:
             self._mirror.return_to_folder()
             self._files.prepare(recipe)
+
+    def _use_cores(self, cores: int) -> None:
+        self._threads.close()
+        self._cores, self._granted = cores, self._devices
+        if cores:
+            threads = thread_pools.exactly(cores, self._seat.threads)
+            self._granted = self._devices | self._threads.enter_context(threads)
 
     def _value_of(self, slot: Slot) -> object:
         return modules.value_of(slot) if slot[0] == "module" else self._script.value_of(slot)
@@ -204,11 +262,14 @@ class Runner:
                 payload, keywords = pickle.loads(payload)
             if script.stream:
                 seeding.seed_globals(script.stream)
-            stage = ""
+            stage, self._is_in_function = "", True
             if self._files or script.generators:
                 value = self._watched(function, payload, keywords or {}, names)
             else:
                 value = function(*payload, **keywords) if keywords else function(*payload)
+            self._is_in_function = False
+            if self._was_stopped:
+                raise Stopped  # It has caught the first, and its value may be half made.
             if len(_forks) != self._forks:
                 leave_forked_child(None)
             for file in self._mapped_files:
@@ -220,6 +281,9 @@ class Runner:
             files = self._files.finish(value) if self._files else None
             return Measured(result, None, files, draws) if files or draws else result
         except BaseException as error:
+            self._is_in_function = False
+            if self._was_stopped:
+                _raise_in_thread(self._thread, None)  # in case it is still on its way
             failure = self._failure(error, stage)
             self._finish_draws()
             if self._files:
@@ -241,6 +305,8 @@ class Runner:
         self.leave_if_forked(error)
         if isinstance(error, KeyboardInterrupt) and self._passes_interrupts:
             raise error
+        if self._was_stopped:
+            return Failure(STOPPED, WAS_STOPPED, describe(error, stage).traceback)
         if isinstance(error, NameError) and (reason := self._script.unsent.get(error.name or "")):
             error.add_note(
                 f"The global '{error.name}' could not be sent from MAIN: {reason}\n"

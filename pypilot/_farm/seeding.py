@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import xxhash
 
 from pypilot._base.errors import PilotError
-from pypilot._farm.messages import Seat
+from pypilot._pool.hosts import Seat
 from pypilot._shipping.script import running_script
 
 if TYPE_CHECKING:

@@ -5,8 +5,6 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,20 +14,22 @@ from pypilot._farm import early_warnings, reentry, unread
 from pypilot._farm.dispatcher import Dispatcher
 from pypilot._farm.errors import TaskError
 from pypilot._farm.farm_job import FarmJob
-from pypilot._farm.futures import FutureOwner
+from pypilot._farm.futures import FutureOwner, TaskFuture
 from pypilot._farm.intake import Intake, SubmitContext
 from pypilot._farm.keys import Ignored, Keys
 from pypilot._farm.ledger import Ledger
-from pypilot._farm.links import ThreadLink
 from pypilot._farm.mapping import Calls, Map, Results
-from pypilot._farm.messages import PROGRAM_START, Seat, Settings, Setup
+from pypilot._farm.messages import PROGRAM_START, Settings, Setup
 from pypilot._farm.notices import Listener
+from pypilot._farm.options import Options, Terms, kind_of
+from pypilot._farm.outcomes import Outcomes
 from pypilot._farm.repeats import Streams
-from pypilot._farm.schedule import batch_seconds
-from pypilot._farm.task_trace import TaskTrace
+from pypilot._farm.source import FarmSource
 from pypilot._farm.tasks import Task
-from pypilot._farm.worker_table import WorkerTable
+from pypilot._farm.worker import FarmWorker
 from pypilot._measure.supervisor import require_unix
+from pypilot._pool.links import Workers
+from pypilot._pool.pool import Pool
 from pypilot._shipping import ownership
 from pypilot._shipping.packing import Packer
 from pypilot._shipping.routines import Routine, Routines
@@ -41,32 +41,14 @@ from pypilot._shipping.surroundings import Watch
 _SWITCH_SECONDS = 0.0005
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    retries: int
-    journal: str | None
-    timeout: float | None
-    memory: int | None
-    isolate: bool
-    progress: bool | None
-    initializer: Callable[..., object] | None
-    initargs: tuple[Any, ...]
-    version: object
-    workers: int | None
-    seed: int | None
-    max_tasks_per_child: int | None
-    own_errors: bool
-    ignore: tuple[str, ...]
-
-
 class Session:
     def __init__(self, options: Options, job: FarmJob) -> None:
         self._job, self._own_errors = job, options.own_errors
-        self._link = job.ranks or ThreadLink(options.workers or 1)
+        workers = job.ranks or Workers(None, FarmWorker, options.workers or 1)
         # A lone thread is called MAIN in messages, but a trace gives it a lane of its own.
-        lanes = [f"worker {number + 1}" for number in range(len(self._link.names))]
-        log = job.pilot.task_log(lanes)
-        self._trace = TaskTrace(log, lanes) if log else None
+        self._names = workers.names if job.ranks or len(workers.names) > 1 else ["MAIN"]
+        log = job.pilot.task_log(workers.names)
+        self._is_traced = log is not None
         self._listener = Listener()
         self._maps: dict[Map, None] = {}
         self._closing = threading.RLock()  # A signal handler may shut the farm down.
@@ -80,9 +62,9 @@ class Session:
         initializer, ignored = _initializer(options, routines), Ignored(options.ignore)
         settings = self._settings(options, initializer)
         origin = None if job.ranks else job.origin
-        setup = Setup(settings, Seat(0, 0, None), watch.changes(), None, origin)
-        self._workers = WorkerTable(self._link, self._listener)
-        self._set_up = partial(self._workers.set_up, setup, initializer)
+        setup = Setup(settings, watch.changes(), origin)
+        self._source = FarmSource(self._listener, initializer)
+        self._passes_on_warnings = False
         with contextlib.ExitStack() as resources:
             ledger = keys = version_1 = None
             if options.journal is not None:
@@ -92,47 +74,55 @@ class Session:
             self._calls = SubmitContext(
                 self._packer, routines, options.seed, bool(log), keys, version_1
             )
+            self._pool = Pool(workers, self._source, setup, log, eager=True)
+            self._source.join(self._pool)
             self._dispatcher = self._new_dispatcher(options, ledger, resources)
             resources.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(min(_SWITCH_SECONDS, sys.getswitchinterval()))
-            if settings.isolate:
-                resources.enter_context(early_warnings.passed_on())
             self._resources = resources.pop_all()
-        self._before_waiting = partial(
-            self._dispatcher.refuse_endless_wait, "wait for another future"
-        )
+        self.check(options.terms._replace(limits=settings.limits))
 
     def start(self) -> None:
         """From here on the workers are this farm's, and only `end` frees them."""
         self._job.is_free = False
-        if isinstance(self._link, ThreadLink):
-            self._link.start()
-        self._dispatcher.start(self._set_up)
-        del self._set_up  # which may hold much
+        self._dispatcher.start()
 
     def is_in_task(self) -> bool:
-        return isinstance(self._link, ThreadLink) and self._link.is_own_thread()
+        return self._pool.is_own_thread()
+
+    def check(self, terms: Terms) -> None:
+        """Refuse terms on which no task could run, and get ready for the others."""
+        if refusal := self._pool.refusal(terms.need):
+            raise PilotError(f"no task with these options could start: {refusal}")
+        if terms.limits.isolate and not self._passes_on_warnings:
+            require_unix("running tasks in child processes")
+            self._passes_on_warnings = True
+            self._resources.enter_context(early_warnings.passed_on())
 
     def submit(
-        self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> Future[Any]:
+        self,
+        terms: Terms,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        keywords: dict[str, Any],
+    ) -> TaskFuture[Any]:
         self._dispatcher.refuse_forked_child()
-        owner = FutureOwner(self._before_waiting)
-        task = self._task(function, owner, args, keywords or None)
-        if task.stream:
-            owner.future.call = task.stream
+        owner, task = self._task(terms, function, args, keywords or None)
         self._post(task)
         return owner.future
 
     @reentry.exclusive
     def _task(
         self,
+        terms: Terms,
         function: Callable[..., Any],
-        owner: FutureOwner,
         args: tuple[Any, ...],
         keywords: dict[str, Any] | None,
-    ) -> Task:
-        return Intake(function, self._calls).task(owner, 0, args, keywords)
+    ) -> tuple[FutureOwner, Task]:
+        intake = Intake(function, self._calls)
+        owner = FutureOwner(self._dispatcher, kind_of(intake.name, terms))
+        owner.own(task := intake.task(owner, 0, args, keywords))
+        return owner, task
 
     @reentry.guarded
     def _post(self, task: Task) -> None:
@@ -143,6 +133,7 @@ class Session:
 
     def map(
         self,
+        terms: Terms,
         function: Callable[..., Any],
         calls: Calls,
         timeout: float | None,
@@ -154,9 +145,10 @@ class Session:
         intake = self._intake(function)
         new = Map(
             intake,
+            kind_of(intake.name, terms),
             calls,
             self._dispatcher,
-            len(self._link.names),
+            len(self._pool.teams),
             timeout=timeout,
             buffersize=buffersize,
             unordered=unordered,
@@ -219,14 +211,15 @@ class Session:
 
     def _release_workers(self) -> None:
         if self._dispatcher.is_at_rest():
-            self._workers.dismiss()
+            self._pool.close()
+            self._source.clear()
             self._job.is_free = True
         else:
-            self._job.is_free = self._link.abandon()
+            self._job.is_free = self._pool.abandon()
         self._calls.clear()
 
     def _settings(self, options: Options, initializer: Routine | None) -> Settings:
-        isolate = options.isolate
+        isolate = options.terms.limits.isolate
         if not self._job.ranks:
             # On a thread, tasks would share the global generators and the modules with the program.
             changes_process = initializer is not None and initializer.recipe.needs.own_process
@@ -234,13 +227,10 @@ class Session:
         if isolate:
             require_unix("running tasks in child processes")
         return Settings(
-            isolate=isolate,
-            timeout=options.timeout,
-            memory=options.memory,
+            limits=options.terms.limits._replace(isolate=isolate),
             max_tasks_per_child=options.max_tasks_per_child,
-            measure=options.journal is not None or self._trace is not None,
+            measure=options.journal is not None or self._is_traced,
             seeded=options.seed is not None,
-            batch_seconds=1.5 * batch_seconds(len(self._link.names)),
             journal=options.journal and os.path.realpath(options.journal),
             script_folders=ownership.script_folders(),
             program_start=PROGRAM_START,
@@ -255,16 +245,24 @@ class Session:
             resources.callback(streams.close)
         if options.progress or (options.progress is None and sys.stderr and sys.stderr.isatty()):
             progress = resources.enter_context(contextlib.closing(Progress("farm")))
-        return Dispatcher(
-            self._workers,
-            self._packer,
-            retries=options.retries,
-            own_errors=options.own_errors,
+        outcomes = Outcomes(
+            self._pool,
+            self._source.split,
+            self._names,
+            ledger,
+            is_traced=self._is_traced,
             allows_same_draws="generators" in options.ignore,
+        )
+        return Dispatcher(
+            self._pool,
+            self._source,
+            outcomes,
+            self._packer,
+            own_errors=options.own_errors,
+            is_traced=self._is_traced,
             streams=streams,
             ledger=ledger,
             progress=progress,
-            trace=self._trace,
             unread_input=self._unread_input,
         )
 

@@ -6,14 +6,15 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
 from itertools import accumulate, count, repeat
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pypilot._farm.errors import TaskError
 from pypilot._farm.input_text import Arguments, input_text
 from pypilot._farm.messages import Failure, Payload
+from pypilot._farm.options import TaskKind
 from pypilot._farm.unread import Failures
+from pypilot._pool import tasks as pool
 from pypilot._shipping.buffers import Buffer
 from pypilot._shipping.routines import Routine
 
@@ -28,6 +29,7 @@ class Owner(Protocol):
     """A future or a map, as the dispatcher's thread sees it."""
 
     failures: Failures
+    kind: TaskKind
 
     def claim(self) -> bool:
         """Mark a task as running, unless it has been cancelled. It may be asked again."""
@@ -45,47 +47,51 @@ class Owner(Protocol):
     def is_cancelled(self) -> bool: ...
 
 
-@dataclass(eq=False, repr=False, slots=True)
-class Task:
-    calls: ClassVar[int] = 1
-
-    owner: Owner
-    index: int
-    args: tuple[Any, ...]
-    payload: Payload = ()
-    routine: Routine = None  # type: ignore[assignment]  # unless it has failed on MAIN
-    size: int = 0
-    """About how many bytes its payload takes."""
-    keywords: dict[str, Any] | None = None
+class Task(pool.Task):
+    # Most fields are set only when they are needed, so that a task is made sooner.
     buffers: Sequence[Buffer] = ()
     awaited: "Future[Callable[[], None]] | None" = None
     """Done when the futures among its arguments are. Its result is what completes the task."""
     stream: str | None = None
     """In a farm with a seed, what its random numbers are made from."""
-    turn: int = 0
+    turn = 0
     """In such a farm, which of the program's calls of `submit` and `map` made it."""
-    # Fields without a value are set only when they are needed, so that a task is made sooner.
-    key: str = field(init=False)
-    entry: "Call" = field(init=False)
+    arrival = 0
+    """Its place in the order in which tasks began to wait for a worker."""
+    key: str
+    entry: "Call"
     """What a journal needs to know of it."""
-    old: "Fingerprint" = field(init=False)
+    old: "Fingerprint"
     """How a journal of version 1 knows it."""
-    position: int = field(init=False)
+    position: int
     names: tuple[str, ...] = ()
     """With a journal, the strings in its arguments that may name files."""
 
-    name: str = ""
-    """Of its function, once it has failed."""
-    failures: int = 0
-    avoids: frozenset[int] = frozenset()
-    retry_since: float = field(init=False)
-
-    value: Any = field(init=False)
+    value: Any
     error: BaseException | None = None
-    result_bytes: int = 0
-    done: bool = False
+    result_bytes = 0
+    done = False
     neighbours: Sequence[Arguments] = ()
     """The calls of its function just before and after it."""
+
+    def __init__(
+        self,
+        owner: Owner,
+        index: int,
+        args: tuple[Any, ...],
+        payload: Payload = (),
+        routine: Routine = None,  # type: ignore[assignment]  # unless it has failed on MAIN
+        size: int = 0,
+        keywords: dict[str, Any] | None = None,
+    ) -> None:
+        """`size` is about how many bytes its payload takes."""
+        self.owner, self.index, self.args = owner, index, args
+        self.payload, self.routine, self.size = payload, routine, size
+        self.keywords = keywords
+
+    @property
+    def kind(self) -> TaskKind:  # type: ignore[override]
+        return self.owner.kind
 
     def call(self, name: str) -> str:
         return f"{name}({self.input()})"
@@ -94,40 +100,59 @@ class Task:
         return input_text((self.args, self.keywords), self.neighbours)
 
     def fail(
-        self, name: str, failure: Failure, worker: str, cause: BaseException | None = None
+        self,
+        name: str,
+        failure: Failure,
+        worker: str,
+        cause: BaseException | None = None,
+        attempts: int = 0,
     ) -> None:
-        tries = f", the last of {self.failures} attempts" if self.failures > 1 else ""
+        tries = f", the last of {attempts} attempts" if attempts > 1 else ""
         headline = f"task {self.call(name)} failed on {worker}{tries}: {failure.summary}"
         error = TaskError(f"{headline}\n{failure.traceback}".rstrip())
         error.input, error.keywords = self.args, self.keywords or {}
-        error.worker, error.attempts = worker, self.failures
+        error.worker, error.attempts = worker, attempts
         error.outcome, error.traceback = failure.outcome, failure.traceback
         error.__cause__ = cause
         if failure.cause is not None:
             with contextlib.suppress(Exception, SystemExit):
                 error.__cause__ = pickle.loads(failure.cause)
-        self.name, self.error = name, error
+        self.error = error
         self.result_bytes = self.size  # since the error holds the input
 
 
 class Series(Task):
     """Many calls of a map whose arguments are numbers, so that tiny tasks need no record each.
 
-    It is split into plain tasks as soon as its calls do not all share one batch, and one reply of
-    numbers. Until then its `rows` are their arguments, and its `value` their results.
+    Its `rows` are their arguments, and its `value` their results. It is cut in two if it is too
+    long for a batch, and split into plain tasks unless all its calls succeed in one reply.
     """
 
     def __init__(self, owner: Owner, index: int, rows: list[Any], routine: Routine) -> None:
         super().__init__(owner, index, (), (), routine, NUMBER_BYTES * len(rows))
-        self.rows, self.calls = rows, len(rows)  # type: ignore[misc]
+        self.rows, self.calls = rows, len(rows)
         self.parts: list[Task] = []
+
+    def input(self) -> str:
+        return input_text((self.rows[0], None))
+
+    def cut(self, calls: int) -> list[Task]:
+        """Return the first so many calls, and the rest."""
+        self.parts = [self._part(0, calls), self._part(calls, self.calls)]
+        return self.parts
 
     def split(self) -> list[Task]:
         rows, routine, size = self.rows, repeat(self.routine), repeat(self.size // self.calls)
-        self.parts = list(
-            map(Task, repeat(self.owner), count(self.index), rows, rows, routine, size)
-        )
-        return self.parts
+        parts = list(map(Task, repeat(self.owner), count(self.index), rows, rows, routine, size))
+        for part in parts if self.arrival else ():
+            part.arrival = self.arrival
+        self.parts = parts
+        return parts
+
+    def _part(self, start: int, stop: int) -> Task:
+        part = Series(self.owner, self.index + start, self.rows[start:stop], self.routine)
+        part.arrival = self.arrival
+        return part if part.calls > 1 else part.split()[0]
 
 
 class Neighbours:
@@ -159,16 +184,17 @@ class Backlog(deque[Task]):
 
     def __init__(self) -> None:
         super().__init__()
-        self._held: list[Task] = []
+        self.held: list[Task] = []
+        self.is_passed_over = False
 
     def skip_held(self) -> None:
         while self and self[0].owner.holds_back(self[0]):
-            self._held.append(self.popleft())
+            self.held.append(self.popleft())
 
     def release(self) -> None:
         """Consider the held tasks again."""
-        self.extendleft(reversed(self._held))
-        self._held.clear()
+        self.extendleft(reversed(self.held))
+        self.held.clear()
 
     def drain(self) -> list[Task]:
         self.release()

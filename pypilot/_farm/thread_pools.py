@@ -2,41 +2,12 @@
 
 import contextlib
 import os
-import socket
-from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from pypilot._farm.messages import Seat
-from pypilot._os.cores import SHARE, allowed_cpus, thread_shares
+from pypilot._os.cores import SHARE, THREAD_VARIABLES, allowed_cpus, thread_shares
 
 # The most that NumPy's own OpenBLAS starts, however many cores there are.
 _OPENBLAS_THREADS = 64
-
-
-class Home(NamedTuple):
-    """Where a worker runs."""
-
-    host: str
-    cores: frozenset[int]
-
-    @classmethod
-    def here(cls) -> "Home":
-        return cls(socket.gethostname(), allowed_cpus())
-
-
-def seats(homes: list[Home]) -> list[Seat]:
-    """Number the workers on each host, and divide each core among those that may run on it."""
-    users: dict[str, Counter[int]] = defaultdict(Counter)
-    for host, cores in homes:
-        users[host].update(cores)
-    seated: Counter[str] = Counter()
-    found = []
-    for worker, (host, cores) in enumerate(homes):
-        share = max(1, len(cores) // max(users[host][core] for core in cores))
-        found.append(Seat(worker, seated[host], share if share < len(cores) else None))
-        seated[host] += 1
-    return found
 
 
 @contextlib.contextmanager
@@ -48,16 +19,42 @@ def limited(threads: int | None) -> Iterator[None]:
         if variables and variables[SHARE] != given:
             import threadpoolctl
 
-            cores = int(given or len(Home.here().cores))
+            cores = int(given or len(allowed_cpus()))
             for library in threadpoolctl.ThreadpoolController().lib_controllers:
                 # Any other number than a library's default is the script's choice.
                 if library.num_threads in (cores, min(cores, _OPENBLAS_THREADS)):
                     undo.callback(library.set_num_threads, library.num_threads)
                     library.set_num_threads(int(variables[SHARE]))
-            for name, value in variables.items():
-                if name in os.environ:
-                    undo.callback(os.environ.update, {name: os.environ[name]})
-                else:
-                    undo.callback(os.environ.pop, name, None)
-                os.environ[name] = value
+            _set_variables(variables, undo)
         yield
+
+
+@contextlib.contextmanager
+def exactly(threads: int, otherwise: int | None) -> Iterator[dict[str, str]]:
+    """Give every library so many threads, and yield the variables that say so.
+
+    A library that is loaded meanwhile ends up with `otherwise`, or else with all cores.
+    """
+    import threadpoolctl
+
+    before = {}
+    for library in threadpoolctl.ThreadpoolController().lib_controllers:
+        before[library.filepath] = library.num_threads
+        library.set_num_threads(threads)
+    usual = os.environ.get("OMP_NUM_THREADS", "")
+    otherwise = int(usual) if usual.isdecimal() else otherwise or len(allowed_cpus())
+    names = {"OMP_NUM_THREADS", SHARE, *filter(os.environ.__contains__, THREAD_VARIABLES)}
+    with contextlib.ExitStack() as undo:
+        _set_variables(variables := dict.fromkeys(names, str(threads)), undo)
+        yield variables
+    for library in threadpoolctl.ThreadpoolController().lib_controllers:
+        library.set_num_threads(before.get(library.filepath, otherwise))
+
+
+def _set_variables(variables: dict[str, str], undo: contextlib.ExitStack) -> None:
+    for name, value in variables.items():
+        if name in os.environ:
+            undo.callback(os.environ.update, {name: os.environ[name]})
+        else:
+            undo.callback(os.environ.pop, name, None)
+        os.environ[name] = value

@@ -80,7 +80,7 @@ class Pool:
         self._must_start, self._is_closing = eager, False
         for worker in () if eager else reversed(range(len(self.teams))):
             self._placement.release(worker)
-        self.wake = self._link.bell.ring
+        self.wake, self.is_own_thread = self._link.bell.ring, self._link.is_own_thread
         self.batch_size, self.add_singly = self._scheduler.batch_size, self._scheduler.add_singly
         self.drain, self.withdraw = self._scheduler.drain, self._scheduler.withdraw
         open_pool.current = self
@@ -152,13 +152,12 @@ class Pool:
             again = ending.again
             if not ending.error:
                 self._scheduler.succeeded(worker)
-            elif task.is_stopped and not again:
-                task.failures += 1
-                ending = ending._replace(outcome=STOPPED)
             else:
-                task.failures += 1
-                if again is None and (again := task.failures <= task.kind.retries):
+                if again is None and (again := self.may_retry(task)):
                     self._scheduler.retry(task, worker, time.monotonic())
+                elif task.is_stopped and not again:
+                    ending = ending._replace(outcome=STOPPED)
+                task.failures += 1
             if not again:
                 ended.append(task)
                 tally.ended(task, ending)
@@ -168,6 +167,10 @@ class Pool:
             tally.log.ended(self._names[worker], attempts)
             tally.holds(self._names[worker], self.held_by(worker), is_next=True)
         return ended
+
+    def may_retry(self, task: Task) -> bool:
+        """Say whether `settle` would give a task another attempt if this one has failed."""
+        return task.failures < task.kind.retries and not task.is_stopped
 
     def settled_here(self, tasks: Iterable[Task], ending: Ending) -> None:
         """Count and trace tasks that end on MAIN, such as those whose results are "reused"."""

@@ -6,6 +6,7 @@ A worker holds one batch at a time, so nothing waits behind a task that it did n
 import math
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable
+from typing import Any
 
 from pypilot._pool.placement import Grant, Placement
 from pypilot._pool.tasks import Kind, Source, Task
@@ -98,7 +99,7 @@ class Scheduler:
             del self._retries[key]
         return True
 
-    def drain(self) -> list[Task]:
+    def drain(self) -> list[Any]:
         """Take out every task that waits here."""
         retries, self._retries = self._retries, {}
         return [task for tasks in retries.values() for task in tasks]
