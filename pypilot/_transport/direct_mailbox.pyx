@@ -50,6 +50,8 @@ cdef extern from "mpi_calls.h" nogil:
 
 cdef int TAG = mpi_mailbox.TAG, HEAD_SIZE = mpi_mailbox.HEAD.size, ANY_SOURCE = MPI.ANY_SOURCE
 cdef uint32_t SPARE_SIZE = 1024
+# Where a send that MPI has begun needs no more help, the last few are held without a test.
+cdef Py_ssize_t MOST_HELD = 0 if mpi_mailbox.PATIENCE else 4
 # A peer that the scheduler has put on this very core cannot answer until this rank yields.
 cdef int POLLS_A_YIELD = 200
 _HANDLE_SIZES = {"MPICH": sizeof(int), "Open MPI": sizeof(void *)}
@@ -128,6 +130,8 @@ cdef class DirectMailbox(Mailbox):
     cdef bint _is_standing, _is_receiving
     cdef object _inbox, _outbox
     cdef bytearray _buffer, _spare
+    # The handle and the bytes of each.
+    cdef list _held
     cdef void *_status
 
     def __init__(self, comm, inbox, outbox):
@@ -135,7 +139,7 @@ cdef class DirectMailbox(Mailbox):
         self._mpi = LIBRARY
         self._mpi.comm = comm.handle
         self._inbox, self._outbox = inbox, outbox
-        self._buffer = inbox.buffer
+        self._buffer, self._held = inbox.buffer, []
         # A poll here takes half as long as one through mpi4py.
         self._patient_polls = 2 * inbox.patient_polls
         self._status = <void *><uintptr_t>MPI._addressof(inbox.status)
@@ -148,7 +152,7 @@ cdef class DirectMailbox(Mailbox):
         cdef bytearray sent = self._spare
         cdef Request request
         cdef int error, done = 0
-        if sent is None or length > SPARE_SIZE:
+        if sent is None or length > len(sent):
             sent = PyByteArray_FromStringAndSize(NULL, max(length, SPARE_SIZE))
         self._spare = None
         cdef char *at = PyByteArray_AS_STRING(sent)
@@ -161,10 +165,25 @@ cdef class DirectMailbox(Mailbox):
             if not error:
                 error = test(&self._mpi, &request, &done, self._status)
         check(error)
+        if not done and MOST_HELD:
+            self._held.append((handle_of(&self._mpi, request), sent))
+            if len(self._held) <= MOST_HELD:
+                return
+            handle, sent = self._held.pop(0)
+            request = request_from(&self._mpi, handle)
+            with nogil:
+                error = test(&self._mpi, &request, &done, self._status)
+            check(error)
         if done:
             self._spare = sent
         else:
             self._outbox.finish_soon(MPI.Request.fromhandle(handle_of(&self._mpi, request)), sent)
+
+    def is_sending(self):
+        while self._held:
+            handle, sent = self._held.pop(0)
+            self._outbox.hold(MPI.Request.fromhandle(handle), sent)
+        return self._outbox.is_sending()
 
     cpdef bint poll(self, bint patient) except -1:
         cdef int error = 0, done = 0, tries = self._patient_polls if patient else 1

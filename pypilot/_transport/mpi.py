@@ -117,7 +117,7 @@ class MpiTransport(Transport):
         self._outbox.hold(self._comm.Issend(sent, rank, mpi_mailbox.TAG), sent)
 
     def is_sending(self) -> bool:
-        return self._outbox.is_sending() | bool(self._rings and self._rings.is_sending())
+        return self._over_mpi.is_sending() | bool(self._rings and self._rings.is_sending())
 
     def send_bulk(self, buffers: Sequence[Any], rank: int, channel: int) -> list[Transfer]:
         return self._over_mpi.start_bulk(buffers, rank, self._bulk_tag(channel), True)

@@ -29,7 +29,7 @@ _HEAD_SIZE, _pack_head, _unpack_head = HEAD.size, HEAD.pack, HEAD.unpack_from
 _PATIENT_POLLS, _CROWDED_POLLS = 400, 10
 # On MPICH an unfinished send has not left this process, and the helper thread cannot move it while
 # a C call holds the interpreter. The receiver's helper usually makes room within this time.
-_PATIENCE = 0.0 if MPI.get_vendor()[0] == "Open MPI" else 0.03
+PATIENCE = 0.0 if MPI.get_vendor()[0] == "Open MPI" else 0.03
 
 
 def frame(label: int, content: bytes) -> bytes:
@@ -67,8 +67,8 @@ class Outbox:
 
     def finish_soon(self, request: MPI.Request, sent: bytes) -> None:
         self.hold(request, sent)
-        if _PATIENCE and self.is_sending() and request and len(self._unfinished) == 1:
-            wait_until(lambda: not self.is_sending(), time.monotonic() + _PATIENCE)
+        if PATIENCE and self.is_sending() and request and len(self._unfinished) == 1:
+            wait_until(lambda: not self.is_sending(), time.monotonic() + PATIENCE)
 
     def hold(self, request: MPI.Request, sent: bytes) -> None:
         self._unfinished[id(request)] = request, sent
@@ -119,6 +119,9 @@ class MpiMailbox(Mailbox):
                 self._is_receiving = False
                 return True
         return False
+
+    def is_sending(self) -> bool:
+        return self._outbox.is_sending()
 
     def start_bulk(
         self, buffers: Sequence[Any], rank: int, tag: int, is_send: bool
