@@ -30,6 +30,8 @@ PROGRAMS = {
     "conjugate_gradient": [720],
     "kmeans": [1_000_000, 60],
     "sample_sort": [40_000_000],
+    "work_stealing": [13],
+    "mesh": [20_000, 15_000],
 }
 
 

@@ -15,6 +15,7 @@ if _typing.TYPE_CHECKING:
     from pypilot._api.graph import MAIN as MAIN
     from pypilot._api.graph import Process as Process
     from pypilot._api.grid import Grid as Grid
+    from pypilot._api.pending import Pending as Pending
     from pypilot._api.selector import Selector as Selector
     from pypilot._api.team import Team as Team
     from pypilot._api.typed import Queue as Queue
@@ -45,6 +46,7 @@ _HOMES = {
     "FormatMismatch": "_base.errors",
     "Gatherer": "_api.fan_in",
     "Grid": "_api.grid",
+    "Pending": "_api.pending",
     "Pilot": "_job.pilot",
     "PilotError": "_base.errors",
     "Process": "_api.graph",

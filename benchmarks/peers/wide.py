@@ -230,6 +230,83 @@ def shift(x, fmt):
     return lambda: comm.Sendrecv(sent, to, 0, filled, source) or room, lambda: team.shift(x)
 
 
+def index_round_trip(x, fmt):
+    room = room_for(x)
+    return trip_by_mpi4py(x), by_rank(
+        lambda: team.send(x, 1) or team.receive(1, out=room),
+        lambda: team.send(team.receive(0, out=room), 0),
+    )
+
+
+def any_round_trip(x, fmt):
+    status, room = MPI.Status(), room_for(x)
+
+    def twin():
+        if room is None:
+            return comm.send(comm.recv(None, MPI.ANY_SOURCE, 0, status), status.source)
+        comm.Recv(filled, MPI.ANY_SOURCE, 0, status)
+        return comm.Send(filled, status.source)
+
+    def answer():
+        source, value = team.receive_any()
+        team.send(value, source)
+
+    [filled] = [None] if room is None else with_types(room)
+    theirs, ours = index_round_trip(x, fmt)
+    return by_rank(theirs, twin), by_rank(ours, answer)
+
+
+def begin_send(x, fmt):
+    """Each member sends to the next round a ring, and receives meanwhile."""
+    to, source, room = (rank + 1) % size, (rank - 1) % size, room_for(x)
+    sent, filled = (None, None) if room is None else with_types(x, room)
+
+    def with_objects():
+        sending = comm.isend(x, to)
+        value = comm.recv(None, source)
+        sending.wait()
+        return value
+
+    def with_arrays():
+        MPI.Request.Waitall([comm.Irecv(filled, source), comm.Isend(sent, to)])
+        return room
+
+    def step():
+        sending = team.begin_send(x, to)
+        value = team.receive(source, out=ours)
+        sending.result()
+        return value
+
+    ours = room_for(x)
+    return with_objects if room is None else with_arrays, step
+
+
+def deliver(x, fmt):
+    """The receivers know neither who will send nor how much, so mpi4py's are objects."""
+    to = (rank + 1) % size
+    shares, source = [x if peer == to else None for peer in range(size)], (rank - 1) % size
+    return lambda: comm.alltoall(shares)[source], lambda: team.deliver({to: x})[source]
+
+
+def begin_allreduce(x, fmt):
+    twin = combined_by(lambda sent, filled: comm.Iallreduce(sent, filled).Wait() and None, x)
+    return twin, lambda: team.begin_allreduce(x).result()
+
+
+def begin_barrier(x, fmt):
+    return lambda: comm.Ibarrier().Wait() and None, lambda: team.begin_barrier().result()
+
+
+def split(x, fmt):
+    def twin():
+        part = comm.Split(0, -rank)
+        index = part.rank
+        part.Free()
+        return index
+
+    return twin, lambda: team.split(0, -rank).index
+
+
 def grid_exchange(x, fmt):
     """The value is a face. One axis is cut, since mpi4py then needs no copy."""
     grid = team.grid(2 * size * len(x), halo=len(x), periodic=True)
@@ -296,6 +373,13 @@ WORKS = {
     reduce: "float float64",
     scan: "float float64",
     shift: "int float64",
+    index_round_trip: "int float64 object",
+    any_round_trip: "int float64",
+    begin_send: "int float64",
+    deliver: "int float64",
+    begin_allreduce: "float float64",
+    begin_barrier: "int",
+    split: "int",
     grid_exchange: "float64",
     grid_scatter: "float64",
     grid_gather: "float64",

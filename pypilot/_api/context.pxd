@@ -10,11 +10,11 @@ cdef class Context:
     cdef readonly list observers
     cdef readonly bint is_running, is_tended
     cdef bint _is_forked
-    cdef readonly dict turn, unbegun_writes
+    cdef readonly dict turn, unbegun_writes, unfinished
     cdef readonly object break_off
     cdef object _tending
     cdef public int polls_to_time
-    cdef public object on_poll
+    cdef public object on_poll, abandoned
 
     cpdef take_turn(self)
     cpdef begin_poll(self)

@@ -51,6 +51,9 @@ class Context:
         self._is_forked = False
         # The call and subject of each `writing` that is not yet entered.
         self.unbegun_writes: dict[object, tuple[str, object]] = {}
+        # The origin of each `Pending` that is not finished, and of one that now never can be.
+        self.unfinished: dict[object, Any] = {}
+        self.abandoned: Any = None
         # For so many calls that may find nothing, `on_poll` hears of the beginning and of that end.
         self.polls_to_time = 0
         self.on_poll: Callable[[str, Any], None] = lambda call, subject: None

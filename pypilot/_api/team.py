@@ -2,15 +2,17 @@
 
 import functools
 import numbers
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from pypilot._api.peers import Peers, checked_receivers
+from pypilot._api.pending import Pending
 from pypilot._api.team_port import TeamPort
 from pypilot._base.errors import PilotError
 from pypilot._base.quoting import shown
 from pypilot._format.combiner_choice import combiner_for
 from pypilot._format.out_arrays import require_array
-from pypilot._protocol.team import moves, reductions
+from pypilot._protocol.team import background, moves, reductions
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature
 
@@ -21,7 +23,7 @@ T = TypeVar("T")
 Operator = str | Callable[[Any, Any], Any]
 
 
-class Team:
+class Team(Peers):
     """Processes that make the same calls in the same order. `spmd` and `Pilot.team` make it.
 
     No member returns from a call before all have begun it, and one that stays away is a deadlock.
@@ -31,7 +33,7 @@ class Team:
     """
 
     def __init__(self, port: TeamPort) -> None:
-        self._port = port
+        Peers.__init__(self, port)
         self._size = len(port.ranks)
         self._communicator: Any = None
 
@@ -135,6 +137,31 @@ class Team:
         signature, by = self._port.shift_by(by)
         arrived: T = self._port.call(moves.shift, signature, x, by)
         return arrived
+
+    def deliver(self, values: Mapping[int, T]) -> dict[int, T]:
+        """Wait for all members, and give each value to the member whose index is its key.
+
+        Return what any member, the caller too, had for the caller, by that member's index.
+        """
+        given = checked_receivers(self._port.member_for("deliver"), values)
+        came: dict[int, T] = self._port.deliver(_signature("deliver"), given)
+        return came
+
+    def begin_barrier(self) -> Pending:
+        """Begin a barrier without waiting. It is done once all members have begun it."""
+        rounds = background.barrier(self._port.member_for("begin_barrier"))
+        return self._port.begin(_signature("begin_barrier"), rounds, None)
+
+    def begin_allreduce(self, x: Any, op: Operator = "+", *, each: bool = False) -> Pending:
+        """Begin an `allreduce` of a copy of `x` without waiting. `result()` gives the same bits.
+
+        A function as `op` may be called from another thread. A mismatch ends the job.
+        """
+        combiner = combiner_for(x, op, each)
+        signature = _signature("begin_allreduce", None, combiner.operator, combiner.operand)
+        total = combiner.lift(x)
+        rounds = background.allreduce(self._port.member_for("begin_allreduce"), total, combiner)
+        return self._port.begin(signature, rounds, combiner.lower, x, combiner.size_of(total))
 
     def split(self, color: Any, key: float = 0) -> "Team | None":
         """Wait for all members, and return a new team of those that gave the caller's `color`.

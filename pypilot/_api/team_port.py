@@ -4,21 +4,25 @@ import functools
 import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 from pypilot._api.context import Context
 from pypilot._api.graph import BundleSpec, SubteamSpec
 from pypilot._api.observer import Call
+from pypilot._api.pending import Pending, never_finished
 from pypilot._base.compiled import is_compiled
 from pypilot._base.errors import FormatError, PilotError
 from pypilot._base.place import user_place
 from pypilot._base.quoting import shown
-from pypilot._format.parcels import is_plain_array
+from pypilot._format.parcels import is_plain_array, pack, size_of
 from pypilot._protocol.envelopes import DECLARED
+from pypilot._protocol.team.background import Rounds, Task
 from pypilot._protocol.team.member import Member
+from pypilot._protocol.team.moves import deliver_by_giver
 from pypilot._protocol.team.signature import Signature, packed_place
 from pypilot._protocol.team.splitting import compact, split
+from pypilot._protocol.team.streams import Streams
 
 _frame_above = sys._getframe
 # A compiled function has no frame of its own.
@@ -44,6 +48,9 @@ class TeamPort:
         self._member: Member | None = None
         if context.rank in self.ranks:
             self._member = Member(context.node, number, self.ranks, spec, context.graph.name_of)
+        if context.node.streams is None:
+            context.node.streams = Streams(context.node)
+        self.streams: Streams = context.node.streams
         # For each offset in the bytecode, the code that last called from there, and its place.
         self._places: dict[int, tuple[CodeType, bytes]] = {}
 
@@ -111,21 +118,75 @@ class TeamPort:
 
         The first argument is the call's signature, and the next the value that a trace shows.
         """
-        context, member, signature = self.context, self._member, arguments[0]
-        if member is None or not context.is_running:
-            context.require_running(f"{signature.name}() on {self.spec}")
-            raise self._outsider(f"called {signature.name}() on")
-        frame = _frame_above(_CALLERS_DEPTH)
+        member = self._member
+        if member is None or not self.context.is_running:
+            member = self.member_for(arguments[0].name)
+        place = self.place_of(_frame_above(_CALLERS_DEPTH))
+        if not self.context.observers:
+            return self._attend(member, place, work, arguments, None)
+        with self._call_of(arguments[0], arguments[1:2], place) as call:
+            call.result = self._attend(member, call.place, work, arguments, call)
+        return call.result
+
+    def deliver(self, signature: Signature, values: dict[int, Any]) -> Any:
+        """As `call`, but a trace shows each message."""
+        member, arguments = self.member_for(signature.name), (signature, values)
+        place = self.place_of(_frame_above(_CALLERS_DEPTH))
+        if not self.context.observers:
+            return self._attend(member, place, deliver_by_giver, arguments, None)
+        call = self._call_of(signature, (values,), place)
+        call.sends = [(self.ranks[to], None, size_of(pack(x))) for to, x in values.items()]
+        with call:
+            call.result = self._attend(member, call.place, deliver_by_giver, arguments, call)
+            call.received = [(self.ranks[giver], None, -1) for giver in call.result]
+        return call.result
+
+    def begin(
+        self,
+        signature: Signature,
+        rounds: Rounds,
+        finish: Callable[[Any], Any] | None,
+        shown_value: Any = None,
+        size: int = 0,
+    ) -> Pending:
+        """Begin a call that goes on in the background. Only a public method may call this.
+
+        `finish` turns what `rounds` returns into the result. A trace shows the last two.
+        """
+        member, arguments, call = self.member_for(signature.name), (signature, rounds, size), None
+        self.require_none_abandoned()
+        place = self.place_of(_frame_above(_CALLERS_DEPTH))
+        if self.context.observers:
+            call = self._call_of(signature, () if shown_value is None else (shown_value,), place)
+            call.is_early = True
+            with call:
+                task = self._attend(member, call.place, Task, arguments, call)
+        else:
+            task = self._attend(member, place, Task, arguments, None)
+        origin = signature.name, signature.terms, self.spec, place
+        return Pending(self.context, task, origin, finish, call, self)
+
+    def require_none_abandoned(self) -> None:
+        """A loop that drops each `Pending` should not run to its end before it fails."""
+        if self.context.abandoned is not None:
+            raise never_finished(self.context.abandoned)
+
+    def member_for(self, call: str) -> Member:
+        if self._member is None or not self.context.is_running:
+            self.context.require_running(f"{call}() on {self.spec}")
+            raise self._outsider(f"called {call}() on")
+        return self._member
+
+    def place_of(self, frame: FrameType) -> bytes:
         place = self._places.get(frame.f_lasti)
         if place is None or place[0] is not frame.f_code:
             place = self._places[frame.f_lasti] = frame.f_code, packed_place(user_place(frame))
-        if not context.observers:
-            return self._attend(member, place[1], work, arguments, None)
-        call = Call(context.observers, signature.name, self.spec, signature.terms, arguments[1:2])
-        call.neighbours, call.place = signature.neighbours, place[1]
-        with call:
-            call.result = self._attend(member, call.place, work, arguments, call)
-        return call.result
+        return place[1]
+
+    def _call_of(self, signature: Signature, values: tuple[Any, ...], place: bytes) -> Call:
+        call = Call(self.context.observers, signature.name, self.spec, signature.terms, values)
+        call.neighbours, call.place = signature.neighbours, place
+        return call
 
     def _attend(
         self,

@@ -6,6 +6,7 @@ from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from pypilot._base.failure import DEADLOCK_STATUS, Failure, Kind
+from pypilot._base.subject import TEAM
 from pypilot._deadlock.analysis import (
     BEGUN,
     GO_AHEADS,
@@ -33,6 +34,7 @@ ACTIONS = {
     GO_AHEADS: "to bring all members together",
     BEGUN: "to join the call",
 }
+_BY_INDEX = {SENT: "to send", TAKEN: "to receive"}
 
 
 class Names(NamedTuple):
@@ -62,9 +64,9 @@ def deadlock_failure(stuck: Mapping[int, Snapshot], names: Names, unbuffered: bo
             _cycle_advice([stuck[rank] for rank in cycle], unbuffered) for cycle in cycles
         )
     )
-    advice += _abandonment_advice(
-        [need for rank in causes.deserted for need in blocking[rank] if need.hopeless], names
-    )
+    hopeless = [(stuck[r], need) for r in causes.deserted for need in blocking[r] if need.hopeless]
+    advice += _abandonment_advice([need for by, need in hopeless if not _is_by_index(by)], names)
+    advice += _advice_by_index([need for by, need in hopeless if _is_by_index(by)], names)
     details = "\n".join([*lines, *advice, *([_CONSEQUENCES, *behind] if behind else [])])
     return Failure(Kind.DEADLOCK, "", event, details, DEADLOCK_STATUS, advice="\n".join(advice))
 
@@ -77,6 +79,11 @@ def advice_in(report: str) -> str:
 
 def call_text(call: Call) -> str:
     return f"{call.name}({(call.format or '') if call.subject.is_team else _shown_format(call)})"
+
+
+def action_in(call: Call, counted: int) -> str:
+    """Say what the call waits for its peers to do."""
+    return (call.subject.kind == TEAM and _BY_INDEX.get(counted)) or ACTIONS[counted]
 
 
 def listed(names: Sequence[str], conjunction: str = "and") -> str:
@@ -130,7 +137,7 @@ def _shown_format(call: Call) -> str:
 def _what_is_awaited(group: Sequence[Snapshot], needs: Sequence[Need], names: Names) -> str:
     conjunction = "or" if group[0].any_suffices else "and"
     peers = listed([names.processes[need.peer] for need in needs], conjunction)
-    action = ACTIONS[needs[0].counter[1]]
+    action = action_in(group[0].call, needs[0].counter[1])
     text = f"{'waits' if len(group) == 1 else 'wait'} for {peers} {action}"
     if group[0].call.subject.is_bundle:
         text += f" on {listed([repr(names.channels[n.counter[0]]) for n in needs], conjunction)}"
@@ -146,6 +153,8 @@ def _cycle_advice(cycle: Sequence[Snapshot], unbuffered: bool) -> str:
             "No member returns from a team's call before the others have begun it.\n"
             "Likely fix: let every member make that call, at the same point among its other calls."
         )
+    if all(map(_is_by_index, cycle)):
+        return _cycle_advice_by_index(cycle, unbuffered)
     if on_queues := [snapshot.call for snapshot in cycle if snapshot.call.is_on_queue]:
         return _queue_advice(on_queues)
     writers = [snapshot for snapshot in cycle if snapshot.call.name in _WRITES]
@@ -159,6 +168,35 @@ def _cycle_advice(cycle: Sequence[Snapshot], unbuffered: bool) -> str:
     if len(writers) == len(cycle):
         return f"{why}\n{_swap_advice([snapshot.call for snapshot in writers])}"
     return f"{why}\nLikely fix: use the channels in the same order at both ends."
+
+
+def _is_by_index(snapshot: Snapshot) -> bool:
+    return snapshot.call.subject.kind == TEAM and snapshot.attendance is None
+
+
+def _cycle_advice_by_index(cycle: Sequence[Snapshot], unbuffered: bool) -> str:
+    if all(snapshot.needs[0].counter[1] == SENT for snapshot in cycle):
+        return "Likely fix: send before you receive, with the same team and tag at both ends."
+    why = (
+        "Under -pisvc=d every send waits until it is received, as a large one always does."
+        if unbuffered
+        else "A send waits if it is over 4 KiB, or if 64 messages with its tag are unreceived."
+    )
+    return (
+        f"{why}\nLikely fix: use the same tag at both ends, and receive while you are sending:\n"
+        "  sending = team.begin_send(x, to)\n"
+        "  arrived = team.receive(source)\n"
+        "  sending.result()"
+    )
+
+
+def _advice_by_index(hopeless: Sequence[Need], names: Names) -> list[str]:
+    return [
+        f"Likely fix: let {listed(who)} {action} the message before finishing, with the same team "
+        "and tag at both ends."
+        for counted, action in ((SENT, "send"), (TAKEN, "receive"))
+        if (who := [names.processes[need.peer] for need in hopeless if need.counter[1] == counted])
+    ]
 
 
 def _swap_advice(writes: Sequence[Call]) -> str:

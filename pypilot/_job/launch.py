@@ -133,6 +133,12 @@ class Running:
         if error is not None and not (isinstance(error, SystemExit) and is_success(error.code)):
             job.fail(error)
             return
+        # Peers may be waiting for the rest of such a call, so the job cannot end as usual.
+        for origin in job.context.unfinished.values():
+            from pypilot._api.pending import never_finished
+
+            job.fail(unfinished := never_finished(origin))
+            raise unfinished
         try:
             if error is None:
                 hooks.forget_exit()

@@ -10,6 +10,7 @@ cdef int SMALL, LARGE, CLOSE, CREDIT, GO, KIND_BITS, WINDOW, CREDIT_BATCH
 cdef class ChannelEnd(End):
     cdef readonly Node node
     cdef readonly bint closed
+    cdef public object lane
     cdef readonly long long go_aheads_sent, go_aheads_received
     cdef long long _go_aheads_used
 

@@ -12,7 +12,16 @@ from pypilot._base.errors import PilotError
 from pypilot._deadlock.analysis import GO_AHEADS, SENT, TAKEN, Counter, Need
 from pypilot._format.layout import Message, Part, rooms_for
 from pypilot._format.raw_bytes import packed_count
-from pypilot._protocol.envelopes import CLOSE, CREDIT, GO, KIND_BITS, LARGE, SMALL, WINDOW
+from pypilot._protocol.envelopes import (
+    CLOSE,
+    CREDIT,
+    GO,
+    KIND_BITS,
+    LARGE,
+    RANK_BITS,
+    SMALL,
+    WINDOW,
+)
 from pypilot._protocol.node import CallSite, End, Node, Wait
 from pypilot._transport.interface import Transfer
 
@@ -25,6 +34,8 @@ class ChannelEnd(End):
     def __init__(self, node: Node, channel: int, peer: int) -> None:
         End.__init__(self, channel, peer)
         self.node = node
+        # What the transport tells its large parts apart by.
+        self.lane = channel
         self.closed = False
         self.go_aheads_sent = 0
         self.go_aheads_received = 0
@@ -62,6 +73,9 @@ class Outlet(ChannelEnd):
             (self.channel, GO_AHEADS): self.go_aheads_sent,
         }
 
+    def tally(self) -> tuple[int, int]:
+        return self.sent, 0
+
     def hear(self, kind: int, count: int) -> None:
         if kind == GO:
             self.go_aheads_received = count
@@ -98,8 +112,8 @@ class Outlet(ChannelEnd):
         # Messages on other channels can overtake this one, and must not be taken for it.
         lanes = self.node.transport.bulk_lanes
         for end in self.node.ends.values():
-            is_twin = end is not self and (end.channel - self.channel) % lanes == 0
-            if is_twin and isinstance(end, Outlet) and end.peer == self.peer:
+            is_twin = isinstance(end, Outlet) and (end.lane - self.lane) % lanes == 0
+            if is_twin and end is not self and end.peer == self.peer:
                 raise PilotError(
                     f"this MPI tells only {lanes:,} channels apart, too few for a write of over "
                     "4 KiB that does not wait. Declare fewer channels, or use write()."
@@ -131,11 +145,12 @@ class Outlet(ChannelEnd):
         node.mailbox.send(self.peer, self.channel << KIND_BITS | kind, message[0])
         self.sent += 1
         if kind == LARGE:
-            transfers = node.transport.send_bulk(message[1], self.peer, self.channel)
+            transfers = node.transport.send_bulk(message[1], self.peer, self.lane)
             self._bulk.append((self.sent, transfers))
 
     def need_taken(self, count: int) -> Need:
-        return Need(self.peer, (self.channel, TAKEN), count)
+        # A team's channel may not have reached its reader yet, or may be gone.
+        return Need(self.peer, (self.channel, TAKEN), count, False, self.channel >> RANK_BITS != 0)
 
     def close(self) -> None:
         if not self.closed:
@@ -186,6 +201,9 @@ class Inlet(ChannelEnd):
             (self.channel, GO_AHEADS): self.go_aheads_sent,
         }
 
+    def tally(self) -> tuple[int, int]:
+        return 0, self.taken + len(self.arrivals)
+
     def hear(self, kind: int, count: int) -> None:
         if kind == GO:
             self.go_aheads_received = count
@@ -206,9 +224,7 @@ class Inlet(ChannelEnd):
     def leftovers(self) -> list[Transfer]:
         large = [content for kind, content in self.arrivals if kind == LARGE]
         receive = self.node.transport.receive_bulk
-        return [
-            t for content in large for t in receive(rooms_for(content), self.peer, self.channel)
-        ]
+        return [t for content in large for t in receive(rooms_for(content), self.peer, self.lane)]
 
     def need_message(self) -> Need:
         return Need(self.peer, (self.channel, SENT), self.taken + 1)
@@ -252,7 +268,7 @@ class Inlet(ChannelEnd):
         self.taken += 1
         del self.queue[0]
         self.send_credit()
-        node.complete(node.transport.receive_bulk(separate, self.peer, self.channel))
+        node.complete(node.transport.receive_bulk(separate, self.peer, self.lane))
         node.is_committed = False
         self._polls = _POLLS_AFTER_LARGE
         return separate

@@ -18,9 +18,9 @@ from typing import NamedTuple
 from pypilot._api.context import Context, Phase
 from pypilot._api.graph import BundleSpec, ChannelSpec
 from pypilot._base.place import is_internal, user_place
-from pypilot._base.subject import QUEUE
+from pypilot._base.subject import QUEUE, TEAM
 from pypilot._deadlock.analysis import BEGUN, SENT, Attendance, Call, Counter, Need
-from pypilot._deadlock.report import ACTIONS, call_text
+from pypilot._deadlock.report import ACTIONS, action_in, call_text
 from pypilot._runtime.picture import COMPUTING, FINISHED, POLLING, WAITING, Frame, Report, place_in
 
 _SAMPLE_SECONDS = 0.25
@@ -32,7 +32,7 @@ _RECENT_SECONDS = 3.0
 _LOOP_SECONDS = 8e-6
 _WORK_SECONDS = 2e-3
 _COLD_LOOP_SECONDS, _COLD_TIMEOUT_SECONDS = 40e-6, 250e-6
-_QUICK_POLLS = ("has_data", "is_closed", "try_select")
+_QUICK_POLLS = ("has_data", "is_closed", "try_select", "done")
 # What pypilot's own threads may use meanwhile.
 _OWN_SHARE = 0.03
 
@@ -232,6 +232,9 @@ class Activity:
                     writers.add(channel.writer.rank)
             if isinstance(subject, BundleSpec) and subject.kind == QUEUE and subject.hub:
                 writers.add(subject.hub.rank)
+            if isinstance(subject, BundleSpec) and subject.kind == TEAM:
+                ranks = getattr(subject, "ranks", None) or [it.rank for it in subject.members]
+                writers.update(rank for rank in ranks if rank != self._context.rank)
         return report._replace(
             place=first.place,
             call=f"{first.call}()",
@@ -262,7 +265,7 @@ def _waiting(report: Report, call: Call, needs: Iterable[Need], any_suffices: bo
         call=call_text(call),
         subjects=[str(call.subject)],
         waits_for=sorted({need.peer for need in needs}),
-        action=ACTIONS[needs[0].counter[1]] if needs else "",
+        action=action_in(call, needs[0].counter[1]) if needs else "",
         any_suffices=any_suffices,
     )
 

@@ -23,7 +23,7 @@ from pypilot._runtime.picture import Report
 from pypilot._runtime.signals import Signals, mute_handlers, seconds_to_alarm
 from pypilot._runtime.stall_watch import StallWatch
 from pypilot._runtime.start_check import StartCheck, Verdict, first_difference
-from pypilot._runtime.unread import check_unread
+from pypilot._runtime.unread import check_received, check_unread
 from pypilot._transport.interface import Transport
 from pypilot._transport.slow_start import patience
 
@@ -166,6 +166,7 @@ class Job:
             node.finish_sending()
             node.serve_until(self.transport.start_maximum([0])[0])
             node.await_peers()
+            check_received(context)
         self.close()
 
     def fail(self, error: BaseException) -> None:

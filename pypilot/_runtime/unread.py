@@ -34,6 +34,13 @@ def check_unread(context: Context) -> None:
             )
 
 
+def check_received(context: Context) -> None:
+    """Call it once all ranks have finished, since any member of a team may send to this one."""
+    name_of, streams = context.graph.name_of, context.node.streams
+    for unread in streams.unread(name_of) if streams else ():
+        stderr.warn(f"{name_of(context.rank)} never received {unread}.")
+
+
 def _lost_items(end: End | None) -> int:
     if isinstance(end, QueueWriterEnd) and not end.store.has_discarded:
         return len(end.store.held)

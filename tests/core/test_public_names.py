@@ -20,7 +20,10 @@ MEMBERS = {
     "Pilot": "abort allows_threads broadcaster channel elapsed gatherer is_main log process "
     "queue reducer run scatterer selector size start task_log team",
     "Team": "allgather allreduce alltoall barrier broadcast communicator gather grid index name "
+    "begin_allreduce begin_barrier begin_send deliver has_data receive receive_any send split "
+    "split_by_host "
     "reduce scan scatter shift size",
+    "Pending": "done result",
     "Grid": "exchange gather inner scatter slices",
     "Process": "name rank",
     "Channel": f"{EITHER_KIND} reader",

@@ -14,7 +14,12 @@ from tests.simulation.programs.planted import BUGS
 QUICK = ("select_assumes_who_is_first", "timeout_wins_the_race")
 HABITS = PROGRAMS / "habits.py"
 EXAMPLES = support.ROOT / "examples"
-SMALL = {"heat.py": (20, 20), "conjugate_gradient.py": (10,)}
+SMALL = {
+    "work_stealing.py": (6,),
+    "mesh.py": (500, 4),
+    "heat.py": (20, 20),
+    "conjugate_gradient.py": (10,),
+}
 
 
 @pytest.mark.parametrize(

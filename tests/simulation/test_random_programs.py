@@ -8,26 +8,28 @@ import pytest
 import pypilot as pi
 from pypilot._debug.caller import call
 from pypilot._job.settings import Settings
-from tests.simulation.conftest import PROGRAMS
-from tests.simulation.programs import random_programs
-from tests.simulation.programs.random_programs import truly_stuck
+from tests.simulation.programs import random_programs, random_teams
 
 LONG = pytest.mark.long
+BOTH_KINDS = pytest.mark.parametrize(
+    "kind", [random_programs, random_teams], ids=["bundles", "teams"]
+)
 
 
 def accused(report):
-    names = re.findall(r"^  (MAIN|P\d+) in ", report, re.MULTILINE)
+    names = re.findall(r"MAIN|P\d+", " ".join(re.findall(r"^  (\S.*?) in ", report, re.MULTILINE)))
     return {0 if name == "MAIN" else int(name[1:]) for name in names}
 
 
+@BOTH_KINDS
 @pytest.mark.parametrize(
     ("size", "count"), [(4, 30), pytest.param(3, 100, marks=LONG), pytest.param(8, 80, marks=LONG)]
 )
-def test_simulated(size, count):
-    program = random_programs.run_that_of_the_orders_seed
+def test_simulated(kind, size, count):
+    program = kind.run_that_of_the_orders_seed
     deadlocks = 0
     for answer in call(program, (), Settings("call", size), seeds=range(count)):
-        stuck, failure = truly_stuck(answer.seed, size), answer.failure()
+        stuck, failure = kind.truly_stuck(answer.seed, size), answer.failure()
         if stuck:
             assert isinstance(failure, pi.Deadlock), f"missed with seed {answer.seed}"
             assert set() < accused(str(failure)) <= stuck, f"false alarm with seed {answer.seed}"
@@ -37,17 +39,20 @@ def test_simulated(size, count):
     assert 0.2 * count < deadlocks < 0.8 * count
 
 
-def test_the_correct_ones_on_real_ranks(either_path, python):
-    seeds = [seed for seed in range(60) if not truly_stuck(seed, 4)]
-    outcome = python(PROGRAMS / "random_programs.py", *seeds, ranks=4)
+@BOTH_KINDS
+def test_the_correct_ones_on_real_ranks(either_path, python, kind):
+    seeds = [seed for seed in range(60) if not kind.truly_stuck(seed, 4)]
+    outcome = python(kind.__file__, *seeds, ranks=4)
     assert outcome.status == 0 and len(seeds) > 20, outcome.stderr
 
 
 @LONG
-@pytest.mark.parametrize("seed", [seed for seed in range(60) if truly_stuck(seed, 4)][:3])
-def test_the_deadlocks_on_real_ranks(either_path, python, seed):
-    outcome = python(PROGRAMS / "random_programs.py", seed, ranks=4)
-    assert outcome.status == 24 and accused(outcome.stderr) == truly_stuck(seed, 4)
+@BOTH_KINDS
+@pytest.mark.parametrize("which", range(3))
+def test_the_deadlocks_on_real_ranks(either_path, python, kind, which):
+    seed = [seed for seed in range(60) if kind.truly_stuck(seed, 4)][which]
+    outcome = python(kind.__file__, seed, ranks=4)
+    assert outcome.status == 24 and accused(outcome.stderr) == kind.truly_stuck(seed, 4)
 
 
 @pytest.mark.parametrize("size", [10, pytest.param(100, marks=LONG)])

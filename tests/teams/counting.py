@@ -5,6 +5,7 @@
 
 import operator
 import sys
+import tracemalloc
 
 import pypilot as pi
 from pypilot._debug.traffic import results_of_all, sent_so_far
@@ -64,6 +65,36 @@ def _large_calls(team):
     )
 
 
+def _growing_calls(team):
+    """Return what is sent, and the bytes of memory at the peak and at the end of each call."""
+    me, kept, costs = team.index, [], {}
+    calls = {
+        "split": lambda: team.split(me % 4),
+        "deliver": lambda: team.deliver({(me + step) % team.size: me for step in (-5, -1, 1, 5)}),
+    }
+    for name, call in calls.items():
+        # The first time fills caches.
+        kept.append(call())
+        before = sent_so_far()
+        tracemalloc.start()
+        kept.append(call())
+        held, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        costs[name] = sent_so_far().since(before).messages, peak, held
+    assert kept[0].size == team.size // 4
+    assert kept[-1] == {(me + step) % team.size: (me + step) % team.size for step in (-5, -1, 1, 5)}
+    return costs
+
+
+def growing_calls():
+    return pi.spmd(_growing_calls)
+
+
+def most_of_growing_calls(size):
+    costs = results_of_all(growing_calls, size=size)
+    return {name: [max(cost[name][k] for cost in costs) for k in range(3)] for name in costs[0]}
+
+
 def small_calls(*only):
     return pi.spmd(_small_calls, only)
 
@@ -84,6 +115,8 @@ def bundle_calls():
 def main():
     for size in map(int, sys.argv[1:]):
         print(size, "in a bundle:", results_of_all(bundle_calls, size=size)[0])
+        for name, (messages, peak, held) in most_of_growing_calls(size).items():
+            print(f"  {name}: {messages} messages, {peak} bytes at the peak, {held} bytes kept")
         kinds = {"small": [counts for _, counts in results_of_all(small_calls, size=size)]}
         # A thousand copies of NumPy would not fit a small machine's memory.
         if size <= 128:

@@ -89,8 +89,24 @@ def sample_sort():
     return [10_000], f"the deciles are {' '.join(map(str, deciles))}\n"
 
 
+def work_stealing():
+    return [8], "8 queens can be placed in 92 ways\n"
+
+
+def mesh():
+    chance = np.random.default_rng(0)
+    neighbours = (np.arange(901) + chance.integers(-200, 201, (4, 901))) % 901
+    u, changes = chance.random(901), []
+    for _ in range(9):
+        u, old = np.vstack([u, u[neighbours]]).mean(axis=0), u
+        changes.append(abs(u - old).max())
+    return [901, 9], f"the largest change fell from {changes[0]:.6f} to {changes[-1]:.6f}\n"
+
+
 @pytest.mark.parametrize("ranks", [None, 4])
-@pytest.mark.parametrize("answer", [heat, conjugate_gradient, kmeans, sample_sort])
+@pytest.mark.parametrize(
+    "answer", [heat, conjugate_gradient, kmeans, sample_sort, work_stealing, mesh]
+)
 def test_an_example_gives_the_serial_answer_in_no_more_lines_than_its_twin(answer, ranks):
     arguments, expected = answer()
     example = support.ROOT / "examples" / f"{answer.__name__}.py"

@@ -14,27 +14,30 @@ cdef tuple NOTHING
 cdef class Link(End):
     cdef readonly Member member
     cdef readonly int index
-    cdef readonly long long sent, taken, heard_in
+    cdef public long long sent, taken, heard_in
 
 
 @cython.final
 cdef class Member:
     cdef readonly Node node
     cdef readonly Butterfly butterfly
-    cdef readonly object number, ranks, counter, subject, given
+    cdef readonly object number, ranks, counter, subject, given, name_of
     cdef readonly int index, size
     cdef readonly long long calls
     cdef public bytes place
-    cdef object _name_of, _signature
+    cdef object _signature
     cdef long long _channel
     cdef bytes _opening
     cdef str _refusal
     cdef bint _is_moving
-    cdef dict _links
+    cdef dict _links, _links_ahead
     cdef list _partners
 
     @cython.locals(link=Link)
     cpdef Link link_to(self, object index)
+
+    @cython.locals(link=Link)
+    cpdef Link link_ahead_to(self, object index)
 
     cpdef begin(self, object signature, object given)
     cpdef end(self)

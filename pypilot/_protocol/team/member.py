@@ -26,7 +26,7 @@ from pypilot._deadlock.analysis import BEGUN, SENT, Attendance, Counter, Need
 from pypilot._format.layout import Part
 from pypilot._format.parcels import NOTHING, Parcel, announced, announcement_of
 from pypilot._format.raw_bytes import cut, joined, packed_count
-from pypilot._protocol.envelopes import KIND_BITS, LARGE, MEETING, RANK_BITS, SMALL, SPLIT
+from pypilot._protocol.envelopes import AHEAD, KIND_BITS, LARGE, MEETING, RANK_BITS, SMALL, SPLIT
 from pypilot._protocol.node import End, Node, Wait
 from pypilot._protocol.team.butterfly import Butterfly
 from pypilot._protocol.team.signature import Said, Signature, disagreement, heard, is_stray
@@ -40,9 +40,9 @@ _PATIENT_POLLS = 4
 class Link(End):
     """This member's end of the pair of channels between it and another."""
 
-    def __init__(self, member: "Member", index: int) -> None:
+    def __init__(self, member: "Member", index: int, number: int) -> None:
         rank = member.ranks[index]
-        End.__init__(self, member.number << RANK_BITS | rank, rank)
+        End.__init__(self, number << RANK_BITS | rank, rank)
         self.member = member
         self.index = index
         self.sent = 0
@@ -80,7 +80,7 @@ class Member:
         # The caller's place, as a message ends with it. It is set before each call.
         self.place = b"\0"
         self.subject = subject
-        self._name_of = name_of
+        self.name_of = name_of
         # The number under which the others know their link to this member.
         self._channel = number << RANK_BITS | node.transport.rank
         self._signature = Signature("", "", "", None)
@@ -88,6 +88,7 @@ class Member:
         self._refusal = ""
         self._is_moving = False
         self._links: dict[int, Link] = {}
+        self._links_ahead: dict[int, Link] = {}
         # These exist from the start, so that a partner that finishes says so.
         self._partners = [self.link_to(step.partner) for step in self.butterfly.steps]
         node.link_makers[number] = self._link_to_rank
@@ -95,17 +96,25 @@ class Member:
     def release(self) -> None:
         """Take the team off the node. No call can be made on it any more."""
         del self.node.link_makers[self.number]
-        for link in self._links.values():
+        for link in [*self._links.values(), *self._links_ahead.values()]:
             self.node.remove_end(link)
-        self._links, self._partners = {}, []
+        self._links, self._links_ahead, self._partners = {}, {}, []
 
     def name_at(self, index: int) -> str:
-        return self._name_of(self.ranks[index])
+        return self.name_of(self.ranks[index])
 
     def link_to(self, index: int) -> Link:
         link = self._links.get(index)
         if link is None:
-            link = self._links[index] = Link(self, index)
+            link = self._links[index] = Link(self, index, self.number)
+            self.node.add_end(link)
+        return link
+
+    def link_ahead_to(self, index: int) -> Link:
+        """Return the link for calls that go on in the background."""
+        link = self._links_ahead.get(index)
+        if link is None:
+            link = self._links_ahead[index] = Link(self, index, self.number | AHEAD)
             self.node.add_end(link)
         return link
 
@@ -233,7 +242,7 @@ class Member:
     def _refuse(self, link: Link, kind: int, content: bytes) -> None:
         theirs = heard(content)
         if theirs.number != self.calls or is_stray(theirs, self._said()):
-            raise team_mismatch(self.subject.as_subject(), self._disagreement(link, theirs))
+            self._refuse_at_once(link, theirs)
         if kind != REFUSAL:
             self._refusal = self._refusal or self._disagreement(link, theirs)
         elif link.index < self.index or not self._refusal:
@@ -243,10 +252,11 @@ class Member:
         return heard(self._opening + self.place)
 
     def _disagreement(self, link: Link, theirs: Said) -> str:
-        mine, other = (self.name_at(self.index), self._said()), (self.name_at(link.index), theirs)
-        return disagreement(
-            self.subject, [other, mine] if link.index < self.index else [mine, other]
-        )
+        return self.disagreement(link.index, self._said(), theirs)
+
+    def disagreement(self, index: int, mine: Said, theirs: Said) -> str:
+        sides = [(self.name_at(self.index), mine), (self.name_at(index), theirs)]
+        return disagreement(self.subject, sides[::-1] if index < self.index else sides)
 
     def _look_for(self, link: Link) -> bool:
         """Poll for some microseconds, which reacts sooner than a wait."""
@@ -276,8 +286,17 @@ class Member:
             if link.arrivals and not link.arrivals[0][1].startswith(self._opening):
                 theirs = heard(link.arrivals[0][1])
                 if is_stray(theirs, self._said()):
-                    raise team_mismatch(self.subject.as_subject(), self._disagreement(link, theirs))
+                    self._refuse_at_once(link, theirs)
+        # Or it may have begun, in place of this call, one that does not wait.
+        for link in links:
+            ahead = self.node.ends.get(link.channel | AHEAD << RANK_BITS)
+            for kind, content in ahead.arrivals if ahead else ():
+                if kind == SMALL and content.startswith(self._opening[:8]):
+                    self._refuse_at_once(link, heard(content))
         return False
+
+    def _refuse_at_once(self, link: Link, theirs: Said) -> None:
+        raise team_mismatch(self.subject.as_subject(), self._disagreement(link, theirs))
 
     def _needs(self, links: list[Link]) -> list[Need]:
         needs = self.node.needs_of_news([link.peer for link in links])

@@ -25,7 +25,10 @@ cpdef gather(Member member, signature, value, root)
 cpdef list alltoall(Member member, signature, list shares)
 
 @cython.locals(items=list, large=dict, own=tuple, parcel=tuple, size=Py_ssize_t, receiver=int)
-cpdef list deliver(Member member, signature, dict values)
+cpdef list deliver(Member member, signature, dict values, list givers=*)
+
+@cython.locals(givers=list, came=list, place=Py_ssize_t)
+cpdef dict deliver_by_giver(Member member, signature, dict values)
 
 @cython.locals(items=list, own=tuple, to=int)
 cpdef list allgather(Member member, signature, value)

@@ -56,8 +56,20 @@ def alltoall(member: Member, signature: Signature, shares: list[Any]) -> list[An
     return deliver(member, signature, {to: shares[to] for to in range(len(shares))})
 
 
-def deliver(member: Member, signature: Signature, values: dict[int, Any]) -> list[Any]:
-    """Give each receiver its value. Return those that came, in the order of their givers."""
+def deliver_by_giver(member: Member, signature: Signature, values: dict[int, Any]) -> Any:
+    givers = [member.index] if member.index in values else []
+    came = deliver(member, signature, values, givers)
+    givers.sort()
+    return {giver: came[place] for place, giver in enumerate(givers)}
+
+
+def deliver(
+    member: Member, signature: Signature, values: dict[int, Any], givers: list[int] | None = None
+) -> list[Any]:
+    """Give each receiver its value. Return those that came, in the order of their givers.
+
+    The other members that gave one are added to `givers`.
+    """
     items, large, own, size = [], {}, None, 0
     for receiver, value in values.items():
         parcel = pack(value)
@@ -69,7 +81,10 @@ def deliver(member: Member, signature: Signature, values: dict[int, Any]) -> lis
         if parcel[1]:
             large[receiver] = parcel[1]
     member.begin(signature, size)
-    return _complete(member, _carry(member, items), own, large)
+    items = _carry(member, items)
+    if givers is not None:
+        givers.extend([item[0] for item in items])
+    return _complete(member, items, own, large)
 
 
 def allgather(member: Member, signature: Signature, value: Any) -> list[Any]:
