@@ -47,7 +47,7 @@ class Archive:
             return recorded
         if found is None:
             raise FileNotFoundError(errno.ENOENT, "it has gone from working storage", str(source))
-        # Never with its parents: that would make the archive anew where it has just vanished.
+        # Without `parents`, so that an archive that has vanished is not made anew.
         for parent in reversed(Path(path).parents[:-1]):
             (self.folder / parent).mkdir(exist_ok=True)
         if os.path.samefile(source.parent, target.parent):

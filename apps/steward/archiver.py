@@ -50,12 +50,12 @@ class Archiver:
         self._largest: dict[int, int] = {}
         """The largest result of each rule so far."""
         self._has_told = self._is_closed = False
-        self._brought_back: set[int] = set()
+        self._restored: set[int] = set()
         self.backlog = 0
         """The results in working storage that no task needs."""
         graph, done = states.graph, states.done
         tasks = len(states.plan)
-        # For an input, its readers that are not done; for a task, its inputs that have such.
+        # For an input, its unfinished readers. For a task, the inputs it makes that have any.
         self._wanted = [0] * graph.size
         for node in range(tasks, graph.size):
             self._wanted[node] = sum([not done[reader] for reader in graph.after(node)])
@@ -93,7 +93,7 @@ class Archiver:
         self._reserved_bytes += size
         return True
 
-    def came_back(self, task: int) -> None:
+    def returned(self, task: int) -> None:
         """Take note of a task that was admitted, done or not."""
         self._reserved_bytes -= self._reserved.pop(task, 0)
         if not self._states.done[task]:
@@ -107,14 +107,14 @@ class Archiver:
                 self._wanted[maker] -= 1
                 self._offer(maker)
 
-    def bring_back(self, task: int) -> bool:
+    def restore_inputs(self, task: int) -> bool:
         """Restore a task's inputs from the archive. False: that failed, or time ran out."""
         states = self._states
-        for node in set(states.graph.before(task)) - self._brought_back:
+        for node in set(states.graph.before(task)) - self._restored:
             for maker in filter(states.archived.__getitem__, states.graph.before(node)):
                 if self._is_late or not self._restore(maker):
                     return False
-            self._brought_back.add(node)
+            self._restored.add(node)
         return True
 
     def advance(self, *, last: bool) -> None:

@@ -16,9 +16,9 @@ _RESOURCES = (
 def named_inputs(states: TaskStates, number: int, task: Task, result: TryResult) -> dict[str, int]:
     """Learn from the files that a try has seen, and return the content of those that it read."""
     seen = dict(result.seen or {})
-    for path, sighting in seen.items():
-        if sighting.version:
-            states.ledger.learn(path, sighting.version)
+    for path, observation in seen.items():
+        if observation.version:
+            states.file_index.learn(path, observation.version)
     for path in states.graph.given_files(number):
         seen.pop(path, None)
     written = result.usage.written_bytes if result.usage else None

@@ -32,7 +32,7 @@ from .records import DONE, FAILED, RUNNING, SKIPPED, WAITING, Record
 from .revalidation import Revalidation
 from .rules import Task
 from .states import TaskStates
-from .status import FAILURES_SHOWN, Failure, Summary
+from .status import FAILURES_SHOWN, FailedTask, Summary
 
 _COMMIT_SECONDS = 0.25
 _COMMIT_SHARE = 0.1  # of MAIN's time, at most
@@ -61,7 +61,7 @@ class Campaign:
         self._learnt: Counter[str] = Counter()
         self._states = states = TaskStates(graph, options.targets(plan))
         self._undone: list[tuple[int, str, str]] = []
-        states.survey(writer, self._resume, options.forced(plan))
+        states.assess(writer, self._resume, options.forced(plan))
         # A run that is refused leaves every task as it was.
         ownership.check(states, overwrite=self._overwrite)
         self._check_needs()
@@ -70,7 +70,7 @@ class Campaign:
         self._reused = states.done.count(True, 0, len(plan))
         self._total = self._reused + sum(map(states.is_due, range(len(plan))))
         self._counts = Counter({DONE: self._reused})
-        self._failures: list[Failure] = []
+        self._failures: list[FailedTask] = []
         self._freed: list[int] = []
         """The tasks that have just got the last of their inputs."""
         self._tried = bytearray(len(plan))
@@ -126,7 +126,7 @@ class Campaign:
             self._commit_and_report(progress)
         # A run that has to stop leaves its receipts to the next, if there may be no time for them.
         if len(plan) < _RECEIPTS_READ_QUICKLY or not self._deadline.has_passed:
-            states.ledger.read_receipts()
+            states.file_index.read_receipts()
             states.save(self._journal)
         with contextlib.suppress(OSError):  # It stays while it has notes or receipts.
             plan.tries.rmdir()
@@ -169,7 +169,7 @@ class Campaign:
         for number, record in self._states.checkpoints.items():
             if not record.error:
                 task = self._plan.task(number)
-                outputs.Guard(self._workspace, task.key).begin(task, continues=True)
+                outputs.OutputGuard(self._workspace, task.key).begin(task, continues=True)
 
     def _work(self, progress: Progress | None) -> None:
         commit_at = 0.0
@@ -228,7 +228,7 @@ class Campaign:
             self._give_up(number, each.task, Record(error=error, stderr=advice, named={}))
             self._pool.settled_here([each], pool.Ending(FAILED, error, advice))
             if self._archiver:
-                self._archiver.came_back(number)
+                self._archiver.returned(number)
         self._mark_running(approved)
         return approved
 
@@ -242,7 +242,7 @@ class Campaign:
             self._note_signal(result.signal)
             endings[each] = self._settle(each, result)
             if self._archiver:
-                self._archiver.came_back(each.number)
+                self._archiver.returned(each.number)
         self._pool.settle(report, endings)
         self._mark_running(self._pool.held_by(report.worker))
         while self._freed:
@@ -257,7 +257,7 @@ class Campaign:
         self._reused += 1
         self._pool.settled_here([each], _REUSED)
         if self._archiver:
-            self._archiver.came_back(number)
+            self._archiver.returned(number)
 
     def _settle(self, each: PoolTask, result: TryResult) -> pool.Ending:
         """Record a try, and decide whether its task gets another."""
@@ -266,7 +266,7 @@ class Campaign:
         has_checkpoint = result.outcome == CHECKPOINTED
         if each.is_stopped and result.outcome != DONE:
             if has_checkpoint:
-                outputs.Guard(self._workspace, task.key).undo(keep_checkpoint=True)
+                outputs.OutputGuard(self._workspace, task.key).undo(keep_checkpoint=True)
             result = result._replace(outcome=STOPPED, error=STOPPED_ERROR)
         elif has_checkpoint and not outgrew:
             result = self._count_checkpoint(number, task, result)
@@ -326,7 +326,7 @@ class Campaign:
         del self._states.checkpoints[number]
         self._put(number, task.key, task.name, WAITING)
         self._journal.commit()
-        outputs.Guard(self._workspace, task.key).drop_checkpoint()
+        outputs.OutputGuard(self._workspace, task.key).drop_checkpoint()
 
     def _count_checkpoint(self, number: int, task: Task, result: TryResult) -> TryResult:
         """Keep a task that only ever checkpoints from running for ever unnoticed."""
@@ -341,7 +341,7 @@ class Campaign:
         self._forced_checkpoints[number] += 1
         if self._forced_checkpoints[number] < _MOST_FORCED_CHECKPOINTS:
             return result
-        outputs.Guard(self._workspace, task.key).undo(keep_checkpoint=True)
+        outputs.OutputGuard(self._workspace, task.key).undo(keep_checkpoint=True)
         error = f"{usage.ending} {self._forced_checkpoints[number]} times in a row"
         return result._replace(outcome=usage.limit, error=error, stderr=usage.stderr_tail)
 
@@ -366,14 +366,14 @@ class Campaign:
         self._end(number, FAILED)
         self._journal.put(record.row(task.key, task.name, FAILED))
         if len(self._failures) < FAILURES_SHOWN:
-            self._failures.append(Failure(task.key, record.error, record.stderr))
-        doomed = [number]
-        while doomed:
-            for node in self._graph.after(doomed.pop()):
+            self._failures.append(FailedTask(task.key, record.error, record.stderr))
+        dependants = [number]
+        while dependants:
+            for node in self._graph.after(dependants.pop()):
                 if self._skipped[node] or not self._states.selected[node]:
                     continue
                 self._skipped[node] = True
-                doomed.append(node)
+                dependants.append(node)
                 if node < len(self._plan):
                     self._end(node, SKIPPED)
                     self._pool.count(SKIPPED, 1)

@@ -28,17 +28,17 @@ def clean(path: Path, *, dry_run: bool, keep: bool) -> Iterator[str]:
             for leftover in ownership.leftovers(states):
                 if not leftover.endswith("/"):
                     count += 1
-                    yield printable(f"{leftover}  (from {states.ledger.maker(leftover)})")
+                    yield printable(f"{leftover}  (from {states.file_index.maker(leftover)})")
                 if writer and not keep:
                     ownership.remove(os.path.join(plan.folder, leftover))
-                states.ledger.forget(leftover)
+                states.file_index.forget(leftover)
             hidden = {} if keep else outputs.hidden_checkpoints(plan, but=set(plan.keys()))
             for key, files in hidden.items():
                 count += len(files)
                 for file in files:
                     yield printable(f"{plan.relative(Path(file))}  (a checkpoint of {key})")
                 if writer:
-                    outputs.Guard(outputs.Workspace.of(plan), key).drop_checkpoint()
+                    outputs.OutputGuard(outputs.Workspace.of(plan), key).drop_checkpoint()
             if writer:
                 states.save(writer)
     verb = "kept" if keep else "removed"

@@ -31,7 +31,7 @@ class Output(NamedTuple):
     target: tuple[int, int] | None = None
     """If it is or holds links, the size and latest change of what they lead to."""
     stamp: int = 0
-    """That of the copy that was last found whole, which may be the archive's."""
+    """The stamp of the copy that was last checked, which may be the archive's."""
     content: int = 0
     names: Sequence[str] | None = None
     """For a folder, the files in it that `content` covers."""

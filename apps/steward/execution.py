@@ -14,10 +14,10 @@ from pypilot.measure import Limits, Supervisor, Usage
 
 from . import signals
 from .contents import Output, Version, look_at, versions_in, with_content
-from .ledger import UNREAD, write_receipt
+from .file_index import UNREAD, write_receipt
 from .modes import keep_mode, start_mode
-from .named import Sighting, Watch
-from .outputs import Guard, Workspace, is_kept_folder, old_output
+from .named import FileWatch, Observation
+from .outputs import OutputGuard, Workspace, is_kept_folder, old_output
 from .printing import LinePipe
 from .records import DONE, FAILED
 from .resources import DEVICES, Resources
@@ -70,7 +70,7 @@ class TryResult(NamedTuple):
     """Whether it ran to its end and failed validation, so that there is nothing to continue."""
     signal: int = 0
     """The signal that has asked this worker to stop."""
-    seen: Mapping[str, Sighting] | None = None
+    seen: Mapping[str, Observation] | None = None
 
 
 class CommandRunner(pool.Runner):
@@ -87,14 +87,14 @@ class CommandRunner(pool.Runner):
         self._stop_at = time.monotonic() + context.seconds
 
     def run(self, work: TrySpec) -> TryResult:
-        watch = Watch(self._context.workspace.folder, work.watched, self._known)
+        watch = FileWatch(self._context.workspace.folder, work.watched, self._known)
         self._try = _Try(
             work, self._context, self._stop_at, self._devices, self._supervisor, self._post.send
         )
         result, self._try = self._try.result(), None
         ended = result.started + (result.usage.wall_seconds if result.usage else 0.0)
         # Reading large inputs would hold up a worker that has been asked to stop.
-        seen = watch.sightings(ended, read=result.outcome != INTERRUPTED)
+        seen = watch.observations(ended, read=result.outcome != INTERRUPTED)
         # Until the journal has a checkpoint, a crash would have it taken for a fragment.
         if result.outcome == CHECKPOINTED or result.signal or time.monotonic() > self._stop_at:
             self._post.end_batch()
@@ -126,7 +126,7 @@ class _Try:
         self._show = show if context.shares_stdout else None
         self._folder = context.workspace.folder
         self._paths = [os.path.join(self._folder, path) for path in spec.task.outputs]
-        self._guard = Guard(context.workspace, spec.task.key)
+        self._guard = OutputGuard(context.workspace, spec.task.key)
         self._stop_at = stop_at
         self._grace = context.grace
         self._devices = {DEVICES: ""} if spec.resources.gpus == 0 else devices
@@ -194,8 +194,8 @@ class _Try:
     def _rejection(self) -> TryResult | None:
         if not self._spec.task.validate:
             return None
-        verdict = self._run(self._spec.task.validate, self._spec.resources.limits, {})
-        failure = self._failure("validation ", verdict)
+        usage = self._run(self._spec.task.validate, self._spec.resources.limits, {})
+        failure = self._failure("validation ", usage)
         return failure and failure._replace(rejected=failure.outcome == FAILED)
 
     def _take(self, name: str, path: str) -> Output:

@@ -18,15 +18,15 @@ from .patterns import PathIndex, check_pattern, folders_above
 from .plan import Plan
 
 
-class Meaning(NamedTuple):
+class InputSource(NamedTuple):
     """What an input stands for."""
 
     slots: list[int]
     log_writers: list[int]
     pattern: str | None = None
-    """What finds its files, if it is a folder or a pattern."""
+    """The pattern that matches its files, unless it is a single file."""
     exists: bool = False
-    """Whether it is the very name of a file or folder on disk."""
+    """Whether it is the literal name of a file or folder on disk."""
     linked: set[int] | None = None
     """If any link is on the way to its files, the slots that only links lead to."""
 
@@ -40,7 +40,7 @@ class Files:
         self.listing = Listing(plan.folder)
         self.first_slot = array("q", [0])
         self.owner = array("q")
-        # An output's slot. A log has none, and is entered as ~task, which is below 0.
+        # By path: an output's slot, or for a log its task's number as ~task, which is negative.
         self._made: dict[str, int] = {}
         self._other_names: set[str] = set()
         self._folders: list[str] = []
@@ -48,7 +48,7 @@ class Files:
         self._check_outputs()
         self._made_index, self._folder_index = PathIndex(self._made), PathIndex(self._folders)
 
-    def find(self, text: str) -> Meaning:
+    def find(self, text: str) -> InputSource:
         """An input is a name if anything has that name, or will have. Else it is a pattern.
 
         Raises ValueError for a pattern that is past the limits.
@@ -61,7 +61,7 @@ class Files:
         full = os.path.join(self.root, text)
         exists = os.path.exists(full)
         if exists and not os.path.isdir(full):
-            return Meaning([], [], exists=True)
+            return InputSource([], [], exists=True)
         folder = self._match("**" if text == "." else glob.escape(text))
         if exists or folder.slots or folder.log_writers or not glob.has_magic(text):
             return folder._replace(exists=exists)
@@ -105,7 +105,7 @@ class Files:
             return path
         return next(filter(self._made.__contains__, folders_above(path)), None)
 
-    def _match(self, pattern: str) -> Meaning:
+    def _match(self, pattern: str) -> InputSource:
         links = [pair for pair in self.listing.links(pattern) if not self._holder(pair[0])]
         behind = []
         for link, rest in links:
@@ -126,13 +126,13 @@ class Files:
             paths += self._folder_index.match(above)
         return paths
 
-    def _meaning(self, named: list[str], behind_links: Iterable[str] = ()) -> Meaning:
+    def _meaning(self, named: list[str], behind_links: Iterable[str] = ()) -> InputSource:
         found = dict.fromkeys([self._made[path] for path in (*named, *behind_links)])
         linked = None
         if behind_links or self._other_names:
             linked = found.keys() - {self._made[p] for p in named if p not in self._other_names}
         slots = [slot for slot in found if slot >= 0]
-        return Meaning(slots, [~log for log in found if log < 0], linked=linked or None)
+        return InputSource(slots, [~log for log in found if log < 0], linked=linked or None)
 
     def _add_outputs(self) -> None:
         for rule, first in zip(self._plan.rules, self._plan.starts, strict=False):

@@ -215,7 +215,7 @@ class Graph:
         return (fixed | found(row, varying=True) for row in rule.sweep)
 
     def _connect(self, named: dict[tuple[Rule, Rule], "array[int]"]) -> Sequence[int]:
-        """Make the edges, and return the order. A word that would close a cycle is just a word."""
+        """Make the edges, and return the order. A word that would close a cycle is no input."""
         self._listed_counts = np.bincount(self._later, minlength=self.size).data
         while True:
             earlier, later = self._earlier[:], self._later[:]

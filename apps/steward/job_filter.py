@@ -32,7 +32,7 @@ class JobFilter(NamedTuple):
             return False
         if self.skip_restarted and _restarted(ad):
             return False
-        # A job's name decides, so that all its starts are treated alike.
+        # The choice depends on the job's id, so that it is the same after a restart.
         name = ad.get("globaljobid")
         draw = zlib.crc32(name.encode()) / 2**32 if name else random.random()
         return draw < self.percent / 100

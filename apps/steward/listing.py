@@ -73,7 +73,7 @@ class Entry(NamedTuple):
     is_link: bool
 
 
-class _Folder(NamedTuple):
+class _FolderListing(NamedTuple):
     names: PathIndex
     folders: set[str]
     links: set[str]
@@ -84,7 +84,7 @@ class Listing:
 
     def __init__(self, root: Path) -> None:
         self._root = os.path.join(root, "")
-        self._folders: dict[str, _Folder] = {}
+        self._folders: dict[str, _FolderListing] = {}
 
     def match(self, pattern: str) -> list[Entry]:
         """Return the files and folders that match."""
@@ -129,7 +129,7 @@ class Listing:
             return [entry] if os.path.lexists(full) else []
         if folder not in self._folders:
             entries = _scan(os.path.join(self._root, folder))
-            self._folders[folder] = _Folder(
+            self._folders[folder] = _FolderListing(
                 PathIndex([entry.name for entry in entries]),
                 {entry.name for entry in entries if _is_folder(entry)},
                 {entry.name for entry in entries if entry.is_symlink()},

@@ -1,4 +1,4 @@
-"""Measures one command while standing in for it: same streams, signals and status."""
+"""Measures one command, and passes its streams, signals and status through."""
 
 import contextlib
 import dataclasses
@@ -46,7 +46,7 @@ def monitor(
     relay = _Relay()
     limited = any((limits.time, limits.memory, limits.disk))
     taken = report is not None and not overwrite and _holds_other_data(report)
-    # A wrapper's mistake must not cost every job of a pool.
+    # If measuring fails, the command still runs, or one fault would fail every HTCondor job.
     if taken and _JOB_AD not in os.environ:
         _say(f"--json would replace {report}, which is not a record of steward's")
         _say("name another file before the command, or add --overwrite")

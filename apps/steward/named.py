@@ -18,13 +18,13 @@ from typing import NamedTuple
 from pypilot.journal import Journal, JournalReader
 
 from .contents import Version, digest, read_version, status_of
+from .file_index import FileIndex
 from .files import Files
-from .ledger import Ledger
 from .rules import Task, storable
 from .words import paths_in, paths_in_word
 
 CHANGED = 0
-"""Is recorded in place of the content of a file that changed during the try."""
+"""Recorded in place of the content of a file that changed during the try."""
 
 _AT_REST_SECONDS = 60
 _LAST_MOMENT_SECONDS = 0.5
@@ -33,29 +33,29 @@ _READ, _WRITTEN = "read", "written"
 _SOURCE_ENDINGS = (".py", ".sh", ".bash", ".r", ".m", ".jl", ".pl", ".rb", ".js", ".awk", ".jar")
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     """A file after a try. It has a version only if the try found and left it the same."""
 
     version: Version | None
     existed: bool = True
     rewritten_early: bool = False
-    """Whether it is a text that changed unlike a log, which grows, or a result, which is last."""
+    """Whether it is a text that was rewritten, not added to, well before the command ended."""
 
 
-class Watch:
-    """Looks at files before a try, on its worker. `known` has their last versions, and learns."""
+class FileWatch:
+    """Looks at files before a try, on its worker. `known` caches their versions."""
 
     def __init__(self, folder: str, paths: Iterable[str], known: dict[str, Version]) -> None:
         self._folder = folder
         self._known = known
         self._before = {path: self._look(path) for path in paths}
         self._ends = {p: self._bytes_to(p, was.st_size) for p, was in self._before.items() if was}
-        # A try may end with little time left. But a file that tasks keep writing is not read.
+        # Read now, as there may be no time after the try. Recent files may still be changing.
         for path, status in self._before.items():
             if status and time.time() - status.st_mtime > _AT_REST_SECONDS:
                 known[path] = read_version(os.path.join(folder, path), status, known.get(path))
 
-    def sightings(self, ended: float, *, read: bool) -> dict[str, Sighting]:
+    def observations(self, ended: float, *, read: bool) -> dict[str, Observation]:
         """Look again, after a command. Without `read`, the files that are the same are left out."""
         seen = {}
         for path, before in self._before.items():
@@ -72,9 +72,9 @@ class Watch:
                 kept_end = self._bytes_to(path, before.st_size) == self._ends[path]
                 grew = after.st_size > before.st_size and kept_end
                 is_text = b"\0" not in self._bytes_to(path, _SAMPLE_BYTES)
-                seen[path] = Sighting(None, rewritten_early=is_text and not grew)
+                seen[path] = Observation(None, rewritten_early=is_text and not grew)
             elif before or after:
-                seen[path] = Sighting(version, existed=before is not None)
+                seen[path] = Observation(version, existed=before is not None)
         return seen
 
     def _bytes_to(self, path: str, end: int) -> bytes:
@@ -89,9 +89,9 @@ class Watch:
 
 
 class NamedFiles:
-    def __init__(self, files: Files, ledger: Ledger, reader: JournalReader | None) -> None:
+    def __init__(self, files: Files, file_index: FileIndex, reader: JournalReader | None) -> None:
         self._files = files
-        self._ledger = ledger
+        self._file_index = file_index
         self._reader = reader
         self._uses: dict[str, str] = {}
         """What this run has learnt, by the name of its note."""
@@ -124,7 +124,7 @@ class NamedFiles:
                 if self._use(task, path) == _READ:
                     self._repeated.add((task.key, path))
                     changed.append(path)
-            # A script may well test for a file, so there only a new content counts.
+            # A script may only test whether a file exists, so only a changed content counts.
             elif (whole or before) and not self.is_written(task, path):
                 now = self.content(path)
                 if now != before and (whole or now):
@@ -134,7 +134,7 @@ class NamedFiles:
     def record(
         self,
         task: Task,
-        seen: Mapping[str, Sighting],
+        seen: Mapping[str, Observation],
         *,
         succeeded: bool,
         wrote_more: bool,
@@ -152,7 +152,7 @@ class NamedFiles:
                 contents[path] = version.content
                 if succeeded:
                     self.set_use(task, path, written=False)
-            # One that the command has used up, as gzip does, is new if it comes again.
+            # A file that the command removes, as gzip does, is a new input if it reappears.
             elif os.path.exists(os.path.join(self._files.root, path)):
                 contents[path] = CHANGED
                 if (alone and rewritten_early) or self.is_program(path) or not wrote_more:
@@ -213,7 +213,7 @@ class NamedFiles:
 
     def _content(self, path: str) -> int | None:
         is_file = os.path.isfile(os.path.join(self._files.root, path))
-        version = self._ledger.version(path) if is_file else None
+        version = self._file_index.version(path) if is_file else None
         return version.content if version else None
 
     def _use(self, task: Task, path: str) -> str:

@@ -39,7 +39,7 @@ class ReadyQueue:
             if rule != _INPUT:
                 self._open[rule] += 1
         self._shapes: list[tuple[int, ...]] = [shape[1:] for shape in shapes]
-        # A task and its size are one number, which sorts by falling size and then by the plan.
+        # An entry is `task - input_bytes * tasks`, so it sorts by falling size, then by task.
         self._queues: dict[int, list[int]] = {}
         self._heads: list[tuple[float, int, int]] = []
         self._passed_over: list[tuple[float, int, int]] = []
@@ -92,7 +92,7 @@ class ReadyQueue:
     def refresh(self) -> None:
         """Order by the estimates as they are now."""
         means = [self._estimator.expected_seconds(name) or 0.0 for name in self._names]
-        # A rule with no record goes first: it may be the longest, and its record is news.
+        # A rule with no record goes first: it may be the longest, and it needs an estimate.
         unknown = 1.01 * max(means) or 1.0
         self._guesses = [m if n else unknown for m, n in zip(means, self.records, strict=True)]
         self._means = means

@@ -1,4 +1,4 @@
-"""Keeps unfinished work from under an output's name, and a good old output from harm.
+"""Makes sure that a failed try leaves no partial output, and does not lose the old one.
 
 During a try the old outputs are hidden beside their names. If it succeeds they are removed.
 Otherwise they come back, and what the try wrote is removed or, if it goes on from a checkpoint,
@@ -30,7 +30,7 @@ _OPEN, _HIDDEN = ".open", ".hidden"
 
 
 class Workspace(NamedTuple):
-    """The plan's folder, the folder of notes, and the way from the second to the first."""
+    """The plan's folder, the folder of notes, and the relative path from the notes to the plan."""
 
     folder: str
     tries: str
@@ -42,7 +42,7 @@ class Workspace(NamedTuple):
         return cls(str(plan.folder), tries, os.path.relpath(os.path.realpath(plan.folder), tries))
 
 
-class Guard:
+class OutputGuard:
     """Looks after the outputs of the task with one key. Its calls may raise OSError."""
 
     def __init__(self, workspace: Workspace, key: str) -> None:
@@ -64,7 +64,7 @@ class Guard:
         in_place = continues and not os.path.exists(self._note + _HIDDEN)
         paths = {name: os.path.join(self._workspace.folder, name) for name in task.outputs}
         for path in paths.values():
-            _bring_back_old(path)
+            _restore_old(path)
         had_old = {name: not in_place and os.path.lexists(path) for name, path in paths.items()}
         with open(self._note + _OPEN, "w", encoding="ascii") as note:
             note.write(json.dumps([self._key, self._workspace.way_back, had_old]))
@@ -85,7 +85,7 @@ class Guard:
             _discard(_beside(path, "old"))
 
     def undo(self, *, keep_checkpoint: bool) -> None:
-        """Take what the try wrote from under the outputs' names, and bring back the old ones."""
+        """Remove or hide what the try wrote, and restore the old outputs."""
         _undo(self._note, keep_checkpoint=keep_checkpoint)
 
     def drop_checkpoint(self) -> None:
@@ -154,7 +154,7 @@ def _undo(note: str, *, keep_checkpoint: bool) -> None:
                 os.rename(path, _beside(path, "checkpoint"))
             else:
                 _discard(path)
-        _bring_back_old(path)
+        _restore_old(path)
     with contextlib.suppress(FileNotFoundError):
         if keep_checkpoint:
             os.rename(note + _OPEN, note + _HIDDEN)
@@ -176,7 +176,7 @@ def _hide_old(path: str, *, keep: bool) -> None:
     os.rename(copy, _beside(path, "old"))
 
 
-def _bring_back_old(path: str) -> None:
+def _restore_old(path: str) -> None:
     if os.path.lexists(old := _beside(path, "old")):
         _discard(path)
         os.rename(old, path)
@@ -186,7 +186,7 @@ def _discard(path: str) -> None:
     if not is_folder(path):
         Path(path).unlink(missing_ok=True)
         return
-    # The name is freed first, as a folder goes piece by piece, and a piece may refuse.
+    # Rename it first, since removing a folder is not atomic and may fail half-way.
     rubbish = _beside(path, f"rubbish-{os.urandom(4).hex()}")
     os.rename(path, rubbish)
     shutil.rmtree(rubbish, ignore_errors=True)

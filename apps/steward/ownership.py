@@ -44,31 +44,31 @@ def would_replace(path: str) -> str:
 
 def users_file(states: TaskStates, task: Task) -> str:
     """Return a file of the user's that a try would replace, or ""."""
-    ledger, plan = states.ledger, states.plan
+    file_index, plan = states.file_index, states.plan
     for path in _replaced(states, task):
-        if not ledger.maker(path):
+        if not file_index.maker(path):
             return path
     for path in task.outputs if plan.archive else ():
         copy = os.path.join(plan.archive.folder if plan.archive else "", path)
         # Any other folder in the archive is refused when the time comes to replace it.
-        for name in names_in(copy) if ledger.maker(f"{path}/") and is_folder(copy) else ():
-            if not (ledger.maker(path + name) or os.path.lexists(plan.folder / (path + name))):
+        for name in names_in(copy) if file_index.maker(f"{path}/") and is_folder(copy) else ():
+            if not (file_index.maker(path + name) or os.path.lexists(plan.folder / (path + name))):
                 return plan.relative(plan.folder / (copy + name))
     return ""
 
 
 def keep_edited(states: TaskStates, journal: JournalReader) -> None:
     """Move aside the outputs that have been changed since their task ran, and will be made anew."""
-    plan, ledger = states.plan, states.ledger
+    plan, file_index = states.plan, states.file_index
     kept = []
     for number in _occupied(states):
         for path in _replaced(states, task := plan.task(number)):
             full = plan.folder / path
-            if ledger.maker(path) and not ledger.is_as_made(path) and full.lstat().st_size:
+            if file_index.maker(path) and not file_index.is_as_made(path) and full.lstat().st_size:
                 _copy_to_edited(states, str(full), path)
                 # There is a copy now, so the file may be replaced.
-                if version := ledger.version(path, follow=False):
-                    ledger.add(path, version, ledger.maker(path))
+                if version := file_index.version(path, follow=False):
+                    file_index.add(path, version, file_index.maker(path))
                 kept.append(path)
         for path, archived in _edited_in_archive(states, journal, task):
             for name in names_in(archived):
@@ -81,10 +81,10 @@ def keep_edited(states: TaskStates, journal: JournalReader) -> None:
 
 def leftovers(states: TaskStates) -> list[str]:
     """Return every leftover in working storage. Folders come after what is in them."""
-    files, ledger = states.graph.files, states.ledger
-    made = [path for path in ledger.made() if files.is_given(path.rstrip("/"))]
+    files, file_index = states.graph.files, states.file_index
+    made = [path for path in file_index.made() if files.is_given(path.rstrip("/"))]
     folders = [p for p in made if p.endswith("/") and is_folder(str(states.plan.folder / p))]
-    return [p for p in made if not p.endswith("/") and ledger.is_as_made(p)] + folders[::-1]
+    return [p for p in made if not p.endswith("/") and file_index.is_as_made(p)] + folders[::-1]
 
 
 def remove(path: str) -> None:
@@ -107,7 +107,7 @@ def _check_leftovers(states: TaskStates) -> None:
     for rule, first in zip(plan.rules, plan.starts, strict=False):
         for values in rule.globs.values():
             folders = [path for path in values if path not in values.inputs]
-            if found := [f"{path}/" for path in folders if states.ledger.maker(f"{path}/")]:
+            if found := [f"{path}/" for path in folders if states.file_index.maker(f"{path}/")]:
                 raise _refusal(states, first, "sweep", found)
     _check_commands(states, left)
 
@@ -132,7 +132,7 @@ def _check_commands(states: TaskStates, left: list[str]) -> None:
             found = meant(path, in_script=not whole)
             # A task is often given the folder in which the others of its name have written.
             if found and found != [path]:
-                found = [p for p in found if name_in(states.ledger.maker(p)) != task.name]
+                found = [p for p in found if name_in(states.file_index.maker(p)) != task.name]
             if found and not states.named.is_written(task, path):
                 raise _refusal(states, number, "command", found)
 
@@ -145,7 +145,7 @@ def _refusal(states: TaskStates, reader: int, key: str, paths: list[str]) -> Inp
     plan = states.plan
     problem = (
         f"{plan.task(reader).key} would read {_some(paths)}, which "
-        f"{states.ledger.maker(paths[0])}{' and others' * (len(paths) > 1)} left behind, and "
+        f"{states.file_index.maker(paths[0])}{' and others' * (len(paths) > 1)} left behind, and "
         "which no task makes now\n"
         f"`steward clean {shlex.quote(str(plan.path))}` removes such files. "
         "With --keep it makes them your own."
@@ -172,7 +172,7 @@ def _occupied(states: TaskStates) -> list[int]:
 
 def _replaced(states: TaskStates, task: Task) -> Iterator[str]:
     """Yield the files in working storage that a try would take the place of."""
-    for path in () if task.key in states.ledger.unfinished else task.outputs:
+    for path in () if task.key in states.file_index.unfinished else task.outputs:
         full = os.path.join(states.plan.folder, path)
         if os.path.lexists(full) and not is_kept_folder(task, path, full):
             yield from (path + name for name in names_in(full))
@@ -190,7 +190,7 @@ def _edited_in_archive(
     stored = {out.stamp: out.checksum for out in states.record(row).outputs if out.checksum}
     for path in task.outputs if stored else ():
         found = look_at(str(copy := archive.folder / path))
-        ours = states.ledger.maker(path) or states.ledger.maker(f"{path}/")
+        ours = states.file_index.maker(path) or states.file_index.maker(f"{path}/")
         touched = ours and found and found.stamp not in stored
         if touched and not any(has_checksum(copy, checksum) for checksum in stored.values()):
             yield path, str(copy)

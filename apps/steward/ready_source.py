@@ -63,7 +63,7 @@ class ReadySource(CommandSource):
         while len(tasks) < most and (number := self._ready.peek()) is not None:
             if self._kind(number) != kind:
                 break
-            if archiver and not (archiver.admit(number) and archiver.bring_back(number)):
+            if archiver and not (archiver.admit(number) and archiver.restore_inputs(number)):
                 break
             self._ready.pop()
             tasks.append(self.pool_task(number))
@@ -73,7 +73,7 @@ class ReadySource(CommandSource):
         for task in tasks:
             self.enqueue(task.number)
             if self._archiver:
-                self._archiver.came_back(task.number)
+                self._archiver.returned(task.number)
 
     def load(self, worker: int, tasks: list[PoolTask]) -> tuple[list[PoolTask], BatchContext]:
         states = self._states
@@ -84,7 +84,7 @@ class ReadySource(CommandSource):
             limits, resources = self._auto.limits(number), self._plan.resources(number)
             each.work = TrySpec(task, limits, resources, number in states.checkpoints, watched)
         paths = {path for each in tasks for path in each.work.watched}
-        return tasks, self._context({path: states.ledger.known(path) for path in paths})
+        return tasks, self._context({path: states.file_index.known(path) for path in paths})
 
     def _kind(self, number: int) -> pool.Kind:
         place = self._plan.rule_number(number)

@@ -23,7 +23,7 @@ _TOLD = 5
 
 
 class Revalidation(CommandSource):
-    """A task that fails is marked as waiting, so that the next survey has it run again."""
+    """A task that fails is marked as waiting, so that the next run repeats it."""
 
     def __init__(
         self, states: TaskStates, journal: Journal, capacity: Capacity, deadline: Deadline
@@ -77,7 +77,7 @@ class Revalidation(CommandSource):
 
     def take(self, most: int) -> list[PoolTask]:
         """One at a time, so that few outputs are out of the archive at once."""
-        self._bring_back(number := self._waiting.popleft())
+        self._restore_inputs(number := self._waiting.popleft())
         each = PoolTask(self._kind(number), number, self._plan.task(number))
         resources = self._plan.resources(number)
         each.work = TrySpec(each.task, resources.limits, resources, only_validates=True)
@@ -119,7 +119,7 @@ class Revalidation(CommandSource):
         makers = [maker for node in inputs for maker in graph.before(node)]
         return set(filter(self._states.archived.__getitem__, [task, *makers]))
 
-    def _bring_back(self, number: int) -> None:
+    def _restore_inputs(self, number: int) -> None:
         for maker in self._archived(number):
             task = self._plan.task(maker)
             if not self._archive or all(

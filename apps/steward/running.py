@@ -17,8 +17,8 @@ from . import outputs, records, signals, status, upgrade
 from .campaign import Campaign
 from .dispatch import Capacity
 from .execution import CHECKPOINT_STATUS
+from .file_index import FileIndex
 from .graph import Graph
-from .ledger import Ledger
 from .options import Options
 from .plan import Plan, load_plan
 from .records import FAILED, WAITING
@@ -88,7 +88,7 @@ def _prepare(
 def recover(plan: Plan, journal: Journal) -> Plan:
     """Clear up after a run that was killed. Return the plan, read again if that matters."""
     upgrade.note_last_run(plan, journal)
-    Ledger(plan, journal).save(journal)
+    FileIndex(plan, journal).save(journal)
     if outputs.undo_unfinished(plan, journal) and any(rule.globs for rule in plan.rules):
         return load_plan(plan.path)
     return plan

@@ -13,7 +13,7 @@ _at_once: list[bool] = []
 
 
 class Stopped(BaseException):
-    """A signal came while there was nothing to wait for."""
+    """A signal came while no task was running."""
 
 
 def end_quietly() -> None:

@@ -27,9 +27,9 @@ from .contents import (
     status_of,
     sum_of,
 )
+from .file_index import FileIndex
 from .graph import Graph
-from .ledger import Ledger
-from .named import CHANGED, NamedFiles, Sighting
+from .named import CHANGED, NamedFiles, Observation
 from .records import DONE, FAILED, Record, command_digest
 from .rules import Task
 from .upgrade import Upgrade
@@ -45,8 +45,8 @@ class TaskStates:
         self.selected = graph.needed_for(only) if only else bytearray([True]) * graph.size
         """The nodes that this run may work on."""
         self.plan = plan = graph.plan
-        self.ledger = Ledger(plan, None)
-        self.named = NamedFiles(graph.files, self.ledger, None)
+        self.file_index = FileIndex(plan, None)
+        self.named = NamedFiles(graph.files, self.file_index, None)
         self.done = bytearray(graph.size)
         """For a task, whether it is done; for an input, whether all that make it are."""
         self.archived = bytearray(len(plan))
@@ -68,16 +68,16 @@ class TaskStates:
         self._input_sizes = array("q", [_UNKNOWN]) * (graph.size - len(plan))
         self._root = graph.files.root
         self._awaited: dict[int, str] = {}
-        self._surveyed = False
+        self._is_assessed = False
 
     def open(self, reader: journal.JournalReader) -> None:
-        """Find which files the campaign has made. `survey` begins with this."""
-        self.ledger = Ledger(self.plan, reader)
-        self.named = NamedFiles(self.graph.files, self.ledger, reader)
-        self.upgrade = Upgrade(self.graph, reader, self.ledger, self.named)
+        """Find which files the campaign has made. `assess` begins with this."""
+        self.file_index = FileIndex(self.plan, reader)
+        self.named = NamedFiles(self.graph.files, self.file_index, reader)
+        self.upgrade = Upgrade(self.graph, reader, self.file_index, self.named)
         self.upgrade.adopt_files(self._rows(reader))
 
-    def survey(
+    def assess(
         self,
         reader: journal.JournalReader,
         visit: Callable[[int, journal.Task, Record, str], None],
@@ -100,7 +100,7 @@ class TaskStates:
                 elif not reason:
                     record, reason = self._compare(node, task, row, record)
                 visit(node, row, record, reason)
-        self._surveyed = True
+        self._is_assessed = True
 
     def save(self, writer: journal.Journal) -> None:
         """Commit what has been learnt of files, so that the next run need not read them."""
@@ -108,7 +108,7 @@ class TaskStates:
             writer.put(self._renewed.pop())
         self.upgrade.save(writer)
         self.named.note_in(writer)
-        self.ledger.save(writer)
+        self.file_index.save(writer)
 
     def record(self, row: journal.Task) -> Record:
         record = Record.of(row)
@@ -152,8 +152,8 @@ class TaskStates:
 
     def leftover(self, path: str) -> str:
         """Return the leftover that a path is or leads to, or ""."""
-        files, ledger = self.graph.files, self.ledger
-        found = next(filter(ledger.is_as_made, dict.fromkeys([path, files.follow(path)])), "")
+        files, file_index = self.graph.files, self.file_index
+        found = next(filter(file_index.is_as_made, dict.fromkeys([path, files.follow(path)])), "")
         return found if found and files.is_given(found) else ""
 
     def input_bytes(self, task: int) -> int:
@@ -174,12 +174,12 @@ class TaskStates:
         return sum(self._slot_sizes[first[task] : first[task + 1]])
 
     def read_patterns(self, task: int) -> None:
-        """Call this before a try. Its worker looks at single files, and at nothing else."""
+        """Read the files of a task's patterns before its try. The worker reads single files."""
         for node in self.graph.before(task):
             if self.graph.is_pattern(node):
                 self._input_digest(node)
 
-    def inputs(self, task: int, seen: Mapping[str, Sighting] | None = None) -> int:
+    def inputs(self, task: int, seen: Mapping[str, Observation] | None = None) -> int:
         """Return the digest of a task's inputs, with the single files that a try has `seen`."""
         total = 0
         for node in self.graph.before(task):
@@ -196,8 +196,8 @@ class TaskStates:
         if self._input_digests[place] == _UNKNOWN:
             total = sum([self._slot_digests[slot] for slot in self._slots(node)])
             for path in self._given(node):
-                if version := self.ledger.version(path):
-                    # With a leftover among its inputs, no task is done.
+                if version := self.file_index.version(path):
+                    # A leftover changes the digest, so that no task that has read it stays done.
                     total += digest(path, version.content) + bool(self.leftover(path))
             self._input_digests[place] = total % DIGESTS
         return self._input_digests[place]
@@ -211,7 +211,7 @@ class TaskStates:
 
     def _given(self, node: int) -> Iterator[str]:
         # Tasks that have run since the plan was read may have left undeclared files there.
-        afresh = self._surveyed and bool(self.graph.before(node))
+        afresh = self._is_assessed and bool(self.graph.before(node))
         return iter(self.graph.given(node, afresh=afresh))
 
     def _rows(
@@ -306,7 +306,7 @@ class TaskStates:
             return None
         added: dict[str, Version] = {}
         for name in names_in(os.path.join(self._root, path)):
-            if version := self.ledger.version(path + name, follow=False):
+            if version := self.file_index.version(path + name, follow=False):
                 added[name] = version
         names = [""] if recorded.names is None else recorded.names
         own = {name: added.pop(name) for name in names if name in added}
@@ -318,14 +318,14 @@ class TaskStates:
     def _behind(self, links: list[str]) -> int:
         total = 0
         for file in files_behind(links):
-            if version := self.ledger.version(os.path.realpath(file)):
+            if version := self.file_index.version(os.path.realpath(file)):
                 # A link's own name is in the content of its output.
                 inner = next(file[len(link) :] for link in links if file.startswith(link))
                 total += digest(inner, version.content)
         return total % DIGESTS
 
     def _in_archive(self, node: int, path: str, recorded: Output) -> Output | None:
-        # An archive that is out of reach is no reason to compute all of it again.
+        # If the archive is out of reach, refuse, or all its results would be computed again.
         archive = self.plan.archive
         if archive is None:
             problem = f"{path!r} was moved to an archive, but the plan has no [archive] now"

@@ -23,7 +23,7 @@ _STDERR_LINES = 5
 _JSON_FORMAT = 1
 
 
-class Failure(NamedTuple):
+class FailedTask(NamedTuple):
     task: str
     error: str
     stderr: str
@@ -31,7 +31,7 @@ class Failure(NamedTuple):
 
 class Summary(NamedTuple):
     counts: Mapping[str, int]
-    failures: Sequence[Failure]
+    failures: Sequence[FailedTask]
     archive_error: str | None = None
     unarchived: int = 0
     signal: int = 0
@@ -67,7 +67,7 @@ def read_status(plan: Plan) -> Summary:
         counts[state] += 1
         if state == FAILED:
             record = Record.of(row)
-            failures.append(Failure(row.key, record.error, record.stderr))
+            failures.append(FailedTask(row.key, record.error, record.stderr))
 
     def count_as_found(task: int, row: journal.Task, record: Record, reason: str) -> None:
         unvalidated = task in states.unvalidated and record.validation != UNKNOWN_VALIDATION
@@ -85,7 +85,7 @@ def read_status(plan: Plan) -> Summary:
                         count(row, row.state)
             else:
                 states = TaskStates(Graph(plan))
-                states.survey(reader, count_as_found)
+                states.assess(reader, count_as_found)
     counts[WAITING] += len(plan) - counts.total()
     return Summary(counts, failures)
 
@@ -99,7 +99,7 @@ def dry_run(plan: Plan, options: Options) -> Iterator[str]:
         if plan.journal.exists():
             reader = stack.enter_context(journal.JournalReader(plan.journal))
             records.check_format(reader)
-            states.survey(reader, lambda task, _, __, why: reasons.update({task: why}), forced)
+            states.assess(reader, lambda task, _, __, why: reasons.update({task: why}), forced)
         ownership.check(states, overwrite=options.overwrite)
     count = 0
     for number in states.graph.order:

@@ -189,14 +189,14 @@ def read_table(path: Path, required: set[str], optional: set[str], form: Form) -
             raise InputError(problem, source, lines[-1])
     for name, column in columns.items():
         for value in dict.fromkeys(column):
-            if problem := _doubt(value, source, form):
+            if problem := _objection(value, source, form):
                 raise InputError(problem, source, lines[column.index(value)], name)
         if form.decimal:
             column[:] = [_plain_number(value, form.decimal) for value in column]
     return Table(columns, len(lines))
 
 
-def _doubt(value: str, source: Source, form: Form) -> str:
+def _objection(value: str, source: Source, form: Form) -> str:
     """Say why a value must not reach a command, if there is a reason."""
     if "\0" in value:
         return "a value has a NUL character"

@@ -34,8 +34,8 @@ from .contents import (
     versions_in,
     with_content,
 )
+from .file_index import UNREAD, FileIndex, NoteTable
 from .graph import Graph
-from .ledger import UNREAD, Ledger, NoteTable
 from .named import NamedFiles
 from .plan import Plan
 from .records import DONE, FAILED, RUNNING, UNKNOWN_VALIDATION, Record, command_digest
@@ -56,20 +56,20 @@ def note_last_run(plan: Plan, writer: journal.Journal) -> None:
 
 class Upgrade:
     def __init__(
-        self, graph: Graph, reader: journal.JournalReader, ledger: Ledger, named: NamedFiles
+        self, graph: Graph, reader: journal.JournalReader, file_index: FileIndex, named: NamedFiles
     ) -> None:
         self._graph = graph
         self._plan = graph.plan
         self._root = graph.files.root
         self._reader = reader
-        self._ledger = ledger
+        self._file_index = file_index
         self._named = named
         self._records = NoteTable(reader, "upgraded records")
         self.is_due = records.is_old(reader)
         self._follows_links = reader.note(_FOLLOWS_LINKS)
         self._fragments: list[str] = []
         self._tries = functools.cache(self._read_tries)
-        self._look = functools.cache(self._look_as_then)
+        self._look = functools.cache(self._old_input_digest)
 
     def latest(self, row: journal.Task, record: Record) -> Record:
         result = self._records.get(row.key) if record.command else None
@@ -86,7 +86,7 @@ class Upgrade:
         records.claim(writer)
 
     def adopt_files(self, rows: Iterable[tuple[int, Task | None, journal.Task | None]]) -> None:
-        """Enter in the ledger the files that the campaign has made so far."""
+        """Enter in the file index the files that the campaign has made so far."""
         if not self.is_due:
             return
         claimed = set()
@@ -139,11 +139,11 @@ class Upgrade:
             if not found:
                 continue
             if is_folder(full) and (output or self._is_from_a_try(found.modified_ns)):
-                self._ledger.add(f"{path}/", UNREAD, task.key)
+                self._file_index.add(f"{path}/", UNREAD, task.key)
             if full != os.path.join(self._root, path):
                 if records.is_own_path(self._reader, "archived", path):
                     for name in names_in(full):
-                        self._ledger.add(path + name, UNREAD, task.key)
+                        self._file_index.add(path + name, UNREAD, task.key)
                 continue
             # What is in a folder that a try starts with may be the user's, even if it is recorded.
             whole = output and output.size == found.size and path in task.folders
@@ -154,9 +154,9 @@ class Upgrade:
                 if whole or single or (self._is_from_a_try(time_ns) and not added_later):
                     self._adopt(path + name, task.key)
                     if single and output and output.size != found.size:
-                        self._ledger.add(path, Version(0, _OTHER), task.key)
+                        self._file_index.add(path, Version(0, _OTHER), task.key)
             fragment = state == FAILED and not (self._follows_links or record.checkpointed)
-            if fragment and self._ledger.maker(path) and os.path.isfile(full):
+            if fragment and self._file_index.maker(path) and os.path.isfile(full):
                 self._fragments.append(full)
 
     def _adopt_leftovers(self, claimed: set[str]) -> None:
@@ -185,7 +185,7 @@ class Upgrade:
                     for name in names_in(full):
                         self._adopt(path + name, maker)
                     if own_folder:
-                        self._ledger.add(f"{path}/", UNREAD, maker)
+                        self._file_index.add(f"{path}/", UNREAD, maker)
 
     def _names_in(self, folder: str) -> list[str]:
         full = os.path.join(self._root, folder)
@@ -199,8 +199,8 @@ class Upgrade:
         ]
 
     def _adopt(self, path: str, maker: str) -> None:
-        if version := self._ledger.version(path, follow=False):
-            self._ledger.add(path, version, maker)
+        if version := self._file_index.version(path, follow=False):
+            self._file_index.add(path, version, maker)
 
     def _copy_of(self, path: str) -> str:
         full, archive = os.path.join(self._root, path), self._plan.archive
@@ -220,7 +220,9 @@ class Upgrade:
         if not found or found.size != recorded.size:
             return recorded
         if not archived:
-            versions = {n: self._ledger.version(path + n, follow=False) or UNREAD for n in names}
+            versions = {
+                n: self._file_index.version(path + n, follow=False) or UNREAD for n in names
+            }
             return with_content(recorded, versions)
         recorded = recorded._replace(stamp=found.stamp)
         if recorded.checksum and os.path.isfile(full) and not os.path.islink(full):
@@ -260,10 +262,10 @@ class Upgrade:
         begun = bisect.bisect(starts, time_ns / 1e9)
         return begun > 0 and time_ns / 1e9 <= ends[begun - 1]
 
-    def _look_as_then(self, node: int) -> tuple[int, int]:
+    def _old_input_digest(self, node: int) -> tuple[int, int]:
         """Return an input's old digest, and the latest change to a file that it left out."""
         graph = self._graph
-        made = {slot: self._slot_as_then(slot) for slot in graph.slots(node)}
+        made = {slot: self._old_output(slot) for slot in graph.slots(node)}
         targets = [output.target for _, output in made.values() if output.target]
         digests = {slot: digest(path, *output[:2]) for slot, (path, output) in made.items()}
         if self._follows_links:
@@ -273,7 +275,7 @@ class Upgrade:
         text = graph.text(node)
         seen = set(graph.given(node))
         if node in graph.linked:
-            seen = set(self._files_as_then(text)) if graph.is_pattern(node) else {text}
+            seen = set(self._old_matches(text)) if graph.is_pattern(node) else {text}
             for path in set(graph.files.listing.files(text)) - seen:
                 if status := status_of(os.path.join(self._root, path)):
                     unseen.append(status.st_mtime_ns)
@@ -283,7 +285,7 @@ class Upgrade:
                 total += self._file_digest(path)
         return total, max(unseen, default=0)
 
-    def _slot_as_then(self, slot: int) -> tuple[str, Output]:
+    def _old_output(self, slot: int) -> tuple[str, Output]:
         maker = self._graph.files.owner[slot]
         task, place = self._plan.task(maker), slot - self._graph.first_slot[maker]
         path = task.outputs[place]
@@ -299,7 +301,7 @@ class Upgrade:
         status = status_of(os.path.join(self._root, path))
         return digest(path, status.st_size, status.st_mtime_ns) if status else 0
 
-    def _files_as_then(self, pattern: str) -> Iterator[str]:
+    def _old_matches(self, pattern: str) -> Iterator[str]:
         for match in glob.glob(pattern, root_dir=self._root, recursive=True):
             if not os.path.isdir(full := os.path.join(self._root, match)):
                 yield match

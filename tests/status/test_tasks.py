@@ -7,6 +7,7 @@ import pytest
 
 from pypilot._launch import task_status
 from tests import support
+from tests.status.conftest import PROGRAMS
 from tests.steward.conftest import STEWARD, Folder, script
 
 
@@ -49,6 +50,20 @@ def tasks_once(status, is_wanted):
         if (tasks := json.loads(status("--json").stdout)["tasks"]) and is_wanted(tasks):
             return tasks
     raise AssertionError(tasks)
+
+
+@pytest.mark.uses_mpi
+@pytest.mark.parametrize("size", [pytest.param(1, marks=pytest.mark.long), 2])
+def test_a_farms_task_is_shown_and_stopped(start, status, tmp_path, size):
+    job = start("run", "-n", size, PROGRAMS / "runaway.py")
+    assert support.eventually((tmp_path / "running").exists, 60)
+    tasks = tasks_once(status, lambda tasks: tasks["running"])
+    [running], [failure] = tasks["running"], tasks["failures"]
+    assert [tasks["counts"][state] for state in ("done", "failed", "running")] == [1, 1, 1]
+    assert "endless" in running["input"] and running["host"] and "singular" in failure["error"]
+    assert support.finish(start("stop", running["name"])).status == 0
+    outcome = support.finish(job)
+    assert (outcome.status, outcome.stdout) == (0, "good True\nstopped next\n"), outcome.stderr
 
 
 @pytest.mark.uses_mpi

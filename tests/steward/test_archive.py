@@ -44,15 +44,15 @@ def finished(count=4):
 
 
 def test_results_move_count_as_existing_and_come_back_when_needed(folder):
-    folder.write(plan()).run()
+    folder.write(plan()).run_here()
     assert folder.files() == finished()
-    assert folder.rerun() == []
+    assert folder.run_here() == []
     folder.write(plan().replace("cat ", "cat -u "))
-    assert folder.rerun() == ["merge"]
+    assert folder.run_here() == ["merge"]
     assert folder.files() == finished()
     assert folder.status()["done"] == 6
     (folder / "archive/out/2").unlink()
-    assert folder.rerun() == ["make[i=2]"]
+    assert folder.run_here() == ["make[i=2]"]
 
 
 @pytest.mark.parametrize(
@@ -79,26 +79,28 @@ def test_working_storage_holds_two_batches_at_most(folder):
         [archive]
         to = "archive"
         batch = 3
-    """).run(ranks=3)
+    """).run_here(jobs=2)
     seen = [len(listing.split()) for listing in folder.files().values()]
     assert len(seen) == 40 and 3 <= max(seen) <= 6
 
 
 @pytest.mark.long
-def test_a_missing_archive_loses_nothing(folder):
-    folder.write(plan()).run()
+def test_a_missing_archive_loses_nothing(folder, capsys):
+    folder.write(plan()).run_here()
     (folder / "archive").rename(folder / "unmounted")
-    assert "the archive is missing" in folder.run(status=1).stderr
+    folder.run_here(status=1)
+    assert "the archive is missing" in capsys.readouterr().err
     (folder / "unmounted").rename(folder / "archive")
-    assert folder.rerun() == []
+    assert folder.run_here() == []
 
 
 @pytest.mark.long
-def test_an_archive_that_vanishes_is_not_made_anew(folder):
+def test_an_archive_that_vanishes_is_not_made_anew(folder, capsys):
     text = plan().replace("mkdir tree", "test -e once || rmdir archive; touch once; mkdir tree")
-    assert "No result is lost" in folder.write(text).run(status=1).stderr
+    folder.write(text).run_here(status=1)
+    assert "No result is lost" in capsys.readouterr().err
     assert not (folder / "archive").exists()
-    folder.run()
+    folder.run_here()
     assert folder.files() == finished() | {"once": ""}
     assert len(folder.attempts()) == 6
 
@@ -120,28 +122,30 @@ def test_a_full_archive_loses_nothing(folder):
     """)
     assert "cannot use the archive" in folder.run(status=1, preexec_fn=fill_up).stderr
     assert folder.files() == {"large": "y\n" * (size // 2)}
-    assert folder.rerun() == []
+    assert folder.run_here() == []
     assert folder.files() == {"archive/large": "y\n" * (size // 2)}
 
 
-def test_the_archive_replaces_only_what_this_campaign_put_there(folder):
+def test_the_archive_replaces_only_what_this_campaign_put_there(folder, capsys):
     (folder / "archive").mkdir()
     (folder / "archive/total").write_text("of another campaign")
-    assert "did not put it there" in folder.write(plan()).run(status=1).stderr
+    folder.write(plan()).run_here(status=1)
+    assert "did not put it there" in capsys.readouterr().err
     assert (folder / "archive/total").read_text() == "of another campaign"
     (folder / "archive/total").unlink()
-    assert "merge" not in folder.rerun()
-    folder.write(plan().replace("cat ", "tac ").replace('"merge"', '"renamed"')).run()
+    assert "merge" not in folder.run_here()
+    folder.write(plan().replace("cat ", "tac ").replace('"merge"', '"renamed"')).run_here()
     assert folder.files() == finished() | {"archive/total": "end\n1\nb\n"}
 
 
 @pytest.mark.long
-def test_a_damaged_copy_is_never_used(folder):
-    folder.write(plan()).run()
+def test_a_damaged_copy_is_never_used(folder, capsys):
+    folder.write(plan()).run_here()
     (folder / "archive/out/1").write_text("7\nend\n")
     (folder / "archive/total").unlink()
-    assert "does not match its checksum" in folder.run(status=1).stderr
-    assert folder.rerun() == ["make[i=1]", "merge"]
+    folder.run_here(status=1)
+    assert "does not match its checksum" in capsys.readouterr().err
+    assert folder.run_here() == ["make[i=1]", "merge"]
     assert folder.files() == finished() | {"plan.db.edited/out/1": "7\nend\n"}
 
 
@@ -151,7 +155,7 @@ def test_kill_9_after_each_step_of_archiving_changes_no_file(folder, step):
     program = PROGRAMS / "killed_after.py"
     folder.write(plan())
     assert support.run([sys.executable, program, step, "run", folder.plan]).status == -9
-    folder.run()
+    folder.run_here()
     assert folder.files() == finished()
 
 

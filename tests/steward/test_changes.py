@@ -191,9 +191,9 @@ def test_a_file_that_a_command_has_used_up_is_new_when_it_comes_again(folder):
 )
 def test_an_edit_is_told_from_a_log_and_a_result(tmp_path, text, age, edited):
     (file := tmp_path / "f").write_text("dt=0.1\n")
-    watch = named.Watch(str(tmp_path), ["f"], {})
+    watch = named.FileWatch(str(tmp_path), ["f"], {})
     file.write_text(text)
-    assert watch.sightings(file.stat().st_mtime + age, read=True)["f"].rewritten_early == edited
+    assert watch.observations(file.stat().st_mtime + age, read=True)["f"].rewritten_early == edited
 
 
 def test_a_file_that_each_task_of_a_sweep_rewrites_early_repeats_nothing(folder):

@@ -114,7 +114,7 @@ def test_a_crash_between_any_two_renames_loses_nothing(folder, monkeypatch):
     plan = load_plan(folder.write(script("t", "true", 'outputs = ["a", "b", "new"]')).plan)
     folder.add({"a": "old", "b": "old"})
     plan.tries.mkdir()
-    guard, rename = outputs.Guard(outputs.Workspace.of(plan), "t"), os.rename
+    guard, rename = outputs.OutputGuard(outputs.Workspace.of(plan), "t"), os.rename
     for last in itertools.count():
         renames = iter(range(last))
 

@@ -119,7 +119,13 @@ def test_clean_removes_all_that_was_left_and_nothing_of_the_users(folder):
 
 def test_a_result_that_a_crash_kept_from_the_journal_is_still_the_campaigns(folder):
     folder.write(parts(["a", "b"]))
-    killed = [sys.executable, PROGRAMS / "killed_after.py", "Guard.accept", "run", folder.plan]
+    killed = [
+        sys.executable,
+        PROGRAMS / "killed_after.py",
+        "OutputGuard.accept",
+        "run",
+        folder.plan,
+    ]
     assert support.run(killed).status == -9
     assert (folder / "parts/a").exists() and not folder.attempts()
     assert folder.write(parts(["b"])).clean(dry_run=True)[0] == "parts/a  (from part[x=a])"

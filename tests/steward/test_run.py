@@ -48,7 +48,7 @@ def test_the_example_runs_as_the_docs_say(tmp_path, ranks):
     assert (here / "archive" / "total.txt").read_text() in page
 
 
-def test_values_reach_the_command_as_one_argument(folder):
+def test_values_reach_the_command_as_one_argument_in_a_logged_run(folder):
     values = ["two words", ' it\'s "quoted" ', "a; touch b", "$HOME `id`", "*", "{v}", "é\nü"]
     folder.write(f"""
         [[task]]
@@ -56,8 +56,9 @@ def test_values_reach_the_command_as_one_argument(folder):
         sweep = {{ v = {json.dumps(values)} }}
         command = ["sh", "-c", 'printf "%s:%s" $# "$1"', "sh", "{{v}}"]
         stdout = "out/{{v}}"
-    """).run(ranks=2)
+    """).run("-pisvc=c", ranks=2)
     assert folder.files() == {f"out/{value}": f"1:{value}" for value in values}
+    assert "write" in (folder.path.parent / "pilot.log").read_text()
 
 
 def test_failures_are_retried_and_listed_and_the_rest_go_on(folder):
@@ -96,26 +97,26 @@ def test_running_again_does_only_what_changed(folder):
     for name in "abc":
         (folder / f"in/{name}").write_text(name)
     assert folder.write(CHAIN).status()["waiting"] == 3
-    folder.run()
+    folder.run_here()
     copy = next(attempt for attempt in folder.attempts() if attempt.name == "copy")
     assert (copy.extra["input_bytes"], copy.extra["output_bytes"]) == (1, 1)
     assert copy.host and copy.wall_seconds > 0 and copy.peak_memory_bytes > 0
-    assert folder.rerun() == []
+    assert folder.run_here() == []
     (folder / "in/a").write_text("A")
     assert folder.status()["waiting"] == 2
-    assert folder.rerun() == ["copy[x=a]", "merge"]
+    assert folder.run_here() == ["copy[x=a]", "merge"]
     (folder / "out/b").write_text("")
     folder.write(CHAIN.replace('["a", "b"]', '["c", "b", "a"]'))
-    assert folder.rerun() == ["copy[x=b]", "copy[x=c]", "merge"]
+    assert folder.run_here() == ["copy[x=b]", "copy[x=c]", "merge"]
     assert (folder / "total").read_text() == "Abc"
     folder.write(CHAIN.replace('["a", "b"]', '["c", "b", "a"]').replace("cat ", "cat -u "))
-    assert folder.rerun() == ["merge"]
+    assert folder.run_here() == ["merge"]
 
 
 def test_a_checkpoint_uses_no_retry_and_keeps_the_output(folder):
     text = "trap ': > big; exit 85' TERM; touch big; echo step >> out; case $(wc -l < out) in "
     text += "1) exit 85;; 2) seq 9999 > big; sleep 99 & wait;; esac"
-    folder.write(script("long", text, 'outputs = ["out", "big"]\nlimits.disk = "20K"')).run()
+    folder.write(script("long", text, 'outputs = ["out", "big"]\nlimits.disk = "20K"')).run_here()
     assert folder.outcomes("long") == ["checkpointed", "checkpointed", "done"]
     assert (folder / "out").read_text() == "step\n" * 3
 
@@ -123,7 +124,7 @@ def test_a_checkpoint_uses_no_retry_and_keeps_the_output(folder):
 def test_what_fails_validation_is_not_continued(folder):
     text = "test -e out || { echo first > out; exit 85; }; echo second >> out"
     check = 'validate = ["sh", "-c", "test -e seen || { touch seen; exit 1; }"]'
-    folder.write(script("a", text, f'outputs = ["out"]\nretries = 1\n{check}')).run()
+    folder.write(script("a", text, f'outputs = ["out"]\nretries = 1\n{check}')).run_here()
     assert folder.outcomes("a") == ["checkpointed", "failed", "checkpointed", "done"]
     assert (folder / "out").read_text() == "first\nsecond\n"
 
@@ -139,7 +140,7 @@ def test_max_time_stops_cleanly_and_the_next_run_goes_on(folder):
     assert sorted(a.outcome for a in folder.attempts()) == ["checkpointed", "interrupted"]
     assert folder.status()["waiting"] == 3
     (folder / "go").touch()
-    assert folder.rerun() == ["after", "deaf", "saves"]
+    assert folder.run_here() == ["after", "deaf", "saves"]
     assert (folder / "out").read_text() == "step\n" * 2
 
 
@@ -162,27 +163,29 @@ def test_a_signal_lets_tasks_checkpoint_and_passes_nothing_half_done(folder, ran
     assert outcome.status == 128 + number and f"stopped for {number.name}" in outcome.stderr
     assert gone(pids) and folder.status()["waiting"] == 2
     (folder / "go").touch()
-    folder.run()
+    folder.run_here()
     assert [(folder / name).read_text() for name in ("saved", "half")] == ["step\n" * 2, "step\n"]
 
 
-def test_endless_checkpoints_end_or_are_reported(folder):
+def test_endless_checkpoints_end_or_are_reported(folder, capsys):
     # A try that began over its limit could be stopped before it had set its trap.
     large = "trap ': > big; exit 85' TERM; seq 999 > big; while :; do sleep 0.01; done"
-    outcome = folder.write(
+    folder.write(
         script("large", large, 'outputs = ["big"]\nlimits = { disk = "1K" }')
         + script("many", "echo >> count; test $(wc -l < count) -gt 100 || exit 85")
-    ).run(status=1)
+    ).run_here(status=1, jobs=2)
+    stderr = capsys.readouterr().err
     assert folder.outcomes("large") == ["checkpointed"] * 9 + ["disk"]
-    assert "large: went over its disk limit 10 times in a row" in outcome.stderr
-    assert "many has exited with status 85 100 times" in outcome.stderr
+    assert "large: went over its disk limit 10 times in a row" in stderr
+    assert "many has exited with status 85 100 times" in stderr
     assert folder.status()["done"] == 1
 
 
-def test_an_output_that_a_background_process_did_not_finish_fails(folder):
+def test_an_output_that_a_background_process_did_not_finish_fails(folder, capsys):
     text = "exec > out; echo half; sleep 99 &"
     folder.write(script("a", text, 'outputs = ["out"]\nlimits = { grace = 0.05 }'))
-    assert "was still writing out" in folder.run(status=1).stderr
+    folder.run_here(status=1)
+    assert "was still writing out" in capsys.readouterr().err
 
 
 def test_auto_memory_starts_small_and_retries_at_the_limit(folder):
@@ -197,7 +200,7 @@ def test_auto_memory_starts_small_and_retries_at_the_limit(folder):
         command = ["{sys.executable}", "-S", "{program}", "{{size}}", "used-{{size}}"]
         validate = ["{sys.executable}", "-S", "{program}", "40", "checked-{{size}}"]
         limits = {{ memory = "auto" }}
-    """).run()
+    """).run_here()
     tries = [(a.outcome, a.extra["limits"]["memory"]) for a in folder.attempts()]
     first = folder.attempts()[0].peak_memory_bytes
     assert tries[:2] == [("done", 400 * 2**20), ("done", first)]
@@ -208,7 +211,7 @@ def test_auto_memory_starts_small_and_retries_at_the_limit(folder):
     assert learnt == folder.attempts()[-2].peak_memory_bytes > first
 
 
-def test_while_it_runs_and_after_kill_9(folder):
+def test_while_it_runs_and_after_kill_9(folder, capsys):
     text = "echo half > out; test -e go || { sleep 99 & echo $! >> pids; echo $$ >> pids; wait; }"
     folder.write(
         script(
@@ -222,7 +225,8 @@ def test_while_it_runs_and_after_kill_9(folder):
         pids = pids_in(folder / "pids", 2)
         expected = {"done": 1, "running": 1, "waiting": 1}
         eventually(lambda: expected.items() <= folder.status().items())
-        assert "in use by another job" in folder.run(status=1).stderr
+        folder.run_here(status=1)
+        assert "in use by another job" in capsys.readouterr().err
     finally:
         job.kill()
         support.finish(job)
@@ -239,17 +243,13 @@ def test_a_bad_plan_is_reported_once_and_nothing_runs(folder):
 
 
 @pytest.mark.parametrize("message", ["journal of a farm", "format 3"])
-def test_a_foreign_or_newer_journal_is_refused(folder, message):
+def test_a_foreign_or_newer_journal_is_refused(folder, capsys, message):
     with Journal(folder / "plan.db") as journal:
         journal.put(Task("key", "name", "done"))
         if message == "format 3":
             journal.set_note("steward format", 3)
-    assert message in folder.write(script("a", "true")).run(status=1).stderr
-
-
-def test_a_run_can_be_traced(folder):
-    folder.write(script("a", "true")).run("-pisvc=c", ranks=2)
-    assert "write" in (folder.path.parent / "pilot.log").read_text()
+    folder.write(script("a", "true")).run_here(status=1)
+    assert message in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

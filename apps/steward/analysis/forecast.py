@@ -129,7 +129,7 @@ def _read_own_journal(states: TaskStates, estimator: Estimator) -> dict[int, Est
 
     with history.open_journal(states.plan.journal) as journal:
         check_format(journal)
-        states.survey(journal, visit)
+        states.assess(journal, visit)
         history.read_journal(journal).teach(estimator)
     return measured
 

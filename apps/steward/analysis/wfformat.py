@@ -87,7 +87,7 @@ def parse_trace(document: object) -> Run:
     files = specification.by_id("files", [])
     sizes = {name: file.amount("sizeInBytes") for name, file in files.items()}
     inputs = {name: task.ids("inputFiles", sizes, "file") for name, task in tasks.items()}
-    # A trace lists files in any order. By name, like files of like tasks get the same place.
+    # A trace lists files in any order. Sorting gives similar tasks' files the same index.
     outputs = {name: sorted(task.ids("outputFiles", sizes, "file")) for name, task in tasks.items()}
     parents = _parents(tasks)
     numbers = {name: number for number, name in enumerate(_in_order(parents))}

@@ -6,10 +6,10 @@ import sys
 
 from pypilot_apps.steward.archive import Archive
 from pypilot_apps.steward.cli import main
-from pypilot_apps.steward.outputs import Guard
+from pypilot_apps.steward.outputs import OutputGuard
 
 owner_name, name = sys.argv.pop(1).split(".")
-owner = {"os": os, "Archive": Archive, "Guard": Guard}[owner_name]
+owner = {"os": os, "Archive": Archive, "OutputGuard": OutputGuard}[owner_name]
 step = getattr(owner, name)
 
 

@@ -22,7 +22,7 @@ from .outputs import open_tries
 from .plan import Plan
 
 UNREAD = Version(0, 0)
-"""Stands in a receipt for a log that is yet to be written, and for a folder."""
+"""The version of a folder, and of a log that is yet to be written."""
 
 _PAGES = 256
 _RECEIPTS = ".made"
@@ -71,7 +71,7 @@ class _Entry(NamedTuple):
     """The content that this task left, or 0 if that is not known."""
 
 
-class Ledger:
+class FileIndex:
     """Paths are as in the plan. A folder that a task made is entered with a final slash."""
 
     def __init__(self, plan: Plan, reader: JournalReader | None) -> None:
