@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -34,7 +35,20 @@ class Process:
 MAIN = Process(0, "MAIN")
 
 
-class ChannelSpec:
+class _Spec:
+    def as_subject(self) -> Subject:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return str(self.as_subject())
+
+    @functools.cached_property
+    def site_key(self) -> object:
+        """A recorder keeps one site for all the calls of one line that agree in this."""
+        return self
+
+
+class ChannelSpec(_Spec):
     kind = CHANNEL
 
     def __init__(self, number: int, name: str, writer: Process, reader: Process) -> None:
@@ -46,14 +60,11 @@ class ChannelSpec:
         # The name of its type, if it has one.
         self.carries = ""
 
-    def __str__(self) -> str:
-        return str(self.as_subject())
-
     def as_subject(self) -> Subject:
         return Subject(CHANNEL, self.name, (self.writer._name, self.reader._name))
 
 
-class BundleSpec:
+class BundleSpec(_Spec):
     def __init__(
         self, number: int, name: str, kind: str, hub: Process | None, channels: list[ChannelSpec]
     ) -> None:
@@ -67,9 +78,6 @@ class BundleSpec:
         self.rim = [channel.reader if self.hub_writes else channel.writer for channel in channels]
         # Of a team, which has these in place of channels.
         self.members: list[Process] = []
-
-    def __str__(self) -> str:
-        return str(self.as_subject())
 
     def as_subject(self) -> Subject:
         return Subject(self.kind, self.name)
@@ -106,6 +114,11 @@ class SubteamSpec(BundleSpec):
     def __init__(self, number: int, name: str, ranks: Sequence[int], kind: str = TEAM) -> None:
         super().__init__(number, name, kind, None, [])
         self.ranks = ranks
+
+    @functools.cached_property
+    def site_key(self) -> object:
+        # The teams that a loop makes share their sites, and no recorder keeps one of them alive.
+        return f"{self} of {self.ranks}"
 
 
 # Whether the hub writes, and its call.

@@ -47,7 +47,7 @@ class Call:
         self.completes: Sequence[Call] = ()
         # This is set before the call ends, or before the call that completes it does.
         self.received: Sequence[Message] = ()
-        # Which record of the trace an early call has.
+        # Which record of the trace a call on a team has.
         self.record = -1
         self.result: Any = None
         self.error: Exception | None = None

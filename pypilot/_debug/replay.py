@@ -248,7 +248,7 @@ class _Stops:
         if self._context.rank >= len(trace.lanes):
             return None
         lane = trace.lanes[self._context.rank]
-        counts = trace.per_call(lambda site: site.call not in POLLS, bool)[lane.first : lane.stop]
+        counts = trace.per_call(lambda site: not site.is_poll, bool)[lane.first : lane.stop]
         rows = counts.nonzero()[0]
         if not 0 < number <= len(rows):
             return None

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
-VERSION = 2
-READABLE_VERSIONS = (1, 2)
+from pypilot._base.subject import QUEUE, TEAM
+
+VERSION = 3
+READABLE_VERSIONS = (1, 2, 3)
 FORMAT = "pypilot-trace"
 MANIFEST = "pypilot-trace.json"
 PAGE = "pypilot-trace.html"  # left by `pypilot view`
@@ -42,17 +44,24 @@ REPEATS = struct.Struct("<qq")
 # The preview of a read from a queue: which item it took, counting the queue's sends from 1.
 ITEM = struct.Struct("<q")
 
+# A record with this site is a detail of a call on a team.
+DETAIL_SITE = 2**32 - 1
+DETAIL = struct.Struct("<qqqqiiI4xq8x")  # call, team, tag, by, peer, role, site, size
+JOINED, SENT, EXPECTED, RECEIVED, AWAITED = range(5)  # the roles
+ANYONE = -1
+# Any other tag has a code above the largest, and an entry with its text.
+NO_TAG, LARGEST_TAG = -(2**63), 2**61
+
 # These only begin a write. The next END_WRITE on their channel completes it.
 EARLY_WRITES = frozenset({"writing", "sending"})
 END_WRITE = "end_write"
 WRITES = frozenset({"write", "send", "broadcast", "scatter"}) | EARLY_WRITES
 READS = frozenset({"read", "receive", "gather", "reduce"})
-SELECTS = frozenset({"select", "try_select", "has_data"})
-POLLS = frozenset({"try_select", "has_data"})
+SELECTS = frozenset({"select", "try_select", "has_data", "done"})
+POLLS = frozenset({"try_select", "has_data", "done"})
 # A call on a team may have any name.
 CALLS = WRITES | READS | SELECTS | {"close", "discard", END_WRITE}
 
-TEAM, QUEUE = "team", "queue"
 BUNDLE_KINDS = ("broadcaster", "scatterer", "gatherer", "reducer", "selector", TEAM, QUEUE)
 
 
@@ -137,6 +146,10 @@ class Site:
     place: Place
     numbers: str = ""  # the preview's struct codes, or empty where the preview is text
     neighbours: tuple[int, ...] | None = None  # the ranks that a team's call meets, if not all
+    is_poll: bool = False
+    # Of a call on a team: whether all members make it, and whether a later call completes it.
+    is_collective: bool = False
+    is_early: bool = False
 
 
 @dataclass(frozen=True)
@@ -149,6 +162,11 @@ class Wait:
     finished: tuple[int, ...] | None = None
     any_suffices: bool | None = None
     is_idle: bool = False
+
+
+def address(way: str, peer: str | None, tag: str | None) -> str:
+    """`way` is "to" or "from". None stands for any peer, or any tag."""
+    return f"{way} {peer or 'anyone'}, {'any tag' if tag is None else f'tag {tag}'}"
 
 
 def calls_file(folder: Path, rank: int) -> Path:

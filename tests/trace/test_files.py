@@ -47,7 +47,7 @@ def test_any_file_of_a_trace_stands_for_its_folder(folder):
 @pytest.mark.parametrize(
     ("changes", "complaint"),
     [
-        ({"version": 3}, "version 3 of the trace format, and this pypilot reads up to version 2"),
+        ({"version": 4}, "version 4 of the trace format, and this pypilot reads up to version 3"),
         ({"format": "other"}, "is not part of a pypilot trace"),
         ({"graph": {"processes": ["MAIN"]}}, "is damaged: it lacks 'channels'"),
         ({"started": "noon"}, "is damaged"),

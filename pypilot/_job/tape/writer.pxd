@@ -22,7 +22,8 @@ cpdef long long answer_of(Call call) except? -2
 @cython.final
 cdef class Tape:
     cdef object _path, _rank, _lock, _window, _window_at, _bulk_size
-    cdef int _file, _bulk
+    cdef object _file
+    cdef int _bulk
     cdef Py_ssize_t _offset, _polls_at
     cdef long long _records, _records_with_polls, _polls
     cdef public long long pending_poll

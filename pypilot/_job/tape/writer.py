@@ -6,7 +6,6 @@ outlive the process. Two threads may write, so a record's place is taken with no
 
 import contextlib
 import json
-import mmap
 import os
 import threading
 from pathlib import Path
@@ -40,8 +39,7 @@ from pypilot._job.tape.format import (
 )
 from pypilot._protocol.envelopes import KIND_BITS, MEETING, RANK_BITS
 from pypilot._trace import format as trace_format
-from pypilot._trace.folder import make_way
-from pypilot._trace.record.writer import write_all
+from pypilot._trace.record.mapped_file import MappedFile, create, write_all
 from pypilot._transport.mailbox import Mailbox
 
 _HEAD_SIZE, _pack_head, _pack_sending = HEAD.size, HEAD.pack_into, SENDING.pack
@@ -81,7 +79,8 @@ class Tape:
         self._path = path
         self._rank = rank
         self._lock = threading.RLock()
-        self._file = self._bulk = -1
+        self._file: MappedFile | None = None
+        self._bulk = -1
         self._bulk_size = 0
         self._window: Any = None
         self._window_at = -WINDOW_SIZE
@@ -94,8 +93,8 @@ class Tape:
         self._polls_at = self._polls = 0
         opening = OPENING.pack(trace_format.TAPE_MAGIC, VERSION, False)
         try:
-            self._file = _create(path, opening)
-            self._bulk = _create(bulk_file(path), opening)
+            self._file = MappedFile(path, opening, STOPPED_AT)
+            self._bulk = create(bulk_file(path), opening)
             self._bulk_size = OPENING.size
         except (OSError, trace_format.TraceError) as error:
             self._stop(error)
@@ -104,7 +103,7 @@ class Tape:
 
     @property
     def is_on(self) -> bool:
-        return self._file >= 0
+        return self._file is not None
 
     def put(self, kind: int, small: int, number: int, payload: bytes) -> None:
         length = len(payload)
@@ -132,7 +131,7 @@ class Tape:
             self.put(POLLS, 0, 1, b"")
             self._records_with_polls, self._polls = self._records, 1
             self._polls_at = self._offset - _HEAD_SIZE
-        elif self._file >= 0:
+        elif self._file is not None:
             self._polls += 1
             check = check_of(self._records - 1, POLLS, 0, self._polls, 0)
             _pack_head(self._window, self._polls_at, POLLS, 0, 0, self._polls, check)
@@ -142,7 +141,7 @@ class Tape:
         start = self._bulk_size
         try:
             for view in views if self._bulk >= 0 else ():
-                write_all(self._bulk, view)  # type: ignore[arg-type]
+                write_all(self._bulk, view)
                 self._bulk_size += len(view)
         except OSError as error:
             self._stop(error)
@@ -150,24 +149,23 @@ class Tape:
 
     def close(self) -> None:
         with self._lock:
-            file, bulk, self._file, self._bulk = self._file, self._bulk, -1, -1
+            file, bulk, self._file, self._bulk = self._file, self._bulk, None, -1
             end, self._offset = self._window_at + self._offset, WINDOW_SIZE
-            for descriptor in (file, bulk):
-                with contextlib.suppress(OSError):
-                    if descriptor == file and end > 0:
-                        os.ftruncate(file, end)
-                    os.close(descriptor)
+            if file is not None:
+                if end > 0:
+                    file.cut_to(end)
+                file.close()
+            with contextlib.suppress(OSError):
+                os.close(bulk)
 
     def _advance(self) -> bool:
         with self._lock:
-            if self._file < 0:
+            if self._file is None:
                 return False
             self._offset, self._records_with_polls = WINDOW_SIZE, -1
             start = self._window_at + WINDOW_SIZE
             try:
-                end = os.lseek(self._file, 0, os.SEEK_END)
-                write_all(self._file, bytes(start + WINDOW_SIZE - end))
-                window = mmap.mmap(self._file, WINDOW_SIZE, offset=start)
+                window = self._file.window(start, WINDOW_SIZE)
             except OSError as error:
                 self._stop(error)
                 return False
@@ -179,21 +177,9 @@ class Tape:
             f"rank {self._rank} stops recording for replay in {self._path.parent}: {error}. The "
             "program carries on."
         )
-        with contextlib.suppress(OSError):
-            os.pwrite(self._file, b"\1", STOPPED_AT)
+        if self._file is not None:
+            self._file.mark_stopped()
         self.close()
-
-
-def _create(path: Path, opening: bytes) -> int:
-    make_way(path)
-    # It will hold the program's data.
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
-    try:
-        write_all(descriptor, opening)
-    except OSError:
-        os.close(descriptor)
-        raise
-    return descriptor
 
 
 class TapedMailbox(Mailbox):
@@ -239,9 +225,10 @@ class TapedCalls(Observer):
         self._sites: dict[tuple[Any, ...], int] = {}
 
     def begin(self, call: Call) -> None:
-        key = (*site_of(call), call.place) if call.place else site_of(call)
+        fmt = call.format if type(call.format) is str else ""
+        key = call.name, call.subject.site_key, fmt, call.place
         known = self._sites.get(key)
-        site = self._define(key) if known is None else known
+        site = self._define(call, key) if known is None else known
         self._mailbox.caller, self._mailbox.misses = get_ident(), 0
         if site % 2:
             self._tape.pending_poll = site // 2
@@ -257,12 +244,12 @@ class TapedCalls(Observer):
             self._tape.put_in_order(END, 0, answer, error)
         self._mailbox.caller = 0
 
-    def _define(self, key: tuple[Any, ...]) -> int:
-        name, subject, fmt = key[:3]
+    def _define(self, call: Call, key: tuple[Any, ...]) -> int:
+        name, subject, fmt = site_of(call)
         number = len(self._sites)
         self._tape.put(SITE, 0, number, described(name, subject, fmt))
-        if len(key) > 3:
-            self._tape.put(PLACE, 0, number, key[3])
+        if call.place:
+            self._tape.put(PLACE, 0, number, call.place)
         site = self._sites[key] = 2 * number + (name in trace_format.POLLS)
         return site
 

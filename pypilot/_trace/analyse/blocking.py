@@ -5,11 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pypilot._base.subject import QUEUE
 from pypilot._base.words import listed
 from pypilot._deadlock import causes
 from pypilot._trace.analyse.messages import Messages, calls_by_route
 from pypilot._trace.analyse.teams import Rounds
-from pypilot._trace.format import QUEUE, READS, SELECTS, TEAM, WRITES, Outcome, Site, Wait
+from pypilot._trace.format import (
+    ANYONE,
+    AWAITED,
+    EXPECTED,
+    READS,
+    SELECTS,
+    SENT,
+    WRITES,
+    Outcome,
+    Wait,
+)
 from pypilot._trace.read.model import NONE, Trace
 
 Peers = Mapping[int, tuple[int, ...]]  # for each process that waits
@@ -36,6 +47,10 @@ def takes_any(trace: Trace, process: int) -> bool:
     if (call := open_call(trace, process)) is None:
         return False
     site = trace.site_of(call)
+    if trace.is_on_team(site):
+        details = trace.details
+        own = details.written_by(call)
+        return bool(np.any((details.role[own] == EXPECTED) & (details.peer[own] == ANYONE)))
     return site.call in SELECTS or trace.kind_of(site) == QUEUE
 
 
@@ -47,8 +62,8 @@ def open_waits(trace: Trace, messages: Messages, rounds: Rounds) -> dict[int, tu
         if (call := open_call(trace, process)) is None or lane.state == "unrecorded":
             continue
         site = trace.site_of(call)
-        if trace.kind_of(site) == TEAM:
-            peers = _missing_members(trace, rounds, process, site)
+        if trace.is_on_team(site):
+            peers = _missing_members(trace, messages, rounds, call)
         elif trace.kind_of(site) == QUEUE:
             peers = set(trace.processes_of(site)) - {process}
             if site.call not in WRITES:
@@ -67,11 +82,23 @@ def open_waits(trace: Trace, messages: Messages, rounds: Rounds) -> dict[int, tu
     return waits
 
 
-def _missing_members(trace: Trace, rounds: Rounds, process: int, site: Site) -> set[int]:
-    assert site.bundle is not None
-    made = rounds.count(site.bundle, process)
-    met = trace.processes_of(site) if site.neighbours is None else site.neighbours
-    return {peer for peer in met if rounds.count(site.bundle, peer) < made}
+def _missing_members(trace: Trace, messages: Messages, rounds: Rounds, call: int) -> set[int]:
+    """Return who has yet to do their part in a team's call, or in the early ones that it awaits."""
+    details, process = trace.details, trace.calls.process
+    own, missing = details.written_by(call), set()
+    for begun in [call, *details.call[own][details.role[own] == AWAITED].tolist()]:
+        site, its = trace.site_of(begun), details.written_by(begun)
+        members = set(trace.processes_of(site))
+        if rounds.of_call[begun] != NONE:
+            present = process[rounds.of_call == rounds.of_call[begun]].tolist()
+            missing |= (members if site.neighbours is None else set(site.neighbours)) - {*present}
+            continue
+        for role, peer in zip(details.role[its].tolist(), details.peer[its].tolist(), strict=True):
+            if role == EXPECTED:
+                missing |= members - {int(process[call])} if peer == ANYONE else {peer}
+            elif role == SENT and np.all(messages.read[messages.write == begun] == NONE):
+                missing.add(peer)
+    return missing
 
 
 def _peer(trace: Trace, process: int, channel: int) -> int:
@@ -129,6 +156,8 @@ def describe(trace: Trace, wait: Wait) -> Blocked:
     if call is None:
         return Blocked(wait.process, None, wait.peers, (), sentence)
     site, wanted = trace.site_of(call), set(wait.peers)
-    sentence += f": {site.call} on '{trace.target_of(site)}' at {site.place}"
+    texts, index = trace.addresses
+    address = f" ({texts[index[call]]})" if index[call] else ""
+    sentence += f": {site.call}{address} on '{trace.target_of(site)}' at {site.place}"
     channels = [c for c in trace.channels_of(site) if _peer(trace, wait.process, c) in wanted]
     return Blocked(wait.process, call, wait.peers, tuple(channels), sentence)

@@ -20,7 +20,7 @@ _MOST_ROUNDS = 100
 def align(trace: Trace, messages: Messages, rounds: Rounds) -> None:
     calls = trace.calls
     paired = (messages.write != NONE) & (messages.read != NONE)
-    met = calls.outcome[rounds.waiter] == Outcome.DONE
+    met = (calls.outcome[rounds.waiter] == Outcome.DONE) & rounds.is_bound
     write = joined([messages.write[paired], rounds.awaited[met]])
     read = joined([messages.read[paired], rounds.waiter[met]])
     measured_ends = calls.end.copy()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pypilot._base.subject import QUEUE, TEAM_KINDS
 from pypilot._trace.analyse.blocking import Peers, open_waits
 from pypilot._trace.analyse.clocks import align
 from pypilot._trace.analyse.critical_path import CriticalPath, find_critical_path
@@ -18,10 +19,10 @@ from pypilot._trace.analyse.tasks import Tasks, find_tasks, task_findings
 from pypilot._trace.analyse.teams import Rounds, find_rounds
 from pypilot._trace.analyse.verdict import Ending, find_ending
 from pypilot._trace.analyse.waiting import Waiting, find_waiting
-from pypilot._trace.format import QUEUE, TEAM, Outcome, Place
+from pypilot._trace.format import Outcome, Place
 from pypilot._trace.read.files import read_trace
 from pypilot._trace.read.limits import LIMITS, Limits
-from pypilot._trace.read.model import NONE, Integers, Trace, groups, joined
+from pypilot._trace.read.model import NONE, Integers, Trace, groups
 
 VERSION = 1
 
@@ -71,7 +72,7 @@ def findings(analysis: Analysis) -> Row:
         ],
         "processes": [_process(analysis, rank, open_peers) for rank in range(len(trace.lanes))],
         "channels": [_channel(analysis, number) for number in range(len(trace.graph.channels))],
-        "teams": [_team(analysis, number) for number, kind in enumerate(kinds) if kind == TEAM],
+        "teams": _teams(analysis),
         "queues": [_queue(analysis, number) for number, kind in enumerate(kinds) if kind == QUEUE],
         "tasks": analysis.tasks and task_findings(trace, analysis.tasks),
         "longest_waits": _longest_waits(analysis, open_peers),
@@ -197,15 +198,27 @@ def _traffic(messages: Messages, route: int) -> Row:
     }
 
 
-def _team(analysis: Analysis, number: int) -> Row:
-    trace = analysis.trace
-    team, by_member = trace.graph.bundles[number], analysis.rounds.calls.get(number, {})
-    return {
-        "name": team.name,
-        "members": [trace.graph.processes[member] for member in team.members],
-        "calls": max(map(len, by_member.values()), default=0),
-        "bytes": int(trace.calls.size[joined([*by_member.values()])].sum()),
-    }
+def _teams(analysis: Analysis) -> list[Row]:
+    """A team's `calls` are its rounds. Its `bytes` are theirs, and those of the other messages."""
+    trace, messages, of_call = analysis.trace, analysis.messages, analysis.rounds.of_call
+    graph, made = trace.graph, np.flatnonzero(of_call != NONE)
+    bundle = trace.per_call(lambda site: site.bundle or 0, np.int64)[made]
+    one_of_each = np.unique(of_call[made], return_index=True)[1]
+    rounds = np.bincount(bundle[one_of_each], minlength=len(graph.bundles))
+    given = np.bincount(bundle, trace.calls.size[made], len(graph.bundles))
+    apart = np.where(np.append(of_call, NONE)[messages.write] == NONE, messages.size, 0)
+    return [
+        {
+            "name": team.name,
+            "kind": team.kind,
+            "members": [graph.processes[member] for member in team.members],
+            "calls": int(rounds[number]),
+            **_traffic(messages, len(graph.channels) + number),
+            "bytes": int(given[number] + apart[messages.on(len(graph.channels) + number)].sum()),
+        }
+        for number, team in enumerate(graph.bundles)
+        if team.kind in TEAM_KINDS
+    ]
 
 
 def _longest_waits(analysis: Analysis, open_peers: Peers) -> list[Row]:

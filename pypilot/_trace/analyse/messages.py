@@ -1,29 +1,42 @@
 """Pairs writes with reads.
 
 A channel keeps order, so its n-th write meets its n-th read. A read from a queue says which item it
-took.
+took. Messages by index keep order on each link: a team, sender, receiver and tag. There the n-th
+send to be begun meets the n-th receive to be begun, which is MPI's rule too.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from pypilot._trace.format import PREVIEW_SIZE, READS, WRITES, Outcome
+from pypilot._base.subject import TEAM
+from pypilot._trace.format import PREVIEW_SIZE, READS, RECEIVED, SENT, WRITES, Outcome
 from pypilot._trace.read.limits import Limits
-from pypilot._trace.read.model import NONE, Integers, Trace, groups, joined
+from pypilot._trace.read.model import (
+    NONE,
+    Integers,
+    Trace,
+    groups,
+    joined,
+    numbered,
+    places_among_equals,
+)
 
 _NO_CALLS = joined([])
 
 
 @dataclass
 class Messages:
-    """Columns with a row for each message, ordered by route and then as they were written."""
+    """Columns with a row for each message, ordered by route, by link and as they were written."""
 
-    route: Integers  # a channel, or the number of channels plus a queue's place among the bundles
+    route: Integers  # a channel, or the number of channels plus a bundle's place among the bundles
     write: Integers  # a call, or NONE if the writer's trace stops before it
     read: Integers  # a call, or NONE if it was not read
+    posted: Integers  # the call that began the read, which `read` may only have completed
     size: Integers
     bounds: Integers  # route r has the rows from bounds[r] to before bounds[r + 1]
+    # The same for each message of a channel or a team's link, which hold only so many unread.
+    link: Integers
 
     def __len__(self) -> int:
         return len(self.route)
@@ -51,9 +64,9 @@ def match(trace: Trace, limits: Limits) -> Messages:
     moved = (outcome == Outcome.DONE) | (outcome == Outcome.REFUSED)
     writes, reads = [], []
     tried = zip(calls_by_route(trace, WRITES), calls_by_route(trace, READS), strict=True)
-    for route, (tried_writes, tried_reads) in enumerate(tried):
+    for number, (tried_writes, tried_reads) in enumerate(tried):
         read = tried_reads[moved[tried_reads]]
-        if route >= len(trace.graph.channels):
+        if number >= len(trace.graph.channels):
             read = _by_item(trace, read, len(tried_writes))
         written = tried_writes[moved[tried_writes]]
         if len(read) > len(written):
@@ -62,15 +75,42 @@ def match(trace: Trace, limits: Limits) -> Messages:
         count = max(len(written), len(read))
         writes.append(_padded(written, count))
         reads.append(_padded(read, count))
-    counts = np.array([len(written) for written in writes], np.int64)
+    route = np.repeat(np.arange(len(writes)), [len(written) for written in writes])
     write, read = joined(writes), joined(reads)
-    return Messages(
-        route=np.repeat(np.arange(len(counts)), counts),
-        write=write,
-        read=read,
-        size=_sizes(trace, write, read),
-        bounds=np.concatenate([[0], np.cumsum(counts)]),
-    )
+    link = np.where(route < len(trace.graph.channels), route, NONE)
+    declared = route, write, read, read, _sizes(trace, write, read), link
+    columns = [joined([*pair]) for pair in zip(declared, _by_index(trace), strict=True)]
+    limits.check("messages", len(columns[0]))
+    order = np.argsort(columns[0], kind="stable")
+    route, write, read, posted, size, link = (column[order] for column in columns)
+    bounds = np.searchsorted(route, np.arange(len(writes) + 1))
+    return Messages(route, write, read, posted, size, bounds, link)
+
+
+def _by_index(trace: Trace) -> tuple[Integers, ...]:
+    """Return the route, write, read, posted, size and link of the messages on teams."""
+    calls, details, first_route = trace.calls, trace.details, len(trace.graph.channels)
+    bundle = trace.per_call(lambda site: site.bundle or 0, np.int64)[details.call]
+    has_left = ~np.isin(calls.outcome[details.call], (Outcome.FAILED, Outcome.NOTHING))
+    moved = ((details.role == SENT) & has_left) | (details.role == RECEIVED)
+    rows = np.flatnonzero(moved & ~np.isin(bundle, list(trace.untracked)))
+    rows = rows[np.argsort(details.call[rows], kind="stable")]
+    call, peer, bundle = details.call[rows], details.peer[rows], bundle[rows]
+    sent, own = details.role[rows] == SENT, calls.process[call]
+    ends = np.where(sent, own, peer), np.where(sent, peer, own)
+    link, _ = numbered(bundle, details.team[rows], *ends, details.tag[rows])
+    message, firsts = numbered(link, places_among_equals(link, details.role[rows]))
+
+    write, read, posted = np.full((3, len(firsts)), NONE)
+    write[message[sent]], posted[message[~sent]] = call[sent], call[~sent]
+    read[message[~sent]] = details.by[rows[~sent]]
+    size = np.where(write == NONE, 0, calls.size[write])
+    for side in (~sent, sent):
+        known = side & (details.size[rows] >= 0)
+        size[message[known]] = details.size[rows[known]]
+    has_window = np.array([one.kind == TEAM for one in trace.graph.bundles], bool)[bundle[firsts]]
+    link = np.where(has_window, first_route + link[firsts], NONE)
+    return first_route + bundle[firsts], write, read, posted, size, link
 
 
 def _by_item(trace: Trace, reads: Integers, sent: int) -> Integers:

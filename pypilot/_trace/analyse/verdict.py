@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 
 from pypilot._base.units import format_duration
 from pypilot._base.words import counted, listed
-from pypilot._deadlock.report import advice_in
 from pypilot._trace.analyse.blocking import (
     Blocked,
     Peers,
@@ -161,5 +160,5 @@ def _deadlock(trace: Trace, verdict: Deadlock) -> Ending:
         (*circling, *sorted(gone)),
         cycles,
         [describe(trace, Wait(process, peers[process])) for process in order],
-        advice=advice_in(verdict.report),
+        advice=verdict.advice,
     )

@@ -10,11 +10,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pypilot._base.subject import COMMUNICATOR
 from pypilot._format.layout import SMALL_LIMIT
 from pypilot._protocol.envelopes import MEETING_SIZE, WINDOW
 from pypilot._trace.analyse.messages import Messages, calls_by_route
 from pypilot._trace.analyse.teams import Rounds
-from pypilot._trace.format import EARLY_WRITES, END_WRITE, POLLS, READS, SELECTS, Outcome
+from pypilot._trace.format import (
+    ANYONE,
+    EARLY_WRITES,
+    END_WRITE,
+    EXPECTED,
+    READS,
+    SELECTS,
+    Outcome,
+)
 from pypilot._trace.read.model import NONE, Flags, Integers, Trace, groups, joined
 
 # Room is handed back in batches, so a writer can be held with fewer than a window unread.
@@ -42,6 +51,7 @@ def find_waiting(trace: Trace, messages: Messages, rounds: Rounds) -> Waiting:
         (rounds.waiter, rounds.awaited),
         *_full_queues(trace, messages),
         _selections(trace, messages),
+        _probes(trace, messages),
         _closures(trace),
     ]
     cause = _last_to_come(trace, since, pairs)
@@ -55,7 +65,7 @@ def find_waiting(trace: Trace, messages: Messages, rounds: Rounds) -> Waiting:
     throughout[ending[(unread >= WINDOW) | ((unread >= _MAYBE_FULL) & met_reader)]] = True
     until = np.where(cause == NONE, calls.start, np.maximum(calls.start, calls.start[cause]))
     time = np.where(throughout, calls.end, until) - calls.start
-    time[trace.per_call(lambda site: site.call in POLLS, bool)] = 0
+    time[trace.per_call(lambda site: site.is_poll, bool)] = 0
     return Waiting(cause, time)
 
 
@@ -92,7 +102,7 @@ def _trying_since(trace: Trace) -> Integers:
     retry[1:] = (calls.outcome[:-1] == Outcome.NOTHING) & (calls.process[1:] == calls.process[:-1])
     first_try = np.maximum.accumulate(np.where(retry, 0, np.arange(len(calls))))
     # One try that finds nothing and then a plain read is not a loop that waits.
-    looks = trace.per_call(lambda site: site.call in SELECTS, bool)
+    looks = trace.per_call(lambda site: site.call in SELECTS or site.is_poll, bool)
     repeats = looks | (calls.site == calls.site[first_try])
     return np.where(repeats, calls.start[first_try], calls.start)
 
@@ -110,7 +120,8 @@ def _unread_before(trace: Trace, messages: Messages) -> Integers:
 def _ends_of_writes(trace: Trace, messages: Messages) -> Integers:
     """Return, for each message, the call that completes its write."""
     is_early = trace.per_call(lambda site: site.call in EARLY_WRITES, bool)
-    ending = messages.write.copy()
+    completer = np.append(trace.completers(), NONE)[messages.write]
+    ending = np.where(completer == NONE, messages.write, completer)
     for route, ends in enumerate(calls_by_route(trace, frozenset({END_WRITE}))):
         if len(ends):
             write = ending[messages.on(route)]
@@ -134,7 +145,7 @@ def _full_queues(trace: Trace, messages: Messages) -> Iterator[Pairs]:
 def _holders_of_writes(trace: Trace, messages: Messages, unread: Integers) -> Integers:
     """Return for a large message its read, and for one to a full channel what made room."""
     calls = trace.calls
-    peer = np.where(_is_large(trace, messages), messages.read, NONE)
+    peer = np.where(_is_large(trace, messages) | _may_wait(trace, messages), messages.posted, NONE)
     for rows, write, read in _busy_channels(trace, messages):
         last_read = np.searchsorted(calls.start[read], calls.end[write], side="right") - 1
         peer[rows] = np.where(
@@ -144,15 +155,21 @@ def _holders_of_writes(trace: Trace, messages: Messages, unread: Integers) -> In
 
 
 def _is_large(trace: Trace, messages: Messages) -> Flags:
-    on_channel = messages.route < len(trace.graph.channels)
-    return ((messages.size > SMALL_LIMIT) | trace.manifest.synchronous) & on_channel
+    return ((messages.size > SMALL_LIMIT) | trace.manifest.synchronous) & (messages.link != NONE)
+
+
+def _may_wait(trace: Trace, messages: Messages) -> Flags:
+    """Return which messages are a communicator's. MPI may hold any send until it is received."""
+    kinds = [""] * len(trace.graph.channels) + [bundle.kind for bundle in trace.graph.bundles]
+    may_wait: Flags = np.array([kind == COMMUNICATOR for kind in kinds], bool)[messages.route]
+    return may_wait
 
 
 def _busy_channels(trace: Trace, messages: Messages) -> Iterator[tuple[slice, Integers, Integers]]:
-    """Yield the rows, writes and reads of each channel that had enough messages to fill it."""
-    counts = np.diff(messages.bounds)[: len(trace.graph.channels)]
-    for channel in np.flatnonzero(counts > WINDOW).tolist():
-        rows = messages.on(channel)
+    """Yield the rows, writes and reads of each channel or link that may have been full."""
+    links, firsts, counts = np.unique(messages.link, return_index=True, return_counts=True)
+    for link in np.flatnonzero((counts > WINDOW) & (links != NONE)).tolist():
+        rows = slice(int(firsts[link]), int(firsts[link] + counts[link]))
         read = messages.read[rows]
         yield rows, messages.write[rows], read[read != NONE]
 
@@ -174,6 +191,25 @@ def _selections(trace: Trace, messages: Messages) -> Pairs:
             write = np.append(messages.write[messages.on(channel)], NONE)
             peer[rows] = write[np.searchsorted(read[read != NONE], found[rows])]
     return found, peer
+
+
+def _probes(trace: Trace, messages: Messages) -> Pairs:
+    """Pair each call on a team that only saw a message with the send of the next one taken."""
+    calls, details = trace.calls, trace.details
+    looks = (details.role == EXPECTED) & (calls.outcome[details.call] == Outcome.DONE)
+    looks &= ~np.isin(details.call, messages.posted)
+    probe, source = details.call[looks], details.peer[looks]
+    taken = np.flatnonzero((messages.posted != NONE) & (messages.write != NONE))
+    if not len(probe) or not len(taken):
+        return probe[:0], probe[:0]
+    taken = taken[np.argsort(messages.posted[taken])]
+    following = taken[np.searchsorted(messages.posted[taken], probe).clip(max=len(taken) - 1)]
+    posted, write = messages.posted[following], messages.write[following]
+    bundle = trace.per_call(lambda site: site.bundle or 0, np.int64)[probe]
+    fits = (posted > probe) & (calls.process[posted] == calls.process[probe])
+    fits &= messages.route[following] == len(trace.graph.channels) + bundle
+    fits &= (source == ANYONE) | (source == calls.process[write])
+    return probe[fits], write[fits]
 
 
 def _closures(trace: Trace) -> Pairs:

@@ -7,7 +7,7 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,7 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pypilot._base import lease
+from pypilot._base.subject import TEAM_KINDS
 from pypilot._base.words import listed
+from pypilot._deadlock.report import advice_in
 from pypilot._trace.folder import earlier_traces
 from pypilot._trace.format import (
     CRASH_AT,
@@ -30,6 +32,7 @@ from pypilot._trace.format import (
     RECORD_SIZE,
     STATUS_AT,
     VERSION,
+    Bundle,
     Manifest,
     Outcome,
     Site,
@@ -39,8 +42,20 @@ from pypilot._trace.format import (
 )
 from pypilot._trace.read import json_fields
 from pypilot._trace.read.attempts import ENTRY_TYPES, Dispatch
+from pypilot._trace.read.details import DETAIL, addresses, join_details, sound_details
 from pypilot._trace.read.limits import LIMITS, Limits
-from pypilot._trace.read.model import Calls, Deadlock, Failure, Lane, Remark, Trace, joined
+from pypilot._trace.read.model import (
+    NONE,
+    Calls,
+    Deadlock,
+    Details,
+    Failure,
+    Flags,
+    Lane,
+    Remark,
+    Trace,
+    joined,
+)
 from pypilot._trace.read.silent_failures import add_silent_failures
 
 RECORD = np.dtype(
@@ -64,7 +79,12 @@ class _Rank:
     lane: Lane = field(default_factory=Lane)
     zero: int = 0
     records: NDArray[np.void] = field(default_factory=lambda: np.empty(0, RECORD))
+    details: NDArray[np.void] = field(default_factory=lambda: np.empty(0, DETAIL))
+    is_call: Flags = field(default_factory=lambda: np.empty(0, bool))  # for each record in its file
     sites: list[Site] = field(default_factory=list)
+    bundles: list[Bundle] = field(default_factory=list)  # the graph's, and then its own teams
+    untracked: set[int] = field(default_factory=set)
+    tags: dict[int, str] = field(default_factory=dict)
     notes: list[Remark] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     deadlock: Deadlock | None = None
@@ -89,6 +109,8 @@ def read_trace(path: Path, limits: Limits = LIMITS) -> Trace:
         ranks = [_read_rank(folder, manifest, number, is_live) for number in numbers]
     except OSError as error:
         raise TraceError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    manifest = _with_teams(manifest, ranks)
+    limits.check("channels", len(manifest.graph.channels) + len(manifest.graph.bundles))
     dispatches = [rank.dispatch for rank in ranks if rank.dispatch]
     deadlocks = [rank.deadlock for rank in ranks if rank.deadlock]
     trace = Trace(
@@ -96,6 +118,9 @@ def read_trace(path: Path, limits: Limits = LIMITS) -> Trace:
         lanes=[rank.lane for rank in ranks],
         sites=[site for rank in ranks for site in rank.sites],
         calls=_join_calls(ranks),
+        details=_join_details(ranks),
+        tags={code: text for rank in ranks for code, text in rank.tags.items()},
+        untracked={bundle for rank in ranks for bundle in rank.untracked},
         notes=sorted((n for rank in ranks for n in rank.notes), key=lambda note: note.time),
         failures=sorted((f for rank in ranks for f in rank.failures), key=lambda f: f.time),
         deadlock=min(deadlocks, key=lambda deadlock: deadlock.time, default=None),
@@ -107,10 +132,29 @@ def read_trace(path: Path, limits: Limits = LIMITS) -> Trace:
         has_unread_input=any(dispatch.has_unread_input for dispatch in dispatches),
         cpu_readings=[reading for dispatch in dispatches for reading in dispatch.readings],
     )
+    trace.addresses = addresses(trace)
     if not trace.deadlock:
         add_silent_failures(trace, [r.crash for r in ranks], [r.status for r in ranks])
     _end_lanes(trace)
     return trace
+
+
+def _with_teams(manifest: Manifest, ranks: list[_Rank]) -> Manifest:
+    """Add the teams that the ranks have declared to the graph, and give all ranks its numbers."""
+    declared = manifest.graph.bundles
+    teams: dict[Bundle, int] = {}
+    for rank in ranks:
+        own = rank.bundles[len(declared) :]
+        numbers = {
+            number: teams.setdefault(team, len(declared) + len(teams))
+            for number, team in enumerate(own, len(declared))
+        }
+        rank.sites = [
+            replace(site, bundle=numbers[site.bundle]) if site.bundle in numbers else site
+            for site in rank.sites
+        ]
+        rank.untracked = {numbers.get(number, number) for number in rank.untracked}
+    return replace(manifest, graph=replace(manifest.graph, bundles=(*declared, *teams)))
 
 
 def _check_size(folder: Path, manifest: Manifest, limits: Limits) -> None:
@@ -191,7 +235,7 @@ def _read_rank(folder: Path, manifest: Manifest, number: int, is_live: bool) -> 
     _check_version(path, version)
 
     rank = _Rank(Lane(state="running" if running else "ended"), crash=data[CRASH_AT])
-    rank.status = data[STATUS_AT]
+    rank.status, rank.bundles = data[STATUS_AT], list(manifest.graph.bundles)
     # A site is written before its first call, so in this order every call finds its site.
     with entries_file(folder, number).open("rb") as file:
         lives_on = _is_locked(file)
@@ -237,9 +281,14 @@ def _read_entries(rank: _Rank, lines: Iterator[bytes], manifest: Manifest, numbe
 def _read_entry(rank: _Rank, entry: json_fields.Fields, manifest: Manifest, number: int) -> None:
     kind, lane = entry["type"], rank.lane
     if kind == "site":
-        rank.sites.append(json_fields.site(entry, manifest.graph))
-        return
-    if kind == "left":
+        rank.sites.append(json_fields.site(entry, manifest.graph, rank.bundles))
+    elif kind == "team":
+        rank.bundles.append(json_fields.team(entry, manifest.graph))
+    elif kind == "tag":
+        rank.tags[json_fields.whole(entry["code"])] = json_fields.text(entry["text"])
+    elif kind == "lost_track":
+        rank.untracked.add(json_fields.index(entry["bundle"], len(rank.bundles)))
+    elif kind == "left":
         lane.has_vanished = False
     if kind not in ("started", "finished", "note", "failed", "deadlock", *ENTRY_TYPES):
         return
@@ -254,7 +303,9 @@ def _read_entry(rank: _Rank, entry: json_fields.Fields, manifest: Manifest, numb
         lane.state = "failed" if lane.state == "failed" else "finished"
     elif kind == "deadlock":
         waits = tuple(json_fields.wait(wait, manifest.graph) for wait in entry["waits"])
-        rank.deadlock = Deadlock(moment, json_fields.text(entry["text"]), waits)
+        report = json_fields.text(entry["text"])
+        advice = json_fields.text(entry["advice"]) if "advice" in entry else advice_in(report)
+        rank.deadlock = Deadlock(moment, report, advice, waits)
         return
     else:
         remark = (
@@ -274,27 +325,31 @@ def _read_entry(rank: _Rank, entry: json_fields.Fields, manifest: Manifest, numb
 
 def _keep_sound_records(rank: _Rank, records: NDArray[np.void], manifest: Manifest) -> None:
     site, start, outcome = records["site"], records["start"] - rank.zero, records["outcome"]
-    choices = [0] + [
-        1 if s.bundle is None else max(1, len(manifest.graph.bundles[s.bundle].channels))
-        for s in rank.sites
-    ]
+    bundles = [None if s.bundle is None else rank.bundles[s.bundle] for s in rank.sites]
+    choices = [0] + [max(1, len(bundle.channels)) if bundle else 1 for bundle in bundles]
+    on_team = [False] + [bool(bundle and bundle.kind in TEAM_KINDS) for bundle in bundles]
     known = np.where(site <= len(rank.sites), site, 0)
-    sound = (known > 0) & (abs(start) < _TEN_YEARS) & (records["end"] - rank.zero < _TEN_YEARS)
-    sound &= (outcome >= Outcome.REFUSED) & (outcome < np.array(choices)[known])
-    sound &= records["size"] >= 0
-    sound[1:] &= start[1:] >= start[:-1]
+    is_call = (known > 0) & (abs(start) < _TEN_YEARS) & (records["end"] - rank.zero < _TEN_YEARS)
+    is_call &= (outcome >= Outcome.REFUSED) & (outcome < np.array(choices)[known])
+    is_call &= records["size"] >= 0
+    at = np.flatnonzero(is_call)
+    is_call[at[1:]] = start[at[1:]] >= start[at[:-1]]
+    is_detail = sound_details(records, np.array(on_team)[known], len(manifest.graph.processes))
+    sound = is_call | is_detail
     count = len(records) if sound.all() else int(sound.argmin())
-    rank.records = _without_intruders(records[:count])
+    is_call[count:] = is_detail[count:] = False
+    # These are a second thread's calls, which were refused during the first one's call.
+    busy_until = np.maximum.accumulate(np.where(is_call, records["end"], np.iinfo(np.int64).min))
+    is_call[1:] &= (outcome[1:] != Outcome.FAILED) | (records["start"][1:] >= busy_until[:-1])
+    rank.records = records if is_call.all() else records[is_call]
+    rank.details, rank.is_call = records.view(DETAIL)[is_detail], is_call
     if site[count:].any() or count < rank.promised:
         rank.problem = rank.problem or "files are cut off or damaged"
 
 
-def _without_intruders(records: NDArray[np.void]) -> NDArray[np.void]:
-    """Leave out the calls of a second thread that were refused during the first one's call."""
-    intrudes = records["outcome"] == Outcome.FAILED
-    intrudes[1:] &= records["start"][1:] < np.maximum.accumulate(records["end"])[:-1]
-    intrudes[:1] = False
-    return records[~intrudes] if intrudes.any() else records
+def _join_details(ranks: list[_Rank]) -> Details:
+    rows = (np.where(r.is_call, r.lane.first + np.cumsum(r.is_call) - 1, NONE) for r in ranks)
+    return join_details(list(zip((rank.details for rank in ranks), rows, strict=True)))
 
 
 def _join_calls(ranks: list[_Rank]) -> Calls:
@@ -345,4 +400,8 @@ def _warnings(manifest: Manifest, ranks: list[_Rank]) -> list[str]:
     for name, rank in zip(manifest.graph.processes, ranks, strict=True):
         if rank.problem:
             names.setdefault(rank.problem, []).append(name)
-    return [f"The trace is incomplete for {listed(who)}: {why}." for why, who in names.items()]
+    lines = [f"The trace is incomplete for {listed(who)}: {why}." for why, who in names.items()]
+    if teams := sorted({manifest.graph.bundles[n].name for rank in ranks for n in rank.untracked}):
+        which = listed([repr(name) for name in teams])
+        lines.append(f"No messages are shown on {which}, since some of them were not recorded.")
+    return lines

@@ -1,14 +1,15 @@
 """Builds the format's records from JSON, refusing whatever does not fit them."""
 
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from pypilot._base.subject import TEAM_KINDS
 from pypilot._trace.format import (
     BUNDLE_KINDS,
     CALLS,
+    POLLS,
     PREVIEW_SIZE,
-    TEAM,
     Bundle,
     Channel,
     Graph,
@@ -58,10 +59,17 @@ def manifest(fields: Fields) -> Manifest:
     )
 
 
-def site(fields: Fields, graph: Graph) -> Site:
+def team(fields: Fields, graph: Graph) -> Bundle:
+    members = _ranks(fields["members"], len(graph.processes))
+    kind = TEAM_KINDS[TEAM_KINDS.index(fields["kind"])]
+    return Bundle(text(fields["name"]), kind, members[index(0, len(members))], (), members)
+
+
+def site(fields: Fields, graph: Graph, bundles: Sequence[Bundle]) -> Site:
+    """`bundles` are the graph's, and then the teams that the site's rank has declared."""
     call, channel, bundle = fields["call"], fields["channel"], fields["bundle"]
     numbers = text(fields["numbers"])
-    on_team = bundle is not None and graph.bundles[index(bundle, len(graph.bundles))].kind == TEAM
+    on_team = bundle is not None and bundles[index(bundle, len(bundles))].kind in TEAM_KINDS
     neighbours = fields.get("neighbours")
     if not (on_team or call in CALLS) or (channel is None) == (bundle is None):
         raise ValueError(f"{call!r} is not a call on one channel or bundle")
@@ -75,6 +83,9 @@ def site(fields: Fields, graph: Graph) -> Site:
         place=place(fields["place"]),
         numbers=numbers,
         neighbours=None if neighbours is None else _ranks(neighbours, len(graph.processes)),
+        is_poll=bool(fields.get("is_poll", call in POLLS)),
+        is_collective=on_team and bool(fields.get("is_collective", True)),
+        is_early=bool(fields.get("is_early")),
     )
 
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pypilot._trace.format import QUEUE, Graph, Manifest, Place, Site, Wait
+from pypilot._base.subject import QUEUE, TEAM_KINDS
+from pypilot._trace.format import AWAITED, Graph, Manifest, Outcome, Place, Site, Wait
 
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -32,6 +33,22 @@ class Calls:
 
 
 @dataclass
+class Details:
+    """Columns with a row for each detail of a call on a team, in the order of the calls `by`."""
+
+    role: Integers
+    call: Integers
+    by: Integers  # the call that wrote it: `call` itself, or one that completes that
+    team: Integers  # tells apart the teams that share a bundle
+    peer: Integers
+    tag: Integers
+    size: Integers
+
+    def written_by(self, call: int) -> slice:
+        return slice(*np.searchsorted(self.by, [call, call + 1]).tolist())
+
+
+@dataclass
 class Remark:
     process: int
     time: int
@@ -49,6 +66,7 @@ class Failure(Remark):
 class Deadlock:
     time: int
     report: str
+    advice: str
     waits: tuple[Wait, ...]
 
 
@@ -98,6 +116,9 @@ class Trace:
     lanes: list[Lane]
     sites: list[Site]
     calls: Calls
+    details: Details
+    tags: dict[int, str]  # the text of each that is not its own code
+    untracked: set[int]  # the teams whose messages cannot be paired
     notes: list[Remark] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     deadlock: Deadlock | None = None
@@ -109,6 +130,8 @@ class Trace:
     tasks_not_run: int = 0
     has_unread_input: bool = False  # so there may have been more tasks
     cpu_readings: list[CpuReading] = field(default_factory=list)
+    # Texts such as "to P1, tag 3", the empty one first, and each call's index among them.
+    addresses: tuple[list[str], Integers] = field(init=False)
 
     @property
     def graph(self) -> Graph:
@@ -135,6 +158,16 @@ class Trace:
         """Return the kind of bundle that a site's call is made on, or "channel"."""
         return "channel" if site.bundle is None else self.graph.bundles[site.bundle].kind
 
+    def is_on_team(self, site: Site) -> bool:
+        return self.kind_of(site) in TEAM_KINDS
+
+    def completers(self) -> Integers:
+        """Return, for each early call on a team, the call that waited for it, or NONE."""
+        details, found = self.details, np.full(len(self.calls), NONE)
+        awaited = (details.role == AWAITED) & (self.calls.outcome[details.by] != Outcome.NOTHING)
+        found[details.call[awaited]] = details.by[awaited]
+        return found
+
     def routes_of(self, site: Site) -> tuple[int, ...]:
         """A route is what messages travel by. The channels come first, and then the bundles."""
         if site.bundle is not None and self.kind_of(site) == QUEUE:
@@ -159,6 +192,26 @@ def groups(keys: Integers) -> Iterator[tuple[int, Integers]]:
     order = np.argsort(keys, kind="stable")
     distinct, firsts = np.unique(keys[order], return_index=True)
     return zip(distinct.tolist(), np.split(order, firsts[1:]), strict=False)
+
+
+def numbered(*columns: Integers) -> tuple[Integers, Integers]:
+    """Return each row's place among the distinct rows in order, and the first row with each."""
+    order = np.lexsort(columns[::-1])
+    is_new = np.arange(len(order)) == 0
+    for column in columns:
+        is_new[1:] |= column[order[1:]] != column[order[:-1]]
+    numbers = np.empty(len(order), np.int64)
+    numbers[order] = np.cumsum(is_new) - 1
+    return numbers, order[is_new]
+
+
+def places_among_equals(*columns: Integers) -> Integers:
+    """Return, for each row, how many equal ones come before it."""
+    numbers, _ = numbered(*columns)
+    order, counts = np.argsort(numbers, kind="stable"), np.bincount(numbers)
+    places = np.empty(len(order), np.int64)
+    places[order] = np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return places
 
 
 def joined(parts: list[Integers]) -> Integers:

@@ -4,7 +4,8 @@ import struct
 
 import numpy as np
 
-from pypilot._trace.format import POLLS, PREVIEW_SIZE, QUEUE, READS, REPEATS, Outcome
+from pypilot._base.subject import QUEUE
+from pypilot._trace.format import PREVIEW_SIZE, READS, REPEATS, Outcome
 from pypilot._trace.previews import text_of
 from pypilot._trace.read.model import Integers, Trace, groups
 
@@ -18,10 +19,10 @@ def preview_texts(trace: Trace) -> tuple[list[str], Integers]:
         site = trace.sites[number]
         if trace.kind_of(site) == QUEUE and site.call in READS:
             continue
-        if site.call in POLLS:
+        if site.is_poll:
             rows = rows[calls.outcome[rows] == Outcome.NOTHING]
         raw = calls.preview[rows].tobytes()
-        if site.call in POLLS:
+        if site.is_poll:
             padded = f"{REPEATS.format}{PREVIEW_SIZE - REPEATS.size}x"
             found = [_repeats(count) for count, _ in struct.iter_unpack(padded, raw)]
         elif site.numbers:
@@ -39,9 +40,7 @@ def preview_texts(trace: Trace) -> tuple[list[str], Integers]:
 def polling_times(trace: Trace) -> Integers:
     """Return, for each poll that found nothing, how long it went on being repeated."""
     calls = trace.calls
-    polls = trace.per_call(lambda site: site.call in POLLS, bool) & (
-        calls.outcome == Outcome.NOTHING
-    )
+    polls = trace.per_call(lambda site: site.is_poll, bool) & (calls.outcome == Outcome.NOTHING)
     times = np.zeros(len(calls), np.int64)
     times[polls] = calls.preview[polls].view("<i8").reshape(-1, PREVIEW_SIZE // 8)[:, 1]
     return np.clip(times, 0, trace.duration)

@@ -7,18 +7,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from time import perf_counter_ns as clock
 
-from pypilot._api.observer import Call, Observer
+from pypilot._api.context import Context
+from pypilot._api.observer import Call, Observer, Tag
 from pypilot._base.failure import Failure
+from pypilot._base.quoting import shown
 from pypilot._base.stderr import warn
 from pypilot._base.words import printable
 from pypilot._deadlock.analysis import Snapshot
 from pypilot._trace.folder import RUN, boundary_at, open_private
-from pypilot._trace.format import POLLS, TraceError
+from pypilot._trace.format import TraceError, address
 from pypilot._trace.previews import describe_all
 from pypilot._trace.record.locks import hold_for_append
+from pypilot._trace.record.mapped_file import write_all
 from pypilot._trace.record.places import users_frame
-from pypilot._trace.record.sites import gives_values
-from pypilot._trace.record.writer import write_all
+from pypilot._trace.record.sites import gives_values, is_poll
 
 _OPENING = b"# pypilot call log"
 _HEADING = _OPENING + b", version 1\n# seconds\tprocess\tevent\ton\tat\tformat\ttext\n"
@@ -40,12 +42,11 @@ def begin_log(path: Path) -> None:
 
 
 class CallLog(Observer):
-    def __init__(
-        self, path: Path, process: str, zero: int, across_hosts: bool, logs_calls: bool
-    ) -> None:
-        self._logs_calls = logs_calls
+    def __init__(self, path: Path, context: Context, zero: int, across_hosts: bool) -> None:
+        self._logs_calls = context.options.call_log
         self._path = path
-        self._process = process
+        self._name_of = context.graph.name_of
+        self._process = self._name_of(context.rank)
         self._zero = zero
         self._across_hosts = across_hosts
         self._fruitless: set[tuple[str, str]] = set()
@@ -57,13 +58,23 @@ class CallLog(Observer):
             self._stop(error)
 
     def begin(self, call: Call) -> None:
-        if self._logs_calls and call.name not in POLLS:
+        if self._logs_calls and not is_poll(call):
             fmt = call.format if isinstance(call.format, str) else ""
             values = describe_all(call.arguments) if gives_values(call) else ""
-            self.write(call.name, call.subject.name, _here(), fmt, values)
+            ends = [self._address("to", *sent[:2]) for sent in call.sends if not call.is_collective]
+            ends += [self._address("from", *call.expects)] if call.expects else []
+            text = "; ".join(filter(None, [*ends, values]))
+            self.write(call.name, call.subject.name, _here(), fmt, text)
 
     def end(self, call: Call, token: None) -> None:
-        if not self._logs_calls or call.name not in POLLS or call.error is not None:
+        if not self._logs_calls or call.error is not None:
+            return
+        for begun in (call, *call.completes):
+            for peer, tag, _ in begun.received if begun.expects else ():
+                if (peer, tag) != begun.expects:
+                    text = self._address("from", peer, tag)
+                    self.write("received", begun.subject.name, _here(), text=text)
+        if not is_poll(call):
             return
         found, poll = call.result, (call.subject.name, _here())
         if found is not None and found is not False:
@@ -104,6 +115,10 @@ class CallLog(Observer):
         if file is not None:
             with contextlib.suppress(OSError):
                 os.close(file)
+
+    def _address(self, way: str, peer: int | None, tag: Tag) -> str:
+        name = None if peer is None else self._name_of(peer)
+        return address(way, name, None if tag is None else shown(tag))
 
     def _lock(self, file: int, is_held: bool) -> None:
         if self._across_hosts:

@@ -11,14 +11,14 @@ cdef object _current_frame
 @cython.final
 cdef class _Recent:
     cdef object code, name, format
-    cdef bint is_poll, is_write, has_one_term
+    cdef bint is_poll, is_write, is_on_team, has_one_term
     cdef bytes codes
     cdef unsigned int number
 
 
 cdef class CallRecords(Observer):
     cdef readonly object writer
-    cdef object _sites, _count_after_last_poll
+    cdef object _sites, _details, _count_after_last_poll
     cdef dict _recent, _fruitless
 
     @cython.locals(site=_Recent, offset=Py_ssize_t, values=tuple)

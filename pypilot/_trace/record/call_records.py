@@ -5,6 +5,7 @@ from time import perf_counter_ns as clock
 from types import CodeType
 from typing import Any
 
+from pypilot._api.graph import BundleSpec
 from pypilot._api.observer import Call, Observer
 from pypilot._base.errors import ChannelClosed
 from pypilot._trace.format import (
@@ -17,6 +18,7 @@ from pypilot._trace.format import (
     Outcome,
 )
 from pypilot._trace.previews import preview_of
+from pypilot._trace.record.details import Details
 from pypilot._trace.record.places import is_library, users_frame
 from pypilot._trace.record.sites import KnownSite, Sites, is_on_team
 from pypilot._trace.record.stamps import Window, stamp_begin, stamp_end, stamp_numbers
@@ -32,13 +34,15 @@ class _Recent:
         self.code = code
         self.name, self.format, self.number = site.name, site.format, site.number
         self.is_poll, self.is_write = site.is_poll, site.is_write
+        self.is_on_team = site.is_on_team
         self.has_one_term, self.codes = site.has_one_term, site.codes.encode()
 
 
 class CallRecords(Observer):
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: Writer, bundles: int) -> None:
         self.writer = writer
-        self._sites = Sites(writer)
+        self._sites = Sites(writer, bundles)
+        self._details = Details(writer)
         # For each subject and place in the bytecode.
         self._recent: dict[tuple[object, int], _Recent] = {}
         # While no poll finds anything, each site has one record, which counts its repeats.
@@ -69,14 +73,16 @@ class CallRecords(Observer):
             except Exception:
                 as_text = self._sites.find(call, users_frame(_current_frame()), as_text=True)
                 stamp_begin(window, offset, preview_of(values), as_text.number)
+        if site.is_on_team:
+            self._details.begin(call, writer.count - 1)
         return window, offset, site.number
 
     def _site_of(self, call: Call) -> _Recent:
-        frame = _current_frame()
-        site = self._recent.get((call.subject, frame.f_lasti))
+        frame, subject = _current_frame(), call.subject.site_key
+        site = self._recent.get((subject, frame.f_lasti))
         if site is None or site.code is not frame.f_code:
             frame = users_frame(frame)
-            site = self._recent.get((call.subject, frame.f_lasti))
+            site = self._recent.get((subject, frame.f_lasti))
             if site is not None and site.code is not frame.f_code:
                 site = None
         # A format that is built for each call is equal to the last, though not the same object.
@@ -85,7 +91,7 @@ class CallRecords(Observer):
             return site
         site = _Recent(self._sites.find(call, frame), frame.f_code)
         if not is_library(frame.f_code.co_filename):
-            self._recent[call.subject, frame.f_lasti] = site
+            self._recent[subject, frame.f_lasti] = site
         return site
 
     def end(self, call: Call, token: Any) -> None:
@@ -96,15 +102,23 @@ class CallRecords(Observer):
             self._end_poll(call, site, offset)
         elif call.error is not None:
             stamp_end(window, offset, _outcome_of(call), 0)
+        elif call.record >= 0:
+            stamp_end(window, offset, _DONE, max(call.size, 0))
         elif call.size < 0:
             # A select's outcome is its index.
             stamp_end(window, offset, call.result or _DONE, 0)
         else:
             # A value is previewed by its writer, and no writer has a reduce's.
-            if call.name == "reduce" and not is_on_team(call):
+            if call.name == "reduce":
                 preview = preview_of((call.result,))[:PREVIEW_SIZE]
                 window[offset + PREVIEW_AT : offset + PREVIEW_AT + len(preview)] = preview
             stamp_end(window, offset, _DONE, call.size)
+        # A receive that raises may have taken its message.
+        if call.record >= 0 and (call.error is None or call.received):
+            self._details.end(call)
+
+    def lost_track(self, team: BundleSpec) -> None:
+        self.writer.declare("lost_track", bundle=self._sites.number_of(team))
 
     def _end_poll(self, call: Call, site: int, start: int) -> None:
         writer, found = self.writer, call.result
@@ -112,6 +126,8 @@ class CallRecords(Observer):
             return
         if found is not None and found is not False:
             writer.end(writer.begin(site, start), clock(), _DONE if found is True else found)
+            if is_on_team(call):
+                self._details.begin(call, writer.count - 1)
             return
         if writer.count != self._count_after_last_poll:
             self._fruitless.clear()

@@ -63,11 +63,10 @@ def start_recording(context: Context) -> tuple[Path, str] | None:
         enters_exit = rank == 0 and writer.enter_exit_later()
         writer.enter("started", clock(), enters_exit=enters_exit)
         writer.mark_the_end()
-        observers.append(_Trace(writer))
+        observers.append(_Trace(writer, len(context.graph.bundles)))
     if plan.log and rank < len(processes):
         across_hosts = len({host for _, _, host in everyone}) > 1
-        name = processes[rank].name
-        observers.append(CallLog(plan.log, name, zero, across_hosts, context.options.call_log))
+        observers.append(CallLog(plan.log, context, zero, across_hosts))
     return (plan.folder, plan.run) if plan.folder else None
 
 

@@ -1,16 +1,14 @@
 """Writes one rank's two files, so that whatever was written outlives the process.
 
-Calls go into a window of a mapped file. Touching a mapped page that the disk has no room for
-raises SIGBUS, so each window's room is claimed before it is mapped. Rarer entries are appended as
-lines of JSON, unbuffered. After any failure the writer warns once and writes to scratch memory, so
-its callers never need to check.
+Calls go into a window of a mapped file. Rarer entries are appended as lines of JSON, unbuffered.
+After any failure the writer warns once and writes to scratch memory, so its callers never need to
+check.
 """
 
 import _thread
 import contextlib
 import dataclasses
 import json
-import mmap
 import os
 import platform
 from collections.abc import Callable, Iterator
@@ -19,11 +17,12 @@ from time import sleep
 
 from pypilot._base.lease import Lease
 from pypilot._base.stderr import warn
-from pypilot._trace.folder import make_way
 from pypilot._trace.format import (
     ALIVE,
     ALIVE_AT,
     BEGIN,
+    DETAIL,
+    DETAIL_SITE,
     END,
     END_AT,
     FORMAT,
@@ -41,15 +40,11 @@ from pypilot._trace.format import (
 from pypilot._trace.record.exit_entry import enter_exit_in
 from pypilot._trace.record.last_marks import mark_the_end_in
 from pypilot._trace.record.locks import hold_while_alive, lease_while_alive
+from pypilot._trace.record.mapped_file import MappedFile, create, write_all
 from pypilot._trace.record.stamps import Window
 
 WINDOW_SIZE = 256 * 1024
 _PULSE_SECONDS = 0.25
-
-
-def write_all(descriptor: int, data: bytes) -> None:
-    while data:
-        data = data[os.write(descriptor, data) :]
 
 
 class Writer:
@@ -66,18 +61,17 @@ class Writer:
         self._is_complete = False
         self._sites = 0
         self._window_at = 0
-        self._calls: int | None = None
+        self._calls: MappedFile | None = None
         self._entries: int | None = None
         self._lease: Lease | None = None
         try:
-            self._calls = _create(calls_file(folder, rank))
-            hold_while_alive(self._calls, True)
             header = HEADER.pack(MAGIC, VERSION, rank, bytes.fromhex(run), False, zero)
-            write_all(self._calls, header)
-            self._entries = _create(entries_file(folder, rank), os.O_APPEND)
+            self._calls = MappedFile(calls_file(folder, rank), header, STOPPED_AT)
+            hold_while_alive(self._calls.descriptor, True)
+            self._entries = create(entries_file(folder, rank), flags=os.O_APPEND)
             self._append({"format": FORMAT, "run": run, "zero": zero, "host": platform.node()})
             if self._calls is not None:
-                self.window = _map_window(self._calls, 0)
+                self.window = self._calls.window(0, WINDOW_SIZE)
         except (OSError, TraceError) as error:
             self._stop(error)
 
@@ -128,8 +122,11 @@ class Writer:
     def define(self, site: Site) -> int:
         """Return the number, from 1, by which records name this site."""
         self._sites += 1
-        self._append({"type": "site", **dataclasses.asdict(site)})
+        self.declare("site", **dataclasses.asdict(site))
         return self._sites
+
+    def declare(self, entry_type: str, **fields: object) -> None:
+        self._append({"type": entry_type, **fields})
 
     def enter(self, kind: str, time: int, **fields: object) -> None:
         self._append({"type": kind, "time": time, **fields})
@@ -145,6 +142,16 @@ class Writer:
         BEGIN.pack_into(window, offset, time, preview, site)
         return window, offset
 
+    def add_detail(
+        self, call: int, team: int, tag: int, by: int, peer: int, role: int, size: int
+    ) -> None:
+        if self.offset == WINDOW_SIZE:
+            self.advance()
+        DETAIL.pack_into(
+            self.window, self.offset, call, team, tag, by, peer, role, DETAIL_SITE, size
+        )
+        self.offset += RECORD_SIZE
+
     @staticmethod
     def end(record: tuple[Window, int], time: int, outcome: int, size: int = 0) -> None:
         END.pack_into(record[0], record[1] + END_AT, outcome, size, time)
@@ -154,15 +161,14 @@ class Writer:
         self._window_at += WINDOW_SIZE
         if self._calls is not None:
             try:
-                self.window = _map_window(self._calls, self._window_at)
+                self.window = self._calls.window(self._window_at, WINDOW_SIZE)
             except OSError as error:
                 self._stop(error)
 
     def close(self) -> None:
         if self._calls is not None:
             self.window, self._is_complete = bytearray(WINDOW_SIZE), True
-            with contextlib.suppress(OSError):
-                os.ftruncate(self._calls, self._window_at + self.offset)
+            self._calls.cut_to(self._window_at + self.offset)
         self._release()
 
     def _append(self, entry: dict[str, object]) -> None:
@@ -177,8 +183,7 @@ class Writer:
             f"rank {self._rank} stops recording in {self._folder}: {error}. The program carries on."
         )
         if self._calls is not None:
-            with contextlib.suppress(OSError):
-                os.pwrite(self._calls, b"\1", STOPPED_AT)
+            self._calls.mark_stopped()
         self.window = bytearray(WINDOW_SIZE)
         self._release()
 
@@ -188,20 +193,8 @@ class Writer:
             self._lease.release()
         if calls is not None:
             # A mapping or a forked child may share the lock, so closing would not be enough.
-            hold_while_alive(calls, False)
-        for descriptor in (calls, entries):
-            if descriptor is not None:
-                with contextlib.suppress(OSError):
-                    os.close(descriptor)
-
-
-def _create(path: Path, flags: int = 0) -> int:
-    make_way(path)
-    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | flags, 0o600)
-
-
-def _map_window(descriptor: int, start: int) -> mmap.mmap:
-    # Unlike fallocate, zeros work anywhere, and make the first touch of each page cheaper.
-    end = os.lseek(descriptor, 0, os.SEEK_END)
-    write_all(descriptor, bytes(start + WINDOW_SIZE - end))
-    return mmap.mmap(descriptor, WINDOW_SIZE, offset=start)
+            hold_while_alive(calls.descriptor, False)
+            calls.close()
+        if entries is not None:
+            with contextlib.suppress(OSError):
+                os.close(entries)

@@ -16,11 +16,12 @@ from pypilot._trace.analyse.findings import Analysis, analyse, findings
 from pypilot._trace.analyse.path_findings import explain_path
 from pypilot._trace.analyse.queues import explain_queue
 from pypilot._trace.analyse.tasks import STATES, Tasks, count_tasks, explain_tasks
-from pypilot._trace.format import READS, SELECTS, TEAM, Place, Site
+from pypilot._trace.format import EXPECTED, READS, SELECTS, SENT, Place, Site
 from pypilot._trace.read.limits import LIMITS, Limits
 from pypilot._trace.read.model import NONE, Trace
 from pypilot._trace.read.preview_text import polling_times, preview_texts
 
+_KINDS = ("meeting", "reading", "writing")
 _SLOTS = re.compile(
     r'<link rel="stylesheet" href="(?P<style>[\w.]+)">'
     r'|<script src="(?P<script>[\w.]+)"></script>'
@@ -83,6 +84,8 @@ def _columns(analysis: Analysis, text_of: NDArray[np.int64]) -> dict[str, NDArra
         "calls.site": calls.site,
         "calls.outcome": calls.outcome,
         "calls.preview": text_of,
+        "calls.address": analysis.trace.addresses[1],
+        "calls.completer": analysis.trace.completers(),
         "calls.cause": analysis.waiting.cause,
         "calls.round": analysis.rounds.of_call,
         "messages.route": messages.route,
@@ -146,9 +149,10 @@ def _describe(analysis: Analysis) -> dict[str, Any]:
         "channels": [vars(channel) for channel in trace.graph.channels],
         "bundles": [vars(bundle) for bundle in trace.graph.bundles],
         "sites": [
-            {**vars(site), "place": number(site.place), "kind": _kind(trace, site)}
-            for site in trace.sites
+            {**vars(site), "place": number(site.place), "kind": kind}
+            for site, kind in zip(trace.sites, _kinds(trace), strict=True)
         ],
+        "addresses": trace.addresses[0],
         "notes": [{**vars(note), "place": number(note.place)} for note in trace.notes],
         "failures": [{**vars(f), "place": number(f.place)} for f in ending.failures],
         "culprits": ending.culprits,
@@ -172,7 +176,20 @@ def _lanes(analysis: Analysis, found: dict[str, Any]) -> list[dict[str, Any]]:
     return lanes
 
 
-def _kind(trace: Trace, site: Site) -> str:
-    if trace.kind_of(site) == TEAM:
-        return "meeting"
-    return "reading" if site.call in READS else "selecting" if site.call in SELECTS else "writing"
+def _kinds(trace: Trace) -> list[str]:
+    """Return each site's kind of bar. A call that completes an early one is of that one's kind."""
+    details, site_of = trace.details, trace.calls.site
+    of_call = np.zeros(len(trace.calls), np.int64)
+    of_call[details.call[details.role == SENT]] = _KINDS.index("writing")
+    of_call[details.call[details.role == EXPECTED]] = _KINDS.index("reading")
+    of_site = np.zeros(len(trace.sites), np.int64)
+    of_site[site_of[details.by]] = of_call[details.call]
+
+    def kind(site: Site, on_team: str) -> str:
+        if site.is_poll or (site.call in SELECTS and not trace.is_on_team(site)):
+            return "selecting"
+        if trace.is_on_team(site):
+            return "meeting" if site.is_collective else on_team
+        return "reading" if site.call in READS else "writing"
+
+    return [kind(site, _KINDS[own]) for site, own in zip(trace.sites, of_site, strict=True)]

@@ -51,11 +51,15 @@ def _calls(analysis: Analysis) -> Iterator[Event]:
     names = [f"{site.call} {trace.target_of(site)}" for site in trace.sites]
     fixed = [{"format": s.format, "at": str(s.place), "source": s.place.text} for s in trace.sites]
     columns = (calls.process, calls.site, calls.start, calls.end, calls.outcome, calls.size)
-    rows = zip(*(c.tolist() for c in (*columns, text_of, analysis.waiting.time)), strict=True)
-    for rank, site, start, end, outcome, size, text, waited in rows:
+    addresses, address_of = trace.addresses
+    derived = text_of, address_of, analysis.waiting.time
+    rows = zip(*(column.tolist() for column in (*columns, *derived)), strict=True)
+    for rank, site, start, end, outcome, size, text, address, waited in rows:
         details: Event = {**fixed[site], "bytes": size, "waiting_us": waited / 1e3}
         if text:
             details["value"] = texts[text]
+        if address:
+            details["message"] = addresses[address]
         if outcome < 0:
             details["outcome"] = Outcome(outcome).name.lower()
         yield _event(
@@ -68,7 +72,8 @@ def _flows(analysis: Analysis) -> Iterator[Event]:
     calls = trace.calls
     rows = np.flatnonzero((messages.write != NONE) & (messages.read != NONE))
     # In a team's call, a flow leads from the member that was waited for.
-    held = np.flatnonzero((analysis.rounds.of_call != NONE) & (analysis.waiting.cause != NONE))
+    held = np.unique(analysis.rounds.waiter)
+    held = held[analysis.waiting.cause[held] != NONE]
     write = joined([messages.write[rows], analysis.waiting.cause[held]])
     read = joined([messages.read[rows], held])
     routes = [c.name for c in trace.graph.channels] + [b.name for b in trace.graph.bundles]

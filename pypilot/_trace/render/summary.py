@@ -133,10 +133,20 @@ def _earlier(found: Row) -> Iterator[str]:
 
 def _teams(found: Row) -> Iterator[str]:
     rows = [
-        [row["name"], _some(row["members"]), f"{row['calls']:,}", format_size(row["bytes"])]
+        [
+            row["name"],
+            _some(row["members"]),
+            f"{row['calls']:,}",
+            f"{row['messages']:,}",
+            format_size(row["bytes"]),
+            f"{row['unread']:,} unread" if row["unread"] else "",
+        ]
         for row in found["teams"]
     ]
-    return _table("Teams", ["<team", "<members", ">calls", ">size"], rows)
+    kinds = sorted({row["kind"] for row in found["teams"]}, reverse=True)
+    title = listed([f"{kind}s" for kind in kinds]).capitalize()
+    heads = [f"<{listed(kinds, 'or')}", "<members", ">collectives", ">messages", ">size", "<"]
+    return _table(title, heads, rows)
 
 
 def _some(names: Sequence[str], conjunction: str = "and") -> str:

@@ -118,18 +118,22 @@ class Details {
     const links = peers.slice(0, MOST_LINKS).map((peer) => this.linkTo(peer));
     if (peers.length > MOST_LINKS) links.push(`and ${peers.length - MOST_LINKS} more`);
     if (unread) links.push(peers.length ? `${unread} unread` : "nobody");
-    const value = this.valueOf(call, reads ? peers : []);
+    const value = this.valueOf(call, reads ? own.map((m) => messages.write[m]) : []);
     const size = own.length > 0 && formatSize(own.reduce((sum, m) => sum + messages.size[m], 0));
     const cause = calls.cause[call];
     return [
       `${trace.names[trace.processOf(call)]}: ${site.call} on '${site.target}'`,
       factList({
         Outcome: this.outcomeOf(call),
-        [site.kind === "meeting" ? "Options" : "Format"]:
-          site.format && html("code", {}, site.format),
+        [site.isOnTeam ? "Options" : "Format"]: site.format && html("code", {}, site.format),
+        Message: trace.addresses[calls.address[call]],
         [site.kind === "selecting" ? "Repeats" : "Value"]: value && html("code", {}, value),
         Size: size,
         [site.kind === "meeting" ? "With" : reads ? "Written by" : "Read by"]: links,
+        Completes: rowsWith(calls.completer, call)
+          .slice(0, MOST_LINKS)
+          .map((early) => this.linkTo(early)),
+        "Completed by": calls.completer[call] !== NONE && this.linkTo(calls.completer[call]),
         Time: this.timing(item),
         Waited: cause !== NONE &&
           calls.waited[call] > 0 && [
@@ -151,7 +155,8 @@ class Details {
       return html("span", { class: trace.alarming && "alarm" }, text);
     }
     if (outcome < 0) return OUTCOME_WORDS[outcome];
-    return site.kind === "selecting" && `'${trace.routes[site.routes[outcome]]?.name}' was ready`;
+    if (site.kind !== "selecting") return false;
+    return site.isOnTeam ? "yes" : `'${trace.routes[site.routes[outcome]]?.name}' was ready`;
   }
 
   attempt(item) {
@@ -193,8 +198,9 @@ class Details {
   }
 
   /** A value is recorded once, by its writer. */
-  valueOf(call, writes) {
+  valueOf(call, sends) {
     const previewOf = (index) => this.trace.previews[this.trace.calls.preview[index]];
+    const writes = sends.filter((write) => write !== NONE && write !== call);
     if (previewOf(call) || writes.length === 0) return previewOf(call);
     const shown = writes.slice(0, MOST_LINKS).map(previewOf);
     if (this.trace.siteOf(writes[0]).call === "scatter") return `a share of ${shown[0]}`;
@@ -263,10 +269,12 @@ class Details {
   }
 
   bundle(part) {
-    const { name, kind, hub, channels, members, capacity } = this.trace.bundles[part.index];
+    const { name, kind, hub, channels, members, capacity, isTeam } = this.trace.bundles[part.index];
     const names = shortened(members.map((member) => this.trace.names[member]).join(", "), 400);
-    if (kind === "team")
-      return [`Team '${name}'`, factList({ Members: names, ...this.usage(part) })];
+    if (isTeam) {
+      const title = `${kind === "team" ? "Team" : "Communicator"} '${name}'`;
+      return [title, factList({ Members: names, ...this.usage(part) })];
+    }
     if (kind === "queue") {
       const ends = { Writer: this.trace.names[hub], Readers: names };
       const room = capacity === null ? "no limit" : formatCount(capacity);

@@ -13,6 +13,7 @@ const BUNDLE_COLOURS = {
   reducer: "reading",
   selector: "selecting",
   team: "meeting",
+  communicator: "meeting",
 };
 
 class Diagram {
@@ -99,7 +100,7 @@ class Diagram {
     const colour = stuck ? THEME.alarm : this.colourOf(line.bundle);
     const width =
       LINE_WIDTH.least + (LINE_WIDTH.most - LINE_WIDTH.least) * Math.sqrt(weight / this.heaviest);
-    const head = to.own.part.type === "bundle" || line.bundle?.kind === "team" ? 0 : ARROW_HEAD;
+    const head = to.own.part.type === "bundle" || line.bundle?.isTeam ? 0 : ARROW_HEAD;
     const tail = to.x + to.outward * head;
     const d = courseOf(line, tail);
     const wing = 3 + width / 2;

@@ -86,7 +86,7 @@ function linesOf(trace, processes, bundles) {
     const [hub, middle] = [processes[bundle.hub], bundles[index]];
     const here = waits.filter(({ call }) => call !== null && trace.siteOf(call).bundle === index);
     const involved = new Set(here.flatMap(({ process, peers }) => [process, ...peers]));
-    if (bundle.kind !== "team") {
+    if (!bundle.isTeam) {
       const ends = inward ? [middle, hub] : [hub, middle];
       add(...ends, middle.part, bundle.routes, bundle, involved.has(bundle.hub) || null);
     }

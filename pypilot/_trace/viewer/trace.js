@@ -95,16 +95,19 @@ class Trace {
       const outerEnds = ends.filter((end) => degrees[end] === least);
       return { ...findings.channels[index], type: "channel", index, ends, outerEnds };
     });
-    const rows = { team: findings.teams.values(), queue: findings.queues.values() };
+    const teams = findings.teams.values();
+    const rows = { team: teams, communicator: teams, queue: findings.queues.values() };
     bundles.forEach((bundle, index) => {
       const row = rows[bundle.kind]?.next().value;
       const ends = [bundle.hub, ...bundle.members];
+      bundle.isTeam = rows[bundle.kind] === teams;
       bundle.routes = row ? [this.routes.length] : bundle.channels;
       this.routes.push({ ...row, type: "bundle", index, ends, outerEnds: bundle.members });
     });
     for (const site of this.sites) {
       const bundle = bundles[site.bundle];
       site.routes = bundle ? bundle.routes : [site.channel];
+      site.isOnTeam = Boolean(bundle?.isTeam);
       site.target = (bundle ?? channels[site.channel]).name;
       site.label = `${site.call} ${site.target}`;
     }
@@ -157,9 +160,9 @@ class Trace {
   peersOfCall(call) {
     const { round } = this.calls;
     if (round[call] !== NONE) return rowsWith(round, round[call]).filter((peer) => peer !== call);
-    const others = this.siteOf(call).kind === "reading" ? this.messages.write : this.messages.read;
+    const { write, read } = this.messages;
     return this.messagesOf(call)
-      .map((message) => others[message])
+      .map((message) => (write[message] === call ? read : write)[message])
       .filter((peer) => peer !== NONE);
   }
 
@@ -220,8 +223,8 @@ class Trace {
   }
 
   messagesOf(call) {
-    const column = this.siteOf(call).kind === "reading" ? this.messages.read : this.messages.write;
-    return rowsWith(column, call);
+    const { write, read } = this.messages;
+    return [...new Set([...rowsWith(write, call), ...rowsWith(read, call)])];
   }
 
   /** The routes that a process, channel or bundle stands for. */

@@ -41,7 +41,13 @@ const formatShare = (part, whole) => `${Math.round((100 * part) / (whole || 1))}
 const counted = (count, one, many = `${one}s`) =>
   `${formatCount(count)} ${count === 1 ? one : many}`;
 const formatTraffic = ({ messages, calls, bytes }) =>
-  `${calls && !messages ? counted(calls, "call") : counted(messages, "message")}, ${formatSize(bytes)}`;
+  [
+    calls && counted(calls, "call"),
+    (messages || !calls) && counted(messages, "message"),
+    formatSize(bytes),
+  ]
+    .filter(Boolean)
+    .join(", ");
 
 function shortened(text, most) {
   const letters = Array.from(text.slice(0, 2 * most + 2));
