@@ -56,7 +56,7 @@ class Context:
         self.abandoned: Any = None
         # For so many calls that may find nothing, `on_poll` hears of the beginning and of that end.
         self.polls_to_time = 0
-        self.on_poll: Callable[[str, Any], None] = lambda call, subject: None
+        self.on_poll: Callable[..., None] = lambda *_: None
 
     def use(self, transport: Transport) -> None:
         """Change the transport, before any message has moved."""

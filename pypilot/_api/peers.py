@@ -92,8 +92,13 @@ class Peers:
                 context.node.catch_up()
             if streams.ready(key, rank) is not None:
                 return True
-            context.found_nothing("has_data", self._port.spec)
+            self._found_nothing("has_data", rank)
         return False
+
+    def _found_nothing(self, name: str, rank: int) -> None:
+        context = self._port.context
+        if context.polls_to_time:
+            context.on_poll(name, self._port.spec, None if rank == ANYONE else rank)
 
     def _call(self, name: str, arguments: tuple[Any, ...], sender: int | None, tag: Tag) -> Call:
         call = Call(self._port.context.observers, name, self._port.spec, "", arguments)
@@ -176,7 +181,7 @@ class Peers:
             if source is None:
                 source = streams.wait_for(member, name, rank, tag, deadline)
             if source is None:
-                context.found_nothing(name, member.subject)
+                self._found_nothing(name, rank)
                 raise _timed_out(member, rank, tag, timeout)
             if rank == ANYONE:
                 streams.send_to_the_back(source)

@@ -35,7 +35,7 @@ from pypilot._transport.link import Link
 from pypilot._transport.simulated import SimulatedTransport
 
 _ACCOUNT_SECONDS = 0.5
-_CALLS_THAT_LOOK = ("select", "try_select", "has_data")
+_CALLS_THAT_LOOK = ("select", "try_select", "has_data", "receive_any", "done")
 
 
 class Part(NamedTuple):

@@ -48,6 +48,7 @@ class Poll(NamedTuple):
     subject: ChannelSpec | BundleSpec | None = None
     place: str = ""
     thread: int = 0
+    peer: int | None = None  # The one member of a team that it asks about.
 
 
 def has_worked(polls: list[Poll]) -> bool:
@@ -167,7 +168,9 @@ class Activity:
             self._left = self._gap = None
         self._context.polls_to_time = _TIMED_POLLS
 
-    def _on_poll(self, call: str, subject: ChannelSpec | BundleSpec | None) -> None:
+    def _on_poll(
+        self, call: str, subject: ChannelSpec | BundleSpec | None, peer: int | None = None
+    ) -> None:
         """A poll begins, or, if there is a subject, has found nothing. It then holds the turn."""
         if subject is None:
             used, left, self._left = time.process_time(), self._left, None
@@ -180,7 +183,9 @@ class Activity:
         now, gap, self._gap = time.monotonic(), self._gap, None
         if gap:
             thread = threading.get_ident()
-            poll = Poll(now, now - gap[0], gap[1], gap[2], call, subject, user_place(), thread)
+            poll = Poll(
+                now, now - gap[0], gap[1], gap[2], call, subject, user_place(), thread, peer
+            )
             self._polls.append(poll)
         self.after_poll()
         self._sleeps = _sleeps()
@@ -234,14 +239,22 @@ class Activity:
                 writers.add(subject.hub.rank)
             if isinstance(subject, BundleSpec) and subject.kind == TEAM:
                 ranks = getattr(subject, "ranks", None) or [it.rank for it in subject.members]
-                writers.update(rank for rank in ranks if rank != self._context.rank)
+                asked = {poll.peer for poll in polls if poll.subject is subject}
+                writers.update(
+                    rank
+                    for rank in ranks
+                    if rank in asked or (None in asked and rank != self._context.rank)
+                )
+        assert first.subject
+        call = Call(first.call, first.subject.as_subject(), None, first.place)
+        is_done = first.call == "done"
         return report._replace(
             place=first.place,
             call=f"{first.call}()",
             subjects=list(map(str, subjects)),
             waits_for=sorted(writers),
-            action=ACTIONS[SENT],
-            any_suffices=len(writers) > 1,
+            action="to take part" if is_done else action_in(call, SENT),
+            any_suffices=len(writers) > 1 and not is_done,
             note="what it polls is closed, as is_closed() tells" * bool(closed and not writers),
         )
 

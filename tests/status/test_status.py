@@ -181,3 +181,14 @@ def test_check_fails_a_run_that_only_polls_or_passes_its_limit(start):
     assert outcome.status == 24
     assert "polling: spin in has_data() on channel 'stop'" in outcome.stderr
     assert "but MAIN has finished" in outcome.stderr
+
+
+def test_calls_by_index_name_their_peers(start, status):
+    start("run", "-n", 3, PROGRAMS.parent.parent / "trace" / "programs" / "by_index.py", "poll")
+    assert support.eventually(lambda: "polling" in status().stdout, 60)
+    answer = seen_as(status, {"MAIN": "waiting", "P1": "waiting", "P2": "polling"})
+    assert [(process["call"], process["waits_for"]) for process in answer["processes"]] == [
+        ("receive(source=1, tag='halo') on team 'all/0'", ["P1"]),
+        ("begin_barrier().result() on team 'all/0'", ["MAIN", "P2"]),
+        ("has_data() on team 'all/0'", ["MAIN"]),
+    ]

@@ -8,8 +8,8 @@ import sys
 import tracemalloc
 
 import pypilot as pi
-from pypilot._debug.traffic import results_of_all, sent_so_far
 from pypilot._runtime import exit_hooks
+from tests.traffic import results_of_all, sent_so_far
 
 ITEMS = 2**16
 

@@ -7,10 +7,10 @@ import pytest
 
 import pypilot as pi
 from pypilot import testing
-from pypilot._debug.traffic import results_of_all
 from tests import support
 from tests.teams import checks, counting, faults
 from tests.teams.test_on_ranks import REPORTS, with_lines
+from tests.traffic import results_of_all
 
 
 @pytest.mark.parametrize("sizes", [[6], pytest.param([2, 9], marks=pytest.mark.long)], ids=str)

@@ -155,7 +155,8 @@ def _holders_of_writes(trace: Trace, messages: Messages, unread: Integers) -> In
 
 
 def _is_large(trace: Trace, messages: Messages) -> Flags:
-    return ((messages.size > SMALL_LIMIT) | trace.manifest.synchronous) & (messages.link != NONE)
+    has_window: Flags = messages.link != NONE
+    return ((messages.size > SMALL_LIMIT) | trace.manifest.synchronous) & has_window
 
 
 def _may_wait(trace: Trace, messages: Messages) -> Flags:

@@ -1,4 +1,4 @@
-"""Counts what the ranks of a simulated job send, for pypilot's own tests and figures."""
+"""Counts what the ranks of a simulated job send."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
