@@ -87,7 +87,9 @@ class MpiTransport(Transport):
                 send_bulk=self._rings.send_bulk, receive_bulk=self._rings.receive_bulk
             )
         super().__init__(self._rings or over_mpi)
-        self._pace = Pace(not host.is_crowded, self._rings.nap if self._rings else None)
+        self._pace = Pace(not host.is_crowded)
+        if self._rings:
+            self._pace = Pace(not host.is_crowded, self._rings.nap, self._rings.give_way)
         self.rank = comm.Get_rank()
         self.size = comm.Get_size()
         self.allows_threads = MPI.Query_thread() >= MPI.THREAD_SERIALIZED

@@ -90,6 +90,10 @@ cdef struct Offer:
 RING_SIZE = sizeof(Ring)
 # The seconds for which a patient poll looks, and after which it yields between looks.
 cdef double PATIENCE = 30e-6, SPIN = 10e-6
+# A yield that lasts this long has lost the core to other work, for a whole slice of time. A rank
+# that sleeps gets it back as soon as a frame comes, so short naps replace the next few yields.
+cdef double LONG_YIELD = 300e-6, SHORT_NAP = 100e-6
+cdef int NAPS_AFTER_LONG_YIELD = 200
 
 
 def can_copy(int pid, uint64_t address, bytes expected):
@@ -146,7 +150,7 @@ cdef class RingMailbox(Mailbox):
     cdef dict _places
     cdef Sender _sender
     cdef Ring *_ring
-    cdef int _place, _count, _polls
+    cdef int _place, _count, _polls, _naps_due
     cdef bint _has_other_hosts, _can_copy, _is_crowded
     # The core from which the last frame came.
     cdef int _their_core
@@ -228,6 +232,20 @@ cdef class RingMailbox(Mailbox):
             if self._head_at_nap == ring_head(self._ring):
                 time.sleep(seconds)
             self._head_at_nap = ring_head(self._ring)
+
+    cpdef give_way(self):
+        """Let another process have the core."""
+        cdef double began
+        if self._naps_due and self._ring != NULL:
+            self._naps_due -= 1
+            with nogil:
+                ring_nap(self._ring, SHORT_NAP)
+            return
+        began = now()
+        sched_yield()
+        # Only what comes through the ring can end a nap.
+        if now() - began > LONG_YIELD and self._can_copy and not self._has_other_hosts:
+            self._naps_due = NAPS_AFTER_LONG_YIELD
 
     def send_bulk(self, buffers, rank, channel):
         cdef list transfers = []
@@ -313,7 +331,7 @@ cdef class RingMailbox(Mailbox):
         self.label, self.content, other.content = other.label, other.content, None
         return True
 
-    cdef bint _linger(self, double *until) noexcept:
+    cdef bint _linger(self, double *until) except -1:
         """Watch the ring for a moment. Return False once a patient poll has had its time."""
         cdef Frame frame
         # A peer that shares this core cannot answer until this rank yields.
@@ -326,7 +344,7 @@ cdef class RingMailbox(Mailbox):
         until[0] = until[0] or moment + PATIENCE
         cdef double left = until[0] - moment
         if left > 0 and (is_shared or left < PATIENCE - SPIN):
-            sched_yield()
+            self.give_way()
         return left > 0
 
     cdef bint _take_frame(self) except -1:

@@ -25,6 +25,7 @@ class Pace(NamedTuple):
     has_own_core: bool = False
     # A sleep that an envelope cuts short.
     nap: Callable[[float], None] | None = None
+    give_way: Callable[[], None] | None = None
 
 
 _CAUTIOUS = Pace()
@@ -43,7 +44,7 @@ def wait_until(
     since MPI moves it only while both ends poll. Both are given the time.
     """
     clock = time.monotonic
-    began = clock()
+    began, give_way = clock(), pace.give_way or _yield
     # A loop of short timeouts would otherwise never sleep.
     yield_for = _YIELD_ON_OWN_CORE if pace.has_own_core and deadline is None else _YIELD
     while not done():
@@ -54,12 +55,12 @@ def wait_until(
         if waited < _SPIN:
             continue
         if waited < _YIELD or (is_moving and is_moving(now)):
-            _yield()
+            give_way()
             continue
         if on_idle:
             on_idle(now)
         if waited < yield_for:
-            _yield()
+            give_way()
             continue
         # MPI may need one poll to notice a message and another to hand it over.
         if done():
