@@ -12,9 +12,9 @@ cdef class Context:
     cdef bint _is_forked
     cdef readonly dict turn, unbegun_writes, unfinished
     cdef readonly object break_off
-    cdef object _tending
+    cdef object _tending, _refusal
     cdef public int polls_to_time
-    cdef public object on_poll, abandoned
+    cdef public object on_poll, abandoned, rescue
 
     cpdef take_turn(self)
     cpdef begin_poll(self)

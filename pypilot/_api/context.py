@@ -49,6 +49,9 @@ class Context:
         self._tending = threading.Lock()
         self.break_off = break_off
         self._is_forked = False
+        self._refusal: Callable[[], NoReturn] | None = None
+        # If set, it gets a deadlock that this rank finds and what describes one. The job goes on.
+        self.rescue: Callable[..., None] | None = None
         # The call and subject of each `writing` that is not yet entered.
         self.unbegun_writes: dict[object, tuple[str, object]] = {}
         # The origin of each `Pending` that is not finished, and of one that now never can be.
@@ -69,6 +72,10 @@ class Context:
 
     def set_phase(self, phase: Phase) -> None:
         self.phase, self.is_running = phase, phase is Phase.RUNNING
+
+    def refuse_calls(self, refusal: Callable[[], NoReturn] | None) -> None:
+        """Have each call that begins from now on raise through `refusal`. None ends that."""
+        self._refusal, self.is_running = refusal, refusal is None
 
     def note_fork(self) -> None:
         """Refuse every call from now on. This is a child, with a copy of its parent's messages."""
@@ -168,6 +175,8 @@ class Context:
                     f"{call} was called in a forked child of {self.who}, but only that process "
                     "itself may. Let it make the call, and pass the values to or from its child."
                 )
+            if self._refusal is not None:
+                self._refusal()
             when = "has not started" if self.phase is Phase.CONFIGURING else "has finished"
             raise PilotError(
                 f"{call} belongs to the running phase, and the job {when}. Call it in a "

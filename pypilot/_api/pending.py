@@ -45,7 +45,7 @@ class Pending:
         return f"<{state} {self._origin[0]}({self._origin[1]}) on {self._origin[2]}>"
 
     def __del__(self) -> None:
-        if self._operation is not None:
+        if self._operation in self._context.unfinished:
             self._context.abandoned = self._origin
 
     def done(self) -> bool:

@@ -11,7 +11,14 @@ from pypilot._farm import joblib_hook, open_farm
 from pypilot._farm.calls import FarmExecutor
 from pypilot._farm.farm_job import FarmJob
 from pypilot._farm.messages import Limits
-from pypilot._farm.options import Options, Terms, count, ignored_names, optional_count
+from pypilot._farm.options import (
+    Options,
+    Terms,
+    count,
+    ignored_names,
+    optional_count,
+    refuse_isolated_team,
+)
 from pypilot._farm.session import Session
 from pypilot._runtime.failure import leave_forked_child
 from pypilot._shipping.sharing import Shared
@@ -45,6 +52,7 @@ class Farm(FarmExecutor):
     own_errors: raise a task's own exception, with the `TaskError` as its cause.
     ignore: the globals, modules, environment variables, paths and packages whose changes do not
         make the journal's results stale. "generators" lets tasks draw the same random numbers.
+    ranks_per_task: how many ranks run each task together, as `pi.task().team`.
     """
 
     def __init__(
@@ -65,6 +73,7 @@ class Farm(FarmExecutor):
         max_tasks_per_child: int | None = None,
         own_errors: bool = False,
         ignore: Iterable[str | os.PathLike[str]] = (),
+        ranks_per_task: int = 1,
     ) -> None:
         terms = Terms(limits=Limits(bool(isolate or max_tasks_per_child)))
         self._terms = terms.with_limits(count("retries", retries, least=0), timeout, memory)
@@ -82,8 +91,9 @@ class Farm(FarmExecutor):
             max_tasks_per_child=optional_count("max_tasks_per_child", max_tasks_per_child, least=1),
             own_errors=bool(own_errors),
             ignore=ignored_names(ignore),
-            ranks_per_task=1,
+            ranks_per_task=count("ranks_per_task", ranks_per_task, least=1),
         )
+        refuse_isolated_team(ranks_per_task, self._terms.limits.isolate or workers)
         self._comm = comm
         self._job: FarmJob | None = None
         self._session: Session | None = None
@@ -92,7 +102,8 @@ class Farm(FarmExecutor):
     @property
     def workers(self) -> int:
         """How many tasks can run at once."""
-        return self._started_job().pilot.size - 1 or self._options.workers or 1
+        teams = (self._started_job().pilot.size - 1) // self._options.ranks_per_task
+        return teams or self._options.workers or 1
 
     @property
     def is_main(self) -> bool:

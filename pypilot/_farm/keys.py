@@ -85,11 +85,18 @@ class Call(NamedTuple):
 
 class Keys:
     def __init__(
-        self, packer: Packer, ignored: Ignored, version: object, initializer: Routine | None
+        self,
+        packer: Packer,
+        ignored: Ignored,
+        version: object,
+        initializer: Routine | None,
+        team_size: int = 1,
     ) -> None:
         self._packer, self._ignored = packer, ignored
         self._common = {"Python's version": f"{sys.version_info[0]}.{sys.version_info[1]}"}
         self._common["the farm's version"] = survey(version).digest.hex()
+        if team_size > 1:
+            self._common["the size of the team"] = str(team_size)
         self._modules: set[str] = set()
         if initializer:
             basis = self._basis(initializer, {}, b"", set())

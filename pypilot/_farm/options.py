@@ -73,6 +73,14 @@ class Options:
     ranks_per_task: int
 
 
+def refuse_isolated_team(ranks_per_task: int, isolates: object) -> None:
+    if ranks_per_task > 1 and isolates:
+        raise ValueError(
+            "ranks_per_task cannot go with isolate, timeout, memory, gpus, max_tasks_per_child or "
+            "workers. Those run tasks in child processes, which have no MPI."
+        )
+
+
 def ignored_names(ignore: Any) -> tuple[str, ...]:
     given = [ignore] if isinstance(ignore, str | os.PathLike) else ignore
     try:

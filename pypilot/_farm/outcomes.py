@@ -7,8 +7,9 @@ from typing import Any
 from pypilot._farm.draws import SAME_DRAWS
 from pypilot._farm.ledger import LARGEST_RESULT_BYTES, Ledger
 from pypilot._farm.messages import Failure, Measured
-from pypilot._farm.runner import describe
+from pypilot._farm.runner import WAS_STOPPED, describe
 from pypilot._farm.tasks import Series, Task
+from pypilot._farm.team_tasks import merged
 from pypilot._pool.pool import Pool
 from pypilot._pool.tasks import DONE, STOPPED, Ending, Report
 from pypilot._shipping.functions import NUMBERS
@@ -44,9 +45,10 @@ class Outcomes:
         endings: dict[Task, Ending] = {}
         team = self._pool.teams[worker]
         for task, outcome in zip(tasks, outcomes, strict=True):
+            index, outcome = merged(outcome) if len(team) > 1 else (0, outcome)
             if type(outcome) in NUMBERS and not self._ledger:
                 task.value = outcome
-            elif ending := self._end_attempt(task, team[0], outcome):
+            elif ending := self._end_attempt(task, team[index], outcome):
                 endings[task] = ending
         ended = self._pool.settle(Report(worker, tasks, outcomes), endings)
         return [] if self._ledger else ended
@@ -59,7 +61,9 @@ class Outcomes:
             result, cost, files, draws = outcome, None, None, ()
         failure = cause = None
         if type(result) is Failure:
-            failure = result._replace(outcome=STOPPED) if task.is_stopped else result
+            failure = result
+            if task.is_stopped:
+                failure = Failure(STOPPED, WAS_STOPPED, result.traceback)
         elif draws and self._has_same_draws(task, draws):
             failure = SAME_DRAWS
         elif type(result) is not bytes:
@@ -84,9 +88,9 @@ class Outcomes:
                 ledger.finished(task, None if failure else pickled, cost, record, draws)
         if not (failure or self._is_traced):
             return None
-        word, error, details = failure[:3] if failure else (DONE, "", "")
+        word, summary, details = failure[:3] if failure else (DONE, "", "")
         started, seconds = cost[:2] if cost else (None, 0.0)
-        return Ending(word, error, details, started, seconds, False if is_last else None)
+        return Ending(word, summary, details, started, seconds, False if is_last else None)
 
     def _has_same_draws(self, task: Task, draws: tuple[str, ...]) -> bool:
         # Under joblib's own backends, each task has always drawn from a copy.

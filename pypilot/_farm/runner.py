@@ -89,7 +89,10 @@ class Runner:
         self._undo = contextlib.ExitStack()
         self.close = self._undo.close
         self._script = self._undo.enter_context(Script(cache, tell))
-        self._script.seat = setup.seat
+        self._script.seat, member = setup.seat, setup.seat.member
+        # A team's other members have random numbers of their own, and their values are not wanted.
+        self._member_mark = f"/{member}" if member else ""
+        self._dumps = (lambda value: None) if member else self._script.dumps
         self._mirror = ThreadMirror(setup.origin) if setup.origin else Mirror(Origin.now())
         self._undo.callback(self._mirror.restore)
         self._modules = Modules(self._script, setup.settings.program_start)
@@ -125,10 +128,13 @@ class Runner:
                 batch.result_bytes += len(result)
         self.leave_if_forked()  # by C code, of which Python hears nothing
 
-    def stop(self) -> bool:
-        """From another thread, raise `Stopped` in the task's function, if it is in there."""
+    def stop(self, is_safe: object = True) -> bool:
+        """From another thread, raise `Stopped` in the task's function, if it is in there.
+
+        The truth of `is_safe` is taken at the last moment.
+        """
         # Python changes threads only at calls and loops, so not between this test and the raising.
-        if not self._is_in_function:
+        if not (self._is_in_function and is_safe):
             return False
         self._was_stopped = True
         _raise_in_thread(self._thread, _STOPPED)
@@ -261,6 +267,7 @@ class Runner:
             if type(payload) is bytes:
                 payload, keywords = pickle.loads(payload)
             if script.stream:
+                script.stream += self._member_mark
                 seeding.seed_globals(script.stream)
             stage, self._is_in_function = "", True
             if self._files or script.generators:
@@ -276,7 +283,7 @@ class Runner:
                 if file.was_rewritten():
                     raise memmaps.changed(file)
             stage = "while pickling its result"
-            result = value if type(value) in NUMBERS else script.dumps(value)
+            result = value if type(value) in NUMBERS else self._dumps(value)
             draws = self._finish_draws() if self._draws.watched else ()
             files = self._files.finish(value) if self._files else None
             return Measured(result, None, files, draws) if files or draws else result

@@ -18,6 +18,11 @@ from pypilot._shipping.script import running_script
 if TYPE_CHECKING:
     import numpy as np
 
+    from pypilot._api.team import Team
+
+running_team: "Team | None" = None
+"""On a rank that is one of several that run a task."""
+
 
 class TaskInfo:
     """What `pi.task()` returns."""
@@ -38,12 +43,21 @@ class TaskInfo:
 
         return np.random.default_rng(_seed(self._stream, 0) if self._stream else None)
 
+    @functools.cached_property
+    def team(self) -> "Team":
+        """The ranks that run this task together. Without `ranks_per_task`, it has one member."""
+        if not self.attempt:
+            raise PilotError("the initializer has no team. Use pi.task().team in a task.")
+        from pypilot._pool.teams import team_of_one
+
+        return running_team or team_of_one()
+
     def __repr__(self) -> str:
         return f"<attempt {self.attempt} of a task, on worker {self.worker}>"
 
 
 def task() -> TaskInfo:
-    """Return the running task's `rng`, `attempt`, `worker` and `local_worker`.
+    """Return the running task's `rng`, `team`, `attempt`, `worker` and `local_worker`.
 
     Raises `PilotError` outside a farm's tasks and its initializer.
     """

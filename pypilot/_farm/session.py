@@ -21,7 +21,7 @@ from pypilot._farm.ledger import Ledger
 from pypilot._farm.mapping import Calls, Map, Results
 from pypilot._farm.messages import PROGRAM_START, Settings, Setup
 from pypilot._farm.notices import Listener
-from pypilot._farm.options import Options, Terms, kind_of
+from pypilot._farm.options import Options, Terms, kind_of, refuse_isolated_team
 from pypilot._farm.outcomes import Outcomes
 from pypilot._farm.repeats import Streams
 from pypilot._farm.source import FarmSource
@@ -47,6 +47,13 @@ class Session:
         workers = job.ranks or Workers(None, FarmWorker, options.workers or 1)
         # A lone thread is called MAIN in messages, but a trace gives it a lane of its own.
         self._names = workers.names if job.ranks or len(workers.names) > 1 else ["MAIN"]
+        team_size = options.ranks_per_task if job.ranks else 1
+        if team_size > len(workers.names):
+            raise PilotError(
+                f"ranks_per_task is {team_size}, but this job has {job.pilot.size} ranks\n"
+                f"Start it with at least {team_size + 1} ranks, since MAIN is in no team."
+            )
+        self._options = options
         log = job.pilot.task_log(workers.names)
         self._is_traced = log is not None
         self._listener = Listener()
@@ -68,19 +75,20 @@ class Session:
         with contextlib.ExitStack() as resources:
             ledger = keys = version_1 = None
             if options.journal is not None:
-                keys = Keys(self._packer, ignored, options.version, initializer)
+                keys = Keys(self._packer, ignored, options.version, initializer, team_size)
                 ledger = resources.enter_context(contextlib.closing(Ledger(options, ignored)))
                 version_1 = ledger.version_1
             self._calls = SubmitContext(
                 self._packer, routines, options.seed, bool(log), keys, version_1
             )
-            self._pool = Pool(workers, self._source, setup, log, eager=True)
+            self._pool = Pool(workers, self._source, setup, log, team_size=team_size, eager=True)
             self._source.join(self._pool)
             self._dispatcher = self._new_dispatcher(options, ledger, resources)
             resources.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(min(_SWITCH_SECONDS, sys.getswitchinterval()))
             self._resources = resources.pop_all()
-        self.check(options.terms._replace(limits=settings.limits))
+        if settings.limits.isolate:
+            self._pass_on_warnings()
 
     def start(self) -> None:
         """From here on the workers are this farm's, and only `end` frees them."""
@@ -92,10 +100,15 @@ class Session:
 
     def check(self, terms: Terms) -> None:
         """Refuse terms on which no task could run, and get ready for the others."""
+        refuse_isolated_team(self._options.ranks_per_task, terms.limits.isolate)
         if refusal := self._pool.refusal(terms.need):
             raise PilotError(f"no task with these options could start: {refusal}")
-        if terms.limits.isolate and not self._passes_on_warnings:
+        if terms.limits.isolate:
             require_unix("running tasks in child processes")
+            self._pass_on_warnings()
+
+    def _pass_on_warnings(self) -> None:
+        if not self._passes_on_warnings:
             self._passes_on_warnings = True
             self._resources.enter_context(early_warnings.passed_on())
 

@@ -1,10 +1,12 @@
 """A farm's worker: runs each batch in its own process or in its child, as the tasks need."""
 
 import contextlib
+from functools import partial
 from typing import TYPE_CHECKING
 
 from pypilot._farm.messages import Order, Setup
 from pypilot._farm.runner import Runner
+from pypilot._farm.team_tasks import take_part
 from pypilot._pool import worker
 from pypilot._pool.placement import NO_GRANT, Grant
 from pypilot._shipping.buffers import BufferCache
@@ -48,9 +50,15 @@ class FarmWorker(worker.Runner):
             self._active = own
         else:
             self._active = self._isolated(grant)
+        if teamwork := self._post.teamwork:
+            run = partial(self._active.run_batch, batch, order, grant)
+            return take_part(self._post, teamwork, batch, run)
         self._active.run_batch(batch, order, grant)
 
     def stop(self) -> bool:
+        if self._own and (teamwork := self._post.teamwork):
+            teamwork.doom()
+            return self._own.stop(teamwork.turn)
         return self._active.stop()
 
     def abandon(self) -> None:

@@ -130,7 +130,12 @@ class RankLink:
         line = RankLine(self._context, self._orders[member], self._replies[member])
         line.send(Home.here())
         for start in self._orders[member].messages("%o"):
-            Worker(line, start).serve(self._make_runner, start.setup)
+            teamwork = None
+            if len(start.team) > 1:
+                from pypilot._pool.teams import Teamwork
+
+                teamwork = Teamwork(self._context, tuple(n + 1 for n in start.team), start.pool)
+            Worker(line, start, teamwork).serve(self._make_runner, start.setup)
             line.stops.clear()
 
 

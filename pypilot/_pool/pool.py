@@ -25,7 +25,7 @@ from pypilot._runtime import open_pool
 
 _CLOSING_SECONDS = 1.0
 _SUCCESS = Ending()
-_batches = itertools.count(1)
+_pools, _batches = itertools.count(1), itertools.count(1)
 
 
 @dataclass(slots=True)
@@ -59,7 +59,7 @@ class Pool:
         eager: bool = False,
     ) -> None:
         self._link, self._source, self._setup = workers._link, source, setup
-        homes = self._link.homes()
+        self._number, homes = next(_pools), self._link.homes()
         self.hosts = hosts_of(homes)
         self.teams = teams_of(homes, team_size)
         """The members of each worker."""
@@ -262,7 +262,7 @@ class Pool:
         for member in team:
             self._started.add(member)
             setup = self._source.setup_for(member, self._setup)
-            self._link.send(member, Start(setup, self._seats[member], patience, team))
+            self._link.send(member, Start(setup, self._seats[member], patience, team, self._number))
 
     def _note_ready(self, worker: int, member: int, problem: str) -> None:
         load = self._loads[worker]

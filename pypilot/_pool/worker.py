@@ -20,11 +20,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from pypilot._pool.hosts import Seat
 from pypilot._pool.placement import NO_GRANT, Grant
 from pypilot._pool.schedule import REPLY_BYTES
+
+if TYPE_CHECKING:
+    from pypilot._pool.teams import Teamwork
 
 
 class Start(NamedTuple):
@@ -33,6 +36,7 @@ class Start(NamedTuple):
     patience: float
     """After this long, a batch is cut short."""
     team: tuple[int, ...]
+    pool: int
 
 
 class Ready(NamedTuple):
@@ -118,8 +122,9 @@ class Runner:
 class Post:
     """A runner's way to MAIN."""
 
-    def __init__(self, line: Line, start: Start) -> None:
-        self.seat = start.seat
+    def __init__(self, line: Line, start: Start, teamwork: "Teamwork | None") -> None:
+        self.seat, self.teamwork = start.seat, teamwork
+        self._thread = threading.get_ident()
         self.lock = threading.RLock()
         """While a runner holds it, nothing else is sent, and `stop` is not called."""
         self.receive = line.receive
@@ -129,8 +134,12 @@ class Post:
         self._batch: Batch | None = None
 
     def tell(self, message: object) -> None:
-        """Have a message reach `Source.hear` soon, and before the task's outcome. Never waits."""
+        """Have a message reach `Source.hear` soon, and before the task's outcome."""
         self._messages.append(message)
+        # A team's task may make a call at any moment, so no other thread can send for it.
+        if self.teamwork and self.teamwork.is_free and threading.get_ident() == self._thread:
+            with self.lock:
+                self._flush()
 
     def send(self, message: object) -> None:
         """Send a message at once. This waits if MAIN is far behind."""
@@ -154,9 +163,9 @@ MakeRunner = Callable[[Post, Any], Runner]
 class Worker:
     """Serves one pool."""
 
-    def __init__(self, line: Line, start: Start) -> None:
+    def __init__(self, line: Line, start: Start, teamwork: "Teamwork | None" = None) -> None:
         self._line, self._patience = line, start.patience
-        self.post = Post(line, start)
+        self.post = Post(line, start, teamwork)
         self._runner: Runner | None = None
         self._number = 0
         # The second thread may use the line only while the first does not wait on it.
@@ -172,6 +181,8 @@ class Worker:
                 while (order := self._line.receive()) is not None:
                     self._run(runner, *order)
                     del order
+            if self.post.teamwork:
+                self.post.teamwork.close()
             self._answer(None)
         finally:
             self._ended.set()
@@ -205,6 +216,8 @@ class Worker:
                     self._look_in(self.post._batch)
 
     def _look_in(self, batch: Batch | None) -> None:
+        if batch and self.post.teamwork:
+            return self._heed_stops(batch)
         self.post._flush()
         if batch and time.monotonic() > batch.began + self._patience:
             if batch.waiting or batch.outcomes:

@@ -1,7 +1,7 @@
 """Joins the exchange to a rank's waits, and asks all ranks where they are for a report."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from pypilot._deadlock.absentees import stuck_with_teams
 from pypilot._deadlock.analysis import Snapshot, stuck_ranks
@@ -35,7 +35,7 @@ class DeadlockWatch:
         self,
         node: Node,
         exchange: Exchange,
-        on_deadlock: Callable[[dict[int, Snapshot]], NoReturn],
+        on_deadlock: Callable[[dict[int, Snapshot]], None],
         seconds_to_alarm: Callable[[], float],
     ) -> None:
         """`seconds_to_alarm` says how soon something outside the job may end a wait, or gives 0."""
@@ -113,6 +113,8 @@ class DeadlockWatch:
         if stuck := stuck_ranks(snapshots):
             finished = {rank for rank, reply in replies.items() if reply.finished}
             waits = {r: (r in replies and replies[r].waiting) or s for r, s in snapshots.items()}
+            # In a task's team the job goes on, and the stuck ranks are thrown out of their waits.
+            self._exchange.forget(stuck)
             self._on_deadlock(stuck_with_teams(stuck, waits, finished))
         # Only an exception from a signal handler takes a member out of a stuck set.
         self._exchange.forget(

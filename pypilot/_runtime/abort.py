@@ -67,9 +67,14 @@ class Aborter:
             Failure(Kind.INTERRUPT, who, event, users_stack(frame), INTERRUPT_STATUS)
         )
 
-    def on_deadlock(self, stuck: dict[int, Snapshot]) -> NoReturn:
+    def on_deadlock(self, stuck: dict[int, Snapshot]) -> None:
+        def describe(ranks: dict[int, Snapshot]) -> Failure:
+            return deadlock_failure(ranks, self._names(), self._context.options.unbuffered)
+
+        if self._context.rescue:
+            return self._context.rescue(stuck, lambda ranks: describe(ranks).text)
         mute_handlers()
-        failure = deadlock_failure(stuck, self._names(), self._context.options.unbuffered)
+        failure = describe(stuck)
         # The wait that found the deadlock holds the turn, and will never return.
         self._context.give_up_turn()
         self._end(failure, stuck)

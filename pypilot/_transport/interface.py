@@ -44,6 +44,8 @@ class Transport:
 
     def __init__(self, mailbox: Mailbox) -> None:
         self.mailbox = mailbox
+        # The communicators that the program has been given, which `close` frees.
+        self.lent: list[Any] = []
 
     def require_room(self, count: int) -> None:
         """Raise `PilotError` unless the job can hold this many processes."""

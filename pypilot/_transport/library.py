@@ -42,10 +42,6 @@ class WrongLauncher(PilotError):
 class AloneTransport(SerialTransport):
     """It loads MPI only for a program that asks for a communicator."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._lent: list[Any] = []
-
     def communicator(self, members: tuple[int, ...]) -> Any:
         if not _start_mpi():
             raise PilotError(
@@ -54,16 +50,16 @@ class AloneTransport(SerialTransport):
             )
         from mpi4py import MPI
 
-        self._lent.append(MPI.COMM_SELF.Dup())
-        return self._lent[-1]
+        self.lent.append(MPI.COMM_SELF.Dup())
+        return self.lent[-1]
 
     def close(self) -> None:
         super().close()
-        for comm in filter(None, self._lent):
+        for comm in filter(None, self.lent):
             comm.Free()
 
     def is_usable(self) -> bool:
-        return not (self._lent and sys.modules["mpi4py.MPI"].Is_finalized())
+        return not (self.lent and sys.modules["mpi4py.MPI"].Is_finalized())
 
 
 def ask_for_threads() -> None:

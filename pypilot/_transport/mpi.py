@@ -103,7 +103,6 @@ class MpiTransport(Transport):
         self.bulk_lanes = (MPI.COMM_WORLD.Get_attr(MPI.TAG_UB) or 32767) - _FIRST_BULK_TAG
         self._maxima: Sequence[int] = ()
         self._groups: dict[tuple[int, ...], MPI.Intracomm] = {}
-        self._lent: list[MPI.Intracomm] = []
 
     def wait(
         self,
@@ -160,8 +159,8 @@ class MpiTransport(Transport):
         return self._groups[members]
 
     def communicator(self, members: tuple[int, ...]) -> MPI.Intracomm:
-        self._lent.append(self._new_group(members))
-        return self._lent[-1]
+        self.lent.append(group := self._new_group(members))
+        return group
 
     def _new_group(self, members: tuple[int, ...]) -> MPI.Intracomm:
         self._muster(members)
@@ -227,7 +226,7 @@ class MpiTransport(Transport):
         super().close()
         self._inbox.close()
         # One that the program has freed is false.
-        for group in filter(None, [*self._groups.values(), *self._lent]):
+        for group in filter(None, [*self._groups.values(), *self.lent]):
             group.Free()
         if not self.is_lasting:
             self._comm.Free()

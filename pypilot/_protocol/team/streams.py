@@ -263,6 +263,12 @@ class Streams:
             del sources[source.rank]
             sources[source.rank] = source
 
+    def discard(self) -> None:
+        """Take every message that has come, and drop it."""
+        for source in [it for by in self._sources.values() for it in by.values()]:
+            while source.is_ready():
+                self.take(source, None)
+
     def unread(self, name_of: Callable[[int], str]) -> list[str]:
         """Describe the messages that have come and are not taken."""
         left = [it for by in self._sources.values() for it in by.values() if it.is_ready()]

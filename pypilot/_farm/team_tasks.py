@@ -1,0 +1,75 @@
+"""A task that every member of a team runs: each one's attempt, and the outcome of them all."""
+
+import pickle
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from pypilot._base.errors import Deadlock
+from pypilot._farm import seeding
+from pypilot._farm.file_states import Records
+from pypilot._farm.messages import Failure, Files, Measured, Outcome
+from pypilot._farm.runner import describe
+from pypilot._pool.worker import Batch, Post
+
+if TYPE_CHECKING:
+    from pypilot._pool.teams import Teamwork
+
+# What a member reports that has only failed because of others, from most to least telling.
+_STUCK, _DOOMED = "stuck", "doomed"
+
+
+def take_part(post: Post, teamwork: "Teamwork", batch: Batch, run: Callable[[], None]) -> None:
+    """`run` gives the batch's one task its outcome."""
+    teamwork.begin()
+    seeding.running_team = teamwork.team
+    run()
+    seeding.running_team = None
+    outcome = _measured(batch.outcomes.pop())
+    result = outcome.result
+    if teamwork.was_doomed:
+        result = _doomed(teamwork.deadlock)
+    elif type(result) is not Failure and (error := teamwork.unfinished()):
+        result = describe(error, "")._replace(cause=pickle.dumps(error))
+    failure = f"{result.summary}\n{result.traceback}".rstrip() if type(result) is Failure else ""
+    has_others_failed, unread = teamwork.end(failure)
+    for messages in () if failure or has_others_failed else unread:
+        post.tell(f"a task never received {messages}")
+    batch.outcomes.append(outcome._replace(result=result))
+
+
+def merged(outcomes: list[Outcome]) -> tuple[int, Measured]:
+    """Return the index of the member whose outcome counts, and that with all members' files."""
+    shares = list(map(_measured, outcomes))
+    failed = [
+        (("", _STUCK, _DOOMED).index(word if word in (_STUCK, _DOOMED) else ""), index)
+        for index, (result, *_) in enumerate(shares)
+        if type(result) is Failure and (word := result.outcome)
+    ]
+    index = min(failed)[1] if failed else 0
+    result, cost, _, _ = shares[index]
+    if type(result) is Failure and result.outcome in (_STUCK, _DOOMED):
+        result = result._replace(outcome="error")
+    draws = tuple(dict.fromkeys(draw for share in shares for draw in share.draws))
+    return index, Measured(result, cost, _joined([s.files for s in shares if s.files]), draws)
+
+
+def _doomed(deadlock: str) -> Failure:
+    if not deadlock:
+        return Failure(_DOOMED, "another member of its team has failed")
+    summary, _, details = deadlock.partition("\n")
+    return Failure(_STUCK, summary, details, pickle.dumps(Deadlock(deadlock)))
+
+
+def _measured(outcome: Any) -> Measured:
+    return outcome if type(outcome) is Measured else Measured(outcome, None)
+
+
+def _joined(all_files: list[Files]) -> Files | None:
+    if not all_files:
+        return None
+    records = Records()
+    whole = Files(records.add([], [files.record for files in all_files]), records.take(), {})
+    for files in all_files:
+        whole.records.update(files.records)
+        whole.digests.update(files.digests)
+    return whole._replace(written=tuple({name for files in all_files for name in files.written}))
