@@ -24,7 +24,8 @@ demo: $(VENV)/.has-files $(VENV)/.compiled
 test: $(VENV)/.has-test $(VENV)/.compiled
 	$(PYTEST) -m "not long$(if $(ONLY), and ($(ONLY)))" $(TESTS)
 
-test-long: $(VENV)/.has-test $(VENV)/.compiled
+# PyTorch is large, so only one environment gets it.
+test-long: $(VENV)/.has-test $(if $(filter mpich,$(MPI)),$(VENV)/.has-test-torch) $(VENV)/.compiled
 	$(PYTEST) -m "long$(if $(ONLY), and ($(ONLY)))" $(TESTS)
 
 # mypy knows a package by its folder, so it reaches apps/ through a link with the installed name.

@@ -46,6 +46,7 @@ nav:
       - typed.md
       - formats.md
       - teams.md
+      - team-data.md
       - farm.md
       - debugging.md
       - simulation.md

@@ -1,4 +1,4 @@
-"""A team's calls against mpi4py's in the same job, and the four examples against their twins.
+"""A team's calls against mpi4py's in the same job, and the examples against their twins.
 
 WORK="number heat" chooses by name, and RANKS=2 by the number of ranks.
 """
@@ -30,6 +30,8 @@ PROGRAMS = {
     "conjugate_gradient": [720],
     "kmeans": [1_000_000, 60],
     "sample_sort": [40_000_000],
+    "matrix_product": [600, 500],
+    "training": [512, 400],
     "work_stealing": [13],
     "mesh": [20_000, 15_000],
 }

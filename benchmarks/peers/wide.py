@@ -213,6 +213,18 @@ def allreduce(x, fmt):
     return combined_by(comm.Allreduce, x), lambda: team.allreduce(x, out=room)
 
 
+def allreduce_each(x, fmt):
+    """The value is each of eight arrays."""
+    nest, theirs, ours = [x] * 8, list(room_for(x, 8)), list(room_for(x, 8))
+
+    def twin():
+        for room in theirs:
+            comm.Allreduce(x, room)
+        return theirs
+
+    return twin, lambda: team.allreduce(nest, out=ours, each=True)
+
+
 def reduce(x, fmt):
     step = combined_by(comm.Reduce, x)
     return (lambda: (step(), None)[1]) if rank else step, lambda: team.reduce(x)
@@ -322,6 +334,20 @@ def grid_exchange(x, fmt):
     return twin, lambda: grid.exchange(ours) or ours
 
 
+def grid_begin_exchange(x, fmt):
+    grid = team.grid(2 * size * len(x), halo=len(x), periodic=True)
+    theirs, ours = np.tile(x, 4), np.tile(x, 4)
+    low, first, last, high = theirs.reshape(4, -1)
+    up, down = (rank - 1) % size, (rank + 1) % size
+
+    def twin():
+        receives = [comm.Irecv(high, down, 0), comm.Irecv(low, up, 1)]
+        MPI.Request.Waitall([*receives, comm.Isend(first, up, 0), comm.Isend(last, down, 1)])
+        return theirs
+
+    return twin, lambda: grid.begin_exchange(ours).result() or ours
+
+
 def grid_scatter(x, fmt):
     grid, whole = team.grid(size * len(x), halo=0), np.tile(x, size)
     return scatter(x, fmt)[0], lambda: grid.scatter(whole)
@@ -370,6 +396,7 @@ WORKS = {
     allgather: "int float64 object",
     alltoall: "int float64",
     allreduce: "int float float64 float32 int32 int64",
+    allreduce_each: "float32",
     reduce: "float float64",
     scan: "float float64",
     shift: "int float64",
@@ -381,6 +408,7 @@ WORKS = {
     begin_barrier: "int",
     split: "int",
     grid_exchange: "float64",
+    grid_begin_exchange: "float64",
     grid_scatter: "float64",
     grid_gather: "float64",
 }

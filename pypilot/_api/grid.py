@@ -1,53 +1,71 @@
 """An array that is split among the members of a team, each block with a halo."""
 
 import functools
+import math
 import operator
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pypilot._api.pending import Pending
 from pypilot._api.team_port import TeamPort
 from pypilot._base.errors import FormatError, PilotError
 from pypilot._base.quoting import shown
-from pypilot._format.array_traits import Order, arranged, order_of, unshared
+from pypilot._format import tensors
+from pypilot._format.array_traits import Order, arranged, is_simple, order_of, unshared
 from pypilot._format.out_arrays import require_array
-from pypilot._protocol.team import blocks, moves
+from pypilot._format.rooms import reused_room
+from pypilot._protocol.team import blocks, halos, moves
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature
+
+if TYPE_CHECKING:
+    from pypilot._api.team import Team
+
+T = TypeVar("T")
 
 
 class Grid:
     """One member's view of an array that its team has split into blocks. `Team.grid` makes it.
 
-    Its calls are the team's. Members must agree on the grid, and on the dtype of their blocks, or
-    it is a `FormatMismatch`. An array of the wrong shape is a `FormatError`.
+    Its calls are the team's. Arrays may have further axes after the grid's, which are not split.
+    Members must agree on the grid, and on the dtype and the further axes of their blocks, or it is
+    a `FormatMismatch`. An array of the wrong shape is a `FormatError`.
     """
 
-    def __init__(self, port: TeamPort, shape: Any, halo: Any, periodic: Any) -> None:
-        self._port = port
+    def __init__(
+        self,
+        port: TeamPort,
+        make_team: Callable[[TeamPort], "Team"],
+        shape: Any,
+        halo: Any,
+        periodic: Any,
+        parts: Any,
+    ) -> None:
+        self._port, self._make_team = port, make_team
         self._index = port.index("called grid() on")
         self._shape = shape = _checked_shape(shape)
-        halo, periodic = _checked_halo(halo), _checked_periodic(periodic, len(shape))
-        cuts = blocks.best_cuts(shape, len(port.ranks), halo)
-        if (thinnest := blocks.thinnest_block(shape, cuts)) < halo:
-            raise PilotError(
-                f"a grid of shape {shape} is too small for {port.spec} of {len(port.ranks)}: its "
-                f"thinnest block would be {thinnest} wide, which is thinner than the halo of "
-                f"{halo}. Use fewer members, a larger grid or a narrower halo."
-            )
-        self._blocks = blocks.Blocks(shape, cuts, halo, periodic)
+        widths = _for_each_axis(halo, shape, "halo= takes a number of cells, 0 or more", _width)
+        wraps = _for_each_axis(periodic, shape, "periodic= takes True or False", _truth)
+        cuts = _cuts(port, shape, widths, parts)
+        self._blocks = blocks.Blocks(shape, cuts, widths, wraps)
         self._region = functools.cache(self._blocks.region)
         self._slices = self._region(self._index)
-        self._inner = tuple(slice(halo, halo + part.stop - part.start) for part in self._slices)
-        self._shape_with_halo = tuple(part.stop + halo for part in self._inner)
+        sides = list(zip(widths, self._slices, strict=True))
+        self._inner = tuple(slice(width, width + it.stop - it.start) for width, it in sides)
+        self._shape_with_halo = tuple(it.stop - it.start + 2 * width for width, it in sides)
         self._faces = self._blocks.faces(self._index)
         surrounding = self._blocks.surrounding(self._index)
         self._neighbours = tuple(sorted(port.ranks[index] for index in surrounding))
-        wraps = periodic[0] if len(set(periodic)) == 1 else periodic
-        self._terms = f"grid={shape}, halo={halo}{f', periodic={wraps}' if wraps else ''}"
-        self._exchanges: dict[np.dtype[Any], tuple[Signature, blocks.Halo]] = {}
+        self._terms = f"grid={shape}, halo={_briefly(widths)}"
+        if any(wraps):
+            self._terms += f", periodic={_briefly(wraps)}"
+        if cuts != blocks.best_cuts(shape, len(port.ranks), widths, (None,) * len(shape)):
+            self._terms += f", parts={cuts}"
+        # By a block's dtype and shape: the halo, and the signatures of the two calls.
+        self._exchanges: dict[tuple[Any, Any], tuple[halos.Halo, Signature, Signature]] = {}
+        self._lines: dict[int, Team] = {}
 
     def __repr__(self) -> str:
         return f"<{self._terms} on {self._port.spec}>"
@@ -62,88 +80,155 @@ class Grid:
         """Where the block lies in the array that holds it and its halo."""
         return self._inner
 
-    def scatter(self, whole: NDArray[Any] | None = None) -> NDArray[Any]:
+    @property
+    def coords(self) -> tuple[int, ...]:
+        """The place of this member's block among the blocks of each axis, from 0."""
+        return self._blocks.coords(self._index)
+
+    def along(self, axis: int) -> "Team":
+        """Return the team of the members whose `coords` differ from the caller's only on that axis.
+
+        A member's index in it is `coords[axis]`. The first call for an axis waits for all members.
+        """
+        count = len(self._shape)
+        if not isinstance(axis, int | np.integer) or not -count <= axis < count:
+            raise PilotError(f"the grid has the axes 0 to {count - 1}, and no axis {shown(axis)}.")
+        axis = int(axis) % count
+        if axis not in self._lines:
+            # This names the team as NumPy would its blocks: "all/[2, :]".
+            places = [":" if at == axis else str(place) for at, place in enumerate(self.coords)]
+            signature = _signature("along", f"{self._terms}, axis={axis}", "")
+            port = self._port.call(self._port.part, signature, f"[{', '.join(places)}]", 0)
+            self._lines[axis] = self._make_team(port)
+        return self._lines[axis]
+
+    def scatter(self, whole: Any = None) -> Any:
         """Wait for all members, and return this one's block of member 0's `whole`.
 
         The block has a halo of zeros round it, which `exchange` fills.
         """
+        items, example = None, None
         if self._index == 0:
-            _require_shape(whole, self._shape, "the whole array", "the grid's", to_fill=False)
-        signature = _signature("scatter", self._terms, None)
-        block: NDArray[Any] = self._port.call(self._scatter, signature, whole)
-        return block
+            items = _items_of(whole, self._shape, "the whole array", "the grid's", False)
+            if items is not whole:
+                example = tensors.like(np.zeros(1, items.dtype), whole)
+        return self._port.call(
+            self._scatter, _signature("scatter", self._terms, ""), items, example
+        )
 
-    def gather(self, u: NDArray[Any]) -> NDArray[Any] | None:
+    def gather(self, u: Any) -> Any:
         """Wait for all members, and return the whole array on member 0, and None elsewhere.
 
         `u` is this member's block with its halo, which is left out.
         """
-        self._require_block(u, to_fill=False)
-        sign = _signature if u.dtype.isbuiltin == 1 else _signature.__wrapped__
-        signature = sign("gather", self._terms, u.dtype)
-        whole: NDArray[Any] | None = self._port.call(self._gather, signature, u)
-        return whole
+        items = self._block_in(u, False)
+        signature = _signature("gather", self._terms, self._operand(u, items))
+        whole = self._port.call(self._gather, signature, items)
+        return whole if whole is None or items is u else tensors.like(whole, u)
 
-    def exchange(self, u: NDArray[Any]) -> None:
+    def exchange(self, u: Any) -> None:
         """Fill the halo of `u` in place, corners too, from the neighbouring blocks.
 
         Halo beyond an edge that is not periodic is left alone. It waits only for the neighbours.
         A mismatch that involves it ends the job.
         """
-        known = self._exchanges.get(u.dtype) if type(u) is np.ndarray else None
-        if known is None or u.shape != self._shape_with_halo or not u.flags.writeable:
-            self._require_block(u, to_fill=True)
-            u = np.asarray(u)
-            signature = Signature("exchange", self._terms, f"blocks of {u.dtype}", self._neighbours)
-            known = self._exchanges[u.dtype] = signature, blocks.Halo(self._faces, u.dtype)
-        self._port.call(moves.exchange, known[0], u, known[1])
+        known = self._exchanges.get((u.dtype, u.shape)) if type(u) is np.ndarray else None
+        if known is None or not u.flags.writeable:
+            u, known = self._prepared(u)
+        self._port.call(halos.exchange, known[1], u, known[0])
 
-    def _scatter(self, member: Member, signature: Signature, whole: Any) -> NDArray[Any]:
+    def begin_exchange(self, u: Any) -> Pending:
+        """Begin an `exchange` of the values that `u` has now, and return a `Pending`. Never waits.
+
+        The halo stays as it is until that is finished. Meanwhile the program may use all of `u`.
+        """
+        items, (halo, _, signature) = self._prepared(u)
+
+        def finish(arrived: list[tuple[blocks.Region, Any]]) -> None:
+            room = self._block_in(u, True)
+            for region, face in arrived:
+                room[region] = face
+
+        rounds = halos.rounds_of_exchange(self._index, items, halo)
+        return self._port.begin(signature, rounds, finish, items, halo.size)
+
+    def _prepared(self, u: Any) -> tuple[Any, tuple[halos.Halo, Signature, Signature]]:
+        items = np.asarray(self._block_in(u, True))
+        key = u.dtype if tensors.is_tensor(u) and hasattr(u, "dtype") else items.dtype, items.shape
+        if key not in self._exchanges:
+            said = self._terms, self._operand(u, items), self._neighbours
+            halo = halos.Halo(self._faces, items.dtype, items.shape[len(self._shape) :])
+            self._exchanges[key] = (
+                halo,
+                Signature("exchange", *said),
+                Signature("begin_exchange", *said),
+            )
+        return items, self._exchanges[key]
+
+    def _operand(self, u: Any, items: Any) -> str:
+        if tensors.is_tensor(u):
+            name = tensors.outline_of(u)[0]
+        else:
+            name = _name_of(items.dtype) if items.dtype.isbuiltin == 1 else str(items.dtype)
+        further = items.shape[len(self._shape) :]
+        return (
+            f"blocks of {name} with the further axes {further}" if further else f"blocks of {name}"
+        )
+
+    def _scatter(self, member: Member, signature: Signature, whole: Any, example: Any) -> Any:
         others = range(1, member.size) if self._index == 0 else ()
         shares = {index: whole[self._region(index)] for index in others}
         order = order_of(whole) if self._index == 0 else ()
-        if order:
+        if order or example is not None:
             # A block of one row has no order of its own.
-            shares = {index: (share, order) for index, share in shares.items()}
+            shares = {index: (share, order, example) for index, share in shares.items()}
         arrived = moves.deliver(member, signature, shares)
         block = arrived[0] if arrived else whole[self._slices]
         if isinstance(block, tuple):
-            block, order = block
-        u = _zeros(self._shape_with_halo, block.dtype, order)
+            block, order, example = block
+        shape = self._shape_with_halo + block.shape[len(self._shape) :]
+        if arrived and shape == block.shape and not order and example is None:
+            return block
+        u = _new_array(shape, block.dtype, order, shape != block.shape)
         u[self._inner] = block
-        return u
+        return u if example is None else tensors.like(u, example)
 
-    def _gather(self, member: Member, signature: Signature, u: Any) -> NDArray[Any] | None:
+    def _gather(self, member: Member, signature: Signature, u: Any) -> Any:
         if self._index:
             moves.deliver(member, signature, {0: u[self._inner]})
             return None
         arrived = moves.deliver(member, signature, {})
-        whole = _zeros(self._shape, u.dtype, order_of(u))
+        whole = _new_array(self._shape + u.shape[len(self._shape) :], u.dtype, order_of(u), False)
         for index, block in enumerate([u[self._inner], *arrived]):
             whole[self._region(index)] = block
         return whole
 
-    def _require_block(self, u: Any, to_fill: bool) -> None:
+    def _block_in(self, u: Any, to_fill: bool) -> Any:
         wanted = "that of this member's block with its halo"
-        _require_shape(u, self._shape_with_halo, "the block", wanted, to_fill=to_fill)
+        return _items_of(u, self._shape_with_halo, "the block", wanted, to_fill)
+
+
+_name_of = functools.cache(str)
 
 
 @functools.lru_cache(maxsize=256)
-def _signature(name: str, terms: str, dtype: Any) -> Signature:
-    return Signature(name, terms, "" if dtype is None else f"blocks of {dtype}", None)
+def _signature(name: str, terms: str, operand: str) -> Signature:
+    return Signature(name, terms, operand, None)
 
 
-def _zeros(shape: tuple[int, ...], dtype: Any, order: Order) -> NDArray[Any]:
-    zeros = np.zeros(shape, unshared(dtype))
-    return arranged(zeros, shape, order) if order else zeros
+def _new_array(shape: tuple[int, ...], dtype: Any, order: Order, is_zeroed: bool) -> Any:
+    if is_zeroed or not is_simple(dtype):
+        array = np.zeros(shape, unshared(dtype))
+    else:
+        array = np.ndarray(shape, dtype, reused_room(math.prod(shape) * dtype.itemsize))
+    return arranged(array, shape, order) if order else array
 
 
-def _require_shape(
-    array: Any, shape: tuple[int, ...], role: str, wanted: str, *, to_fill: bool
-) -> None:
-    require_array(array, role, to_fill=to_fill)
-    if array.shape != shape:
-        raise FormatError(f"{role} has the shape {array.shape}, but needs {wanted}, {shape}.")
+def _items_of(array: Any, shape: tuple[int, ...], role: str, wanted: str, to_fill: bool) -> Any:
+    items = require_array(array, role, to_fill)
+    if items.shape[: len(shape)] != shape:
+        raise FormatError(f"{role} has the shape {items.shape}, but needs {wanted}, {shape}.")
+    return items
 
 
 def _checked_shape(shape: Any) -> tuple[int, ...]:
@@ -158,17 +243,51 @@ def _checked_shape(shape: Any) -> tuple[int, ...]:
     return lengths
 
 
-def _checked_halo(halo: Any) -> int:
-    if not isinstance(halo, int | np.integer) or halo < 0:
-        raise PilotError(f"a grid's halo is a number of cells, 0 or more, not {shown(halo)}.")
-    return int(halo)
-
-
-def _checked_periodic(periodic: Any, dimensions: int) -> tuple[bool, ...]:
-    flags = list(periodic) if isinstance(periodic, Iterable) else [periodic] * dimensions
-    if len(flags) != dimensions or any(flag not in (True, False) for flag in flags):
+def _for_each_axis(
+    given: Any, shape: tuple[int, ...], rule: str, convert: Callable[[Any], T]
+) -> tuple[T, ...]:
+    try:
+        values = tuple(map(convert, given if np.iterable(given) else [given] * len(shape)))
+    except (TypeError, ValueError):
+        values = ()
+    if len(values) != len(shape):
         raise PilotError(
-            f"periodic= takes True or False, or one of them for each of the grid's {dimensions} "
-            f"axes; not {shown(periodic)}."
+            f"{rule}, or one for each of the grid's {len(shape)} axes; not {shown(given)}."
         )
-    return tuple(map(bool, flags))
+    return values
+
+
+def _width(given: Any) -> int:
+    if operator.index(given) < 0:
+        raise ValueError
+    return int(given)
+
+
+def _truth(given: Any) -> bool:
+    return bool((False, True).index(given))
+
+
+def _count(given: Any) -> int | None:
+    return None if given is None else 1 + _width(given - 1)
+
+
+def _briefly(values: tuple[Any, ...]) -> object:
+    return values[0] if len(set(values)) == 1 else values
+
+
+def _cuts(port: TeamPort, shape: tuple[int, ...], halo: tuple[int, ...], parts: Any) -> Any:
+    size, rule = len(port.ranks), "parts= takes a number of blocks, 1 or more, or None"
+    cuts = blocks.best_cuts(shape, size, halo, _for_each_axis(parts, shape, rule, _count))
+    if cuts is None:
+        raise PilotError(
+            f"parts={shown(parts)} cannot make one block for each member of {port.spec} of {size}. "
+            f"Give numbers whose product is {size}, with None for an axis that takes the rest."
+        )
+    for length, count, width in zip(shape, cuts, halo, strict=True):
+        if length // count < width:
+            raise PilotError(
+                f"a grid of shape {shape} is too small for {port.spec} of {size}: its thinnest "
+                f"block would be {length // count} wide, which is thinner than the halo of "
+                f"{width}. Use fewer members, a larger grid or a narrower halo."
+            )
+    return cuts

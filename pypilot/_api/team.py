@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -182,17 +183,45 @@ class Team(Peers):
         return Team(self._port.call(self._port.part, _signature("split_by_host"), color, 0))
 
     def grid(
-        self, shape: int | Sequence[int], halo: int = 1, periodic: bool | Sequence[bool] = False
+        self,
+        shape: int | Sequence[int],
+        halo: int | Sequence[int] = 1,
+        periodic: bool | Sequence[bool] = False,
+        *,
+        parts: int | Sequence[int | None] | None = None,
     ) -> "Grid":
         """Split an array of 1 to 3 dimensions into near-equal blocks, one for each member.
 
-        `halo` is the width of the border that a block shares with its neighbours. `periodic` says
-        whether the axes wrap round, and may be given for each. It never waits. Raises `PilotError`
-        if a block would be thinner than its halo.
+        `halo` is the width of the border that a block shares with its neighbours, and `periodic`
+        whether the axes wrap round. Both may be given for each axis. `parts` has each axis's number
+        of blocks, or None where pypilot chooses. It never waits. Raises `PilotError` if a block
+        would be thinner than its halo.
         """
         from pypilot._api.grid import Grid
 
-        return Grid(self._port, shape, halo, periodic)
+        return Grid(self._port, Team, shape, halo, periodic, parts)
+
+    def save(self, path: str | os.PathLike[str], state: Any) -> None:
+        """Wait for all members, and store each one's `state` in the folder `path`.
+
+        A kill at any moment leaves the old checkpoint or the new one. If any member cannot pickle
+        or write its state, all raise `PilotError`, and the old one stays.
+        """
+        from pypilot._api import checkpoint
+
+        folder = checkpoint.checked_path(path)
+        self._port.call(checkpoint.save, _signature("save", None, "", folder), folder, state)
+
+    def load(self, path: str | os.PathLike[str], default: Any = None) -> Any:
+        """Wait for all members, and return the state that each saved, or `default` if none has.
+
+        All raise `PilotError` if the checkpoint is damaged, or is of a team of another size.
+        """
+        from pypilot._api import checkpoint
+
+        folder = checkpoint.checked_path(path)
+        signature = _signature("load", None, "", folder)
+        return self._port.call(checkpoint.load, signature, folder, default)
 
     def communicator(self) -> Any:
         """Wait for all members, and return an mpi4py communicator of them, in their order.

@@ -43,7 +43,7 @@ def combiner_for(value: Any, op: Any, each: bool = False) -> Combiner:
         )
     if each and isinstance(value, nests.BRANCHES):
         label = name_of(op) if callable(op) else f'"{op}"'
-        return nests.combiner_for_nest(value, op, label, combiner_for)
+        return nests.Nest(value, op, label, combiner_for)
     if is_tensor(value):
         # A library's sum is checked as ours is.
         return nests.combiner_for_tensor(value, arithmetic_of(op) or op, combiner_for)

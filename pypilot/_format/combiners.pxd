@@ -4,7 +4,7 @@ from pypilot._format.parcels cimport copied, pack, size_of, unpack
 
 cdef class Combiner:
     cdef public object function, operator, operand, native_operator
-    cdef public bint is_repeatable, is_split, may_wrap
+    cdef public bint is_repeatable, is_split, has_stages, may_wrap
 
     cpdef lift(self, value)
     cpdef size_of(self, lifted)

@@ -42,6 +42,8 @@ class Combiner:
         self.is_repeatable = False
         # Whether the working form is a flat array whose stretches should be combined apart.
         self.is_split = False
+        # Whether an allreduce that waits should go through its `in_stages`.
+        self.has_stages = False
         # Whether a total may be an `overflow.Wrapped`.
         self.may_wrap = False
         # The operator's name, if every MPI computes it as `combine` does.

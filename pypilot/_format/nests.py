@@ -5,9 +5,11 @@ one does. These combiners are made for one call, and hold its value.
 """
 
 import copy
+import functools
 import itertools
+import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from pypilot._base.errors import FormatError
@@ -15,24 +17,28 @@ from pypilot._format import parcels, tensors
 from pypilot._format.array_traits import order_of, rearranged
 from pypilot._format.combiners import Combiner
 from pypilot._format.out_arrays import require_like
-from pypilot._format.parcels import Parcel
+from pypilot._format.parcels import Parcel, is_plain_array
 from pypilot._format.tensors import is_tensor
 
 BRANCHES = (list, tuple, dict)
 DEEPEST = 100
 _Choose = Callable[[Any, Any], Combiner]
+# The combiner of joined arrays, and each one's place among the leaves, stretch, shape and order.
+_Group = tuple[Combiner, list[tuple[int, slice, Any, Any]]]
+# None; a leaf's place; or a container to fill, or what makes a tuple, with its keys and branches.
+_Tree = Any
 
 
 class _Converted(Combiner):
-    """Another combiner, with a value that is ready for it and a way back from its result."""
+    """Another combiner, `flat`, whose result a subclass restores to the form of the value."""
 
-    def __init__(self, inner: Any, value: Any, restore: Callable[[Any], Any], operand: str) -> None:
-        Combiner.__init__(self, inner.function, inner.operator, operand)
-        self.is_repeatable, self.is_split = inner.is_repeatable, inner.is_split
-        self.flat, self._value, self._restore = inner, value, restore
+    def __init__(self, flat: Combiner, operator: str, operand: str) -> None:
+        Combiner.__init__(self, flat.function, operator, operand)
+        self.is_repeatable, self.is_split = flat.is_repeatable, flat.is_split
+        self.flat: Any = flat
 
-    def lift(self, value: Any) -> Any:
-        return self.flat.lift(self._value)
+    def restored(self, result: Any) -> Any:
+        raise NotImplementedError
 
     def size_of(self, lifted: Any) -> int:
         return int(self.flat.size_of(lifted))
@@ -48,21 +54,22 @@ class _Converted(Combiner):
         return self.flat.combine(left, right)
 
     def lower(self, total: Any) -> Any:
-        return self._restore(self.flat.lower(total))
+        return self.restored(self.flat.lower(total))
 
     def shaped(self, items: Any) -> Any:
-        return self._restore(self.flat.shaped(items))
+        return self.restored(self.flat.shaped(items))
 
 
-class _Nest(_Converted):
-    def require_room(self, out: Any, value: Any) -> None:
-        for room, leaf in _paired(out, value):
-            require_like(room, leaf)
+class _Tensor(_Converted):
+    def __init__(self, flat: Combiner, operand: str, tensor: Any, numbers: Any) -> None:
+        _Converted.__init__(self, flat, flat.operator, operand)
+        self._tensor, self._numbers = tensor, numbers
 
-    def filled(self, out: Any, result: Any) -> Any:
-        for room, leaf in _paired(out, result):
-            Combiner.filled(self, room, leaf)
-        return out
+    def lift(self, value: Any) -> Any:
+        return self.flat.lift(self._numbers)
+
+    def restored(self, result: Any) -> Any:
+        return tensors.like(result, self._tensor)
 
 
 class _Several(Combiner):
@@ -108,7 +115,7 @@ def combiner_for_tensor(tensor: Any, op: Any, choose: _Choose) -> Combiner:
         # The function gets tensors, and may return anything.
         inner.operand = operand
         return inner
-    return _Converted(inner, numbers, lambda result: tensors.like(result, tensor), operand)
+    return _Tensor(inner, operand, tensor, numbers)
 
 
 def _numbers_of(tensor: Any) -> Any:
@@ -118,101 +125,198 @@ def _numbers_of(tensor: Any) -> Any:
         raise FormatError(f"a value cannot be reduced: {problem}.") from None
 
 
-def combiner_for_nest(nest: Any, op: Any, label: str, choose: _Choose) -> Combiner:
-    leaves: list[Any] = []
-    outline = _walk(nest, leaves, DEEPEST)
-    # By dtype, the places and items of the arrays that are joined.
-    groups: dict[Any, dict[int, Any]] = {}
-    # The places of all other leaves, and their combiners.
-    others: dict[int, Combiner] = {}
-    words = []
-    for place, leaf in enumerate(leaves):
-        items = _numbers_of(leaf) if is_tensor(leaf) else leaf
-        if not callable(op) and parcels.is_plain_array(items) and items.dtype.isbuiltin == 1:
-            groups.setdefault(items.dtype, {})[place] = items
-            name = _name_of(items.dtype) if items is leaf else tensors.outline_of(leaf)[0]
-            words.append(f"{name}{list(items.shape)}")
-        else:
-            others[place] = choose(leaf, op)
-            words.append(others[place].operand or "a value")
-    values = [_joined(list(group.values())) for group in groups.values()]
-    combiners = [*(choose(value, op) for value in values), *others.values()]
-    values += [leaves[place] for place in others]
+class _Plan:
+    """What is the same for all nests of one outline."""
 
-    def restore(results: list[Any]) -> Any:
-        found = dict(zip(others, results[len(groups) :], strict=True))
-        for group, joined in zip(groups.values(), results, strict=False):
-            start = 0
-            for place, items in group.items():
-                result = rearranged(
-                    joined[start : start + items.size], items.shape, order_of(items)
-                )
-                leaf, start = leaves[place], start + items.size
-                found[place] = result if items is leaf else tensors.like(result, leaf)
-        return _rebuilt(nest, (found[place] for place in range(len(leaves))))
-
-    operand = "each of " + outline.format(*words)
-    if len(groups) == 1 and not others:
-        combiner = _Nest(combiners[0], values[0], lambda result: restore([result]), operand)
-    else:
-        combiner = _Nest(_Several(combiners), values, restore, operand)
-    combiner.operator = label
-    return combiner
+    def __init__(self, name: str, marks: tuple[str, ...], outlines: tuple[Any, ...]) -> None:
+        """An outline is the words for a leaf, or an array's own dtype, dtype, shape and order."""
+        words = iter([it if type(it) is str else f"{it[0]}{list(it[2])}" for it in outlines])
+        self.operand = "each of " + "".join([mark or next(words) for mark in marks])
+        arrays = {place: it[1:] for place, it in enumerate(outlines) if type(it) is not str}
+        self.groups = _groups_of(name, arrays)
+        # Large floats need no joining. They cannot overflow, so none fails after another is filled.
+        self.apart = {}
+        for place, (dtype, shape, order) in arrays.items():
+            if dtype.kind == "f" and (combiner := _combiner_of(name, dtype, shape, order)).is_split:
+                self.apart[place] = combiner
+        rest = {place: it for place, it in arrays.items() if place not in self.apart}
+        self.small_groups = _groups_of(name, rest)
 
 
-# NumPy takes microseconds to print a dtype.
-_names: dict[Any, str] = {}
+_plan_of = functools.lru_cache(maxsize=64)(_Plan)
 
 
-def _name_of(dtype: Any) -> str:
-    return _names.get(dtype) or _names.setdefault(dtype, str(dtype))
+def _combiner_of(name: str, dtype: Any, shape: Any, order: Any) -> Combiner:
+    from pypilot._format.array_combiner import known_combiner
+
+    return known_combiner(name, dtype, shape, False, order)
 
 
-def _joined(arrays: list[Any]) -> Any:
-    return arrays[0].ravel() if len(arrays) == 1 else sys.modules["numpy"].concatenate(arrays, None)
+def _groups_of(name: str, arrays: dict[int, Any]) -> list[_Group]:
+    stretches: dict[Any, list[Any]] = {}
+    for place, (dtype, shape, order) in arrays.items():
+        group = stretches.setdefault(dtype, [])
+        start = group[-1][1].stop if group else 0
+        group.append((place, slice(start, start + math.prod(shape)), shape, order))
+    return [
+        (_combiner_of(name, dtype, (group[-1][1].stop,), ()), group)
+        for dtype, group in stretches.items()
+    ]
 
 
-def _keys_of(branch: dict[Any, Any]) -> list[Any]:
-    """Members may have made their dicts in different orders."""
-    return sorted(branch, key=repr)
+class Nest(_Converted):
+    def __init__(self, nest: Any, op: Any, label: str, choose: _Choose) -> None:
+        leaves: list[Any] = []
+        marks: list[str] = []
+        self._tree = _walk(nest, leaves, marks, DEEPEST)
+        self._leaves, self._marks = leaves, marks
+        # The leaves, with a NumPy array for each tensor that is joined.
+        self._values = list(leaves)
+        # By place, the combiners of the leaves that are not joined.
+        self._others: dict[int, Combiner] = {}
+        # The leaves of `out`, and the NumPy arrays that hold their items.
+        self._outs: list[Any] = []
+        self._rooms: list[Any] = []
+        outlines: list[Any] = []
+        is_named = not callable(op)
+        for place, leaf in enumerate(leaves):
+            items = _numbers_of(leaf) if is_named and is_tensor(leaf) else leaf
+            if is_named and is_plain_array(items) and (dtype := items.dtype).isbuiltin == 1:
+                own, shape = dtype if items is leaf else tensors.outline_of(leaf)[0], items.shape
+                outlines.append((own, dtype, shape, order_of(items) if len(shape) > 1 else ()))
+                self._values[place] = items
+            else:
+                other = self._others[place] = choose(leaf, op)
+                outlines.append(other.operand or "a value")
+        self._plan = _plan_of(op if is_named else "", tuple(marks), tuple(outlines))
+        _Converted.__init__(self, self._combiner(self._plan.groups), label, self._plan.operand)
+        self.has_stages = True
+
+    def _is_lone(self, groups: list[_Group]) -> bool:
+        return len(groups) == 1 and not self._others
+
+    def _combiner(self, groups: list[_Group]) -> Combiner:
+        if self._is_lone(groups):
+            return groups[0][0]
+        return _Several([*[group[0] for group in groups], *self._others.values()])
+
+    def _joined(self, groups: list[_Group]) -> Any:
+        values, joined = self._values, []
+        for _, stretches in groups:
+            arrays = [values[stretch[0]] for stretch in stretches]
+            joined.append(sys.modules["numpy"].concatenate(arrays, None))
+        return joined[0] if self._is_lone(groups) else joined + [values[at] for at in self._others]
+
+    def _cut(self, groups: list[_Group], result: Any) -> list[Any]:
+        """Return the results of these groups' leaves and of the others, each at its place."""
+        results, found = [result] if self._is_lone(groups) else result, [None] * len(self._leaves)
+        for at, group in enumerate(groups):
+            for place, stretch, shape, order in group[1]:
+                items = results[at][stretch]
+                found[place] = items if len(shape) == 1 else rearranged(items, shape, order)
+        for at, place in enumerate(self._others):
+            found[place] = results[len(groups) + at]
+        return found
+
+    def _as_given(self, place: int, result: Any) -> Any:
+        leaf = self._leaves[place]
+        return result if leaf is self._values[place] else tensors.like(result, leaf)
+
+    def _built(self, found: list[Any]) -> Any:
+        return _grown(self._tree, [self._as_given(place, it) for place, it in enumerate(found)])
+
+    def lift(self, value: Any) -> Any:
+        return self.flat.lift(self._joined(self._plan.groups))
+
+    def restored(self, result: Any) -> Any:
+        return self._built(self._cut(self._plan.groups, result))
+
+    def require_room(self, out: Any, value: Any) -> None:
+        self._outs = self._leaves if out is value else self._leaves_of(out)
+        self._rooms = [require_like(it, self._leaves[at]) for at, it in enumerate(self._outs)]
+
+    def _leaves_of(self, nest: Any) -> list[Any]:
+        leaves: list[Any] = []
+        marks: list[str] = []
+        _walk(nest, leaves, marks, DEEPEST)
+        if marks != self._marks:
+            raise FormatError("with each=True, out= needs the lists and keys that the value has.")
+        return leaves
+
+    def filled(self, out: Any, result: Any) -> Any:
+        for place, leaf in enumerate(self._leaves_of(result)):
+            Combiner.filled(self, self._outs[place], leaf)
+        return out
+
+    def in_stages(self, allreduce: Callable[[Any, Combiner, Any], Any], out: Any) -> Any:
+        """Return the result of an allreduce, in which each large array has a stage of its own."""
+        groups, apart = self._plan.small_groups, self._plan.apart
+        found = [None] * len(self._leaves)
+        if groups or self._others or not apart:
+            found = self._cut(groups, allreduce(self._joined(groups), self._combiner(groups), None))
+        fills_at_once = bool(apart) and out is not None and not self._overlaps()
+        for place, combiner in apart.items():
+            room = self._rooms[place] if fills_at_once and self._is_direct(place) else None
+            found[place] = allreduce(self._values[place], combiner, room)
+        if out is None:
+            return self._built(found)
+        for place, result in enumerate(found):
+            if not self._is_direct(place):
+                Combiner.filled(self, self._outs[place], self._as_given(place, result))
+            elif result is not self._rooms[place]:
+                self._rooms[place][...] = result
+        return out
+
+    def _is_direct(self, place: int) -> bool:
+        return place not in self._others and self._rooms[place].dtype == self._values[place].dtype
+
+    def _overlaps(self) -> bool:
+        """Filling one large array could change another, as where a nest holds one twice."""
+        bounds = sys.modules["numpy"].lib.array_utils.byte_bounds
+        spans: list[tuple[int, int]] = []
+        for place in self._plan.apart:
+            value, room = self._values[place], self._rooms[place]
+            spans += {bounds(value)} if room is value else {bounds(value), bounds(room)}
+        return any(first[1] > second[0] for first, second in itertools.pairwise(sorted(spans)))
 
 
-def _walk(nest: Any, leaves: list[Any], depth: int) -> str:
-    """Append the leaves, and return the nest in words, as a template with a field for each."""
+def _walk(nest: Any, leaves: list[Any], marks: list[str], depth: int) -> _Tree:
+    """Append the leaves, and the nest in words, in which each leaf is an empty mark."""
     if nest is None:
-        return "None"
+        marks.append("None")
+        return None
     if not isinstance(nest, BRANCHES):
+        marks.append("")
         leaves.append(nest)
-        return "{}"
+        return len(leaves) - 1
     if not depth:
         raise FormatError(f"the value is nested more than {DEEPEST} deep, or holds itself.")
-    if not isinstance(nest, dict):
-        return "[" + ", ".join([_walk(item, leaves, depth - 1) for item in nest]) + "]"
-    entries = [
-        f"{repr(key).replace('{', '{{').replace('}', '}}')}: {_walk(nest[key], leaves, depth - 1)}"
-        for key in _keys_of(nest)
-    ]
-    return "{{" + ", ".join(entries) + "}}"
-
-
-def _rebuilt(nest: Any, leaves: Iterator[Any]) -> Any:
-    """Return containers of the same types, with these leaves."""
-    if not isinstance(nest, BRANCHES):
-        return None if nest is None else next(leaves)
+    is_dict = isinstance(nest, dict)
+    # Members may have made their dicts in different orders.
+    keys = sorted(nest, key=repr) if is_dict else range(len(nest))
+    branches: list[_Tree] = []
+    marks.append("{" if is_dict else "[")
+    for key in keys:
+        if branches:
+            marks.append(", ")
+        if is_dict:
+            marks.append(f"{key!r}: ")
+        branches.append(_walk(nest[key], leaves, marks, depth - 1))
+    marks.append("}" if is_dict else "]")
     if isinstance(nest, tuple):
-        return getattr(nest, "_make", type(nest))([_rebuilt(item, leaves) for item in nest])
-    rebuilt = copy.copy(nest)
-    for key in _keys_of(nest) if isinstance(nest, dict) else range(len(nest)):
-        rebuilt[key] = _rebuilt(nest[key], leaves)
-    return rebuilt
+        return getattr(nest, "_make", type(nest)), None, branches
+    return nest.copy() if type(nest) in (list, dict) else copy.copy(nest), keys, branches
 
 
-def _paired(out: Any, nest: Any) -> Iterator[tuple[Any, Any]]:
-    rooms: list[Any] = []
-    leaves: list[Any] = []
-    if _walk(out, rooms, DEEPEST) != _walk(nest, leaves, DEEPEST):
-        raise FormatError("with each=True, out= needs the same lists and keys as the value has.")
-    return zip(rooms, leaves, strict=True)
+def _grown(tree: _Tree, leaves: list[Any]) -> Any:
+    if type(tree) is not tuple:
+        return None if tree is None else leaves[tree]
+    container, keys, branches = tree
+    if keys is None:
+        return container([_grown(branch, leaves) for branch in branches])
+    for at, key in enumerate(keys):
+        container[key] = _grown(branches[at], leaves)
+    return container
 
 
 def holds_arrays(nest: Any) -> bool:

@@ -43,13 +43,15 @@ def are_alike(first: Any, second: Any) -> bool:
     return bool(first.shape == second.shape and first.dtype == second.dtype)
 
 
-def require_like(out: Any, value: Any) -> None:
-    require_array(out, "out=", True)
+def require_like(out: Any, value: Any) -> Any:
+    """Return the NumPy array of the items of `out`, if that can hold the value."""
+    room = require_array(out, "out=", True)
     if out is not value and not are_alike(out, value):
         require_array(value, "with out=, the value", False)
         raise FormatError(
             f"out= is {shown(out)}, but the value is {shown(value)}. Give them one shape and dtype."
         )
+    return room
 
 
 def fill(out: Any, value: Any) -> bool:

@@ -21,10 +21,10 @@ MEMBERS = {
     "queue reducer run scatterer selector size start task_log team",
     "Team": "allgather allreduce alltoall barrier broadcast communicator gather grid index name "
     "begin_allreduce begin_barrier begin_send deliver has_data receive receive_any send split "
-    "split_by_host "
+    "load save split_by_host "
     "reduce scan scatter shift size",
     "Pending": "done result",
-    "Grid": "exchange gather inner scatter slices",
+    "Grid": "along begin_exchange coords exchange gather inner scatter slices",
     "Process": "name rank",
     "Channel": f"{EITHER_KIND} reader",
     "TypedChannel": f"{EITHER_KIND} reader",

@@ -70,6 +70,16 @@ def leaf_by_leaf(team):
         for nest, total in zip(mine[:3], totals, strict=False):
             assert team.allreduce(nest, out=nest, each=True) is nest
             assert described(nest) == described(total)
+    tied = np.ones(2 * LARGE)
+    for twice in ([tied, tied], [tied[:-1], tied[1:], tied[:2]]):
+        tied[:] = 1
+        team.allreduce(twice, out=twice, each=True)
+        assert (tied == size).all()
+    changing = {"a": np.ones(2), "b": [1, np.ones(LARGE)]}
+    pending = team.begin_allreduce(changing, each=True)
+    changing["a"][:] = changing.pop("b").pop()[:] = 0
+    expected = {"a": np.full(2, float(size)), "b": [size, np.full(LARGE, float(size))]}
+    assert described(pending.result()) == described(expected)
     joined = team.allreduce({"who": str(me), "n": [1]}, lambda a, b: a + b, each=True)
     assert joined == {"who": "".join(map(str, range(size))), "n": [size]}
     turns = team.allreduce([np.array([1j]), 2], "*", each=True)

@@ -29,13 +29,19 @@ MISUSES = [
     (lambda team: team.allreduce(ENDLESS, each=True), "more than 100 deep, or holds itself"),
     (lambda team: team.allreduce([Tensor(np.ones(2), 2)], each=True), "is on a GPU"),
     (lambda team: team.scan(Tensor(np.ones(2), 2), max), "is on a GPU"),
-    (lambda team: team.allreduce([READ_ONLY], out=[], each=True), "the same lists and keys"),
+    (lambda team: team.allreduce([READ_ONLY], out=[], each=True), "the lists and keys that"),
     (lambda team: team.broadcast(READ_ONLY, out=Tensor(READ_ONLY)), "filled in place, but"),
     (lambda team: team.allreduce(np.ones(2), out=np.ones(3)), "Give them one shape and dtype"),
     (lambda team: team.allreduce(1.0, out=np.ones(1)), "must be a plain NumPy array"),
     (lambda team: team.broadcast(READ_ONLY, out=READ_ONLY), "is read-only"),
     (lambda team: team.grid((2, 2, 2, 2)), "1 to 3 dimensions"),
-    (lambda team: team.grid(4, halo=-1), "0 or more, not -1"),
+    (lambda team: team.grid(4, halo=-1), "0 or more, or one for each of the grid's 1 axes"),
+    (lambda team: team.grid((4, 4), halo=(1, 2, 3)), "grid's 2 axes; not (1, 2, 3)"),
+    (lambda team: team.grid((4, 4), parts=(0, None)), "1 or more, or None"),
+    (lambda team: team.grid((4, 4), parts=(2, None)), "Give numbers whose product is 1"),
+    (lambda team: team.grid((4, 4)).along(2), "the axes 0 to 1, and no axis 2"),
+    (lambda team: team.grid(4).begin_exchange(np.ones((2, 6))), "with its halo, (6,)"),
+    (lambda team: team.save(None, 1), "names a folder, which None does not"),
     (lambda team: team.grid((4, 4), periodic=[True]), "each of the grid's 2 axes"),
     (lambda team: team.grid((9, 2), halo=3), "2 wide, which is thinner than the halo of 3"),
     (lambda team: team.grid(4).scatter(np.ones(5)), "shape (5,), but needs the grid's, (4,)"),
@@ -92,7 +98,7 @@ def test_declarations_and_phases():
     ],
 )
 def test_a_grid_is_cut_where_the_least_is_cut_and_no_block_is_too_thin(shape, size, halo, cuts):
-    assert best_cuts(shape, size, halo) == cuts
+    assert best_cuts(shape, size, (halo,) * len(shape), (None,) * len(shape)) == cuts
 
 
 def test_a_room_is_used_again_only_when_nothing_lies_in_it():

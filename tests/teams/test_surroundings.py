@@ -103,9 +103,28 @@ def mesh():
     return [901, 9], f"the largest change fell from {changes[0]:.6f} to {changes[-1]:.6f}\n"
 
 
+def matrix_product():
+    table = np.fromfunction(lambda i, j: (i * j + i) % 7 / 93, (31, 31))
+    return [31, 5], f"the norm is {np.linalg.norm(np.linalg.matrix_power(table, 5)):.6e}\n"
+
+
+def training():
+    random = np.random.default_rng(1)
+    x = random.normal(size=(101, 9))
+    y = np.sin(x.sum(axis=1) / 3)
+    first, last = random.normal(size=(9, 9)) / 3, random.normal(size=9) / 3
+    for _ in range(40):
+        hidden = np.tanh(x @ first)
+        error = hidden @ last - y
+        first -= 0.02 * np.einsum("n,ni,j,nj->ij", error, x, last, 1 - hidden**2) / 101
+        last -= 0.02 * error @ hidden / 101
+    return [9, 40, 101], f"the loss is {np.mean(error**2):.6f}\n"
+
+
 @pytest.mark.parametrize("ranks", [None, 4])
 @pytest.mark.parametrize(
-    "answer", [heat, conjugate_gradient, kmeans, sample_sort, work_stealing, mesh]
+    "answer",
+    [heat, conjugate_gradient, kmeans, sample_sort, work_stealing, mesh, matrix_product, training],
 )
 def test_an_example_gives_the_serial_answer_in_no_more_lines_than_its_twin(answer, ranks):
     arguments, expected = answer()

@@ -7,7 +7,7 @@ the halo that the earlier axes have filled. So the corners arrive with no messag
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 Region = tuple[slice, ...]
 
@@ -21,24 +21,30 @@ class Faces(NamedTuple):
     shape: tuple[int, ...]
 
 
-def best_cuts(shape: Sequence[int], size: int, halo: int) -> tuple[int, ...]:
-    """Return the number of blocks along each axis, for which the least area is cut.
+def best_cuts(
+    shape: Sequence[int], size: int, halo: Sequence[int], parts: Sequence[int | None]
+) -> tuple[int, ...] | None:
+    """Return the number of blocks along each axis that needs the least halo, if any has the parts.
 
     Cuts that leave a block too thin, or empty, come last. Among equals the first axes are cut,
     since their faces lie together in memory.
     """
+    faces = [math.prod([*shape[:axis], *shape[axis + 1 :]]) for axis in range(len(shape))]
+    weights = halo if any(halo) else [1] * len(shape)
 
     def rank(cuts: tuple[int, ...]) -> tuple[object, ...]:
-        thinnest = thinnest_block(shape, cuts)
-        faces = [math.prod([*shape[:axis], *shape[axis + 1 :]]) for axis in range(len(shape))]
-        area = sum((count - 1) * face for count, face in zip(cuts, faces, strict=True))
-        return -min(thinnest, max(halo, 1)), area, [-count for count in cuts]
+        sides = [(length // cuts[axis], halo[axis]) for axis, length in enumerate(shape)]
+        is_refused = any(side < width for side, width in sides)
+        lack = max(0, *(max(width, 1) - side for side, width in sides))
+        cells = sum((count - 1) * faces[axis] * weights[axis] for axis, count in enumerate(cuts))
+        return is_refused, lack, cells, [-count for count in cuts]
 
-    return min(_factorings(size, len(shape)), key=rank)
-
-
-def thinnest_block(shape: Sequence[int], cuts: Sequence[int]) -> int:
-    return min(length // count for length, count in zip(shape, cuts, strict=True))
+    allowed = [
+        cuts
+        for cuts in _factorings(size, len(shape))
+        if all(wanted in (None, count) for wanted, count in zip(parts, cuts, strict=True))
+    ]
+    return min(allowed, key=rank, default=None)
 
 
 def _factorings(number: int, count: int) -> Iterator[tuple[int, ...]]:
@@ -52,7 +58,11 @@ def _factorings(number: int, count: int) -> Iterator[tuple[int, ...]]:
 
 class Blocks:
     def __init__(
-        self, shape: tuple[int, ...], cuts: tuple[int, ...], halo: int, periodic: tuple[bool, ...]
+        self,
+        shape: tuple[int, ...],
+        cuts: tuple[int, ...],
+        halo: tuple[int, ...],
+        periodic: tuple[bool, ...],
     ) -> None:
         self._shape = shape
         self._cuts = cuts
@@ -62,6 +72,9 @@ class Blocks:
 
     def _position(self, index: int, axis: int) -> int:
         return index // self._strides[axis] % self._cuts[axis]
+
+    def coords(self, index: int) -> tuple[int, ...]:
+        return tuple(self._position(index, axis) for axis in range(len(self._cuts)))
 
     def region(self, index: int) -> Region:
         """Return where a block lies in the whole. The longer blocks of an axis come first."""
@@ -82,17 +95,18 @@ class Blocks:
     def surrounding(self, index: int) -> set[int]:
         """Return the other blocks from which the halo is filled, those at its corners included."""
         found = {index}
-        for axis in range(len(self._shape) if self._halo else 0):
-            beside = itertools.product(found, [axis], (-1, 1))
+        for axis, halo in enumerate(self._halo):
+            beside = itertools.product(found, [axis], (-1, 1) if halo else ())
             found |= {near for way in beside if (near := self._neighbour(*way)) is not None}
         return found - {index}
 
     def faces(self, index: int) -> list[Faces]:
-        halo = self._halo
         lengths = [part.stop - part.start for part in self.region(index)]
-        known = [slice(halo, halo + length) for length in lengths]
+        known = [slice(halo, halo + lengths[axis]) for axis, halo in enumerate(self._halo)]
         all_faces = []
-        for axis, length in enumerate(lengths if halo else ()):
+        for axis, length in enumerate(lengths):
+            if not (halo := self._halo[axis]):
+                continue
             low, high = (self._neighbour(index, axis, step) for step in (-1, 1))
             sides = [(low, halo, 0), (high, length, length + halo)]
             if low == high:
@@ -115,13 +129,3 @@ class Blocks:
 
 def _layer(region: Sequence[slice], axis: int, start: int, width: int) -> Region:
     return (*region[:axis], slice(start, start + width), *region[axis + 1 :])
-
-
-class Halo:
-    """What an exchange needs to know, worked out once for a dtype."""
-
-    def __init__(self, all_faces: Sequence[Faces], dtype: Any) -> None:
-        self.dtype = dtype
-        self.size = sum(math.prod(it.shape) * dtype.itemsize * len(it.sent) for it in all_faces)
-        # Compiled code takes a plain tuple apart much sooner than a named one.
-        self.axes: list[tuple[Any, ...]] = [tuple(faces) for faces in all_faces]

@@ -21,7 +21,8 @@ cdef class Link(End):
 cdef class Member:
     cdef readonly Node node
     cdef readonly Butterfly butterfly
-    cdef readonly object number, ranks, counter, subject, given, name_of
+    cdef readonly object number, ranks, counter, subject, name_of
+    cdef public object given
     cdef readonly int index, size
     cdef readonly long long calls
     cdef public bytes place
@@ -49,7 +50,7 @@ cdef class Member:
     cpdef tuple swap(self, object partner, tuple parcel)
 
     @cython.locals(link=Link, links=list, place=Py_ssize_t)
-    cpdef list swap_with_all(self, list partners, list parcels)
+    cpdef list swap_with_all(self, list partners, list parcels, list rooms=*)
 
     @cython.locals(parcel=tuple, step=Step)
     cpdef object fold(self, object total, Combiner combiner)
@@ -66,7 +67,7 @@ cdef class Member:
     cdef _post(self, Link link, tuple parcel)
 
     @cython.locals(kind=int, content=bytes, taken=tuple)
-    cdef tuple _take(self, Link link, tuple posted)
+    cdef tuple _take(self, Link link, tuple posted, object room)
 
     @cython.locals(node=Node, polls=int)
     cdef bint _look_for(self, Link link) except -1

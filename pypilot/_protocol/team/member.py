@@ -149,13 +149,18 @@ class Member:
         self._post(link, parcel)
         if not self._look_for(link):
             self._await_any([link])
-        taken = self._take(link, parcel)
+        taken = self._take(link, parcel, None)
         self.finish_moving()
         return taken
 
-    def swap_with_all(self, partners: list[int], parcels: list[Parcel]) -> list[Any]:
-        """Trade a parcel with each neighbour. One that is listed twice gets its two in order."""
-        if len(partners) == 1:
+    def swap_with_all(
+        self, partners: list[int], parcels: list[Parcel], rooms: list[Part] | None = None
+    ) -> list[Any]:
+        """Trade a parcel with each neighbour. One that is listed twice gets its two in order.
+
+        `rooms` has the place for each one's lone large part, if the call has fixed its length.
+        """
+        if len(partners) == 1 and rooms is None:
             return [self.swap(partners[0], parcels[0])]
         links = [self.link_to(partner) for partner in partners]
         for place, link in enumerate(links):
@@ -167,7 +172,7 @@ class Member:
                 self._await_any(missing)
             for place, link in enumerate(links):
                 if taken[place] is None and link.arrivals:
-                    taken[place] = self._take(link, parcels[place])
+                    taken[place] = self._take(link, parcels[place], rooms[place] if rooms else None)
         self.finish_moving()
         return taken
 
@@ -222,7 +227,7 @@ class Member:
         self.node.mailbox.send(link.peer, self._channel << KIND_BITS | kind, content)
         link.sent += 1
 
-    def _take(self, link: Link, posted: Parcel) -> Parcel | None:
+    def _take(self, link: Link, posted: Parcel, room: Part) -> Parcel | None:
         """Take the link's first message, and start the large parts of the swap on their way."""
         kind, content = link.arrivals.pop(0)
         link.taken += 1
@@ -232,8 +237,9 @@ class Member:
             self._refuse(link, kind, content)
             return None
         head = cut(content, len(self._opening), len(content) - content[-1] - 1)
-        taken = announced(head) if kind == LARGE else (head, ())
+        taken: Parcel = head, ()
         if kind == LARGE:
+            taken = announced(head) if room is None else (b"", [room])
             self.start_receiving(taken[1], link.index)
         if posted[1]:
             self.start_sending(posted[1], link.index)

@@ -42,9 +42,6 @@ cpdef tuple spread(Member member, tuple own, int root, out=*)
 @cython.locals(parcel=tuple, giver=int, receiver=int)
 cpdef shift(Member member, signature, value, by)
 
-@cython.locals(faces=list)
-cpdef exchange(Member member, signature, array, halo)
-
 cdef tuple _item(Member member, int receiver, tuple parcel)
 
 @cython.locals(

@@ -11,7 +11,6 @@ from typing import Any
 from pypilot._base.errors import FormatMismatch
 from pypilot._base.mismatch import members_disagree, team_mismatch
 from pypilot._base.quoting import shown
-from pypilot._format import parcels
 from pypilot._format.layout import Part
 from pypilot._format.out_arrays import fill
 from pypilot._format.parcels import (
@@ -28,7 +27,6 @@ from pypilot._format.parcels import (
 )
 from pypilot._format.raw_bytes import Item, cut, joined
 from pypilot._protocol.team import halving
-from pypilot._protocol.team.blocks import Halo
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature, unpacked_place
 
@@ -141,17 +139,6 @@ def shift(member: Member, signature: Signature, value: Any, by: int) -> Any:
         parcel, _ = member.swap_with_all([giver, receiver], [NOTHING, parcel])
     member.end()
     return unpack(parcel)
-
-
-def exchange(member: Member, signature: Signature, array: Any, halo: Halo) -> None:
-    member.begin(signature, halo.size)
-    for neighbours, sent, filled, shape in halo.axes:
-        faces = [parcels.pack_items(array[region]) for region in sent]
-        if neighbours[0] != member.index:
-            faces = member.swap_with_all(neighbours, faces)
-        for side, region in enumerate(filled):
-            array[region] = parcels.view_items(faces[side], halo.dtype, shape)
-    member.end()
 
 
 def _item(member: Member, receiver: int, parcel: Parcel) -> Item:

@@ -37,6 +37,8 @@ _ANY_DOUBT = _AnyDoubt(max, "", "")
 def allreduce(
     member: Member, signature: Signature, value: Any, combiner: Combiner, out: Any
 ) -> Any:
+    if combiner.has_stages:
+        return _allreduce_in_stages(member, signature, combiner, out)
     total = combiner.lift(value)
     if combiner.is_split:
         return _reduce_in_halves(member, signature, total, combiner, None, out)
@@ -51,6 +53,19 @@ def allreduce(
         )
     member.end()
     return combiner.lower(total) if out is None else combiner.lower_into(total, out)
+
+
+def _allreduce_in_stages(member: Member, signature: Signature, nest: Any, out: Any) -> Any:
+    sizes = []
+
+    def stage(value: Any, combiner: Combiner, room: Any) -> Any:
+        result = allreduce(member, signature, value, combiner, room)
+        sizes.append(member.given)
+        return result
+
+    result = nest.in_stages(stage, out)
+    member.given = sum(sizes)
+    return result
 
 
 def reduce(member: Member, signature: Signature, value: Any, combiner: Combiner, root: int) -> Any:

@@ -16,7 +16,14 @@ def together():
     for table in (TABLE[:2], TABLE):
         assert (team.broadcast(table) == table).all()
         assert (team.allreduce(table) == 2 * table).all()
+        # The first version widened narrow integers.
+        assert (team.allreduce(table.astype("i4")) == 2 * table).all()
+        assert (team.scan(table.astype("i4"), "*") == table ** (team.index + 1)).all()
     assert team.allreduce(5, add) == 3
+    assert len(team.allreduce([TABLE[0]])) == 2
+    grid = team.grid((4, 3000), periodic=True)
+    grid.exchange(u := grid.scatter(np.ones((4, 3000))))
+    assert u.all() and (grid.gather(u) is None) == bool(team.index)
 
 
 def work():
@@ -24,6 +31,7 @@ def work():
     typed.send(TABLE)
     total.write("%mop/d %+/f", add, 5, 0.5)
     total.write("%+/^ld", TABLE)
+    total.write("%+/^d", TABLE)
     together()
 
 
@@ -36,4 +44,5 @@ with pilot.start():
     assert (half, quarter) == (0.5, 0.25) and (table == typed.receive()).all()
     assert total.reduce("%mop/d %+/f", add, own=(5, 0.5)) == (3, 1.0)
     assert (total.reduce("%+/^ld", own=TABLE) == 2 * TABLE).all()
+    assert (total.reduce("%+/^d", own=TABLE) == 2 * TABLE).all()
     together()
