@@ -24,6 +24,7 @@ from pypilot._base.errors import Deadlock, PilotError
 from pypilot._deadlock.analysis import Snapshot
 from pypilot._protocol.envelopes import DECLARED
 from pypilot._protocol.node import Wait
+from pypilot._transport.interface import Transport
 from pypilot._transport.library import AloneTransport
 
 _NAME = "task"
@@ -178,9 +179,13 @@ def team_of_one() -> Team:
     context.node.on_long_wait = _wait_for_nobody
     team = Team(TeamPort(context, SubteamSpec(DECLARED, _NAME, range(1))))
     # MPI has room for only a few thousand communicators.
-    transport = context.transport
-    weakref.finalize(team, lambda: transport.is_usable() and transport.close()).atexit = False
+    weakref.finalize(team, _close, context.transport).atexit = False
     return team
+
+
+def _close(transport: Transport) -> None:
+    if transport.is_usable():
+        transport.close()
 
 
 def _reraise(error: BaseException) -> NoReturn:
