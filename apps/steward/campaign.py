@@ -68,7 +68,8 @@ class Campaign:
         self._mark_undone()
         self._estimator.start_run()
         self._reused = states.done.count(True, 0, len(plan))
-        self._total = self._reused + sum(map(states.is_due, range(len(plan))))
+        due = states.due()
+        self._total = self._reused + due.count(True, 0, len(plan))
         self._counts = Counter({DONE: self._reused})
         self._failures: list[FailedTask] = []
         self._freed: list[int] = []
@@ -79,7 +80,7 @@ class Campaign:
         self._forced_checkpoints: Counter[int] = Counter()
         self._skipped = bytearray(graph.size)
         self._signal = 0
-        self._ready = ReadyQueue(graph, states.is_due, self._estimator)
+        self._ready = ReadyQueue(graph, due, self._estimator)
         self._ready.records = [self._learnt[rule.name] for rule in plan.rules]
         self._deadline = deadline = Deadline(plan, options.ends_at)
         self._archiver = plan.archive and Archiver(
@@ -93,7 +94,7 @@ class Campaign:
             for waiter in graph.after(node) if states.done[node] else ():
                 self._unmet[waiter] -= 1
         for task in range(len(plan)):
-            if not self._unmet[task] and states.is_due(task):
+            if due[task] and not self._unmet[task]:
                 self._source.enqueue(task)
         self._ready.refresh()
 

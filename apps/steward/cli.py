@@ -82,18 +82,25 @@ def run(
     # Each command imports its own work, so that `steward monitor` starts quickly.
     from pypilot.pool import Workers
 
-    from . import running
     from .execution import CommandRunner
     from .options import Options
 
     options = Options(force, only, overwrite, ends_at, progress)
+
+    def on_main(workers: Workers | None = None) -> int:
+        from . import running  # It loads NumPy, which workers do not need.
+
+        if workers:
+            return running.run(workers, path, options, pilot)
+        return running.dry_run(path, options)
+
     if dry_run:
-        return running.dry_run(path, options) if pilot.is_main else 0
+        return on_main() if pilot.is_main else 0
     if jobs and pilot.size > 1:
         raise click.UsageError("-j is for a run with no launcher; under one, the ranks do the work")
     signals.listen()
     workers = Workers(pilot, CommandRunner, jobs or 1)
-    return pilot.run(running.run, workers, path, options, pilot) or 0
+    return pilot.run(on_main, workers) or 0
 
 
 @steward.command()

@@ -147,7 +147,8 @@ class _Try:
         if kept and result.outcome == FAILED:
             hint = f"the old folder {kept[0]} was kept, as its name does not end with '/'"
             result = result._replace(error=f"{result.error} ({hint})")
-        if result.outcome == CHECKPOINTED or (continues and result.outcome == INTERRUPTED):
+        goes_on = result.outcome == CHECKPOINTED or (continues and result.outcome == INTERRUPTED)
+        if goes_on or (result.outcome == DONE and not task.outputs):
             return result
         try:
             if result.outcome == DONE:

@@ -46,14 +46,14 @@ class FileWatch:
     """Looks at files before a try, on its worker. `known` caches their versions."""
 
     def __init__(self, folder: str, paths: Iterable[str], known: dict[str, Version]) -> None:
-        self._folder = folder
+        self._root = os.path.join(folder, "")
         self._known = known
         self._before = {path: self._look(path) for path in paths}
         self._ends = {p: self._bytes_to(p, was.st_size) for p, was in self._before.items() if was}
         # Read now, as there may be no time after the try. Recent files may still be changing.
         for path, status in self._before.items():
             if status and time.time() - status.st_mtime > _AT_REST_SECONDS:
-                known[path] = read_version(os.path.join(folder, path), status, known.get(path))
+                known[path] = read_version(self._full(path), status, known.get(path))
 
     def observations(self, ended: float, *, read: bool) -> dict[str, Observation]:
         """Look again, after a command. Without `read`, the files that are the same are left out."""
@@ -63,7 +63,7 @@ class FileWatch:
             if (after := self._look(path)) and _is_same(before, after):
                 if not read:
                     continue
-                full = os.path.join(self._folder, path)
+                full = self._full(path)
                 known = self._known.get(path)
                 version = self._known[path] = read_version(full, after, known)
                 if version is not known and not _is_same(before, self._look(path)):
@@ -77,14 +77,17 @@ class FileWatch:
                 seen[path] = Observation(version, existed=before is not None)
         return seen
 
+    def _full(self, path: str) -> str:
+        return path if path.startswith("/") else self._root + path
+
     def _bytes_to(self, path: str, end: int) -> bytes:
-        with contextlib.suppress(OSError), open(os.path.join(self._folder, path), "rb", 0) as file:
+        with contextlib.suppress(OSError), open(self._full(path), "rb", 0) as file:
             count = min(end, _SAMPLE_BYTES)
             return os.pread(file.fileno(), count, end - count)
         return b""
 
     def _look(self, path: str) -> os.stat_result | None:
-        status = status_of(os.path.join(self._folder, path))
+        status = status_of(self._full(path))
         return status if status and stat.S_ISREG(status.st_mode) else None
 
 

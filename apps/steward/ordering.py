@@ -7,7 +7,7 @@ shapes. Most plans have a handful. Within a shape, the task with the largest inp
 
 import heapq
 from array import array
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from .estimation.estimator import Estimator
@@ -18,7 +18,7 @@ _INPUT = -1  # in place of a rule's number
 
 
 class ReadyQueue:
-    def __init__(self, graph: Graph, is_due: Callable[[int], bool], estimator: Estimator) -> None:
+    def __init__(self, graph: Graph, due: bytes, estimator: Estimator) -> None:
         plan = graph.plan
         self._estimator = estimator
         self._names = [rule.name for rule in plan.rules]
@@ -30,11 +30,11 @@ class ReadyQueue:
         self._ready_bytes = [0] * len(plan.rules)
         self._shape_of = array("q", [0]) * graph.size
         shapes: dict[tuple[Any, ...], int] = {}
-        for node in filter(is_due, reversed(graph.order)):
+        for node in filter(due.__getitem__, reversed(graph.order)):
             rule = plan.rule_number(node) if node < self._tasks else _INPUT
             swept = rule != _INPUT and plan.rules[rule].swept_resources
             size = _size_class(plan.resources(node)) if swept else ()
-            ahead = sorted({self._shape_of[n] for n in graph.after(node) if is_due(n)})
+            ahead = sorted({self._shape_of[n] for n in graph.after(node) if due[n]})
             self._shape_of[node] = shapes.setdefault((size, rule, *ahead), len(shapes))
             if rule != _INPUT:
                 self._open[rule] += 1

@@ -31,7 +31,7 @@ _TO_OVERWRITE = "Move it away, or run with --overwrite to have it replaced."
 def check(states: TaskStates, *, overwrite: bool) -> None:
     """Raise `InputError` if a task would read a leftover, or replace a file of the user's."""
     _check_leftovers(states)
-    for number in () if overwrite else _occupied(states):
+    for number in () if overwrite else filter(states.is_due, _occupied(states)):
         task = states.plan.task(number)
         if path := users_file(states, task):
             key = next((k for k in ("stdout", "stderr") if getattr(task, k) == path), "outputs")
@@ -61,6 +61,7 @@ def keep_edited(states: TaskStates, journal: JournalReader) -> None:
     """Move aside the outputs that have been changed since their task ran, and will be made anew."""
     plan, file_index = states.plan, states.file_index
     kept = []
+    # Also of the tasks that `--only` leaves out, since their records are about to be dropped.
     for number in _occupied(states):
         for path in _replaced(states, task := plan.task(number)):
             full = plan.folder / path
@@ -160,7 +161,7 @@ def _occupied(states: TaskStates) -> list[int]:
     folders: dict[str, list[str]] = {}
     found = set()
     for path, task in states.graph.files.declared():
-        if states.is_due(task):
+        if not states.done[task]:
             folder = path.rpartition("/")[0]
             if folder not in folders:
                 folders[folder] = [r for r in roots if os.path.isdir(os.path.join(r, folder))]

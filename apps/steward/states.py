@@ -6,6 +6,7 @@ is *held*: it is done again should they come out the same.
 """
 
 import itertools
+import operator
 import os
 from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -120,6 +121,10 @@ class TaskStates:
     def is_due(self, node: int) -> bool:
         """Whether this run has yet to finish a node."""
         return bool(self.selected[node] and not self.done[node])
+
+    def due(self) -> bytes:
+        """Return `is_due` for every node."""
+        return bytes(map(operator.gt, self.selected, self.done))
 
     def release(self, node: int) -> Record | None:
         """Call this when a task is ready. Return its record if it was held, and is done now."""

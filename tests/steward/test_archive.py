@@ -69,6 +69,14 @@ def test_a_budget_bounds_the_bytes_that_wait(folder, capsys, budget, limit, most
     assert capsys.readouterr().err.count("of the archive's budget") == 1
 
 
+def test_only_keeps_an_archived_file_that_was_edited(folder):
+    folder.write(plan()).run_here()
+    folder.add({"archive/total": "mine"}).write(plan().replace("cat ", "cat -u "))
+    assert folder.run_here(only=["tree"]) == []
+    assert folder.run_here() == ["merge"]
+    assert folder.files() == finished() | {"plan.db.edited/total": "mine"}
+
+
 def test_working_storage_holds_two_batches_at_most(folder):
     folder.write(f"""
         [[task]]

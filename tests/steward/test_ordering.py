@@ -28,7 +28,7 @@ def queue(folder, **seconds):
     estimator = Estimator()
     for name, runtime in seconds.items():
         estimator.learn(name, 0, Usage(runtime))
-    ready = ReadyQueue(graph, lambda node: True, estimator)
+    ready = ReadyQueue(graph, bytes([True]) * graph.size, estimator)
     ready.records = [int(rule.name in seconds) for rule in graph.plan.rules]
     for task, size in enumerate([0, 9, 0, 0]):
         ready.push(task, size)
