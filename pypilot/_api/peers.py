@@ -82,8 +82,8 @@ class Peers:
         call = self._call("has_data", (), rank, tag)
         call.is_poll = True
         with call:
-            call.result = found = self._look((member.number, tag), rank)
-        return found
+            call.result = self._look((member.number, tag), rank)
+        return bool(call.result)
 
     def _look(self, key: tuple[int, Tag], rank: int) -> bool:
         context, streams = self._port.context, self._port.streams

@@ -75,6 +75,7 @@ class Pending:
         call = Call(context.observers, name, self._origin[2], self._origin[0], ())
         early = () if self._early is None else (self._early,)
         call.is_collective, call.is_poll, call.completes = False, not waits, early if waits else ()
+        is_done = False
         with call:
             is_done = self._attend(waits)
             call.result, call.completes = self._result if waits else is_done, early * is_done
