@@ -4,11 +4,12 @@ from pypilot._api.context cimport Context
 from pypilot._api.observer cimport Call
 from pypilot._api.pending cimport Pending
 from pypilot._api.team_port cimport TeamPort
+from pypilot._format.out_arrays cimport fill, require_array
 from pypilot._format.parcels cimport pack, size_of, unpack
 from pypilot._protocol.team.member cimport Member
 from pypilot._protocol.team.streams cimport Source, Streams
 
-cdef object _frame_above, _CALLERS_DEPTH
+cdef object _frame_above, _CALLERS_DEPTH, ANYONE, IN_PLACE
 
 
 cdef class Peers:

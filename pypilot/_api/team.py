@@ -13,7 +13,8 @@ from pypilot._base.errors import PilotError
 from pypilot._base.quoting import shown
 from pypilot._format.combiner_choice import combiner_for
 from pypilot._format.out_arrays import require_array
-from pypilot._protocol.team import background, moves, reductions
+from pypilot._protocol.team import moves, reductions
+from pypilot._protocol.team.background import Reduction
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature
 
@@ -150,8 +151,7 @@ class Team(Peers):
 
     def begin_barrier(self) -> Pending:
         """Begin a barrier without waiting. It is done once all members have begun it."""
-        rounds = background.barrier(self._port.member_for("begin_barrier"))
-        return self._port.begin(_signature("begin_barrier"), rounds, None)
+        return self._port.begin(_signature("begin_barrier"), Reduction(None, None), None)
 
     def begin_allreduce(self, x: Any, op: Operator = "+", *, each: bool = False) -> Pending:
         """Begin an `allreduce` of a copy of `x` without waiting. `result()` gives the same bits.
@@ -161,8 +161,8 @@ class Team(Peers):
         combiner = combiner_for(x, op, each)
         signature = _signature("begin_allreduce", None, combiner.operator, combiner.operand)
         total = combiner.lift(x)
-        rounds = background.allreduce(self._port.member_for("begin_allreduce"), total, combiner)
-        return self._port.begin(signature, rounds, combiner.lower, x, combiner.size_of(total))
+        task = Reduction(combiner, total)
+        return self._port.begin(signature, task, task.lowered, x, combiner.size_of(total))
 
     def split(self, color: Any, key: float = 0) -> "Team | None":
         """Wait for all members, and return a new team of those that gave the caller's `color`.

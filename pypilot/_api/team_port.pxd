@@ -3,6 +3,7 @@ cimport cython
 from pypilot._api.context cimport Context
 from pypilot._api.observer cimport Call
 from pypilot._format.parcels cimport is_plain_array
+from pypilot._protocol.team.background cimport Task
 from pypilot._protocol.team.member cimport Member
 from pypilot._protocol.team.streams cimport Streams
 

@@ -17,7 +17,7 @@ from pypilot._base.place import user_place
 from pypilot._base.quoting import shown
 from pypilot._format.parcels import is_plain_array, pack, size_of
 from pypilot._protocol.envelopes import DECLARED
-from pypilot._protocol.team.background import Rounds, Task
+from pypilot._protocol.team.background import Rounds, Swaps, Task, begin
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.moves import deliver_by_giver
 from pypilot._protocol.team.signature import Signature, packed_place
@@ -144,7 +144,7 @@ class TeamPort:
     def begin(
         self,
         signature: Signature,
-        rounds: Rounds,
+        rounds: Rounds | Task,
         finish: Callable[[Any], Any] | None,
         shown_value: Any = None,
         size: int = 0,
@@ -153,16 +153,17 @@ class TeamPort:
 
         `finish` turns what `rounds` returns into the result. A trace shows the last two.
         """
-        member, arguments, call = self.member_for(signature.name), (signature, rounds, size), None
+        task = rounds if isinstance(rounds, Task) else Swaps(rounds)
+        member, arguments, call = self.member_for(signature.name), (signature, task, size), None
         self.require_none_abandoned()
         place = self.place_of(_frame_above(_CALLERS_DEPTH))
         if self.context.observers:
             call = self._call_of(signature, () if shown_value is None else (shown_value,), place)
             call.is_early = True
             with call:
-                task = self._attend(member, call.place, Task, arguments, call)
+                self._attend(member, call.place, begin, arguments, call)
         else:
-            task = self._attend(member, place, Task, arguments, None)
+            self._attend(member, place, begin, arguments, None)
         origin = signature.name, signature.terms, self.spec, place
         return Pending(self.context, task, origin, finish, call, self)
 

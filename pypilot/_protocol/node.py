@@ -185,7 +185,7 @@ class Node:
             end.arrivals.append((kind, content))
             team = number >> RANK_BITS
             self._arrivals_on_links += team != 0
-            if team & AHEAD and kind != LARGE and (task := self.tasks.get((team, content[:8]))):
+            if team & AHEAD and (task := self.tasks.get((team, content[:8]))):
                 task.advance()
         elif kind < FINISHED:
             end = self.ends[number]

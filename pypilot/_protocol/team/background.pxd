@@ -2,11 +2,12 @@ cimport cython
 
 from pypilot._format.combiners cimport Combiner
 from pypilot._format.parcels cimport announced, announcement_of, copied
-from pypilot._format.raw_bytes cimport cut, joined, packed_count
+from pypilot._format.raw_bytes cimport count_in, cut, joined, packed_count
 from pypilot._protocol.node cimport Node
+from pypilot._protocol.team.butterfly cimport Step
 from pypilot._protocol.team.member cimport Link, Member
 
-cdef int SMALL, LARGE, KIND_BITS, _PATIENT_POLLS
+cdef int SMALL, LARGE, KIND_BITS, RANK_BITS, _PATIENT_POLLS
 cdef tuple NOTHING
 
 
@@ -19,32 +20,49 @@ cdef class Operation:
 
 cdef class Task(Operation):
     cdef Member _member
-    cdef object _signature, _rounds
+    cdef object _signature
+    cdef bint _is_done
     cdef long long _number, _channel
     cdef tuple _key
     cdef bytes _opening, _place
-    cdef list _links, _taken
+    cdef list _missing, _transfers
 
-    cpdef bint is_done(self) except -1
-
-    @cython.locals(member=Member, node=Node, polls=int)
-    cpdef wait(self, tuple origin)
+    cdef start(self, Member member, signature)
 
     @cython.locals(node=Node, was_committed=bint)
     cpdef advance(self)
 
-    @cython.locals(is_whole=bint, place=Py_ssize_t, link=Link)
-    cdef bint _take_all(self) except -1
+    cdef bint _go_on(self) except -1
+    cpdef bint is_done(self) except -1
 
-    @cython.locals(partners=list, parcels=list, place=Py_ssize_t, link=Link)
-    cdef _next_round(self, taken)
+    @cython.locals(node=Node, polls=int)
+    cpdef wait(self, tuple origin)
 
-    cdef _post(self, Link link, tuple parcel)
+    @cython.locals(link=Link, node=Node, kind=int, head=bytes)
+    cdef Link _post(self, partner, tuple parcel)
 
-    @cython.locals(node=Node)
-    cdef _send(self, Link link, int kind, bytes content)
+    @cython.locals(place=Py_ssize_t, kind=int, content=bytes)
+    cdef tuple _take(self, Link link)
+
+    cdef _end_round(self)
+
+
+cpdef begin(Member member, signature, Task task, size)
+
+
+cdef class Swaps(Task):
+    cdef object _rounds
+    cdef list _links, _taken
+
+    @cython.locals(place=Py_ssize_t, link=Link)
+    cdef bint _go_on(self) except -1
+
+
+cdef class Reduction(Task):
+    cdef Combiner _combiner
+    cdef Py_ssize_t _steps_taken
 
     @cython.locals(
-        arrivals=list, number=bytes, first=Py_ssize_t, last=Py_ssize_t, kind=int, content=bytes
+        steps=list, combiner=Combiner, count=Py_ssize_t, last=Py_ssize_t, step=Step, parcel=tuple
     )
-    cdef tuple _take(self, Link link)
+    cdef bint _go_on(self) except -1

@@ -35,6 +35,7 @@ from pypilot._transport.interface import TEAM_TRAFFIC
 REFUSAL = MEETING
 # Members do equal work, so the partner is seldom far behind.
 _PATIENT_POLLS = 4
+_NO_CALL = Signature("", "", "", None)
 
 
 class Link(End):
@@ -83,7 +84,7 @@ class Member:
         self.name_of = name_of
         # The number under which the others know their link to this member.
         self._channel = number << RANK_BITS | node.transport.rank
-        self._signature = Signature("", "", "", None)
+        self._signature = _NO_CALL
         self._opening = b""
         self._refusal = ""
         self._is_moving = False
@@ -296,8 +297,8 @@ class Member:
         # Or it may have begun, in place of this call, one that does not wait.
         for link in links:
             ahead = self.node.ends.get(link.channel | AHEAD << RANK_BITS)
-            for kind, content in ahead.arrivals if ahead else ():
-                if kind == SMALL and content.startswith(self._opening[:8]):
+            for _, content in ahead.arrivals if ahead else ():
+                if content.startswith(self._opening[:8]):
                     self._refuse_at_once(link, heard(content))
         return False
 

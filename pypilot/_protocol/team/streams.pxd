@@ -34,7 +34,7 @@ cdef class Sending(Operation):
 cdef class Streams:
     cdef Node _node
     cdef dict _outlets, _sources, _by_channel, _sent_before
-    cdef object _opened, _first_lane, _search_at
+    cdef object _opened, _offers, _first_lane, _search_at
     cdef list _free_lanes
 
     @cython.locals(outlet=Outlet)

@@ -88,7 +88,7 @@ class Streams:
         # By team and tag, and then by rank, with the one that was served longest ago first.
         self._sources: dict[tuple[int, Tag], dict[int, Source]] = {}
         self._by_channel: dict[int, Source] = {}
-        self._opened = 0
+        self._opened = self._offers = 0
         self._first_lane = -1
         self._free_lanes: list[int] = []
         # How many messages each outlet had sent at the last search for idle ones.
@@ -162,6 +162,11 @@ class Streams:
             else:
                 self._sent_before[outlet.channel] = outlet.sent
         self._search_at = len(self._outlets) * 3 // 2 + _SPARE_STREAMS
+
+    def count_offer(self) -> int:
+        """Number a task's large message. Those take the highest lanes, and streams the lowest."""
+        self._offers += 1
+        return self._offers
 
     def open(self, channel: int, content: bytes) -> Inlet:
         """Make the end of a stream that another rank has opened. Doing so twice does no harm."""
