@@ -18,6 +18,7 @@ from typing import Any, TextIO
 
 import click
 
+from pypilot._base import stderr
 from pypilot._cli.cell_variables import NotebookSide
 from pypilot._cli.scale.study import Run, as_table, default_phases, left_out, summarise
 from pypilot._cli.scale.timing import REPEATS, RunFailed, parse_counts, timed_runs
@@ -266,10 +267,10 @@ def _show_trace(shell: Any, folder: Path) -> None:
     try:
         page = render_page(folder)
     except TraceError as error:
-        print(f"%%pilot: cannot show the trace: {error}", file=sys.stderr)
+        stderr.write(f"%%pilot: cannot show the trace: {error}\n")
         return
     if len(page) > _LARGEST_PAGE:
-        print(f"The trace is too large to keep in a notebook. {elsewhere}", file=sys.stderr)
+        stderr.write(f"The trace is too large to keep in a notebook. {elsewhere}\n")
         return
     # A frame keeps the page's styles and scripts apart from the notebook's.
     frame = (

@@ -1,5 +1,8 @@
 """Teams, queues and overlapping writes, on real ranks."""
 
+import json
+import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -62,3 +65,15 @@ def test_a_member_that_stays_away_is_the_culprit(tmp_path, show):
     viewer = show(tmp_path / "pilot.trace")
     assert viewer.text("#verdict h2").startswith("Deadlock: solver 2 finished, but solver 0 and")
     assert viewer.texts("#labels .culprit span") == ["solver 2"]
+
+
+def test_a_trace_of_version_2_gives_the_same_findings(folder, tmp_path):
+    old = shutil.copytree(folder, tmp_path / "pilot.trace")
+    manifest = old / "pypilot-trace.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 2}))
+    for path in old.glob("*.calls"):
+        data = path.read_bytes()
+        path.write_bytes(data[:16] + b"\2" + data[17:])
+    for path in old.glob("*.jsonl"):
+        path.write_text(re.sub(r', "is_(poll|collective|early)": \w+', "", path.read_text()))
+    assert findings(analyse(old)) == findings(analyse(folder))
