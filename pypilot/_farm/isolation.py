@@ -200,7 +200,6 @@ class IsolatedRunner:
                 )
             except OSError as error:
                 return Failure("crash", f"its process could not be started: {error}")
-            ours.setblocking(True)
             self._poller = select.poll()
             self._poller.register(ours.fileno(), select.POLLIN)
             self._pipe = Pipe(ours.detach())

@@ -1,12 +1,17 @@
 """The connection between a worker and its isolated child."""
 
+import contextlib
 import pickle
+import socket
+import struct
 import threading
 from collections.abc import Sequence
-from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from pypilot._shipping.buffers import LARGE_BYTES
+
+_LENGTHS = struct.Struct("=QQ")
+_BUFFER_BYTES = 2**21
 
 
 class Answer(NamedTuple):
@@ -24,20 +29,32 @@ class Pipe:
     """Any thread may send, and one receives."""
 
     def __init__(self, file: int) -> None:
-        self._connection = Connection(file)
+        self._socket = socket.socket(fileno=file)
+        self._socket.setblocking(True)
+        with contextlib.suppress(OSError):  # Some systems refuse so much.
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
         self._sending = threading.RLock()
-        self.close = self._connection.close
+        self.close = self._socket.close
 
-    def send(self, message: object, body: object = None) -> None:
+    def send(self, message: object, body: Any = None) -> None:
         # Pickling a large body once more would take memory that its task is not charged for.
-        is_apart = type(body) is bytes and len(body) >= LARGE_BYTES
-        head = pickle.dumps((message, is_apart, None if is_apart else body), 5)
+        is_apart = type(body) in (bytes, memoryview) and len(body) >= LARGE_BYTES
+        head = pickle.dumps((message, None if is_apart else body), 5)
         with self._sending:
-            self._connection.send_bytes(head)
+            self._socket.sendall(_LENGTHS.pack(len(head), len(body) if is_apart else 0) + head)
             if is_apart:
-                assert isinstance(body, bytes)
-                self._connection.send_bytes(body)
+                self._socket.sendall(body)
 
     def receive(self) -> tuple[Any, Any]:
-        message, is_apart, body = pickle.loads(self._connection.recv_bytes())
-        return message, self._connection.recv_bytes() if is_apart else body
+        head, apart = _LENGTHS.unpack(self._read(_LENGTHS.size))
+        message, body = pickle.loads(self._read(head))
+        return message, self._read(apart) if apart else body
+
+    def _read(self, size: int) -> bytes:
+        pieces = []
+        while size:  # A signal can cut a read short.
+            pieces.append(self._socket.recv(size, socket.MSG_WAITALL))
+            if not pieces[-1]:
+                raise EOFError
+            size -= len(pieces[-1])
+        return b"".join(pieces)

@@ -52,7 +52,7 @@ class Scheduler:
     def assign(self, now: float) -> None:
         """Start all that there is room for."""
         placement, source = self._placement, self._source
-        if not placement.has_free_worker:
+        if not (placement.has_free_worker and (self._retries or len(source))):
             return
         placement.begin_round()
         if self._retries:
