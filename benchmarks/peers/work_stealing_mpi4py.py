@@ -34,8 +34,8 @@ def solve(comm, n=9):
             if is_over():
                 return
 
-    # A member gives up after many thefts in vain, but answers the others until they have too.
-    while stack or failures < 20 * (comm.size - 1):
+    # A member gives up after some thefts in vain, but answers the others until they have too.
+    while stack or failures < 3 * (comm.size - 1):
         if stack:
             found, failures = found + search(stack, n), 0
             share_until(lambda: True)

@@ -226,12 +226,13 @@ class Team(Peers):
     def communicator(self) -> Any:
         """Wait for all members, and return an mpi4py communicator of them, in their order.
 
-        It is for other libraries, and lasts until the job ends. Waits inside it are not checked.
+        It is for other libraries, and lasts while the job runs and the program holds it or the team.
         Raises `PilotError` in a simulation, or if there is no MPI library.
         """
         return self._port.call(self._lend_communicator, _signature("communicator"))
 
     def _lend_communicator(self, member: Member, signature: Signature) -> Any:
+        member.node.transport.free_unheld()
         moves.barrier(member, signature)
         # One that the program has freed is false.
         if not self._communicator:

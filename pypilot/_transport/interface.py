@@ -5,6 +5,7 @@ own time, or lets ranks run in turns, can carry the same protocol.
 """
 
 import os
+import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
@@ -115,6 +116,17 @@ class Transport:
             "team.communicator() is not simulated, since what goes through it needs a real MPI. "
             "Start the program with `pypilot run -n N`."
         )
+
+    def free_unheld(self) -> None:
+        """Free the lent communicators that the program has let go of. MPICH has only 2,000."""
+        # What only the list holds has as many references as this object.
+        self.lent.append(object())
+        *counts, unheld = map(sys.getrefcount, self.lent)
+        self.lent.pop()
+        for place in reversed(range(len(counts))):
+            # One that the program has freed is false.
+            if counts[place] == unheld and (communicator := self.lent.pop(place)):
+                communicator.Free()
 
     def start_maximum(self, numbers: Sequence[int]) -> tuple[Transfer, Sequence[int]]:
         """Start finding each number's maximum over all ranks, which is then in the sequence."""

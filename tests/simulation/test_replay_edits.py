@@ -32,6 +32,18 @@ def test_lines_may_be_added_above_any_call_of_a_team(folder, rank):
 
 
 @pytest.mark.uses_mpi
+def test_lines_may_be_added_above_calls_by_index(tmp_path):
+    source = (PROGRAMS / "peer_calls.py").read_text()
+    (tmp_path / "job.py").write_text(source)
+    outcome = support.run([sys.executable, "./job.py", "-pisvc=r"], ranks=3, cwd=tmp_path)
+    assert outcome.status == 0, outcome.stderr
+    (tmp_path / "job.py").write_text("\n" * 100 + source)
+    for rank in range(3):
+        outcome = replay(tmp_path, "--process", rank)
+        assert outcome.status == 0 and "to its end, as recorded" in outcome.stderr, outcome.stderr
+
+
+@pytest.mark.uses_mpi
 def test_an_existing_file_is_changed_only_when_asked(folder):
     result = folder / "result.txt"
     result.write_text("real")

@@ -27,6 +27,13 @@ def in_a_team_of_some():
     pilot.run(lambda: others or use(team))
 
 
+def in_a_loop(team):
+    kept = team.split(0).communicator()
+    for _ in range(20):
+        use(team.split(team.index % 2))
+    assert len(team._port.context.transport.lent) <= 3 and kept.allreduce(1) == team.size
+
+
 def save(team, path):
     import h5py
 
@@ -45,5 +52,6 @@ if sys.argv[1:]:
     print(pi.spmd(save, sys.argv[1]))
 else:
     in_a_team_of_some()
+    pi.spmd(in_a_loop)
     lent = [pi.spmd(use) for _ in range(2)]
     print(not any(lent))

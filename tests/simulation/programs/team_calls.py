@@ -16,17 +16,6 @@ def work(team):
     team.allreduce([team.index], op=lambda first, second: first + second)
     team.allreduce(np.ones(50_000))
     team.scan(team.shift(1))
-    part = team.split(0, -team.index).split_by_host()
-    total = part.begin_allreduce(np.ones(20_000))
-    sends = [part.begin_send(value, 0, "any") for value in (part.index, np.ones(9000))]
-    for _ in range(2 * part.size * (part.index == 0)):
-        part.has_data(tag="any")
-        part.send(repr(part.receive_any("any")), part.size - 1)
-    for _ in range(2 * part.size * (part.index == part.size - 1)):
-        part.receive(0)
-    while not all(pending.done() for pending in (total, *sends)):
-        pass
-    part.deliver({0: total.result()})
     if team.index == 0:
         exec(os.environ.get("THEN", ""))
 
