@@ -12,16 +12,18 @@ from typing import Any
 from pypilot._farm import futures
 from pypilot._farm.keys import Keys
 from pypilot._farm.runner import describe
-from pypilot._farm.tasks import NUMBER_BYTES, Owner, Series, Task
+from pypilot._farm.tasks import Owner, Series, Task
 from pypilot._farm.version_1 import Version1
 from pypilot._shipping import functions, identity, sharing
 from pypilot._shipping.buffers import LARGE_BYTES
 from pypilot._shipping.functions import NUMBERS
 from pypilot._shipping.packed import Token
 from pypilot._shipping.packing import Packed, Packer
+from pypilot._shipping.plain import Copier
 from pypilot._shipping.routines import Routines, file_names
 from pypilot._shipping.survey import plain_digest, survey
 
+_NUMBER_BYTES = 16
 _SHORTEST_SERIES = 32
 _LONGEST_PLAIN_TEXT = 4096
 _INPUT = "while pickling its input"
@@ -92,20 +94,24 @@ class Intake:
         turns = self._calls.unread_turns
         (turns.add if is_unread else turns.discard)(self._turn)
 
-    def tasks_of_numbers(self, owner: Owner, first: int, rows: list[Any]) -> list[Task]:
-        """If this `is_plain`, do at once what `task` would do for each row of numbers."""
-        series = Series(owner, first, rows, self._routine)
+    def tasks_of_rows(self, owner: Owner, first: int, rows: list[Any], each: int) -> list[Task]:
+        """If this `is_plain`, do at once what `task` would do for plain copies of this size."""
+        series = Series(owner, first, rows, self._routine, each)
         return [series] if len(rows) >= _SHORTEST_SERIES else series.split()
 
     def _load(self, task: Task) -> Packed | None:
         """Give a task its payload. Arguments that nobody can change need no copy."""
-        size, is_fixed = 0, not task.keywords
+        size, is_fixed, copier = 0, not task.keywords, Copier()
+        copied = copier.copy(task.args)
+        if is_fixed and copier.size():
+            task.payload, task.size, task.routine = copied, copier.size(), self._routine
+            return None
         for value in task.args:
             kind = type(value)
             if kind in NUMBERS:
-                size += NUMBER_BYTES
+                size += _NUMBER_BYTES
             elif (kind is str or kind is bytes) and len(value) < _LONGEST_PLAIN_TEXT:
-                size += NUMBER_BYTES + len(value)
+                size += _NUMBER_BYTES + len(value)
             elif value is self._handle:
                 task.buffers = sharing.source_of(value).buffers
             else:

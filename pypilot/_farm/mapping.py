@@ -27,7 +27,7 @@ from pypilot._farm.options import TaskKind
 from pypilot._farm.tasks import Series, Task, calls_in, take_first
 from pypilot._farm.unread import Failures
 from pypilot._pool.schedule import MOST_TASKS
-from pypilot._shipping.functions import NUMBERS
+from pypilot._shipping.plain import Copier
 
 _Result = TypeVar("_Result")
 
@@ -254,41 +254,38 @@ class Map:
         if self._exhausted or self._cancelled or room <= 0 or (byte_room <= 0 and not starving):
             return False
         self._dispatcher.refuse_forked_child()
-        intake, new_task, clock = self._intake, self._new_task, time.monotonic
+        new_task, clock, copier = self._new_task, time.monotonic, Copier()
         until = clock() + _SLICE_SECONDS
-        takes_series, are_numbers = intake.is_plain, NUMBERS.issuperset
         rows: list[tuple[Any, ...]] = []
         tasks: list[Task] = []
         size = 0
         try:
             self._is_feeding = True
-            for args in islice(self._input, room):
-                if takes_series and not tasks and are_numbers(map(type, args)):
-                    rows.append(args)
-                    if clock() > until:
-                        break
-                    continue
+            rest: Iterator[tuple[Any, ...]] | None = islice(self._input, room)
+            if rest and self._intake.is_plain:
+                rest = copier.copy_rows(rest, rows, until)
+            for args in rest or ():
                 tasks.append(new_task(self, self._fed + len(rows) + len(tasks), args, None))
                 size += tasks[-1].size
                 if size >= byte_room or clock() > until:
                     break
             else:
-                self._exhausted = len(rows) + len(tasks) < room
+                self._exhausted = rest is not None and len(rows) + len(tasks) < room
         except Exception as error:
             self._input_error, self._exhausted = error, True
         finally:
-            self._post(rows, tasks)
+            self._post(rows, copier.rows_size, tasks)
         return bool(rows or tasks)
 
     @reentry.guarded
-    def _post(self, rows: list[tuple[Any, ...]], tasks: list[Task]) -> None:
+    def _post(self, rows: list[tuple[Any, ...]], size: int, tasks: list[Task]) -> None:
         self._is_feeding = False
         if self._exhausted:
             self._intake.note_input(is_unread=False)
         if self._length is None:
             self._dispatcher.expect(len(rows) + len(tasks), endless=-self._exhausted)
         if rows:
-            tasks = self._intake.tasks_of_numbers(self, self._fed, rows) + tasks
+            tasks = self._intake.tasks_of_rows(self, self._fed, rows, size // len(rows)) + tasks
         if tasks:
             calls = calls_in(tasks)
             self._dispatcher.post(tasks, calls)

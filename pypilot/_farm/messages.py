@@ -12,7 +12,7 @@ PROGRAM_START = time.time()
 """On MAIN, a time at which the program had imported its modules, or most of them."""
 
 Payload = bytes | tuple[Any, ...]
-"""A pickle of a call's arguments and keywords, or its arguments themselves if none can change."""
+"""A pickle of a call's arguments and keywords, or else arguments that are plain or fixed."""
 
 
 class Limits(NamedTuple):
@@ -71,8 +71,8 @@ class Cost(NamedTuple):
     peak_memory_bytes: int
 
 
-Result = int | float | complex | None | bytes | Failure
-"""A number as itself, any other value as a pickle, or why there is none."""
+Result = Any
+"""A plain value other than bytes as itself, any other as a pickle, or a `Failure`."""
 
 
 class Files(NamedTuple):

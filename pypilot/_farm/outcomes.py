@@ -12,11 +12,11 @@ from pypilot._farm.tasks import Series, Task
 from pypilot._farm.team_tasks import merged
 from pypilot._pool.pool import Pool
 from pypilot._pool.tasks import DONE, STOPPED, Ending, Report
-from pypilot._shipping.functions import NUMBERS
 
 _TOO_LARGE = Failure(
     "error", "its result is too large for a journal; write it to a file, and return the file's name"
 )
+_NOT_VALUES = {bytes, Failure, Measured}
 
 
 class Outcomes:
@@ -46,7 +46,7 @@ class Outcomes:
         team = self._pool.teams[worker]
         for task, outcome in zip(tasks, outcomes, strict=True):
             index, outcome = merged(outcome) if len(team) > 1 else (0, outcome)
-            if type(outcome) in NUMBERS and not self._ledger:
+            if type(outcome) not in _NOT_VALUES and not self._ledger:
                 task.value = outcome
             elif ending := self._end_attempt(task, team[index], outcome):
                 endings[task] = ending
@@ -103,11 +103,11 @@ class Outcomes:
 
 def _fill_series(series: Series, outcomes: list[Any]) -> bool:
     """Give a series its values, unless some call needs a record of its own."""
-    kinds = set(map(type, outcomes))
-    if kinds <= NUMBERS:
+    kinds = _NOT_VALUES.intersection(map(type, outcomes))
+    if not kinds:
         series.value = outcomes
         return True
-    if not kinds - NUMBERS <= {bytes}:
+    if kinds != {bytes}:
         return False
     try:
         series.value = [pickle.loads(one) if type(one) is bytes else one for one in outcomes]

@@ -26,9 +26,9 @@ from pypilot._pool.worker import Batch
 from pypilot._runtime.failure import leave_forked_child
 from pypilot._shipping import memmaps, modules, ownership
 from pypilot._shipping.buffers import BufferCache, UsersFile
-from pypilot._shipping.functions import NUMBERS
 from pypilot._shipping.modules import Modules
 from pypilot._shipping.packed import Recipe, Slot
+from pypilot._shipping.plain import Copier
 from pypilot._shipping.script import Script
 from pypilot._shipping.surroundings import Mirror, Origin, ThreadMirror
 
@@ -102,8 +102,8 @@ class Runner:
         self._files: FileWatch | None = None
         if journal := setup.settings.journal:
             self._files = FileWatch(journal, self._value_of)
+        self._copier = Copier()
         self._has_notes = self._is_seeded or self._files is not None
-        self.run: Callable[[Any], Outcome] = self._call if self._meter is None else self._measure
         self.broken = self._initialize(setup, tell)
         self._undo.enter_context(self._threads)
 
@@ -120,13 +120,16 @@ class Runner:
     def run_batch(self, batch: Batch, order: Order, grant: Grant) -> None:
         self._was_stopped = False
         self.prepare(order, batch.attempt, grant.cores)
-        run, keep = self.run, batch.outcomes.append
+        keep = batch.outcomes.append
         for payload in batch:
-            keep(outcome := run(payload))
+            keep(outcome := self.run(payload))
             result = outcome.result if type(outcome) is Measured else outcome
             if type(result) is bytes:
                 batch.result_bytes += len(result)
         self.leave_if_forked()  # by C code, of which Python hears nothing
+
+    def run(self, payload: Any) -> Outcome:
+        return self._call(payload) if self._meter is None else self._measure(payload)
 
     def stop(self, is_safe: object = True) -> bool:
         """From another thread, raise `Stopped` in the task's function, if it is in there.
@@ -255,7 +258,7 @@ class Runner:
     def _call(self, payload: Any) -> Outcome:
         if self._unprepared:
             return self._unprepared
-        script, stage = self._script, LOADING
+        script, copier, stage = self._script, self._copier, LOADING
         try:
             if script.scratch:
                 script.scratch.clear()
@@ -266,6 +269,9 @@ class Runner:
                 script.stream, names, payload = payload
             if type(payload) is bytes:
                 payload, keywords = pickle.loads(payload)
+            elif not self._has_process:  # MAIN keeps these very arguments, for a retry or an error.
+                copy = copier.copy(payload)
+                payload = copy if copier.size() else payload
             if script.stream:
                 script.stream += self._member_mark
                 seeding.seed_globals(script.stream)
@@ -283,7 +289,9 @@ class Runner:
                 if file.was_rewritten():
                     raise memmaps.changed(file)
             stage = "while pickling its result"
-            result = value if type(value) in NUMBERS else self._dumps(value)
+            result = copier.copy(value)
+            if type(value) is bytes or not copier.size():
+                result = self._dumps(value)
             draws = self._finish_draws() if self._draws.watched else ()
             files = self._files.finish(value) if self._files else None
             return Measured(result, None, files, draws) if files or draws else result

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from pypilot._farm.keys import Call
     from pypilot._shipping.identity import Fingerprint
 
-NUMBER_BYTES = 16
-
 
 class Owner(Protocol):
     """A future or a map, as the dispatcher's thread sees it."""
@@ -122,16 +120,20 @@ class Task(pool.Task):
 
 
 class Series(Task):
-    """Many calls of a map whose arguments are numbers, so that tiny tasks need no record each.
+    """Many calls of a map whose arguments are plain, so that tiny tasks need no record each.
 
     Its `rows` are their arguments, and its `value` their results. It is cut in two if it is too
     long for a batch, and split into plain tasks unless all its calls succeed in one reply.
     """
 
-    def __init__(self, owner: Owner, index: int, rows: list[Any], routine: Routine) -> None:
-        super().__init__(owner, index, (), (), routine, NUMBER_BYTES * len(rows))
-        self.rows, self.calls = rows, len(rows)
+    def __init__(
+        self, owner: Owner, index: int, rows: list[Any], routine: Routine, each: int
+    ) -> None:
+        """`each` is about how many bytes a row takes."""
+        super().__init__(owner, index, (), (), routine, each * len(rows))
+        self.rows, self.calls, self._each = rows, len(rows), each
         self.parts: list[Task] = []
+        self._uncut = rows, index
 
     def input(self) -> str:
         return input_text((self.rows[0], None))
@@ -142,16 +144,19 @@ class Series(Task):
         return self.parts
 
     def split(self) -> list[Task]:
-        rows, routine, size = self.rows, repeat(self.routine), repeat(self.size // self.calls)
+        rows, routine, size = self.rows, repeat(self.routine), repeat(self._each)
         parts = list(map(Task, repeat(self.owner), count(self.index), rows, rows, routine, size))
-        for part in parts if self.arrival else ():
+        uncut, first = self._uncut
+        for at, part in enumerate(parts, self.index - first):
             part.arrival = self.arrival
+            part.neighbours = [(row, None) for row in uncut[at - 1 : at] + uncut[at + 1 : at + 2]]
         self.parts = parts
         return parts
 
     def _part(self, start: int, stop: int) -> Task:
-        part = Series(self.owner, self.index + start, self.rows[start:stop], self.routine)
-        part.arrival = self.arrival
+        rows = self.rows[start:stop]
+        part = Series(self.owner, self.index + start, rows, self.routine, self._each)
+        part.arrival, part._uncut = self.arrival, self._uncut
         return part if part.calls > 1 else part.split()[0]
 
 
