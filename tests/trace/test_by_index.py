@@ -177,3 +177,12 @@ def test_the_page_links_a_message_and_an_early_call(folder, show):
     viewer.ask(f"timeline.state.reveal({{type: 'call', index: {early}}})")
     for words in ("to P2, tag 0x4000000000000000", "P2's receive at", "P1's result at"):
         assert words in viewer.text("#details")
+
+
+def test_many_teams_share_a_box(ranks, show):
+    for number in range(30):
+        team = SubteamSpec(number, f"team {number}", range(2))
+        ranks.call("A", "barrier", team, is_collective=True)
+    viewer = show(ranks.story.end())
+    assert len(viewer.texts("#diagram .bundle rect")) == 24
+    assert "6 more teams" in viewer.texts("#diagram text")

@@ -1,6 +1,7 @@
 cimport cython
 
 from pypilot._api.observer cimport Call, Observer
+from pypilot._trace.record.details cimport Details
 from pypilot._trace.record.stamps cimport stamp_begin, stamp_end, stamp_numbers
 
 cdef int _DONE
@@ -18,7 +19,8 @@ cdef class _Recent:
 
 cdef class CallRecords(Observer):
     cdef readonly object writer
-    cdef object _sites, _details, _count_after_last_poll
+    cdef object _sites, _count_after_last_poll
+    cdef Details _details
     cdef dict _recent, _fruitless
 
     @cython.locals(site=_Recent, offset=Py_ssize_t, values=tuple)

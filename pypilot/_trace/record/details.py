@@ -8,16 +8,20 @@ from pypilot._base.quoting import clipped
 from pypilot._trace.format import (
     ANYONE,
     AWAITED,
+    DETAIL,
+    DETAIL_SITE,
     EXPECTED,
     JOINED,
     LARGEST_TAG,
     NO_TAG,
     RECEIVED,
+    RECORD_SIZE,
     SENT,
 )
-from pypilot._trace.record.writer import Writer
+from pypilot._trace.record.writer import WINDOW_SIZE, Writer
 
 _MOST_KNOWN_TAGS = 4096
+_pack, _LOW_BITS = DETAIL.pack_into, 2**63 - 1
 
 
 class Details:
@@ -52,9 +56,15 @@ class Details:
 
     def _add(self, role: int, call: Call, by: int, peer: int, tag: Tag, size: int) -> None:
         # A request may have been begun before this trace was.
-        if call.record >= 0:
-            team = call.subject.number % 2**63
-            self._writer.add_detail(call.record, team, self._code(tag), by, peer, role, size)
+        if call.record < 0:
+            return
+        writer, team, code = self._writer, call.subject.number & _LOW_BITS, self._code(tag)
+        offset = writer.offset
+        if offset == WINDOW_SIZE:
+            writer.advance()
+            offset = 0
+        _pack(writer.window, offset, call.record, team, code, by, peer, role, DETAIL_SITE, size)
+        writer.offset = offset + RECORD_SIZE
 
     def _code(self, tag: Tag) -> int:
         """Return a number that stands for this tag on every rank."""

@@ -21,8 +21,6 @@ from pypilot._trace.format import (
     ALIVE,
     ALIVE_AT,
     BEGIN,
-    DETAIL,
-    DETAIL_SITE,
     END,
     END_AT,
     FORMAT,
@@ -141,16 +139,6 @@ class Writer:
         self.offset = offset + RECORD_SIZE
         BEGIN.pack_into(window, offset, time, preview, site)
         return window, offset
-
-    def add_detail(
-        self, call: int, team: int, tag: int, by: int, peer: int, role: int, size: int
-    ) -> None:
-        if self.offset == WINDOW_SIZE:
-            self.advance()
-        DETAIL.pack_into(
-            self.window, self.offset, call, team, tag, by, peer, role, DETAIL_SITE, size
-        )
-        self.offset += RECORD_SIZE
 
     @staticmethod
     def end(record: tuple[Window, int], time: int, outcome: int, size: int = 0) -> None:

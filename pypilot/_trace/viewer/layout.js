@@ -6,6 +6,7 @@ const BOX = { height: 26, lineHeight: 14, widestLine: 200, mostLetters: 160, por
 const GAP = { row: 8, roomyRow: 34, least: 14, most: 130, margin: 12, bow: 30, label: 17 };
 const LONGEST_LABEL = 80;
 const LABEL_HEIGHT = 12;
+const MOST_TEAMS = 24;
 
 /** Each of `groups` is a list of processes that share one box. */
 function layOutDiagram(trace, groups) {
@@ -25,6 +26,10 @@ function layOutDiagram(trace, groups) {
   const bundles = trace.bundles.map(({ name, kind }, index) =>
     box({ type: "bundle", index }, name, kind),
   );
+  const further = furtherTeams(trace);
+  const name = counted(further.length, "more team");
+  const shared = box({ type: "folded", name }, name, "");
+  for (const index of further) bundles[index] = shared;
   const lines = mergeFoldedLines(linesOf(trace, processes, bundles));
   const plain = lines.filter((line) => !line.bundle);
   for (const line of plain) {
@@ -35,13 +40,22 @@ function layOutDiagram(trace, groups) {
     line.labelWidth = textWidth(line.label, 10) + 8;
   }
   assignColumns(trace, processes, bundles);
-  const boxes = [...new Set(processes), ...bundles];
+  const boxes = [...new Set([...processes, ...bundles])];
   makeRoomForEnds(lines);
   const passages = passagesFor(plain);
   const size = placeBoxes([...passages, ...boxes], lines);
   routeLines(lines, passages);
   placeLabels(plain);
   return { boxes, lines, ...size };
+}
+
+/** A loop of splits can make thousands of teams. One in which a call is stuck keeps its box. */
+function furtherTeams(trace) {
+  const calls = trace.blocked.filter(({ call }) => call !== null);
+  const stuck = new Set(calls.map(({ call }) => trace.siteOf(call).bundle));
+  return trace.bundles
+    .flatMap(({ isTeam }, index) => (isTeam && !stuck.has(index) ? [index] : []))
+    .slice(MOST_TEAMS);
 }
 
 function box(part, name, remark) {
