@@ -50,8 +50,8 @@ class Grid:
         wraps = _for_each_axis(periodic, shape, "periodic= takes True or False", _truth)
         cuts = _cuts(port, shape, widths, parts)
         self._blocks = blocks.Blocks(shape, cuts, widths, wraps)
-        self._region = functools.cache(self._blocks.region)
-        self._slices = self._region(self._index)
+        self._slices = self._blocks.region(self._index)
+        self._has_halo = any(widths)
         sides = list(zip(widths, self._slices, strict=True))
         self._inner = tuple(slice(width, width + it.stop - it.start) for width, it in sides)
         self._shape_with_halo = tuple(it.stop - it.start + 2 * width for width, it in sides)
@@ -65,6 +65,8 @@ class Grid:
             self._terms += f", parts={cuts}"
         # By a block's dtype and shape: the halo, and the signatures of the two calls.
         self._exchanges: dict[tuple[Any, Any], tuple[halos.Halo, Signature, Signature]] = {}
+        self._gathers: dict[tuple[Any, Any], Signature] = {}
+        self._scattering = Signature("scatter", self._terms, "", None)
         self._lines: dict[int, Team] = {}
 
     def __repr__(self) -> str:
@@ -97,7 +99,7 @@ class Grid:
         if axis not in self._lines:
             # This names the team as NumPy would its blocks: "all/[2, :]".
             places = [":" if at == axis else str(place) for at, place in enumerate(self.coords)]
-            signature = _signature("along", f"{self._terms}, axis={axis}", "")
+            signature = Signature("along", f"{self._terms}, axis={axis}", "", None)
             port = self._port.call(self._port.part, signature, f"[{', '.join(places)}]", 0)
             self._lines[axis] = self._make_team(port)
         return self._lines[axis]
@@ -107,22 +109,24 @@ class Grid:
 
         The block has a halo of zeros round it, which `exchange` fills.
         """
-        items, example = None, None
-        if self._index == 0:
-            items = _items_of(whole, self._shape, "the whole array", "the grid's", False)
-            if items is not whole:
-                example = tensors.like(np.zeros(1, items.dtype), whole)
-        return self._port.call(
-            self._scatter, _signature("scatter", self._terms, ""), items, example
-        )
+        if self._index:
+            return self._port.call(self._take_block, self._scattering, None)
+        items = _items_of(whole, self._shape, "the whole array", "the grid's", False)
+        example = None if items is whole else tensors.like(np.zeros(1, items.dtype), whole)
+        return self._port.call(self._give_blocks, self._scattering, items, example)
 
     def gather(self, u: Any) -> Any:
         """Wait for all members, and return the whole array on member 0, and None elsewhere.
 
         `u` is this member's block with its halo, which is left out.
         """
-        items = self._block_in(u, False)
-        signature = _signature("gather", self._terms, self._operand(u, items))
+        items = u
+        signature = self._gathers.get((u.dtype, u.shape)) if type(u) is np.ndarray else None
+        if signature is None:
+            items = self._block_in(u, False)
+            signature = Signature("gather", self._terms, self._operand(u, items), None)
+            if items is u and u.dtype.isbuiltin == 1:
+                self._gathers[u.dtype, u.shape] = signature
         whole = self._port.call(self._gather, signature, items)
         return whole if whole is None or items is u else tensors.like(whole, u)
 
@@ -166,54 +170,53 @@ class Grid:
         return items, self._exchanges[key]
 
     def _operand(self, u: Any, items: Any) -> str:
-        if tensors.is_tensor(u):
-            name = tensors.outline_of(u)[0]
-        else:
-            name = _name_of(items.dtype) if items.dtype.isbuiltin == 1 else str(items.dtype)
+        name = tensors.outline_of(u)[0] if tensors.is_tensor(u) else str(items.dtype)
         further = items.shape[len(self._shape) :]
         return (
             f"blocks of {name} with the further axes {further}" if further else f"blocks of {name}"
         )
 
-    def _scatter(self, member: Member, signature: Signature, whole: Any, example: Any) -> Any:
-        others = range(1, member.size) if self._index == 0 else ()
-        shares = {index: whole[self._region(index)] for index in others}
-        order = order_of(whole) if self._index == 0 else ()
-        if order or example is not None:
+    @functools.cached_property
+    def _regions(self) -> list[tuple[int, blocks.Region]]:
+        return [(index, self._blocks.region(index)) for index in range(len(self._port.ranks))]
+
+    def _give_blocks(self, member: Member, signature: Signature, whole: Any, example: Any) -> Any:
+        order, shares = order_of(whole), {}
+        for index, region in self._regions:
             # A block of one row has no order of its own.
-            shares = {index: (share, order, example) for index, share in shares.items()}
-        arrived = moves.deliver(member, signature, shares)
-        block = arrived[0] if arrived else whole[self._slices]
+            is_bare = index == 0 or (not order and example is None)
+            shares[index] = whole[region] if is_bare else (whole[region], order, example)
+        u = self._array_for(shares[0], order)
+        moves.deliver_into(member, signature, shares, {0: u[self._inner]})
+        return u if example is None else tensors.like(u, example)
+
+    def _take_block(self, member: Member, signature: Signature, _: None) -> Any:
+        block, order, example = moves.deliver(member, signature, {})[0], (), None
         if isinstance(block, tuple):
             block, order, example = block
-        shape = self._shape_with_halo + block.shape[len(self._shape) :]
-        if arrived and shape == block.shape and not order and example is None:
+        elif not self._has_halo:
             return block
-        u = _new_array(shape, block.dtype, order, shape != block.shape)
+        u = self._array_for(block, order)
         u[self._inner] = block
         return u if example is None else tensors.like(u, example)
 
+    def _array_for(self, block: Any, order: Order) -> Any:
+        shape = self._shape_with_halo + block.shape[len(self._shape) :]
+        return _new_array(shape, block.dtype, order, self._has_halo)
+
     def _gather(self, member: Member, signature: Signature, u: Any) -> Any:
-        if self._index:
-            moves.deliver(member, signature, {0: u[self._inner]})
-            return None
-        arrived = moves.deliver(member, signature, {})
-        whole = _new_array(self._shape + u.shape[len(self._shape) :], u.dtype, order_of(u), False)
-        for index, block in enumerate([u[self._inner], *arrived]):
-            whole[self._region(index)] = block
+        whole, targets = None, {}
+        if self._index == 0:
+            shape = self._shape + u.shape[len(self._shape) :]
+            whole = _new_array(shape, u.dtype, order_of(u), False)
+            for index, region in self._regions:
+                targets[index] = whole[region]
+        moves.deliver_into(member, signature, {0: u[self._inner]}, targets)
         return whole
 
     def _block_in(self, u: Any, to_fill: bool) -> Any:
         wanted = "that of this member's block with its halo"
         return _items_of(u, self._shape_with_halo, "the block", wanted, to_fill)
-
-
-_name_of = functools.cache(str)
-
-
-@functools.lru_cache(maxsize=256)
-def _signature(name: str, terms: str, operand: str) -> Signature:
-    return Signature(name, terms, operand, None)
 
 
 def _new_array(shape: tuple[int, ...], dtype: Any, order: Order, is_zeroed: bool) -> Any:

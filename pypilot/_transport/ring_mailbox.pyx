@@ -236,7 +236,8 @@ cdef class RingMailbox(Mailbox):
     cpdef give_way(self):
         """Let another process have the core."""
         cdef double began
-        if self._naps_due and self._ring != NULL:
+        # No frame tells a receiver that the sender has done its share of a copy.
+        if self._naps_due and self._shares_core() and not self._is_copying and self._ring != NULL:
             self._naps_due -= 1
             with nogil:
                 ring_nap(self._ring, SHORT_NAP)
@@ -331,11 +332,14 @@ cdef class RingMailbox(Mailbox):
         self.label, self.content, other.content = other.label, other.content, None
         return True
 
+    cdef inline bint _shares_core(self) noexcept:
+        return self._is_crowded or self._their_core == current_core()
+
     cdef bint _linger(self, double *until) except -1:
         """Watch the ring for a moment. Return False once a patient poll has had its time."""
         cdef Frame frame
         # A peer that shares this core cannot answer until this rank yields.
-        cdef bint is_shared = self._is_crowded or self._their_core == current_core()
+        cdef bint is_shared = self._shares_core()
         for _ in range(1 if is_shared or self._has_other_hosts else 8):
             if ring_peek(self._ring, &frame):
                 return True

@@ -24,8 +24,14 @@ cpdef gather(Member member, signature, value, root)
 @cython.locals(to=Py_ssize_t)
 cpdef list alltoall(Member member, signature, list shares)
 
-@cython.locals(items=list, large=dict, own=tuple, parcel=tuple, size=Py_ssize_t, receiver=int)
+@cython.locals(items=list, large=dict, own=tuple)
 cpdef list deliver(Member member, signature, dict values, list givers=*)
+
+@cython.locals(items=list, large=dict, taken=list, place=Py_ssize_t)
+cpdef deliver_into(Member member, signature, dict arrays, dict targets)
+
+@cython.locals(items=list, parcel=tuple, receiver=int)
+cdef list _begin_delivery(Member member, signature, dict values, dict large, Py_ssize_t size)
 
 @cython.locals(givers=list, came=list, place=Py_ssize_t)
 cpdef dict deliver_by_giver(Member member, signature, dict values)
@@ -49,5 +55,8 @@ cdef tuple _item(Member member, int receiver, tuple parcel)
 )
 cdef list _carry(Member member, list items)
 
-@cython.locals(taken=list, before=Py_ssize_t, item=tuple, giver=int, parcel=tuple)
+@cython.locals(taken=list, before=Py_ssize_t, item=tuple, parcel=tuple)
 cdef list _complete(Member member, list items, tuple own, dict large)
+
+@cython.locals(taken=list, item=tuple, giver=int)
+cdef list _start_moving(Member member, list items, dict large, dict targets)

@@ -31,7 +31,7 @@ from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature, unpacked_place
 
 _EVERYONE = -1
-# What `spread` returns for an array that it has put into `out`.
+# Stands for an array that goes straight into the one that was given for it.
 _IN_PLACE: Parcel = (b"in place", ())
 
 
@@ -68,21 +68,51 @@ def deliver(
 
     The other members that gave one are added to `givers`.
     """
-    items, large, own, size = [], {}, None, 0
-    for receiver, value in values.items():
-        parcel = pack(value)
-        size += size_of(parcel)
-        if receiver == member.index:
-            own = parcel
-            continue
-        items.append(_item(member, receiver, parcel))
-        if parcel[1]:
-            large[receiver] = parcel[1]
-    member.begin(signature, size)
-    items = _carry(member, items)
+    own = pack(values[member.index]) if member.index in values else None
+    large: dict[int, Sequence[Part]] = {}
+    items = _begin_delivery(member, signature, values, large, 0 if own is None else size_of(own))
     if givers is not None:
         givers.extend([item[0] for item in items])
     return _complete(member, items, own, large)
+
+
+def deliver_into(
+    member: Member, signature: Signature, arrays: dict[int, Any], targets: dict[int, Any]
+) -> None:
+    """Give each receiver its array. Put each that comes into the target for its giver."""
+    large: dict[int, Sequence[Part]] = {}
+    items = _begin_delivery(member, signature, arrays, large, 0)
+    taken = _start_moving(member, items, large, targets)
+    if member.index in arrays:
+        targets[member.index][...] = arrays[member.index]
+    member.finish_moving()
+    member.end()
+    for place, parcel in enumerate(taken):
+        if parcel is not _IN_PLACE:
+            targets[items[place][0]][...] = unpack(parcel)
+
+
+def _begin_delivery(
+    member: Member,
+    signature: Signature,
+    values: dict[int, Any],
+    large: dict[int, Sequence[Part]],
+    size: int,
+) -> list[Item]:
+    """Begin a call, carry the others' values, and return the items for this member.
+
+    The parts that are still to be sent are added to `large`. `size` is that of its own value.
+    """
+    items = []
+    for receiver, value in values.items():
+        if receiver != member.index:
+            parcel = pack(value)
+            size += size_of(parcel)
+            items.append(_item(member, receiver, parcel))
+            if parcel[1]:
+                large[receiver] = parcel[1]
+    member.begin(signature, size)
+    return _carry(member, items)
 
 
 def allgather(member: Member, signature: Signature, value: Any) -> list[Any]:
@@ -172,25 +202,38 @@ def _complete(
     member: Member, items: list[Item], own: Parcel | None, large: dict[int, Sequence[Part]]
 ) -> list[Any]:
     """Move the large parts, end the call, and return the values in the order of their givers."""
-    taken: list[Parcel] = []
-    before = 0
-    items.sort()
-    for item in items:
-        giver, _, head, lengths = item
-        parcel = (head, rooms_of(lengths) if lengths else ())
-        taken.append(parcel)
-        before += giver < member.index
-        if lengths:
-            member.start_receiving(parcel[1], giver)
-    if large:
-        # Each begins with the member after it, so that they do not all send to the same one.
-        for _, to in sorted([(to < member.index, to) for to in large]):
-            member.start_sending(large[to], to)
+    taken = _start_moving(member, items, large, None)
     if own is not None:
+        before = 0
+        for item in items:
+            before += item[0] < member.index
         taken.insert(before, copied(own))
     member.finish_moving()
     member.end()
     return [unpack(parcel) for parcel in taken]
+
+
+def _start_moving(
+    member: Member,
+    items: list[Item],
+    large: dict[int, Sequence[Part]],
+    targets: dict[int, Any] | None,
+) -> list[Parcel]:
+    """Sort the items by giver, start all large parts on their way, and return the parcels."""
+    taken: list[Parcel] = []
+    items.sort()
+    for item in items:
+        giver, _, head, lengths = item
+        within = None if targets is None else parts_within(targets[giver], head, bool(lengths))
+        parts = within if within is not None else rooms_of(lengths) if lengths else ()
+        taken.append((head, parts) if within is None else _IN_PLACE)
+        if lengths:
+            member.start_receiving(parts, giver)
+    if large:
+        # Each begins with the member after it, so that they do not all send to the same one.
+        for _, to in sorted([(to < member.index, to) for to in large]):
+            member.start_sending(large[to], to)
+    return taken
 
 
 def _misfit(member: Member, root: int, value: Any, place: bytes, out: Any) -> FormatMismatch:
