@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pypilot._api.peers import Peers, checked_receivers
 from pypilot._api.pending import Pending
 from pypilot._api.team_port import TeamPort
+from pypilot._base import lending
 from pypilot._base.errors import PilotError
 from pypilot._base.quoting import shown
 from pypilot._format.combiner_choice import combiner_for
@@ -237,6 +238,8 @@ class Team(Peers):
         # One that the program has freed is false.
         if not self._communicator:
             self._communicator = member.node.transport.communicator(tuple(member.ranks))
+            for listener in lending.listeners:
+                listener(self._communicator, f"{self.name}.communicator()")
         return self._communicator
 
 

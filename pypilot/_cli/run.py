@@ -39,13 +39,21 @@ def _silence(text: str) -> float:
     help="Count a rank as lost once it has been stopped or cut off for this long.  "
     "[default: 60s with --restarts, otherwise never]",
 )
+@click.option("--no-watch", is_flag=True, help="Do not check the program's mpi4py calls.")
 @click.argument("command", nargs=-1, required=True, metavar="PROGRAM [ARGS]...")
-def run(processes: int, restarts: int, lost_after: float | None, command: tuple[str, ...]) -> None:
+def run(
+    processes: int,
+    restarts: int,
+    lost_after: float | None,
+    no_watch: bool,
+    command: tuple[str, ...],
+) -> None:
     """Run a Python script or a command on N processes.
 
     Uses the launcher that belongs to the MPI library that mpi4py loads. For a pypilot program, the
-    status is 0 only if MAIN reached its end.
+    status is 0 only if MAIN reached its end. The calls of an mpi4py program are checked for
+    deadlocks and mismatches.
     """
     source = click.get_current_context().get_parameter_source("processes")
     size = None if source is ParameterSource.DEFAULT else processes
-    sys.exit(run_job(command, size, restarts, lost_after))
+    sys.exit(run_job(command, size, restarts, lost_after, not no_watch))

@@ -6,7 +6,8 @@ from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from pypilot._base.failure import DEADLOCK_STATUS, Failure, Kind
-from pypilot._base.subject import TEAM
+from pypilot._base.subject import COMMUNICATOR, TEAM
+from pypilot._deadlock import mpi_advice
 from pypilot._deadlock.analysis import (
     BEGUN,
     GO_AHEADS,
@@ -65,6 +66,11 @@ def deadlock_failure(stuck: Mapping[int, Snapshot], names: Names, unbuffered: bo
         )
     )
     hopeless = [(stuck[r], need) for r in causes.deserted for need in blocking[r] if need.hopeless]
+    in_mpi = [need for by, need in hopeless if by.call.subject.kind == COMMUNICATOR]
+    for action in dict.fromkeys(need.counter[1] for need in in_mpi):
+        who = listed([names.processes[need.peer] for need in in_mpi if need.counter[1] == action])
+        advice.append(mpi_advice.on_finished(who, action))
+    hopeless = [(by, need) for by, need in hopeless if by.call.subject.kind != COMMUNICATOR]
     advice += _abandonment_advice([need for by, need in hopeless if not _is_by_index(by)], names)
     advice += _advice_by_index([need for by, need in hopeless if _is_by_index(by)], names)
     details = "\n".join([*lines, *advice, *([_CONSEQUENCES, *behind] if behind else [])])
@@ -83,7 +89,7 @@ def call_text(call: Call) -> str:
 
 def action_in(call: Call, counted: int) -> str:
     """Say what the call waits for its peers to do."""
-    return (call.subject.kind == TEAM and _BY_INDEX.get(counted)) or ACTIONS[counted]
+    return (call.subject.is_team and _BY_INDEX.get(counted)) or ACTIONS[counted]
 
 
 def listed(names: Sequence[str], conjunction: str = "and") -> str:
@@ -148,6 +154,8 @@ def _what_is_awaited(group: Sequence[Snapshot], needs: Sequence[Need], names: Na
 
 
 def _cycle_advice(cycle: Sequence[Snapshot], unbuffered: bool) -> str:
+    if any(snapshot.call.subject.kind == COMMUNICATOR for snapshot in cycle):
+        return mpi_advice.on_cycle(cycle, unbuffered)
     if any(snapshot.attendance for snapshot in cycle):
         return (
             "No member returns from a team's call before the others have begun it.\n"

@@ -8,18 +8,19 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from pypilot._launch import hosts, rank_monitor
 from pypilot._launch.launcher import Launcher, available_cores, plan
 from pypilot._launch.output import Output, Sink
 from pypilot._launch.rank_states import Ending, RankStates
-from pypilot._launch.status_server import StatusServer
+from pypilot._launch.status_server import StatusServer, many_files
 from pypilot._launch.status_service import StatusService
 from pypilot._os import invitation
 from pypilot._os.cores import thread_shares
 from pypilot._os.signals import WakeupPipe, die_with_parent
+from pypilot._watch.environment import watching
 
 INTERRUPTED = 128 + signal.SIGINT
 _PASSED_ON = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
@@ -45,6 +46,8 @@ class Launch(NamedTuple):
     # These take the output of a job that is a step of our own work, and ends if that does.
     sinks: tuple[Sink, Sink] | None = None
     timeout: float = math.inf
+    # Whether the program's mpi4py calls are watched.
+    watches: bool = False
 
     @property
     def has_monitors(self) -> bool:
@@ -133,7 +136,7 @@ class Attempt:
     def _follow(self) -> Ending:
         with (
             contextlib.closing(self._server),
-            _many_files() as files,
+            many_files() as files,
             contextlib.ExitStack() as undo,
         ):
             self._launcher = self._launch(files)
@@ -176,6 +179,8 @@ class Attempt:
         has_monitors = self._request.has_monitors
         variables = {} if has_monitors else thread_shares(available_cores() // ranks)
         variables |= {**self._request.variables, invitation.VARIABLE: self._server.invitation}
+        if self._request.watches:
+            variables |= watching(os.environ, self._server.invitation)
         if launcher and has_monitors and ranks > 1 and not launcher.arranges_output:
             variables[rank_monitor.RELAY] = "1"
         self._plan = plan(
@@ -269,18 +274,6 @@ class Attempt:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._launcher.wait(None if number == signal.SIGKILL else _STEP_SECONDS)
                 return
-
-
-@contextlib.contextmanager
-def _many_files() -> Iterator[tuple[int, int]]:
-    """Each rank has several connections. Yield the limits that were in force."""
-    files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (files[1], files[1]))
-    try:
-        yield files
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, files)
 
 
 def _has_the_terminal() -> bool:

@@ -197,7 +197,7 @@ def plan(
         # With its usual mapping, by core, this option would put every rank on the first host.
         is_mapped = any("mapby" in word.replace("-", "") for word in words[1:])
         words += ["--oversubscribe"] if is_mapped else ["--map-by", "slot:oversubscribe"]
-        names = [name for name in (*_FORWARDED, *(variables or ())) if name in environment]
+        names = [n for n in dict.fromkeys([*_FORWARDED, *(variables or ())]) if n in environment]
         words += [word for name in names for word in ("-x", name)]
     if launcher.is_srun:
         words[1:1] = _cpus_for_each(ranks)  # The user's own options come later, and so win.

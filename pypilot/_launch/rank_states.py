@@ -2,6 +2,7 @@
 
 import signal
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 from pypilot._base.units import format_duration
@@ -49,6 +50,8 @@ class RankStates:
         self._is_doubtful = False
         self._first_greeting: float | None = None
         self._has_named_a_silence = self._has_named_a_failure = False
+        self.has_finished: Callable[[int], bool] = lambda _: False
+        """Whether a rank of a watched program has come to the end of MPI."""
         self.now = 0.0
         self.end_at: float | None = None
         """When the job must be ended, if its launcher has not done so."""

@@ -20,7 +20,11 @@ _PROBES_AT_ONCE = 32
 
 
 def run_job(
-    command: Sequence[str], size: int | None, restarts: int = 0, lost_after: float | None = None
+    command: Sequence[str],
+    size: int | None,
+    restarts: int = 0,
+    lost_after: float | None = None,
+    watches: bool = True,
 ) -> int:
     """Return the job's status. With no `size` there is a rank for each core."""
     program = list(command)
@@ -37,7 +41,7 @@ def run_job(
             # A step with a task on a lost node never ends, and so never gives back its cores.
             variables["SLURM_OVERLAP"] = "1"
         launch = Launch(launcher, ranks, program or command, variables, _has_input(), lost_after)
-        attempt = Attempt(launch, signals)
+        attempt = Attempt(launch._replace(watches=watches), signals)
         ending = attempt.run()
         if not ending.is_loss or not restarts:
             break

@@ -14,11 +14,17 @@ import socket
 import struct
 import time
 from _operator import _compare_digest  # `hmac` has the same, and loads OpenSSL.
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from pypilot._launch import rank_monitor
 from pypilot._launch.output import Output
 from pypilot._launch.rank_states import RankStates
 from pypilot._os.invitation import HEARD, REFUSED
+from pypilot._watch.environment import ROLE
+
+if TYPE_CHECKING:
+    from pypilot._watch.hub.server import Hub
 
 _LONGEST_LINE = 4096
 _SIOCGIFADDR = 0x8915
@@ -59,6 +65,7 @@ class StatusServer:
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._most_strangers = min(_MOST_STRANGERS, files // 8) if files > 0 else _MOST_STRANGERS
         self.status_links: dict[int, socket.socket] = {}
+        self.hubs: list[Hub] = []
         self._speaking: set[int] = set()
         self._standing_order = b""
         self.hosts_that_answered: set[str] = set()
@@ -99,7 +106,13 @@ class StatusServer:
         """Hang up, at which every monitor kills its rank and exits."""
         for link in [*self._callers, *self.status_links.values(), self._listener]:
             link.close()
+        for hub in self.hubs:
+            hub.close()
         self._selector.close()
+
+    def stop_listening(self) -> None:
+        self._selector.unregister(self._listener)
+        self._listener.close()
 
     def dismiss(self) -> None:
         """Hang up on all who have called so far."""
@@ -132,10 +145,15 @@ class StatusServer:
             *lines, caller.unread = (caller.unread + chunk).split(b"\n")
             for line in lines:
                 _send(link, self._take(caller, line) if caller.role else self._greet(link, line))
-            if caller.role in ("status", *rank_monitor.STREAMS):
+            is_watched = caller.role.startswith(ROLE)
+            if is_watched or caller.role in ("status", *rank_monitor.STREAMS):
                 self._selector.unregister(link)
                 del self._callers[link]
-            if caller.role == "status":
+            if is_watched:
+                self._hub_for(int(caller.role.removeprefix(ROLE)), caller.rank).add(
+                    caller.rank, link
+                )
+            elif caller.role == "status":
                 self.status_links[caller.rank] = link
             elif caller.role in rank_monitor.STREAMS:
                 self._output.add(link, caller.rank, rank_monitor.STREAMS[caller.role])
@@ -145,6 +163,15 @@ class StatusServer:
             self._drop(link)
             if caller.role == "monitor":
                 self._states.vanished(caller.rank)
+
+    def _hub_for(self, size: int, rank: int) -> "Hub":
+        """The job's command may be a script that runs several MPI programs."""
+        from pypilot._watch.hub.server import Hub
+
+        if not any(hub.takes(size, rank) for hub in self.hubs):
+            self.hubs.append(Hub(size))
+            self._states.has_finished = self.hubs[-1].has_finished
+        return next(hub for hub in self.hubs if hub.takes(size, rank))
 
     def _greet(self, link: socket.socket, line: bytes) -> bytes:
         caller = self._callers[link]
@@ -185,6 +212,18 @@ class StatusServer:
         if (caller := self._callers.pop(link)).role == "rank":
             self._speaking.remove(caller.rank)
         link.close()
+
+
+@contextlib.contextmanager
+def many_files() -> Iterator[tuple[int, int]]:
+    """Each rank has several connections. Yield the limits that were in force."""
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (files[1], files[1]))
+    try:
+        yield files
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, files)
 
 
 def _send(link: socket.socket, words: bytes) -> None:

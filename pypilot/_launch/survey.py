@@ -104,7 +104,7 @@ class Survey:
 
     def _inferred(self, rank: int) -> Report:
         known, name = self._states.of(rank), self._name(rank)
-        if known.code is not None:
+        if known.code is not None or self._states.has_finished(rank):
             return Report(rank, name, FINISHED)
         if stack := main_stack(self._dumps.get(rank, [])):
             if known.phase == "starting":
@@ -113,7 +113,11 @@ class Survey:
             return Report(rank, name, COMPUTING, None, place_in(stack), stack, note=IN_C_CALL)
         if known.is_stopped:
             return Report(rank, name, SILENT, self._states.now - known.well_at, note="stopped")
-        note = "no answer" if rank in self._links else "it has not called pi.configure()"
+        note = (
+            "no answer"
+            if rank in self._links
+            else "it has not called pi.configure() or started MPI"
+        )
         return Report(rank, name, SILENT, note=note)
 
 

@@ -26,10 +26,11 @@ class Invitation:
         words = [self.secret, self.port, self.lost_after, self.host, *self.addresses]
         return " ".join(map(str, words))
 
-    def accept(self, role: str) -> _socket.socket | None:
-        """Connect as "monitor", "rank", "status" or a stream. The address that worked is kept."""
+    def accept(self, role: str, rank: object = None) -> _socket.socket | None:
+        """Connect in a role, such as "monitor" or "status". The address that worked is kept."""
         host = _socket.gethostname()
-        rank = next(filter(None, map(os.environ.get, (*_RANK_VARIABLES, "SLURM_PROCID"))), "0")
+        if rank is None:
+            rank = next(filter(None, map(os.environ.get, (*_RANK_VARIABLES, "SLURM_PROCID"))), "0")
         greeting = f"{self.secret} {role} {rank} {host}\n".encode(errors="replace")
         for address in ["127.0.0.1"] * (host == self.host) + self.addresses:
             for _ in range(_TRIES):

@@ -411,6 +411,13 @@ class Node:
     def outdate_snapshot(self) -> None:
         self._edition += 1
 
+    def counts(self, takes: Sequence[End] = ()) -> dict[Counter, int]:
+        counts = {_sent_to(rank): sent for rank, (sent, _) in self._team_tallies().items()}
+        taking = set(takes)
+        for end in self.ends.values():
+            counts.update(end.counts(end in taking))
+        return counts
+
     def snapshot(self, wait: Wait) -> Snapshot:
         """Describe a wait, under the same version until that is outdated."""
         edition = self._edition, self._arrivals_on_links
@@ -421,10 +428,7 @@ class Node:
             call = wait.snapshot[1].call
         else:
             return wait.snapshot[1]
-        counts = {_sent_to(rank): sent for rank, (sent, _) in self._team_tallies().items()}
-        taking = set(wait.takes)
-        for end in self.ends.values():
-            counts.update(end.counts(end in taking))
+        counts = self.counts(wait.takes)
         rank, version, needs = self.transport.rank, next(self._versions), self._judged(wait.needs())
         snapshot = Snapshot(
             rank, version, needs, wait.any_suffices, counts, call, wait.attendance, wait.note()

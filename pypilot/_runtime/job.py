@@ -51,7 +51,7 @@ class Job:
         self.signals = Signals(watch_interrupts=transport.allows_helper_thread)
         self.activity = Activity(self.context)
         self._stall_watch = StallWatch(self.context, self.activity)
-        marks.describe = self._describe
+        marks.describe, marks.job = self._describe, self
         self.aborter = Aborter(
             self.context, self.signals, self.activity, lambda failure: report(self, failure)
         )
@@ -202,7 +202,7 @@ class Job:
         """Give the process back as it was found."""
         self.signals.restore()
         # Through the job, this would keep the program's globals from being freed.
-        marks.describe = lambda: None
+        marks.describe, marks.job = lambda: None, None
         if self._helper:
             self._helper.dismiss()
 

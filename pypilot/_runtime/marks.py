@@ -29,6 +29,10 @@ class _Marks:
         self._status: StatusThread | None = None
         self.describe: Callable[[], Report | None] = lambda: None
         """Gives the answer to `pypilot status`."""
+        self.amend: Callable[[Report | None], Report | None] = lambda report: report
+        """Adds to that answer what the watch knows of mpi4py's calls."""
+        self.job: Any = None
+        """The process's job, for the watch, which must not load all that a job needs."""
         self._turn = threading.RLock()
 
     @property
@@ -43,7 +47,7 @@ class _Marks:
             if self._link:
                 self._link.settimeout(_ANSWER_SECONDS)
                 if link := invitation.accept("status"):
-                    self._status = StatusThread(link, lambda: self.describe())
+                    self._status = StatusThread(link, lambda: self.amend(self.describe()))
 
     def introduce(self, name: str) -> None:
         if self._status and os.getpid() == self._pid:

@@ -240,15 +240,19 @@ class MpiTransport(Transport):
         return not MPI.Is_finalized()
 
     def abort(self, status: int) -> NoReturn:
-        _remove_shared_memory()
-        # The launcher needs a moment to pass the report on. MPI's own remarks would only bury it.
-        time.sleep(0.05)
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        if not MPI.Is_finalized():
-            MPI.COMM_WORLD.Abort(status)
-            # MPICH's Abort can return before the launcher has acted on it.
-            time.sleep(1)
-        os._exit(status)
+        abort_job(status)
+
+
+def abort_job(status: int) -> NoReturn:
+    _remove_shared_memory()
+    # The launcher needs a moment to pass the report on. MPI's own remarks would only bury it.
+    time.sleep(0.05)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    if not MPI.Is_finalized():
+        MPI.COMM_WORLD.Abort(status)
+        # MPICH's Abort can return before the launcher has acted on it.
+        time.sleep(1)
+    os._exit(status)
 
 
 @functools.cache

@@ -1,0 +1,1 @@
+"""The part of the watch that runs in each rank."""

@@ -1,0 +1,1 @@
+"""This folder is on PYTHONPATH while the Python of a watched rank starts."""
