@@ -7,7 +7,7 @@ from pypilot._protocol.node cimport Node
 from pypilot._protocol.team.background cimport Operation
 from pypilot._protocol.team.member cimport Member
 
-cdef int SMALL, SMALL_LIMIT, _QUICK_LOOKS
+cdef int SMALL, SMALL_LIMIT, _QUICK_LOOKS, _PATIENT_POLLS
 
 
 @cython.final
@@ -69,7 +69,7 @@ cdef class Streams:
     @cython.locals(node=Node, looks=int, misses=int, source=Source)
     cpdef Source look_for(self, tuple key, rank)
 
-    @cython.locals(inlet=Inlet, kind=int, content=bytes, end=Py_ssize_t, parcel=tuple)
+    @cython.locals(inlet=Inlet, kind=int, content=bytes, parcel=tuple)
     cpdef tuple take(self, Source source, out)
 
     @cython.locals(sources=dict)

@@ -33,6 +33,7 @@ IN_PLACE: Parcel = (b"in place", ())
 _SPARE_STREAMS = 64
 # How many envelopes a receive sorts as they come, before it begins a wait, which minds the timeout.
 _QUICK_LOOKS = 16
+_PATIENT_POLLS = 4
 _MOST_LISTED = 4
 
 
@@ -216,11 +217,16 @@ class Streams:
     def look_for(self, key: tuple[int, Tag], rank: int) -> Source | None:
         """Poll for some microseconds, which reacts sooner than a wait."""
         node, looks, misses = self._node, _QUICK_LOOKS, 0
-        if rank == ANYONE:
+        # Others may have sent meanwhile, and must have their turn.
+        if rank == ANYONE and self.ready(key, rank) is not None:
             node.receive()
-        while (source := self.ready(key, rank)) is None and looks and misses < 4:
+        source = self.ready(key, rank)
+        while source is None and looks and misses < _PATIENT_POLLS:
             looks -= 1
-            misses += not node.receive_soon()
+            if node.receive_soon():
+                source = self.ready(key, rank)
+            else:
+                misses += 1
         return source
 
     def wait_for(
@@ -243,7 +249,10 @@ class Streams:
         return self.ready(key, rank)
 
     def take(self, source: Source, out: Any) -> tuple[Parcel, bytes]:
-        """Return the first parcel and its place. An array may go straight into `out`."""
+        """Return the first parcel, and bytes that end with its place.
+
+        An array may go straight into `out`.
+        """
         if source.held:
             taken = source.held.pop(0)
             self._tidy(source)
@@ -251,12 +260,11 @@ class Streams:
         inlet = source.inlet
         assert inlet is not None
         kind, content = inlet.queue[0]
-        end = len(content) - content[-1] - 1
-        head = cut(content, 0, end)
+        head = cut(content, 0, len(content) - content[-1] - 1)
         parcel = (head, ()) if kind == SMALL else announced(head)
         within = None if out is None else parts_within(out, parcel[0], bool(parcel[1]))
         inlet.take_into(parcel[1] if within is None else within)
-        return parcel if within is None else IN_PLACE, cut(content, end, len(content))
+        return parcel if within is None else IN_PLACE, content
 
     def put_back(self, source: Source, parcel: Parcel, place: bytes) -> None:
         self._source(source.key, source.rank, source.team).held.insert(0, (parcel, place))
