@@ -1,6 +1,6 @@
 """A solver that saves at every step, and is killed at a random moment in its first launches.
 
-Usage: resuming.py FOLDER KILLS. Member 0 prints a digest of the result.
+Usage: resuming.py FOLDER STEPS KILLS. Member 0 prints a digest of the result.
 """
 
 import hashlib
@@ -14,16 +14,14 @@ import numpy as np
 
 import pypilot as pi
 
-STEPS = 120
 
-
-def solve(team, path, kills):
+def solve(team, path, steps, kills):
     launch = int(os.environ.get("PYPILOT_RESTART", "0"))
     grid = team.grid((400, 300), periodic=True)
     noise = np.random.default_rng(team.index)
     step, u, noise = team.load(path, (0, grid.scatter(np.eye(400, 300)), noise))
     first, chance = step, random.Random(launch)
-    while step < STEPS:
+    while step < steps:
         began = time.perf_counter()
         grid.exchange(u)
         new = (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]) / 4
@@ -41,4 +39,4 @@ def solve(team, path, kills):
         print(f"resumed at step {first}", file=sys.stderr)
 
 
-pi.spmd(solve, sys.argv[1], int(sys.argv[2]))
+pi.spmd(solve, sys.argv[1], *map(int, sys.argv[2:]))

@@ -105,7 +105,7 @@ def test_a_solver_that_is_killed_ends_with_the_same_bits(tmp_path, kills):
     run = [sys.executable, "-m", "pypilot", "run", "-n", 3, "--restarts", kills]
     solver = Path(__file__).with_name("resuming.py")
     calm, killed = (
-        support.run([*run, solver, tmp_path / str(count), count], deadline=240)
+        support.run([*run, solver, tmp_path / str(count), 5 * kills, count], deadline=240)
         for count in (0, kills)
     )
     assert (calm.status, killed.status) == (0, 0), killed.stderr
