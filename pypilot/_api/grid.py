@@ -146,10 +146,14 @@ class Grid:
 
         The halo stays as it is until that is finished. Meanwhile the program may use all of `u`.
         """
-        items, (halo, _, signature) = self._prepared(u)
+        known = self._exchanges.get((u.dtype, u.shape)) if type(u) is np.ndarray else None
+        items = u
+        if known is None or not u.flags.writeable:
+            items, known = self._prepared(u)
+        halo, _, signature = known
 
         def finish(arrived: list[tuple[blocks.Region, Any]]) -> None:
-            room = self._block_in(u, True)
+            room = u if items is u else self._block_in(u, True)
             for region, face in arrived:
                 room[region] = face
 

@@ -273,11 +273,16 @@ class Nest(_Converted):
     def _overlaps(self) -> bool:
         """Filling one large array could change another, as where a nest holds one twice."""
         bounds = sys.modules["numpy"].lib.array_utils.byte_bounds
-        spans: list[tuple[int, int]] = []
+        spans = []
         for place in self._plan.apart:
-            value, room = self._values[place], self._rooms[place]
-            spans += {bounds(value)} if room is value else {bounds(value), bounds(room)}
-        return any(first[1] > second[0] for first, second in itertools.pairwise(sorted(spans)))
+            value, room = bounds(self._values[place]), bounds(self._rooms[place])
+            spans += [(room, True)] if room == value else [(room, True), (value, False)]
+        end_of_any = end_of_rooms = 0
+        for (start, stop), is_room in sorted(spans):
+            if start < (end_of_any if is_room else end_of_rooms):
+                return True
+            end_of_any, end_of_rooms = max(end_of_any, stop), max(end_of_rooms, stop * is_room)
+        return False
 
 
 def _walk(nest: Any, leaves: list[Any], marks: list[str], depth: int) -> _Tree:

@@ -75,6 +75,9 @@ def leaf_by_leaf(team):
         tied[:] = 1
         team.allreduce(twice, out=twice, each=True)
         assert (tied == size).all()
+    first, second = np.ones(LARGE), np.full(LARGE, 2.0)
+    team.allreduce([first, second], out=[second, first], each=True)
+    assert (first[0], second[0]) == (2 * size, size)
     changing = {"a": np.ones(2), "b": [1, np.ones(LARGE)]}
     pending = team.begin_allreduce(changing, each=True)
     changing["a"][:] = changing.pop("b").pop()[:] = 0
@@ -87,6 +90,9 @@ def leaf_by_leaf(team):
     if size > 1:
         with pytest.raises(pi.FormatError, match="int8 is outside"):
             team.allreduce([np.ones(2), np.full(2, 100, "i1")], each=True)
+        many = {f"layer {n}": np.ones(1 + (n == 50 and me > 0)) for n in range(300)}
+        with pytest.raises(pi.FormatMismatch, match=r"(?s)50': float64\[1\].*50': float64\[2\]"):
+            team.allreduce(many, each=True)
         for odd in ({"b": np.ones(2)}, {"a": np.ones((2, 1))}, {"a": None}, [np.ones(2)]):
             with pytest.raises(pi.FormatMismatch, match=r"each of \{'a': float64\[2\]\}"):
                 team.allreduce(odd if me else {"a": np.ones(2)}, each=True)

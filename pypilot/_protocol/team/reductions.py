@@ -32,6 +32,8 @@ class _AnyDoubt(Combiner):
 
 
 _ANY_DOUBT = _AnyDoubt(max, "", "")
+# The members have agreed on the whole nest in its first stage.
+_LATER_STAGE = Signature("allreduce", "each=True", "", None)
 
 
 def allreduce(
@@ -56,10 +58,10 @@ def allreduce(
 
 
 def _allreduce_in_stages(member: Member, signature: Signature, nest: Any, out: Any) -> Any:
-    sizes = []
+    sizes: list[int] = []
 
     def stage(value: Any, combiner: Combiner, room: Any) -> Any:
-        result = allreduce(member, signature, value, combiner, room)
+        result = allreduce(member, _LATER_STAGE if sizes else signature, value, combiner, room)
         sizes.append(member.given)
         return result
 

@@ -1,15 +1,20 @@
 """What the members of a team must agree on in a call, and the words for it when they do not."""
 
+import os
 import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from pypilot._base.mismatch import members_disagree
 from pypilot._base.quoting import clipped
+from pypilot._format import version
 from pypilot._format.function_names import DIGEST_NOTE
 
 _FOR_ALL, _FOR_NEIGHBOURS = b"*", b"-"
 _LONGEST_PLACE = 255
+# A large nest's words travel whole, so that an error can show the leaf that differs.
+_LONGEST_CALL = 32 * 1024
+_SHOWN_BEFORE, _SHOWN_AFTER = 80, 40
 
 
 class Signature:
@@ -24,7 +29,8 @@ class Signature:
         self.terms = terms
         self.neighbours = neighbours
         whole = f"{name}({terms}){f' of {operand}' if operand else ''}"
-        text = clipped(whole)
+        is_too_long = version.is_first or len(whole.encode(errors="replace")) > _LONGEST_CALL
+        text = clipped(whole) if is_too_long else whole
         if text != whole:
             text += f" #{zlib.crc32(whole.encode(errors='replace')):08x}"
         reach = _FOR_ALL if neighbours is None else _FOR_NEIGHBOURS
@@ -63,12 +69,21 @@ def is_stray(theirs: Said, mine: Said) -> bool:
     return theirs.call != mine.call and not (theirs.needs_all and mine.needs_all)
 
 
+def _around(call: str, place: int) -> str:
+    """Return a call's words, or of a long one the beginning and those near the place."""
+    start, stop = place - _SHOWN_BEFORE, max(place, _SHOWN_BEFORE) + _SHOWN_AFTER
+    if clipped(call) == call:
+        return call
+    opening = f"{call[:_SHOWN_AFTER]} ... {call[start:stop]}"
+    return (opening if start > _SHOWN_AFTER else call[:stop]) + " ..." * (stop < len(call))
+
+
 def disagreement(team: object, calls: Sequence[tuple[str, Said]]) -> str:
     are_in_step = len({said.number for _, said in calls}) == 1
-    sides = []
+    sides, alike = [], len(os.path.commonprefix([said.call for _, said in calls]))
     for name, said in calls:
         number = "" if are_in_step else f", as its call number {said.number}"
-        sides.append((name, f"calls {said.call}{number}, at {said.place}"))
+        sides.append((name, f"calls {_around(said.call, alike)}{number}, at {said.place}"))
     advice = (
         "Let every member make the same calls in the same order, with the same root and operator, "
         "and reduce values of one shape and dtype."
