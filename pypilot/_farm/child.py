@@ -15,6 +15,7 @@ from pypilot._farm.runner import Runner
 from pypilot._farm.slate import BEGUN, STARTED, Slate
 from pypilot._pool.schedule import REPLY_BYTES
 from pypilot._shipping.buffers import BufferCache
+from pypilot._shipping.large import PICKLES
 
 LINK_FILE = 3
 STACK_FILE = 4
@@ -53,8 +54,7 @@ def _serve(pipe: Pipe, slate: Slate) -> None:
                 failure = runner.prepare(order._replace(recipe=recipe), attempt, cores)
                 _answer(pipe, Answer(number, _cpu_so_far()), failure)
                 continue
-            # A lone payload is not in a list, so that a large one is not pickled again.
-            last = _run(runner, slate, body if type(body) is list else [body], request)
+            last = _run(runner, slate, body, request)
             result, *notes = last[0] if last and type(last[0]) is Measured else last or [None]
             _answer(pipe, Answer(number, 0.0, notes, bool(last)), result)
             del body, last, result
@@ -69,7 +69,7 @@ def _run(runner: Runner, slate: Slate, payloads: list[Any], deadline: float) -> 
         outcome = run(payload)
         runner.leave_if_forked()
         result = outcome.result if type(outcome) is Measured else outcome
-        if place == last or (type(result) is bytes and len(result) > REPLY_BYTES):
+        if place == last or (type(result) in PICKLES and len(result) > REPLY_BYTES):
             break
         _flush()
         marks[STARTED] = clock()

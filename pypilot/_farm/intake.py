@@ -17,6 +17,7 @@ from pypilot._farm.version_1 import Version1
 from pypilot._shipping import functions, identity, sharing
 from pypilot._shipping.buffers import LARGE_BYTES
 from pypilot._shipping.functions import NUMBERS
+from pypilot._shipping.large import Pickle
 from pypilot._shipping.packed import Token
 from pypilot._shipping.packing import Packed, Packer
 from pypilot._shipping.plain import Copier
@@ -80,7 +81,7 @@ class Intake:
         try:
             packed = self._load(task)
             if packed and packed.futures:
-                task.awaited = _Awaited(self, task, packed).ready
+                task.awaited = _Awaited(self, task, packed.futures).ready
             if self._calls.seed is not None:
                 task.stream = identity.of_values(self._calls.seed, self.name, keywords, *args).hex()
                 task.turn = self._turn
@@ -121,10 +122,9 @@ class Intake:
             task.payload, task.size, task.routine = task.args, size, self._routine
             return None
         began = time.perf_counter()
-        packed = self._calls.packer.pack_arguments((task.args, task.keywords))
+        payload, packed = self._calls.packer.pack_arguments((task.args, task.keywords))
         task.routine = self._routine = self._calls.routines.widened(self._routine, packed.edges, {})
-        task.payload, task.buffers = packed.pickled.pickle, packed.buffers
-        task.size = len(task.payload)
+        task.payload, task.buffers, task.size = payload, packed.buffers, len(payload)
         if packed.handles:
             self._handle = packed.handles[0]  # The routine now has all that it needs.
         if task.size >= LARGE_BYTES:
@@ -138,7 +138,7 @@ class Intake:
             if earlier is not value:
                 is_large = None
             elif is_large is None:
-                is_large = len(packer.pack_arguments(value).pickled.pickle) >= LARGE_BYTES
+                is_large = len(packer.pack_arguments(value)[0]) >= LARGE_BYTES
             if is_large:
                 packer.stopwatch.charge(f"argument {place!r} of {self.name}", began)
             now[place] = value, is_large
@@ -155,7 +155,7 @@ class Intake:
         if strings:
             task.names = file_names(strings)
         task.entry = keys.call(self._function, task.routine, digest, found, strings)
-        if type(task.payload) is bytes:
+        if type(task.payload) is not tuple:
             task.entry = keys.with_arguments(task.entry, task.args, task.keywords, task.payload)
         if self._calls.version_1:
             task.old = self._calls.version_1.know(self._function, task)
@@ -167,23 +167,26 @@ class Intake:
 class _Awaited:
     """The futures among a task's arguments. Each result is copied as soon as there is one."""
 
-    def __init__(self, intake: Intake, task: Task, arguments: Packed) -> None:
+    def __init__(self, intake: Intake, task: Task, futures_by_token: dict[Token, Any]) -> None:
         # A copy, since the dispatcher's thread will use it while a map goes on with the original.
-        self._intake, self._task, self._arguments = copy.copy(intake), task, arguments
-        self._results: dict[Token, Packed] = {}
+        self._intake, self._task = copy.copy(intake), task
+        self._pickled: Any = task.payload
+        # These must live, since a token is a future's id.
+        self._futures = futures_by_token
+        self._results: dict[Token, Pickle] = {}
         self._last_word = [None]  # Only one thread can take it.
         self.ready = Future[Callable[[], None]]()
-        for token, future in arguments.futures.items():
+        for token, future in futures_by_token.items():
             futures.follow(future, partial(self._settled, token))
 
     def _settled(self, token: Token, value: Any, error: BaseException | None) -> None:
         if error is not None:
             return self._end(partial(setattr, self._task, "error", error))
         try:
-            self._results[token] = self._intake._calls.packer.pack_arguments(value)
+            self._results[token] = self._intake._calls.packer.pack_arguments(value)[0]
         except (Exception, SystemExit) as problem:
             return self._end(partial(self._intake._fail, self._task, problem, _INPUT))
-        if len(self._results) == len(self._arguments.futures):
+        if len(self._results) == len(self._futures):
             self._end(self._complete)
 
     def _end(self, completion: Callable[[], None]) -> None:
@@ -197,8 +200,8 @@ class _Awaited:
         intake, task, size = self._intake, self._task, self._task.size
         unpack = intake._calls.packer.unpack_arguments
         try:
-            results = {token: unpack(packed, {}) for token, packed in self._results.items()}
-            task.args, task.keywords = unpack(self._arguments, results)
+            results = {token: unpack(pickled, {}) for token, pickled in self._results.items()}
+            task.args, task.keywords = unpack(self._pickled, results)
             intake._load(task)
             if intake._calls.keys:
                 intake._give_key(task, intake._calls.keys)

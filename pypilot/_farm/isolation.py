@@ -26,6 +26,7 @@ from pypilot._pool.placement import Grant
 from pypilot._pool.tasks import STOPPED
 from pypilot._pool.worker import Batch, Post
 from pypilot._shipping.buffers import BufferCache, Holds, Want
+from pypilot._shipping.large import PICKLES
 from pypilot._shipping.surroundings import Origin
 from pypilot._transport.environment import without_launcher
 
@@ -116,7 +117,7 @@ class IsolatedRunner:
             return False  # in a fresh child, since earlier tasks may be to blame
         with self._post.lock:
             batch.outcomes += last
-            batch.result_bytes += len(result) if type(result) is bytes else 0
+            batch.result_bytes += len(result) if type(result) in PICKLES else 0
             batch.waiting.extendleft(reversed(payloads[self._collected + len(last) :]))
             self._may_go_on = False
         if self._tasks >= self._most_tasks:
@@ -129,7 +130,7 @@ class IsolatedRunner:
         self._slate.clear(time.monotonic())
         self._tasks += 1
         try:
-            self._request(batch.deadline, payloads if len(payloads) > 1 else payloads[0])
+            self._request(batch.deadline, payloads)
             answer, result = self._await_tasks(batch, payloads)
             self._collect(batch, int(marks[FINISHED]))
             self._tasks += self._collected - (not answer.has_result)

@@ -189,7 +189,7 @@ class Keys:
             # Pickling a large array only to learn its size would double the cost of the call.
             size = getattr(value, "nbytes", 0)
             if type(size) is not int or size <= LARGEST_ARGUMENT_BYTES:
-                size = len(data := self._packer.pack_arguments(value).pickled.pickle)
+                size = len(data := self._packer.pack_whole(value).pickled.pickle)
             if size > LARGEST_ARGUMENT_BYTES:
                 data = pickle.dumps(f"<{type(value).__name__} of {size:,} bytes, not stored>")
             return data if len(data) < small else _kept(data, records)

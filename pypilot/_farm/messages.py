@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 from pypilot._pool.hosts import Seat
 from pypilot._shipping.buffers import Address
+from pypilot._shipping.large import Pickle
 from pypilot._shipping.packed import Recipe
 from pypilot._shipping.surroundings import Changes, Origin
 
 PROGRAM_START = time.time()
 """On MAIN, a time at which the program had imported its modules, or most of them."""
 
-Payload = bytes | tuple[Any, ...]
+Payload = Pickle | tuple[Any, ...]
 """A pickle of a call's arguments and keywords, or else arguments that are plain or fixed."""
 
 

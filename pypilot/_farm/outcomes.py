@@ -12,11 +12,12 @@ from pypilot._farm.tasks import Series, Task
 from pypilot._farm.team_tasks import merged
 from pypilot._pool.pool import Pool
 from pypilot._pool.tasks import DONE, STOPPED, Ending, Report
+from pypilot._shipping.large import PICKLES, load
 
 _TOO_LARGE = Failure(
     "error", "its result is too large for a journal; write it to a file, and return the file's name"
 )
-_NOT_VALUES = {bytes, Failure, Measured}
+_NOT_VALUES = {*PICKLES, Failure, Measured}
 
 
 class Outcomes:
@@ -66,13 +67,13 @@ class Outcomes:
                 failure = Failure(STOPPED, WAS_STOPPED, result.traceback)
         elif draws and self._has_same_draws(task, draws):
             failure = SAME_DRAWS
-        elif type(result) is not bytes:
+        elif type(result) not in PICKLES:
             task.value = result
         elif ledger and len(result) > LARGEST_RESULT_BYTES:
             failure = _TOO_LARGE
         else:
             try:
-                task.value, task.result_bytes = pickle.loads(result), len(result)
+                task.value, task.result_bytes = load(result), len(result)
             except BaseException as error:
                 failure, cause = describe(error, "while unpickling its result"), error
         is_last = failure is None or failure is SAME_DRAWS or not self._pool.may_retry(task)
@@ -107,11 +108,11 @@ def _fill_series(series: Series, outcomes: list[Any]) -> bool:
     if not kinds:
         series.value = outcomes
         return True
-    if kinds != {bytes}:
+    if not kinds <= PICKLES:
         return False
     try:
-        series.value = [pickle.loads(one) if type(one) is bytes else one for one in outcomes]
+        series.value = [load(one) if type(one) in PICKLES else one for one in outcomes]
     except BaseException:
         return False
-    series.result_bytes = sum([len(one) for one in outcomes if type(one) is bytes])
+    series.result_bytes = sum([len(one) for one in outcomes if type(one) in PICKLES])
     return True

@@ -3,14 +3,14 @@
 import contextlib
 import pickle
 import socket
-import struct
 import threading
+from array import array
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pypilot._shipping.buffers import LARGE_BYTES
 
-_LENGTHS = struct.Struct("=QQ")
+_WORD = 8
 _BUFFER_BYTES = 2**21
 
 
@@ -37,18 +37,30 @@ class Pipe:
         self.close = self._socket.close
 
     def send(self, message: object, body: Any = None) -> None:
-        # Pickling a large body once more would take memory that its task is not charged for.
+        # Pickling large bytes once more would take memory that their task is not charged for.
         is_apart = type(body) in (bytes, memoryview) and len(body) >= LARGE_BYTES
-        head = pickle.dumps((message, None if is_apart else body), 5)
+        buffers: list[pickle.PickleBuffer] = []
+        head = pickle.dumps((message, None if is_apart else body), 5, buffer_callback=buffers.append)
+        parts = [buffer.raw() for buffer in buffers]
+        lengths = len(head), len(body) if is_apart else 0, len(parts), *map(len, parts)
         with self._sending:
-            self._socket.sendall(_LENGTHS.pack(len(head), len(body) if is_apart else 0) + head)
-            if is_apart:
-                self._socket.sendall(body)
+            self._socket.sendall(array("Q", lengths).tobytes() + head)
+            for part in [*parts, body] if is_apart else parts:
+                self._socket.sendall(part)
 
     def receive(self) -> tuple[Any, Any]:
-        head, apart = _LENGTHS.unpack(self._read(_LENGTHS.size))
-        message, body = pickle.loads(self._read(head))
+        head, apart, count = array("Q", self._read(3 * _WORD))
+        lengths, data = array("Q", self._read(count * _WORD)), self._read(head)
+        message, body = pickle.loads(data, buffers=list(map(self._read_writable, lengths)))
         return message, self._read(apart) if apart else body
+
+    def _read_writable(self, size: int) -> bytearray:
+        rest = memoryview(whole := bytearray(size))
+        while rest:
+            if not (count := self._socket.recv_into(rest, 0, socket.MSG_WAITALL)):
+                raise EOFError
+            rest = rest[count:]
+        return whole
 
     def _read(self, size: int) -> bytes:
         pieces = []

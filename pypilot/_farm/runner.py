@@ -24,8 +24,9 @@ from pypilot._pool.placement import NO_GRANT, Grant
 from pypilot._pool.tasks import STOPPED
 from pypilot._pool.worker import Batch
 from pypilot._runtime.failure import leave_forked_child
-from pypilot._shipping import memmaps, modules, ownership
+from pypilot._shipping import large, memmaps, modules, ownership
 from pypilot._shipping.buffers import BufferCache, UsersFile
+from pypilot._shipping.large import PICKLES
 from pypilot._shipping.modules import Modules
 from pypilot._shipping.packed import Recipe, Slot
 from pypilot._shipping.plain import Copier
@@ -92,7 +93,9 @@ class Runner:
         self._script.seat, member = setup.seat, setup.seat.member
         # A team's other members have random numbers of their own, and their values are not wanted.
         self._member_mark = f"/{member}" if member else ""
-        self._dumps = (lambda value: None) if member else self._script.dumps
+        # A journal stores a result in one piece.
+        dumps = self._script.dumps if setup.settings.journal else self._script.snapshot
+        self._dumps = (lambda value: None) if member else dumps
         self._mirror = ThreadMirror(setup.origin) if setup.origin else Mirror(Origin.now())
         self._undo.callback(self._mirror.restore)
         self._modules = Modules(self._script, setup.settings.program_start)
@@ -124,7 +127,7 @@ class Runner:
         for payload in batch:
             keep(outcome := self.run(payload))
             result = outcome.result if type(outcome) is Measured else outcome
-            if type(result) is bytes:
+            if type(result) in PICKLES:
                 batch.result_bytes += len(result)
         self.leave_if_forked()  # by C code, of which Python hears nothing
 
@@ -267,9 +270,12 @@ class Runner:
             stage, keywords, names = "while unpickling its input", None, ()
             if self._has_notes:
                 script.stream, names, payload = payload
+            # On a thread, these are the very arguments that MAIN keeps for a retry or an error.
             if type(payload) is bytes:
                 payload, keywords = pickle.loads(payload)
-            elif not self._has_process:  # MAIN keeps these very arguments, for a retry or an error.
+            elif type(payload) is not tuple:
+                payload, keywords = large.load(payload if self._has_process else payload.copy())
+            elif not self._has_process:
                 copy = copier.copy(payload)
                 payload = copy if copier.size() else payload
             if script.stream:

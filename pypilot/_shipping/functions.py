@@ -214,6 +214,8 @@ def name_of(function: Any) -> str:
 def _is_immutable(kind: type) -> bool:
     if issubclass(kind, FunctionType | type | Handle | range | PurePath | re.Pattern):
         return True
+    if kind in (types.MethodDescriptorType, types.WrapperDescriptorType):  # such as str.upper
+        return True
     if kind.__module__ == "numpy":
         return issubclass(kind, sys.modules["numpy"].number | sys.modules["numpy"].ufunc)
     is_member = issubclass(kind, enum.Enum) and is_importable(kind)

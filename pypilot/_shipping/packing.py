@@ -16,7 +16,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
@@ -25,6 +25,7 @@ from typing import Any
 from pypilot._shipping import (
     buffers,
     functions,
+    large,
     memmaps,
     own_globals,
     pickling,
@@ -48,7 +49,7 @@ _FUNCTION_ATTRIBUTES = (
 
 @dataclass(eq=False, slots=True)
 class Packed:
-    """A pickled, and what else a worker needs to unpack it."""
+    """A pickle, and what else a worker needs to unpack it."""
 
     pickled: Pickled = Pickled(b"")  # noqa: RUF009 - it is a tuple
     edges: Edges = field(default_factory=dict)
@@ -74,7 +75,7 @@ class Packer(pickling.Pickler):
     def __init__(
         self, tell: Callable[[str], None], first_globals: own_globals.FirstGlobals
     ) -> None:
-        super().__init__(self._keeps_in_pickle)
+        super().__init__()
         self.stopwatch = Stopwatch(tell)
         self.cache: dict[bytes, Buffer] = {}
         self._first_globals = first_globals
@@ -87,23 +88,30 @@ class Packer(pickling.Pickler):
         # Its buffers stay with the workers for as long as a name's latest pickled is kept.
         self._latest: dict[object, Packed] = {}
 
-    def pack_arguments(self, value: object) -> Packed:
-        """Pack a value whole. Its futures become tokens, which `unpack_arguments` fills in."""
-        return self._pickle(value, least_apart=sys.maxsize, takes_futures=True)[0]
+    def pack_whole(self, value: object) -> Packed:
+        """Pack a value in one piece."""
+        packed, data, _ = self._pickle(value, sys.maxsize, takes_futures=True)
+        packed.pickled = Pickled(data)
+        return packed
 
-    def unpack_arguments(self, packed: Packed, results: dict[Token, Any]) -> Any:
+    def pack_arguments(self, value: object) -> tuple[large.Pickle, Packed]:
+        """Pack a value to be sent. Its futures become tokens, which `unpack_arguments` fills in."""
+        packed, data, apart = self._pickle(value, LARGE_BYTES, takes_futures=True)
+        return large.snapshot(data, apart), packed
+
+    def unpack_arguments(self, pickled: large.Pickle, results: dict[Token, Any]) -> Any:
+        parts = (pickled.data, pickled.buffers) if type(pickled) is large.LargePickle else [pickled]
         with self._lock:
             self._originals.update(results)
             try:
-                return pickling.loads(self, packed.pickled.pickle)
+                return pickling.loads(self, *parts)
             finally:
                 for token in results:
                     del self._originals[token]
 
     def share(self, value: object) -> sharing.Shared[Any]:
-        packed, apart = self._pickle(value, least_apart=0)
-        parts, packed.pickled = [*apart, packed.pickled.pickle], Pickled(b"")
-        return sharing.Source(self, type(value).__name__, parts, packed).handle()
+        packed, data, apart = self._pickle(value, least_apart=0)
+        return sharing.Source(self, type(value).__name__, [*apart, data], packed).handle()
 
     def pack(
         self, key: object, label: str, value: Any, *, defining: bool = False, locks: bool = False
@@ -119,8 +127,8 @@ class Packer(pickling.Pickler):
         if parts and before and _are_the_same(parts, before.fixed_parts or []):
             return before
         began = time.perf_counter()
-        packed, apart = self._pickle(value, LARGE_BYTES, defining, takes_locks=locks)
-        data = packed.pickled.pickle
+        packed, data, apart = self._pickle(value, LARGE_BYTES, defining, takes_locks=locks)
+        packed.pickled = Pickled(data)
         if len(data) >= LARGE_BYTES:
             apart, data = [*apart, data], b""
         if apart:
@@ -190,25 +198,18 @@ class Packer(pickling.Pickler):
         defining: bool = False,
         takes_futures: bool = False,
         takes_locks: bool = False,
-    ) -> tuple[Packed, list[buffers.Bytes]]:
+    ) -> tuple[Packed, bytes, Sequence[buffers.Bytes]]:
         with self._lock:
             packed = self._packed = Packed()
             self._cells: dict[int, tuple[CellType, CellType]] = {}
             # The walk follows only what the code looks up in a module that it holds by name.
             self._held_by_name = {id(value)}
-            apart: list[buffers.Bytes] = []
-            self._apart, self._least_apart, self._takes_locks = apart, least_apart, takes_locks
+            self._takes_locks = takes_locks
             self._defining, self._takes_futures = value if defining else self, takes_futures
             try:
-                packed.pickled = Pickled(self.dumps(value))
+                return packed, *self.dumps_apart(value, least_apart)
             finally:
-                del self._apart, self._packed, self._cells
-        return packed, apart
-
-    def _keeps_in_pickle(self, buffer: pickle.PickleBuffer) -> bool:
-        if is_large := buffer.raw().nbytes >= self._least_apart:
-            self._apart.append(buffer.raw())
-        return not is_large
+                del self._packed, self._cells
 
     def _reduce(self, thing: Any) -> Any:
         kind = type(thing)

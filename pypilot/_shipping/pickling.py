@@ -16,7 +16,8 @@ from typing import Any
 
 import cloudpickle
 
-from pypilot._shipping import functions, sources
+from pypilot._shipping import functions, large, sources
+from pypilot._shipping.buffers import LARGE_BYTES
 from pypilot._shipping.packed import Token
 
 # Results in journals of version 1 know this module by this name.
@@ -33,22 +34,36 @@ _code = functools.lru_cache(maxsize=4096)(marshal.loads)
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Makes one pickle after another, which is much faster than a new pickler for each."""
 
-    def __init__(self, keeps: Callable[[pickle.PickleBuffer], bool] | None = None) -> None:
+    def __init__(self) -> None:
         self._pieces: list[bytes] = []
-        super().__init__(types.SimpleNamespace(write=self._pieces.append), 5, keeps)
+        file = types.SimpleNamespace(write=self._pieces.append)
+        super().__init__(file, 5, self._keeps_in_pickle)
         self._by_name: dict[int, Any] = {}
+        self._ordinary: set[type] = set()
+        self._apart: list[memoryview] = []
+        self._least_apart = sys.maxsize
         self._dump = functools.partial(pickle.Pickler.dump, self)
 
     def reducer_override(self, thing: Any) -> Any:
+        if type(thing) in self._ordinary:
+            return NotImplemented
         # Each array names a class and a function, and asking again whether they can be imported
         # would take longer than all the rest.
         if id(thing) not in self._by_name:
-            reduced = self._reduce(thing)
-            if reduced is not NotImplemented or not isinstance(thing, type | types.FunctionType):
+            if (reduced := self._reduce(thing)) is not NotImplemented:
                 return reduced
+            if not isinstance(thing, type | types.FunctionType):
+                if _is_data_of_the_program(thing):
+                    self._ordinary.add(type(thing))
+                return NotImplemented
             self._by_name[id(thing)] = thing
         self._note_name(thing)
         return NotImplemented
+
+    def _keeps_in_pickle(self, buffer: pickle.PickleBuffer) -> bool:
+        if is_large := buffer.raw().nbytes >= self._least_apart:
+            self._apart.append(buffer.raw())
+        return not is_large
 
     def _note_name(self, thing: Any) -> None:
         """Hear of a class or a function that goes by its name."""
@@ -94,6 +109,26 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             else:
                 self.memo: dict[int, Any] = {}
         return data
+
+    def dumps_apart(self, value: object, least_apart: int) -> tuple[bytes, list[memoryview]]:
+        """Return a pickle, and views of the value's buffers that have at least so many bytes."""
+        apart = self._apart = []
+        try:
+            self._least_apart = least_apart
+            return self.dumps(value), apart
+        finally:
+            self._apart, self._least_apart = [], sys.maxsize
+
+    def snapshot(self, value: object) -> large.Pickle:
+        return large.snapshot(*self.dumps_apart(value, LARGE_BYTES))
+
+
+def _is_data_of_the_program(thing: object) -> bool:
+    """Say whether `_reduce` treats all objects of this one's class alike."""
+    if callable(thing) or isinstance(thing, types.ModuleType):
+        return False
+    kind = type(thing)
+    return kind.__module__ == "__main__" or hasattr(kind, "__dataclass_fields__")
 
 
 def loads(side: object, data: Any, buffers: Any = ()) -> Any:

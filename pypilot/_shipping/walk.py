@@ -155,7 +155,7 @@ class Walker:
                 node.edges |= references.of_name(cls)
                 # A rank has made the script's subclasses of a module's class for itself.
                 if functions.is_importable(cls) or functions.is_script(cls.__base__.__module__):
-                    node.needs |= self._packer.pack_arguments(cls).edges
+                    node.needs |= self._packer.pack_whole(cls).edges
         if IMPORTS_BY_NAME.intersection(words):
             node.edges |= {("module", name, ()): None for name in ownership.loaded_modules()}
             node.checks = [(_count_of_modules, _count_of_modules())]
