@@ -83,7 +83,7 @@ def bang(
     if records is not None or seed is not None or overwrite:
         raise click.UsageError("--records, --seed and --overwrite go with --make-sample")
 
-    from .job import Job, Request
+    from .job import QueryRun, Request
     from .output import Json, Lines, tell
 
     for word in integers:
@@ -98,7 +98,7 @@ def bang(
     queries = [int(word[-1]) for word in integers if _QUERY.fullmatch(word)]
     output = Json(pilot.size) if as_json else Lines(pilot.size)
     request = Request(paths, queries, years, verbose, progress, encoding, trust_order, allow_copies)
-    Job(pilot, request).run(output)
+    QueryRun(pilot, request).run(output)
 
 
 def _make_sample(path: str, records: int, seed: int, overwrite: bool) -> None:

@@ -38,7 +38,7 @@ class Request(NamedTuple):
     allow_copies: bool
 
 
-class Job:
+class QueryRun:
     """Make it on every process, in the configuration phase."""
 
     def __init__(self, pilot: pi.Pilot, request: Request) -> None:

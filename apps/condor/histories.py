@@ -16,7 +16,7 @@ from pypilot_apps.common.blocks import Block, head, read_blocks
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.shares import Piece
 from pypilot_apps.common.sources import Source
-from pypilot_apps.condor import strangers
+from pypilot_apps.condor import other_files
 from pypilot_apps.condor.inputs import LINE_LIMIT, Findings, OtherAd
 from pypilot_apps.condor.jobs import Ads, Indices, Jobs, Mask
 from pypilot_apps.condor.parsed_ads import Ad, CutOff, ParsedAds, json_ads, xml_ads
@@ -83,9 +83,9 @@ def _layout(source: Source) -> Layout:
     start = head(source, _HEAD_BYTES, LINE_LIMIT).data.lstrip()
     if not start:
         return Layout(Form.EMPTY if source.size < _HEAD_BYTES else Form.LONG, SEPARATOR)
-    if kind := strangers.other_kind(start, strangers.SHADOW_LOG):
+    if kind := other_files.other_kind(start, other_files.SHADOW_LOG):
         objection = f"this is no HTCondor job history, but {kind}"
-        hides_jobs = kind == strangers.UNDER_A_TITLE and b"jobstatus" in start.lower()
+        hides_jobs = kind == other_files.UNDER_A_TITLE and b"jobstatus" in start.lower()
         return Layout(Form.FOREIGN, objection=objection, hides_jobs=hides_jobs)
     if start.startswith((b"[", b"{", b"<")):
         known = (layout for pattern, layout in _LAYOUTS.items() if re.match(pattern, start))

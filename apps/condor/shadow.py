@@ -11,7 +11,7 @@ from pypilot_apps.common.blocks import head, read_blocks
 from pypilot_apps.common.errors import InputError
 from pypilot_apps.common.shares import Piece, line_start
 from pypilot_apps.common.sources import Source
-from pypilot_apps.condor import strangers
+from pypilot_apps.condor import other_files
 from pypilot_apps.condor.inputs import LINE_LIMIT, Findings
 
 GLIDE_IN, REGULAR, BARE, NAMELESS = "glide-in", "regular", "bare", "nameless"
@@ -122,7 +122,7 @@ def shadow_text(piece: Piece, progress: LoadProgress | None, findings: Findings)
         if not findings.recognised and block.data.strip():
             findings.recognised = bool(SIGN_OF_A_SHADOW.search(data))
             if not findings.recognised and not findings.objection:
-                kind = strangers.other_kind(start, strangers.HISTORY)
+                kind = other_files.other_kind(start, other_files.HISTORY)
                 findings.objection = (
                     f"this is no HTCondor ShadowLog, but {kind}" if kind else _NO_LOG
                 )

@@ -12,19 +12,19 @@ from pypilot_apps.common.shares import Piece
 Result = TypeVar("Result")
 Reader = Callable[[list[Piece], LoadProgress | None], Iterator[Result]]
 
-_SECONDS_A_PARCEL = 0.5
+_SECONDS_A_BATCH = 0.5
 
 
-def _parcels(results: Iterator[Result]) -> Iterator[list[Result]]:
+def _batchs(results: Iterator[Result]) -> Iterator[list[Result]]:
     """Gather results, since every large write waits for MAIN to pause in its own reading."""
-    parcel = []
+    batch = []
     began = time.monotonic()
     for result in results:
-        parcel.append(result)
-        if time.monotonic() - began > _SECONDS_A_PARCEL:
-            yield parcel
-            parcel, began = [], time.monotonic()
-    yield parcel
+        batch.append(result)
+        if time.monotonic() - began > _SECONDS_A_BATCH:
+            yield batch
+            batch, began = [], time.monotonic()
+    yield batch
 
 
 def read_shared(
@@ -49,8 +49,8 @@ def read_shared(
 
     def work(index: int) -> None:
         read, pieces = shares.read("%o")
-        for parcel in _parcels(results(read, pieces, None)):
-            outboxes[index].write("%o", parcel)
+        for batch in _batchs(results(read, pieces, None)):
+            outboxes[index].write("%o", batch)
         outboxes[index].close()
 
     def take(result: Result | InputError) -> None:

@@ -35,7 +35,7 @@ def process(
     check_function(function, "pilot.process")
     graph = context.graph
     rank = len(graph.processes)
-    context.transport.require_room(rank + 1)
+    context.transport.require_ranks(rank + 1)
     graph.processes.append(Process(rank, chosen_name(name, f"P{rank}")))
     graph.work[rank] = function, args
     return graph.processes[-1]

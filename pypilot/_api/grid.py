@@ -15,7 +15,7 @@ from pypilot._base.quoting import shown
 from pypilot._format import tensors
 from pypilot._format.array_traits import Order, arranged, is_simple, order_of, unshared
 from pypilot._format.out_arrays import require_array
-from pypilot._format.rooms import reused_room
+from pypilot._format.reused import reused_buffer
 from pypilot._protocol.team import blocks, halos, moves
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature
@@ -153,9 +153,9 @@ class Grid:
         halo, _, signature = known
 
         def finish(arrived: list[tuple[blocks.Region, Any]]) -> None:
-            room = u if items is u else self._block_in(u, True)
+            buffer = u if items is u else self._block_in(u, True)
             for region, face in arrived:
-                room[region] = face
+                buffer[region] = face
 
         rounds = halos.rounds_of_exchange(self._index, items, halo)
         return self._port.begin(signature, rounds, finish, items, halo.size)
@@ -227,7 +227,7 @@ def _new_array(shape: tuple[int, ...], dtype: Any, order: Order, is_zeroed: bool
     if is_zeroed or not is_simple(dtype):
         array = np.zeros(shape, unshared(dtype))
     else:
-        array = np.ndarray(shape, dtype, reused_room(math.prod(shape) * dtype.itemsize))
+        array = np.ndarray(shape, dtype, reused_buffer(math.prod(shape) * dtype.itemsize))
     return arranged(array, shape, order) if order else array
 
 

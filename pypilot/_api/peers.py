@@ -174,7 +174,7 @@ class Peers:
     ) -> tuple[int, Any]:
         context, streams = self._port.context, self._port.streams
         deadline = None if timeout is None else context.deadline_after(timeout)
-        room = None if out is None else require_array(out, "out=", True)
+        buffer = None if out is None else require_array(out, "out=", True)
         context.take_turn()
         try:
             source = streams.look_for((member.number, tag), rank)
@@ -185,7 +185,7 @@ class Peers:
                 raise _timed_out(member, rank, tag, timeout)
             if rank == ANYONE:
                 streams.send_to_the_back(source)
-            parcel, place = streams.take(source, room if room is out else None)
+            parcel, place = streams.take(source, buffer if buffer is out else None)
             if out is not None and parcel is not IN_PLACE and not fill(out, unpack(parcel)):
                 streams.put_back(source, parcel, place)
                 raise _misfit(member, source, unpack(parcel), place, out)
@@ -197,7 +197,7 @@ class Peers:
         finally:
             context.turn[None] = None
         if call is not None:
-            call.size = size_of(parcel) if room is None else room.nbytes
+            call.size = size_of(parcel) if buffer is None else buffer.nbytes
             call.received = ((source.rank, tag, call.size),)
         return source.rank, unpack(parcel) if out is None else out
 

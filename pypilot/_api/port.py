@@ -175,7 +175,7 @@ class Port:
         deadline = None if timeout is None else context.deadline_after(timeout)
         codec = self._codecs.to_read(fmt, args)
         filling: Any = None
-        if out is not None and not codec.is_plain_room(out):
+        if out is not None and not codec.is_plain_out(out):
             filling = filling_of(codec, out, self._spec)
         site = (name, self._spec, fmt)
         context.take_turn()
@@ -184,14 +184,14 @@ class Port:
                 context.found_nothing(name, self._spec)
                 raise TimeoutError(f"no message came on {self._spec} within {timeout} s.")
             kind, content = next_message(self, codec)
-            rooms = None if out is None or filling is not None else codec.fill(content, out)
-            if out is not None and rooms is None:
+            buffers = None if out is None or filling is not None else codec.fill(content, out)
+            if out is not None and buffers is None:
                 filling = filling or filling_of(codec, out, self._spec)
-                rooms = filling.rooms(content)
+                buffers = filling.buffers(content)
             if kind == MEETING:
-                separate = attend_broadcast(inlet, self._members, site, rooms)
+                separate = attend_broadcast(inlet, self._members, site, buffers)
             else:
-                separate = inlet.take() if rooms is None else inlet.take_into(rooms)
+                separate = inlet.take() if buffers is None else inlet.take_into(buffers)
             if not context.is_tended:
                 context.settle(None)
         except BaseException as error:

@@ -163,7 +163,7 @@ class QueuePort:
         deadline = None if timeout is None else context.deadline_after(timeout)
         codec = self._codec
         filling: Any = None
-        if out is not None and not codec.is_plain_room(out):
+        if out is not None and not codec.is_plain_out(out):
             filling = filling_of(codec, out, self._spec)
         context.take_turn()
         try:
@@ -173,11 +173,11 @@ class QueuePort:
             if not inlet.queue:
                 raise ChannelClosed(f"{self._spec} is closed, and all its items have been taken.")
             content = inlet.queue[0][1]
-            rooms = None if out is None or filling is not None else codec.fill(content, out)
-            if out is not None and rooms is None:
+            buffers = None if out is None or filling is not None else codec.fill(content, out)
+            if out is not None and buffers is None:
                 filling = filling or filling_of(codec, out, self._spec)
-                rooms = filling.rooms(content)
-            separate = inlet.take() if rooms is None else inlet.take_into(rooms)
+                buffers = filling.buffers(content)
+            separate = inlet.take() if buffers is None else inlet.take_into(buffers)
             if not context.is_tended:
                 context.settle(None)
         except BaseException as error:

@@ -116,7 +116,7 @@ class Team(Peers):
         """
         combiner = combiner_for(x, op, each)
         if out is not None:
-            combiner.require_room(out, x)
+            combiner.require_out(out, x)
         signature = _signature("allreduce", None, combiner.operator, combiner.operand)
         return self._port.call(reductions.allreduce, signature, x, combiner, out)
 
@@ -227,7 +227,7 @@ class Team(Peers):
     def communicator(self) -> Any:
         """Wait for all members, and return an mpi4py communicator of them, in their order.
 
-        It is for other libraries, and lasts while the job runs and the program holds it or the team.
+        It is for other libraries. It lasts while the job runs and you hold it or the team.
         Raises `PilotError` in a simulation, or if there is no MPI library.
         """
         return self._port.call(self._lend_communicator, _signature("communicator"))

@@ -19,7 +19,7 @@ class Question(NamedTuple):
     known_version: int
 
 
-class Answer(NamedTuple):
+class SnapshotReply(NamedTuple):
     snapshots: tuple[Snapshot, ...]
 
 
@@ -43,7 +43,7 @@ class Exchange:
         self._has_news = False
         self.stuck: dict[int, Snapshot] = {}
 
-    def receive(self, sender: int, message: Question | Answer) -> None:
+    def receive(self, sender: int, message: Question | SnapshotReply) -> None:
         self._has_news = True
         if isinstance(message, Question):
             self._questions[sender] = message
@@ -63,7 +63,7 @@ class Exchange:
             self._known.pop(rank, None)
         self._has_news = True
 
-    def review(self, own: Snapshot) -> list[tuple[int, Question | Answer]]:
+    def review(self, own: Snapshot) -> list[tuple[int, Question | SnapshotReply]]:
         """Update `stuck`, and return what to send to whom. Call it often during a long wait."""
         if not self._has_news and self._known.get(self._rank) is own:
             return []
@@ -73,16 +73,16 @@ class Exchange:
         view = {rank: self._known[rank] for rank in reached if rank in self._known}
         self.stuck = {rank: view[rank] for rank in stuck_ranks(view)}
 
-        outgoing: list[tuple[int, Question | Answer]] = []
+        outgoing: list[tuple[int, Question | SnapshotReply]] = []
         for rank in sorted(reached - self._asked - {self._rank}):
             self._asked.add(rank)
             outgoing.append((rank, Question(self._newest.get(rank, 0))))
-        for asker, question in list(self._questions.items()):
+        for sender, question in list(self._questions.items()):
             if question.known_version < own.version:
-                del self._questions[asker]
+                del self._questions[sender]
                 # A newcomer gets the whole view, so it crosses a long chain in a few leaps.
                 shared = (own,) if question.known_version else tuple(view.values())
-                outgoing.append((asker, Answer(shared)))
+                outgoing.append((sender, SnapshotReply(shared)))
         return outgoing
 
     def _explore(self) -> set[int]:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from pypilot._base.errors import PilotError
 from pypilot._base.quoting import shown
-from pypilot._debug.parcels import packed, unpacked_failure
+from pypilot._debug.pickles import packed, unpacked_failure
 from pypilot._debug.pytest_modules import modules_of_pytest
 from pypilot._job.settings import Settings, server_command, server_environment
 
@@ -38,24 +38,24 @@ class Request(NamedTuple):
     seeds: Sequence[int] = ()
 
 
-class Answer(NamedTuple):
+class RunResult(NamedTuple):
     """How one run ended."""
 
     seed: int
     status: int
     cause: str
-    parcels: dict[tuple[str, int], bytes]
+    pickles: dict[tuple[str, int], bytes]
     posts: int
 
     def result(self, rank: int = 0) -> Any:
         """A rank that left through `with pilot.start():` has None."""
-        parcel = self.parcels.get(("result", rank))
-        return None if parcel is None else pickle.loads(parcel)
+        pickled = self.pickles.get(("result", rank))
+        return None if pickled is None else pickle.loads(pickled)
 
     def failure(self) -> BaseException | None:
-        for (kind, _), parcel in self.parcels.items():
+        for (kind, _), pickled in self.pickles.items():
             if kind == "failure":
-                return unpacked_failure(parcel)
+                return unpacked_failure(pickled)
         if not self.status:
             return None
         return PilotError(self.cause or f"a simulated process exited with status {self.status}.")
@@ -68,7 +68,7 @@ def call(
     *,
     wants_all: bool = False,
     seeds: Sequence[int] = (),
-) -> list[Answer]:
+) -> list[RunResult]:
     """Return the answers of the runs, up to the first that failed; or those of all `seeds`."""
     if not hasattr(os, "fork"):
         raise PilotError("a simulation needs fork(), which this system lacks.")
@@ -80,7 +80,7 @@ def call(
             ours.sendall(request)
         reply = _listen(server, ours)
     try:
-        answers: list[Answer] = pickle.loads(reply)
+        answers: list[RunResult] = pickle.loads(reply)
     except (EOFError, pickle.UnpicklingError):
         raise PilotError(f"the simulation's server ended with status {server.wait()}.") from None
     return answers

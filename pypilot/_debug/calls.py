@@ -11,9 +11,9 @@ from typing import NoReturn
 from pypilot._base import stderr
 from pypilot._base.errors import PilotError
 from pypilot._base.failure import Failure
-from pypilot._debug.caller import Answer, Request
+from pypilot._debug.caller import Request, RunResult
 from pypilot._debug.check import explore
-from pypilot._debug.parcels import packed, packed_failure
+from pypilot._debug.pickles import packed, packed_failure
 from pypilot._debug.preload import Preloader
 from pypilot._debug.pytest_modules import import_as_pytest_did
 from pypilot._debug.rank import Part, Simulated, become_rank
@@ -28,14 +28,14 @@ from pypilot._runtime.output import flush_output, rescue_output
 class _Called(Simulated):
     def report(self, job: Job | None, failure: Failure) -> None:
         rescue_output()
-        self.link.tell("parcel", "failure", packed_failure(failure))
+        self.link.tell("pickle", "failure", packed_failure(failure))
 
     def call(self, request: Request) -> None:
         try:
             function, args = pickle.loads(request.call)
             result = function(*args)
             if self.part.rank == 0 or request.wants_all:
-                self.link.tell("parcel", "result", _packed_result(result))
+                self.link.tell("pickle", "result", _packed_result(result))
         except BaseException as error:
             if isinstance(error, SystemExit) and is_success(error.code):
                 raise
@@ -74,7 +74,7 @@ def serve_calls(settings: Settings) -> int:
     for run, ended in runs:
         if chosen:
             preloader.load(sorted(ended.imported))
-        answers.append(Answer(run.seed, ended.status, ended.cause, ended.parcels, ended.posts))
+        answers.append(RunResult(run.seed, ended.status, ended.cause, ended.pickles, ended.posts))
         if ended.status and not chosen:
             break
     flush_output()

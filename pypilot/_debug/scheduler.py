@@ -41,7 +41,7 @@ class Outcome:
     # Why the scheduler ended the run, where no rank could report.
     cause: str = ""
     # What the ranks have handed over for `pypilot.testing`, by kind and rank.
-    parcels: dict[tuple[str, int], bytes] = field(default_factory=dict)
+    pickles: dict[tuple[str, int], bytes] = field(default_factory=dict)
     # How many envelopes and pieces of bulk data were sent in all.
     posts: int = 0
     # The modules that ranks had to import for themselves.
@@ -375,8 +375,8 @@ class Scheduler:
     def _on_has_long_timeout(self, _: _Rank) -> None:
         self._outcome.has_long_timeout = True
 
-    def _on_parcel(self, rank: _Rank, kind: str, parcel: bytes) -> None:
-        self._outcome.parcels[kind, rank.seat.rank] = parcel
+    def _on_pickle(self, rank: _Rank, kind: str, pickled: bytes) -> None:
+        self._outcome.pickles[kind, rank.seat.rank] = pickled
 
     def _on_abort(self, rank: _Rank, status: int) -> None:
         rank.may_go = True

@@ -10,7 +10,7 @@ from typing import Any
 
 from pypilot._farm import early_warnings
 from pypilot._farm.messages import Measured, Outcome
-from pypilot._farm.pipes import Answer, Pipe
+from pypilot._farm.pipes import ChildReply, Pipe
 from pypilot._farm.runner import Runner
 from pypilot._farm.slate import BEGUN, STARTED, Slate
 from pypilot._pool.schedule import REPLY_BYTES
@@ -40,23 +40,23 @@ def _serve(pipe: Pipe, slate: Slate) -> None:
     """Each request is a number, with a setup, an order, or a deadline and tasks."""
     cache = BufferCache(pipe.send, lambda: pipe.receive()[1])
     (number, (setup, grant)), sys.argv[:] = pipe.receive()
-    cache.stock(setup.initializer.addresses if setup.initializer else (), ())
+    cache.refresh(setup.initializer.addresses if setup.initializer else (), ())
     runner = Runner(setup, cache, pipe.send, is_child=True, grant=grant)
     recipe: Any = None
     try:
-        _answer(pipe, Answer(number, _cpu_so_far()), runner.broken)
+        _answer(pipe, ChildReply(number, _cpu_so_far()), runner.broken)
         while True:
             (number, request), body = pipe.receive()
             if type(request) is tuple:
                 order, attempt, cores = request
                 recipe = order.recipe or recipe
-                cache.stock(order.addresses, order.forget)
+                cache.refresh(order.addresses, order.forget)
                 failure = runner.prepare(order._replace(recipe=recipe), attempt, cores)
-                _answer(pipe, Answer(number, _cpu_so_far()), failure)
+                _answer(pipe, ChildReply(number, _cpu_so_far()), failure)
                 continue
             last = _run(runner, slate, body, request)
             result, *notes = last[0] if last and type(last[0]) is Measured else last or [None]
-            _answer(pipe, Answer(number, 0.0, notes, bool(last)), result)
+            _answer(pipe, ChildReply(number, 0.0, notes, bool(last)), result)
             del body, last, result
     finally:
         runner.close()
@@ -64,9 +64,9 @@ def _serve(pipe: Pipe, slate: Slate) -> None:
 
 def _run(runner: Runner, slate: Slate, payloads: list[Any], deadline: float) -> list[Outcome]:
     """Put the outcomes on the slate. Return the last one instead, if no task is to follow it."""
-    marks, run, clock, last = slate.marks, runner.run, time.monotonic, len(payloads) - 1
+    marks, clock, last = slate.marks, time.monotonic, len(payloads) - 1
     for place, payload in enumerate(payloads):
-        outcome = run(payload)
+        outcome = runner.run(payload)
         runner.leave_if_forked()
         result = outcome.result if type(outcome) is Measured else outcome
         if place == last or (type(result) in PICKLES and len(result) > REPLY_BYTES):
@@ -81,7 +81,7 @@ def _run(runner: Runner, slate: Slate, payloads: list[Any], deadline: float) -> 
     return [outcome]
 
 
-def _answer(pipe: Pipe, answer: Answer, body: object) -> None:
+def _answer(pipe: Pipe, answer: ChildReply, body: object) -> None:
     _flush()
     pipe.send(answer, body)
 

@@ -21,11 +21,12 @@ from operator import attrgetter
 
 from pypilot._base.errors import PilotError
 from pypilot._base.progress import Progress
+from pypilot._base.stderr import say
 from pypilot._farm import reentry
-from pypilot._farm.errors import own_error, warn
+from pypilot._farm.errors import own_error
 from pypilot._farm.inbox import Inbox
 from pypilot._farm.ledger import Ledger
-from pypilot._farm.messages import Failure
+from pypilot._farm.messages import TaskFailure
 from pypilot._farm.outcomes import Outcomes
 from pypilot._farm.repeats import Repeats
 from pypilot._farm.source import FarmSource
@@ -41,7 +42,7 @@ _ABANDON_SECONDS = 0.5
 _LAST_COMMIT_SECONDS = 1.0
 _QUIET_SECONDS = 2.0
 _LATEST_REASONS_SECONDS = 30.0
-_STOPPED_EARLY = Failure(STOPPED, "it was stopped while it waited")
+_STOPPED_EARLY = TaskFailure(STOPPED, "it was stopped while it waited")
 _owner = attrgetter("owner")
 
 
@@ -356,7 +357,7 @@ class Dispatcher:
         if self._awaiting and is_long and not self._has_named_the_wait:
             self._has_named_the_wait = True
             task = next(iter(self._awaiting))
-            warn(f"the farm is waiting for a future in the task {task.call(task.routine.name)}")
+            say(f"the farm is waiting for a future in the task {task.call(task.routine.name)}")
 
     def _fail_the_rest(self) -> None:
         """Leave nobody waiting for a task that will now never finish."""

@@ -3,10 +3,10 @@
 import pickle
 from typing import Any
 
-from pypilot._farm.messages import Failure
+from pypilot._farm.messages import TaskFailure
 from pypilot._shipping.survey import survey
 
-SAME_DRAWS = Failure(
+SAME_DRAWS = TaskFailure(
     "error",
     "it drew from the same random generator as another task. Each task gets a copy, so they draw "
     'the same numbers. Use pi.task().rng, or allow this with Farm(ignore=["generators"])',

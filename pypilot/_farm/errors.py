@@ -1,6 +1,5 @@
 """What a farm and its journal raise."""
 
-import sys
 from typing import Any
 
 from pypilot._base.errors import PilotError
@@ -32,7 +31,3 @@ def own_error(error: BaseException) -> BaseException:
         return error
     error.__cause__, own.__cause__ = None, error
     return own
-
-
-def warn(text: str) -> None:
-    print(f"pypilot: {text}", file=sys.stderr, flush=True)

@@ -20,7 +20,7 @@ _LARGEST_COMPARED_ARRAY = 2**20
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}"}
 
 
-class _Room(NamedTuple):
+class _Limits(NamedTuple):
     items: int
     keys: int
     differences: int
@@ -28,7 +28,7 @@ class _Room(NamedTuple):
     characters: int
 
 
-_ROOMS = _Room(12, 64, 12, 3, 200), _Room(2, 2, 12, 1, 40), _Room(0, 0, 3, 0, 12)
+_LIMITS = _Limits(12, 64, 12, 3, 200), _Limits(2, 2, 12, 1, 40), _Limits(0, 0, 3, 0, 12)
 
 
 def input_text(arguments: Arguments, neighbours: Sequence[Arguments] = ()) -> str:
@@ -36,8 +36,8 @@ def input_text(arguments: Arguments, neighbours: Sequence[Arguments] = ()) -> st
     is_small = not keywords and len(args) <= _FEW and all(map(_is_small, args))
     if is_small and len(text := ", ".join(map(repr, args))) <= _LONGEST:
         return text
-    for room in _ROOMS:
-        writer = _Writer(room)
+    for limits in _LIMITS:
+        writer = _Writer(limits)
         words = [
             writer.write(value, [other[n] for other, _ in neighbours if n < len(other)])
             for n, value in enumerate(args)
@@ -51,8 +51,8 @@ def input_text(arguments: Arguments, neighbours: Sequence[Arguments] = ()) -> st
 
 
 class _Writer:
-    def __init__(self, room: _Room) -> None:
-        self._room, self._values_left = room, _MOST_VALUES
+    def __init__(self, limits: _Limits) -> None:
+        self._limits, self._values_left = limits, _MOST_VALUES
 
     def write(self, value: Any, others: list[Any], level: int = 0) -> str:
         kind = type(value)
@@ -68,11 +68,11 @@ class _Writer:
             return f"<{kind.__name__}>"
 
     def _container(self, value: Any, others: list[Any], level: int) -> str:
-        kind, room = type(value), self._room
+        kind, limits = type(value), self._limits
         opening, closing = _BRACKETS[kind][0], _BRACKETS[kind][1]
         if level >= _DEEPEST or (level and self._values_left <= 0):
             return f"{opening}...{closing}"
-        fits = level < room.levels and len(value) <= room.items
+        fits = level < limits.levels and len(value) <= limits.items
         if fits and kind in (list, tuple) and all(map(_is_short, value)):
             self._values_left -= len(value)
             return repr(value)
@@ -82,11 +82,11 @@ class _Writer:
         else:
             columns = [e if kind in (list, tuple) else _ordered(e) for e in (value, *others)]
         items, *others = columns
-        leading = 0 if level >= room.levels else room.keys if keys else room.items
+        leading = 0 if level >= limits.levels else limits.keys if keys else limits.items
         shown = set(range(min(leading, len(items))))
         if len(shown) < len(items):
             for other in others:
-                shown.update(_differences(items, other, room.differences))
+                shown.update(_differences(items, other, limits.differences))
         words, expected = [], 0
         for n in sorted(shown):
             word = self.write(items[n], [other[n] for other in others if n < len(other)], level + 1)
@@ -101,7 +101,7 @@ class _Writer:
         return f"frozenset({text})" if kind is frozenset else text
 
     def _single(self, value: Any, others: list[Any]) -> str:
-        most = self._room.characters
+        most = self._limits.characters
         if isinstance(value, str | bytes) and len(value) > 3 * _LONG_TEXT:
             value, *others = _excerpts([value, *others])
         text = _in_one_line(value)

@@ -44,8 +44,8 @@ class SubmitContext:
     large_arguments: dict[object, tuple[object, bool | None]] = field(default_factory=dict)
     """The arguments of the latest large call, and whether each is large, once that is known."""
 
-    turns: Iterator[int] = field(default_factory=itertools.count)
-    unread_turns: set[int] = field(default_factory=set)
+    submissions: Iterator[int] = field(default_factory=itertools.count)
+    unread_submissions: set[int] = field(default_factory=set)
     """Those of the maps that have not come to the end of their input."""
 
     def clear(self) -> None:
@@ -60,7 +60,7 @@ class Intake:
 
     def __init__(self, function: Callable[..., Any], calls: SubmitContext) -> None:
         self.name, self._calls = functions.name_of(function), calls
-        self._turn = next(calls.turns)
+        self._submission = next(calls.submissions)
         self._unsendable: BaseException | None = None
         self.is_plain = calls.seed is None and calls.keys is None and not calls.is_traced
         """Whether a task needs nothing but its arguments."""
@@ -84,7 +84,7 @@ class Intake:
                 task.awaited = _Awaited(self, task, packed.futures).ready
             if self._calls.seed is not None:
                 task.stream = identity.of_values(self._calls.seed, self.name, keywords, *args).hex()
-                task.turn = self._turn
+                task.submission = self._submission
             if self._calls.keys and not task.awaited:
                 self._give_key(task, self._calls.keys)
         except (Exception, SystemExit) as error:
@@ -92,8 +92,8 @@ class Intake:
         return task
 
     def note_input(self, *, is_unread: bool) -> None:
-        turns = self._calls.unread_turns
-        (turns.add if is_unread else turns.discard)(self._turn)
+        submissions = self._calls.unread_submissions
+        (submissions.add if is_unread else submissions.discard)(self._submission)
 
     def tasks_of_rows(self, owner: Owner, first: int, rows: list[Any], each: int) -> list[Task]:
         """If this `is_plain`, do at once what `task` would do for plain copies of this size."""

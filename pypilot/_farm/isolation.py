@@ -17,8 +17,8 @@ import time
 from typing import Any
 
 from pypilot._farm import child, early_warnings, slate
-from pypilot._farm.messages import Cost, Failure, Limits, Measured, Order, Outcome, Setup
-from pypilot._farm.pipes import Answer, Pipe
+from pypilot._farm.messages import Cost, Limits, Measured, Order, Outcome, Setup, TaskFailure
+from pypilot._farm.pipes import ChildReply, Pipe
 from pypilot._farm.runner import INITIALIZING, LOADING, WAS_STOPPED
 from pypilot._farm.slate import BEGUN, FINISHED, STARTED
 from pypilot._measure import supervisor
@@ -113,7 +113,7 @@ class IsolatedRunner:
             self._may_go_on = len(payloads) > 1
         last = self._try(batch, payloads)
         result = last[0].result if last and type(last[0]) is Measured else last and last[0]
-        if was_used and type(result) is Failure and result.outcome == "memory":
+        if was_used and type(result) is TaskFailure and result.outcome == "memory":
             return False  # in a fresh child, since earlier tasks may be to blame
         with self._post.lock:
             batch.outcomes += last
@@ -152,7 +152,7 @@ class IsolatedRunner:
                 return []  # It was between two tasks, or has finished that one after all.
             return [Measured(failure, Cost(started, wall, cpu, peak or tree_peak))]
 
-    def _await_tasks(self, batch: Batch, payloads: list[Any]) -> tuple[Answer, Any]:
+    def _await_tasks(self, batch: Batch, payloads: list[Any]) -> tuple[ChildReply, Any]:
         marks = self._slate.marks
         cut_at = batch.deadline + _CUT_MARGIN_SECONDS if len(payloads) > 1 else math.inf
         while not (answer := self._await(min(cut_at, marks[STARTED] + self._timeout))):
@@ -180,7 +180,7 @@ class IsolatedRunner:
             self._collected, batch.result_bytes = finished, batch.result_bytes + size
             batch.outcomes += outcomes
 
-    def _start(self) -> Failure | None:
+    def _start(self) -> TaskFailure | None:
         path = json.dumps([os.fspath(entry) for entry in self._origin.path])
         optimize = ["-O"] * sys.flags.optimize
         self._stack.truncate(0)
@@ -200,7 +200,7 @@ class IsolatedRunner:
                     },
                 )
             except OSError as error:
-                return Failure("crash", f"its process could not be started: {error}")
+                return TaskFailure("crash", f"its process could not be started: {error}")
             self._poller = select.poll()
             self._poller.register(ours.fileno(), select.POLLIN)
             self._pipe = Pipe(ours.detach())
@@ -216,7 +216,7 @@ class IsolatedRunner:
             early_warnings.children.add(self._supervisor.send_signal)
         return failure
 
-    def _revive(self) -> Failure | None:
+    def _revive(self) -> TaskFailure | None:
         try:
             while self._pipe and self._poller.poll(0):
                 self._hear()
@@ -241,7 +241,7 @@ class IsolatedRunner:
         self._pipe.close()
         self._pipe = None
 
-    def _prepare_child(self, wanted: tuple[Order, int, int]) -> Failure | None:
+    def _prepare_child(self, wanted: tuple[Order, int, int]) -> TaskFailure | None:
         order, before = wanted[0], self._prepared
         if wanted == before and not self.forgotten:
             return None
@@ -261,7 +261,7 @@ class IsolatedRunner:
 
     def _get_ready(
         self, request: object, body: object, seconds: float, stage: str
-    ) -> Failure | None:
+    ) -> TaskFailure | None:
         try:
             self._request(request, body)
             if not (answer := self._await(time.monotonic() + seconds)):
@@ -276,7 +276,7 @@ class IsolatedRunner:
         self._requests += 1
         self._pipe.send((self._requests, request), body)
 
-    def _await(self, deadline: float) -> tuple[Answer, Any] | None:
+    def _await(self, deadline: float) -> tuple[ChildReply, Any] | None:
         while True:
             seconds = max(0.0, min(deadline - time.monotonic(), _STOP_CHECK_SECONDS))
             if self._poller.poll(seconds * 1000) and (answer := self._hear()):
@@ -286,13 +286,13 @@ class IsolatedRunner:
             if not seconds:
                 return None
 
-    def _hear(self) -> tuple[Answer, Any] | None:
+    def _hear(self) -> tuple[ChildReply, Any] | None:
         assert self._pipe is not None
         message, body = self._pipe.receive()
-        if type(message) is Answer and message.request == self._requests > self._answered:
+        if type(message) is ChildReply and message.request == self._requests > self._answered:
             self._answered = self._requests
             return message, body
-        if isinstance(message, Answer):
+        if isinstance(message, ChildReply):
             raise _ChildLost("crash")
         if isinstance(message, Want):
             buffer = self._cache.get(message.address.digest)
@@ -302,7 +302,7 @@ class IsolatedRunner:
             self._post.tell(message)
         return None
 
-    def _bury(self, loss: Exception, stage: str) -> tuple[Failure, float, int]:
+    def _bury(self, loss: Exception, stage: str) -> tuple[TaskFailure, float, int]:
         """End the child's tree. Return why, the CPU time that no task has had, and its peak."""
         limit = loss.limit if isinstance(loss, _ChildLost) else None
         if limit in ("timeout", STOPPED):
@@ -322,5 +322,5 @@ class IsolatedRunner:
             summary = f"its process {usage.ending}"
         self._stack.seek(0)
         stack = self._stack.read().decode(errors="replace")
-        failure = Failure(outcome, f"{summary} ({stage})" if stage else summary, stack)
+        failure = TaskFailure(outcome, f"{summary} ({stage})" if stage else summary, stack)
         return failure, max(0.0, usage.cpu_seconds - self._cpu_charged), usage.peak_memory_bytes

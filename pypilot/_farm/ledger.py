@@ -10,13 +10,13 @@ from collections import defaultdict
 from itertools import islice
 from typing import Any
 
+from pypilot._base.stderr import say
 from pypilot._farm import recomputing
-from pypilot._farm.errors import warn
 from pypilot._farm.file_check import FileCheck
 from pypilot._farm.file_states import shown
 from pypilot._farm.keys import Basis, Ignored
 from pypilot._farm.losses import Losses
-from pypilot._farm.messages import Cost, Failure, Files
+from pypilot._farm.messages import Cost, Files, TaskFailure
 from pypilot._farm.repeats import Repeats
 from pypilot._farm.tasks import Backlog, Task, take_first
 from pypilot._farm.version_1 import OldResult, Version1
@@ -113,7 +113,7 @@ class Ledger:
             return False
         if not self._has_named_a_killer:
             self._has_named_a_killer, name = True, task.routine.name
-            warn(
+            say(
                 f"{self._journal.path}: a task of {name} that was running at two losses of a rank "
                 f"now runs isolated: {task.call(name)}"
             )
@@ -123,7 +123,7 @@ class Ledger:
         self._files.add(task.entry.basis.function, files)
 
     def attempted(
-        self, task: Task, worker: str, host: str, failure: Failure | None, cost: Cost | None
+        self, task: Task, worker: str, host: str, failure: TaskFailure | None, cost: Cost | None
     ) -> None:
         outcome, error = (failure.outcome, failure.summary) if failure else ("done", "")
         started, wall, cpu, peak = cost or (None, None, None, None)

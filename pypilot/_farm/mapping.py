@@ -19,9 +19,9 @@ from operator import attrgetter
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from pypilot._base.errors import PilotError
+from pypilot._base.stderr import say
 from pypilot._farm import reentry
 from pypilot._farm.dispatcher import Dispatcher
-from pypilot._farm.errors import warn
 from pypilot._farm.intake import Intake
 from pypilot._farm.options import TaskKind
 from pypilot._farm.tasks import Series, Task, calls_in, take_first
@@ -173,7 +173,7 @@ class Map:
                 del results
                 if time.monotonic() > tell_at and self.unread_input() is None:
                     tell_at = math.inf
-                    warn(
+                    say(
                         f"the farm is finishing a map of {self._intake.name}. If its input has "
                         "no end, call close() on its results before leaving the farm."
                     )

@@ -57,7 +57,7 @@ class Setup(NamedTuple):
     seat: Seat = Seat(0, 0, None)
 
 
-class Failure(NamedTuple):
+class TaskFailure(NamedTuple):
     outcome: str
     summary: str
     traceback: str = ""
@@ -73,7 +73,7 @@ class Cost(NamedTuple):
 
 
 Result = Any
-"""A plain value other than bytes as itself, any other as a pickle, or a `Failure`."""
+"""A plain value other than bytes as itself, any other as a pickle, or a `TaskFailure`."""
 
 
 class Files(NamedTuple):

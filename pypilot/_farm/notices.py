@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from pypilot._farm.errors import warn
+from pypilot._base.stderr import say
 from pypilot._shipping import pickling
 from pypilot._shipping.surroundings import class_name
 
@@ -48,7 +48,7 @@ class Listener:
             self._warn(notice)
         elif notice not in self._told:
             self._told.add(notice)
-            warn(notice)
+            say(notice)
 
     def _log(self, record: logging.LogRecord, written_to: list[object]) -> None:
         logger = logging.getLogger(record.name)

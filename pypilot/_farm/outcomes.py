@@ -6,7 +6,7 @@ from typing import Any
 
 from pypilot._farm.draws import SAME_DRAWS
 from pypilot._farm.ledger import LARGEST_RESULT_BYTES, Ledger
-from pypilot._farm.messages import Failure, Measured
+from pypilot._farm.messages import Measured, TaskFailure
 from pypilot._farm.runner import WAS_STOPPED, describe
 from pypilot._farm.tasks import Series, Task
 from pypilot._farm.team_tasks import merged
@@ -14,10 +14,10 @@ from pypilot._pool.pool import Pool
 from pypilot._pool.tasks import DONE, STOPPED, Ending, Report
 from pypilot._shipping.large import PICKLES, load
 
-_TOO_LARGE = Failure(
+_TOO_LARGE = TaskFailure(
     "error", "its result is too large for a journal; write it to a file, and return the file's name"
 )
-_NOT_VALUES = {*PICKLES, Failure, Measured}
+_NOT_VALUES = {*PICKLES, TaskFailure, Measured}
 
 
 class Outcomes:
@@ -61,10 +61,10 @@ class Outcomes:
         else:
             result, cost, files, draws = outcome, None, None, ()
         failure = cause = None
-        if type(result) is Failure:
+        if type(result) is TaskFailure:
             failure = result
             if task.is_stopped:
-                failure = Failure(STOPPED, WAS_STOPPED, result.traceback)
+                failure = TaskFailure(STOPPED, WAS_STOPPED, result.traceback)
         elif draws and self._has_same_draws(task, draws):
             failure = SAME_DRAWS
         elif type(result) not in PICKLES:

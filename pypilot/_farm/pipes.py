@@ -14,7 +14,7 @@ _WORD = 8
 _BUFFER_BYTES = 2**21
 
 
-class Answer(NamedTuple):
+class ChildReply(NamedTuple):
     """The child's answer to a request. Its body is the last result, or a failure to get ready."""
 
     request: int
@@ -40,7 +40,9 @@ class Pipe:
         # Pickling large bytes once more would take memory that their task is not charged for.
         is_apart = type(body) in (bytes, memoryview) and len(body) >= LARGE_BYTES
         buffers: list[pickle.PickleBuffer] = []
-        head = pickle.dumps((message, None if is_apart else body), 5, buffer_callback=buffers.append)
+        head = pickle.dumps(
+            (message, None if is_apart else body), 5, buffer_callback=buffers.append
+        )
         parts = [buffer.raw() for buffer in buffers]
         lengths = len(head), len(body) if is_apart else 0, len(parts), *map(len, parts)
         with self._sending:

@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from pypilot._base.errors import PilotError
+from pypilot._base.stderr import say
 from pypilot._base.words import counted, listed
-from pypilot._farm.errors import warn
 from pypilot._os.invitation import RESTART
 
 _COUNTS_OF_RESTARTS = (RESTART, "PYPILOT_AGAIN", "SLURM_RESTART_COUNT")
@@ -32,7 +32,7 @@ class Reasons:
                 results = (
                     f"{counted(count, 'result')} of {function} {'is' if count == 1 else 'are'}"
                 )
-                warn(f"{results} computed again, since {_changed(self._causes[function])}")
+                say(f"{results} computed again, since {_changed(self._causes[function])}")
 
 
 def refusal_to_begin_afresh(function: str, causes: list[str]) -> PilotError:

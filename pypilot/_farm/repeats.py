@@ -16,7 +16,9 @@ class Repeats:
         # A nameless database spills to a temporary file, so a long map needs no more memory.
         self._counts = sqlite3.connect("", check_same_thread=False)
         compact = "WITHOUT ROWID" if sqlite3.sqlite_version_info >= (3, 8, 2) else ""
-        self._counts.execute(f"CREATE TABLE calls (call TEXT PRIMARY KEY, count, turn) {compact}")
+        self._counts.execute(
+            f"CREATE TABLE calls (call TEXT PRIMARY KEY, count, submission) {compact}"
+        )
 
     def number(self, calls: list[str], tasks: list[Task]) -> list[str]:
         """Return each task's call with the number of equal ones that came before it."""
@@ -26,10 +28,10 @@ class Repeats:
             for row in self._counts.execute(query, page).fetchall():
                 rows.setdefault(row[0], row)
         for call, task in zip(calls, tasks, strict=True):
-            _, count, turn = rows.get(call) or (call, 0, task.turn)
-            if turn != task.turn:
-                self._repeated_by_another(task, turn)
-            rows[call] = call, count + 1, task.turn
+            _, count, submission = rows.get(call) or (call, 0, task.submission)
+            if submission != task.submission:
+                self._repeated_by_another(task, submission)
+            rows[call] = call, count + 1, task.submission
             numbered.append(f"{call}-{count}")
         if len(rows) > _MOST_IN_MEMORY:
             store.insert(self._counts, "calls", [rows[call] for call in sorted(rows)])
@@ -39,19 +41,21 @@ class Repeats:
     def close(self) -> None:
         self._counts.close()
 
-    def _repeated_by_another(self, task: Task, earlier_turn: int) -> None:
+    def _repeated_by_another(self, task: Task, earlier_submission: int) -> None:
         """Equal calls have equal results, unless each has a stream of its own."""
 
 
 class Streams(Repeats):
     """Numbers the calls of a farm with a seed, and fails those whose order depends on timing."""
 
-    def __init__(self, unread_turns: set[int]) -> None:
+    def __init__(self, unread_submissions: set[int]) -> None:
         super().__init__()
-        self._unread_turns = unread_turns
+        self._unread_submissions = unread_submissions
 
-    def _repeated_by_another(self, task: Task, earlier_turn: int) -> None:
-        if task.routine and (earlier_turn > task.turn or earlier_turn in self._unread_turns):
+    def _repeated_by_another(self, task: Task, earlier_submission: int) -> None:
+        if task.routine and (
+            earlier_submission > task.submission or earlier_submission in self._unread_submissions
+        ):
             task.error = PilotError(
                 f"the random numbers of {task.kind.name} would differ from run to run: a map had "
                 "not read all its input when one of its calls was made elsewhere too\n"

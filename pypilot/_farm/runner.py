@@ -1,4 +1,4 @@
-"""Runs tasks in this process, and turns whatever they raise into a `Failure`."""
+"""Runs tasks in this process, and turns whatever they raise into a `TaskFailure`."""
 
 import contextlib
 import ctypes
@@ -18,7 +18,7 @@ from pypilot._base.place import is_internal
 from pypilot._farm import notices, seeding, thread_pools
 from pypilot._farm.draws import DrawWatch
 from pypilot._farm.file_watch import FileWatch
-from pypilot._farm.messages import Cost, Failure, Measured, Order, Outcome, Setup
+from pypilot._farm.messages import Cost, Measured, Order, Outcome, Setup, TaskFailure
 from pypilot._measure.meter import Meter
 from pypilot._pool.placement import NO_GRANT, Grant
 from pypilot._pool.tasks import STOPPED
@@ -77,7 +77,7 @@ class Runner:
         self._meter = Meter() if setup.settings.measure else None
         self._recipe: Recipe | None = None
         self._function: Callable[..., Any] | None = None
-        self._unprepared: Failure | None = None
+        self._unprepared: TaskFailure | None = None
         self._mapped_files: list[UsersFile] = []
         # A child may take the place of another, whose random numbers it must not repeat.
         self._salt = (
@@ -146,7 +146,7 @@ class Runner:
         _raise_in_thread(self._thread, _STOPPED)
         return True
 
-    def prepare(self, order: Order, attempt: int, cores: int) -> Failure | None:
+    def prepare(self, order: Order, attempt: int, cores: int) -> TaskFailure | None:
         """Get ready for a batch whose buffers are in the cache. A failure will be each task's."""
         self._unprepared = self.broken
         if not self.broken:
@@ -161,7 +161,9 @@ class Runner:
         if os.getpid() != self._pid:
             leave_forked_child(error)
 
-    def _initialize(self, setup: Setup, tell: Callable[[notices.Notice], None]) -> Failure | None:
+    def _initialize(
+        self, setup: Setup, tell: Callable[[notices.Notice], None]
+    ) -> TaskFailure | None:
         stage = "while starting"
         try:
             if self._has_process:
@@ -322,12 +324,12 @@ class Runner:
             self._script.stopwatch.charge(f"the data that {self._recipe.name} holds", began)
         return function
 
-    def _failure(self, error: BaseException, stage: str) -> Failure:
+    def _failure(self, error: BaseException, stage: str) -> TaskFailure:
         self.leave_if_forked(error)
         if isinstance(error, KeyboardInterrupt) and self._passes_interrupts:
             raise error
         if self._was_stopped:
-            return Failure(STOPPED, WAS_STOPPED, describe(error, stage).traceback)
+            return TaskFailure(STOPPED, WAS_STOPPED, describe(error, stage).traceback)
         if isinstance(error, NameError) and (reason := self._script.unsent.get(error.name or "")):
             error.add_note(
                 f"The global '{error.name}' could not be sent from MAIN: {reason}\n"
@@ -339,7 +341,7 @@ class Runner:
         return describe(error, stage)._replace(cause=cause)
 
 
-def describe(error: BaseException, stage: str) -> Failure:
+def describe(error: BaseException, stage: str) -> TaskFailure:
     """Describe an exception, without the farm's own frames that lead up to it."""
     frames = error.__traceback__
     while frames and is_internal(frames.tb_frame.f_code.co_filename):
@@ -350,4 +352,4 @@ def describe(error: BaseException, stage: str) -> Failure:
         message = ""
     summary = f"{type(error).__name__}: {message}" if message else type(error).__name__
     text = "".join(traceback.format_exception(type(error), error, frames))
-    return Failure("error", f"{summary} ({stage})" if stage else summary, text)
+    return TaskFailure("error", f"{summary} ({stage})" if stage else summary, text)

@@ -254,7 +254,7 @@ class Session:
     ) -> Dispatcher:
         streams = progress = None
         if options.seed is not None:
-            streams = Streams(self._calls.unread_turns)
+            streams = Streams(self._calls.unread_submissions)
             resources.callback(streams.close)
         if options.progress or (options.progress is None and sys.stderr and sys.stderr.isatty()):
             progress = resources.enter_context(contextlib.closing(Progress("farm")))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from pypilot._farm.errors import TaskError
 from pypilot._farm.input_text import Arguments, input_text
-from pypilot._farm.messages import Failure, Payload
+from pypilot._farm.messages import Payload, TaskFailure
 from pypilot._farm.options import TaskKind
 from pypilot._farm.unread import Failures
 from pypilot._pool import tasks as pool
@@ -52,7 +52,7 @@ class Task(pool.Task):
     """Done when the futures among its arguments are. Its result is what completes the task."""
     stream: str | None = None
     """In a farm with a seed, what its random numbers are made from."""
-    turn = 0
+    submission = 0
     """In such a farm, which of the program's calls of `submit` and `map` made it."""
     arrival = 0
     """Its place in the order in which tasks began to wait for a worker."""
@@ -100,7 +100,7 @@ class Task(pool.Task):
     def fail(
         self,
         name: str,
-        failure: Failure,
+        failure: TaskFailure,
         worker: str,
         cause: BaseException | None = None,
         attempts: int = 0,
@@ -185,7 +185,7 @@ def calls_in(tasks: Iterable[Task]) -> int:
 
 
 class Backlog(deque[Task]):
-    """Tasks in the order of their turns, less those that their owners hold back."""
+    """Tasks in the order in which they were submitted, less those that their owners hold back."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from pypilot._base.errors import Deadlock
 from pypilot._farm import seeding
 from pypilot._farm.file_states import Records
-from pypilot._farm.messages import Failure, Files, Measured, Outcome
+from pypilot._farm.messages import Files, Measured, Outcome, TaskFailure
 from pypilot._farm.runner import describe
 from pypilot._pool.worker import Batch, Post
 
@@ -28,9 +28,11 @@ def take_part(post: Post, teamwork: "Teamwork", batch: Batch, run: Callable[[], 
     result = outcome.result
     if teamwork.was_doomed:
         result = _doomed(teamwork.deadlock)
-    elif type(result) is not Failure and (error := teamwork.unfinished()):
+    elif type(result) is not TaskFailure and (error := teamwork.unfinished()):
         result = describe(error, "")._replace(cause=pickle.dumps(error))
-    failure = f"{result.summary}\n{result.traceback}".rstrip() if type(result) is Failure else ""
+    failure = (
+        f"{result.summary}\n{result.traceback}".rstrip() if type(result) is TaskFailure else ""
+    )
     has_others_failed, unread = teamwork.end(failure)
     for messages in () if failure or has_others_failed else unread:
         post.tell(f"a task never received {messages}")
@@ -43,21 +45,21 @@ def merged(outcomes: list[Outcome]) -> tuple[int, Measured]:
     failed = [
         (("", _STUCK, _DOOMED).index(word if word in (_STUCK, _DOOMED) else ""), index)
         for index, (result, *_) in enumerate(shares)
-        if type(result) is Failure and (word := result.outcome)
+        if type(result) is TaskFailure and (word := result.outcome)
     ]
     index = min(failed)[1] if failed else 0
     result, cost, _, _ = shares[index]
-    if type(result) is Failure and result.outcome in (_STUCK, _DOOMED):
+    if type(result) is TaskFailure and result.outcome in (_STUCK, _DOOMED):
         result = result._replace(outcome="error")
     draws = tuple(dict.fromkeys(draw for share in shares for draw in share.draws))
     return index, Measured(result, cost, _joined([s.files for s in shares if s.files]), draws)
 
 
-def _doomed(deadlock: str) -> Failure:
+def _doomed(deadlock: str) -> TaskFailure:
     if not deadlock:
-        return Failure(_DOOMED, "another member of its team has failed")
+        return TaskFailure(_DOOMED, "another member of its team has failed")
     summary, _, details = deadlock.partition("\n")
-    return Failure(_STUCK, summary, details, pickle.dumps(Deadlock(deadlock)))
+    return TaskFailure(_STUCK, summary, details, pickle.dumps(Deadlock(deadlock)))
 
 
 def _measured(outcome: Any) -> Measured:

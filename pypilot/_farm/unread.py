@@ -4,8 +4,9 @@ import os
 import sys
 from concurrent.futures import CancelledError
 
+from pypilot._base.stderr import say
 from pypilot._base.words import counted
-from pypilot._farm.errors import TaskError, warn
+from pypilot._farm.errors import TaskError
 from pypilot._runtime.exit_hooks import hooks
 
 _MOST_NAMED = 5
@@ -36,7 +37,7 @@ class Failures:
 def tell_if_interactive() -> None:
     """A prompt or a notebook has no end to wait for."""
     if hasattr(sys, "ps1") and (report := _take_report()):
-        warn(report)
+        say(report)
 
 
 def _take_report() -> str:

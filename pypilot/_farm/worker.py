@@ -24,7 +24,7 @@ class FarmWorker(worker.Runner):
         self._undo.callback(self._cache.clear)
         self._order = Order(None, [], [], setup.settings.limits)
         if setup.initializer:
-            self._stock(setup.initializer)
+            self._update_buffers(setup.initializer)
         # A runner changes the process, and a child must begin as the process was.
         self._for_child = setup._replace(origin=setup.origin or Origin.now())
         self._own: Runner | None = None
@@ -41,7 +41,7 @@ class FarmWorker(worker.Runner):
         """With no order, the last one holds."""
         self._grant = grant
         if context:
-            self._stock(context)
+            self._update_buffers(context)
             self._order = context if context.recipe else context._replace(recipe=self._order.recipe)
 
     def run_batch(self, batch: worker.Batch) -> None:
@@ -68,10 +68,10 @@ class FarmWorker(worker.Runner):
     def close(self) -> None:
         self._undo.close()
 
-    def _stock(self, order: Order) -> None:
+    def _update_buffers(self, order: Order) -> None:
         if order.addresses or order.forget:
             with self._post.lock:
-                self._cache.stock(order.addresses, order.forget)
+                self._cache.refresh(order.addresses, order.forget)
             if order.forget and self._child:
                 self._child.forgotten += order.forget
 

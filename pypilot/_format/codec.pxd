@@ -27,7 +27,7 @@ cdef class Codec:
     cpdef tuple encode(self, tuple values)
     cpdef bint accepts(self, bytes content) except -1
     cpdef Py_ssize_t size_of(self, bytes content) except? -1
-    cpdef bint is_plain_room(self, object out) except -1
+    cpdef bint is_plain_out(self, object out) except -1
     cpdef list fill(self, bytes content, object out)
     cpdef object decode(self, bytes content, object separate)
     cdef tuple _encode_the_rest(self, tuple values, Py_ssize_t first, list parts, object size)

@@ -70,12 +70,12 @@ class Codec:
         size: int = COUNTS.unpack_from(content, len(self._key))[0]
         return size
 
-    def is_plain_room(self, out: Any) -> bool:
+    def is_plain_out(self, out: Any) -> bool:
         """Return whether `out` plainly suits the format. Here `Filling` judges every array."""
         return False
 
     def fill(self, content: bytes, out: Any) -> list[Part] | None:
-        """Copy an enclosed array into a plain room, or return that as the room for a separate one.
+        """Copy an enclosed array into a plain `out`, or return that to receive a separate one.
 
         Return None, and leave it as it is, unless it has the array's shape and order.
         """

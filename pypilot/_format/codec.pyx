@@ -163,7 +163,7 @@ cdef class Codec:
         memcpy(&size, <char *>content + len(self._key), 8)
         return size
 
-    cpdef bint is_plain_room(self, object out) except -1:
+    cpdef bint is_plain_out(self, object out) except -1:
         cdef Py_buffer view
         if not (self._slots[0].is_alone and type(out) is ndarray and out.dtype is self._expected[0]):
             return False

@@ -14,7 +14,7 @@ cdef class Combiner:
     cpdef absorb(self, left, right)
     cpdef finish(self, total)
     cpdef lower(self, total)
-    cpdef require_room(self, out, value)
+    cpdef require_out(self, out, value)
     cpdef lower_into(self, total, out)
 
 

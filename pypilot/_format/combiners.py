@@ -79,7 +79,7 @@ class Combiner:
         except Misfit as problem:
             raise too_large(self.operator, problem) from None
 
-    def require_room(self, out: Any, value: Any) -> None:
+    def require_out(self, out: Any, value: Any) -> None:
         """Raise `FormatError` unless `out` can hold the result for such a value."""
         require_like(out, value)
 

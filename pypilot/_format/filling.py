@@ -11,7 +11,7 @@ from pypilot._base.place import user_place
 from pypilot._base.quoting import shown
 from pypilot._format.array_traits import in_order
 from pypilot._format.codec import Codec
-from pypilot._format.layout import Part, enclosed_parts, rooms_for, split
+from pypilot._format.layout import Part, buffers_for, enclosed_parts, split
 from pypilot._format.out_arrays import require_array
 from pypilot._format.padding import bytes_of
 from pypilot._format.tensors import is_tensor, outline_of
@@ -47,7 +47,7 @@ class Filling:
                 "Give an array of that dtype."
             )
 
-    def rooms(self, content: bytes) -> list[Part]:
+    def buffers(self, content: bytes) -> list[Part]:
         """Return where the separate parts go, which is `out` itself if that lies as they do."""
         out, outline = self._out, self._field.outline(enclosed_parts(content))
         if outline is None or outline[:2] != (out.shape, out.dtype):
@@ -62,9 +62,9 @@ class Filling:
             )
             sides = [[f"the message is {sent}"], [wanted]]
             raise FormatMismatch(side_by_side(heading, sides, advice))
-        rooms = rooms_for(content)
+        buffers = buffers_for(content)
         self._target = target = in_order(out, outline.order)
-        return [bytes_of(np.asarray(target))] if rooms and target.flags.c_contiguous else rooms
+        return [bytes_of(np.asarray(target))] if buffers and target.flags.c_contiguous else buffers
 
     def finish(self, content: bytes, separate: Sequence[Part]) -> Any:
         target = self._target

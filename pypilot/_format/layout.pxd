@@ -11,9 +11,9 @@ cpdef tuple join(bytes key, object parts, object size, bytes note)
 cpdef list split(bytes content, object separate)
 
 @cython.locals(at=Py_ssize_t, lengths=list)
-cpdef list rooms_for(bytes content)
+cpdef list buffers_for(bytes content)
 
 @cython.locals(count=Py_ssize_t, part=Py_ssize_t)
 cdef list _lengths_at(bytes content, Py_ssize_t at)
 
-cpdef object room_of(object length)
+cpdef object new_buffer(object length)

@@ -103,11 +103,11 @@ def first_part_end(content: bytes) -> int:
     return int(at + table.size + table.unpack_from(content, at)[2])
 
 
-def rooms_for(content: bytes) -> list[Part]:
+def buffers_for(content: bytes) -> list[Part]:
     """Return an empty buffer for each separate part."""
     at = content.index(0) + 1
     lengths = _lengths_at(content, at) if number_at(content, at, 8) > SMALL_LIMIT else []
-    return [room_of(length) for length in lengths if length > LONGEST_ENCLOSED_PART]
+    return [new_buffer(length) for length in lengths if length > LONGEST_ENCLOSED_PART]
 
 
 def _lengths_at(content: bytes, at: int) -> list[int]:
@@ -115,7 +115,7 @@ def _lengths_at(content: bytes, at: int) -> list[int]:
     return [number_at(content, at + _COUNTS_SIZE + 8 * part, 8) for part in range(count)]
 
 
-def room_of(length: int) -> Part:
+def new_buffer(length: int) -> Part:
     global _empty
     # An empty array is quicker than zeroed bytes, but not by the time that NumPy takes to load.
     _empty = _empty or getattr(sys.modules.get("numpy"), "empty", None)

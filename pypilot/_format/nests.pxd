@@ -18,7 +18,7 @@ cdef class _Converted(Combiner):
 
 cdef class Nest(_Converted):
     cdef object _tree, _plan
-    cdef list _leaves, _marks, _values, _outs, _rooms
+    cdef list _leaves, _marks, _values, _outs, _buffers
     cdef dict _others
 
     cdef bint _is_lone(self, list groups) except -1
@@ -28,7 +28,7 @@ cdef class Nest(_Converted):
     cdef _as_given(self, place, result)
     cdef _built(self, list found)
     cpdef lift(self, value)
-    cpdef require_room(self, out, value)
+    cpdef require_out(self, out, value)
     cdef list _leaves_of(self, nest)
     cdef bint _is_direct(self, place) except -1
 

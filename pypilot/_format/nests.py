@@ -176,7 +176,7 @@ class Nest(_Converted):
         self._others: dict[int, Combiner] = {}
         # The leaves of `out`, and the NumPy arrays that hold their items.
         self._outs: list[Any] = []
-        self._rooms: list[Any] = []
+        self._buffers: list[Any] = []
         outlines: list[Any] = []
         is_named = not callable(op)
         for place, leaf in enumerate(leaves):
@@ -231,9 +231,9 @@ class Nest(_Converted):
     def restored(self, result: Any) -> Any:
         return self._built(self._cut(self._plan.groups, result))
 
-    def require_room(self, out: Any, value: Any) -> None:
+    def require_out(self, out: Any, value: Any) -> None:
         self._outs = self._leaves if out is value else self._leaves_of(out)
-        self._rooms = [require_like(it, self._leaves[at]) for at, it in enumerate(self._outs)]
+        self._buffers = [require_like(it, self._leaves[at]) for at, it in enumerate(self._outs)]
 
     def _leaves_of(self, nest: Any) -> list[Any]:
         leaves: list[Any] = []
@@ -256,32 +256,35 @@ class Nest(_Converted):
             found = self._cut(groups, allreduce(self._joined(groups), self._combiner(groups), None))
         fills_at_once = bool(apart) and out is not None and not self._overlaps()
         for place, combiner in apart.items():
-            room = self._rooms[place] if fills_at_once and self._is_direct(place) else None
-            found[place] = allreduce(self._values[place], combiner, room)
+            buffer = self._buffers[place] if fills_at_once and self._is_direct(place) else None
+            found[place] = allreduce(self._values[place], combiner, buffer)
         if out is None:
             return self._built(found)
         for place, result in enumerate(found):
             if not self._is_direct(place):
                 Combiner.filled(self, self._outs[place], self._as_given(place, result))
-            elif result is not self._rooms[place]:
-                self._rooms[place][...] = result
+            elif result is not self._buffers[place]:
+                self._buffers[place][...] = result
         return out
 
     def _is_direct(self, place: int) -> bool:
-        return place not in self._others and self._rooms[place].dtype == self._values[place].dtype
+        return place not in self._others and self._buffers[place].dtype == self._values[place].dtype
 
     def _overlaps(self) -> bool:
         """Filling one large array could change another, as where a nest holds one twice."""
         bounds = sys.modules["numpy"].lib.array_utils.byte_bounds
         spans = []
         for place in self._plan.apart:
-            value, room = bounds(self._values[place]), bounds(self._rooms[place])
-            spans += [(room, True)] if room == value else [(room, True), (value, False)]
-        end_of_any = end_of_rooms = 0
-        for (start, stop), is_room in sorted(spans):
-            if start < (end_of_any if is_room else end_of_rooms):
+            value, buffer = bounds(self._values[place]), bounds(self._buffers[place])
+            spans += [(buffer, True)] if buffer == value else [(buffer, True), (value, False)]
+        end_of_any = end_of_buffers = 0
+        for (start, stop), is_buffer in sorted(spans):
+            if start < (end_of_any if is_buffer else end_of_buffers):
                 return True
-            end_of_any, end_of_rooms = max(end_of_any, stop), max(end_of_rooms, stop * is_room)
+            end_of_any, end_of_buffers = (
+                max(end_of_any, stop),
+                max(end_of_buffers, stop * is_buffer),
+            )
         return False
 
 

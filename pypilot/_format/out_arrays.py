@@ -14,7 +14,7 @@ def require_array(value: Any, role: str, to_fill: bool) -> Any:
     items = value
     if is_tensor(value):
         try:
-            items = tensors.room_in(value) if to_fill else tensors.items_of(value)
+            items = tensors.buffer_in(value) if to_fill else tensors.items_of(value)
         except tensors.Unreadable as problem:
             raise FormatError(f"{role} cannot be used: {problem}.") from None
     elif not is_plain_array(value):
@@ -45,20 +45,20 @@ def are_alike(first: Any, second: Any) -> bool:
 
 def require_like(out: Any, value: Any) -> Any:
     """Return the NumPy array of the items of `out`, if that can hold the value."""
-    room = require_array(out, "out=", True)
+    buffer = require_array(out, "out=", True)
     if out is not value and not are_alike(out, value):
         require_array(value, "with out=, the value", False)
         raise FormatError(
             f"out= is {shown(out)}, but the value is {shown(value)}. Give them one shape and dtype."
         )
-    return room
+    return buffer
 
 
 def fill(out: Any, value: Any) -> bool:
     """Copy the value into `out`, or return False if the two are not alike."""
     if not are_alike(out, value):
         return False
-    room, items = require_array(out, "out=", True), require_array(value, "the value", False)
+    buffer, items = require_array(out, "out=", True), require_array(value, "the value", False)
     # PyTorch's bfloat16 comes as integers, and that of JAX does not.
-    room[...] = items if items.dtype == room.dtype else items.view(room.dtype)
+    buffer[...] = items if items.dtype == buffer.dtype else items.view(buffer.dtype)
     return True

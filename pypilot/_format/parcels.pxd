@@ -12,7 +12,7 @@ from pypilot._format.raw_bytes cimport (
     utf8_of,
     with_items,
 )
-from pypilot._format.rooms cimport reused_room
+from pypilot._format.reused cimport reused_buffer
 from pypilot._format.tensors cimport is_tensor, pickled_with
 
 cdef int _ARRAY, _A_FLOAT, _INTEGER, _TEXT, _LONG_TEXT, _PICKLE, _LONG_PICKLE, _LIST
@@ -39,11 +39,11 @@ cpdef Py_ssize_t size_of(tuple parcel) except? -1
 cpdef bytes announcement_of(tuple parcel)
 cpdef tuple announced(bytes announcement)
 
-@cython.locals(rooms=list, index=Py_ssize_t)
+@cython.locals(buffers=list, index=Py_ssize_t)
 cpdef tuple copied(tuple parcel)
 
 cpdef list lengths_of(parts)
-cpdef list rooms_of(lengths)
+cpdef list buffers_of(lengths)
 cpdef tuple pack_items(array)
 cpdef view_items(tuple parcel, dtype, shape)
 cdef Py_ssize_t _label_end(bytes head) except -1

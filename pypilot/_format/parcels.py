@@ -40,7 +40,7 @@ from pypilot._format.raw_bytes import (
     utf8_of,
     with_items,
 )
-from pypilot._format.rooms import reused_room
+from pypilot._format.reused import reused_buffer
 from pypilot._format.tensors import is_tensor, pickled_with
 
 Parcel = tuple[bytes, Sequence[Part]]
@@ -180,7 +180,7 @@ def announcement_of(parcel: Parcel) -> bytes:
 def announced(announcement: bytes) -> Parcel:
     """Return the parcel, with an empty buffer for each part."""
     told = _loads(announcement) if version.is_first else items_in(announcement, 0)[0]
-    return told[-2], rooms_of(told[-1])
+    return told[-2], buffers_of(told[-1])
 
 
 def copied(parcel: Parcel) -> Parcel:
@@ -189,18 +189,18 @@ def copied(parcel: Parcel) -> Parcel:
     # Text cannot change, and is only read.
     if not parts or head == b"T":
         return parcel
-    rooms = rooms_of(lengths_of(parts))
-    for index, room in enumerate(rooms):
-        copy_bytes(room, parts[index])
-    return head, rooms
+    buffers = buffers_of(lengths_of(parts))
+    for index, buffer in enumerate(buffers):
+        copy_bytes(buffer, parts[index])
+    return head, buffers
 
 
 def lengths_of(parts: Sequence[Part]) -> list[int]:
     return [len(part) for part in parts]
 
 
-def rooms_of(lengths: Sequence[int]) -> list[Part]:
-    return [reused_room(length) for length in lengths]
+def buffers_of(lengths: Sequence[int]) -> list[Part]:
+    return [reused_buffer(length) for length in lengths]
 
 
 def pack_items(array: Any) -> Parcel:

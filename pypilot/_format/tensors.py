@@ -95,7 +95,7 @@ def _computable(items: Any) -> Any:
     return items.astype("f4") if is_added else items
 
 
-def room_in(tensor: Any) -> Any:
+def buffer_in(tensor: Any) -> Any:
     """As `items_of`, for a tensor that is about to be filled. It is read-only if it cannot be."""
     items = items_of(tensor)
     if torch := _torch_of(tensor):

@@ -54,7 +54,7 @@ class GrowingTransport(AloneTransport):
         self.rank = rank
         self._obstacle = obstacle
 
-    def require_room(self, count: int) -> None:
+    def require_ranks(self, count: int) -> None:
         if count == 2 and (obstacle := self._obstacle()):
             raise PilotError(
                 "too few ranks: the job has 1, and with MAIN this is process number 2. A script's "

@@ -36,14 +36,14 @@ class Tree:
     """The descendants of this process, which must be a subreaper so that none can leave."""
 
     def __init__(self) -> None:
-        self._strangers: set[str] = set()
+        self._unrelated: set[str] = set()
 
     def members(self) -> dict[int, int]:
         """Return each descendant's parent, with parents before their children."""
         names = set(os.listdir("/proc")) if AVAILABLE else set()
-        self._strangers &= names
+        self._unrelated &= names
         children: dict[int, list[int]] = {}
-        for name in names - self._strangers:
+        for name in names - self._unrelated:
             fields = read(f"/proc/{name}/stat").rpartition(b")")[2] if name.isdigit() else b""
             if fields:
                 children.setdefault(int(fields.split(None, 2)[1]), []).append(int(name))
@@ -56,13 +56,13 @@ class Tree:
         # A process whose parent ended during the scan may yet be ours: it is read again.
         known = {0, *(pid for pids in children.values() for pid in pids)}
         for parent, pids in children.items():
-            if parent in known or str(parent) in self._strangers:
-                self._strangers.update(map(str, pids))
+            if parent in known or str(parent) in self._unrelated:
+                self._unrelated.update(map(str, pids))
         return parents
 
     def forget(self) -> None:
-        """Look at every process again, in case a stranger's number has been reused."""
-        self._strangers.clear()
+        """Look at every process again, in case an unrelated one's number has been reused."""
+        self._unrelated.clear()
 
 
 def memory(parents: dict[int, int], known_peak: int) -> tuple[int, int]:
@@ -100,7 +100,7 @@ def _resident_together(pids: list[int]) -> int:
         else:
             share = size(rollup, b"Pss") or size(status, b"RssAnon")
         private += min(share, size(status, b"VmRSS"))
-        # A share of a library would shrink whenever a stranger used it too.
+        # A share of a library would shrink whenever another program used it too.
         mapped = max(mapped, size(status, b"RssFile"))
     return private + mapped
 

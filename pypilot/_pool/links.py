@@ -21,21 +21,21 @@ if TYPE_CHECKING:
 _KILL_SECONDS = 0.5
 
 
-class Bell:
-    """Wakes one thread. Ringing never waits, so a signal handler may."""
+class Wakeup:
+    """Wakes one thread. Setting it never waits, so a signal handler may."""
 
     def __init__(self) -> None:
-        self._silence = threading.Lock()
-        self.is_silent = self._silence.locked
+        self._lock = threading.Lock()
+        self.is_clear = self._lock.locked
 
-    def ring(self) -> None:
-        if self.is_silent():
+    def set(self) -> None:
+        if self.is_clear():
             with contextlib.suppress(RuntimeError):  # Another thread was first.
-                self._silence.release()
+                self._lock.release()
 
     def wait(self, timeout: float) -> None:
-        """Return at once if it has rung since the last wait."""
-        self._silence.acquire(timeout=min(max(0.0, timeout), threading.TIMEOUT_MAX))
+        """Return at once if it has been set since the last wait."""
+        self._lock.acquire(timeout=min(max(0.0, timeout), threading.TIMEOUT_MAX))
 
 
 class Stop(NamedTuple):
@@ -74,7 +74,7 @@ class RankLink:
 
     def __init__(self, pilot: Pilot, make_runner: MakeRunner) -> None:
         self._context, self._make_runner = context_of(pilot), make_runner
-        self.bell = Bell()
+        self.wakeup = Wakeup()
         self._homes: list[Home] = []
         self._orders: list[Channel] = []
         self._replies: list[Channel] = []
@@ -95,10 +95,10 @@ class RankLink:
         with self._context:
             self._context.node.notify(member + 1, stop)
 
-    def receive(self, timeout: float, heeds_bell: bool) -> tuple[int, Any] | None:
+    def receive(self, timeout: float, heeds_wakeup: bool) -> tuple[int, Any] | None:
         if timeout <= 0:
             member = self._ready.try_select()
-        elif heeds_bell:
+        elif heeds_wakeup:
             member = self._select_until_rung(timeout)
         else:
             try:
@@ -120,10 +120,10 @@ class RankLink:
         return False
 
     def _select_until_rung(self, timeout: float) -> int | None:
-        is_silent, clock = self.bell.is_silent, time.monotonic
+        is_clear, clock = self.wakeup.is_clear, time.monotonic
         deadline = clock() + timeout
-        member = select_until(self._ready, lambda: not is_silent() or clock() > deadline)
-        self.bell.wait(0)
+        member = select_until(self._ready, lambda: not is_clear() or clock() > deadline)
+        self.wakeup.wait(0)
         return member
 
     def _work(self, member: int) -> None:
@@ -140,8 +140,8 @@ class RankLink:
 
 
 class _ThreadLine:
-    def __init__(self, member: int, replies: deque[tuple[int, Any]], bell: Bell) -> None:
-        self._member, self._replies, self._bell = member, replies, bell
+    def __init__(self, member: int, replies: deque[tuple[int, Any]], wakeup: Wakeup) -> None:
+        self._member, self._replies, self._wakeup = member, replies, wakeup
         self.orders = queue.SimpleQueue[Any]()
         self.stops: set[tuple[int, int]] = set()
         self.worker: Worker | None = None
@@ -152,7 +152,7 @@ class _ThreadLine:
         if type(message) is list and not self.is_abandoned:
             self.unheard.acquire()  # A task that only talks must not fill the memory.
         self._replies.append((self._member, message))
-        self._bell.ring()
+        self._wakeup.set()
 
     def receive(self) -> Any:
         return self.orders.get()
@@ -166,7 +166,7 @@ class ThreadLink:
 
     def __init__(self, count: int, make_runner: MakeRunner) -> None:
         self._count, self._make_runner = count, make_runner
-        self.bell = Bell()
+        self.wakeup = Wakeup()
         self._replies: deque[tuple[int, Any]] = deque()
         self._lines: dict[int, _ThreadLine] = {}
         self._threads: dict[threading.Thread, None] = {}
@@ -178,7 +178,7 @@ class ThreadLink:
 
     def send(self, member: int, message: object) -> None:
         if (line := self._lines.get(member)) is None:
-            line = self._lines[member] = _ThreadLine(member, self._replies, self.bell)
+            line = self._lines[member] = _ThreadLine(member, self._replies, self.wakeup)
             run, name = self._variables.copy().run, "pypilot worker"
             thread = threading.Thread(target=run, args=(self._work, line), name=name, daemon=True)
             self._threads[thread] = None
@@ -188,9 +188,9 @@ class ThreadLink:
     def stop(self, member: int, stop: Stop) -> None:
         self._lines[member].stops.add(stop)
 
-    def receive(self, timeout: float, heeds_bell: bool) -> tuple[int, Any] | None:
+    def receive(self, timeout: float, heeds_wakeup: bool) -> tuple[int, Any] | None:
         if not self._replies:
-            self.bell.wait(timeout)
+            self.wakeup.wait(timeout)
         if not self._replies:
             return None
         member, message = reply = self._replies.popleft()

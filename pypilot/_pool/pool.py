@@ -5,7 +5,6 @@ may drive the pool. Any thread may call `wake`, `expect`, `stop`, `stop_named` a
 """
 
 import itertools
-import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -13,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pypilot._api.task_log import TaskLog
+from pypilot._base import stderr
 from pypilot._base.errors import PilotError
 from pypilot._pool.hosts import hosts_of, seats_of, teams_of
 from pypilot._pool.links import Died, Stop, Workers
@@ -80,7 +80,7 @@ class Pool:
         self._must_start, self._is_closing = eager, False
         for worker in () if eager else reversed(range(len(self.teams))):
             self._placement.release(worker)
-        self.wake, self.is_own_thread = self._link.bell.ring, self._link.is_own_thread
+        self.wake, self.is_own_thread = self._link.wakeup.set, self._link.is_own_thread
         self.batch_size, self.add_singly = self._scheduler.batch_size, self._scheduler.add_singly
         self.drain, self.withdraw = self._scheduler.drain, self._scheduler.withdraw
         open_pool.current = self
@@ -114,7 +114,7 @@ class Pool:
         while self._stops:
             self._send_stop(self._stops.popleft())
         if not (self._loads or self._is_closing):
-            self._link.bell.wait(timeout)
+            self._link.wakeup.wait(timeout)
             return None
         # While no worker is free, new tasks can wait for the next reply.
         if (arrival := self._link.receive(timeout, bool(self._placement.idle))) is None:
@@ -274,8 +274,7 @@ class Pool:
             if problem := next(filter(None, load.shares.values()), ""):
                 self._placement.retire(worker)
                 if len(self._placement.retired) < len(self.teams):
-                    news = f"pypilot: {self._names[worker]} takes no tasks: {problem}"
-                    print(news, file=sys.stderr, flush=True)
+                    stderr.say(f"{self._names[worker]} takes no tasks: {problem}")
             self._scheduler.release(worker)
 
     def _hand_out(

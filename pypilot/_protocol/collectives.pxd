@@ -12,4 +12,4 @@ cpdef send_to_each(list outlets, list messages, tuple site)
 cpdef send_to_all(list outlets, tuple message, members, tuple site)
 
 @cython.locals(node=Node)
-cpdef attend_broadcast(Inlet inlet, members, tuple site, rooms)
+cpdef attend_broadcast(Inlet inlet, members, tuple site, buffers)

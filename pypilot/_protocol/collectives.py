@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pypilot._format.codec import Codec
-from pypilot._format.layout import Message, Part, rooms_for
+from pypilot._format.layout import Message, Part, buffers_for
 from pypilot._format.padding import as_sent, bytes_of, bytes_to_send
 from pypilot._format.reduction import Reduction, reductions_of
-from pypilot._format.rooms import reused_room
+from pypilot._format.reused import reused_buffer
 from pypilot._protocol.ends import Inlet, Outlet, await_readers
 from pypilot._protocol.envelopes import MEETING, SMALL
 from pypilot._protocol.node import CallSite, Node
@@ -58,11 +58,11 @@ def send_to_all(outlets: list[Outlet], message: Message, members: Members, site:
 
 
 def attend_broadcast(
-    inlet: Inlet, members: Members, site: CallSite, rooms: Sequence[Part] | None
+    inlet: Inlet, members: Members, site: CallSite, buffers: Sequence[Part] | None
 ) -> Sequence[Part]:
     """Take the meeting that is first on the inlet, and return its separate parts."""
     node = inlet.node
-    separate = rooms_for(inlet.queue[0][1]) if rooms is None else rooms
+    separate = buffers_for(inlet.queue[0][1]) if buffers is None else buffers
     node.is_committed = True
     inlet.take()
     inlet.node.must_deliver = True
@@ -106,7 +106,7 @@ def _reduce(node: Node, reduction: Reduction, own: list[Any] | None, members: Me
             total = combiner.array_of(total)
         if combiner.native_operator and transport.has_own_reduce:
             mine = combiner.identity() if total is None else np.require(as_sent(total), None, "A")
-            total = _room_for(operand) if transport.rank == members.ranks[0] else None
+            total = _buffer_for(operand) if transport.rank == members.ranks[0] else None
             node.complete(transport.reduce(mine, total, combiner.native_operator, members.ranks))
         else:
             total = _reduce_over_a_tree(node, reduction, term, total, members)
@@ -151,16 +151,16 @@ def _escape_for(total: Any) -> int:
     return int(ESCAPE >> 64 - 8 * total.itemsize)
 
 
-def _room_for(operand: Any) -> Any:
-    return reused_room(operand.field.count * operand.working.itemsize).view(operand.working)
+def _buffer_for(operand: Any) -> Any:
+    return reused_buffer(operand.field.count * operand.working.itemsize).view(operand.working)
 
 
 def _receive_total(node: Node, operand: Any, rank: int, channel: int) -> Any:
-    def filled(room: Any) -> Any:
-        node.complete(node.transport.receive_bulk([bytes_of(room)], rank, channel))
-        return room
+    def filled(buffer: Any) -> Any:
+        node.complete(node.transport.receive_bulk([bytes_of(buffer)], rank, channel))
+        return buffer
 
-    total = filled(_room_for(operand))
+    total = filled(_buffer_for(operand))
     if not (operand.combiner.may_wrap and _is_escape(total)):
         return total
     from pypilot._format.overflow import judged

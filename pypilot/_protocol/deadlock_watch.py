@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from pypilot._deadlock.absentees import stuck_with_teams
 from pypilot._deadlock.analysis import Snapshot, stuck_ranks
-from pypilot._deadlock.exchange import Answer, Exchange, Question
+from pypilot._deadlock.exchange import Exchange, Question, SnapshotReply
 from pypilot._protocol.node import Node, Wait
 
 # Shorter waits cost no control message. Ranks are staggered over a further span, so that of many
@@ -52,7 +52,7 @@ class DeadlockWatch:
         self._reviewed: Snapshot
         self._last_asked = -float("inf")
         self._replies: dict[int, Whereabouts] = {}
-        node.listeners[Question] = node.listeners[Answer] = exchange.receive
+        node.listeners[Question] = node.listeners[SnapshotReply] = exchange.receive
         node.listeners[_WhereAreYou] = self._tell_whereabouts
         node.listeners[Whereabouts] = self._replies.__setitem__
         node.on_long_wait = self._review

@@ -1,6 +1,6 @@
 cimport cython
 
-from pypilot._format.layout cimport rooms_for
+from pypilot._format.layout cimport buffers_for
 from pypilot._format.raw_bytes cimport packed_count
 from pypilot._protocol.node cimport End, Node
 
@@ -58,6 +58,6 @@ cdef class Inlet(ChannelEnd):
     @cython.locals(node=Node)
     cdef object _take_large(self, object separate)
 
-    cpdef object take_into(self, object rooms)
+    cpdef object take_into(self, object buffers)
     cpdef hold_next(self)
     cdef _mind_credit(self)

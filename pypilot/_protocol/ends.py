@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from pypilot._base.errors import PilotError
 from pypilot._deadlock.analysis import GO_AHEADS, SENT, TAKEN, Counter, Need
-from pypilot._format.layout import Message, Part, rooms_for
+from pypilot._format.layout import Message, Part, buffers_for
 from pypilot._format.raw_bytes import packed_count
 from pypilot._protocol.envelopes import (
     CLOSE,
@@ -224,7 +224,7 @@ class Inlet(ChannelEnd):
     def leftovers(self) -> list[Transfer]:
         large = [content for kind, content in self.arrivals if kind == LARGE]
         receive = self.node.transport.receive_bulk
-        return [t for content in large for t in receive(rooms_for(content), self.peer, self.lane)]
+        return [t for content in large for t in receive(buffers_for(content), self.peer, self.lane)]
 
     def need_message(self) -> Need:
         return Need(self.peer, (self.channel, SENT), self.taken + 1)
@@ -249,7 +249,7 @@ class Inlet(ChannelEnd):
         """Take the first message, and return its separate parts. A meeting's are still to come."""
         kind, content = self.queue[0]
         if kind == LARGE:
-            return self._take_large(rooms_for(content))
+            return self._take_large(buffers_for(content))
         # No call, and so no signal's handler, comes between these two.
         self.taken += 1
         del self.queue[0]
@@ -258,9 +258,9 @@ class Inlet(ChannelEnd):
             self._mind_credit()
         return ()
 
-    def take_into(self, rooms: Sequence[Part]) -> Sequence[Part]:
+    def take_into(self, buffers: Sequence[Part]) -> Sequence[Part]:
         """As `take`, with the buffers for the separate parts given."""
-        return self._take_large(rooms) if self.queue[0][0] == LARGE else self.take()
+        return self._take_large(buffers) if self.queue[0][0] == LARGE else self.take()
 
     def _take_large(self, separate: Sequence[Part]) -> Sequence[Part]:
         node = self.node

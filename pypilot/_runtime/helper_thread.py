@@ -20,7 +20,7 @@ class HelperThread:
         self._chores: Callable[[], bool] | None = chores
         self._label: str | None = label
         self._at_work = threading.RLock()
-        self._bell = threading.Event()
+        self._wakeup = threading.Event()
         self._label_is_shown = threading.Event()
         self._thread = threading.Thread(target=self._run, name="pypilot helper", daemon=True)
         self._thread.start()
@@ -30,7 +30,7 @@ class HelperThread:
             return
         self._label_is_shown.clear()
         self._label = label
-        self._bell.set()
+        self._wakeup.set()
         self._label_is_shown.wait(1)
 
     def retire(self) -> None:
@@ -41,7 +41,7 @@ class HelperThread:
     def dismiss(self) -> None:
         self.retire()
         self._label = None
-        self._bell.set()
+        self._wakeup.set()
         self._thread.join()
 
     def _run(self) -> None:
@@ -59,8 +59,8 @@ class HelperThread:
                 if self._chores and self._chores():
                     busy_at = time.monotonic()
             pause = min(_BUSY_PAUSE + time.monotonic() - busy_at, _IDLE_PAUSE)
-            if self._bell.wait(pause if self._chores else None):
-                self._bell.clear()
+            if self._wakeup.wait(pause if self._chores else None):
+                self._wakeup.clear()
 
 
 def _call(function: Callable[[str], None], argument: str) -> None:

@@ -125,9 +125,9 @@ cdef void copy_in_turn(Route *route) noexcept nogil:
 
 cdef void copy(Route *route) noexcept nogil:
     cdef long size, done = 0
-    cdef pollfd room = pollfd(route.target, POLLOUT, 0)
+    cdef pollfd writable = pollfd(route.target, POLLOUT, 0)
     # A write would block on a pipe whose reader has stalled.
-    while poll(&room, 1, 0) == 0:
+    while poll(&writable, 1, 0) == 0:
         if not wait():
             return
     while True:

@@ -138,7 +138,7 @@ class BufferCache(dict[bytes, Buffer]):
     def __init__(self, send: Callable[[Any], None], receive: Callable[[], Any]) -> None:
         self._send, self._receive = send, receive
 
-    def stock(self, addresses: Iterable[Address], forget: Iterable[bytes]) -> None:
+    def refresh(self, addresses: Iterable[Address], forget: Iterable[bytes]) -> None:
         for digest in forget:
             self.pop(digest, None)
         for address in addresses:
@@ -232,7 +232,7 @@ def _written(digest: bytes, size: int, parts: Iterable[Bytes]) -> Buffer:
 
 def _opened(address: Address) -> Buffer | None:
     link = f"/memfd:{_name(address.digest)} (deleted)"
-    # On another host the path is a stranger's, and its holder may close it at any moment.
+    # On another host the path is another process's, and its holder may close it at any moment.
     with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
         if os.readlink(address.path) != link:
             return None

@@ -5,7 +5,7 @@ cdef Py_ssize_t _MOST_BYTES, _ITEM_BYTES
 
 @cython.final
 cdef class Copier:
-    cdef Py_ssize_t _room
+    cdef Py_ssize_t _bytes_left
     cdef list _seen
     cdef readonly Py_ssize_t rows_size
 

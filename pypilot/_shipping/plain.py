@@ -17,13 +17,13 @@ class Copier:
     """For one thread at a time."""
 
     def __init__(self) -> None:
-        self._room = 0
+        self._bytes_left = 0
         self._seen: list[object] = []
         self.rows_size = 0
 
     def copy(self, value: Any) -> Any:
         """Return a copy. It counts only if `size` then gives one."""
-        self._room = _MOST_BYTES
+        self._bytes_left = _MOST_BYTES
         result = self._copy(value)
         if self._seen:
             self._seen.clear()
@@ -31,7 +31,7 @@ class Copier:
 
     def size(self) -> int:
         """Return about how many bytes the last value takes, or 0 if it is large or not plain."""
-        return _MOST_BYTES - self._room if self._room >= 0 else 0
+        return _MOST_BYTES - self._bytes_left if self._bytes_left >= 0 else 0
 
     def copy_rows(
         self, source: Iterator[Any], rows: list[Any], until: float
@@ -53,24 +53,24 @@ class Copier:
 
     def _copy(self, value: Any) -> Any:
         kind = type(value)
-        self._room -= _ITEM_BYTES
+        self._bytes_left -= _ITEM_BYTES
         if kind is float or kind is bool or value is None or kind is complex:
             return value
         if kind is int:
             if not -(2**30) < value < 2**30:
-                self._room -= value.bit_length() // 8
+                self._bytes_left -= value.bit_length() // 8
             return value
         if kind is str or kind is bytes:
-            self._room -= len(value)
+            self._bytes_left -= len(value)
             return value
         if (kind is tuple or kind is list or kind is dict) and len(
             value
-        ) * _ITEM_BYTES < self._room:
+        ) * _ITEM_BYTES < self._bytes_left:
             if kind is tuple:
                 return self._copy_tuple(value)
             if self._is_new(value):
                 return self._copy_list(value) if kind is list else self._copy_dict(value)
-        self._room = -1
+        self._bytes_left = -1
         return None
 
     def _is_new(self, value: object) -> bool:

@@ -227,7 +227,7 @@ cdef class DirectMailbox(Mailbox):
         return transfers
 
     cdef bint _probe(self, int tries) except -1:
-        cdef int error = 0, found = 0, source, room = len(self._buffer)
+        cdef int error = 0, found = 0, source, capacity = len(self._buffer)
         cdef char *at = PyByteArray_AS_STRING(self._buffer)
         with nogil:
             while tries and not (found or error):
@@ -238,7 +238,7 @@ cdef class DirectMailbox(Mailbox):
             source = self._inbox.status.source
             with nogil:
                 error = begin_transfer(
-                    &self._mpi, self._mpi.irecv, at, room, source, TAG, &self._receive
+                    &self._mpi, self._mpi.irecv, at, capacity, source, TAG, &self._receive
                 )
             self._is_receiving = not check(error)
         return found

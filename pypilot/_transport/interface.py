@@ -48,7 +48,7 @@ class Transport:
         # The communicators that the program has been given, which `close` frees.
         self.lent: list[Any] = []
 
-    def require_room(self, count: int) -> None:
+    def require_ranks(self, count: int) -> None:
         """Raise `PilotError` unless the job can hold this many processes."""
         if count > self.size:
             raise PilotError(

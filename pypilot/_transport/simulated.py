@@ -65,7 +65,7 @@ class SimulatedTransport(Transport):
         self._skipped = 0.0
         self._name = ""
         self._has_told: set[str] = set()
-        self._rooms: defaultdict[Hashable, deque[Sequence[Any]]] = defaultdict(deque)
+        self._targets: defaultdict[Hashable, deque[Sequence[Any]]] = defaultdict(deque)
         link.tell("in_job", True)
 
     def tell_once(self, word: str) -> None:
@@ -159,23 +159,23 @@ class SimulatedTransport(Transport):
     def _receive(self, buffers: Sequence[Any], stream: Hashable) -> list[Transfer]:
         if not buffers:
             return []
-        rooms = list(buffers)
-        self._rooms[stream].append(rooms)
-        return [functools.partial(self._is_filled, rooms, stream)]
+        targets = list(buffers)
+        self._targets[stream].append(targets)
+        return [functools.partial(self._is_filled, targets, stream)]
 
-    def _is_filled(self, rooms: list[Any], stream: Hashable) -> bool:
+    def _is_filled(self, targets: list[Any], stream: Hashable) -> bool:
         """Data goes to the receives of a stream in the order in which they were begun."""
-        waiting, arrived = self._rooms[stream], self._link.bulk[stream]
+        waiting, arrived = self._targets[stream], self._link.bulk[stream]
         while waiting and arrived:
             if type(arrived[0]) is int and not self._fetch(arrived[0], waiting[0]):
                 break
             filled, parts = waiting.popleft(), arrived.popleft()
-            for room, part in () if type(parts) is int else zip(filled, parts, strict=True):
+            for target, part in () if type(parts) is int else zip(filled, parts, strict=True):
                 if part:
-                    memoryview(room).cast("B")[:] = part
-        return not any(other is rooms for other in waiting)
+                    memoryview(target).cast("B")[:] = part
+        return not any(other is targets for other in waiting)
 
-    def _fetch(self, ticket: int, rooms: Sequence[Any]) -> bool:
+    def _fetch(self, ticket: int, targets: Sequence[Any]) -> bool:
         """Return False if another thread holds the line, so that the rest must be fetched later."""
         pieces, is_last = self._link.bulk[wire.PIECE], False
         while not is_last:
@@ -185,7 +185,7 @@ class SimulatedTransport(Transport):
             if not pieces:
                 return False
             part, start, piece, is_last = pieces.popleft()
-            memoryview(rooms[part]).cast("B")[start : start + len(piece)] = piece
+            memoryview(targets[part]).cast("B")[start : start + len(piece)] = piece
         return True
 
     def start_maximum(self, numbers: Sequence[int]) -> tuple[Transfer, Sequence[int]]:

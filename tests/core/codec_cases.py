@@ -113,8 +113,8 @@ def outcome(codec, values):
             content, separate, size = codec.encode(values)
     except FormatError as error:
         return str(error)
-    rooms = [np.frombuffer(part, "u1").copy() for part in separate]
-    decoded = codec.decode(content, rooms)
+    buffers = [np.frombuffer(part, "u1").copy() for part in separate]
+    decoded = codec.decode(content, buffers)
     each = decoded if codec.count > 1 else [decoded]
     # As an object, NumPy's one masked constant arrives as itself.
     arrays = [
@@ -154,12 +154,12 @@ def fuzz(path, rounds):
     chance, refused = random.Random(0), 0
     for codec, content, separate in compare(codec_class_in(path), range(rounds)):
         # Only a lone array's separate part is read by compiled code.
-        rooms = [np.frombuffer(part, "u1") for part in separate if is_lone_array(codec)]
+        buffers = [np.frombuffer(part, "u1") for part in separate if is_lone_array(codec)]
         # A damaged pickle may do anything, and is no concern of the codec's.
         for _ in range(0 if "%o" in codec.note.text else 20):
             try:
                 codec.accepts(harmed := damaged(chance, content))
-                codec.decode(harmed, chance.choice([(), rooms]))
+                codec.decode(harmed, chance.choice([(), buffers]))
             except (ValueError, MemoryError, OverflowError, IndexError, struct.error):
                 refused += 1
     print(f"refused {refused}")

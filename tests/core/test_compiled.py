@@ -50,16 +50,16 @@ def test_the_compiled_codec_fills_an_array_as_the_general_code_does(compiled_cod
         other = codec_cases.some_array(chance, chance.choice([dtype, "i8"]), length)
         out = np.zeros_like(chance.choice([sent, sent, other]), order=chance.choice("KC"))
         out.flags.writeable = chance.random() < 0.9
-        rooms = codec.fill(content, out) if codec.is_plain_room(out) else None
-        if rooms is None:
+        buffers = codec.fill(content, out) if codec.is_plain_out(out) else None
+        if buffers is None:
             assert not out.any()
             continue
-        for room, part in zip(rooms, separate, strict=True):
-            room[:] = part
+        for buffer, part in zip(buffers, separate, strict=True):
+            buffer[:] = part
         filling = Filling(general, np.zeros_like(out), "a channel")
-        for room, part in zip(rooms := filling.rooms(content), separate, strict=True):
-            room[:] = part
-        assert out.tobytes() == filling.finish(content, rooms).tobytes()
+        for buffer, part in zip(buffers := filling.buffers(content), separate, strict=True):
+            buffer[:] = part
+        assert out.tobytes() == filling.finish(content, buffers).tobytes()
         filled += 1
     assert filled > 50
 

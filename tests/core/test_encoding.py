@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from pypilot import FormatError
-from pypilot._format.layout import rooms_for, split
+from pypilot._format.layout import buffers_for, split
 from pypilot._format.lookup import codec_to_read, codec_to_write
 
 DTYPES = {
@@ -28,10 +28,10 @@ def seal(fmt, *arguments, exact=False):
 
 def received(content, separate):
     """Return the separate parts as a reader gets them."""
-    rooms = rooms_for(content)
-    for room, part in zip(rooms, separate, strict=True):
-        room[:] = np.frombuffer(part, "u1")
-    return rooms
+    buffers = buffers_for(content)
+    for buffer, part in zip(buffers, separate, strict=True):
+        buffer[:] = np.frombuffer(part, "u1")
+    return buffers
 
 
 def carry(fmt, *arguments, exact=False):

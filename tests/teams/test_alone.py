@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pypilot as pi
-from pypilot._format import rooms
+from pypilot._format import reused
 from pypilot._protocol.team.blocks import best_cuts
 from tests.teams.nests import Tensor
 
@@ -101,13 +101,13 @@ def test_a_grid_is_cut_where_the_least_is_cut_and_no_block_is_too_thin(shape, si
     assert best_cuts(shape, size, (halo,) * len(shape), (None,) * len(shape)) == cuts
 
 
-def test_a_room_is_used_again_only_when_nothing_lies_in_it():
-    first = rooms.reused_room(2**20)
+def test_a_buffer_is_used_again_only_when_nothing_lies_in_it():
+    first = reused.reused_buffer(2**20)
     address, view = first.ctypes.data, memoryview(first.view("f8")[5:].reshape(-1, 1).T)
     del first
-    second = rooms.reused_room(2**20)
+    second = reused.reused_buffer(2**20)
     assert second.ctypes.data != address
     del view
-    assert rooms.reused_room(2**20 - 1).ctypes.data == address
-    [rooms.reused_room(rooms.MOST_KEPT // 4) for _ in range(9)]
-    assert sum(map(len, rooms._Lease.idle.values())) == rooms.MOST_KEPT
+    assert reused.reused_buffer(2**20 - 1).ctypes.data == address
+    [reused.reused_buffer(reused.MOST_KEPT // 4) for _ in range(9)]
+    assert sum(map(len, reused._Lease.idle.values())) == reused.MOST_KEPT

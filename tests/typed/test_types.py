@@ -21,10 +21,10 @@ from tests.typed.values import CONVERTED, REFUSED, UNCHANGED, assert_same
 def there_and_back(kind, value):
     codec = codec_for_type(kind, False)
     content, separate, _ = codec.encode(values_of(codec, value))
-    rooms = layout.rooms_for(content)
-    for room, part in zip(rooms, separate, strict=True):
-        room[:] = np.frombuffer(part, "u1")
-    return codec.decode(content, rooms)
+    buffers = layout.buffers_for(content)
+    for buffer, part in zip(buffers, separate, strict=True):
+        buffer[:] = np.frombuffer(part, "u1")
+    return codec.decode(content, buffers)
 
 
 @pytest.mark.parametrize(("kind", "values"), UNCHANGED, ids=range(len(UNCHANGED)))

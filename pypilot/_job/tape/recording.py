@@ -154,10 +154,10 @@ class _TapedTransport(Transport):
             digest = digest_of_views(views_of(buffers))
             self._tape.put(SENT_BULK, 0, channel, SENDING.pack(rank, digest))
 
-    def _noting(self, transfers: list[Transfer], rooms: Sequence[Any]) -> list[Transfer]:
+    def _noting(self, transfers: list[Transfer], buffers: Sequence[Any]) -> list[Transfer]:
         """Return the transfers and one more, which puts what they have brought on the tape."""
         number, self._receives = self._receives, self._receives + 1
-        unfinished, unnoted = list(transfers), [rooms]
+        unfinished, unnoted = list(transfers), [buffers]
 
         def note() -> bool:
             while unfinished and unfinished[0]():

@@ -37,8 +37,8 @@ def exchange(member: Member, signature: Signature, array: Any, halo: Halo) -> No
         # Nothing is left to copy of a large face that can come straight into its place.
         lands = is_large and neighbours[0] != member.index and targets[0].flags.c_contiguous
         if neighbours[0] != member.index:
-            rooms = [target.ravel().view("u1") for target in targets] if lands else None
-            faces = member.swap_with_all(neighbours, faces, rooms)
+            buffers = [target.ravel().view("u1") for target in targets] if lands else None
+            faces = member.swap_with_all(neighbours, faces, buffers)
         for side in range(0 if lands else len(targets)):
             target, face = targets[side], faces[side]
             if not is_large and target.flags.c_contiguous:

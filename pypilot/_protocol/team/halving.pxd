@@ -6,8 +6,8 @@ from pypilot._protocol.team.member cimport Member
 @cython.locals(found=list, step=Step, start=Py_ssize_t, stop=Py_ssize_t, middle=Py_ssize_t)
 cdef list _halves(Member member, Py_ssize_t length)
 
-cdef _trade(Member member, partner, sent=*, room=*)
-cdef _trade_items(Member member, partner, sent=*, room=*)
+cdef _trade(Member member, partner, sent=*, buffer=*)
+cdef _trade_items(Member member, partner, sent=*, buffer=*)
 
 @cython.locals(butterfly=Butterfly, step=Step, distance=int, halves=list)
 cpdef broadcast(Member member, part, int root)

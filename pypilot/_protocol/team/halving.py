@@ -9,7 +9,7 @@ from typing import Any
 
 from pypilot._format.layout import Part
 from pypilot._format.padding import bytes_of, bytes_to_send
-from pypilot._format.rooms import reused_room
+from pypilot._format.reused import reused_buffer
 from pypilot._protocol.team.butterfly import Step
 from pypilot._protocol.team.member import Member
 
@@ -29,17 +29,17 @@ def _halves(member: Member, length: int) -> list[_Halves]:
     return found
 
 
-def _trade(member: Member, partner: int, sent: Any = None, room: Any = None) -> None:
-    if room is not None:
-        member.start_receiving([room], partner)
+def _trade(member: Member, partner: int, sent: Any = None, buffer: Any = None) -> None:
+    if buffer is not None:
+        member.start_receiving([buffer], partner)
     if sent is not None:
         member.start_sending([sent], partner)
     member.finish_moving()
 
 
-def _trade_items(member: Member, partner: int, sent: Any = None, room: Any = None) -> None:
+def _trade_items(member: Member, partner: int, sent: Any = None, buffer: Any = None) -> None:
     sent = None if sent is None else bytes_to_send(sent)
-    _trade(member, partner, sent, None if room is None else bytes_of(room))
+    _trade(member, partner, sent, None if buffer is None else bytes_of(buffer))
 
 
 def broadcast(member: Member, part: Part, root: int) -> None:
@@ -88,12 +88,12 @@ def reduce_scatter(member: Member, own: Any, total: Any, combiner: Any) -> slice
         total[:] = own
     kept, spare = slice(0, len(own)), None
     for step, kept, given, _ in work:
-        room = total[kept]
+        buffer = total[kept]
         if own is total:
-            spare = reused_room(room.nbytes).view(room.dtype) if spare is None else spare
-            room = spare[: len(room)]
-        _trade_items(member, step.partner, own[given], room)
-        pair = (own[kept], room) if member.index < step.partner else (room, own[kept])
+            spare = reused_buffer(buffer.nbytes).view(buffer.dtype) if spare is None else spare
+            buffer = spare[: len(buffer)]
+        _trade_items(member, step.partner, own[given], buffer)
+        pair = (own[kept], buffer) if member.index < step.partner else (buffer, own[kept])
         combiner.function(*pair, out=total[kept])
         own = total
     return kept

@@ -50,7 +50,7 @@ cdef class Member:
     cpdef tuple swap(self, object partner, tuple parcel)
 
     @cython.locals(link=Link, links=list, place=Py_ssize_t)
-    cpdef list swap_with_all(self, list partners, list parcels, list rooms=*)
+    cpdef list swap_with_all(self, list partners, list parcels, list buffers=*)
 
     @cython.locals(parcel=tuple, step=Step)
     cpdef object fold(self, object total, Combiner combiner)
@@ -59,7 +59,7 @@ cdef class Member:
     cpdef meet(self)
 
     cpdef start_sending(self, object parts, object index)
-    cpdef start_receiving(self, object rooms, object index)
+    cpdef start_receiving(self, object buffers, object index)
     cdef _start(self, object transfer, object parts, object index)
     cpdef finish_moving(self)
 
@@ -67,7 +67,7 @@ cdef class Member:
     cdef _post(self, Link link, tuple parcel)
 
     @cython.locals(kind=int, content=bytes, taken=tuple)
-    cdef tuple _take(self, Link link, tuple posted, object room)
+    cdef tuple _take(self, Link link, tuple posted, object buffer)
 
     @cython.locals(node=Node, polls=int)
     cdef bint _look_for(self, Link link) except -1

@@ -155,13 +155,13 @@ class Member:
         return taken
 
     def swap_with_all(
-        self, partners: list[int], parcels: list[Parcel], rooms: list[Part] | None = None
+        self, partners: list[int], parcels: list[Parcel], buffers: list[Part] | None = None
     ) -> list[Any]:
         """Trade a parcel with each neighbour. One that is listed twice gets its two in order.
 
-        `rooms` has the place for each one's lone large part, if the call has fixed its length.
+        `buffers` has the place for each one's lone large part, if the call has fixed its length.
         """
-        if len(partners) == 1 and rooms is None:
+        if len(partners) == 1 and buffers is None:
             return [self.swap(partners[0], parcels[0])]
         links = [self.link_to(partner) for partner in partners]
         for place, link in enumerate(links):
@@ -173,7 +173,9 @@ class Member:
                 self._await_any(missing)
             for place, link in enumerate(links):
                 if taken[place] is None and link.arrivals:
-                    taken[place] = self._take(link, parcels[place], rooms[place] if rooms else None)
+                    taken[place] = self._take(
+                        link, parcels[place], buffers[place] if buffers else None
+                    )
         self.finish_moving()
         return taken
 
@@ -204,8 +206,8 @@ class Member:
     def start_sending(self, parts: Sequence[Part], index: int) -> None:
         self._start(self.node.transport.send_bulk, parts, index)
 
-    def start_receiving(self, rooms: Sequence[Part], index: int) -> None:
-        self._start(self.node.transport.receive_bulk, rooms, index)
+    def start_receiving(self, buffers: Sequence[Part], index: int) -> None:
+        self._start(self.node.transport.receive_bulk, buffers, index)
 
     def finish_moving(self) -> None:
         if self._is_moving:
@@ -228,7 +230,7 @@ class Member:
         self.node.mailbox.send(link.peer, self._channel << KIND_BITS | kind, content)
         link.sent += 1
 
-    def _take(self, link: Link, posted: Parcel, room: Part) -> Parcel | None:
+    def _take(self, link: Link, posted: Parcel, buffer: Part) -> Parcel | None:
         """Take the link's first message, and start the large parts of the swap on their way."""
         kind, content = link.arrivals.pop(0)
         link.taken += 1
@@ -240,7 +242,7 @@ class Member:
         head = cut(content, len(self._opening), len(content) - content[-1] - 1)
         taken: Parcel = head, ()
         if kind == LARGE:
-            taken = announced(head) if room is None else (b"", [room])
+            taken = announced(head) if buffer is None else (b"", [buffer])
             self.start_receiving(taken[1], link.index)
         if posted[1]:
             self.start_sending(posted[1], link.index)

@@ -6,7 +6,7 @@ from pypilot._format.parcels cimport (
     pack,
     pack_list,
     parts_within,
-    rooms_of,
+    buffers_of,
     size_of,
     unpack,
 )

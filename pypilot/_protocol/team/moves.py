@@ -16,12 +16,12 @@ from pypilot._format.out_arrays import fill
 from pypilot._format.parcels import (
     NOTHING,
     Parcel,
+    buffers_of,
     copied,
     lengths_of,
     pack,
     pack_list,
     parts_within,
-    rooms_of,
     size_of,
     unpack,
 )
@@ -150,7 +150,7 @@ def spread(member: Member, own: Parcel | None, root: int, out: Any = None) -> tu
         end = len(marked) - marked[-1] - 1
         head, place = cut(marked, 0, end), cut(marked, end, len(marked))
         within = None if out is None else parts_within(out, head, bool(lengths))
-        parts = rooms_of(lengths) if within is None else within
+        parts = buffers_of(lengths) if within is None else within
         parcel = (head, parts) if within is None else _IN_PLACE
     for part in parts:
         halving.broadcast(member, part, root)
@@ -225,7 +225,7 @@ def _start_moving(
     for item in items:
         giver, _, head, lengths = item
         within = None if targets is None else parts_within(targets[giver], head, bool(lengths))
-        parts = within if within is not None else rooms_of(lengths) if lengths else ()
+        parts = within if within is not None else buffers_of(lengths) if lengths else ()
         taken.append((head, parts) if within is None else _IN_PLACE)
         if lengths:
             member.start_receiving(parts, giver)

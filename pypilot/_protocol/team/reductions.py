@@ -9,7 +9,7 @@ from typing import Any
 from pypilot._base.errors import FormatError
 from pypilot._format.combiners import Combiner, Copying
 from pypilot._format.parcels import NOTHING, Parcel, is_plain_array
-from pypilot._format.rooms import reused_room
+from pypilot._format.reused import reused_buffer
 from pypilot._protocol.team import halving
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.moves import spread
@@ -60,8 +60,8 @@ def allreduce(
 def _allreduce_in_stages(member: Member, signature: Signature, nest: Any, out: Any) -> Any:
     sizes: list[int] = []
 
-    def stage(value: Any, combiner: Combiner, room: Any) -> Any:
-        result = allreduce(member, _LATER_STAGE if sizes else signature, value, combiner, room)
+    def stage(value: Any, combiner: Combiner, buffer: Any) -> Any:
+        result = allreduce(member, _LATER_STAGE if sizes else signature, value, combiner, buffer)
         sizes.append(member.given)
         return result
 
@@ -137,9 +137,9 @@ def _reduce_in_halves(
 
     flat = combiner.flat
     fills_out = flat is combiner and is_plain_array(out) and out.flags.c_contiguous
-    result = np.asarray(out).reshape(-1) if fills_out else _room(flat.count, flat.dtype)
+    result = np.asarray(out).reshape(-1) if fills_out else _buffer(flat.count, flat.dtype)
     is_widened = flat.working != flat.dtype
-    total = _room(len(own), own.dtype) if is_widened else result
+    total = _buffer(len(own), own.dtype) if is_widened else result
     if np.may_share_memory(own, total):
         own = total if own.ctypes.data == total.ctypes.data else own.copy()
 
@@ -176,5 +176,5 @@ def _reduce_in_halves(
     return out if fills_out else combiner.filled(out, combiner.shaped(result))
 
 
-def _room(count: int, dtype: Any) -> Any:
-    return reused_room(count * dtype.itemsize).view(dtype)
+def _buffer(count: int, dtype: Any) -> Any:
+    return reused_buffer(count * dtype.itemsize).view(dtype)

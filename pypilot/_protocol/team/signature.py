@@ -1,8 +1,8 @@
 """What the members of a team must agree on in a call, and the words for it when they do not."""
 
-import os
 import zlib
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from pypilot._base.mismatch import members_disagree
@@ -80,7 +80,8 @@ def _around(call: str, place: int) -> str:
 
 def disagreement(team: object, calls: Sequence[tuple[str, Said]]) -> str:
     are_in_step = len({said.number for _, said in calls}) == 1
-    sides, alike = [], len(os.path.commonprefix([said.call for _, said in calls]))
+    letters = zip(*(said.call for _, said in calls), strict=False)
+    sides, alike = [], len(list(takewhile(lambda column: len(set(column)) == 1, letters)))
     for name, said in calls:
         number = "" if are_in_step else f", as its call number {said.number}"
         sides.append((name, f"calls {_around(said.call, alike)}{number}, at {said.place}"))

@@ -13,7 +13,7 @@ from pypilot._trace.analyse.blocking import (
 )
 from pypilot._trace.analyse.tasks import Tasks, early_stop
 from pypilot._trace.format import Wait
-from pypilot._trace.read.model import Deadlock, Failure, Trace
+from pypilot._trace.read.model import Deadlock, RecordedFailure, Trace
 
 _MOST_CLAUSES = 3
 
@@ -36,7 +36,7 @@ class Ending:
     cycles: list[tuple[int, ...]] = field(default_factory=list)  # each waits for the next
     blocked: list[Blocked] = field(default_factory=list)
     busy: list[Busy] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)  # each process's first
+    failures: list[RecordedFailure] = field(default_factory=list)  # each process's first
     advice: str = ""  # for a deadlock
 
 
@@ -84,7 +84,7 @@ def _outcome(trace: Trace, tasks: Tasks | None) -> Ending:
 
 
 def _failed(trace: Trace) -> Ending:
-    firsts: dict[int, Failure] = {}
+    firsts: dict[int, RecordedFailure] = {}
     for failure in trace.failures:
         if not failure.interrupted:
             firsts.setdefault(failure.process, failure)

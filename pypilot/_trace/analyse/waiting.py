@@ -135,10 +135,10 @@ def _ends_of_writes(trace: Trace, messages: Messages) -> Integers:
 def _full_queues(trace: Trace, messages: Messages) -> Iterator[Pairs]:
     """Pair each send to a queue with the read that made room for it."""
     for route, bundle in enumerate(trace.graph.bundles, len(trace.graph.channels)):
-        if room := bundle.capacity:
+        if capacity := bundle.capacity:
             yield (
-                messages.write[messages.on(route)][room:],
-                messages.read[messages.on(route)][:-room],
+                messages.write[messages.on(route)][capacity:],
+                messages.read[messages.on(route)][:-capacity],
             )
 
 

@@ -49,9 +49,9 @@ from pypilot._trace.read.model import (
     Calls,
     Deadlock,
     Details,
-    Failure,
     Flags,
     Lane,
+    RecordedFailure,
     Remark,
     Trace,
     joined,
@@ -86,7 +86,7 @@ class _Rank:
     untracked: set[int] = field(default_factory=set)
     tags: dict[int, str] = field(default_factory=dict)
     notes: list[Remark] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[RecordedFailure] = field(default_factory=list)
     deadlock: Deadlock | None = None
     promised: int = 0  # how many records the rank says that it wrote
     problem: str = ""
@@ -318,7 +318,9 @@ def _read_entry(rank: _Rank, entry: json_fields.Fields, manifest: Manifest, numb
             rank.notes.append(Remark(*remark))
         else:
             interrupted = bool(entry["interrupted"])
-            rank.failures.append(Failure(*remark, json_fields.text(entry["cause"]), interrupted))
+            rank.failures.append(
+                RecordedFailure(*remark, json_fields.text(entry["cause"]), interrupted)
+            )
             lane.state = "ended" if interrupted else "failed"
     lane.end = max(lane.end, moment)
 

@@ -57,7 +57,7 @@ class Remark:
 
 
 @dataclass
-class Failure(Remark):
+class RecordedFailure(Remark):
     cause: str
     interrupted: bool
 
@@ -120,7 +120,7 @@ class Trace:
     tags: dict[int, str]  # the text of each that is not its own code
     untracked: set[int]  # the teams whose messages cannot be paired
     notes: list[Remark] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[RecordedFailure] = field(default_factory=list)
     deadlock: Deadlock | None = None
     warnings: list[str] = field(default_factory=list)
     # The traces that are kept beside it, the latest first, each with the boundary after it.

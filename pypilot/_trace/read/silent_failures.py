@@ -4,7 +4,7 @@ import signal
 from collections.abc import Sequence
 
 from pypilot._trace.format import Outcome, Place
-from pypilot._trace.read.model import Failure, Trace
+from pypilot._trace.read.model import RecordedFailure, Trace
 
 _SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
 
@@ -37,4 +37,4 @@ def _add(trace: Trace, process: int, cause: str) -> None:
     lane = trace.lanes[process]
     lane.state = "failed"
     text = f"{trace.graph.processes[process]} {cause}.\nThe job's error output may say more."
-    trace.failures.append(Failure(process, lane.end, text, Place(), cause, False))
+    trace.failures.append(RecordedFailure(process, lane.end, text, Place(), cause, False))

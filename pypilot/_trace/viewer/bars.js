@@ -22,7 +22,7 @@ function drawLane(frame, process) {
   const [first, stop] = rowsBetween(trace.calls, process, state.from, state.to);
 
   if (!state.hidden.has("computing") && lane.state) {
-    context.fillStyle = state.filter.calls ? THEME.desk : THEME.computing;
+    context.fillStyle = state.filter.calls ? THEME.backdrop : THEME.computing;
     fillSpan(frame, lane.start, lane.end, top, frame.barHeight);
   }
   const crowded = drawBars(frame, trace.calls, process, state.filter.calls);

@@ -152,7 +152,7 @@ class Diagram {
       ? { rx: 13, fill: THEME.paper, stroke: this.colourOf(bundle), "stroke-width": 1.5 }
       : {
           rx: 4,
-          fill: THEME[culprit ? "alarm-tint" : "desk"],
+          fill: THEME[culprit ? "alarm-tint" : "backdrop"],
           stroke: culprit ? ink : THEME.soft,
           "stroke-width": culprit ? 2 : 1,
         };

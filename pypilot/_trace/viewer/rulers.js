@@ -75,7 +75,7 @@ class Overview {
     const { from, to } = state.limits;
     const scale = width / (to - from);
     if (this.busy.length !== width) this.busy = this.measure({ from, scale, width });
-    context.fillStyle = THEME.desk;
+    context.fillStyle = THEME.backdrop;
     context.fillRect(0, 0, width, height);
     context.fillStyle = faded("soft", 0.5);
     this.busy.forEach((part, x) => context.fillRect(x, height, 1, -part * (height - 3)));

@@ -10,7 +10,7 @@ function drawTaskLane(frame, process) {
   const lane = trace.lanes[process];
   const top = frame.top(process);
   const handsOut = pauses.bounds[process + 1] > pauses.bounds[process];
-  context.fillStyle = handsOut ? THEME.edge : THEME.desk;
+  context.fillStyle = handsOut ? THEME.edge : THEME.backdrop;
   fillSpan(frame, lane.start, lane.end, top, frame.barHeight);
   drawBars(frame, pauses, process, null);
   for (const row of wideBars(frame, pauses, process)) {

@@ -10,7 +10,7 @@ function useTheme(dark) {
   document.documentElement.classList.toggle("dark", dark);
   const style = getComputedStyle(document.documentElement);
   const names = `computing reading writing selecting meeting done retried failed reused unfinished
-    dimmed alarm alarm-tint note ink soft rule paper desk accent edge sans`;
+    dimmed alarm alarm-tint note ink soft rule paper backdrop accent edge sans`;
   for (const name of names.split(/\s+/)) THEME[name] = style.getPropertyValue(`--${name}`).trim();
   THEME.isDark = dark;
   byId("theme").textContent = dark ? "Light" : "Dark";

@@ -24,7 +24,7 @@ class Hub:
         self._judge = Judge(size, self._send)
         self._links: dict[int, socket.socket] = {}
         self._newcomers: queue.SimpleQueue[tuple[int, socket.socket]] = queue.SimpleQueue()
-        self._bell, self._rope = socket.socketpair()
+        self._wakeups, self._waker = socket.socketpair()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
@@ -45,10 +45,10 @@ class Hub:
         self.ranks.add(rank)
         self._newcomers.put((rank, link))
         with contextlib.suppress(OSError):
-            self._rope.send(b"!")
+            self._waker.send(b"!")
 
     def close(self) -> None:
-        self._rope.close()
+        self._waker.close()
 
     def _send(self, rank: int, order: Order) -> None:
         with contextlib.suppress(OSError):
@@ -58,15 +58,15 @@ class Hub:
         # However this ends, the ranks are hung up on, and go on unwatched.
         with contextlib.ExitStack() as undo:
             selector = undo.enter_context(selectors.DefaultSelector())
-            selector.register(undo.enter_context(self._bell), selectors.EVENT_READ)
+            selector.register(undo.enter_context(self._wakeups), selectors.EVENT_READ)
             due = 0.0
-            # The bell is one of those that it listens to.
+            # The selector also holds the socket for wake-ups.
             while len(self._links) < self.size or len(selector.get_map()) > 1:
                 for key, _ in selector.select(max(0, due - time.monotonic())):
                     if key.data:
                         if not self._read(*key.data):
                             selector.unregister(key.fileobj)
-                    elif self._bell.recv(1):
+                    elif self._wakeups.recv(1):
                         rank, link = self._newcomers.get()
                         link.settimeout(5)
                         self._links[rank] = undo.enter_context(link)

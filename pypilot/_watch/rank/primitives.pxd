@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 @cython.final
 cdef class Log:
     cdef int64_t* _words
-    cdef Py_ssize_t _length, _room
+    cdef Py_ssize_t _length, _capacity
     cdef readonly int64_t total
 
     cdef int add(self, int64_t word, int64_t size) except -1

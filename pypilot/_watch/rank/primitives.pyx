@@ -32,11 +32,11 @@ cdef class Log:
 
     cdef int add(self, int64_t word, int64_t size) except -1:
         cdef void* grown
-        if self._length == self._room:
-            grown = PyMem_Realloc(self._words, (2 * self._room + 8) * sizeof(int64_t))
+        if self._length == self._capacity:
+            grown = PyMem_Realloc(self._words, (2 * self._capacity + 8) * sizeof(int64_t))
             if grown == NULL:
                 raise MemoryError
-            self._words, self._room = <int64_t*>grown, 2 * self._room + 8
+            self._words, self._capacity = <int64_t*>grown, 2 * self._capacity + 8
         self._words[self._length] = word
         self._words[self._length + 1] = size
         self._length += 2
@@ -48,9 +48,9 @@ cdef class Log:
 
     def take(self):
         taken = (<char*>self._words)[: self._length * sizeof(int64_t)]
-        if 8 * self._length < self._room:
+        if 8 * self._length < self._capacity:
             PyMem_Free(self._words)
-            self._words, self._room = NULL, 0
+            self._words, self._capacity = NULL, 0
         self._length = 0
         return taken
 

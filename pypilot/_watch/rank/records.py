@@ -52,8 +52,7 @@ class Communicator:
                     self._drop_idle_streams()
                 log = self.streams[key] = Log()
             self._last_keys[is_incoming], self._last_logs[is_incoming] = key, log
-        log = self._last_logs[is_incoming]
-        return log
+        return self._last_logs[is_incoming]  # type: ignore[no-any-return]
 
     def _drop_idle_streams(self) -> None:
         """A program may use a new tag for every message."""

@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 
 from mpi4py import MPI
 
-import pypilot
 from pypilot._api.context import Context
 from pypilot._api.graph import Process, SubteamSpec
 from pypilot._api.observer import Call, Observer
@@ -122,8 +121,10 @@ def _is_a_pypilot_program() -> bool:
     while frame := frame.f_back:  # type: ignore[assignment]
         if frame.f_globals.get("__name__") == "__main__":
             names.update(name.partition(".")[0] for name in frame.f_code.co_names)
-    has_used = any(name in vars(pypilot) for name in pypilot.__all__)
-    return marks.job is not None or has_used or pypilot.__name__ in names
+    # The package loads each public name at its first use.
+    package = vars(sys.modules["pypilot"])
+    has_used = not package.keys().isdisjoint(package["__all__"])
+    return marks.job is not None or has_used or "pypilot" in names
 
 
 def _start_observers(options: Options) -> list[Observer]:

@@ -92,7 +92,12 @@ def exchanging(tracker: Tracker, method: Method) -> Wrapper:
         arguments = (self, buf, dest, sendtag, buf, source, recvtag, status)
         return tracker.exchange(method, arguments, True)
 
-    return {"Sendrecv": upper, "sendrecv": lower, "Sendrecv_replace": replacing}[method.name]
+    forms: dict[str, Wrapper] = {
+        "Sendrecv": upper,
+        "sendrecv": lower,
+        "Sendrecv_replace": replacing,
+    }
+    return forms[method.name]
 
 
 def on_buffers(tracker: Tracker, method: Method) -> Wrapper:
@@ -163,7 +168,8 @@ def finishing(waits: Requests, method: Method) -> Wrapper:
     def several(cls: type, requests: Any, statuses: Any = None) -> Any:
         return waits.finish(method, requests, statuses)
 
-    return {"": one, "any": any_one, "some": several, "all": several}[method.name[4:]]
+    forms: dict[str, Wrapper] = {"": one, "any": any_one, "some": several, "all": several}
+    return forms[method.name[4:]]
 
 
 def wrapper_for(tracker: Tracker, waits: Requests, method: Method) -> Wrapper:

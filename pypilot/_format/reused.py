@@ -7,7 +7,7 @@ than the transfer that fills it.
 import sys
 from typing import Any, ClassVar
 
-from pypilot._format.layout import Part, room_of
+from pypilot._format.layout import Part, new_buffer
 
 _SMALLEST = 256 * 1024
 _HUGE_PAGE = 2 * 1024 * 1024
@@ -33,10 +33,10 @@ class _Lease:
                 self.idle.pop(key, None)
 
 
-def reused_room(length: int) -> Part:
+def reused_buffer(length: int) -> Part:
     """Return that many bytes, which hold anything."""
     if not _SMALLEST <= length <= MOST_KEPT or (numpy := sys.modules.get("numpy")) is None:
-        return room_of(length)
+        return new_buffer(length)
     # Lengths within an eighth of one another share blocks.
     step = 1 << length.bit_length() - 4
     capacity = -(-length // step) * step

@@ -27,7 +27,7 @@ SHADOW_LOG = (
 
 
 def other_kind(start: bytes, sibling: tuple[bytes, str]) -> str | None:
-    """Describe a file that starts so, if it is the other report's `sibling` or a known stranger."""
+    """Describe a file that starts so, if it is the other report's `sibling` or of a known kind."""
     kinds = (*_OTHER_KINDS.items(), sibling)
     top = start.lstrip()[: 1 << 14]
     return next((kind for pattern, kind in kinds if re.match(pattern, top)), None)

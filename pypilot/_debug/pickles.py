@@ -49,8 +49,8 @@ def _states(error: BaseException) -> list[tuple[object, object]]:
     return [(error.args, vars(error)), (tuple(map(str, error.args)), {})]
 
 
-def unpacked_failure(parcel: bytes) -> BaseException:
-    text, kind_of_failure, forms = pickle.loads(parcel)
+def unpacked_failure(pickled: bytes) -> BaseException:
+    text, kind_of_failure, forms = pickle.loads(pickled)
     for form in forms:
         with contextlib.suppress(Exception):
             error = pickle.loads(form)
