@@ -97,6 +97,8 @@ class Update(NamedTuple):
     is_last: bool = False
     # Its uncaught exception, or in its last update its call of `sys.exit` with a failing status.
     failure: Failure | None = None
+    # The number and size of a communicator at whose gate it has begun to wait.
+    gate: tuple[int, int] | None = None
 
 
 class Order(NamedTuple):
@@ -107,6 +109,8 @@ class Order(NamedTuple):
     is_ending: bool = False
     failures: Sequence[Failure] = ()
     stuck: Mapping[int, Snapshot] = {}
+    # The communicator whose gate opens.
+    opens: int | None = None
 
 
 _CLASSES = {

@@ -16,7 +16,7 @@ def test_programs_that_can_finish_do(seeds, tmp_path):
     programs = [steps for steps in map(program, seeds) if not stuck(steps)]
     assert len(seeds) / 3 < len(programs) < len(seeds)
     (script := tmp_path / "correct.py").write_text(source(programs))
-    outcome = run(script, deadline=200)
+    outcome = run(script, deadline=120)
     assert (outcome.status, outcome.stderr, outcome.stdout) == (0, "", "done\n" * RANKS)
 
 

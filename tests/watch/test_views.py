@@ -5,7 +5,6 @@ import json
 import pytest
 
 from pypilot._trace.analyse.findings import analyse, findings
-from pypilot._trace.render.page import render_page
 from tests import support
 from tests.watch.helpers import PROGRAMS, WAYS, run, start
 
@@ -23,7 +22,11 @@ def test_arrows_follow_what_mpi_matched(way, tmp_path):
     sizes = [size for _, size in sorted(zip(messages.read, messages.size, strict=True))]
     assert (sorted(sizes[:2]), sorted(sizes[2:])) == ([12, 22], [11, 21])
     assert trace.calls.size[messages.read].tolist() == messages.size.tolist()
-    assert trace.warnings == [] and "COMM_WORLD.Split()" in render_page(tmp_path / "pilot.trace")
+    assert trace.warnings == []
+    assert [team["name"] for team in findings(analysis)["teams"]][:2] == [
+        "COMM_WORLD",
+        "COMM_WORLD.Split()",
+    ]
 
 
 def test_a_trace_ends_with_the_deadlock(tmp_path):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pypilot._base.failure import Failure
 from pypilot._deadlock.analysis import Snapshot
+from pypilot._watch.hub.gates import Gates
 from pypilot._watch.hub.ledger import Ledger
 from pypilot._watch.hub.mismatches import mismatch_failure
 from pypilot._watch.hub.stuck import Standstill
@@ -32,6 +33,7 @@ class Judge:
     def __init__(self, size: int, order: Callable[[int, Order], None]) -> None:
         self._size, self._order = size, order
         self._ledger = Ledger()
+        self._gates = Gates(self._ledger, lambda rank, number: order(rank, Order(opens=number)))
         self._states: dict[int, Update] = {}
         self.finished: set[int] = set()
         # Those that still read orders, and those that have said their last or are lost.
@@ -50,6 +52,8 @@ class Judge:
         self._states[rank] = update._replace(places=(), declared=(), logs=())
         self._is_native |= update.has_native_code
         self._has_news = True
+        if update.gate:
+            self._gates.arrive(rank, *update.gate)
         if update.is_last:
             self._done.add(rank)
             if self._listening <= self._done and (failure := self._mismatch()[1]):
@@ -70,6 +74,7 @@ class Judge:
             self._states.pop(rank, None)
 
     def review(self, now: float) -> None:
+        self._gates.review(now, self._listening | self.finished)
         if self._has_ended or not (self._has_news or self._inquiries):
             return
         self._has_news = False

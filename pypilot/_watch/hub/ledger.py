@@ -51,7 +51,7 @@ class Account:
         self.member_of: dict[int, int] = {}
         self.users: set[int] = set()
         self.doubters: set[int] = set()
-        self.is_dropped = False
+        self.is_dropped = self.is_gate_open = False
         self.disagreement: Disagreement | None = None
         # For each receiver, its streams by sender and tag.
         self.streams: dict[int, dict[tuple[int, int], Stream]] = defaultdict(dict)

@@ -15,7 +15,7 @@ from mpi4py import MPI
 
 from pypilot._base.place import is_internal
 from pypilot._watch import entries
-from pypilot._watch.rank import requests
+from pypilot._watch.rank import gate, requests
 from pypilot._watch.rank.primitives import note_change
 from pypilot._watch.rank.records import Communicator, Method
 from pypilot._watch.rank.tracker import SHAPES, Tracker, handle_of
@@ -31,8 +31,8 @@ _LONGEST_NAME = 60
 
 
 class Methods:
-    def __init__(self, tracker: Tracker, is_unbuffered: bool) -> None:
-        self._tracker, self._is_unbuffered = tracker, is_unbuffered
+    def __init__(self, tracker: Tracker, own_gate: gate.Gate, is_unbuffered: bool) -> None:
+        self._tracker, self._gate, self._is_unbuffered = tracker, own_gate, is_unbuffered
         self._requests = requests.Requests(tracker)
         self._originals: list[tuple[Any, str, Any]] = []
         self._real = dict(vars(MPI.Comm))
@@ -102,7 +102,13 @@ class Methods:
             method.followed, method.role = self._real[_SYNCHRONOUS[name]], entries.SYNCHRONOUS_SEND
         elif self._is_unbuffered and name in ("Sendrecv", "sendrecv"):
             method.followed, method.role = self._exchanging_in_step(name), entries.SYNCHRONOUS_SEND
+        elif name in gate.CALLS:
+            method.gated = Method(name, functools.partial(self._after_gate, real), method.role)
         return wrapper_for(self._tracker, self._requests, method)
+
+    def _after_gate(self, real: Any, comm: Any, *arguments: Any) -> Any:
+        self._gate.wait(comm, self._tracker.communicators[handle_of(comm)])
+        return real(comm, *arguments)
 
     def _exchanging_in_step(self, name: str) -> Wrapper:
         calls = ("issend", "recv") if name.islower() else ("Issend", "Recv")

@@ -11,6 +11,7 @@ cdef class Method:
     cdef readonly str name
     cdef readonly object real
     cdef public object followed
+    cdef public Method gated
     cdef public int role
     cdef readonly int shape
     cdef readonly int64_t word
@@ -25,7 +26,7 @@ cdef class Communicator:
     cdef readonly object number, name, ranks
     cdef readonly int64_t member, size
     cdef public int doubt
-    cdef public bint is_freed
+    cdef public bint is_freed, has_passed_gate
     cdef readonly Log collectives
     cdef readonly dict streams, receives
     cdef Py_ssize_t _most_streams

@@ -18,6 +18,8 @@ class Method:
         self.name, self.real, self.role = name, real, role
         # What is called if the call is followed. Under -pisvc=d, a send is made synchronous.
         self.followed = real
+        # What stands in for it, if it is a communicator's first reduction of objects.
+        self.gated: Method | None = None
         # How its arguments or its requests are to be read. The module that wraps it says.
         self.shape = shape
         self.word = entries.CALLS.index(name) << entries.CALL_SHIFT if name in entries.CALLS else 0
@@ -33,7 +35,7 @@ class Communicator:
         self.number, self.name, self.ranks, self.member = number, name, ranks, member
         self.size = len(ranks)
         self.doubt = entries.SURE
-        self.is_freed = False
+        self.is_freed = self.has_passed_gate = False
         self.collectives = Log()
         self.streams: dict[int, Log] = {}
         self._most_streams = _FEWEST_STREAMS

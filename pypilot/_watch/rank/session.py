@@ -33,6 +33,7 @@ from pypilot._watch.environment import ROLE, START
 from pypilot._watch.messages import Order, encoded, take_messages
 from pypilot._watch.rank import unseen
 from pypilot._watch.rank.exits import Exits
+from pypilot._watch.rank.gate import Gate
 from pypilot._watch.rank.methods import Methods
 from pypilot._watch.rank.primitives import close_after_python
 from pypilot._watch.rank.tracker import Tracker
@@ -84,7 +85,8 @@ class Session:
         self._link, self._tracker, self._options = link, tracker, options
         self._rank, self._size = MPI.COMM_WORLD.Get_rank(), MPI.COMM_WORLD.Get_size()
         self._name = f"rank {self._rank}"
-        self._methods = Methods(tracker, options.unbuffered)
+        self._gate = Gate(self._announce_gate, lambda: self._is_over)
+        self._methods = Methods(tracker, self._gate, options.unbuffered)
         self._updates = Updates(tracker, self._methods.new_communicators)
         self._sending = threading.RLock()
         self._said: object = None
@@ -133,6 +135,8 @@ class Session:
             rescue_output()
             if order.failures or order.stuck:
                 self._end(order)
+        elif order.opens is not None:
+            self._gate.open(order.opens)
         elif order.may_leave:
             self._may_leave.set()
         else:
@@ -154,6 +158,12 @@ class Session:
             if any(update[:5]) or facts or update[5:8] != self._said:
                 self._said = update[5:8]
                 self._link.sendall(encoded(update))
+
+    def _announce_gate(self, communicator: int, size: int) -> bool:
+        with contextlib.suppress(OSError):
+            self._send(gate=(communicator, size))
+            return True
+        return False
 
     def _job_state(self, is_blocked: bool) -> Any:
         if (job := marks.job) is None or self._is_over:

@@ -133,7 +133,7 @@ def _start_observers(options: Options) -> list[Observer]:
 
     transport = MpiTransport(duplicate(MPI.COMM_WORLD), is_lasting=False)
     context = Context(transport, break_off)
-    context.options = options
+    context.set_options(options)
     context.graph.processes[:] = [Process(rank, f"rank {rank}") for rank in range(transport.size)]
     start_recording(context)
     transport.close()

@@ -172,6 +172,8 @@ class Tracker:
                 word |= operator << _OPERATOR_SHIFT
             known.collectives.add(word, call.size)
             call.role, call.number = _COLLECTIVE, known.collectives.total
+            if method.gated is not None and not known.has_passed_gate:
+                known.has_passed_gate, method = True, method.gated
         return self._call(method, arguments, call)
 
     def _read_buffers(self, call: Operation, sent: Any, got: Any) -> None:

@@ -102,6 +102,25 @@ def one_sided(comm):
     window.Free()
 
 
+def first_reduction(comm):
+    """Rank 1 comes to it only once a send that rank 0 has left under way is done."""
+    values, request = np.ones(1 << 20), MPI.REQUEST_NULL
+    if rank == 0:
+        request = comm.Isend([values, 1, every_other := strided(len(values) // 2)], 1)
+        every_other.Free()
+    elif rank == 1:
+        comm.Recv(values, 0)
+    assert comm.allreduce(1) == 3
+    request.Wait()
+    # Only one member loses track of this one.
+    other = comm.Dup()
+    assert (rank or other.handle) and other.scan(1) == rank + 1
+
+
+def strided(count):
+    return MPI.DOUBLE.Create_vector(count, 1, 2).Commit()
+
+
 def types_that_match(comm):
     pair = MPI.DOUBLE.Create_contiguous(2).Commit()
     for out, into in [
@@ -112,7 +131,7 @@ def types_that_match(comm):
         ([np.ones(2, "q"), MPI.LONG_LONG], [np.empty(4, "i"), MPI.INT64_T]),
         (np.ones(0, "i"), np.empty(2)),
         ([np.ones(2, "i"), 0], np.empty(2)),
-        (None, np.empty(2)),
+        ([None, 0, MPI.INT], np.empty(2)),
     ]:
         comm.Sendrecv(out, after, recvbuf=into, source=before)
     comm.Bcast([np.ones(4), 2, pair] if rank else np.ones(4))

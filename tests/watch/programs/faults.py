@@ -362,6 +362,12 @@ def no_such_rank(wrong):
     world.sendrecv(1, rank + 1 if wrong else after, source=before)  # !
 
 
+@fault(24, "reduce(root=0)", "but rank 1 has finished")
+def one_skips_the_first_reduction(wrong):
+    if rank != 1 or not wrong:
+        world.reduce(1)  # !
+
+
 @fault(7, "rank 1 called sys.exit(7)", "but rank 1 has finished")
 def one_exits(wrong):
     if rank == 1 and wrong:

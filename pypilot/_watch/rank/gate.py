@@ -1,0 +1,41 @@
+"""Holds a rank before a communicator's first reduction of objects, until all members have come.
+
+That call duplicates the communicator while it holds the GIL, so a rank that was stuck in it could
+not say so. No member leaves the duplication before all have entered it, so this adds no waiting.
+"""
+
+import itertools
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import mpi4py
+from mpi4py import MPI
+
+from pypilot._watch.rank.records import Communicator
+
+CALLS = ("reduce", "allreduce", "scan", "exscan") if mpi4py.rc.fast_reduce else ()
+_PAUSE = 0.0002
+_TAGS = 32768
+# This is taken before it is wrapped.
+_probe = MPI.Comm.Iprobe
+
+
+class Gate:
+    def __init__(self, announce: Callable[[int, int], bool], is_over: Callable[[], bool]) -> None:
+        """`announce` tells the hub a communicator's number and size, and says whether it could."""
+        self._announce, self._is_over = announce, is_over
+        self._opened: SimpleQueue[int] = SimpleQueue()
+        self.open = self._opened.put
+
+    def wait(self, comm: Any, known: Communicator) -> None:
+        if known.size == 1 or not self._announce(known.number, known.size):
+            return
+        for count in itertools.count():
+            try:
+                if self._is_over() or self._opened.get(timeout=_PAUSE) == known.number:
+                    return
+            except Empty:
+                # A member may first need a message that this rank has begun to send. A probe takes
+                # nothing. It moves messages on only if it finds none, so the tag varies.
+                _probe(comm, MPI.ANY_SOURCE, count % _TAGS)
