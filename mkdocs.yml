@@ -39,6 +39,7 @@ nav:
       - how-to/sweep.md
       - how-to/testing.md
       - how-to/slurm.md
+      - how-to/watch.md
       - how-to/status.md
       - how-to/notebooks.md
   - Reference:
@@ -55,6 +56,7 @@ nav:
       - clusters.md
       - classic.md
       - docstrings.md
+      - not-tested.md
       - glossary.md
   - Reference for the programs:
       - bang.md
@@ -67,8 +69,17 @@ nav:
   - How it works:
       - internals/architecture.md
       - performance.md
+      - internals/launching.md
+      - internals/farm-details.md
       - internals/trace-format.md
       - internals/recording-format.md
+      - internals/stored-formats.md
+      - internals/output-formats.md
+      - internals/reading-files.md
+      - internals/bang-method.md
+      - internals/condor-method.md
+      - internals/steward-method.md
+      - internals/measuring-method.md
       - internals/estimator.md
       - changelog.md
       - contributing.md
