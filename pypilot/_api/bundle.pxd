@@ -9,7 +9,7 @@ cdef class Bundle:
     cdef readonly tuple _channels
     cdef readonly bint _is_hub
     cdef list _own
-    cdef Codecs _codecs
+    cdef readonly Codecs _codecs
 
     cpdef Call _observed(self, name, fmt, tuple arguments)
     cpdef _require_hub(self, call)

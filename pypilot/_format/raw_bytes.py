@@ -68,9 +68,14 @@ def with_items(opening: bytes, array: Any, most: int) -> bytes | None:
 
 def fill_items(array: Any, content: bytes, start: int) -> None:
     """Fill a contiguous array from the rest of the content."""
-    copy_bytes(array.ravel().view("u1"), content[start:])
+    copy_bytes(array.ravel(), content[start:])
 
 
 def copy_bytes(target: Any, source: Any) -> None:
-    """Both are flat, and of one length."""
-    memoryview(target)[:] = source
+    """Both are contiguous, and have as many bytes."""
+    _flat(target)[:] = _flat(source)
+
+
+def _flat(buffer: Any) -> memoryview:
+    # NumPy shows no buffer of some dtypes, and a memoryview casts none that is empty.
+    return memoryview(buffer.reshape(-1).view("u1") if hasattr(buffer, "dtype") else buffer)

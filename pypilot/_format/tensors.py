@@ -31,7 +31,8 @@ def is_tensor(value: Any) -> bool:
     if found is None:
         if len(_has_dlpack) >= _MOST_KINDS:
             _has_dlpack.clear()
-        is_numpys = isinstance(value, getattr(_modules.get("numpy"), "ndarray", ()))
+        np = _modules.get("numpy")
+        is_numpys = np is not None and isinstance(value, (np.ndarray, np.generic))
         found = _has_dlpack[kind] = hasattr(kind, "__dlpack__") and not is_numpys
     if not found or version.is_first:
         return False

@@ -7,12 +7,13 @@ import atexit
 import builtins
 import opcode
 import os
+import signal
 import sys
 import threading
 import time
 from collections.abc import Callable
 from types import FrameType, TracebackType
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from pypilot._api.context import Phase
 from pypilot._base import stderr
@@ -63,6 +64,7 @@ class ExitHooks:
         self._noted_exit: _Exit | None = None
         self._outermost: FrameType | None = None
         self._text_is_withheld = False
+        self._masks: dict[int, set[Any]] = {}
 
     def install(self) -> None:
         self.forget_exit()
@@ -78,7 +80,11 @@ class ExitHooks:
         self._plain_excepthook, sys.excepthook = sys.excepthook, self._on_uncaught
         atexit.register(self._at_exit)
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._in_forked_child)
+            os.register_at_fork(
+                before=self._hold_sigterm,
+                after_in_parent=self._release_sigterm,
+                after_in_child=self._in_forked_child,
+            )
 
     def forget_exit(self) -> None:
         """The program has gone on, so it caught any exit that was noted."""
@@ -88,6 +94,14 @@ class ExitHooks:
         """A program that pypilot itself has started has come to its end."""
         self._noted_exit = _ITS_END
 
+    def _hold_sigterm(self) -> None:
+        """A child that was ended at once would otherwise print its stack, as a rank does."""
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        self._masks[threading.get_ident()] = mask
+
+    def _release_sigterm(self) -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._masks.pop(threading.get_ident()))
+
     def _in_forked_child(self) -> None:
         """A child is no rank, and its signals are not its parent's."""
         usage.release(prints=False)
@@ -96,6 +110,7 @@ class ExitHooks:
             if self.job.context.is_running:
                 self.job.context.note_fork()
         self.job = None
+        self._release_sigterm()
 
     def _on_uncaught(
         self, kind: type[BaseException], error: BaseException, trace: TracebackType | None

@@ -308,10 +308,11 @@ class _Survey(Canonical):
         if home := functions.random_module_of(value) if callable(value) else None:
             return home, value.__name__
         with contextlib.suppress(Exception):
-            if hasattr(kind, "__dlpack__") and not isinstance(value, sys.modules["numpy"].ndarray):
+            np = sys.modules["numpy"]
+            if hasattr(kind, "__dlpack__") and not isinstance(value, np.ndarray | np.generic):
                 # The pickle of a tensor holds its address.
                 plain = value.detach() if hasattr(value, "detach") else value
-                return kind, sys.modules["numpy"].from_dlpack(plain)
+                return kind, np.from_dlpack(plain)
         try:
             reduced = canonical.reduced(value)
             if isinstance(reduced, str):

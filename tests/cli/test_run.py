@@ -207,7 +207,6 @@ def test_a_batch_job_gives_the_number_of_cores(monkeypatch, tmp_path):
 def test_the_module_is_the_command():
     outcome = support.run([sys.executable, "-m", "pypilot", "--help"])
     listed = [line.split()[0] for line in outcome.stdout.partition("Commands:\n")[2].splitlines()]
-    assert (
-        " ".join(listed)
-        == "check doctor export replay results run scale simulate status submit summary view"
+    assert " ".join(listed) == (
+        "check doctor export replay results run scale simulate status stop submit summary view"
     )

@@ -1,6 +1,7 @@
 """The compiled modules do what their plain Python forms do."""
 
 import importlib.machinery
+import os
 import random
 import shutil
 import subprocess
@@ -26,6 +27,8 @@ PROGRAMS = Path(__file__).parent / "programs"
 def compiled_codec():
     path = FORMAT / f"codec{importlib.machinery.EXTENSION_SUFFIXES[0]}"
     support.need(path.exists(), "nothing is compiled")
+    if os.environ.get("PYPILOT_PLAIN"):
+        pytest.skip("a compiled module cannot be loaded beside the plain ones that it calls")
     return path
 
 

@@ -13,7 +13,7 @@ def test_values_whose_bytes_have_changed(last_release, head, tmp_path):
 
 
 def test_every_call_of_a_team(last_release, head, tmp_path):
-    program = last_release.root / "tests/simulation/programs/team_calls.py"
+    program = head.root / "tests/simulation/programs/team_calls.py"
     last_release.python(program, "-pisvc=r", ranks=3, cwd=tmp_path)
     for rank in "012":
         outcome = head.command("pypilot", "replay", "pilot.trace", "--process", rank, cwd=tmp_path)

@@ -9,6 +9,7 @@ import tracemalloc
 
 import pypilot as pi
 from pypilot._runtime import exit_hooks
+from pypilot._transport import link
 from tests.traffic import results_of_all, sent_so_far
 
 ITEMS = 2**16
@@ -67,6 +68,8 @@ def _large_calls(team):
 
 def _growing_calls(team):
     """Return what is sent, and the bytes of memory at the peak and at the end of each call."""
+    # The simulation's own buffer for reading would hide what the calls take.
+    link._READ_BYTES = 256
     me, kept, costs = team.index, [], {}
     calls = {
         "split": lambda: team.split(me % 4),

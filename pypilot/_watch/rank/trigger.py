@@ -12,14 +12,13 @@ from pypilot._watch.environment import START
 
 # A program cannot talk, or keep a method for later, without one of these.
 _WAYS_IN = ("COMM_WORLD", "Comm", "Intracomm", "Cartcomm", "Request", "Message")
+_IMPORTING = ("importlib", "_frozen_importlib")
 
 
 def on_import(mpi: Any, invitation: str, at_exit: list[Callable[[], None]]) -> None:
-    importer: FrameType | None = sys._getframe()
-    while importer and not importer.f_code.co_filename.startswith("<frozen"):
-        importer = importer.f_back
-    while importer and importer.f_code.co_filename.startswith("<frozen"):
-        importer = importer.f_back
+    frame = sys._getframe()
+    while frame.f_back and not frame.f_code.co_filename.startswith("<frozen"):
+        frame = frame.f_back
     has_begun = False
 
     def begin() -> None:
@@ -34,7 +33,7 @@ def on_import(mpi: Any, invitation: str, at_exit: list[Callable[[], None]]) -> N
 
     # To start a hub, the ranks must all begin together.
     may_wait = not invitation.startswith(START)
-    if may_wait and importer and is_internal(importer.f_code.co_filename):
+    if may_wait and is_internal(_caller_of_imports(frame)):
         _begin_on_use(mpi, begin)
     elif mpi.Is_initialized():
         begin()
@@ -47,7 +46,8 @@ def _begin_on_use(mpi: Any, begin: Callable[[], None]) -> None:
 
     def way_in(name: str) -> property:
         def get(_: ModuleType) -> object:
-            if not is_internal(sys._getframe(1).f_code.co_filename):
+            # While one of pypilot's compiled modules loads, the innermost frames are importlib's.
+            if not is_internal(_caller_of_imports(sys._getframe(1))):
                 begin()
             return vars(mpi)[name]
 
@@ -56,6 +56,12 @@ def _begin_on_use(mpi: Any, begin: Callable[[], None]) -> None:
     ways = {name: way_in(name) for name in _WAYS_IN}
     mpi.__class__ = type("module", (ModuleType,), {"__module__": __name__, **ways})
     lending.listeners.append(lambda *_: begin())
+
+
+def _caller_of_imports(frame: FrameType) -> str:
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_IMPORTING):
+        frame = frame.f_back
+    return frame.f_code.co_filename
 
 
 def _then(function: Callable[..., Any], after: Callable[[], None]) -> Callable[..., Any]:
