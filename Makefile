@@ -8,6 +8,8 @@ JOBS ?= $(shell expr $$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) + 1)
 # A marker expression that narrows the tests, such as ONLY=uses_mpi.
 ONLY ?=
 PYTEST = $(BIN)/python -m pytest -n $(JOBS) --dist worksteal
+# pytest's status is 5 if it has no test to run.
+NONE_IS_FINE = || [ $$? = 5 ]
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_FLAGS)
 PRINT_BUILD_REQUIREMENTS = import sys, tomllib; \
 	print(*tomllib.load(sys.stdin.buffer)["build-system"]["requires"], sep="\n")
@@ -26,7 +28,8 @@ test: $(VENV)/.has-test $(VENV)/.compiled
 
 # PyTorch is large, so only one environment gets it.
 test-long: $(VENV)/.has-test $(if $(filter mpich,$(MPI)),$(VENV)/.has-test-torch) $(VENV)/.compiled
-	$(PYTEST) -m "long$(if $(ONLY), and ($(ONLY)))" $(TESTS)
+	$(PYTEST) -m "long and not timed$(if $(ONLY), and ($(ONLY)))" $(TESTS) $(NONE_IS_FINE)
+	$(BIN)/python -m pytest -m "timed$(if $(ONLY), and ($(ONLY)))" $(TESTS) $(NONE_IS_FINE)
 
 # mypy knows a package by its folder, so it reaches apps/ through a link with the installed name.
 lint: $(VENV)/.has-lint

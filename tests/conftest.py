@@ -28,6 +28,9 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     for item in filter(uses_mpi, items):
         item.add_marker("uses_mpi")
+    for item in items:
+        if item.get_closest_marker("timed") or {"browser", "firefox"} & set(item.fixturenames):
+            item.add_marker("long")
 
 
 @pytest.hookimpl(tryfirst=True)

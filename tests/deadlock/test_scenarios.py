@@ -119,42 +119,53 @@ SCENARIOS = {
 }  # fmt: skip
 
 
-def cases():
-    for name, scenario in SCENARIOS.items():
-        marks = pytest.mark.long if scenario.begins_after or len(scenario.bodies) > 3 else []
-        yield pytest.param(
-            name, ["-pisvc=d"], marks=marks if scenario.needs_d else pytest.mark.long
-        )
-        if not scenario.needs_d:
-            yield pytest.param(name, [], marks=marks)
-
-
-@pytest.mark.parametrize(("name", "options"), list(cases()), ids=str)
-def test_deadlock_is_reported(launch, name, options):
+def reported(launch, name, options):
+    """Check the report on real ranks, and return it with the seconds that it took."""
     scenario = SCENARIOS[name]
     source, places = program(scenario.bodies, scenario.bundles)
     outcome = launch(source, *options, ranks=len(places), deadline=30)
-    report = outcome.stderr
+    seconds, report = time.time() - float(outcome.stdout) - scenario.begins_after, outcome.stderr
     assert outcome.status == 24, report
     assert report.startswith("pypilot: deadlock") and report.count("pypilot:") == 1
     assert scenario.words in report and "Likely fix" in report
     for process in scenario.stuck.split():
         [line] = [line for line in report.splitlines() if line.startswith(f"  {process} in ")]
         assert line.endswith(f"at {places[process]}")
-    assert time.time() - float(outcome.stdout) - scenario.begins_after < 2
+    return report, seconds
 
-    if bool(options) == scenario.needs_d:
-        # A MAIN that computes for ever holds up the others until its turn is cut short.
-        hogs = name == "large_writes_while_main_computes"
-        settings = ["--longest-turn", 1] if hogs else []
-        again = launch(source, *options, ranks=len(places), simulated=settings, deadline=30)
-        ours = (
-            again.stderr.partition("\n")[2].replace("--longest-turn 1.0 ", "")
-            if hogs
-            else again.stderr
-        )
-        # Open MPI's launcher may add words of its own after the report.
-        assert again.status == 24 and ours.endswith("replay`.\n") and report.startswith(ours), ours
+
+@pytest.mark.timed
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [(name, ["-pisvc=d"]) for name in SCENARIOS]
+    + [(name, []) for name, scenario in SCENARIOS.items() if not scenario.needs_d],
+    ids=str,
+)
+def test_deadlock_is_reported_within_two_seconds(launch, name, options):
+    assert reported(launch, name, options)[1] < 2
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.long if s.begins_after or len(s.bodies) > 3 else [])
+        for name, s in SCENARIOS.items()
+    ],
+)
+def test_deadlock_is_reported_alike_on_ranks_and_in_simulation(launch, name):
+    scenario = SCENARIOS[name]
+    options = ["-pisvc=d"] * scenario.needs_d
+    report, _ = reported(launch, name, options)
+    source, places = program(scenario.bodies, scenario.bundles)
+    # A MAIN that computes for ever holds up the others until its turn is cut short.
+    hogs = name == "large_writes_while_main_computes"
+    settings = ["--longest-turn", 1] if hogs else []
+    again = launch(source, *options, ranks=len(places), simulated=settings, deadline=30)
+    ours = again.stderr
+    if hogs:
+        ours = ours.partition("\n")[2].replace("--longest-turn 1.0 ", "")
+    # Open MPI's launcher may add words of its own after the report.
+    assert again.status == 24 and ours.endswith("replay`.\n") and report.startswith(ours), ours
 
 
 @pytest.mark.parametrize("name", [name for name, s in SCENARIOS.items() if s.needs_d])

@@ -22,33 +22,41 @@ FAULTS = {
 }
 
 
-def cases():
-    for kind in FAULTS:
-        for phase in ("configuration", "running", "between jobs"):
-            for culprit in "01":
-                is_quick = culprit == "1" and (phase == "running" or kind in ("exception", "exit"))
-                yield pytest.param(kind, phase, culprit, marks=[] if is_quick else pytest.mark.long)
+PHASES = ("configuration", "running", "between jobs")
 
 
-@pytest.mark.parametrize(("kind", "phase", "culprit"), list(cases()))
-def test_one_fault_ends_the_job(launch_either, tmp_path, kind, phase, culprit):
-    outcome = launch_either(PROGRAM, kind, phase, culprit, tmp_path, ranks=3, deadline=25)
-    seconds = time.time() - float((tmp_path / "time").read_text())
+def checked_ending(launch, folder, kind, phase, culprit):
+    """Check how the job ends, and return the seconds that it took."""
+    outcome = launch(PROGRAM, kind, phase, culprit, folder, ranks=3, deadline=25)
+    seconds = time.time() - float((folder / "time").read_text())
     status, words = FAULTS[kind]
     assert outcome.status == status if status else outcome.status != 0
     assert words in outcome.stderr
     assert f"process {['MAIN', 'worker'][int(culprit)]!r} (rank {culprit})" in outcome.stderr
     assert all(f"earlier output of {rank}\n" in outcome.stdout for rank in range(3))
-    assert seconds < 2
-    assert support.eventually(lambda: not support.processes_naming(tmp_path))
+    assert support.eventually(lambda: not support.processes_naming(folder))
+    return seconds
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("kind", FAULTS)
-def test_one_fault_ends_a_job_without_shared_memory(launch, tmp_path, monkeypatch, kind):
+def test_one_fault_ends_the_job(launch_either, tmp_path, kind):
+    checked_ending(launch_either, tmp_path, kind, "running", "1")
+
+
+@pytest.mark.timed
+@pytest.mark.parametrize("culprit", "01")
+@pytest.mark.parametrize("phase", PHASES)
+@pytest.mark.parametrize("kind", FAULTS)
+def test_it_ends_within_two_seconds(launch_either, tmp_path, kind, phase, culprit):
+    assert checked_ending(launch_either, tmp_path, kind, phase, culprit) < 2
+
+
+@pytest.mark.timed
+@pytest.mark.parametrize("kind", FAULTS)
+def test_it_ends_as_soon_without_shared_memory(launch, tmp_path, monkeypatch, kind):
     # Only in the running phase do messages travel.
     monkeypatch.setenv("PYPILOT_SHARED_MEMORY", "0")
-    test_one_fault_ends_the_job(launch, tmp_path, kind, "running", "1")
+    assert checked_ending(launch, tmp_path, kind, "running", "1") < 2
 
 
 @pytest.mark.parametrize("kind", ["exception", "exit", "abort", "crash", "SIGINT", "SIGTERM"])

@@ -41,7 +41,7 @@ def test_one_fault_of_each_kind(faults, way):
     side_by_side(lambda name: check(name, faults[name], way), names)
 
 
-@pytest.mark.long
+@pytest.mark.timed
 def test_every_fault_is_reported_within_two_seconds(faults):
     assert len(faults) >= 30
     times = side_by_side(lambda name: check(name, faults[name], "run"), faults)
