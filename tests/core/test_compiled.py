@@ -149,7 +149,7 @@ def test_the_compiled_codec_stays_in_its_memory(tmp_path):
         # Python's own allocator would hide an overrun inside its pools.
         "PYTHONMALLOC": "malloc",
         "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
-        "PYPILOT_PLAIN": "1",
+        "PYPILOT_PLAIN": "0",
     }
     command = [sys.executable, codec_cases.__file__, module, 3000]
     outcome = support.run(command, env=variables, deadline=300)

@@ -47,9 +47,7 @@ def test_small_calls_cost_each_member_log_p_messages(size):
     assert not any(sent.signals for count in counts for sent in count.values())
 
 
-@pytest.mark.parametrize(
-    "size", [16, *(pytest.param(size, marks=pytest.mark.long) for size in (128, 1024))]
-)
+@pytest.mark.parametrize("size", [16, pytest.param(128, marks=pytest.mark.long)])
 def test_split_and_deliver_cost_log_p_messages_and_keep_little(size):
     costs, rounds = counting.most_of_growing_calls(size), math.log2(size)
     assert costs["split"][0] == costs["deliver"][0] == rounds

@@ -114,14 +114,9 @@ def test_the_suite_of_mpi4py(tmp_path):
         ["tar", "xf", folder / f"{name}.tar.gz", f"{name}/test"], cwd=tmp_path, check=True
     )
     # These start other MPI jobs, which not every host allows.
-    left_out = [
-        "--exclude",
-        "test_spawn",
-        "--exclude",
-        "test_dynproc",
-        "--exclude",
-        "test_util_pool",
-    ]
+    left_out = ["-e", "test_(spawn|dynproc|util_pool)"]
+    # It fails unwatched too, with an MPI that was built without Fortran.
+    left_out += ["-x", "*testGetFortranInfo"]
     main = tmp_path / name / "test" / "main.py"
     outcome = run("python", main, "--quiet", *left_out, ranks=2, cwd=tmp_path, deadline=600)
     assert outcome.status == 0 and outcome.stderr.count("\nOK") == 2, outcome.stderr[-8000:]

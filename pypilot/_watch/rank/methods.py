@@ -15,16 +15,16 @@ from mpi4py import MPI
 
 from pypilot._base.place import is_internal
 from pypilot._watch import entries
-from pypilot._watch.rank import gate, requests
+from pypilot._watch.rank import gate, requests, unseen
 from pypilot._watch.rank.primitives import note_change
 from pypilot._watch.rank.records import Communicator, Method
 from pypilot._watch.rank.tracker import SHAPES, Tracker, handle_of
 from pypilot._watch.rank.wrappers import Wrapper, wrapper_for
 
-# The traffic of these cannot be counted, and the last two give the handle to native code.
+# The traffic of these cannot be counted.
 _UNCOUNTED = (
     *("Send_init", "Ssend_init", "Bsend_init", "Rsend_init", "Recv_init"),
-    *("Isendrecv", "Isendrecv_replace", "Revoke", "py2f", "toint"),
+    *("Isendrecv", "Isendrecv_replace", "Revoke"),
 )
 _SYNCHRONOUS = {"Send": "Ssend", "Isend": "Issend", "send": "ssend", "isend": "issend"}
 _LONGEST_NAME = 60
@@ -51,9 +51,11 @@ class Methods:
         for name in ("Free", "Disconnect"):
             self._wrap(MPI.Comm, name, self._before(self._tracker.forget))
         for name in ("_addressof", "_handleof"):
-            self._wrap(MPI, name, self._before(self._lose_track))
+            self._wrap(MPI, name, self._before(self._give_handle))
+        for name in ("py2f", "toint"):
+            self._wrap(MPI.Comm, name, self._before(self._give_handle))
         self._wrap(MPI.Intracomm, "Create_group", self._creating_group)
-        read_handle = self._before(self._lose_track)("handle", handle_of)
+        read_handle = self._before(self._give_handle)("handle", handle_of)
         self._put(MPI.Comm, "handle", property(read_handle, doc=self._real["handle"].__doc__))
         for name in ("Probe", "Iprobe", "probe", "iprobe"):
             self._wrap(MPI.Message, name, self._probing_apart)
@@ -174,13 +176,21 @@ class Methods:
     def _before(self, note: Callable[[Any], None]) -> Callable[[str, Any], Wrapper]:
         def make(_: str, real: Any) -> Wrapper:
             def call(*arguments: Any, **keywords: Any) -> Any:
-                if arguments and not _is_called_by_pypilot(note == self._lose_track):
+                if arguments and not _is_called_by_pypilot(
+                    note in (self._lose_track, self._give_handle)
+                ):
                     note(arguments[0])
                 return real(*arguments, **keywords)
 
             return call
 
         return make
+
+    def _give_handle(self, comm: Any) -> None:
+        """The hub allows for native code that can be seen. A trace needs every message."""
+        known = isinstance(comm, MPI.Comm) and self._tracker.communicators.get(handle_of(comm))
+        if known and not known.doubt and (self._tracker.tracer or not unseen.has_native_code()):
+            self._tracker.lose_track(comm)
 
     def _lose_track(self, comm: Any) -> None:
         if isinstance(comm, MPI.Comm):

@@ -15,6 +15,7 @@ from pypilot._base.place import is_internal
 # The threads that begin in these folders never run the program's code.
 _OWN_FOLDERS = tuple(layer.__path__[0] + os.sep for layer in (_base, _runtime, _trace, _watch))
 _PARTS_OF_MPI = ("libmpi", "libpmpi", "libopen-", "libmca_", "mca_", "libompi", "libopen_mpi")
+_was_native = False
 
 
 def has_active_threads(apart_from: int) -> bool:
@@ -38,7 +39,14 @@ def _is_passive(innermost: FrameType) -> bool:
 
 def has_native_code() -> bool:
     """Return whether anything but mpi4py has a way to MPI's functions."""
-    return "cffi" in sys.modules or _is_called_through_ctypes() or _is_linked_elsewhere()
+    global _was_native
+    _was_native = (
+        _was_native
+        or "cffi" in sys.modules
+        or _is_called_through_ctypes()
+        or _is_linked_elsewhere()
+    )
+    return _was_native
 
 
 def _is_called_through_ctypes() -> bool:
