@@ -3,6 +3,8 @@
 The pickles of one save go into one of two slots, and never into the one that the index names. Once
 all are on disk, member 0 replaces the index in one rename. So a kill at any moment leaves the old
 checkpoint or the new one, whole. Whatever fails on one member is raised on all.
+
+The index also says whose checkpoint it is, in terms that a restart or a retry does not change.
 """
 
 import contextlib
@@ -15,6 +17,7 @@ from typing import IO, Any
 
 import xxhash
 
+from pypilot._api.graph import Graph
 from pypilot._base.errors import FormatError, PilotError
 from pypilot._base.quoting import clipped, shown
 from pypilot._format import tensors
@@ -40,20 +43,20 @@ def checked_path(path: Any) -> str:
     return os.path.normpath(text) if ".." not in text else text
 
 
-def save(member: Member, signature: Signature, path: str, state: Any) -> None:
+def save(member: Member, signature: Signature, path: str, state: Any, graph: Graph) -> None:
     call = _Call(member, signature, path, "saved")
     with contextlib.ExitStack() as lock:
-        slot = call.from_first(lambda: _free_slot(path, lock))
+        slot = call.from_first(lambda: _free_slot(path, lock, _owner(member, graph)))
         digests = call.to_first(lambda: _write(path, member.index, slot, state))
-        call.from_first(lambda: _commit(path, slot, _raised(digests)))
+        call.from_first(lambda: _commit(path, slot, _raised(digests), _owner(member, graph)))
         # Member 0 does not see a disk that belongs to another host.
         with contextlib.suppress(OSError):
             os.remove(_pickle_of(path, member.index, _other(slot)))
 
 
-def load(member: Member, signature: Signature, path: str, default: Any) -> Any:
+def load(member: Member, signature: Signature, path: str, default: Any, graph: Graph) -> Any:
     call = _Call(member, signature, path, "loaded")
-    index = call.from_first(lambda: _index_for(path, member))
+    index = call.from_first(lambda: _index_for(path, member, _owner(member, graph)))
     if index is None:
         return default
     slot, digest, states = index["slot"], index["digests"][member.index], []
@@ -134,22 +137,42 @@ def _index_of(path: str) -> dict[str, Any] | None:
     raise _Refusal(f"{name} is damaged, or is not pypilot's. Restore it, or give another path.")
 
 
-def _index_for(path: str, member: Member) -> dict[str, Any] | None:
+def _owner(member: Member, graph: Graph) -> str:
+    """A task may run on any workers, so there the members count by their index in its team."""
+    if graph.task is None:
+        return f"the ranks {list(member.ranks)}"
+    task, ranks = graph.task
+    indices = {rank: index for index, rank in enumerate(ranks)}
+    return f"the members {[indices[rank] for rank in member.ranks]} of {task}"
+
+
+def _require_own(index: dict[str, Any] | None, owner: str) -> None:
+    if index and (saver := index.get("team", owner)) != owner:
+        raise _Refusal(
+            f"another team has saved it: {clipped(saver)}, and not {clipped(owner)}. Give each "
+            "team and each task its own path, or remove the folder to begin afresh. To hand it "
+            f'over on purpose, delete the line "team" from its {_INDEX}.'
+        )
+
+
+def _index_for(path: str, member: Member, owner: str) -> dict[str, Any] | None:
     index = _index_of(path)
     if index is not None and (size := len(index["digests"])) != member.size:
         raise _Refusal(
             f"it holds the states of {size} members, and {member.subject} has {member.size}. Run "
             f"with {size}, or give another path to begin afresh."
         )
+    _require_own(index, owner)
     return index
 
 
-def _free_slot(path: str, lock: contextlib.ExitStack) -> str:
+def _free_slot(path: str, lock: contextlib.ExitStack, owner: str) -> str:
     # What is not a checkpoint is refused before anything is made in it.
     _index_of(path)
     os.makedirs(path, exist_ok=True)
     lock.enter_context(_locked(path))
     index = _index_of(path)
+    _require_own(index, owner)
     return _other(index["slot"]) if index else _SLOTS[0]
 
 
@@ -220,10 +243,10 @@ def _sync_folder(path: str) -> None:
             os.close(descriptor)
 
 
-def _commit(path: str, slot: str, digests: list[str]) -> None:
+def _commit(path: str, slot: str, digests: list[str], owner: str) -> None:
     name = os.path.join(path, _INDEX)
     with _durable(f"{name}.new") as file:
-        index = {"kind": _KIND, "format": FORMAT, "slot": slot, "digests": digests}
+        index = {"kind": _KIND, "format": FORMAT, "team": owner, "slot": slot, "digests": digests}
         file.write(json.dumps(index, indent=1).encode())
     os.replace(f"{name}.new", name)
     _sync_folder(path)

@@ -145,6 +145,8 @@ class Graph:
         self.bundles: list[BundleSpec] = []
         # These are among the bundles too.
         self.queues: list[QueueSpec] = []
+        # In a farm's task, what tells it from other tasks, and the ranks of its team.
+        self.task: tuple[str, Sequence[int]] | None = None
 
     def member(self, process: object, role: str) -> Process:
         if not isinstance(process, Process):

@@ -206,23 +206,24 @@ class Team(Peers):
         """Wait for all members, and store each one's `state` in the folder `path`.
 
         A kill at any moment leaves the old checkpoint or the new one. If any member cannot pickle
-        or write its state, all raise `PilotError`, and the old one stays.
+        or write its state, or the old one is another team's, all raise `PilotError` and it stays.
         """
         from pypilot._api import checkpoint
 
         folder = checkpoint.checked_path(path)
-        self._port.call(checkpoint.save, _signature("save", None, "", folder), folder, state)
+        signature = _signature("save", None, "", folder)
+        self._port.call(checkpoint.save, signature, folder, state, self._port.context.graph)
 
     def load(self, path: str | os.PathLike[str], default: Any = None) -> Any:
         """Wait for all members, and return the state that each saved, or `default` if none has.
 
-        All raise `PilotError` if the checkpoint is damaged, or is of a team of another size.
+        All raise `PilotError` if the checkpoint is damaged, or is another team's.
         """
         from pypilot._api import checkpoint
 
         folder = checkpoint.checked_path(path)
         signature = _signature("load", None, "", folder)
-        return self._port.call(checkpoint.load, signature, folder, default)
+        return self._port.call(checkpoint.load, signature, folder, default, self._port.context.graph)
 
     def communicator(self) -> Any:
         """Wait for all members, and return an mpi4py communicator of them, in their order.

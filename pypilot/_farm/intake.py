@@ -41,6 +41,7 @@ class SubmitContext:
     keys: Keys | None
     """None without a journal."""
     version_1: Version1 | None
+    has_teams: bool
     large_arguments: dict[object, tuple[object, bool | None]] = field(default_factory=dict)
     """The arguments of the latest large call, and whether each is large, once that is known."""
 
@@ -62,7 +63,7 @@ class Intake:
         self.name, self._calls = functions.name_of(function), calls
         self._submission = next(calls.submissions)
         self._unsendable: BaseException | None = None
-        self.is_plain = calls.seed is None and calls.keys is None and not calls.is_traced
+        self.is_plain = calls.seed is None and not (calls.keys or calls.is_traced or calls.has_teams)
         """Whether a task needs nothing but its arguments."""
         self._handle: Any = self
         self._function = function
@@ -85,8 +86,8 @@ class Intake:
             if self._calls.seed is not None:
                 task.stream = identity.of_values(self._calls.seed, self.name, keywords, *args).hex()
                 task.submission = self._submission
-            if self._calls.keys and not task.awaited:
-                self._give_key(task, self._calls.keys)
+            if not task.awaited:
+                self._identify(task)
         except (Exception, SystemExit) as error:
             self._fail(task, error, _INPUT)
         return task
@@ -143,6 +144,13 @@ class Intake:
                 packer.stopwatch.charge(f"argument {place!r} of {self.name}", began)
             now[place] = value, is_large
         self._calls.large_arguments = now
+
+    def _identify(self, task: Task) -> None:
+        if self._calls.has_teams:
+            digest = identity.of_values(task.keywords, *task.args).hex()
+            task.identity = f"the task {self.name} with the input {digest}"
+        if self._calls.keys:
+            self._give_key(task, self._calls.keys)
 
     def _give_key(self, task: Task, keys: Keys) -> None:
         strings: set[str] = set()
@@ -203,8 +211,7 @@ class _Awaited:
             results = {token: unpack(pickled, {}) for token, pickled in self._results.items()}
             task.args, task.keywords = unpack(self._pickled, results)
             intake._load(task)
-            if intake._calls.keys:
-                intake._give_key(task, intake._calls.keys)
+            intake._identify(task)
         except (Exception, SystemExit) as error:
             intake._fail(task, error, _INPUT)
         task.size = size  # which its map has counted

@@ -28,6 +28,7 @@ class Settings(NamedTuple):
     max_tasks_per_child: int | None
     measure: bool
     seeded: bool
+    has_teams: bool
     journal: str | None
     script_folders: list[str]
     program_start: float
@@ -36,8 +37,8 @@ class Settings(NamedTuple):
 class Order(NamedTuple):
     """What the tasks of a batch share.
 
-    Each task's work is its payload. With a seed or a journal, it is its stream, the names in its
-    arguments, and its payload.
+    Each task's work is its payload. With a seed, a journal or teams, it is its stream, its
+    identity, the names in its arguments, and its payload.
     """
 
     recipe: Recipe | None

@@ -106,7 +106,7 @@ class Runner:
         if journal := setup.settings.journal:
             self._files = FileWatch(journal, self._value_of)
         self._copier = Copier()
-        self._has_notes = self._is_seeded or self._files is not None
+        self._has_notes = self._is_seeded or self._files is not None or setup.settings.has_teams
         self.broken = self._initialize(setup, tell)
         self._undo.enter_context(self._threads)
 
@@ -271,7 +271,7 @@ class Runner:
             function = self._function or self._new_copy()
             stage, keywords, names = "while unpickling its input", None, ()
             if self._has_notes:
-                script.stream, names, payload = payload
+                script.stream, script.identity, names, payload = payload
             # On a thread, these are the very arguments that MAIN keeps for a retry or an error.
             if type(payload) is bytes:
                 payload, keywords = pickle.loads(payload)

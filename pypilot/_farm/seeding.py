@@ -27,14 +27,14 @@ running_team: "Team | None" = None
 class TaskInfo:
     """What `pi.task()` returns."""
 
-    def __init__(self, seat: Seat, attempt: int, stream: str | None) -> None:
+    def __init__(self, seat: Seat, attempt: int, stream: str | None, identity: str) -> None:
         self.attempt = attempt
         """1 for the first try at this task, 2 for its first retry, and 0 in the initializer."""
         self.worker = seat.worker
         """The worker's number, from 0."""
         self.local_worker = seat.local_worker
         """Its number among the workers on this host, from 0."""
-        self._stream = stream
+        self._stream, self._identity = stream, identity
 
     @functools.cached_property
     def rng(self) -> "np.random.Generator":
@@ -48,9 +48,9 @@ class TaskInfo:
         """The ranks that run this task together. Without `ranks_per_task`, it has one member."""
         if not self.attempt:
             raise PilotError("the initializer has no team. Use pi.task().team in a task.")
-        from pypilot._pool.teams import team_of_one
+        from pypilot._pool.teams import assigned, team_of_one
 
-        return running_team or team_of_one()
+        return assigned(running_team or team_of_one(), self._identity or "a task")
 
     def __repr__(self) -> str:
         return f"<attempt {self.attempt} of a task, on worker {self.worker}>"
@@ -65,7 +65,7 @@ def task() -> TaskInfo:
     if script is None:
         raise PilotError("pi.task() was called outside a task. Call it in a farm's function.")
     if "task" not in script.scratch:
-        script.scratch["task"] = TaskInfo(script.seat, script.attempt, script.stream)
+        script.scratch["task"] = TaskInfo(script.seat, script.attempt, script.stream, script.identity)
     return script.scratch["task"]  # type: ignore[no-any-return]
 
 

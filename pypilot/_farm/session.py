@@ -79,7 +79,7 @@ class Session:
                 ledger = resources.enter_context(contextlib.closing(Ledger(options, ignored)))
                 version_1 = ledger.version_1
             self._calls = SubmitContext(
-                self._packer, routines, options.seed, bool(log), keys, version_1
+                self._packer, routines, options.seed, bool(log), keys, version_1, options.ranks_per_task > 1
             )
             self._pool = Pool(workers, self._source, setup, log, team_size=team_size, eager=True)
             self._source.join(self._pool)
@@ -244,6 +244,7 @@ class Session:
             max_tasks_per_child=options.max_tasks_per_child,
             measure=options.journal is not None or self._is_traced,
             seeded=options.seed is not None,
+            has_teams=options.ranks_per_task > 1,
             journal=options.journal and os.path.realpath(options.journal),
             script_folders=ownership.script_folders(),
             program_start=PROGRAM_START,

@@ -143,8 +143,8 @@ class FarmSource(Waiting):
 
     def works(self, tasks: list[Task]) -> Sequence[Any]:
         first = tasks[0]
-        if first.stream is not None or first.routine.recipe.watchlist:
-            return [(task.stream, task.names, task.payload) for task in tasks]
+        if first.stream is not None or first.identity or first.routine.recipe.watchlist:
+            return [(task.stream, task.identity, task.names, task.payload) for task in tasks]
         return first.rows if type(first) is Series else [task.payload for task in tasks]
 
     def hear(self, member: int, message: Any) -> None:

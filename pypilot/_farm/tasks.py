@@ -52,8 +52,10 @@ class Task(pool.Task):
     """Done when the futures among its arguments are. Its result is what completes the task."""
     stream: str | None = None
     """In a farm with a seed, what its random numbers are made from."""
+    identity = ""
+    """With `ranks_per_task`, its function and input, to which its checkpoints belong."""
     submission = 0
-    """In such a farm, which of the program's calls of `submit` and `map` made it."""
+    """In a farm with a seed, which of the program's calls of `submit` and `map` made it."""
     arrival = 0
     """Its place in the order in which tasks began to wait for a worker."""
     key: str

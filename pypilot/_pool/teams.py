@@ -124,7 +124,7 @@ class Teamwork:
 
     def close(self) -> None:
         self._clear_up()
-        self._context.rescue = None
+        self._context.rescue = self._context.graph.task = None
 
     def _clear_up(self) -> None:
         context = self._context
@@ -180,6 +180,12 @@ def team_of_one() -> Team:
     team = Team(TeamPort(context, SubteamSpec(DECLARED, _NAME, range(1))))
     # MPI has room for only a few thousand communicators.
     weakref.finalize(team, _close, context.transport).atexit = False
+    return team
+
+
+def assigned(team: Team, task: str) -> Team:
+    """Have the checkpoints of a task's team, and of its parts, belong to that task."""
+    team._port.context.graph.task = task, team._port.ranks
     return team
 
 

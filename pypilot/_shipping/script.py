@@ -32,6 +32,7 @@ class Script(pickling.Pickler):
         self.seat: Any = None
         self.attempt = 0
         self.stream: str | None = None
+        self.identity = ""
         self.scratch: dict[object, Any] = {}
         """What belongs to the running task alone."""
         self.generators: list[Any] = []

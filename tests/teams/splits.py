@@ -1,6 +1,10 @@
 """Checks of teams that are made while the job runs. Every rank runs `check`."""
 
+import shutil
+import tempfile
+
 import numpy as np
+import pytest
 
 import pypilot as pi
 
@@ -37,7 +41,24 @@ def _in_a_loop(team):
     assert max(held[10:]) <= max(held[:10]) + team.size
 
 
+def _with_one_checkpoint(team):
+    path = team.broadcast(None if team.index else tempfile.mkdtemp())
+    alone = team.split(team.index)
+    if team.index == 0:
+        alone.save(path, "first")
+    team.barrier()
+    if team.index == 1:
+        for call in (alone.load, alone.save):
+            with pytest.raises(pi.PilotError, match="another team has saved it"):
+                call(path, "second")
+    again = team.split(-team.index)
+    if team.index == 0:
+        assert again.load(path) == "first"
+        shutil.rmtree(path)
+
+
 def check(team):
+    _with_one_checkpoint(team)
     _by_color(team)
     _with_none(team)
     _in_a_loop(team)

@@ -65,6 +65,16 @@ def read(_):
         return team.allgather(part.read())
 
 
+def resume(state):
+    team = pi.task().team
+    alone = team.split(team.index)
+    if saved := team.load("whole"):
+        return saved, alone.load(f"member {team.index}")
+    team.save("whole", state)
+    alone.save(f"member {team.index}", team.index)
+    raise ValueError("the first attempt")
+
+
 def through_mpi(_):
     return pi.task().team.communicator().allreduce(1)
 
@@ -83,6 +93,8 @@ with pi.Farm(ranks_per_task=2) as farm:
         early = farm.submit(go_wrong, "returns early").exception()
         assert "barrier" in str(early) and "team_tasks.py" in str(early), early
     assert farm.options(retries=1).submit(go_wrong, "once").result() == SIZE
+    assert farm.options(retries=1).submit(resume, "mine").result() == ("mine", 0)
+    assert "another team has saved it" in str(farm.submit(resume, "other").exception())
     for talks in (False, True):
         future = farm.submit(run_away, talks)
         while not os.path.exists("running"):
@@ -104,6 +116,7 @@ for text in ("a", "a", "bb"):
 assert os.path.getsize("runs") == 2
 with pi.Farm(ranks_per_task=2, seed=1) as farm:
     assert list(farm.map(draw, [0, 0])) == draws[0]
+    assert farm.submit(resume, "mine").result() == ("mine", 0)
 assert len({number for row in draws[0] for number in row}) == 2 * SIZE
 
 if SIZE > 1:
