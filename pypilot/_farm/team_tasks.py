@@ -14,8 +14,8 @@ from pypilot._pool.worker import Batch, Post
 if TYPE_CHECKING:
     from pypilot._pool.teams import Teamwork
 
-# What a member reports that has only failed because of others, from most to least telling.
-_STUCK, _DOOMED = "stuck", "doomed"
+# What a member reports that has failed after others or because of them, from most to least telling.
+_SECONDARY = _LATER, _STUCK, _DOOMED = "later", "stuck", "doomed"
 
 
 def take_part(post: Post, teamwork: "Teamwork", batch: Batch, run: Callable[[], None]) -> None:
@@ -28,6 +28,8 @@ def take_part(post: Post, teamwork: "Teamwork", batch: Batch, run: Callable[[], 
     result = outcome.result
     if teamwork.was_doomed:
         result = _doomed(teamwork.deadlock)
+    elif type(result) is TaskFailure and result.outcome == "error" and teamwork.is_doomed:
+        result = result._replace(outcome=_LATER)
     elif type(result) is not TaskFailure and (error := teamwork.unfinished()):
         result = describe(error, "")._replace(cause=pickle.dumps(error))
     failure = (
@@ -43,13 +45,13 @@ def merged(outcomes: list[Outcome]) -> tuple[int, Measured]:
     """Return the index of the member whose outcome counts, and that with all members' files."""
     shares = list(map(_measured, outcomes))
     failed = [
-        (("", _STUCK, _DOOMED).index(word if word in (_STUCK, _DOOMED) else ""), index)
+        (_SECONDARY.index(word) if word in _SECONDARY else -1, index)
         for index, (result, *_) in enumerate(shares)
         if type(result) is TaskFailure and (word := result.outcome)
     ]
     index = min(failed)[1] if failed else 0
     result, cost, _, _ = shares[index]
-    if type(result) is TaskFailure and result.outcome in (_STUCK, _DOOMED):
+    if type(result) is TaskFailure and result.outcome in _SECONDARY:
         result = result._replace(outcome="error")
     draws = tuple(dict.fromkeys(draw for share in shares for draw in share.draws))
     return index, Measured(result, cost, _joined([s.files for s in shares if s.files]), draws)

@@ -6,8 +6,9 @@ members meet on another team, which tasks never see.
 An attempt is *doomed* once a member has failed or is told to stop. Each member then gets an
 exception at its next call of the team. One that already waits in a call may have data in transit,
 and is left alone until the search for deadlocks has shown that nothing moves any more. That search
-also finds the attempt's own deadlocks. Waits in a lent communicator cannot be seen or ended, so a
-member that fails while others may be in one ends the job.
+also finds the attempt's own deadlocks. It passes over a wait with a timeout, but that can be left at
+any time, and ends at once. Waits in a lent communicator cannot be seen or ended, so a member that
+fails while others may be in one ends the job.
 """
 
 import threading
@@ -67,11 +68,16 @@ class Teamwork:
         context.node.listeners[_Left] = self._hear_left
         context.node.listeners[_Stuck] = self._hear_stuck
         context.rescue = self._rescue
+        self._review, context.node.on_long_wait = context.node.on_long_wait, self._while_waiting
 
     @property
     def is_free(self) -> bool:
         """Whether the task's thread could use a channel now."""
         return bool(self.turn and self._context.is_running)
+
+    @property
+    def is_doomed(self) -> bool:
+        return not self._context.is_running
 
     def begin(self) -> None:
         self._clear_up()
@@ -125,6 +131,7 @@ class Teamwork:
     def close(self) -> None:
         self._clear_up()
         self._context.rescue = self._context.graph.task = None
+        self._context.node.on_long_wait = self._review
 
     def _clear_up(self) -> None:
         context = self._context
@@ -136,6 +143,13 @@ class Teamwork:
             context.abandoned = None
             while context.node.releases:
                 context.node.releases.pop()()
+
+    def _while_waiting(self, wait: Wait, now: float) -> None:
+        may_leave = wait.deadline is not None and not self._context.node.is_committed
+        if may_leave and self.team and self.is_doomed:
+            self._raise()
+        if self._review:
+            self._review(wait, now)
 
     def _have_left(self) -> bool:
         both = (self._left.get(_Left(self._attempt, failed), ()) for failed in (False, True))
@@ -198,5 +212,6 @@ def _reraise(error: BaseException) -> NoReturn:
     raise error
 
 
-def _wait_for_nobody(wait: Wait, _: float) -> NoReturn:
-    raise Deadlock(f"deadlock: the team's only member waits in {wait.site[0]}() for itself")
+def _wait_for_nobody(wait: Wait, _: float) -> None:
+    if wait.deadline is None:
+        raise Deadlock(f"deadlock: the team's only member waits in {wait.site[0]}() for itself")

@@ -79,6 +79,8 @@ class DeadlockWatch:
 
     def _review(self, wait: Wait, now: float) -> None:
         assert wait.began is not None
+        if wait.deadline is not None:
+            return
         if now < max(wait.began + _PATIENCE + self.delay, self._next_review):
             return
         if not self._is_endless(wait):

@@ -405,7 +405,7 @@ class Node:
         wait = self.current_wait
         if wait and wait.began is None:
             wait.began, wait.thread = now, threading.get_ident()
-        if wait and wait.deadline is None and self.on_long_wait:
+        if wait and self.on_long_wait:
             self.on_long_wait(wait, now)
 
     def outdate_snapshot(self) -> None:

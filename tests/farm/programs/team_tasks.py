@@ -36,6 +36,13 @@ def go_wrong(how):
         raise ValueError(how)
     elif how == "large send":
         team.send(np.ones(100_000), team.size - 1)
+    elif how == "timed":
+        team.receive(team.size - 1, timeout=3600)
+    elif how == "second error":
+        try:
+            team.receive_any(timeout=3600)
+        finally:
+            raise KeyError(how)
     elif how == "polls":
         while not team.has_data():
             time.sleep(0.01)
@@ -48,6 +55,8 @@ def run_away(talks):
     team = pi.task().team
     team.barrier()
     open("running", "w").close()
+    if talks == "timed":
+        team.receive_any(timeout=3600 if team.size > 1 else 0.2)
     while talks or team.index == 0:
         team.barrier() if talks else time.sleep(0.01)
     team.barrier()
@@ -81,7 +90,7 @@ def through_mpi(_):
 
 with pi.Farm(ranks_per_task=2) as farm:
     assert list(farm.map(total, range(40))) == [x * sum(range(SIZE + 1)) for x in range(40)]
-    ways = ["raises", "large send", "polls", "pending"]
+    ways = ["raises", "large send", "polls", "pending", "timed", "second error"]
     futures = {how: farm.submit(go_wrong, how) for how in [*ways, "deadlock", "unfinished"]}
     for how in ways:
         assert repr(futures[how].exception().__cause__) == repr(ValueError(how)), futures[how]
@@ -95,7 +104,7 @@ with pi.Farm(ranks_per_task=2) as farm:
     assert farm.options(retries=1).submit(go_wrong, "once").result() == SIZE
     assert farm.options(retries=1).submit(resume, "mine").result() == ("mine", 0)
     assert "another team has saved it" in str(farm.submit(resume, "other").exception())
-    for talks in (False, True):
+    for talks in (False, True, "timed"):
         future = farm.submit(run_away, talks)
         while not os.path.exists("running"):
             time.sleep(0.01)
