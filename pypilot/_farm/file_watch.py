@@ -31,6 +31,7 @@ _TICK_NANOSECONDS = 20_000_000
 _SHARE_OF_LOOKING = 0.03
 _USES_FOLDER = {"cwd", "getcwd", "abspath", "absolute", "resolve", "realpath"}
 _Key = tuple[str, str]
+Unite = Callable[[set[str]], set[str]]
 
 
 class FileWatch:
@@ -43,6 +44,9 @@ class FileWatch:
         self.stop = self._listener.stop
         self._counted_code: set[str] = set()
         self._modules = len(sys.modules)
+        self.is_deferred = False
+        """If true, `finish` only keeps the result, and `finish_together` must follow."""
+        self._kept: list[object] = []
 
     def prepare(self, recipe: Recipe) -> None:
         watchlist = self._watchlist = recipe.watchlist or Watchlist((), frozenset(), frozenset())
@@ -64,17 +68,28 @@ class FileWatch:
         self._listener.start(hears_looks=self._hears_looks)
 
     def finish(self, result: object) -> Files | None:
+        return self._kept.append(result) if self.is_deferred else self._finish(result, None)
+
+    def finish_together(self, unite: Unite | None) -> Files | None:
+        """What any member of a team has made is the task's own. None says that one has failed."""
+        kept, self._kept = self._kept, []
+        if kept and not unite:
+            self.finish_failed()
+        return self._finish(kept[0], unite) if unite else None
+
+    def _finish(self, result: object, unite: Unite | None) -> Files | None:
         events = self._listener.events
-        is_due = self._named and (events or time.time_ns() > self._next_look)
+        is_due = self._named and (events or unite or time.time_ns() > self._next_look)
         changed = self._look_again() if is_due else {}
         paths = () if type(result) in NUMBERS else _paths_in(result)
-        if paths and not events:  # Then a bare word is hardly the name of a file that it has made.
+        # Without events, a bare word is hardly the name of a file that it has made.
+        if paths and not (events or unite):
             paths = tuple(filter(is_like_a_path, paths))
-        is_plain = not (events or changed or self._given or paths)
+        is_plain = not (events or changed or self._given or paths or unite)
         if is_plain and self._plain and self._modules == len(sys.modules):
             return self._plain if self._plain.record else None
         events = events or Events()
-        entries, named, written = self._settle(changed, events)
+        entries, named, written = self._settle(changed, events, unite)
         entries += self._of_result(paths, events)
         record = self._records.add(entries, [named, *self._caches.inherited])
         self._plain = Files(record) if is_plain else None
@@ -91,7 +106,7 @@ class FileWatch:
         self._caches.keep(caches.EVERY_TASK, entries, named, *self._caches.inherited)
 
     def _settle(
-        self, changed: dict[_Key, Use], events: Events
+        self, changed: dict[_Key, Use], events: Events, unite: Unite | None = None
     ) -> tuple[list[Entry], str, tuple[str, ...]]:
         """Return the task's own entries, the record of what its code names, and what it writes."""
         self._listener.events = self._plain = None
@@ -102,6 +117,8 @@ class FileWatch:
                 use.kind = earlier.kind if use.kind == "exists" else use.kind
             uses[key] = use
         written = self._note_own(uses, events)
+        if unite:
+            events.made |= unite(events.made)
         entries = {key: self._entries(key[0], use, events) for key, use in uses.items()}
         self._caches.note([(use.callers, entries[key]) for key, use in events.uses.items()])
         self._note_imported_code()

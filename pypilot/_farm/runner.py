@@ -131,6 +131,9 @@ class Runner:
                 batch.result_bytes += len(result)
         self.leave_if_forked()  # by C code, of which Python hears nothing
 
+    def file_watch(self) -> FileWatch | None:
+        return self._files
+
     def run(self, payload: Any) -> Outcome:
         return self._call(payload) if self._meter is None else self._measure(payload)
 

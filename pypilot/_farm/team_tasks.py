@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from pypilot._base.errors import Deadlock
 from pypilot._farm import seeding
 from pypilot._farm.file_states import Records
+from pypilot._farm.file_watch import FileWatch
 from pypilot._farm.messages import Files, Measured, Outcome, TaskFailure
 from pypilot._farm.runner import describe
 from pypilot._pool.worker import Batch, Post
@@ -18,8 +19,10 @@ if TYPE_CHECKING:
 _SECONDARY = _LATER, _STUCK, _DOOMED = "later", "stuck", "doomed"
 
 
-def take_part(post: Post, teamwork: "Teamwork", batch: Batch, run: Callable[[], None]) -> None:
+def take_part(post: Post, teamwork: "Teamwork", batch: Batch, run: Callable[[], None], watch: FileWatch | None) -> None:
     """`run` gives the batch's one task its outcome."""
+    if watch:
+        watch.is_deferred = True
     teamwork.begin()
     seeding.running_team = teamwork.team
     run()
@@ -38,7 +41,8 @@ def take_part(post: Post, teamwork: "Teamwork", batch: Batch, run: Callable[[], 
     has_others_failed, unread = teamwork.end(failure)
     for messages in () if failure or has_others_failed else unread:
         post.tell(f"a task never received {messages}")
-    batch.outcomes.append(outcome._replace(result=result))
+    files = watch and watch.finish_together(None if has_others_failed else teamwork.unite)
+    batch.outcomes.append(outcome._replace(result=result, files=files))
 
 
 def merged(outcomes: list[Outcome]) -> tuple[int, Measured]:

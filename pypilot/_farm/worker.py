@@ -52,7 +52,7 @@ class FarmWorker(worker.Runner):
             self._active = self._isolated(grant)
         if teamwork := self._post.teamwork:
             run = partial(self._active.run_batch, batch, order, grant)
-            return take_part(self._post, teamwork, batch, run)
+            return take_part(self._post, teamwork, batch, run, own and own.file_watch())
         self._active.run_batch(batch, order, grant)
 
     def stop(self) -> bool:

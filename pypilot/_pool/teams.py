@@ -128,6 +128,10 @@ class Teamwork:
         with context:
             return has_failed, node.streams.unread(context.graph.name_of)
 
+    def unite(self, items: set[str]) -> set[str]:
+        """Return the union of all members' sets. Call it after `end`."""
+        return set(self._own.allreduce(items, "|"))
+
     def close(self) -> None:
         self._clear_up()
         self._context.rescue = self._context.graph.task = None

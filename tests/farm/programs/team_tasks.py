@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import sys
 import time
 
@@ -70,8 +71,16 @@ def read(_):
     team = pi.task().team
     with open("runs", "a") as runs:
         runs.write("x" * (team.index == 0))
-    with open(f"part{team.index}" + ".txt") as part:
-        return team.allgather(part.read())
+    if team.index == 0:
+        os.mkdir("scratch")
+        with open("scratch/mesh.tmp", "w") as mesh:
+            mesh.write(str(time.time()))
+    team.barrier()
+    with open(f"part{team.index}" + ".txt") as part, open("scratch/mesh.tmp"):
+        parts = team.allgather(os.listdir("scratch") and part.read())
+    if team.index == 0:
+        shutil.rmtree("scratch")
+    return parts
 
 
 def resume(state):
