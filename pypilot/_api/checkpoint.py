@@ -20,7 +20,7 @@ import xxhash
 from pypilot._api.graph import Graph
 from pypilot._base.errors import FormatError, PilotError
 from pypilot._base.quoting import clipped, shown
-from pypilot._format import tensors
+from pypilot._format import copied_classes
 from pypilot._protocol.team import moves
 from pypilot._protocol.team.member import Member
 from pypilot._protocol.team.signature import Signature
@@ -208,7 +208,7 @@ def _write(path: str, index: int, slot: str, state: Any) -> str:
     with _durable(_pickle_of(path, index, slot)) as file:
         digesting = _Digesting(file)
         try:
-            tensors.dump(state, digesting)
+            copied_classes.dump(state, digesting)
         except OSError:
             raise
         except Exception as problem:

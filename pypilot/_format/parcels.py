@@ -22,7 +22,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pypilot._base.errors import FormatError
-from pypilot._format import version
+from pypilot._format import copied_classes, version
 from pypilot._format.array_traits import Order, arranged, in_order, is_simple, order_of
 from pypilot._format.fields import Uncopied, unpicklable
 from pypilot._format.layout import SMALL_LIMIT, Part
@@ -101,9 +101,17 @@ def pack(value: Any) -> Parcel:
     buffers = Uncopied()
     try:
         pickled = pickled_with(value, buffers)
+    except Exception:
+        buffers.clear()
+        pickled = _pickled_in_task(value)
+    return (b"o" + pickled, buffers) if len(pickled) <= SMALL_LIMIT else (b"O", [pickled, *buffers])
+
+
+def _pickled_in_task(value: Any) -> bytes:
+    try:
+        return copied_classes.dumps(value)
     except Exception as problem:
         raise FormatError(f"{unpicklable(value, problem)}, so it cannot be sent.") from problem
-    return (b"o" + pickled, buffers) if len(pickled) <= SMALL_LIMIT else (b"O", [pickled, *buffers])
 
 
 def pack_list(items: list[Item]) -> Parcel:

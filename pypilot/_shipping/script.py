@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from pypilot._format import copied_classes
 from pypilot._shipping import own_globals, pickling
 from pypilot._shipping.buffers import Buffer, BufferCache
 from pypilot._shipping.own_globals import NOTHING
@@ -54,11 +55,13 @@ class Script(pickling.Pickler):
     def __enter__(self) -> "Script":
         pickling.receiver.side = self
         _running.append(self)
+        copied_classes.reducers.append(self._reduce_copy)
         return self
 
     def __exit__(self, *_: object) -> None:
         pickling.receiver.side = None
         _running.remove(self)
+        copied_classes.reducers.remove(self._reduce_copy)
 
     def bind(self, bindings: dict[Slot, Pickled | None]) -> None:
         self._bindings = bindings
@@ -109,6 +112,10 @@ class Script(pickling.Pickler):
         before, self._attributes[id(cls)] = self._attributes.get(id(cls), names), names
         return before - names
 
+    def _reduce_copy(self, thing: Any) -> Any:
+        token = self._tokens.get(id(thing))
+        return token and (class_of, (token,))
+
     def _reduce(self, thing: Any) -> Any:
         if token := self._tokens.get(id(thing)):
             return pickling.lookup, (token,)
@@ -128,6 +135,14 @@ class Script(pickling.Pickler):
         elif kind == "global":
             self.namespace(home)[name] = value
         self._installed[slot] = pickled
+
+
+def class_of(token: Token) -> Any:
+    """Return the running task's copy of a class, or else the original. Checkpoints name this."""
+    script = running_script()
+    if script and (token in script._copies or ("token", token, "") in script._bindings):
+        return script.resolve(token)
+    return pickling.find(token[0], token[1])
 
 
 def running_script() -> Script | None:

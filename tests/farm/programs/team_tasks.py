@@ -1,5 +1,6 @@
 """Tasks that teams run, and the ways in which they fail. The argument is the teams' size."""
 
+import dataclasses
 import logging
 import os
 import shutil
@@ -12,6 +13,21 @@ import pytest
 import pypilot as pi
 
 SIZE = int(sys.argv[1])
+
+
+@dataclasses.dataclass
+class Particle:
+    x: float
+
+
+def pass_particles():
+    team, mine = pi.task().team, Particle(1.0)
+    team.save("particles", mine)
+    team.send([mine], (team.index + 1) % team.size)
+    pending = team.begin_allreduce(mine, lambda a, b: Particle(a.x + b.x))
+    assert pending.result() == Particle(team.size)
+    assert team.load("particles") == team.broadcast(mine) == team.receive_any()[1][0] == mine
+    return team.allgather(mine)
 
 
 def total(x):
@@ -99,6 +115,7 @@ def through_mpi(_):
 
 with pi.Farm(ranks_per_task=2) as farm:
     assert list(farm.map(total, range(40))) == [x * sum(range(SIZE + 1)) for x in range(40)]
+    assert farm.submit(pass_particles).result() == [Particle(1.0)] * SIZE
     ways = ["raises", "large send", "polls", "pending", "timed", "second error"]
     futures = {how: farm.submit(go_wrong, how) for how in [*ways, "deadlock", "unfinished"]}
     for how in ways:
