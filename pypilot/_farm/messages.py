@@ -20,6 +20,7 @@ class Limits(NamedTuple):
     isolate: bool = False
     timeout: float | None = None
     memory: int | None = None
+    hides_gpus: bool = False
 
 
 class Settings(NamedTuple):

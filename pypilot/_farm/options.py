@@ -33,7 +33,7 @@ class Terms(NamedTuple):
         return Terms(
             self.need,
             self.retries if retries is None else count("retries", retries, least=0),
-            Limits(isolate, given.time or old.timeout, given.memory or old.memory),
+            Limits(isolate, given.time or old.timeout, given.memory or old.memory, old.hides_gpus),
         )
 
     def with_needs(self, cores: object, gpus: object, memory: int | None) -> "Terms":
@@ -43,7 +43,9 @@ class Terms(NamedTuple):
             memory or old.memory,
             old.gpus if gpus is None else count("gpus", gpus, least=0),
         )
-        limits = self.limits._replace(isolate=True) if need.gpus else self.limits
+        limits = self.limits
+        if gpus is not None:
+            limits = limits._replace(isolate=True, hides_gpus=not need.gpus)
         return Terms(need, self.retries, limits)
 
 

@@ -46,6 +46,8 @@ class FarmWorker(worker.Runner):
 
     def run_batch(self, batch: worker.Batch) -> None:
         order, grant, own = self._order, self._grant, self._own
+        if order.limits.hides_gpus:
+            grant = grant._replace(devices=("",))  # which makes the variable empty
         if own and not order.limits.isolate and own.can_run(order, grant):
             self._active = own
         else:

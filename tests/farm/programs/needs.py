@@ -45,7 +45,9 @@ with pi.Farm(workers=2 if "local" in sys.argv else None) as farm:
     spans = list(farm.options(gpus=1).map(hold, [0.1] * 4))
     assert {span[2] for span in spans} <= {"4", "7"}
     assert all(a[2] != b[2] for a, b in overlapping(spans))
-    both = farm.options(gpus=2).submit(hold, 0).result()
+    none = farm.options(gpus=0).options(retries=1)
+    assert none.submit(hold, 0).result()[2] == ""
+    both = none.options(gpus=2).submit(hold, 0).result()
     assert sorted(both[2].split(",")) == ["4", "7"] and both[3] not in {span[3] for span in spans}
 
     for need, words in [
