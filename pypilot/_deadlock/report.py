@@ -41,6 +41,8 @@ _BY_INDEX = {SENT: "to send", TAKEN: "to receive"}
 class Names(NamedTuple):
     processes: Sequence[str]
     channels: Sequence[str]
+    finished: str = "finished"
+    """What a process has done that will make no more calls."""
 
 
 def deadlock_failure(stuck: Mapping[int, Snapshot], names: Names, unbuffered: bool) -> Failure:
@@ -149,7 +151,7 @@ def _what_is_awaited(group: Sequence[Snapshot], needs: Sequence[Need], names: Na
         text += f" on {listed([repr(names.channels[n.counter[0]]) for n in needs], conjunction)}"
     if finished := sorted({need.peer for need in needs if need.hopeless}):
         who = listed([names.processes[rank] for rank in finished])
-        text += f", but {who} {'has' if len(finished) == 1 else 'have'} finished"
+        text += f", but {who} {'has' if len(finished) == 1 else 'have'} {names.finished}"
     return text
 
 

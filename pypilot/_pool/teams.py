@@ -28,7 +28,7 @@ from pypilot._protocol.node import Wait
 from pypilot._transport.interface import Transport
 from pypilot._transport.library import AloneTransport
 
-_NAME = "task"
+_NAME, _END = "task", "end of the task"
 _LEAVING_SECONDS = 1.0
 
 
@@ -54,7 +54,7 @@ class Teamwork:
         """`pool` tells this pool from the job's earlier ones."""
         self._context, self._ranks = context, ranks
         number = (len(context.graph.bundles) + pool) * DECLARED
-        self._own = Team(TeamPort(context, SubteamSpec(number, "end of the task", ranks)))
+        self._own = Team(TeamPort(context, SubteamSpec(number, _END, ranks)))
         self.team: Team | None = None
         """The running attempt's."""
         self.turn = context.turn
@@ -169,7 +169,8 @@ class Teamwork:
     ) -> None:
         """Another team's deadlock is left for its own members to find."""
         own = {rank: stuck[rank] for rank in self._ranks if rank in stuck}
-        notice = _Stuck(self._attempt, frozenset(own), describe(own) if own else "")
+        waits = _without_returned(own)
+        notice = _Stuck(self._attempt, frozenset(own), describe(waits) if waits else "")
         for rank in self._ranks if own else ():
             if rank != self._context.rank:
                 self._context.node.notify(rank, notice)
@@ -188,6 +189,18 @@ class Teamwork:
     def _raise(self) -> NoReturn:
         self.was_doomed = True
         raise Doomed
+
+
+def _without_returned(stuck: dict[int, Snapshot]) -> dict[int, Snapshot]:
+    """For the report, a member that waits at the task's end has finished."""
+    returned = {rank for rank, wait in stuck.items() if wait.call.subject.name == _END}
+    return {
+        rank: wait._replace(
+            needs=tuple(n._replace(hopeless=True) if n.peer in returned else n for n in wait.needs)
+        )
+        for rank, wait in stuck.items()
+        if rank not in returned
+    }
 
 
 def team_of_one() -> Team:

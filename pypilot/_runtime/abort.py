@@ -68,13 +68,12 @@ class Aborter:
         )
 
     def on_deadlock(self, stuck: dict[int, Snapshot]) -> None:
-        def describe(ranks: dict[int, Snapshot]) -> Failure:
-            return deadlock_failure(ranks, self._names(), self._context.options.unbuffered)
-
+        names, unbuffered = self._names(), self._context.options.unbuffered
         if self._context.rescue:
-            return self._context.rescue(stuck, lambda ranks: describe(ranks).text)
+            names = names._replace(finished="returned from the task")
+            return self._context.rescue(stuck, lambda own: deadlock_failure(own, names, unbuffered).text)
         mute_handlers()
-        failure = describe(stuck)
+        failure = deadlock_failure(stuck, names, unbuffered)
         # The wait that found the deadlock holds the turn, and will never return.
         self._context.give_up_turn()
         self._end(failure, stuck)

@@ -127,6 +127,7 @@ with pi.Farm(ranks_per_task=2) as farm:
         assert "never finished" in str(unfinished)
         early = farm.submit(go_wrong, "returns early").exception()
         assert "barrier" in str(early) and "team_tasks.py" in str(early), early
+        assert "has returned from the task" in str(early) and "allreduce" not in str(early), early
     assert farm.options(retries=1).submit(go_wrong, "once").result() == SIZE
     assert farm.options(retries=1).submit(resume, "mine").result() == ("mine", 0)
     assert "another team has saved it" in str(farm.submit(resume, "other").exception())
