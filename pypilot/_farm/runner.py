@@ -296,6 +296,8 @@ class Runner:
                 raise Stopped  # It has caught the first, and its value may be half made.
             if len(_forks) != self._forks:
                 leave_forked_child(None)
+            if script.scratch:
+                seeding.finish(script.scratch.get("task"))
             for file in self._mapped_files:
                 if file.was_rewritten():
                     raise memmaps.changed(file)

@@ -69,6 +69,14 @@ def task() -> TaskInfo:
     return script.scratch["task"]  # type: ignore[no-any-return]
 
 
+def finish(info: TaskInfo | None) -> None:
+    """Raise if the task has left a call of its team unfinished."""
+    if info and "team" in vars(info):
+        from pypilot._pool.teams import require_finished
+
+        require_finished(info.team)
+
+
 def seed_globals(stream: str) -> None:
     """Seed `random` and `np.random`, each apart from the other and from the task's `rng`."""
     import numpy as np

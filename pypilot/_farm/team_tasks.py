@@ -9,7 +9,6 @@ from pypilot._farm import seeding
 from pypilot._farm.file_states import Records
 from pypilot._farm.file_watch import FileWatch
 from pypilot._farm.messages import Files, Measured, Outcome, TaskFailure
-from pypilot._farm.runner import describe
 from pypilot._pool.worker import Batch, Post
 
 if TYPE_CHECKING:
@@ -33,8 +32,6 @@ def take_part(post: Post, teamwork: "Teamwork", batch: Batch, run: Callable[[], 
         result = _doomed(teamwork.deadlock)
     elif type(result) is TaskFailure and result.outcome == "error" and teamwork.is_doomed:
         result = result._replace(outcome=_LATER)
-    elif type(result) is not TaskFailure and (error := teamwork.unfinished()):
-        result = describe(error, "")._replace(cause=pickle.dumps(error))
     failure = (
         f"{result.summary}\n{result.traceback}".rstrip() if type(result) is TaskFailure else ""
     )

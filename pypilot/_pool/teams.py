@@ -96,10 +96,6 @@ class Teamwork:
             if self.team:
                 self._context.refuse_calls(self._raise)
 
-    def unfinished(self) -> PilotError | None:
-        """Return the error for a call that the task has begun and never finished."""
-        return next(map(never_finished, self._context.unfinished.values()), None)
-
     def end(self, failure: str) -> tuple[bool, list[str]]:
         """Wait for the other members. `failure` says why this one has failed, if it has.
 
@@ -218,6 +214,12 @@ def assigned(team: Team, task: str) -> Team:
     """Have the checkpoints of a task's team, and of its parts, belong to that task."""
     team._port.context.graph.task = task, team._port.ranks
     return team
+
+
+def require_finished(team: Team) -> None:
+    """Raise the error for a call that a task has begun on this team or its parts, and left."""
+    for origin in team._port.context.unfinished.values():
+        raise never_finished(origin)
 
 
 def _close(transport: Transport) -> None:

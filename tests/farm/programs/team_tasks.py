@@ -123,8 +123,8 @@ with pi.Farm(ranks_per_task=2) as farm:
     stuck = futures["deadlock"].exception()
     assert type(stuck.__cause__) is pi.Deadlock and "receive" in str(stuck), stuck
     unfinished = futures["unfinished"].exception()
+    assert "never finished" in str(unfinished)
     if SIZE > 1:
-        assert "never finished" in str(unfinished)
         early = farm.submit(go_wrong, "returns early").exception()
         assert "barrier" in str(early) and "team_tasks.py" in str(early), early
         assert "has returned from the task" in str(early) and "allreduce" not in str(early), early
