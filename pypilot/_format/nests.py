@@ -4,10 +4,12 @@ A nest's arrays of one dtype are joined into a flat one, so that many small ones
 one does. These combiners are made for one call, and hold its value.
 """
 
+import contextlib
 import copy
 import functools
 import itertools
 import math
+import numbers
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -301,19 +303,41 @@ def _walk(nest: Any, leaves: list[Any], marks: list[str], depth: int) -> _Tree:
         raise FormatError(f"the value is nested more than {DEEPEST} deep, or holds itself.")
     is_dict = isinstance(nest, dict)
     # Members may have made their dicts in different orders.
-    keys = sorted(nest, key=repr) if is_dict else range(len(nest))
+    keys = sorted(nest, key=_key_text) if is_dict else range(len(nest))
     branches: list[_Tree] = []
     marks.append("{" if is_dict else "[")
     for key in keys:
         if branches:
             marks.append(", ")
         if is_dict:
-            marks.append(f"{key!r}: ")
+            marks.append(f"{_key_text(key)}: ")
         branches.append(_walk(nest[key], leaves, marks, depth - 1))
     marks.append("}" if is_dict else "]")
     if isinstance(nest, tuple):
         return getattr(nest, "_make", type(nest)), None, branches
     return nest.copy() if type(nest) in (list, dict) else copy.copy(nest), keys, branches
+
+
+def _key_text(key: Any) -> str:
+    """Return the same text for keys that are equal, such as 1, 1.0 and NumPy's 1."""
+    if type(key) is str or type(key) is int:
+        return repr(key)
+    if isinstance(key, tuple):
+        return f"({', '.join(map(_key_text, key))}{',' * (len(key) == 1)})"
+    if isinstance(key, frozenset):
+        return f"frozenset({{{', '.join(sorted(map(_key_text, key)))}}})"
+    if isinstance(key, str | bytes):
+        return str.__repr__(key) if isinstance(key, str) else bytes.__repr__(key)
+    if isinstance(key, (numbers.Number, getattr(sys.modules.get("numpy"), "bool_", bool))):
+        number: Any = key
+        with contextlib.suppress(ArithmeticError, TypeError, ValueError):
+            if number.imag:
+                return repr(complex(number))
+            for kind in (int, float):
+                if (plain := kind(number.real)) == number:
+                    return repr(plain)
+        return str(key)
+    return repr(key)
 
 
 def _grown(tree: _Tree, leaves: list[Any]) -> Any:

@@ -85,6 +85,10 @@ def leaf_by_leaf(team):
     assert described(pending.result()) == described(expected)
     joined = team.allreduce({"who": str(me), "n": [1]}, lambda a, b: a + b, each=True)
     assert joined == {"who": "".join(map(str, range(size))), "n": [size]}
+    keys = [0, 10, 0.5, "a", (1, b"b"), 1]
+    alike = [np.int64(0), 10.0, np.float32(0.5), np.str_("a"), (True, np.bytes_(b"b")), np.True_]
+    by_key = team.allreduce({k: n for n, k in enumerate(alike if me else keys)}, each=True)
+    assert by_key == {key: n * size for n, key in enumerate(keys)}
     turns = team.allreduce([np.array([1j]), 2], "*", each=True)
     assert described(turns) == described([np.array([1j] * size).prod(keepdims=True), 2**size])
     if size > 1:
