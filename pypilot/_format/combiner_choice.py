@@ -104,11 +104,12 @@ def _check_whole(value: Any, name: str) -> None:
         is_refused = not hasattr(value, method) if method else is_compared
         what = "a dict"
     else:
-        is_refused = isinstance(value, nests.BRANCHES) and nests.holds_arrays(value)
+        is_refused = nests.holds_arrays(value)
         what = f"a {type(value).__name__} that holds arrays"
     if is_refused:
+        how = "Pass" if isinstance(value, nests.BRANCHES) else "Make it a list and pass"
         raise FormatError(
-            f'"{name}" does not combine {what} item by item. Pass each=True to combine each of its '
-            "arrays and numbers with those of the other members, or use allgather() to collect "
+            f'"{name}" does not combine {what} item by item. {how} each=True to combine each of '
+            "its arrays and numbers with those of the other members, or use allgather() to collect "
             "every member's."
         )

@@ -4,6 +4,7 @@ A nest's arrays of one dtype are joined into a flat one, so that many small ones
 one does. These combiners are made for one call, and hold its value.
 """
 
+import array
 import contextlib
 import copy
 import functools
@@ -11,7 +12,8 @@ import itertools
 import math
 import numbers
 import sys
-from collections.abc import Callable
+from collections import UserList, UserString, deque
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pypilot._base.errors import FormatError
@@ -22,7 +24,9 @@ from pypilot._format.out_arrays import require_like
 from pypilot._format.parcels import Parcel, is_plain_array
 from pypilot._format.tensors import is_tensor
 
-BRANCHES = (list, tuple, dict)
+BRANCHES = (list, tuple, dict, deque, UserList)
+# Sequences whose items are only characters or numbers.
+_FLAT = (str, bytes, bytearray, memoryview, range, array.array, UserString)
 DEEPEST = 100
 _Choose = Callable[[Any, Any], Combiner]
 # The combiner of joined arrays, and each one's place among the leaves, stretch, shape and order.
@@ -351,17 +355,21 @@ def _grown(tree: _Tree, leaves: list[Any]) -> Any:
     return container
 
 
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, _FLAT)
+
+
 def holds_arrays(nest: Any) -> bool:
-    """Return whether there is an array or a tensor in it, at any depth."""
+    """Return whether this is a sequence with an array or a tensor in it, at any depth."""
     ndarray = getattr(sys.modules.get("numpy"), "ndarray", ())
-    waiting, seen = [nest], {id(nest)}
+    # Holding each branch keeps its id from being used again.
+    waiting, seen = [nest] if _is_sequence(nest) else [], {id(nest): nest}
     while waiting:
         branch = waiting.pop()
-        for item in branch.values() if isinstance(branch, dict) else branch:
-            if isinstance(item, BRANCHES):
-                if id(item) not in seen:
-                    seen.add(id(item))
-                    waiting.append(item)
-            elif isinstance(item, ndarray) or is_tensor(item):
+        for item in branch.values() if isinstance(branch, Mapping) else branch:
+            if isinstance(item, ndarray) or is_tensor(item):
                 return True
+            if (_is_sequence(item) or isinstance(item, Mapping)) and id(item) not in seen:
+                seen[id(item)] = item
+                waiting.append(item)
     return False

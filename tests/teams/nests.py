@@ -1,6 +1,6 @@
 """Checks of `each=True` and of DLPack arrays, which need no library but NumPy."""
 
-from collections import OrderedDict, namedtuple
+from collections import OrderedDict, UserList, deque, namedtuple
 
 import numpy as np
 import pytest
@@ -89,6 +89,11 @@ def leaf_by_leaf(team):
     alike = [np.int64(0), 10.0, np.float32(0.5), np.str_("a"), (True, np.bytes_(b"b")), np.True_]
     by_key = team.allreduce({k: n for n, k in enumerate(alike if me else keys)}, each=True)
     assert by_key == {key: n * size for n, key in enumerate(keys)}
+    for kind in (deque, UserList):
+        assert team.allreduce(kind([1, 2]), each=True) == kind([size, 2 * size])
+        for holder in (kind([np.ones(2)]), [kind([np.ones(2)])]):
+            with pytest.raises(pi.FormatError, match="holds arrays item by item"):
+                team.allreduce(holder)
     turns = team.allreduce([np.array([1j]), 2], "*", each=True)
     assert described(turns) == described([np.array([1j] * size).prod(keepdims=True), 2**size])
     if size > 1:
