@@ -37,6 +37,8 @@ INITIALIZING = "in the initializer"
 LOADING = "while loading its function"
 WAS_STOPPED = "it was stopped"
 _SLOW_COPY_SECONDS = 0.0005
+# A task that is to stop has this long to clear up before it is interrupted again.
+_GRACE_SECONDS = 1.0
 _farms = itertools.count()
 # Counts the forks that have led to this process. Asking for its id costs more than a tiny task.
 _forks: list[None] = []
@@ -69,6 +71,7 @@ class Runner:
         """A child keeps the devices of its first grant."""
         self._thread = ctypes.c_ulong(threading.get_ident())
         self._is_in_function = self._was_stopped = False
+        self._stopped_at = 0.0
         self._devices = self._granted = grant.variables()
         self._cores, self._seat, self._threads = 0, setup.seat, contextlib.ExitStack()
         self._pid, self._forks = os.getpid(), len(_forks)
@@ -140,14 +143,17 @@ class Runner:
     def stop(self, is_safe: object = True) -> bool:
         """From another thread, raise `Stopped` in the task's function, if it is in there.
 
-        The truth of `is_safe` is taken at the last moment.
+        The truth of `is_safe` is taken at the last moment. The task may catch the exception, so
+        this returns False, to be asked again.
         """
-        # Python changes threads only at calls and loops, so not between this test and the raising.
-        if not (self._is_in_function and is_safe):
+        now = time.monotonic()
+        if self._was_stopped and now < self._stopped_at + _GRACE_SECONDS:
             return False
-        self._was_stopped = True
-        _raise_in_thread(self._thread, _STOPPED)
-        return True
+        # Python changes threads only at calls and loops, so not between this test and the raising.
+        if self._is_in_function and is_safe:
+            self._was_stopped, self._stopped_at = True, now
+            _raise_in_thread(self._thread, _STOPPED)
+        return False
 
     def prepare(self, order: Order, attempt: int, cores: int) -> TaskFailure | None:
         """Get ready for a batch whose buffers are in the cache. A failure will be each task's."""

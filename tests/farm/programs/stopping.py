@@ -11,9 +11,10 @@ from pypilot._runtime import open_pool
 
 def run_away(name, catches=False):
     open(f"{name}.{pi.task().attempt}", "x").close()
-    with contextlib.suppress(BaseException if catches else Exception):
-        while True:
-            time.sleep(0.01)
+    for _ in range(2):
+        with contextlib.suppress(BaseException if catches else Exception):
+            while True:
+                time.sleep(0.01)
     return "half made"
 
 
