@@ -22,7 +22,9 @@ with pi.Farm() as farm:
     futures = [farm.submit(task, -1 - x) for x in range(40)]
     Path("queued").touch()
     until(lambda: begun() == farm.workers == sum(f.running() for f in futures))
-    assert futures[-1].cancel() and cf.wait(futures[-1:], timeout=0).done
+    # The batches' sizes depend on timing, so even the last task may be the first of one.
+    waiting = [future for x, future in enumerate(futures) if not Path(f"began {-1 - x}").exists()]
+    assert waiting[-1].cancel() and cf.wait(waiting[-1:], timeout=0).done
     farm.shutdown(wait=False, cancel_futures=True)
     Path("go").touch()
 assert begun() == farm.workers == sum(not future.cancelled() for future in futures)
