@@ -223,7 +223,9 @@ class Team(Peers):
 
         folder = checkpoint.checked_path(path)
         signature = _signature("load", None, "", folder)
-        return self._port.call(checkpoint.load, signature, folder, default, self._port.context.graph)
+        return self._port.call(
+            checkpoint.load, signature, folder, default, self._port.context.graph
+        )
 
     def communicator(self) -> Any:
         """Wait for all members, and return an mpi4py communicator of them, in their order.

@@ -68,7 +68,10 @@ class FileWatch:
         self._listener.start(hears_looks=self._hears_looks)
 
     def finish(self, result: object) -> Files | None:
-        return self._kept.append(result) if self.is_deferred else self._finish(result, None)
+        if not self.is_deferred:
+            return self._finish(result, None)
+        self._kept.append(result)
+        return None
 
     def finish_together(self, unite: Unite | None) -> Files | None:
         """What any member of a team has made is the task's own. None says that one has failed."""

@@ -63,7 +63,9 @@ class Intake:
         self.name, self._calls = functions.name_of(function), calls
         self._submission = next(calls.submissions)
         self._unsendable: BaseException | None = None
-        self.is_plain = calls.seed is None and not (calls.keys or calls.is_traced or calls.has_teams)
+        self.is_plain = calls.seed is None and not (
+            calls.keys or calls.is_traced or calls.has_teams
+        )
         """Whether a task needs nothing but its arguments."""
         self._handle: Any = self
         self._function = function

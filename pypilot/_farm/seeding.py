@@ -65,7 +65,9 @@ def task() -> TaskInfo:
     if script is None:
         raise PilotError("pi.task() was called outside a task. Call it in a farm's function.")
     if "task" not in script.scratch:
-        script.scratch["task"] = TaskInfo(script.seat, script.attempt, script.stream, script.identity)
+        script.scratch["task"] = TaskInfo(
+            script.seat, script.attempt, script.stream, script.identity
+        )
     return script.scratch["task"]  # type: ignore[no-any-return]
 
 

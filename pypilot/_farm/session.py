@@ -79,7 +79,13 @@ class Session:
                 ledger = resources.enter_context(contextlib.closing(Ledger(options, ignored)))
                 version_1 = ledger.version_1
             self._calls = SubmitContext(
-                self._packer, routines, options.seed, bool(log), keys, version_1, options.ranks_per_task > 1
+                self._packer,
+                routines,
+                options.seed,
+                bool(log),
+                keys,
+                version_1,
+                options.ranks_per_task > 1,
             )
             self._pool = Pool(workers, self._source, setup, log, team_size=team_size, eager=True)
             self._source.join(self._pool)

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 _SECONDARY = _LATER, _STUCK, _DOOMED = "later", "stuck", "doomed"
 
 
-def take_part(post: Post, teamwork: "Teamwork", batch: Batch, run: Callable[[], None], watch: FileWatch | None) -> None:
+def take_part(
+    post: Post, teamwork: "Teamwork", batch: Batch, run: Callable[[], None], watch: FileWatch | None
+) -> None:
     """`run` gives the batch's one task its outcome."""
     if watch:
         watch.is_deferred = True
@@ -38,7 +40,8 @@ def take_part(post: Post, teamwork: "Teamwork", batch: Batch, run: Callable[[], 
     has_others_failed, unread = teamwork.end(failure)
     for messages in () if failure or has_others_failed else unread:
         post.tell(f"a task never received {messages}")
-    files = watch and watch.finish_together(None if has_others_failed else teamwork.unite)
+    unite = None if has_others_failed else teamwork.unite
+    files = watch.finish_together(unite) if watch else None
     batch.outcomes.append(outcome._replace(result=result, files=files))
 
 

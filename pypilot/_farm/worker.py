@@ -54,7 +54,7 @@ class FarmWorker(worker.Runner):
             self._active = self._isolated(grant)
         if teamwork := self._post.teamwork:
             run = partial(self._active.run_batch, batch, order, grant)
-            return take_part(self._post, teamwork, batch, run, own and own.file_watch())
+            return take_part(self._post, teamwork, batch, run, own.file_watch() if own else None)
         self._active.run_batch(batch, order, grant)
 
     def stop(self) -> bool:

@@ -6,9 +6,9 @@ members meet on another team, which tasks never see.
 An attempt is *doomed* once a member has failed or is told to stop. Each member then gets an
 exception at its next call of the team. One that already waits in a call may have data in transit,
 and is left alone until the search for deadlocks has shown that nothing moves any more. That search
-also finds the attempt's own deadlocks. It passes over a wait with a timeout, but that can be left at
-any time, and ends at once. Waits in a lent communicator cannot be seen or ended, so a member that
-fails while others may be in one ends the job.
+also finds the attempt's own deadlocks. It passes over a wait with a timeout, but that can be left
+at any time, and ends at once. Waits in a lent communicator cannot be seen or ended, so a member
+that fails while others may be in one ends the job.
 """
 
 import threading

@@ -71,7 +71,9 @@ class Aborter:
         names, unbuffered = self._names(), self._context.options.unbuffered
         if self._context.rescue:
             names = names._replace(finished="returned from the task")
-            return self._context.rescue(stuck, lambda own: deadlock_failure(own, names, unbuffered).text)
+            return self._context.rescue(
+                stuck, lambda own: deadlock_failure(own, names, unbuffered).text
+            )
         mute_handlers()
         failure = deadlock_failure(stuck, names, unbuffered)
         # The wait that found the deadlock holds the turn, and will never return.
