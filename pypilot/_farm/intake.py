@@ -21,7 +21,7 @@ from pypilot._shipping.large import Pickle
 from pypilot._shipping.packed import Token
 from pypilot._shipping.packing import Packed, Packer
 from pypilot._shipping.plain import Copier
-from pypilot._shipping.routines import Routines, file_names
+from pypilot._shipping.routines import Routine, Routines, file_names
 from pypilot._shipping.survey import plain_digest, survey
 
 _NUMBER_BYTES = 16
@@ -63,16 +63,18 @@ class Intake:
         self.name, self._calls = functions.name_of(function), calls
         self._submission = next(calls.submissions)
         self._unsendable: BaseException | None = None
-        self.is_plain = calls.seed is None and not (
-            calls.keys or calls.is_traced or calls.has_teams
-        )
-        """Whether a task needs nothing but its arguments."""
+        self._is_plain = calls.seed is None and calls.keys is None and not calls.is_traced
         self._handle: Any = self
         self._function = function
         try:
             self._routine = calls.routines.of(self.name, function)
         except (Exception, SystemExit) as error:
-            self._unsendable, self.is_plain = error, False
+            self._unsendable, self._is_plain = error, False
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a task needs nothing but its arguments."""
+        return self._is_plain and not self._has_team(self._routine)
 
     def task(
         self, owner: Owner, index: int, args: tuple[Any, ...], keywords: dict[str, Any] | None
@@ -147,8 +149,11 @@ class Intake:
             now[place] = value, is_large
         self._calls.large_arguments = now
 
+    def _has_team(self, routine: Routine) -> bool:
+        return self._calls.has_teams or routine.recipe.needs.names_team
+
     def _identify(self, task: Task) -> None:
-        if self._calls.has_teams:
+        if self._has_team(task.routine):
             digest = identity.of_values(task.keywords, *task.args).hex()
             task.identity = f"the task {self.name} with the input {digest}"
         if self._calls.keys:

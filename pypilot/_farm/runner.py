@@ -109,7 +109,7 @@ class Runner:
         if journal := setup.settings.journal:
             self._files = FileWatch(journal, self._value_of)
         self._copier = Copier()
-        self._has_notes = self._is_seeded or self._files is not None or setup.settings.has_teams
+        self._always_has_notes = bool(self._is_seeded or self._files or setup.settings.has_teams)
         self.broken = self._initialize(setup, tell)
         self._undo.enter_context(self._threads)
 
@@ -206,7 +206,7 @@ class Runner:
     def _load(self, order: Order, attempt: int, cores: int) -> None:
         script, recipe = self._script, order.recipe
         assert recipe
-        script.attempt = attempt
+        script.attempt, script.identity = attempt, ""
         sources = {a.source for a in order.addresses if a.digest not in script.cache}
         self._mapped_files = list(filter(None, sources))
         self._mirror.follow(recipe.changes)
@@ -226,7 +226,7 @@ class Runner:
             if self._has_process:
                 self._modules.fill_singletons(needs)
             self._draws.take_arrivals(for_one_task=False)
-            self._recipe = recipe
+            self._recipe, self._has_notes = recipe, self._always_has_notes or needs.names_team
             self._function = None if recipe.has_state else script.unpack(recipe.function)
         if self._files:
             self._mirror.return_to_folder()

@@ -53,7 +53,7 @@ class Task(pool.Task):
     stream: str | None = None
     """In a farm with a seed, what its random numbers are made from."""
     identity = ""
-    """With `ranks_per_task`, its function and input, to which its checkpoints belong."""
+    """If it may use a team, its function and input, to which its checkpoints belong."""
     submission = 0
     """In a farm with a seed, which of the program's calls of `submit` and `map` made it."""
     arrival = 0

@@ -52,6 +52,8 @@ class Needs(NamedTuple):
     reseeds: bool
     caches: dict[Slot, tuple[int, frozenset[Slot]]]
     """For each function under `functools.cache`, a hash of the globals behind it, and those."""
+    names_team: bool
+    """Whether the code may ask for `pi.task().team`."""
 
 
 class Recipe(NamedTuple):

@@ -116,7 +116,10 @@ class Routines:
         reseeds = any(node.reseeds for node in reach.nodes.values())
         modules = tuple(dict.fromkeys(imports))
         library = {k: v for node in reach.nodes.values() for k, v in node.library.items()}
-        return Needs(bindings, settings, library, modules, own_process, reseeds, _caches(reach))
+        names_team = all(any(w in n.words for n in reach.nodes.values()) for w in ("team", "task"))
+        return Needs(
+            bindings, settings, library, modules, own_process, reseeds, _caches(reach), names_team
+        )
 
 
 def is_like_a_path(text: str) -> bool:

@@ -109,6 +109,12 @@ def resume(state):
     raise ValueError("the first attempt")
 
 
+def keep(x):
+    if x < 1:
+        pi.task().team.save("kept", x)
+    return x
+
+
 def through_mpi(_):
     return pi.task().team.communicator().allreduce(1)
 
@@ -154,6 +160,11 @@ with pi.Farm(ranks_per_task=2, seed=1) as farm:
     assert list(farm.map(draw, [0, 0])) == draws[0]
     assert farm.submit(resume, "mine").result() == ("mine", 0)
 assert len({number for row in draws[0] for number in row}) == 2 * SIZE
+
+with pi.Farm() as farm:
+    assert list(farm.map(keep, range(100))) == list(range(100))
+    assert "another team has saved it" in str(farm.submit(keep, -1).exception())
+    assert farm.submit(abs, -1).result() == 1
 
 if SIZE > 1:
     with pytest.raises(pi.PilotError, match="at least 10 ranks"), pi.Farm(ranks_per_task=9):
