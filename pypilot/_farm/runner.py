@@ -37,6 +37,8 @@ INITIALIZING = "in the initializer"
 LOADING = "while loading its function"
 WAS_STOPPED = "it was stopped"
 _SLOW_COPY_SECONDS = 0.0005
+# A task that is to stop has this long to clear up before it is interrupted again.
+_GRACE_SECONDS = 1.0
 _farms = itertools.count()
 # Counts the forks that have led to this process. Asking for its id costs more than a tiny task.
 _forks: list[None] = []
@@ -69,6 +71,7 @@ class Runner:
         """A child keeps the devices of its first grant."""
         self._thread = ctypes.c_ulong(threading.get_ident())
         self._is_in_function = self._was_stopped = False
+        self._stopped_at = 0.0
         self._devices = self._granted = grant.variables()
         self._cores, self._seat, self._threads = 0, setup.seat, contextlib.ExitStack()
         self._pid, self._forks = os.getpid(), len(_forks)
@@ -106,7 +109,7 @@ class Runner:
         if journal := setup.settings.journal:
             self._files = FileWatch(journal, self._value_of)
         self._copier = Copier()
-        self._has_notes = self._is_seeded or self._files is not None
+        self._always_has_notes = bool(self._is_seeded or self._files or setup.settings.has_teams)
         self.broken = self._initialize(setup, tell)
         self._undo.enter_context(self._threads)
 
@@ -131,20 +134,26 @@ class Runner:
                 batch.result_bytes += len(result)
         self.leave_if_forked()  # by C code, of which Python hears nothing
 
+    def file_watch(self) -> FileWatch | None:
+        return self._files
+
     def run(self, payload: Any) -> Outcome:
         return self._call(payload) if self._meter is None else self._measure(payload)
 
     def stop(self, is_safe: object = True) -> bool:
         """From another thread, raise `Stopped` in the task's function, if it is in there.
 
-        The truth of `is_safe` is taken at the last moment.
+        The truth of `is_safe` is taken at the last moment. The task may catch the exception, so
+        this returns False, to be asked again.
         """
-        # Python changes threads only at calls and loops, so not between this test and the raising.
-        if not (self._is_in_function and is_safe):
+        now = time.monotonic()
+        if self._was_stopped and now < self._stopped_at + _GRACE_SECONDS:
             return False
-        self._was_stopped = True
-        _raise_in_thread(self._thread, _STOPPED)
-        return True
+        # Python changes threads only at calls and loops, so not between this test and the raising.
+        if self._is_in_function and is_safe:
+            self._was_stopped, self._stopped_at = True, now
+            _raise_in_thread(self._thread, _STOPPED)
+        return False
 
     def prepare(self, order: Order, attempt: int, cores: int) -> TaskFailure | None:
         """Get ready for a batch whose buffers are in the cache. A failure will be each task's."""
@@ -197,7 +206,7 @@ class Runner:
     def _load(self, order: Order, attempt: int, cores: int) -> None:
         script, recipe = self._script, order.recipe
         assert recipe
-        script.attempt = attempt
+        script.attempt, script.identity = attempt, ""
         sources = {a.source for a in order.addresses if a.digest not in script.cache}
         self._mapped_files = list(filter(None, sources))
         self._mirror.follow(recipe.changes)
@@ -217,7 +226,7 @@ class Runner:
             if self._has_process:
                 self._modules.fill_singletons(needs)
             self._draws.take_arrivals(for_one_task=False)
-            self._recipe = recipe
+            self._recipe, self._has_notes = recipe, self._always_has_notes or needs.names_team
             self._function = None if recipe.has_state else script.unpack(recipe.function)
         if self._files:
             self._mirror.return_to_folder()
@@ -271,7 +280,7 @@ class Runner:
             function = self._function or self._new_copy()
             stage, keywords, names = "while unpickling its input", None, ()
             if self._has_notes:
-                script.stream, names, payload = payload
+                script.stream, script.identity, names, payload = payload
             # On a thread, these are the very arguments that MAIN keeps for a retry or an error.
             if type(payload) is bytes:
                 payload, keywords = pickle.loads(payload)
@@ -293,6 +302,8 @@ class Runner:
                 raise Stopped  # It has caught the first, and its value may be half made.
             if len(_forks) != self._forks:
                 leave_forked_child(None)
+            if script.scratch:
+                seeding.finish(script.scratch.get("task"))
             for file in self._mapped_files:
                 if file.was_rewritten():
                     raise memmaps.changed(file)

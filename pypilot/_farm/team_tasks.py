@@ -7,19 +7,23 @@ from typing import TYPE_CHECKING, Any
 from pypilot._base.errors import Deadlock
 from pypilot._farm import seeding
 from pypilot._farm.file_states import Records
+from pypilot._farm.file_watch import FileWatch
 from pypilot._farm.messages import Files, Measured, Outcome, TaskFailure
-from pypilot._farm.runner import describe
 from pypilot._pool.worker import Batch, Post
 
 if TYPE_CHECKING:
     from pypilot._pool.teams import Teamwork
 
-# What a member reports that has only failed because of others, from most to least telling.
-_STUCK, _DOOMED = "stuck", "doomed"
+# What a member reports that has failed after others or because of them, from most to least telling.
+_SECONDARY = _LATER, _STUCK, _DOOMED = "later", "stuck", "doomed"
 
 
-def take_part(post: Post, teamwork: "Teamwork", batch: Batch, run: Callable[[], None]) -> None:
+def take_part(
+    post: Post, teamwork: "Teamwork", batch: Batch, run: Callable[[], None], watch: FileWatch | None
+) -> None:
     """`run` gives the batch's one task its outcome."""
+    if watch:
+        watch.is_deferred = True
     teamwork.begin()
     seeding.running_team = teamwork.team
     run()
@@ -28,28 +32,30 @@ def take_part(post: Post, teamwork: "Teamwork", batch: Batch, run: Callable[[], 
     result = outcome.result
     if teamwork.was_doomed:
         result = _doomed(teamwork.deadlock)
-    elif type(result) is not TaskFailure and (error := teamwork.unfinished()):
-        result = describe(error, "")._replace(cause=pickle.dumps(error))
+    elif type(result) is TaskFailure and result.outcome == "error" and teamwork.is_doomed:
+        result = result._replace(outcome=_LATER)
     failure = (
         f"{result.summary}\n{result.traceback}".rstrip() if type(result) is TaskFailure else ""
     )
     has_others_failed, unread = teamwork.end(failure)
     for messages in () if failure or has_others_failed else unread:
         post.tell(f"a task never received {messages}")
-    batch.outcomes.append(outcome._replace(result=result))
+    unite = None if has_others_failed else teamwork.unite
+    files = watch.finish_together(unite) if watch else None
+    batch.outcomes.append(outcome._replace(result=result, files=files))
 
 
 def merged(outcomes: list[Outcome]) -> tuple[int, Measured]:
     """Return the index of the member whose outcome counts, and that with all members' files."""
     shares = list(map(_measured, outcomes))
     failed = [
-        (("", _STUCK, _DOOMED).index(word if word in (_STUCK, _DOOMED) else ""), index)
+        (_SECONDARY.index(word) if word in _SECONDARY else -1, index)
         for index, (result, *_) in enumerate(shares)
         if type(result) is TaskFailure and (word := result.outcome)
     ]
     index = min(failed)[1] if failed else 0
     result, cost, _, _ = shares[index]
-    if type(result) is TaskFailure and result.outcome in (_STUCK, _DOOMED):
+    if type(result) is TaskFailure and result.outcome in _SECONDARY:
         result = result._replace(outcome="error")
     draws = tuple(dict.fromkeys(draw for share in shares for draw in share.draws))
     return index, Measured(result, cost, _joined([s.files for s in shares if s.files]), draws)

@@ -46,13 +46,15 @@ class FarmWorker(worker.Runner):
 
     def run_batch(self, batch: worker.Batch) -> None:
         order, grant, own = self._order, self._grant, self._own
+        if order.limits.hides_gpus:
+            grant = grant._replace(devices=("",))  # which makes the variable empty
         if own and not order.limits.isolate and own.can_run(order, grant):
             self._active = own
         else:
             self._active = self._isolated(grant)
         if teamwork := self._post.teamwork:
             run = partial(self._active.run_batch, batch, order, grant)
-            return take_part(self._post, teamwork, batch, run)
+            return take_part(self._post, teamwork, batch, run, own.file_watch() if own else None)
         self._active.run_batch(batch, order, grant)
 
     def stop(self) -> bool:

@@ -4,12 +4,16 @@ A nest's arrays of one dtype are joined into a flat one, so that many small ones
 one does. These combiners are made for one call, and hold its value.
 """
 
+import array
+import contextlib
 import copy
 import functools
 import itertools
 import math
+import numbers
 import sys
-from collections.abc import Callable
+from collections import UserList, UserString, deque
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pypilot._base.errors import FormatError
@@ -20,7 +24,9 @@ from pypilot._format.out_arrays import require_like
 from pypilot._format.parcels import Parcel, is_plain_array
 from pypilot._format.tensors import is_tensor
 
-BRANCHES = (list, tuple, dict)
+BRANCHES = (list, tuple, dict, deque, UserList)
+# Sequences whose items are only characters or numbers.
+_FLAT = (str, bytes, bytearray, memoryview, range, array.array, UserString)
 DEEPEST = 100
 _Choose = Callable[[Any, Any], Combiner]
 # The combiner of joined arrays, and each one's place among the leaves, stretch, shape and order.
@@ -301,19 +307,41 @@ def _walk(nest: Any, leaves: list[Any], marks: list[str], depth: int) -> _Tree:
         raise FormatError(f"the value is nested more than {DEEPEST} deep, or holds itself.")
     is_dict = isinstance(nest, dict)
     # Members may have made their dicts in different orders.
-    keys = sorted(nest, key=repr) if is_dict else range(len(nest))
+    keys = sorted(nest, key=_key_text) if is_dict else range(len(nest))
     branches: list[_Tree] = []
     marks.append("{" if is_dict else "[")
     for key in keys:
         if branches:
             marks.append(", ")
         if is_dict:
-            marks.append(f"{key!r}: ")
+            marks.append(f"{_key_text(key)}: ")
         branches.append(_walk(nest[key], leaves, marks, depth - 1))
     marks.append("}" if is_dict else "]")
     if isinstance(nest, tuple):
         return getattr(nest, "_make", type(nest)), None, branches
     return nest.copy() if type(nest) in (list, dict) else copy.copy(nest), keys, branches
+
+
+def _key_text(key: Any) -> str:
+    """Return the same text for keys that are equal, such as 1, 1.0 and NumPy's 1."""
+    if type(key) is str or type(key) is int:
+        return repr(key)
+    if isinstance(key, tuple):
+        return f"({', '.join(map(_key_text, key))}{',' * (len(key) == 1)})"
+    if isinstance(key, frozenset):
+        return f"frozenset({{{', '.join(sorted(map(_key_text, key)))}}})"
+    if isinstance(key, str | bytes):
+        return str.__repr__(key) if isinstance(key, str) else bytes.__repr__(key)
+    if isinstance(key, (numbers.Number, getattr(sys.modules.get("numpy"), "bool_", bool))):
+        number: Any = key
+        with contextlib.suppress(ArithmeticError, TypeError, ValueError):
+            if number.imag:
+                return repr(complex(number))
+            for kind in (int, float):
+                if (plain := kind(number.real)) == number:
+                    return repr(plain)
+        return str(key)
+    return repr(key)
 
 
 def _grown(tree: _Tree, leaves: list[Any]) -> Any:
@@ -327,17 +355,21 @@ def _grown(tree: _Tree, leaves: list[Any]) -> Any:
     return container
 
 
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, _FLAT)
+
+
 def holds_arrays(nest: Any) -> bool:
-    """Return whether there is an array or a tensor in it, at any depth."""
+    """Return whether this is a sequence with an array or a tensor in it, at any depth."""
     ndarray = getattr(sys.modules.get("numpy"), "ndarray", ())
-    waiting, seen = [nest], {id(nest)}
+    # Holding each branch keeps its id from being used again.
+    waiting, seen = [nest] if _is_sequence(nest) else [], {id(nest): nest}
     while waiting:
         branch = waiting.pop()
-        for item in branch.values() if isinstance(branch, dict) else branch:
-            if isinstance(item, BRANCHES):
-                if id(item) not in seen:
-                    seen.add(id(item))
-                    waiting.append(item)
-            elif isinstance(item, ndarray) or is_tensor(item):
+        for item in branch.values() if isinstance(branch, Mapping) else branch:
+            if isinstance(item, ndarray) or is_tensor(item):
                 return True
+            if (_is_sequence(item) or isinstance(item, Mapping)) and id(item) not in seen:
+                seen[id(item)] = item
+                waiting.append(item)
     return False

@@ -6,8 +6,9 @@ members meet on another team, which tasks never see.
 An attempt is *doomed* once a member has failed or is told to stop. Each member then gets an
 exception at its next call of the team. One that already waits in a call may have data in transit,
 and is left alone until the search for deadlocks has shown that nothing moves any more. That search
-also finds the attempt's own deadlocks. Waits in a lent communicator cannot be seen or ended, so a
-member that fails while others may be in one ends the job.
+also finds the attempt's own deadlocks. It passes over a wait with a timeout, but that can be left
+at any time, and ends at once. Waits in a lent communicator cannot be seen or ended, so a member
+that fails while others may be in one ends the job.
 """
 
 import threading
@@ -27,7 +28,7 @@ from pypilot._protocol.node import Wait
 from pypilot._transport.interface import Transport
 from pypilot._transport.library import AloneTransport
 
-_NAME = "task"
+_NAME, _END = "task", "end of the task"
 _LEAVING_SECONDS = 1.0
 
 
@@ -53,7 +54,7 @@ class Teamwork:
         """`pool` tells this pool from the job's earlier ones."""
         self._context, self._ranks = context, ranks
         number = (len(context.graph.bundles) + pool) * DECLARED
-        self._own = Team(TeamPort(context, SubteamSpec(number, "end of the task", ranks)))
+        self._own = Team(TeamPort(context, SubteamSpec(number, _END, ranks)))
         self.team: Team | None = None
         """The running attempt's."""
         self.turn = context.turn
@@ -67,11 +68,16 @@ class Teamwork:
         context.node.listeners[_Left] = self._hear_left
         context.node.listeners[_Stuck] = self._hear_stuck
         context.rescue = self._rescue
+        self._review, context.node.on_long_wait = context.node.on_long_wait, self._while_waiting
 
     @property
     def is_free(self) -> bool:
         """Whether the task's thread could use a channel now."""
         return bool(self.turn and self._context.is_running)
+
+    @property
+    def is_doomed(self) -> bool:
+        return not self._context.is_running
 
     def begin(self) -> None:
         self._clear_up()
@@ -89,10 +95,6 @@ class Teamwork:
         with self._dooming:
             if self.team:
                 self._context.refuse_calls(self._raise)
-
-    def unfinished(self) -> PilotError | None:
-        """Return the error for a call that the task has begun and never finished."""
-        return next(map(never_finished, self._context.unfinished.values()), None)
 
     def end(self, failure: str) -> tuple[bool, list[str]]:
         """Wait for the other members. `failure` says why this one has failed, if it has.
@@ -122,9 +124,14 @@ class Teamwork:
         with context:
             return has_failed, node.streams.unread(context.graph.name_of)
 
+    def unite(self, items: set[str]) -> set[str]:
+        """Return the union of all members' sets. Call it after `end`."""
+        return set(self._own.allreduce(items, "|"))
+
     def close(self) -> None:
         self._clear_up()
-        self._context.rescue = None
+        self._context.rescue = self._context.graph.task = None
+        self._context.node.on_long_wait = self._review
 
     def _clear_up(self) -> None:
         context = self._context
@@ -136,6 +143,13 @@ class Teamwork:
             context.abandoned = None
             while context.node.releases:
                 context.node.releases.pop()()
+
+    def _while_waiting(self, wait: Wait, now: float) -> None:
+        may_leave = wait.deadline is not None and not self._context.node.is_committed
+        if may_leave and self.team and self.is_doomed:
+            self._raise()
+        if self._review:
+            self._review(wait, now)
 
     def _have_left(self) -> bool:
         both = (self._left.get(_Left(self._attempt, failed), ()) for failed in (False, True))
@@ -151,7 +165,8 @@ class Teamwork:
     ) -> None:
         """Another team's deadlock is left for its own members to find."""
         own = {rank: stuck[rank] for rank in self._ranks if rank in stuck}
-        notice = _Stuck(self._attempt, frozenset(own), describe(own) if own else "")
+        waits = _without_returned(own)
+        notice = _Stuck(self._attempt, frozenset(own), describe(waits) if waits else "")
         for rank in self._ranks if own else ():
             if rank != self._context.rank:
                 self._context.node.notify(rank, notice)
@@ -172,6 +187,18 @@ class Teamwork:
         raise Doomed
 
 
+def _without_returned(stuck: dict[int, Snapshot]) -> dict[int, Snapshot]:
+    """For the report, a member that waits at the task's end has finished."""
+    returned = {rank for rank, wait in stuck.items() if wait.call.subject.name == _END}
+    return {
+        rank: wait._replace(
+            needs=tuple(n._replace(hopeless=True) if n.peer in returned else n for n in wait.needs)
+        )
+        for rank, wait in stuck.items()
+        if rank not in returned
+    }
+
+
 def team_of_one() -> Team:
     """Return a team for a task that runs on one process. It needs no job."""
     context = Context(AloneTransport(), _reraise)
@@ -183,6 +210,18 @@ def team_of_one() -> Team:
     return team
 
 
+def assigned(team: Team, task: str) -> Team:
+    """Have the checkpoints of a task's team, and of its parts, belong to that task."""
+    team._port.context.graph.task = task, team._port.ranks
+    return team
+
+
+def require_finished(team: Team) -> None:
+    """Raise the error for a call that a task has begun on this team or its parts, and left."""
+    for origin in team._port.context.unfinished.values():
+        raise never_finished(origin)
+
+
 def _close(transport: Transport) -> None:
     if transport.is_usable():
         transport.close()
@@ -192,5 +231,6 @@ def _reraise(error: BaseException) -> NoReturn:
     raise error
 
 
-def _wait_for_nobody(wait: Wait, _: float) -> NoReturn:
-    raise Deadlock(f"deadlock: the team's only member waits in {wait.site[0]}() for itself")
+def _wait_for_nobody(wait: Wait, _: float) -> None:
+    if wait.deadline is None:
+        raise Deadlock(f"deadlock: the team's only member waits in {wait.site[0]}() for itself")
