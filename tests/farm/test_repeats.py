@@ -14,5 +14,5 @@ def test_equal_calls_are_counted_alike_in_memory_and_on_disk(monkeypatch):
         for call in calls:
             expected.append(f"{call}-{counts[call]}")
             counts[call] += 1
-        assert counter.number(calls, [SimpleNamespace(turn=0)] * len(calls)) == expected
+        assert counter.number(calls, [SimpleNamespace(submission=0)] * len(calls)) == expected
     counter.close()
