@@ -74,16 +74,19 @@ def include_path() -> list[str]:
     return [".", str(root)]
 
 
-modules = cythonize(
-    extensions(),
-    compiler_directives=DIRECTIVES,
-    build_dir="build/cython",
-    include_path=include_path(),
-)
-for module in modules:
-    module.optional = True
-setup(
-    ext_modules=modules,
-    cmdclass={"build_ext": AllOrNothing},
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+# Cython's worker processes may import this file.
+if __name__ == "__main__":
+    modules = cythonize(
+        extensions(),
+        compiler_directives=DIRECTIVES,
+        build_dir="build/cython",
+        include_path=include_path(),
+        nthreads=os.cpu_count(),
+    )
+    for module in modules:
+        module.optional = True
+    setup(
+        ext_modules=modules,
+        cmdclass={"build_ext": AllOrNothing},
+        options={"build_ext": {"parallel": os.cpu_count()}},
+    )

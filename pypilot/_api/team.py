@@ -246,6 +246,10 @@ class Team(Peers):
         return self._communicator
 
 
+def port_of(team: Team) -> TeamPort:
+    return team._port
+
+
 @functools.lru_cache(maxsize=1024)
 def _signature(name: str, root: int | None = None, op: str = "", operand: str = "") -> Signature:
     terms = [op, "" if root is None else f"root={root}"]

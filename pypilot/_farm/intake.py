@@ -11,6 +11,7 @@ from typing import Any
 
 from pypilot._farm import futures
 from pypilot._farm.keys import Keys
+from pypilot._farm.messages import Payload
 from pypilot._farm.runner import describe
 from pypilot._farm.tasks import Owner, Series, Task
 from pypilot._farm.version_1 import Version1
@@ -21,11 +22,13 @@ from pypilot._shipping.large import Pickle
 from pypilot._shipping.packed import Token
 from pypilot._shipping.packing import Packed, Packer
 from pypilot._shipping.plain import Copier
+from pypilot._shipping.references import Edges
 from pypilot._shipping.routines import Routine, Routines, file_names
 from pypilot._shipping.survey import plain_digest, survey
 
 _NUMBER_BYTES = 16
 _SHORTEST_SERIES = 32
+_LARGEST_IN_SERIES = 1024
 _LONGEST_PLAIN_TEXT = 4096
 _INPUT = "while pickling its input"
 
@@ -65,6 +68,9 @@ class Intake:
         self._unsendable: BaseException | None = None
         self._is_plain = calls.seed is None and calls.keys is None and not calls.is_traced
         self._handle: Any = self
+        self._had_small_payload = False
+        # What the latest pickled arguments reached, and so the routine does.
+        self._covered: Edges = {}
         self._function = function
         try:
             self._routine = calls.routines.of(self.name, function)
@@ -100,9 +106,22 @@ class Intake:
         submissions = self._calls.unread_submissions
         (submissions.add if is_unread else submissions.discard)(self._submission)
 
-    def tasks_of_rows(self, owner: Owner, first: int, rows: list[Any], each: int) -> list[Task]:
-        """If this `is_plain`, do at once what `task` would do for plain copies of this size."""
-        series = Series(owner, first, rows, self._routine, each)
+    def small_payload(self, args: tuple[Any, ...]) -> bytes | None:
+        """Return a call's pickle, unless it needs more than that, which only `task` can give."""
+        if self._had_small_payload:
+            try:
+                payload, packed = self._calls.packer.pack_arguments((args, None))
+            except (Exception, SystemExit):
+                return None
+            if _is_small(payload, packed) and packed.edges.keys() <= self._covered.keys():
+                return payload  # type: ignore[return-value]
+        return None
+
+    def tasks_of_rows(
+        self, owner: Owner, first: int, rows: list[Any], payloads: list[Payload], each: int
+    ) -> list[Task]:
+        """If this `is_plain`, do at once what `task` would do for payloads of this size."""
+        series = Series(owner, first, rows, payloads, self._routine, each)
         return [series] if len(rows) >= _SHORTEST_SERIES else series.split()
 
     def _load(self, task: Task) -> Packed | None:
@@ -130,6 +149,7 @@ class Intake:
         payload, packed = self._calls.packer.pack_arguments((task.args, task.keywords))
         task.routine = self._routine = self._calls.routines.widened(self._routine, packed.edges, {})
         task.payload, task.buffers, task.size = payload, packed.buffers, len(payload)
+        self._had_small_payload, self._covered = _is_small(payload, packed), packed.edges
         if packed.handles:
             self._handle = packed.handles[0]  # The routine now has all that it needs.
         if task.size >= LARGE_BYTES:
@@ -177,6 +197,10 @@ class Intake:
 
     def _fail(self, task: Task, error: BaseException, stage: str) -> None:
         task.fail(self.name, describe(error, stage), "MAIN", error)
+
+
+def _is_small(payload: Pickle, packed: Packed) -> bool:
+    return len(payload) <= _LARGEST_IN_SERIES and not (packed.buffers or packed.futures)
 
 
 class _Awaited:

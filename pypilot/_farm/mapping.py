@@ -79,6 +79,7 @@ class Map:
         self._buffersize = buffersize or math.inf
         self._retire, self.failures, self.kind = retire, Failures(), kind
         self._new_task = reentry.exclusive(intake.task)
+        self._small_payload = reentry.exclusive(intake.small_payload)
         self._input, self._length = calls
         self._unordered = unordered
         self._input_error: Exception | None = None
@@ -257,16 +258,21 @@ class Map:
         new_task, clock, copier = self._new_task, time.monotonic, Copier()
         until = clock() + _SLICE_SECONDS
         rows: list[tuple[Any, ...]] = []
+        pickles: list[bytes] = []
         tasks: list[Task] = []
-        size = 0
+        size, is_plain = 0, self._intake.is_plain
         try:
             self._is_feeding = True
             rest: Iterator[tuple[Any, ...]] | None = islice(self._input, room)
-            if rest and self._intake.is_plain:
+            if rest and is_plain:
                 rest = copier.copy_rows(rest, rows, until)
             for args in rest or ():
-                tasks.append(new_task(self, self._fed + len(rows) + len(tasks), args, None))
-                size += tasks[-1].size
+                if is_plain and not tasks and (pickled := self._small_payload(args)):
+                    rows.append(args)
+                    pickles.append(pickled)
+                else:
+                    tasks.append(new_task(self, self._fed + len(rows) + len(tasks), args, None))
+                    size += tasks[-1].size
                 if size >= byte_room or clock() > until:
                     break
             else:
@@ -274,18 +280,20 @@ class Map:
         except Exception as error:
             self._input_error, self._exhausted = error, True
         finally:
-            self._post(rows, copier.rows_size, tasks)
+            payloads = [*rows[: len(rows) - len(pickles)], *pickles] if pickles else rows
+            self._post(rows, payloads, copier.rows_size + sum(map(len, pickles)), tasks)
         return bool(rows or tasks)
 
     @reentry.guarded
-    def _post(self, rows: list[tuple[Any, ...]], size: int, tasks: list[Task]) -> None:
+    def _post(self, rows: list[Any], payloads: list[Any], size: int, tasks: list[Task]) -> None:
         self._is_feeding = False
         if self._exhausted:
             self._intake.note_input(is_unread=False)
         if self._length is None:
             self._dispatcher.expect(len(rows) + len(tasks), endless=-self._exhausted)
         if rows:
-            tasks = self._intake.tasks_of_rows(self, self._fed, rows, size // len(rows)) + tasks
+            each = size // len(rows)
+            tasks = self._intake.tasks_of_rows(self, self._fed, rows, payloads, each) + tasks
         if tasks:
             calls = calls_in(tasks)
             self._dispatcher.post(tasks, calls)

@@ -145,7 +145,7 @@ class FarmSource(Waiting):
         first = tasks[0]
         if first.stream is not None or first.identity or first.routine.recipe.watchlist:
             return [(task.stream, task.identity, task.names, task.payload) for task in tasks]
-        return first.rows if type(first) is Series else [task.payload for task in tasks]
+        return first.payloads if type(first) is Series else [task.payload for task in tasks]
 
     def hear(self, member: int, message: Any) -> None:
         if type(message) is Want:

@@ -122,18 +122,24 @@ class Task(pool.Task):
 
 
 class Series(Task):
-    """Many calls of a map whose arguments are plain, so that tiny tasks need no record each.
+    """Many calls of a map whose arguments are small, so that tiny tasks need no record each.
 
     Its `rows` are their arguments, and its `value` their results. It is cut in two if it is too
-    long for a batch, and split into plain tasks unless all its calls succeed in one reply.
+    long for a batch, and split into single tasks unless all its calls succeed in one reply.
     """
 
     def __init__(
-        self, owner: Owner, index: int, rows: list[Any], routine: Routine, each: int
+        self,
+        owner: Owner,
+        index: int,
+        rows: list[Any],
+        payloads: list[Payload],
+        routine: Routine,
+        each: int,
     ) -> None:
-        """`each` is about how many bytes a row takes."""
+        """`each` is about how many bytes a payload takes."""
         super().__init__(owner, index, (), (), routine, each * len(rows))
-        self.rows, self.calls, self._each = rows, len(rows), each
+        self.rows, self.payloads, self.calls, self._each = rows, payloads, len(rows), each
         self.parts: list[Task] = []
         self._uncut = rows, index
 
@@ -146,8 +152,8 @@ class Series(Task):
         return self.parts
 
     def split(self) -> list[Task]:
-        rows, routine, size = self.rows, repeat(self.routine), repeat(self._each)
-        parts = list(map(Task, repeat(self.owner), count(self.index), rows, rows, routine, size))
+        owner, routine, size = repeat(self.owner), repeat(self.routine), repeat(self._each)
+        parts = list(map(Task, owner, count(self.index), self.rows, self.payloads, routine, size))
         uncut, first = self._uncut
         for at, part in enumerate(parts, self.index - first):
             part.arrival = self.arrival
@@ -156,8 +162,8 @@ class Series(Task):
         return parts
 
     def _part(self, start: int, stop: int) -> Task:
-        rows = self.rows[start:stop]
-        part = Series(self.owner, self.index + start, rows, self.routine, self._each)
+        rows, payloads = self.rows[start:stop], self.payloads[start:stop]
+        part = Series(self.owner, self.index + start, rows, payloads, self.routine, self._each)
         part.arrival, part._uncut = self.arrival, self._uncut
         return part if part.calls > 1 else part.split()[0]
 

@@ -19,7 +19,7 @@ from typing import NamedTuple, NoReturn
 from pypilot._api.context import Context, Phase
 from pypilot._api.graph import SubteamSpec
 from pypilot._api.pending import never_finished
-from pypilot._api.team import Team
+from pypilot._api.team import Team, port_of
 from pypilot._api.team_port import TeamPort
 from pypilot._base.errors import Deadlock, PilotError
 from pypilot._deadlock.analysis import Snapshot
@@ -212,13 +212,14 @@ def team_of_one() -> Team:
 
 def assigned(team: Team, task: str) -> Team:
     """Have the checkpoints of a task's team, and of its parts, belong to that task."""
-    team._port.context.graph.task = task, team._port.ranks
+    port = port_of(team)
+    port.context.graph.task = task, port.ranks
     return team
 
 
 def require_finished(team: Team) -> None:
     """Raise the error for a call that a task has begun on this team or its parts, and left."""
-    for origin in team._port.context.unfinished.values():
+    for origin in port_of(team).context.unfinished.values():
         raise never_finished(origin)
 
 

@@ -3,6 +3,7 @@
 Journals hold pickles of results, which may name the functions here. So those must keep their names.
 """
 
+import copyreg
 import functools
 import importlib
 import marshal
@@ -28,6 +29,7 @@ receiver = threading.local()
 
 _LARGE_MEMO_BYTES = 2048
 _TYPE_ALIAS = getattr(typing, "TypeAliasType", None)
+_registered = copyreg.dispatch_table
 _code = functools.lru_cache(maxsize=4096)(marshal.loads)
 
 
@@ -46,7 +48,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, thing: Any) -> Any:
         if type(thing) in self._ordinary:
-            return NotImplemented
+            # This spares pickle a search of cloudpickle's table, which is slow.
+            return NotImplemented if type(thing) in _registered else thing.__reduce_ex__(5)
         # Each array names a class and a function, and asking again whether they can be imported
         # would take longer than all the rest.
         if id(thing) not in self._by_name:

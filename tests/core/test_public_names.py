@@ -112,4 +112,4 @@ def test_no_layer_uses_a_private_name_of_another():
     del defined["_exit"], defined["_fields"]
     ours = [(path, name) for path, name in used if is_private(name) and defined[name]]
     foreign = [(path.name, name) for path, name in ours if layer_of(path) not in defined[name]]
-    assert ours and foreign == []
+    assert ours and foreign == [], foreign

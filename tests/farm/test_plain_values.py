@@ -1,9 +1,13 @@
 """Small values of Python's own types are copied, and must come out as a pickle would give them."""
 
+import dataclasses
+import fractions
 import pickle
 import random
+import threading
 from collections import OrderedDict
 
+import numpy as np
 import pytest
 
 import pypilot as pi
@@ -74,3 +78,31 @@ def test_each_task_and_each_retry_has_a_copy_of_its_own(workers):
             next(results)
         assert first + list(results) == [[n] for n in range(300) if n != 250]
     assert caught.value.input == ({"seen": [], "n": 250},)
+
+
+@pytest.mark.parametrize("workers", [None, 2])
+def test_many_small_objects_come_as_they_would_one_by_one(workers):
+    @dataclasses.dataclass
+    class Box:
+        items: object
+
+    def emptied(box):
+        items, box.items = box.items, None
+        return items + 1
+
+    chance = random.Random(2)
+    odd = [np.ones(500), fractions.Fraction(1, 3), "text", threading.Lock()]
+    given = [chance.choice(odd) if chance.random() < 0.004 else n for n in range(4000)]
+    boxes = [Box(items) for items in given]
+    with pi.Farm(workers=workers) as farm:
+        results = farm.map(emptied, boxes)
+        for box, items in zip(boxes, given, strict=True):
+            if items is odd[2] or items is odd[3]:
+                with pytest.raises((TypeError, pi.TaskError)) as failed:
+                    next(results)
+                error = failed.value
+                assert (error if type(error) is pi.TaskError else error.__cause__).input[0] is box
+            else:
+                assert np.array_equal(next(results), items + 1)
+            assert box.items is items
+    assert all(any(items is each for items in given) for each in odd)
