@@ -26,8 +26,8 @@ demo: $(VENV)/.has-files $(VENV)/.compiled
 test: $(VENV)/.has-test $(VENV)/.compiled
 	$(PYTEST) -m "not long$(if $(ONLY), and ($(ONLY)))" $(TESTS)
 
-# PyTorch is large, so only one environment gets it.
-test-long: $(VENV)/.has-test $(if $(filter mpich,$(MPI)),$(VENV)/.has-test-torch) $(VENV)/.compiled
+# PyTorch is large, so only a run of all the tests installs it.
+test-long: $(VENV)/.has-test $(if $(TESTS),,$(VENV)/.has-test-torch) $(VENV)/.compiled
 	$(PYTEST) -m "long and not timed$(if $(ONLY), and ($(ONLY)))" $(TESTS) $(NONE_IS_FINE)
 	$(BIN)/python -m pytest -m "timed$(if $(ONLY), and ($(ONLY)))" $(TESTS) $(NONE_IS_FINE)
 

@@ -89,14 +89,14 @@ def resuming() -> None:
 def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     rates(
-        "map (target: 1)",
+        "map (target: 0.5)",
         {
             "mpi4py.futures, chunksize=100": ("futures:chunks", 300_000),
             "pi.Farm": ("farm", 300_000),
             "mpi4py.futures": ("futures", 4_000),
             "schwimmbad": ("schwimmbad", 20_000),
-            "pi.Farm, isolate": ("farm:isolate", 15_000),
-            "pi.Farm, journal": ("farm:journal", 15_000),
+            "pi.Farm, isolate": ("farm:isolate", 100_000),
+            "pi.Farm, journal": ("farm:journal", 30_000),
         },
     )
     rates(

@@ -22,6 +22,7 @@ POOLS = {
     "farm": ([], 3),
     "workers": ([], None),
 }
+SINGLY, IN_BATCHES = "500 times submit, then result", "200 tasks of 10 ms"
 
 
 def ratio(ours: list[float], theirs: list[float]) -> float:
@@ -56,6 +57,13 @@ def main() -> None:
         )
     mean = statistics.geometric_mean(to_the_best)
     print(f"  On ranks, the geometric mean against the quicker peer is {mean:.2f} (target: 0.7)")
+    if of := times.get(SINGLY):
+        each = statistics.median(of["farm cpu"]) / 500
+        print(f"  A task that travels alone takes {brief(each)} of MAIN's processor time. So MAIN")
+        print(f"  can feed {1 / each:,.0f} workers with tasks of 1 s.")
+    if of := times.get(IN_BATCHES):
+        each = statistics.median(of["farm cpu"]) / 200
+        print(f"  One of 10 ms takes {brief(each)}, so with those it can feed {0.01 / each:,.0f}.")
 
 
 if __name__ == "__main__":

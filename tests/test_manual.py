@@ -14,7 +14,14 @@ def page_name(page):
     return page.name
 
 
-@pytest.mark.parametrize("page", list(filter(manual.has_programs, PAGES)), ids=page_name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[] if page.name == "README.md" else pytest.mark.long)
+        for page in filter(manual.has_programs, PAGES)
+    ],
+    ids=page_name,
+)
 def test_programs_print_what_the_page_shows(page, tmp_path):
     manual.run_page(page, tmp_path)
 

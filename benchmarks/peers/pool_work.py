@@ -85,6 +85,7 @@ WORK = {
     "500 times submit, then result": (one_by_one, [1]),
     "2,000 submits, then their results": (all_at_once, [1]),
     "100 maps of 32 tasks of 0.2 ms": (small_maps, [4, 16]),
+    "200 tasks of 10 ms": (mapping(spin, lambda: [0.01] * 200, ends), [4]),
     "10,000 results of 8 kB": (mapping(spectrum, lambda: range(10_000), ends), [20, 200]),
     "200 inputs of 1 MiB": (
         mapping(last, lambda: [np.full(2**17, float(n)) for n in range(200)]),

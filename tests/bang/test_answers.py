@@ -28,6 +28,7 @@ def test_answers_do_not_depend_on_the_cuts(tmp_path, small_blocks, spell, with_c
         assert solve([path], processes) == reference.answers([path])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("with_case", [False, True])
 @pytest.mark.parametrize("spell", [list, stripped])
 def test_answers_with_blocks_of_full_size(tmp_path, spell, with_case):

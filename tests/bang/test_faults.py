@@ -154,9 +154,10 @@ def damaged_file(tmp_path, seed):
     return write(tmp_path / f"{seed}.csv", damage(clean.encode(), rng)), rng.choice([1, 2, 4])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "seeds",
-    [range(150), pytest.param(range(150, 3000), marks=pytest.mark.long)],
+    [range(150), range(150, 3000)],
     ids=["few", "many"],
 )
 def test_damage_gives_the_right_answer_or_an_error(tmp_path, small_blocks, seeds):

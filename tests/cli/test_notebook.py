@@ -60,6 +60,7 @@ def notebook(tmp_path_factory):
         notebook.manager.shutdown_kernel(now=True)
 
 
+@pytest.mark.long
 def test_a_traced_cell_shows_its_timeline_and_the_next_does_not(notebook):
     manual = (support.ROOT / "docs/how-to/notebooks.md").read_text(encoding="utf-8")
     shown = notebook.run(re.search(r"```python\n(%%pilot.*?)```", manual, re.DOTALL)[1])
@@ -110,6 +111,7 @@ def test_a_variable_that_cannot_come_back_costs_no_other(notebook):
     assert "-piin=lazy cannot be sent" in notebook.run("%%pilot -piin=lazy\npass")["error"]
 
 
+@pytest.mark.long
 def test_a_cell_is_timed_at_each_size(notebook):
     cell = "import sys, pypilot as pi\npilot = pi.configure()\nwith pilot.start():\n"
     cell += " size = pilot.size; print(f'$T0,{size},{6 / size}', *sys.argv[1:], sep='\\n')"

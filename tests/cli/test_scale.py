@@ -53,6 +53,7 @@ def test_phases_are_timed_on_real_ranks(pypilot, tmp_path):
     assert outcome.stdout.splitlines()[-1].split() == ["T9", "3", "2", "2", "2", "1.00", "33%"]
 
 
+@pytest.mark.long
 def test_a_command_with_stray_bytes_can_be_drawn(pypilot, tmp_path):
     outcome = pypilot("scale", "-n", 1, "--repeat", 1, "--", "true", os.fsdecode(b"caf\xe9"))
     assert outcome.status == 0, outcome.stderr
@@ -120,6 +121,7 @@ def test_a_time_line_without_a_time_is_refused(time):
         reported_seconds(f"$T0,2,{time}\n", 2)
 
 
+@pytest.mark.long
 def test_separate_copies_of_a_serial_program_are_refused(pypilot, tmp_path):
     words = ["-n", 2, "--repeat", 1, "--", "echo", "$T0,1,2.5"]
     outcome = pypilot("scale", *words)
@@ -129,6 +131,7 @@ def test_separate_copies_of_a_serial_program_are_refused(pypilot, tmp_path):
     assert csv_file.read(tmp_path / "scale.csv").phases["T0"][0].median == 2.5
 
 
+@pytest.mark.long
 def test_bangs_phases_are_timed_more_finely_than_it_prints_them(pypilot, tmp_path):
     assert pypilot("run", "-n", 1, "bang", "--make-sample", "a.csv", "--records", 500).status == 0
     outcome = pypilot("scale", "-n", "1,2", "--repeat", 1, "--", "bang", "a.csv", 2)

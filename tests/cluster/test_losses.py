@@ -39,6 +39,7 @@ def test_a_lost_rank_is_named_and_is_no_success(fate, status, how):
     assert f"pypilot: process 'W1' (rank 1) on {HOST} was lost: {how}" in outcome.stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("fate", "victim", "launches", "status", "restarts"),
     [
@@ -65,6 +66,7 @@ def test_a_process_without_mpi_starts_again_too(tmp_path):
     assert "'MAIN' (rank 0)" in outcome.stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("ranks_and_count", [(3, 300), pytest.param((1, 20), marks=long)])
 def test_a_task_that_kills_its_rank_fails_alone(tmp_path, ranks_and_count):
     size, count = ranks_and_count
@@ -128,6 +130,7 @@ def test_a_rank_says_what_it_waits_for_and_one_that_left_is_named():
     assert support.OPEN_MPI or f"rank 1 on {HOST} exited without joining" in outcome.stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("fate", ["fails-first", "fails-last"])
 def test_a_rank_that_fails_before_it_joins_ends_the_job(fate):
     outcome = support.run([*RUN, "-n", 2, "--restarts", 1, FAULTY, fate, 1, 1])
@@ -165,6 +168,7 @@ def test_a_failure_ends_a_fault_tolerant_job(tmp_path, words):
     assert support.run([*RUN, "-n", 3, FAULTY, *words], env=launcher).status in (1, 137)
 
 
+@pytest.mark.long
 def test_each_rank_gets_its_share_of_threads_unless_the_user_chose():
     def settings(size, *way, **chosen):
         variables = dict.fromkeys(THREAD_VARIABLES, "") | chosen
@@ -187,6 +191,7 @@ def test_an_early_warning_reaches_the_rank(tmp_path):
     assert support.finish(job).status == 85
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "words", [["run", "-n", 1], pytest.param(["simulate", "-n", 1], marks=long)]
 )

@@ -32,6 +32,7 @@ def test_pipeline():
     assert len(list(filter(None, code.splitlines()))) <= 16
 
 
+@pytest.mark.long
 @pytest.mark.uses_mpi
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
 def test_every_example_can_be_traced(tmp_path, example):

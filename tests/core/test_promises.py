@@ -38,6 +38,7 @@ def test_a_broadcast_is_a_meeting_from_64_kib(succeeds, size):
     assert succeeds(PROGRAMS / "meeting.py", 3, size) == f"{size}\n"
 
 
+@pytest.mark.long
 def test_waiting_and_spare_ranks_sleep(succeeds):
     shares = [float(line) for line in succeeds(PROGRAMS / "idle.py", 4).split()]
     assert len(shares) == 5 and max(shares) < 0.05

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+@pytest.mark.long
 def test_the_ring_under_thread_sanitizer(tmp_path):
     support.need(shutil.which("cc") and shutil.which("setarch"), "there is no cc or setarch")
     options = ["-O1", "-fsanitize=thread", "-pthread", f"-I{support.ROOT / 'pypilot/_transport'}"]

@@ -117,6 +117,7 @@ SCENARIOS = {
         "4 processes wait",
     ),
 }  # fmt: skip
+QUICK = ("deadly_embrace", "dead_wait_select", "large_reduce", "three_proc_cycle_gather")
 
 
 def reported(launch, name, options):
@@ -147,10 +148,7 @@ def test_deadlock_is_reported_within_two_seconds(launch, name, options):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        pytest.param(name, marks=pytest.mark.long if s.begins_after or len(s.bodies) > 3 else [])
-        for name, s in SCENARIOS.items()
-    ],
+    [pytest.param(name, marks=[] if name in QUICK else pytest.mark.long) for name in SCENARIOS],
 )
 def test_deadlock_is_reported_alike_on_ranks_and_in_simulation(launch, name):
     scenario = SCENARIOS[name]

@@ -20,6 +20,7 @@ def report(data):
     return report
 
 
+@pytest.mark.long
 def test_montage_meets_its_targets(report):
     montage = report("Montage")
     assert (montage["runs"], montage["tasks"]) == (5, 3047)

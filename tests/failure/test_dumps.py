@@ -63,6 +63,7 @@ def test_a_long_dump_loses_nothing(tmp_path):
     assert dump.count(" in descend\n") == 40 * 81 and dump.count(" in run_M\n") == 1
 
 
+@pytest.mark.long
 def test_a_dump_waits_for_room_but_not_for_ever(compiled, tmp_path):
     source, _ = program({"M": "os.set_blocking(2, False); crowd()"}, CROWD)
     unread = support.start([sys.executable, "-c", source], cwd=tmp_path)
@@ -72,6 +73,7 @@ def test_a_dump_waits_for_room_but_not_for_ever(compiled, tmp_path):
     assert " in run_M\n" in support.run([sys.executable, "-c", source], cwd=tmp_path).stderr
 
 
+@pytest.mark.long
 def test_a_full_pipe_does_not_keep_a_process_alive(compiled, tmp_path):
     fill = "import fcntl; os.write(2, bytes(fcntl.fcntl(2, fcntl.F_GETPIPE_SZ)))"
     source, _ = program({"M": f"{fill}; signal.raise_signal(signal.SIGTERM)"})

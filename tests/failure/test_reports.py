@@ -81,6 +81,7 @@ WAITING = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_to_the_launcher_tells_where_processes_waited(tmp_path, number):
     source, places = program(WAITING | {"M": f"time.sleep(0.5); {WAITING['M']}"})
@@ -99,6 +100,7 @@ def test_a_signal_to_the_launcher_tells_where_processes_waited(tmp_path, number)
         assert " in run_" in outcome.stderr and "process '" in outcome.stderr
 
 
+@pytest.mark.long
 def test_ctrl_c_reaches_a_process_in_a_long_c_call(launch):
     long_call = (
         "import hashlib, threading; "

@@ -100,7 +100,8 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("ranks", [pytest.param(None, marks=pytest.mark.long), 2])
+@pytest.mark.long
+@pytest.mark.parametrize("ranks", [None, 2])
 def test_an_edited_copy_of_a_project_has_no_stale_result(tmp_path, ranks):
 
     def run(folder, version):

@@ -27,9 +27,8 @@ def run(project, options, ranks=None):
     return outcome, sorted(log.read_text().split()[before:])
 
 
-@pytest.mark.parametrize(
-    ("seed", "edits"), [(0, 3), *(pytest.param(seed, 7, marks=pytest.mark.long) for seed in (1, 2))]
-)
+@pytest.mark.long
+@pytest.mark.parametrize(("seed", "edits"), [(0, 3), (1, 7), (2, 7)])
 def test_edits(tmp_path, seed, edits):
     check_edits(tmp_path, seed, edits)
 

@@ -14,6 +14,7 @@ from tests.farm.conftest import PROGRAMS
 REPLICATES = PROGRAMS / "replicates.py"
 
 
+@pytest.mark.long
 def test_a_rerun_skips_what_is_done_at_any_process_count(passes, tmp_path):
     def computed():
         return len((tmp_path / "computed").read_text())
@@ -29,6 +30,7 @@ def test_a_rerun_skips_what_is_done_at_any_process_count(passes, tmp_path):
     assert (passes(REPLICATES, "v1", 1).stdout, computed()) == (first.stdout, 300)
 
 
+@pytest.mark.long
 def test_attempts_are_recorded_and_failures_are_tried_again(passes, tmp_path):
     source = PROGRAMS / "attempts.py"
     assert passes(source, ranks=2).stdout.startswith("False")

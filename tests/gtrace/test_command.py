@@ -212,6 +212,7 @@ def test_standard_input(gtrace, tmp_path, ranks, name):
         assert counts(outcome) == counts_of(ROWS)
 
 
+@pytest.mark.long
 def test_the_sample_depends_only_on_its_size_and_seed(gtrace, tmp_path):
     def contents(folder):
         return {part.name: part.read_bytes() for part in (tmp_path / folder).iterdir()}

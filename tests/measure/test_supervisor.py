@@ -65,6 +65,7 @@ def test_sigterm_comes_first(supervisor, tmp_path):
     assert (usage.status, usage.limit) == (85, "time")
 
 
+@pytest.mark.long
 def test_a_parent_gets_sigterm_before_it_sees_a_child_end(supervisor, tmp_path):
     # A wrong order would depend on the processes' numbers, which each round changes.
     for name in map(str, range(12)):

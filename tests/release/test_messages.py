@@ -1,6 +1,10 @@
 """A recording is replayed in the version of the messages that it holds."""
 
+import pytest
+
 from tests.release.conftest import PROGRAMS
+
+pytestmark = pytest.mark.long
 
 
 def test_values_whose_bytes_have_changed(last_release, head, tmp_path):

@@ -9,6 +9,8 @@ import pytest
 
 from tests.release.conftest import PROGRAMS
 
+pytestmark = pytest.mark.long
+
 AD = """\
 ClusterId = {n}
 CompletionDate = {end}

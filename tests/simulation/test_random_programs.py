@@ -21,6 +21,7 @@ def accused(report):
     return {0 if name == "MAIN" else int(name[1:]) for name in names}
 
 
+@pytest.mark.long
 @BOTH_KINDS
 @pytest.mark.parametrize(
     ("size", "count"), [(4, 30), pytest.param(3, 100, marks=LONG), pytest.param(8, 80, marks=LONG)]

@@ -211,6 +211,7 @@ def test_auto_memory_starts_small_and_retries_at_the_limit(folder):
     assert learnt == folder.attempts()[-2].peak_memory_bytes > first
 
 
+@pytest.mark.long
 def test_while_it_runs_and_after_kill_9(folder, capsys):
     text = "echo half > out; test -e go || { sleep 99 & echo $! >> pids; echo $$ >> pids; wait; }"
     folder.write(

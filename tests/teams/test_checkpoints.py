@@ -99,8 +99,9 @@ def test_one_members_failure_is_raised_on_all(tmp_path):
     assert testing.run(pi.spmd, fail_together, str(tmp_path), size=3) == 3
 
 
+@pytest.mark.long
 @pytest.mark.uses_mpi
-@pytest.mark.parametrize("kills", [1, pytest.param(20, marks=pytest.mark.long)])
+@pytest.mark.parametrize("kills", [1, 20])
 def test_a_solver_that_is_killed_ends_with_the_same_bits(tmp_path, kills):
     run = [sys.executable, "-m", "pypilot", "run", "-n", 3, "--restarts", kills]
     solver = Path(__file__).with_name("resuming.py")

@@ -24,6 +24,7 @@ def test_nests_and_dlpack_arrays(ranks):
     run_module("nests", ranks)
 
 
+@pytest.mark.long
 def test_nests_and_dlpack_arrays_in_simulation():
     assert testing.run(pi.spmd, nests.check_all, size=6) == "all agree"
 
@@ -33,6 +34,7 @@ def test_grids(ranks):
     run_module("grids", ranks)
 
 
+@pytest.mark.long
 def test_grids_in_simulation():
     assert testing.run(pi.spmd, grids.check_all, size=6) == "all agree"
 

@@ -13,7 +13,8 @@ from tests.teams.test_on_ranks import REPORTS, with_lines
 from tests.traffic import results_of_all
 
 
-@pytest.mark.parametrize("sizes", [[6], pytest.param([2, 9], marks=pytest.mark.long)], ids=str)
+@pytest.mark.long
+@pytest.mark.parametrize("sizes", [[6], [2, 9]], ids=str)
 def test_every_call_against_numpy(sizes):
     assert testing.run(checks.check_teams, *sizes, size=max(sizes), seed=3) == "all agree"
 
@@ -67,6 +68,7 @@ def test_large_calls_move_the_least_data():
     assert most == dict.fromkeys(most, math.log2(size)) | {"exchange": 4}
 
 
+@pytest.mark.long
 def test_the_command_that_counts_for_the_manual():
     outcome = support.run([sys.executable, "-m", "tests.teams.counting", 4], cwd=support.ROOT)
     assert "small allreduce: 2 messages" in outcome.stdout, outcome.stderr

@@ -121,6 +121,7 @@ def training():
     return [9, 40, 101], f"the loss is {np.mean(error**2):.6f}\n"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("ranks", [None, 4])
 @pytest.mark.parametrize(
     "answer",
