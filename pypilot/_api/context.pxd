@@ -10,13 +10,13 @@ cdef class Context:
     cdef readonly list observers
     cdef readonly bint is_running, is_tended
     cdef bint _is_forked
-    cdef readonly dict turn, unbegun_writes, unfinished
+    cdef readonly dict unlocked, unbegun_writes, unfinished
     cdef readonly object break_off
     cdef object _tending, _refusal
     cdef public int polls_to_time
     cdef public object on_poll, abandoned, rescue
 
-    cpdef take_turn(self)
+    cpdef lock(self)
     cpdef begin_poll(self)
     cpdef found_nothing(self, object call, object subject)
     cpdef settle(self, object error)

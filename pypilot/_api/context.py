@@ -1,6 +1,6 @@
-"""What all the calls of one job share on a rank: its phase, its node, and the turn to use that.
+"""What all the calls of one job share on a rank: its phase, its node, and the lock to use that.
 
-The turn belongs to the program during a call, and otherwise to whoever tends the node. So it also
+The lock belongs to the program during a call, and otherwise to whoever tends the node. So it also
 refuses a second thread of the program.
 """
 
@@ -28,7 +28,7 @@ class Phase(enum.Enum):
 
 
 class Context:
-    """`with context:` holds the turn."""
+    """`with context:` holds the lock."""
 
     def __init__(
         self, transport: Transport, break_off: Callable[[BaseException], NoReturn]
@@ -43,9 +43,9 @@ class Context:
         self.phase = Phase.CONFIGURING
         self.is_running = False
         self.is_tended = transport.allows_helper_thread
-        # To take the turn is to delete this entry. That is atomic, much quicker than a lock, and,
+        # To take the lock is to delete this entry. That is atomic, much quicker than a lock, and,
         # being no call, lets no signal's handler raise before the `try` that follows.
-        self.turn = {None: None}
+        self.unlocked = {None: None}
         self._tending = threading.Lock()
         self.break_off = break_off
         self._is_forked = False
@@ -87,16 +87,16 @@ class Context:
             return f"process {self.graph.name_of(self.rank)!r} (rank {self.rank})"
         return f"rank {self.rank}"
 
-    def take_turn(self) -> None:
+    def lock(self) -> None:
         try:
-            del self.turn[None]
+            del self.unlocked[None]
         except KeyError:
-            self._await_turn()
+            self._await_lock()
 
-    def _await_turn(self) -> None:
+    def _await_lock(self) -> None:
         with self._tending:
             try:
-                del self.turn[None]
+                del self.unlocked[None]
             except KeyError:
                 raise PilotError(
                     "this process is already inside a pypilot call, perhaps in another thread. Use "
@@ -104,11 +104,11 @@ class Context:
                     "the function of a reduction."
                 ) from None
 
-    def give_up_turn(self) -> None:
-        self.turn[None] = None
+    def unlock(self) -> None:
+        self.unlocked[None] = None
 
     def settle(self, error: BaseException | None) -> None:
-        """End a call that has raised, or any call where nobody tends the node. Keep the turn."""
+        """End a call that has raised, or any call where nobody tends the node. Keep the lock."""
         if error is not None and self.node.is_committed:
             # If the program caught this and went on, it would strand other ranks, or change data
             # that is still in transit.
@@ -117,7 +117,7 @@ class Context:
             self.node.leave_untended()
 
     def __enter__(self) -> None:
-        self.take_turn()
+        self.lock()
 
     def __exit__(
         self,
@@ -128,26 +128,26 @@ class Context:
         try:
             self.settle(error)
         finally:
-            self.turn[None] = None
+            self.unlocked[None] = None
 
     def tend(self) -> bool:
         """Do what is due, unless the program is in a call. Return whether more may follow."""
         with self._tending:
             try:
-                del self.turn[None]
+                del self.unlocked[None]
             except KeyError:
                 return False
             try:
                 return self.node.tend()
             finally:
-                self.turn[None] = None
+                self.unlocked[None] = None
 
     def begin_poll(self) -> None:
         if self.polls_to_time:
             self.on_poll("", None)
 
     def found_nothing(self, call: str, subject: object) -> None:
-        """End a poll, or a wait that has timed out. The caller holds the turn."""
+        """End a poll, or a wait that has timed out. The caller holds the lock."""
         if self.polls_to_time:
             self.on_poll(call, subject)
 

@@ -43,7 +43,7 @@ class _FanIn(Bundle):
         """
         context, messages = self._context, []
         deadline = None if timeout is None else context.deadline_after(timeout)
-        context.take_turn()
+        context.lock()
         try:
             self._hold_all(name, codec, timeout, deadline)
             self._check(wanted)
@@ -57,7 +57,7 @@ class _FanIn(Bundle):
             context.settle(error)
             raise
         finally:
-            context.turn[None] = None
+            context.unlocked[None] = None
         if call is not None:
             call.size = sum([codec.size_of(message[1]) for message in messages])
         return messages

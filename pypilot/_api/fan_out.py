@@ -22,7 +22,7 @@ class _FanOut(Bundle):
             outlets.append(channel._outlet)
         if not outlets:
             return
-        context.take_turn()
+        context.lock()
         try:
             if common is not None:
                 send_to_all(outlets, common, self._members, site)
@@ -34,7 +34,7 @@ class _FanOut(Bundle):
             context.settle(error)
             raise
         finally:
-            context.turn[None] = None
+            context.unlocked[None] = None
 
 
 class Broadcaster(_FanOut):

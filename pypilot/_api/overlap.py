@@ -67,6 +67,6 @@ class Overlap:
     def __del__(self) -> None:
         # Its reader may be waiting, so the job ends now. Inside a call, that is left to its finish.
         context = self._writer._context
-        if self._key in context.unbegun_writes and context.is_running and context.turn:
-            context.take_turn()
+        if self._key in context.unbegun_writes and context.is_running and context.unlocked:
+            context.lock()
             context.break_off(never_entered(self._call, self._writer._spec, f" at {user_place()}"))

@@ -1,4 +1,4 @@
-"""A team's calls that concern only two members: the checks, the turn and the observers."""
+"""A team's calls that concern only two members: the checks, the lock and the observers."""
 
 import operator
 import sys
@@ -133,7 +133,7 @@ class Peers:
     ) -> Pending | None:
         port = self._port
         context, pending = port.context, None
-        context.take_turn()
+        context.lock()
         try:
             member.place = place
             if name == "send":
@@ -148,7 +148,7 @@ class Peers:
             context.settle(error)
             raise
         finally:
-            context.turn[None] = None
+            context.unlocked[None] = None
         return pending
 
     def _receive(
@@ -175,7 +175,7 @@ class Peers:
         context, streams = self._port.context, self._port.streams
         deadline = None if timeout is None else context.deadline_after(timeout)
         buffer = None if out is None else require_array(out, "out=", True)
-        context.take_turn()
+        context.lock()
         try:
             source = streams.look_for((member.number, tag), rank)
             if source is None:
@@ -195,7 +195,7 @@ class Peers:
             context.settle(error)
             raise
         finally:
-            context.turn[None] = None
+            context.unlocked[None] = None
         if call is not None:
             call.size = size_of(parcel) if buffer is None else buffer.nbytes
             call.received = ((source.rank, tag, call.size),)

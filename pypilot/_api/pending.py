@@ -84,7 +84,7 @@ class Pending:
     def _attend(self, waits: bool) -> bool:
         context, operation = self._context, self._operation
         assert operation is not None
-        context.take_turn()
+        context.lock()
         try:
             if not (waits or operation.is_done()):
                 context.node.catch_up()
@@ -99,7 +99,7 @@ class Pending:
             context.settle(error)
             raise
         finally:
-            context.turn[None] = None
+            context.unlocked[None] = None
         if is_done:
             self._conclude(operation)
         return is_done

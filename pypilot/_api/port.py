@@ -1,4 +1,4 @@
-"""The path of every message on a channel: the checks, the codec, the turn and the end."""
+"""The path of every message on a channel: the checks, the codec, the lock and the end."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, cast
@@ -145,7 +145,7 @@ class Port:
         codec, values = self._codecs.to_write(fmt, arguments)
         message = codec.encode(values)
         site = (name, self._spec, fmt)
-        context.take_turn()
+        context.lock()
         try:
             if self._reduces and self._meets(codec, message[2]):
                 attend_reduce(outlet, codec, message, self._members, site)
@@ -157,7 +157,7 @@ class Port:
             context.settle(error)
             raise
         finally:
-            context.turn[None] = None
+            context.unlocked[None] = None
         return message[2]
 
     def _read(
@@ -178,7 +178,7 @@ class Port:
         if out is not None and not codec.is_plain_out(out):
             filling = filling_of(codec, out, self._spec)
         site = (name, self._spec, fmt)
-        context.take_turn()
+        context.lock()
         try:
             if not inlet.await_news(site, deadline):
                 context.found_nothing(name, self._spec)
@@ -198,7 +198,7 @@ class Port:
             context.settle(error)
             raise
         finally:
-            context.turn[None] = None
+            context.unlocked[None] = None
         if call is not None:
             call.size = codec.size_of(content)
         if filling is not None:

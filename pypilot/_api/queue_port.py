@@ -139,7 +139,7 @@ class QueuePort:
     def _send(self, value: Any) -> int:
         message = self._item("send", values_of(self._codec, value))
         context = self._context
-        context.take_turn()
+        context.lock()
         try:
             self._store.await_space(self._capacity - 1, self._send_site)
             self._store.add(message)
@@ -149,7 +149,7 @@ class QueuePort:
             context.settle(error)
             raise
         finally:
-            context.turn[None] = None
+            context.unlocked[None] = None
         return message[2]
 
     def _item(self, call: str, values: tuple[Any, ...]) -> Message:
@@ -165,7 +165,7 @@ class QueuePort:
         filling: Any = None
         if out is not None and not codec.is_plain_out(out):
             filling = filling_of(codec, out, self._spec)
-        context.take_turn()
+        context.lock()
         try:
             if not self._reader_end.await_item(self._receive_site, deadline):
                 context.found_nothing("receive", self._spec)
@@ -184,7 +184,7 @@ class QueuePort:
             context.settle(error)
             raise
         finally:
-            context.turn[None] = None
+            context.unlocked[None] = None
         if call is not None:
             call.size, call.item = codec.size_of(content), self._reader_end.item
         if filling is not None:

@@ -59,7 +59,7 @@ class Selection:
             raise ChannelClosed(f"{self._spec} has no channels.")
         index, looks = -1, _QUICK_LOOKS
         # This spells out `with context`, as a read does.
-        context.take_turn()
+        context.lock()
         try:
             node.receive()
             while (index := self.first_ready()) < 0:
@@ -77,7 +77,7 @@ class Selection:
             context.settle(error)
             raise
         finally:
-            context.turn[None] = None
+            context.unlocked[None] = None
         return index
 
     def _await_news(self, deadline: float | None) -> bool:

@@ -1,4 +1,4 @@
-"""The path of every call on a team: the caller, its place, the turn and the observers."""
+"""The path of every call on a team: the caller, its place, the lock and the observers."""
 
 import functools
 import operator
@@ -198,7 +198,7 @@ class TeamPort:
         call: Call | None,
     ) -> Any:
         context = self.context
-        context.take_turn()
+        context.lock()
         calls_before = member.calls
         try:
             member.place = place
@@ -209,7 +209,7 @@ class TeamPort:
             context.settle(error)
             raise
         finally:
-            context.turn[None] = None
+            context.unlocked[None] = None
             if call is not None and member.calls != calls_before:
                 call.size = member.given
         return result

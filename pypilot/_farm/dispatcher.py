@@ -231,7 +231,7 @@ class Dispatcher:
 
     def _schedule(self, tasks: list[Task]) -> None:
         if self._ledger and (losses := self._ledger.losses.counts):
-            # Alone in its batch, a task brings no suspicion on others at the next loss.
+            # It runs alone, so that only it is blamed if its worker is lost again.
             self._pool.add_singly([task for task in tasks if task.key in losses])
             tasks = [task for task in tasks if task.key not in losses]
         self._source.add(tasks)

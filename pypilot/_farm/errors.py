@@ -26,7 +26,7 @@ def own_error(error: BaseException) -> BaseException:
     own = error.__cause__
     if not isinstance(error, TaskError) or not isinstance(own, Exception):
         return error  # A SystemExit would end MAIN's program as if all were well.
-    # The one would end a loop over results early, and a future takes the other for success.
+    # StopIteration would end a loop over results, and a future ignores an error that is false.
     if isinstance(own, StopIteration) or not own:
         return error
     error.__cause__, own.__cause__ = None, error

@@ -338,7 +338,7 @@ def _home(frame: FrameType) -> str:
 
 def _users_code(frame: FrameType | None) -> tuple[CodeType, ...]:
     found = []
-    # Below the runner lies the script as this rank ran it, which is no part of the task.
+    # The frames that called the runner are the script's, and are no part of the task.
     while frame and frame.f_globals.get("__package__") != __package__:
         if references.is_users(frame.f_globals.get("__name__")):
             found.append(frame.f_code)

@@ -85,7 +85,7 @@ class FileWatch:
         is_due = self._named and (events or unite or time.time_ns() > self._next_look)
         changed = self._look_again() if is_due else {}
         paths = () if type(result) in NUMBERS else _paths_in(result)
-        # Without events, a bare word is hardly the name of a file that it has made.
+        # If no write was seen, a string that is a bare word is not taken for a file's name.
         if paths and not (events or unite):
             paths = tuple(filter(is_like_a_path, paths))
         is_plain = not (events or changed or self._given or paths or unite)

@@ -39,7 +39,7 @@ _LOADING_SECONDS = 300.0
 _STACK_SECONDS = 1.0
 _GOODBYE_SECONDS = 5.0
 _STOP_CHECK_SECONDS = 0.1
-# By then, a child that saw no deadline has long since made its mark.
+# A child that began a task just before the deadline has noted that within this time.
 _CUT_MARGIN_SECONDS = 0.001
 
 
@@ -79,7 +79,7 @@ class IsolatedRunner:
 
     def run_batch(self, batch: Batch, order: Order, grant: Grant) -> None:
         self._must_stop, self._timeout = False, order.limits.timeout or math.inf
-        # A process gets these two when it starts.
+        # A child's memory limit and devices are fixed at its start, so a change needs a new one.
         if (order.limits.memory, grant.devices) != (self._memory, self._grant.devices):
             self._dismiss()
             self._memory, self._grant, self.broken = order.limits.memory, grant, None

@@ -100,7 +100,7 @@ class Keys:
         self._modules: set[str] = set()
         if initializer:
             basis = self._basis(initializer, {}, b"", set())
-            # The space keeps its globals, as they were when the farm began, apart from a task's.
+            # A space after the label keeps the initializer's globals apart from a task's.
             self._common |= {f"{label} ": part for label, part in basis.parts.items()}
             self._common["the initializer"] = initializer.findings.digest.hex()
             self._modules = basis.modules

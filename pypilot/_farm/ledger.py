@@ -281,7 +281,7 @@ class Ledger:
         old, new = self._stored_parts(stored), basis.parts
         labels = {label for label, _ in old.items() ^ new.items()}
         labels = {label for label in labels if not self._ignored.hides(label)}
-        # An edit brings in names and drops others, which are not its cause.
+        # Names that an edit has added or dropped are its effects, so they are not given as causes.
         edited = labels & old.keys() & new.keys()
         return sorted({label.rstrip() for label in edited or labels})
 

@@ -24,7 +24,7 @@ class Losses:
         self._busy: set[int] = set()
         self._file: int | None = None
         restart = os.environ.get(RESTART)
-        # What an earlier command left, as at its time limit, tells of no loss.
+        # Notes that an earlier command left, as at its time limit, do not mean a lost rank.
         running = self._read() if restart not in (None, "0") else []
         self._path.unlink(missing_ok=True)
         self.counts: Counter[str] = Counter(journal.note(_NOTE, {})) + Counter(running)

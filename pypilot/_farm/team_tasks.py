@@ -14,7 +14,7 @@ from pypilot._pool.worker import Batch, Post
 if TYPE_CHECKING:
     from pypilot._pool.teams import Teamwork
 
-# What a member reports that has failed after others or because of them, from most to least telling.
+# The outcomes of a member that failed because of another, the most useful first.
 _SECONDARY = _LATER, _STUCK, _DOOMED = "later", "stuck", "doomed"
 
 

@@ -76,7 +76,7 @@ class Version1:
     def _result(self, key: str, task: Task, ignored: Ignored) -> OldResult:
         (stamp, size), attempts = self._results[key], self._attempts[key]
         _, started, seconds = attempts[-1] if attempts else (0, 0.0, None)
-        # A name that only the new stamp has tells nothing: the first release stamped fewer.
+        # The first release stamped fewer names, so one that only the new stamp has is no change.
         changes = [word.partition("=")[0] for word in {*stamp.split()} - {*task.old.stamp.split()}]
         for module in task.entry.basis.modules - {"__main__"}:
             status = file_states.status_of(ownership.file_of(module) or "")

@@ -60,7 +60,7 @@ class FarmWorker(worker.Runner):
     def stop(self) -> bool:
         if self._own and (teamwork := self._post.teamwork):
             teamwork.doom()
-            return self._own.stop(teamwork.turn)
+            return self._own.stop(teamwork.unlocked)
         return self._active.stop()
 
     def abandon(self) -> None:

@@ -78,7 +78,7 @@ def start(job: Job, call: str) -> None:
 def _start_recording(job: Job, mode: Mode) -> None:
     from pypilot._trace.record.recorder import start_recording
 
-    # With the turn held, the helper thread takes in no message that a tape would miss.
+    # With the lock held, the helper thread takes in no message that a tape would miss.
     with job.context:
         trace = start_recording(job.context)
         if trace and job.context.options.replay:

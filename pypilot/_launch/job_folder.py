@@ -139,7 +139,7 @@ def ask(job: JobRecord, seconds: float, stop: str | None = None) -> object:
     answer = question.with_suffix(".answer")
     began = time.monotonic()
     try:
-        # Half of a name may be that of another task.
+        # A name that is only half written could match another task.
         draft.write_bytes(os.fsencode(stop or ""))
         draft.rename(question)
         _wake(job)

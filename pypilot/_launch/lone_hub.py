@@ -6,7 +6,7 @@ It prints its invitation, and then goes on in the background until the ranks hav
 import os
 import time
 
-# Every rank calls as soon as it has the invitation.
+# Every rank connects as soon as it has the address.
 _CALLING_SECONDS = 120.0
 
 

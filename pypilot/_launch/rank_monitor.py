@@ -121,7 +121,7 @@ class _Monitor:
 
     def _kill(self) -> None:
         if self._code is None:
-            # Stopped, it cannot make another file between the look and its death.
+            # It is stopped first, so that it makes no file between the listing and the kill.
             os.kill(self._rank, signal.SIGSTOP)
             leftovers = _shared_files(self._rank)
             os.kill(self._rank, signal.SIGKILL)

@@ -15,7 +15,7 @@ _LAUNCHERS_TURN = 0.7
 _NOTABLE_SILENCE = 10.0
 _LEAVER_PATIENCE = 3.0
 _START_PATIENCE = 60.0
-# By these a user or a pipe asks a program to end.
+# The signals with which a user or a closed pipe asks a program to end.
 _REQUESTS = (signal.SIGINT, signal.SIGPIPE)
 _LAUNCHER_CRASHES = (signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS)
 # The launcher may then kill a lost rank's monitor before that has told of the loss.

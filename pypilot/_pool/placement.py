@@ -41,11 +41,11 @@ class _Machine:
     def has_room(self, need: Need, count: int) -> bool:
         if self.shortages([(need, count), *self.held.items()]):
             return False
-        # Its cores matter even if it only makes those that are assumed count.
+        # A task that is only assumed to use a core still competes for cores.
         takes = {"cores"} if need.cores or need.assumed_cores else set()
         takes |= {name for name in ("memory", "gpus") if getattr(need, name)}
         for booked in self.booked:
-            # Tasks with the booked one's own need make room for it when they end.
+            # A task that needs the same as the booked one frees enough for it when it ends.
             others = [entry for entry in self.held.items() if entry[0] != booked[0]]
             if takes & self.shortages([(need, count), booked, *others]):
                 return False
@@ -135,7 +135,7 @@ class Placement:
 
     def find(self, need: Need, avoids: Collection[int] = ()) -> int | None:
         """Return an idle worker that has room, or else book a host and return None."""
-        # The worker that was freed last is still awake.
+        # The worker that was freed last is least likely to have gone to sleep.
         if need == NO_NEED and self.idle:
             return _last(self.idle, avoids)
         able = [site for site in self._sites if site.in_service and site.could_hold(need)]

@@ -106,7 +106,7 @@ class Scheduler:
 
     def measured(self, name: str, calls: int, seconds: float, result_bytes: int = 0) -> None:
         each = max(seconds / calls, 1e-7)
-        # Slower tasks are believed at once, faster ones by degrees.
+        # The estimate rises at once and falls by degrees, since too long a batch costs more.
         each = self._seconds[name] = max(each, math.sqrt(each * self._seconds.get(name, each)))
         most = min(self._most_tasks, max(self.batch_size(name), _GROWTH * calls))
         fitting = REPLY_BYTES * calls // result_bytes if result_bytes else most

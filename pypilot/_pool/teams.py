@@ -57,7 +57,7 @@ class Teamwork:
         self._own = Team(TeamPort(context, SubteamSpec(number, _END, ranks)))
         self.team: Team | None = None
         """The running attempt's."""
-        self.turn = context.turn
+        self.unlocked = context.unlocked
         """Empty while the task is in a call that no exception may break into."""
         self.was_doomed = False
         """Whether this member has had the exception."""
@@ -73,7 +73,7 @@ class Teamwork:
     @property
     def is_free(self) -> bool:
         """Whether the task's thread could use a channel now."""
-        return bool(self.turn and self._context.is_running)
+        return bool(self.unlocked and self._context.is_running)
 
     @property
     def is_doomed(self) -> bool:

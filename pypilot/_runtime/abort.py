@@ -76,8 +76,8 @@ class Aborter:
             )
         mute_handlers()
         failure = deadlock_failure(stuck, names, unbuffered)
-        # The wait that found the deadlock holds the turn, and will never return.
-        self._context.give_up_turn()
+        # The wait that found the deadlock holds the context's lock, and will never return.
+        self._context.unlock()
         self._end(failure, stuck)
 
     def on_c_exit(self, status: int) -> None:

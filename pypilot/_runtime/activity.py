@@ -171,7 +171,7 @@ class Activity:
     def _on_poll(
         self, call: str, subject: ChannelSpec | BundleSpec | None, peer: int | None = None
     ) -> None:
-        """A poll begins, or, if there is a subject, has found nothing. It then holds the turn."""
+        """A poll begins, or, if there is a subject, has found nothing. It then holds the lock."""
         if subject is None:
             used, left, self._left = time.process_time(), self._left, None
             now = time.monotonic()

@@ -201,7 +201,7 @@ class ExitHooks:
         if not transport.wait(check.is_complete, deadline) or check.verdict().someone_starts:
             if failure:
                 job.aborter.fail(failure._replace(kind=Kind.EARLY_EXIT))
-            # Those who start know this process's name, and report.
+            # The ranks that go on to start know this process's name, so they make the report.
             usage.release()
             transport.wait(lambda: False, transport.now() + _EXIT_PATIENCE)
             job.aborter.fail(job.early_exit(check.verdict()))

@@ -37,7 +37,7 @@ class Job:
         self.began = time.perf_counter()
         self.pid = os.getpid()
         self.transport = transport
-        # As the program is told it. A serial job may grow when it starts.
+        # The size that the program is told. A serial job may grow when it starts.
         self.size = transport.size
         # The folder in which this rank keeps what a replay needs.
         self.recording: str | None = None
@@ -212,8 +212,8 @@ class Job:
 
     def _break_off(self, error: BaseException) -> NoReturn:
         mute_handlers()
-        # The call that holds the turn will never return.
-        self.context.give_up_turn()
+        # The call that holds the context's lock will never return.
+        self.context.unlock()
         self.aborter.on_exception(with_callers(error))
 
     def _on_c_exit(self, status: int) -> None:

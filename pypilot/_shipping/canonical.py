@@ -62,7 +62,7 @@ class Canonical:
         if value is None or value is ... or kind in (bool, complex):
             return b"r%a;" % (value,)
         if issubclass(kind, enum.Enum):
-            # Its class holds it, and in a set it is chance which member would begin that cycle.
+            # A member and its class form a cycle, whose form would depend on a set's order.
             return b"e" + self.form(kind) + self.form(value._value_)
         if id(value) in self._known:
             return self._known[id(value)][0]

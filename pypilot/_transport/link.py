@@ -84,7 +84,7 @@ class Link:
             self._asked = self._answered + 1
             try:
                 self.tell("pause", self._asked, reason, seconds, polls, _has_alarm())
-                self._await_turn()
+                self._await_lock()
             except MemoryError:
                 # Bytes from the scheduler may be lost, and the turn would then never come back.
                 os.write(2, b"pypilot: a simulated process has run out of memory as it waited\n")
@@ -146,7 +146,7 @@ class Link:
         if descriptor >= 0:
             os.close(descriptor)
 
-    def _await_turn(self) -> None:
+    def _await_lock(self) -> None:
         while self._answered < self._asked:
             if frame := wire.first_frame(self._received):
                 (self._outcome, waited, mail), length = frame
@@ -173,7 +173,7 @@ class Link:
         while True:
             with contextlib.suppress(BaseException):
                 self.tell("pause", self._asked, wire.INTERRUPTED, None, 0, False)
-                return self._await_turn()
+                return self._await_lock()
 
     def _sort_mail(self) -> None:
         mail = self._mail

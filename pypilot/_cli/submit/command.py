@@ -11,6 +11,7 @@ from pathlib import Path
 
 import click
 
+from pypilot._base import stderr
 from pypilot._base.units import parse_duration, parse_size
 from pypilot._cli.run import run
 from pypilot._cli.submit import htcondor, slurm
@@ -118,7 +119,7 @@ def submit(
     submission = _SYSTEMS[system](request)
     if dry_run:
         click.echo(os.fsencode(submission.text), nl=False)
-        click.echo(f"pypilot: this would go to: {shlex.join(submission.submitter)}", err=True)
+        stderr.say(f"this would go to: {shlex.join(submission.submitter)}")
     else:
         sys.exit(_hand_in(submission, stem + submission.suffix))
 
@@ -152,11 +153,11 @@ def _hand_in(submission: Submission, script: str) -> int:
                 file.write(os.fsencode(text))
     except OSError as error:
         raise LaunchError(f"cannot write the job's script here: {error.strerror}.") from None
-    click.echo(f"pypilot: the job's script is {script}", err=True)
+    stderr.say(f"the job's script is {script}")
     status = subprocess.call([*submission.submitter, script], env=outside_step(os.environ))
     for name in submission.private_files:
         if status:
             os.unlink(name)
         else:
-            click.echo(f"pypilot: keep {name} until the job has ended, then delete it.", err=True)
+            stderr.say(f"keep {name} until the job has ended, then delete it.")
     return status
