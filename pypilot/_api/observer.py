@@ -8,7 +8,8 @@ from pypilot._api.graph import BundleSpec, ChannelSpec
 from pypilot._base.failure import Failure
 from pypilot._deadlock.analysis import Snapshot
 
-Tag = int | str | None
+# With None last, gcc wrongly warns of the compiled form.
+Tag = None | int | str
 # A message by index: the peer's rank in the job, the tag, and the bytes or -1 if they are unknown.
 Message = tuple[int, Tag, int]
 

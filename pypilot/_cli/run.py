@@ -40,12 +40,14 @@ def _silence(text: str) -> float:
     "[default: 60s with --restarts, otherwise never]",
 )
 @click.option("--no-watch", is_flag=True, help="Do not check the program's mpi4py calls.")
+@click.option("-m", "is_module", is_flag=True, help="PROGRAM is a module, as for `python -m`.")
 @click.argument("command", nargs=-1, required=True, metavar="PROGRAM [ARGS]...")
 def run(
     processes: int,
     restarts: int,
     lost_after: float | None,
     no_watch: bool,
+    is_module: bool,
     command: tuple[str, ...],
 ) -> None:
     """Run a Python script or a command on N processes.
@@ -56,4 +58,5 @@ def run(
     """
     source = click.get_current_context().get_parameter_source("processes")
     size = None if source is ParameterSource.DEFAULT else processes
+    command = ("python", "-m", *command) if is_module else command
     sys.exit(run_job(command, size, restarts, lost_after, not no_watch))

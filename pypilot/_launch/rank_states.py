@@ -78,6 +78,8 @@ class RankStates:
             self._decide(Ending(int(detail)), _LAUNCHERS_TURN)
         elif mark == "exits":
             self._lose(number, "C code ended it", int(detail))
+        elif mark == "started":
+            rank.phase = ""
         else:
             rank.phase, rank.name = mark, detail or rank.name
 
@@ -191,7 +193,7 @@ class RankStates:
                 ):
                     news = (
                         f"{self._who(number)} exited without joining the job, and the others wait "
-                        "for it. Every rank must reach pi.configure()."
+                        "for it. Every rank must reach pi.configure(), or import mpi4py.MPI."
                     )
                     self._decide(Ending(1, news), 0)
         if self._lost_after and self._first_greeting is not None and len(ranks) < self._size:

@@ -1,6 +1,7 @@
 """Tells `pypilot run`, if it started this rank, how far the rank has come.
 
     starting        it is about to start MPI, and will wait there for all others
+    started         MPI has started, for a program in mpi4py
     joined NAME     it is in a job, so that to end without another word is to be lost
     left            it has come to the end of that job, or has been refused one
     fails STATUS    it has printed a report, and is ending the job
@@ -33,7 +34,8 @@ class _Marks:
         """Adds to that answer what the watch knows of mpi4py's calls."""
         self.job: Any = None
         """The process's job, for the watch, which must not load all that a job needs."""
-        self._turn = threading.RLock()
+        self.last = ""
+        self._lock = threading.RLock()
 
     @property
     def is_connected(self) -> bool:
@@ -54,9 +56,10 @@ class _Marks:
             self._status.introduce(name)
 
     def tell(self, mark: str, detail: object = "") -> None:
+        self.last = mark
         if self._link and os.getpid() == self._pid:
             line = " ".join(f"{mark} {detail}".split())[:200]
-            with self._turn, contextlib.suppress(OSError):
+            with self._lock, contextlib.suppress(OSError):
                 self._link.sendall(f"{line}\n".encode(errors="replace"))
                 self._link.recv(256)
 

@@ -24,7 +24,8 @@ SURE, RAISED, UNSURE = range(3)
 _BLOCKING = (
     *("Barrier", "Bcast", "Gather", "Gatherv", "Scatter", "Scatterv", "Allgather", "Allgatherv"),
     *("Alltoall", "Alltoallv", "Alltoallw", "Reduce", "Allreduce", "Reduce_scatter_block"),
-    *("Reduce_scatter", "Scan", "Exscan"),
+    *("Reduce_scatter", "Scan", "Exscan", "Neighbor_allgather", "Neighbor_allgatherv"),
+    *("Neighbor_alltoall", "Neighbor_alltoallv", "Neighbor_alltoallw"),
 )
 CREATORS = (
     *("Dup", "Dup_with_info", "Clone", "Idup", "Idup_with_info", "Create", "Split", "Split_type"),
@@ -34,7 +35,7 @@ CALLS = [
     *_BLOCKING,
     *(f"I{name.lower()}" for name in _BLOCKING),
     *("barrier", "bcast", "gather", "scatter", "allgather", "alltoall"),
-    *("reduce", "allreduce", "scan", "exscan"),
+    *("reduce", "allreduce", "scan", "exscan", "neighbor_allgather", "neighbor_alltoall"),
     *CREATORS,
     *("Send", "Ssend", "Bsend", "Rsend", "Isend", "Issend", "Ibsend", "Irsend", "Recv", "Irecv"),
     *("send", "ssend", "bsend", "isend", "issend", "ibsend", "recv", "irecv"),

@@ -95,7 +95,8 @@ class Update(NamedTuple):
     question: int = 0
     has_native_code: bool = False
     is_last: bool = False
-    # Its uncaught exception, or in its last update its call of `sys.exit` with a failing status.
+    # Its uncaught exception. In its last update, a failing `sys.exit`, or the exception under which
+    # it calls `Finalize`. Those are reported only if another rank waits for it.
     failure: Failure | None = None
     # The number and size of a communicator at whose gate it has begun to wait.
     gate: tuple[int, int] | None = None

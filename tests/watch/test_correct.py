@@ -14,13 +14,14 @@ pytestmark = pytest.mark.uses_mpi
 
 AT_ONCE = [
     *("cancelled", "persistent", "types_that_match", "ended_out_of_order", "one_status_for_all"),
-    *("caught_errors", "through_pkl5", "first_reduction"),
+    *("caught_errors", "through_pkl5", "first_reduction", "neighbours"),
 ]
 SLOW = [
     ["slow_rank", "finished_share", "message_in_transit", "another_thread_sends"],
     ["slow_pickling", "one_sided", "futures", "raw_handle"],
     # Native code makes the watch more careful for the rest of the job.
     ["native_world"],
+    ["native_through_cffi"],
 ]
 
 
@@ -61,6 +62,22 @@ def test_the_program_sees_what_it_would_unwatched(tmp_path):
     unwatched, *watched = side_by_side(facts, ["unwatched", *WAYS])
     assert "the site has its own" in unwatched[0] and unwatched[1] == "flushed"
     assert watched == [unwatched] * 2
+
+
+@pytest.mark.parametrize("way", ["run", pytest.param("module", marks=pytest.mark.long)])
+def test_the_program_may_have_modules_with_pythons_names(tmp_path, way):
+    for name in ("signal", "select", "queue", "array", "opcode", "json"):
+        (tmp_path / f"{name}.py").write_text("MINE = 1")
+    (tmp_path / "solver.py").write_text(
+        "import signal, queue\nfrom mpi4py import MPI\nimport json, opcode, signal as again\n"
+        "print(MPI.COMM_WORLD.allreduce(queue.MINE + json.MINE + opcode.MINE + again.MINE))"
+    )
+    assert passes([tmp_path / "solver.py"], ranks=2, way=way) == "8\n" * 2
+
+
+def test_a_module_can_be_run(tmp_path):
+    (tmp_path / "solver.py").write_text("import sys; print(__name__, sys.argv[1:])")
+    assert passes(["-m", "solver", "-n"], ranks=1, cwd=tmp_path) == "__main__ ['-n']\n"
 
 
 def test_a_pure_pypilot_program_is_not_watched():

@@ -13,6 +13,8 @@ from tests.watch.helpers import PROGRAMS, WAYS, run, side_by_side
 pytestmark = pytest.mark.uses_mpi
 
 QUICK = ["wrong_tag", "integers_as_floats", "broadcast_that_does_not_fit", "one_exits"]
+# The report of the rank that has left comes before that of the deadlock.
+LEAVERS = ["one_exits", "one_raises_before_a_finally"]
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +26,7 @@ def check(name, fault, way):
     outcome = run("faults.py", name, *fault["options"], way=way)
     ended, report = time.time(), outcome.stderr
     assert outcome.status == fault["status"], (name, report)
-    assert report.count("pypilot: ") == 1 + (name == "one_exits"), (name, report)
+    assert report.count("pypilot: ") == 1 + (name in LEAVERS), (name, report)
     for words in fault["words"]:
         assert words in report, (name, report)
     for line in fault["lines"]:
@@ -57,6 +59,19 @@ def test_the_mended_twins_pass(faults):
         assert (outcome.status, outcome.stderr) == (0, "")
 
     side_by_side(passes, [[], ["-pisvc=d"]])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("start", ["", "import mpi4py; mpi4py.rc.initialize = False"])
+def test_a_failure_before_mpi_starts_ends_the_job(start):
+    code = (
+        f"import os; {start}\n"
+        "if os.environ.get('PMI_RANK', os.environ.get('PMIX_RANK')) == '1': import not_there\n"
+        "from mpi4py import MPI\n"
+        "MPI.Is_initialized() or MPI.Init()"
+    )
+    outcome = run("python", "-c", code, ranks=2, deadline=30)
+    assert outcome.status == 1 and "No module named 'not_there'" in outcome.stderr, outcome
 
 
 def test_no_watch_leaves_the_program_alone():

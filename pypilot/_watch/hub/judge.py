@@ -5,6 +5,7 @@ unsure or have native code, and the suspicion must outlast the answers of those 
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 from pypilot._base.failure import Failure
@@ -81,7 +82,7 @@ class Judge:
         ranks, mismatch = self._mismatch()
         if self._confirms("mismatch", dict.fromkeys(ranks, 0), now) and mismatch:
             # A mismatch often makes a call raise, or a later line.
-            later = [f"Then {f.headline}: {_last_line(f)}" for _, f in self._failures.values()]
+            later = [f"Then {f.headline}: {_summary(f)}" for _, f in self._failures.values()]
             self._end(min(self._listening, default=-1), [mismatch.with_lines(*later[:1])])
         elif self._failures:
             has_answers = self._confirms("failure", dict.fromkeys(self._listening, 0), now)
@@ -136,5 +137,8 @@ class Judge:
             self._order(speaker, Order(is_ending=True, failures=failures, stuck=stuck or {}))
 
 
-def _last_line(failure: Failure) -> str:
-    return failure.text.splitlines()[-1]
+def _summary(failure: Failure) -> str:
+    """Return the line after a traceback's frames. MPICH's messages go on for many more."""
+    lines = failure.text.splitlines()
+    starts = [line for before, line in pairwise(lines) if before[:1] == " " != line[:1]]
+    return (starts or lines)[-1]

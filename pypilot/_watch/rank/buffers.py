@@ -126,7 +126,7 @@ class Buffers:
             elif key not in _PREDEFINED:
                 return (0, datatype.Get_size()) if datatype else _UNKNOWN
             code = datatype.typestr
-            item = _numbered(code[0], int(code[1:])) if code[1:].isdecimal() else _UNKNOWN
+            item = _numbered(code[0], datatype.Get_size()) if code[1:].isdecimal() else _UNKNOWN
         except (ValueError, AttributeError, MPI.Exception):
             return _UNKNOWN
         self._items[key] = item = (0, 1) if datatype in (MPI.BYTE, MPI.PACKED) else item

@@ -41,10 +41,20 @@ class Exits:
 
         @functools.wraps(plain_finalize)
         def finalize() -> None:
-            finish(None, False)
+            finish(self._failure_in_flight(), False)
             plain_finalize()
 
         sys.exit, MPI.Finalize = exit, finalize
+
+    def _failure_in_flight(self) -> Failure | None:
+        """In a `finally` block, `Finalize` waits for the others before Python prints the error."""
+        if (error := sys.exception()) is None:
+            return None
+        from pypilot._runtime.failure import failure_of, is_success
+
+        if isinstance(error, SystemExit) and is_success(error.code):
+            return None
+        return failure_of(error, self._who)._replace(error=None)
 
     def _on_uncaught(
         self, kind: type[BaseException], error: BaseException, trace: TracebackType | None

@@ -43,7 +43,7 @@ class Methods:
     def install(self) -> None:
         world = MPI.COMM_WORLD
         self._register(world, 0, "COMM_WORLD", range(world.Get_size()))
-        for kind in (MPI.Comm, MPI.Intracomm, MPI.Cartcomm):
+        for kind in (MPI.Comm, MPI.Intracomm, MPI.Topocomm, MPI.Cartcomm):
             for name in vars(kind).keys() & entries.CALLS:
                 self._wrap(kind, name, self._creating if name in entries.CREATORS else self._usual)
         for name in _UNCOUNTED:

@@ -107,10 +107,10 @@ class Session:
         _thread.start_new_thread(self._serve, ())
 
     def _serve(self) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        unread, due, poller = bytearray(), time.monotonic() + _TICK_SECONDS, select.poll()
-        poller.register(self._link, select.POLLIN)
         try:
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            unread, due, poller = bytearray(), time.monotonic() + _TICK_SECONDS, select.poll()
+            poller.register(self._link, select.POLLIN)
             while not self._may_leave.is_set():
                 if poller.poll(max(0, due - time.monotonic()) * 1000):
                     if not (chunk := self._link.recv(1 << 16)):
@@ -214,7 +214,8 @@ class Session:
                     self._link.shutdown(_socket.SHUT_RDWR)
         if tracer := self._tracker.tracer:
             self._tracker.tracer = None
-            tracer.finish(exit_failure)
+            # A program that calls `Finalize` may be handling the exception.
+            tracer.finish(exit_failure if is_exiting else None)
 
     def _in_forked_child(self) -> None:
         self._is_over, self._tracker.tracer = True, None

@@ -15,6 +15,7 @@ from pypilot._base.place import is_internal
 # The threads that begin in these folders never run the program's code.
 _OWN_FOLDERS = tuple(layer.__path__[0] + os.sep for layer in (_base, _runtime, _trace, _watch))
 _PARTS_OF_MPI = ("libmpi", "libpmpi", "libopen-", "libmca_", "mca_", "libompi", "libopen_mpi")
+_CFFI = ("cffi.api", "_cffi_backend")
 _was_native = False
 
 
@@ -42,8 +43,8 @@ def has_native_code() -> bool:
     global _was_native
     _was_native = (
         _was_native
-        or "cffi" in sys.modules
         or _is_called_through_ctypes()
+        or _is_called_through_cffi()
         or _is_linked_elsewhere()
     )
     return _was_native
@@ -52,12 +53,22 @@ def has_native_code() -> bool:
 def _is_called_through_ctypes() -> bool:
     ctypes = sys.modules.get("ctypes")
     kinds = (ctypes.CDLL, ctypes.PyDLL) if ctypes else ()
-    # A library keeps each function that it has looked up. mpi4py asks it only what it is.
+    # A library keeps each function that it has looked up.
+    libraries = gc.get_referrers(*kinds) if kinds else ()
+    return any(_names_mpi(list(vars(library))) for library in libraries if type(library) in kinds)
+
+
+def _is_called_through_cffi() -> bool:
+    things = gc.get_objects() if "_cffi_backend" in sys.modules else ()
+    # A library lists each function that has been declared for it.
+    return any(_names_mpi(dir(it)) for it in things if getattr(type(it), "__module__", "") in _CFFI)
+
+
+def _names_mpi(functions: list[str]) -> bool:
+    """mpi4py asks MPI's library only what it is."""
     return any(
         name.lower().startswith(("mpi_", "pmpi_")) and not name.startswith(("MPI_Get_", "MPI_Abi"))
-        for library in (gc.get_referrers(*kinds) if kinds else ())
-        if type(library) in kinds
-        for name in list(vars(library))
+        for name in functions
     )
 
 

@@ -37,33 +37,61 @@ class _Finder:
             execute = spec.loader.exec_module
 
             def execute_and_watch(module: "Any") -> None:
-                execute(module)
-                if self in sys.meta_path:
-                    sys.meta_path.remove(self)
-                    self._watch(module)
+                trigger = self in sys.meta_path and _with_pythons_own_modules(_load_trigger)
+                if not trigger:
+                    return execute(module)
+                trigger.load(execute, module, self._hub, self._at_exit, _with_pythons_own_modules)
+                sys.meta_path.remove(self)
 
             spec.loader.exec_module = execute_and_watch  # type: ignore[method-assign]
         return spec
 
-    def _watch(self, module: "Any") -> None:
-        if _load_pypilot():
-            from pypilot._watch.rank.trigger import on_import
 
-            on_import(module, self._hub, self._at_exit)
-
-
-def _load_pypilot() -> bool:
-    """Return False if this Python has another copy of pypilot, which the program may need."""
+def _load_trigger() -> "Any":
+    """Return None if this Python has another copy of pypilot, which the program may need."""
     from importlib import util
 
     opening = os.path.join(_PACKAGE, "__init__.py")
     if spec := util.find_spec("pypilot"):
-        return os.path.realpath(spec.origin or "") == os.path.realpath(opening)
-    spec = util.spec_from_file_location("pypilot", opening)
-    assert spec and spec.loader
-    sys.modules["pypilot"] = util.module_from_spec(spec)
-    spec.loader.exec_module(sys.modules["pypilot"])
-    return True
+        if os.path.realpath(spec.origin or "") != os.path.realpath(opening):
+            return None
+    else:
+        spec = util.spec_from_file_location("pypilot", opening)
+        assert spec and spec.loader
+        sys.modules["pypilot"] = util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules["pypilot"])
+    from pypilot._watch.rank import trigger
+
+    return trigger
+
+
+def _with_pythons_own_modules(function: "Callable[[], Any]") -> "Any":
+    """A program may have a `signal.py` or a `queue.py`. It keeps those, and the watch Python's."""
+    folder = sys.path[0]
+    try:
+        files = [] if folder == os.path.dirname(os.__file__) else os.listdir(folder or ".")
+    except OSError:
+        files = []
+    names = {file.removesuffix(".py") for file in files} & sys.stdlib_module_names
+    if not names:
+        return function()
+
+    def take_out() -> "dict[str, Any]":
+        """Remove the modules of those names, but for Python's own that were there at first."""
+        found = [name for name in sys.modules if name.partition(".")[0] in names - kept]
+        return {name: sys.modules.pop(name) for name in found}
+
+    inside = os.path.join(os.path.abspath(folder), "")
+    homes = {name: getattr(sys.modules[name], "__file__", "") for name in names & {*sys.modules}}
+    kept = {name for name, home in homes.items() if not (home or "").startswith(inside)}
+    programs_own = take_out()
+    sys.path.append(sys.path.pop(0))
+    try:
+        return function()
+    finally:
+        sys.path.insert(0, sys.path.pop())
+        take_out()
+        sys.modules.update(programs_own)
 
 
 def _start() -> None:

@@ -141,6 +141,8 @@ def types_that_match(comm):
     comm.Allgatherv(np.ones(rank), [np.ones(3), [0, 1, 2], [0, 0, 1], MPI.DOUBLE])
     comm.Alltoallv([np.ones(6), [1, 2, 3]], [np.ones(3 * rank + 3), [rank + 1] * 3])
     comm.Reduce(np.ones(2), None if rank else np.ones(2))
+    comm.Gather([np.ones(3, "i"), MPI.WCHAR], [np.ones(9, "i"), 3, MPI.WCHAR])
+    comm.Gather([np.ones(3, "i"), MPI.WCHAR], [np.ones(9, "i"), 12, MPI.BYTE])
     comm.Barrier() if rank else comm.barrier()
     (comm.Clone() if rank else comm.Dup()).Free()
     pair.Free()
@@ -198,6 +200,27 @@ def raw_handle(comm):
         library().MPI_Barrier(ctypes.c_void_p(comm.handle))
     time.sleep(LONG * (rank == 2))
     comm.Bcast(np.ones(1))
+
+
+def neighbours(comm):
+    line = comm.Create_cart([3], [False])
+    assert line.neighbor_alltoall([rank, rank])[0] == (rank - 1 if rank else None)
+    line.Neighbor_allgather(np.ones(2), np.ones(4))
+    line.Ineighbor_alltoall(sendbuf=np.ones(2), recvbuf=np.ones(2)).Wait()
+
+
+def native_through_cffi(_):
+    import cffi
+
+    global native
+    is_open_mpi, ffi = MPI.get_vendor()[0] == "Open MPI", cffi.FFI()
+    ffi.cdef(f"int MPI_Barrier({'void *' if is_open_mpi else 'int'});")
+    ffi.cdef("extern char ompi_mpi_comm_world[1];")
+    native, world = ffi.dlopen(library()._name), MPI.COMM_WORLD
+    handle = native.ompi_mpi_comm_world if is_open_mpi else 0x44000000
+    native.MPI_Barrier(handle) if rank == 1 else world.Barrier()
+    world.Gather(np.ones(1), np.ones(3))
+    world.bcast(1)
 
 
 def native_world(_):

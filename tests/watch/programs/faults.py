@@ -17,6 +17,7 @@ rank = world.rank
 after, before = (rank + 1) % 3, (rank - 1) % 3
 LARGE = 1 << 18
 FAULTS = {}
+KEPT = []
 
 
 def fault(status, *words, options=()):
@@ -275,8 +276,8 @@ def blocking_and_not(wrong):
 
 
 @fault(32, "Bcast(root=0)", "the same root")
-def each_its_own_root(wrong):
-    world.Bcast(np.ones(4), root=rank if wrong else 0)  # !
+def different_roots(wrong):
+    world.Bcast(np.ones(4), root=1 if wrong and rank else 0)  # !
 
 
 @fault(32, "op=SUM", "op=MAX", "the same operator")
@@ -373,6 +374,35 @@ def one_exits(wrong):
     if rank == 1 and wrong:
         sys.exit(7)  # !
     world.Barrier()  # !
+
+
+@fault(1, "rank 1 failed", "FileNotFoundError", "but rank 1 has finished")
+def one_raises_before_a_finally(wrong):
+    try:
+        if rank == 1 and wrong:
+            open("there is no such file").close()  # !
+        world.Barrier()  # !
+    finally:
+        if wrong:
+            MPI.Finalize()
+
+
+@fault(24, "neighbor_allgather()", "recv(source=1")
+def one_skips_its_neighbours(wrong):
+    ring = world.Create_cart([3], [True])
+    if rank == 0 and wrong:
+        ring.recv(source=1)  # !
+    ring.neighbor_allgather(rank)  # !
+
+
+@fault(32, "op=SUM", "op=MAX")
+def operators_with_cffi_loaded(wrong):
+    import cffi
+
+    (ffi := cffi.FFI()).cdef("int abs(int);")
+    library = ffi.dlopen(None)
+    world.allreduce(library.abs(rank), MPI.MAX if wrong and rank else MPI.SUM)  # !
+    KEPT.append(library)
 
 
 def described(function, status, words, options):
