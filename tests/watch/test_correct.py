@@ -14,7 +14,7 @@ pytestmark = pytest.mark.uses_mpi
 
 AT_ONCE = [
     *("cancelled", "persistent", "types_that_match", "ended_out_of_order", "one_status_for_all"),
-    *("caught_errors", "through_pkl5", "first_reduction", "neighbours"),
+    *("caught_errors", "through_pkl5", "first_reduction", "neighbours", "ways_to_give_a_buffer"),
 ]
 SLOW = [
     ["slow_rank", "finished_share", "message_in_transit", "another_thread_sends"],

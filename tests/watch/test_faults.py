@@ -12,7 +12,7 @@ from tests.watch.helpers import PROGRAMS, WAYS, run, side_by_side
 
 pytestmark = pytest.mark.uses_mpi
 
-QUICK = ["wrong_tag", "integers_as_floats", "broadcast_that_does_not_fit", "one_exits"]
+QUICK = ["wrong_tag", "pickle_into_numbers", "broadcast_that_does_not_fit", "one_exits"]
 # The report of the rank that has left comes before that of the deadlock.
 LEAVERS = ["one_exits", "one_raises_before_a_finally"]
 

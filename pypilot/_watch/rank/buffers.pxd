@@ -2,6 +2,9 @@ cimport cython
 from libc.stdint cimport int64_t
 
 cdef tuple _UNKNOWN, _PLAIN_BUFFERS
+cdef bint _RECEIVES_BYTES
+cdef object _BYTE
+cdef int64_t _MOST_COUNTED
 
 
 @cython.final
@@ -15,6 +18,7 @@ cdef class Buffers:
 
     @cython.locals(amounts=Py_ssize_t)
     cpdef read(self, spec)
+    cpdef for_receiving(self, spec)
     cpdef read_block(self, spec, int64_t members)
     @cython.locals(amounts=Py_ssize_t)
     cpdef list read_shares(self, spec, Py_ssize_t members)

@@ -14,6 +14,8 @@ from pypilot._watch.entries import TYPES
 _UNKNOWN = (0, -1)
 _FAMILIES = {"b": "bool", "i": "int", "u": "uint", "f": "float", "c": "complex"}
 _PLAIN_BUFFERS = (bytes, bytearray, memoryview, array.array)
+_RECEIVES_BYTES = MPI.get_vendor()[0] == "MPICH"
+_BYTE, _MOST_COUNTED = MPI.BYTE, 1 << 31
 _PREDEFINED = {id(value) for value in vars(MPI).values() if isinstance(value, MPI.Datatype)}
 
 
@@ -53,6 +55,20 @@ class Buffers:
         if self.size == 0:
             self.type = 0
 
+    def for_receiving(self, spec: Any) -> Any:
+        """Return what MPI is to receive into, in place of the `spec` that has just been read.
+
+        MPICH dies of an assertion if a small message is no whole number of the items that await it,
+        before the mismatch can be reported. Awaited as bytes, a message arrives just the same.
+        """
+        if not (_RECEIVES_BYTES and self.type and 0 < self.size < _MOST_COUNTED):
+            return spec
+        if type(spec) is self._ndarray or not isinstance(spec, (list, tuple)):
+            return spec, _BYTE
+        is_displaced = len(spec) > 3 or type(spec[1]) is tuple
+        is_displaced = is_displaced or (len(spec) == 3 and not isinstance(spec[2], MPI.Datatype))
+        return spec if is_displaced else (spec[0], self.size, _BYTE)
+
     def read_block(self, spec: Any, members: int) -> None:
         """Read one member's part of a buffer that has a like part for each."""
         self.read(spec)
@@ -88,7 +104,8 @@ class Buffers:
         if type(buffer) is self._ndarray or self._is_array(buffer):
             dtype = buffer.dtype
             if dtype is not self._dtype:
-                self._dtype, self._of_dtype = dtype, _numbered(dtype.kind, dtype.itemsize)
+                self._dtype = dtype
+                self._of_dtype = _numbered(dtype.kind if dtype.isnative else "", dtype.itemsize)
             self.type, self._item_size = self._of_dtype
             self.size = buffer.nbytes if self._item_size > 0 else -1
             return

@@ -115,7 +115,7 @@ class Tracker:
         if known is None:
             return method.real(comm, buffer, source, tag)
         receive = Operation()
-        self._describe_receive(receive, method, known, buffer, source, tag)
+        buffer = self._describe_receive(receive, method, known, buffer, source, tag)
         return self._call(method, (comm, buffer, source, tag), receive)
 
     def receive(
@@ -124,7 +124,7 @@ class Tracker:
         known = self.find(comm)
         if known is None:
             return method.real(comm, buffer, source, tag, status)
-        self._describe_receive(self._first, method, known, buffer, source, tag)
+        buffer = self._describe_receive(self._first, method, known, buffer, source, tag)
         status = self._status_for(self._first, status)
         arguments = (comm, buffer, source, tag, status)
         return self._call_receiving(method, arguments, self._one, self._first, status)
@@ -144,7 +144,7 @@ class Tracker:
         known = self.find(comm)
         if known is not None:
             self._note_send(self._first, method, known, data, dest, send_tag)
-            self._describe_receive(self._second, method, known, buffer, source, tag)
+            buffer = self._describe_receive(self._second, method, known, buffer, source, tag)
             status = self._status_for(self._second, status)
         if replaces:
             arguments = (comm, data, dest, send_tag, source, tag, status)
@@ -235,7 +235,8 @@ class Tracker:
 
     def _describe_receive(
         self, call: Operation, method: Method, known: Communicator, into: Any, source: Any, tag: Any
-    ) -> None:
+    ) -> Any:
+        """Return what the real call is to receive into."""
         call.describe(method, known, self.site)
         peer, label = _whole(source), _whole(tag)
         if (peer == _ANY_SOURCE or 0 <= peer < known.size) and (label == _ANY_TAG or label >= 0):
@@ -245,6 +246,8 @@ class Tracker:
             if into is not None and not method.is_pickled:
                 self._buffers.read(into)
                 call.type, call.size = self._buffers.type, self._buffers.size
+                return self._buffers.for_receiving(into)
+        return into
 
     def _status_for(self, receive: Operation, status: Any) -> Any:
         if status is None and self.needs_status(receive):

@@ -1,5 +1,6 @@
 """Correct programs for three ranks, which all look wrong in some way. None may be accused."""
 
+import contextlib
 import ctypes
 import os
 import signal
@@ -200,6 +201,25 @@ def raw_handle(comm):
         library().MPI_Barrier(ctypes.c_void_p(comm.handle))
     time.sleep(LONG * (rank == 2))
     comm.Bcast(np.ones(1))
+
+
+def ways_to_give_a_buffer(comm):
+    for start, spec in [
+        (0, lambda into: into),
+        (0, lambda into: [into, MPI.DOUBLE]),
+        (0, lambda into: [into, 3]),
+        (0, lambda into: (into, 2, "d")),
+        (0, lambda into: [into, 2, MPI.DOUBLE]),
+        (1, lambda into: [into, (2, 1), MPI.DOUBLE]),
+        (1, lambda into: [into, 2, 1, MPI.DOUBLE]),
+    ]:
+        into, status = np.zeros(4), MPI.Status()
+        comm.Sendrecv(np.ones(2), after, recvbuf=spec(into), source=before, status=status)
+        assert list(np.flatnonzero(into)) == [start, start + 1]
+        assert status.Get_count(MPI.DOUBLE) == status.Get_elements(MPI.DOUBLE) == 2
+    with contextlib.suppress(BufferError):
+        comm.Irecv(np.empty(2, np.dtype(float).newbyteorder()), before)
+        raise AssertionError("mpi4py refuses the other byte order")
 
 
 def neighbours(comm):

@@ -340,6 +340,7 @@ def two_messages_swapped_late_in_a_loop(wrong):
 @fault(32, "a pickled object", "Receive it with recv()")
 def pickle_into_numbers(wrong):
     if rank == 0:
+        time.sleep(0.1)  # MPICH is at its most fragile if the receive comes first.
         world.send([1.0, 2.0], 1)  # !
     elif rank == 1 and wrong:
         world.Recv(np.empty(64), 0)  # !
@@ -352,7 +353,8 @@ def one_raises(wrong):
     world.allreduce(1 / (1 - (wrong and rank == 1)))  # !
 
 
-@fault(1, "rank 0 failed", "KeyError")
+# The report is that of whichever rank fails first.
+@fault(1, " failed\n", "KeyError")
 def all_raise(wrong):
     world.barrier()
     {False: 1}[wrong]  # !
