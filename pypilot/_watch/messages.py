@@ -91,6 +91,8 @@ class Update(NamedTuple):
     job: JobState | None = None
     # The receives that it has posted, in order. They are given only while it stands still.
     receives: Sequence[Part] = ()
+    # Whether it has been in one call for a while, though not yet long enough to count as blocked.
+    is_settling: bool = False
     # The last question that it has heard.
     question: int = 0
     has_native_code: bool = False

@@ -8,7 +8,8 @@ import sys
 import tracemalloc
 
 import pypilot as pi
-from pypilot._runtime import exit_hooks
+from pypilot._protocol import deadlock_watch
+from pypilot._runtime import activity, exit_hooks
 from pypilot._transport import link
 from tests.traffic import results_of_all, sent_so_far
 
@@ -70,6 +71,8 @@ def _growing_calls(team):
     """Return what is sent, and the bytes of memory at the peak and at the end of each call."""
     # The simulation's own buffer for reading would hide what the calls take.
     link._READ_BYTES = 256
+    # So would the helper thread's work, which starts when a busy machine makes a wait long.
+    deadlock_watch._PATIENCE = activity._SAMPLE_SECONDS = 60.0
     me, kept, costs = team.index, [], {}
     calls = {
         "split": lambda: team.split(me % 4),

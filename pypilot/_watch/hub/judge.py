@@ -18,6 +18,8 @@ from pypilot._watch.messages import Order, Update
 
 # This lets ranks that are stuck, or fail, a moment later be in the same report.
 _GATHERING_SECONDS = 0.15
+# A rank on a busy host takes this much longer to count as blocked, and belongs in the report too.
+_SETTLING_SECONDS = 0.9
 # After a failure the job ends by then, whoever has not answered.
 _ANSWER_SECONDS = 0.5
 _MOST_FAILURES = 3
@@ -98,6 +100,9 @@ class Judge:
         if any(state.blocked for state in self._states.values()):
             stuck = Standstill(self._ledger, self._states, self.finished, self._is_native).stuck()
         if self._confirms("deadlock", {rank: one.version for rank, one in stuck.items()}, now):
+            is_early = now < self._inquiries["deadlock"].began + _SETTLING_SECONDS
+            if is_early and any(state.is_settling for state in self._states.values()):
+                return
             awaited = {need.peer for one in stuck.values() for need in one.needs if need.hopeless}
             exits = [self._states[rank].failure for rank in sorted(awaited)]
             self._end(min(stuck), list(filter(None, exits))[:1], stuck)

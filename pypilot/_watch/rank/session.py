@@ -155,8 +155,8 @@ class Session:
             elif job != self._job_state(False):
                 job = None
             update = update._replace(job=job, question=self._question, **facts)
-            if any(update[:5]) or facts or update[5:8] != self._said:
-                self._said = update[5:8]
+            if any(update[:5]) or facts or update[5:9] != self._said:
+                self._said = update[5:9]
                 self._link.sendall(encoded(update))
 
     def _announce_gate(self, communicator: int, size: int) -> bool:

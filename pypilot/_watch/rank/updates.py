@@ -52,7 +52,11 @@ class Updates:
         update = self._news()
         if stands_still:
             return update._replace(receives=list(self._receives(()).values()))
-        if serial & 1 and serial == self._serial and self._has_waited_long() and self.is_alone():
+        if not (serial & 1 and serial == self._serial and self._looks):
+            return update
+        if not self._has_waited_long():
+            return update._replace(is_settling=True)
+        if self.is_alone():
             self._wait = self._wait or self._describe_wait(serial)
             if self._wait and self._tracker.serial == serial:
                 return update._replace(blocked=self._wait.blocked, receives=self._wait.receives)
