@@ -37,7 +37,9 @@ def test_programs_that_look_mismatched():
 
 @pytest.mark.long
 def test_programs_that_look_stuck():
-    side_by_side(passes, [["correct.py", *names] for names in SLOW])
+    # Open MPI's UCX component prints an error on a host without such a network, unwatched too.
+    quiet = {"OMPI_MCA_osc": "^ucx"}
+    side_by_side(lambda names: passes(["correct.py", *names], env=quiet), SLOW)
     passes(["in_a_job.py", "correct"], ranks=2)
 
 
