@@ -68,6 +68,7 @@ nav:
       - files.md
   - How it works:
       - internals/architecture.md
+      - internals/messages-at-scale.md
       - performance.md
       - internals/launching.md
       - internals/farm-details.md

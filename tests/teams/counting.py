@@ -72,7 +72,7 @@ def _growing_calls(team):
     # The simulation's own buffer for reading would hide what the calls take.
     link._READ_BYTES = 256
     # So would the helper thread's work, which starts when a busy machine makes a wait long.
-    deadlock_watch._PATIENCE = activity._SAMPLE_SECONDS = 60.0
+    deadlock_watch._PATIENCE = activity._SAMPLE_SECONDS = 3600.0
     me, kept, costs = team.index, [], {}
     calls = {
         "split": lambda: team.split(me % 4),
