@@ -8,6 +8,7 @@ import sys
 import tracemalloc
 
 import pypilot as pi
+from pypilot._job import modes
 from pypilot._protocol import deadlock_watch
 from pypilot._runtime import activity, exit_hooks
 from pypilot._transport import link
@@ -71,7 +72,8 @@ def _growing_calls(team):
     """Return what is sent, and the bytes of memory at the peak and at the end of each call."""
     # The simulation's own buffer for reading would hide what the calls take.
     link._READ_BYTES = 256
-    # So would the helper thread's work, which starts when a busy machine makes a wait long.
+    # So would the reports and searches that start when a busy machine makes a wait long.
+    modes.chosen().link.before_pause = lambda: None
     deadlock_watch._PATIENCE = activity._SAMPLE_SECONDS = 3600.0
     me, kept, costs = team.index, [], {}
     calls = {

@@ -29,7 +29,8 @@ class Gate:
         self.open = self._opened.put
 
     def wait(self, comm: Any, known: Communicator) -> None:
-        if known.size == 1 or not self._announce(known.number, known.size):
+        # A member that has lost track does not wait. It tells first, or the others would for ever.
+        if known.size == 1 or not self._announce(known.number, known.size) or known.doubt:
             return
         for count in itertools.count():
             try:

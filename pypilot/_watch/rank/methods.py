@@ -109,7 +109,10 @@ class Methods:
         return wrapper_for(self._tracker, self._requests, method)
 
     def _after_gate(self, real: Any, comm: Any, *arguments: Any) -> Any:
-        self._gate.wait(comm, self._tracker.communicators[handle_of(comm)])
+        known = self._tracker.communicators.get(handle_of(comm))
+        if known and not known.has_passed_gate:
+            known.has_passed_gate = True
+            self._gate.wait(comm, known)
         return real(comm, *arguments)
 
     def _exchanging_in_step(self, name: str) -> Wrapper:

@@ -159,7 +159,7 @@ class Tracker:
     ) -> Any:
         known = self.find(arguments[0])
         if known is None:
-            return method.real(*arguments)
+            return (method.gated or method).real(*arguments)
         call = Operation() if method.returns_request else self._first
         call.describe(method, known, self.site)
         call.peer = _whole(root)
@@ -173,7 +173,7 @@ class Tracker:
             known.collectives.add(word, call.size)
             call.role, call.number = _COLLECTIVE, known.collectives.total
             if method.gated is not None and not known.has_passed_gate:
-                known.has_passed_gate, method = True, method.gated
+                method = method.gated
         return self._call(method, arguments, call)
 
     def _read_buffers(self, call: Operation, sent: Any, got: Any) -> None:

@@ -115,6 +115,7 @@ def first_reduction(comm):
     request.Wait()
     # Only one member loses track of this one.
     other = comm.Dup()
+    time.sleep(0.25)  # By then the hub has heard of it from all members.
     assert (rank or other.handle) and other.scan(1) == rank + 1
 
 
