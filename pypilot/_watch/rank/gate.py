@@ -5,8 +5,8 @@ not say so. No member leaves the duplication before all have entered it, so this
 """
 
 import itertools
+import threading
 from collections.abc import Callable
-from queue import Empty, SimpleQueue
 from typing import Any
 
 import mpi4py
@@ -25,18 +25,24 @@ class Gate:
     def __init__(self, announce: Callable[[int, int], bool], is_over: Callable[[], bool]) -> None:
         """`announce` tells the hub a communicator's number and size, and says whether it could."""
         self._announce, self._is_over = announce, is_over
-        self._opened: SimpleQueue[int] = SimpleQueue()
-        self.open = self._opened.put
+        # In Python 3.11, a `SimpleQueue` waits for ever if a short timeout passes as it begins to.
+        self._opened: set[int] = set()
+        self._news = threading.Event()
+
+    def open(self, number: int) -> None:
+        self._opened.add(number)
+        self._news.set()
 
     def wait(self, comm: Any, known: Communicator) -> None:
         # A member that has lost track does not wait. It tells first, or the others would for ever.
         if known.size == 1 or not self._announce(known.number, known.size) or known.doubt:
             return
         for count in itertools.count():
-            try:
-                if self._is_over() or self._opened.get(timeout=_PAUSE) == known.number:
-                    return
-            except Empty:
+            self._news.clear()
+            if self._is_over() or known.number in self._opened:
+                break
+            if not self._news.wait(_PAUSE):
                 # A member may first need a message that this rank has begun to send. A probe takes
                 # nothing. It moves messages on only if it finds none, so the tag varies.
                 _probe(comm, MPI.ANY_SOURCE, count % _TAGS)
+        self._opened.discard(known.number)

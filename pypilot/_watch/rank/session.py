@@ -124,6 +124,9 @@ class Session:
                     self._send()
         except OSError:
             pass
+        except Exception:
+            self._link.shutdown(_socket.SHUT_RDWR)  # Or the others would wait for it at a gate.
+            raise
         finally:
             self._tracker.sites.thread = 0
             self._is_over = True
