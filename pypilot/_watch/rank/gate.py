@@ -26,22 +26,23 @@ class Gate:
         """`announce` tells the hub a communicator's number and size, and says whether it could."""
         self._announce, self._is_over = announce, is_over
         # In Python 3.11, a `SimpleQueue` waits for ever if a short timeout passes as it begins to.
+        # An `Event` waits in Python code, which would be taken for the program's.
         self._opened: set[int] = set()
-        self._news = threading.Event()
+        self._no_news = threading.Lock()
 
     def open(self, number: int) -> None:
         self._opened.add(number)
-        self._news.set()
+        if self._no_news.locked():
+            self._no_news.release()
 
     def wait(self, comm: Any, known: Communicator) -> None:
         # A member that has lost track does not wait. It tells first, or the others would for ever.
         if known.size == 1 or not self._announce(known.number, known.size) or known.doubt:
             return
         for count in itertools.count():
-            self._news.clear()
             if self._is_over() or known.number in self._opened:
                 break
-            if not self._news.wait(_PAUSE):
+            if not self._no_news.acquire(timeout=_PAUSE):
                 # A member may first need a message that this rank has begun to send. A probe takes
                 # nothing. It moves messages on only if it finds none, so the tag varies.
                 _probe(comm, MPI.ANY_SOURCE, count % _TAGS)
